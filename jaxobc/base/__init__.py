@@ -1,0 +1,1 @@
+"""Protocols, result types and input checks."""

@@ -1,0 +1,143 @@
+"""Training samples, query points and loss matrices, from what users pass."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Sample, Space
+from jaxobc.base.types import Data
+
+
+def _check_spread(X: np.ndarray, dtype: np.dtype) -> None:
+    """Refuse float64 data whose spread would not survive the cast to float32."""
+    if X.dtype.itemsize <= dtype.itemsize or X.size == 0:
+        return
+    lost, spread = np.abs(X.astype(dtype) - X).max(0), np.ptp(X, axis=0)
+    constant = spread <= 64 * np.finfo(X.dtype).eps * np.abs(X).max(0)
+    checks.require(
+        constant | (lost <= spread / 100),
+        lambda column: f"Column {column} of X spans only {spread[column]:.3g} around {X[0, column]:.9g}, which "
+        "float32 cannot resolve. Centre and rescale it, or turn on x64: jax.config.update('jax_enable_x64', True).",
+    )
+
+
+def _are_indices(name: str, values: Any, count: int, ignored: Any, what: str, remedy: str) -> Any:
+    xp = checks.namespace(values)
+    return checks.require(
+        ignored | ((values >= 0) & (values < count) & (values == xp.floor(values))),
+        lambda *at: f"{name} must hold {what} from 0 to {count - 1}, but {checks.entry(name, values, at)}. {remedy}",
+    )
+
+
+_ENCODE = "Encode the labels, for example with numpy.unique(y, return_inverse=True)[1]."
+
+
+def as_labels(y: Data) -> Any:
+    try:
+        y = checks.numbers("y", y)
+    except ValueError as error:
+        raise ValueError(f"{error} {_ENCODE}") from None
+    if y.ndim != 1:
+        raise ValueError(f"y must have shape (n,), one label a row, but has shape {y.shape}.")
+    return y
+
+
+def count_classes(y: Data, weights: Data = None) -> int:
+    """The number of classes that concrete labels imply."""
+    if checks.is_traced(y, weights):
+        raise ValueError("The number of classes cannot be read from traced labels. Pass c or a loss matrix.")
+    y = as_labels(y)
+    used = np.isfinite(y) & (np.asarray(weights) != 0 if np.shape(weights) == y.shape else True)
+    classes = int(y[used].max(initial=1)) + 1
+    if classes > max(len(y), 2):
+        raise ValueError(f"y holds the label {classes - 1} but only {len(y)} rows. {_ENCODE}")
+    return classes
+
+
+def as_sample(X: Data, y: Data, weights: Data, classes: int, space: Space, dtype: np.dtype) -> Sample:
+    """A checked sample. Rows of zero weight may hold anything; a bad traced sample gets NaN weights."""
+    X, y = checks.numbers("X", X), as_labels(y)
+    if X.size == 0 == len(y):
+        X = X.reshape((0, *space.shape))
+    checks.shaped("X", X, (len(y), *space.shape), f"a row for each of the {len(y)} labels in y")
+    weights = np.ones(len(y)) if weights is None else checks.numbers("weights", weights)
+    checks.shaped("weights", weights, y.shape, "one for each row of X")
+    ok = checks.non_negative("weights", weights, dtype)
+    unused = weights == 0
+    ok &= _are_indices("y", y, classes, unused, "class labels", _ENCODE)
+    X, valid = _clean("X", X, space, dtype, unused[:, None] if space.shape else unused)
+    if not checks.is_traced(X, unused) and space.bins is None:
+        _check_spread(X[~unused], dtype)
+    xp = checks.namespace(y)
+    labels = xp.where((y >= 0) & (y < classes), y, 0).astype(np.int32)
+    return Sample(_stored(X, space, dtype), jnp.asarray(labels), checks.cast(weights, dtype, ok & _all(valid)), classes)
+
+
+def _all(valid: Any) -> Any:
+    return True if valid is True else valid.all()
+
+
+def _clean(name: str, x: Any, space: Space, dtype: np.dtype, ignored: Any) -> tuple[Any, Any]:
+    """Points with 0 for each bad entry, and True or a traced mask of the entries that were good or ignored."""
+    xp = checks.namespace(x, ignored)
+    if space.bins is None:
+        good = abs(x) <= np.finfo(dtype).max
+        passed = checks.require(
+            good | ignored,
+            lambda *at: f"{name} must be finite in {dtype}, but {checks.entry(name, x, at)}. Drop or impute NaN "
+            "and infinite values; a training row can be given weight 0, and a query can use observed=.",
+        )
+    else:
+        good = (x >= 0) & (x < space.bins) & (x == xp.floor(x))
+        passed = _are_indices(name, x, space.bins, ignored, "bins", "Give the model more bins, or renumber them.")
+    return xp.where(good, x, 0), True if passed is True else good | ignored
+
+
+def _stored(x: Any, space: Space, dtype: np.dtype) -> Array:
+    return checks.cast(x, dtype if space.bins is None else np.dtype(np.int32))
+
+
+def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype) -> tuple[Array, Array | None]:
+    """Checked query points, and their mask of observed features: (D,) or the shape of x.
+
+    A bad traced point is left for the computation to turn into NaN: it is NaN, or bin -1.
+    """
+    x = checks.numbers("x", x)
+    if space.shape and x.shape[-1:] != space.shape:
+        raise ValueError(
+            f"x must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}."
+        )
+    ignored: Any = np.False_
+    if observed is not None:
+        observed = checks.namespace(observed).asarray(observed)
+        if space.bins is not None or observed.dtype != bool or observed.shape not in (space.shape, x.shape):
+            raise ValueError(
+                f"observed must be a boolean mask of real features, with shape {space.shape} or {x.shape}, "
+                f"but is {observed.dtype} with shape {observed.shape}."
+            )
+        ignored = ~observed[(None,) * (x.ndim - observed.ndim)]
+        observed = jnp.asarray(observed)
+    if checks.is_traced(x) and space.bins is None and observed is None:
+        return checks.cast(x, dtype), None  # NaN and infinity spread by themselves, and this path is hot
+    x, valid = _clean("x", x, space, dtype, ignored)
+    if valid is not True:
+        x = x * jnp.where(valid, 1, np.nan).astype(x.dtype) if space.bins is None else jnp.where(valid, x, -1)
+    return _stored(x, space, dtype), observed
+
+
+def as_loss(loss: Data, classes: int, dtype: np.dtype) -> Array | None:
+    """A checked loss matrix, or None for the 0-1 loss."""
+    if loss is None:
+        return None
+    loss = checks.shaped("loss", checks.numbers("loss", loss), (classes, classes), "as loss[decision, true class]")
+    return checks.cast(loss, dtype, checks.finite("loss", loss, dtype))
+
+
+def as_class_probabilities(c: Data, classes: int, dtype: np.dtype) -> Array:
+    """Checked class probabilities, equal by default."""
+    c = np.full(classes, 1 / classes) if c is None else checks.numbers("c", c)
+    checks.shaped("c", c, (classes,), "one probability a class")
+    return checks.cast(c, dtype, checks.probabilities("c", c, dtype))

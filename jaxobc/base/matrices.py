@@ -1,0 +1,96 @@
+"""Covariance-like arguments, whose rank alone gives their meaning."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxobc.base import checks
+from jaxobc.base.types import Data
+
+
+@dataclasses.dataclass(frozen=True)
+class Matrices:
+    """One matrix or one for each class, kept as compactly as it was given.
+
+    Attributes:
+        values: Matrices (G, D, D) if `full`, else diagonals (G, D), or (G, 1) for multiples of I.
+        ok: Whether the checks passed; only a traced failure can be false.
+    """
+
+    name: str
+    values: Any
+    side: int
+    full: bool
+    by_class: bool
+    ok: Any
+
+    def diagonals(self) -> Any:
+        xp = checks.namespace(self.values)
+        values = xp.diagonal(self.values, axis1=-2, axis2=-1) if self.full else self.values
+        return xp.broadcast_to(values, (len(values), self.side))
+
+    def matrices(self) -> Any:
+        return self.values if self.full else self.diagonals()[:, None, :] * np.eye(self.side)[None]
+
+
+def as_centres(name: str, value: Data, dtype: np.dtype) -> jax.Array:
+    """Checked class means, which set the numbers of classes and features."""
+    array = checks.numbers(name, value)
+    if array.ndim != 2 or 0 in array.shape:
+        raise ValueError(
+            f"{name} must have shape (classes, features), but has shape {array.shape}. "
+            "With one feature, write [[-1.0], [1.0]]."
+        )
+    return checks.cast(array, dtype, checks.finite(name, array, dtype))
+
+
+def _whose(name: str, by_class: bool, group: int) -> str:
+    return f"{name} of class {group}" if by_class else name
+
+
+def _check_semidefinite(name: str, stack: Any, by_class: bool, dtype: np.dtype, definite: bool) -> Any:
+    """Test symmetry and eigenvalues on the scale of the diagonal, so that units do not matter."""
+    xp, side = checks.namespace(stack), stack.shape[-1]
+    eps = float(max(np.finfo(dtype).eps, np.finfo(stack.dtype).eps))
+    stack = jax.lax.stop_gradient(stack) if xp is not np else stack.astype(np.float64)
+    root = xp.sqrt(abs(xp.diagonal(stack, axis1=-2, axis2=-1)))
+    scale = root[:, :, None] * root[:, None, :]
+    ok = checks.require(
+        abs(stack - stack.mT) <= eps**0.5 * scale,
+        lambda group, i, j: f"{_whose(name, by_class, group)} is not symmetric: entries [{i}, {j}] and [{j}, {i}] "
+        "differ. Pass a covariance-like matrix, not its factor.",
+    )
+    least = xp.linalg.eigvalsh(xp.where(scale > 0, stack / xp.where(scale > 0, scale, 1), xp.sign(stack)))[:, 0]
+    return ok & checks.require(
+        least > eps if definite else least >= -8 * side * eps,
+        lambda group: f"{_whose(name, by_class, group)} is not positive {'' if definite else 'semi'}definite in "
+        f"{dtype}: scaled to a unit diagonal, its least eigenvalue is {checks.shown(least[group])}. "
+        "Add a multiple of the identity.",
+    )
+
+
+def as_matrices(
+    name: str, value: Data, shape: tuple[int, ...], dtype: np.dtype, *, diagonal: bool = False, definite: bool = False
+) -> Matrices:
+    """Read a scalar, (D, D) or (K, D, D); with `diagonal`, (D,) or (K, D). `shape` is (K, D)."""
+    array, (classes, side) = checks.numbers(name, value), shape
+    once = (side,) if diagonal else (side, side)
+    if array.shape not in ((), once, (classes, *once)):
+        raise ValueError(
+            f"{name} must be a scalar or have shape {once} or {(classes, *once)}, for {classes} classes and "
+            f"{side} features, but has shape {array.shape}."
+        )
+    by_class, full = array.ndim > len(once), array.ndim > 0 and not diagonal
+    stack = array.reshape(1, 1) if array.ndim == 0 else array if by_class else array[None]
+    ok = checks.finite(name, array, dtype)
+    if full:
+        ok &= _check_semidefinite(name, stack, by_class, dtype, definite)
+    else:
+        ok &= checks.require(
+            array > 0 if definite else array >= 0,
+            lambda *at: f"{name} must be positive {'' if definite else 'semi'}definite, but "
+            f"{checks.entry(name, array, at)}.",
+        )
+    return Matrices(name, stack, side, full, by_class, ok)

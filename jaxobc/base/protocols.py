@@ -1,0 +1,224 @@
+"""What a population, a classifier and a model must offer, and the exact shortcuts that they may.
+
+Methods work on one point and trust their arguments; the public functions check input and batch the points.
+"""
+
+import abc
+import dataclasses
+from typing import Any, NamedTuple, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.types import Sampling, Tensor, pytree, static
+
+
+@dataclasses.dataclass(frozen=True)
+class Space:
+    """Where points live: real vectors of shape (D,), or bins of shape ()."""
+
+    shape: tuple[int, ...]
+    bins: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.shape[0]} features" if self.bins is None else f"{self.bins} bins"
+
+
+@pytree
+class Sample:
+    """Checked training data: finite points, labels in range, and weights that are NaN if a check failed."""
+
+    X: Array
+    y: Array
+    weights: Array
+    classes: int = static()
+
+    def class_weights(self) -> Array:
+        """(K, n): each row's weight in its own class, and 0 in the others."""
+        member = self.y[None] == jnp.arange(self.classes, dtype=self.y.dtype)[:, None]
+        return member.astype(self.weights.dtype) * self.weights[None]
+
+
+class Needs(NamedTuple):
+    """Which Gaussian sufficient statistics a consumer reads, beyond counts, means and pooled variances."""
+
+    matrix: bool = False
+    by_class: bool = False
+
+
+class Quadric(NamedTuple):
+    """The function d.A d + a.d + b of d = x - origin, positive for class 1. A plane has no A."""
+
+    A: Tensor | None
+    a: Tensor
+    b: Tensor
+    origin: Tensor
+
+
+class Thing(abc.ABC):
+    """What populations, classifiers and models have in common."""
+
+    @property
+    @abc.abstractmethod
+    def classes(self) -> int:
+        """The number of classes."""
+
+    @property
+    @abc.abstractmethod
+    def space(self) -> Space:
+        """Where the points live."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The float type of the numbers held."""
+        return checks.float_dtype(self)
+
+    @abc.abstractmethod
+    def is_batch(self) -> bool:
+        """Whether the leaves have extra leading axes, as they do on coming out of ``vmap``."""
+
+    def unrolled(self) -> Self:
+        """The same thing in the form that computes fastest."""
+        return self
+
+    def check(self) -> None:
+        """Raise a `ValueError` that says what is wrong with the concrete values held, if anything is."""
+        if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(self)):
+            raise ValueError(
+                f"The {type(self).__name__} holds NaN, which marks bad input or an improper model under jit or "
+                "vmap. Repeat the call that made it eagerly, on this one problem, to see the cause."
+            )
+
+
+class Population(Thing):
+    """One joint distribution of features and labels."""
+
+    c: Tensor
+
+    @property
+    def classes(self) -> int:
+        return self.c.shape[-1]
+
+    def is_batch(self) -> bool:
+        return self.c.ndim > 1
+
+    @abc.abstractmethod
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        """log f(x | y) for every class."""
+
+    @abc.abstractmethod
+    def noise(self) -> Any:
+        """The noise requests behind one point."""
+
+    @abc.abstractmethod
+    def point(self, y: Array, noise: Any) -> Tensor:
+        """A draw from class y."""
+
+    def relative_log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        """`log_density` up to a term common to the classes, which can keep far points from cancelling."""
+        return self.log_density(x, observed)
+
+    def supported(self) -> Self:
+        """The population with a stand-in density for any undefined class of probability 0."""
+        return self
+
+    def boundary(self, threshold: Array) -> Quadric | None:
+        """Shortcut: a quadric with the sign of log f(x | 1) - log f(x | 0) + threshold."""
+        return None
+
+    def confusion(self, classifier: "Classifier") -> Tensor | None:
+        """Shortcut: the exact P(decision i | class y) at [i, y]."""
+        return None
+
+
+class Classifier(Thing):
+    """A map from points to classes."""
+
+    @abc.abstractmethod
+    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        """With two classes, a score that is positive for class 1."""
+
+    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        """The class, or -1 if it is undefined."""
+        score = self.discriminant(x, observed)
+        return jnp.where(jnp.isnan(score), -1, (score > 0).astype(jnp.int32))
+
+    def quadric(self) -> Quadric | None:
+        """Shortcut: with two classes, a quadric that has the discriminant's sign."""
+        return None
+
+    def astype(self, dtype: np.dtype) -> Self:
+        """The classifier in a population's precision."""
+        return jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf, self)
+
+
+class Model(Thing):
+    """A belief about which population is true: a prior or a posterior."""
+
+    @property
+    def needs(self) -> Needs | None:
+        """The Gaussian statistics that `condition` accepts in place of a sample; None if it needs points."""
+        return None
+
+    @property
+    def learns_c(self) -> bool:
+        """Whether class counts can be evidence, so that `condition` must know how the sample was drawn."""
+        return False
+
+    def check_sample(self, sample: Sample) -> None:
+        """Raise a `ValueError` if the model cannot weigh this concrete sample."""
+
+    @abc.abstractmethod
+    def condition(self, sample: Any, sampling: Sampling | None) -> Self:
+        """The posterior, with the same structure, shapes and dtypes."""
+
+    @abc.abstractmethod
+    def log_evidence(self, sample: Sample) -> Array:
+        """The log marginal likelihood of the points, given their labels."""
+
+    @abc.abstractmethod
+    def expected_c(self) -> Tensor:
+        """The expected class probabilities."""
+
+    @abc.abstractmethod
+    def effective(self) -> Population:
+        """The population whose joint density is the expected one; NaN if the model is improper."""
+
+    @abc.abstractmethod
+    def noise(self) -> Any:
+        """The noise requests behind one population."""
+
+    @abc.abstractmethod
+    def draw(self, noise: Any) -> Population:
+        """A population drawn from the model; NaN if the model is improper."""
+
+
+K = TypeVar("K", bound=Thing)
+
+_MAKERS = {
+    "Model": "gaussian_model or update",
+    "Population": "gaussian_population, draw_population or effective",
+    "Classifier": "optimal_classifier, bayes_classifier or linear_classifier",
+}
+
+
+def expect(name: str, value: K, *kinds: type) -> K:
+    """Require an argument to be one model, population or classifier, and not a batch of them."""
+    if not isinstance(value, kinds):
+        wanted = " or ".join(f"a {kind.__name__.lower()} (from {_MAKERS[kind.__name__]})" for kind in kinds)
+        raise ValueError(f"{name} must be {wanted}, not a {type(value).__name__}.")
+    if value.is_batch():
+        raise ValueError(f"{name} is a batch. A call takes one problem: map it over the batch with jax.vmap.")
+    return value
+
+
+def expect_match(name: str, value: Thing, other_name: str, other: Thing) -> None:
+    """Require two things to agree on their classes and points."""
+    if (value.classes, value.space) != (other.classes, other.space):
+        raise ValueError(
+            f"{name} has {value.classes} classes and {value.space}, "
+            f"but {other_name} has {other.classes} classes and {other.space}."
+        )

@@ -1,0 +1,68 @@
+"""The pytree decorator, type aliases and result types."""
+
+import dataclasses
+from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
+
+import jax
+from jaxtyping import Array, Float
+
+T = TypeVar("T")
+
+Tensor: TypeAlias = Any
+"""A JAX array or, inside a computation, its unrolled form from `jaxobc.numerics.tensors`."""
+
+Data: TypeAlias = Any
+"""What users may pass for an array: nested lists, NumPy or JAX arrays, or pandas objects."""
+
+Sampling: TypeAlias = Literal["random", "stratified"]
+Method: TypeAlias = Literal["auto", "exact", "sampled"]
+
+
+def static(**options: Any) -> Any:
+    """A dataclass field that is structure, not a leaf."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass that JAX can transform."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+def checked_pytree(cls: type[T]) -> type[T]:
+    """As `pytree`, for a class whose own ``__init__`` checks user input. JAX rebuilds it without the checks."""
+    fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False, init=False)(cls))  # type: ignore[arg-type]
+    structure = [field.name for field in fields if field.metadata.get("static")]
+    children = [field.name for field in fields if field.name not in structure]
+
+    def flatten(self: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+        keyed = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in children]
+        return keyed, tuple(getattr(self, name) for name in structure)
+
+    def unflatten(statics: tuple[Any, ...], values: Any) -> T:
+        self = object.__new__(cls)
+        self.__dict__.update(zip(structure + children, (*statics, *values), strict=True))
+        return self
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    return cls
+
+
+@pytree
+class Estimate:
+    """A computed quantity and the standard error of its computation.
+
+    Attributes:
+        value: The quantity.
+        stderr: The standard error from numerical sampling; 0 where nothing was sampled. It says nothing of
+            the uncertainty that comes from a small training sample.
+    """
+
+    value: Float[Array, "..."]
+    stderr: Float[Array, "..."]
+
+    @staticmethod
+    def exact(value: Array) -> "Estimate":
+        """A value that was not sampled. A NaN value has a NaN standard error."""
+        return Estimate(value, jax.lax.stop_gradient(abs(value) * 0))

@@ -1,0 +1,91 @@
+"""The classifier of least expected loss under a population."""
+
+import dataclasses
+from typing import Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.data import as_loss
+from jaxobc.base.protocols import Classifier, Population, Quadric, Space, expect
+from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.numerics import linalg
+from jaxobc.numerics import tensors as tx
+from jaxobc.populations.queries import log_joint, posterior
+
+
+def stakes(c: Tensor, loss: Tensor | None) -> tuple[Array, Array]:
+    """What each of two classes stands to lose: its probability times the extra cost of mistaking it."""
+    if loss is None:
+        return c[0], c[1]
+    return c[0] * (loss[1, 0] - loss[0, 0]), c[1] * (loss[0, 1] - loss[1, 1])
+
+
+@pytree
+class BayesClassifier(Classifier):
+    """Picks the i that minimises sum_y loss[i, y] c[y] f(x | y); a tie goes to the lowest class."""
+
+    population: Population
+    loss: Tensor | None = None
+
+    @property
+    def classes(self) -> int:
+        return self.population.classes
+
+    @property
+    def space(self) -> Space:
+        return self.population.space
+
+    def is_batch(self) -> bool:
+        return self.population.is_batch()
+
+    def unrolled(self) -> Self:
+        return dataclasses.replace(self, population=self.population.unrolled())
+
+    def check(self) -> None:
+        self.population.check()
+        super().check()
+
+    def _orientation(self) -> tuple[Array, Array]:
+        """s and t such that class 1 wins where s log(f1 / f0) + t > 0. A constant rule has s = 0."""
+        zero, one = stakes(self.population.c, self.loss)
+        sign = (jnp.sign(zero) + jnp.sign(one)) / 2
+        constant = abs(sign) < 1
+        odds = jnp.log(jnp.where(constant, 1, abs(one))) - jnp.log(jnp.where(constant, 1, abs(zero)))
+        return jnp.where(constant, 0, sign), jnp.where(constant, jnp.where(one > zero, 1, -1), sign * odds)
+
+    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        sign, threshold = self._orientation()
+        densities = self.population.supported().relative_log_density(x, observed)
+        return sign * (densities[1] - densities[0]) + threshold
+
+    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        if self.classes == 2:
+            return super().decide(x, observed)
+        if self.loss is None:
+            return tx.argmin(-log_joint(self.population, x, observed))
+        regrets = self.loss - self.loss.min(0, keepdims=True)  # sums of positive terms do not cancel
+        return tx.argmin(linalg.matvec(regrets, posterior(self.population, x, observed)))
+
+    def quadric(self) -> Quadric | None:
+        if self.classes != 2:
+            return None
+        sign, threshold = self._orientation()
+        form = self.population.supported().boundary(sign * threshold)
+        if form is None:
+            return None
+        b = sign * form.b + jnp.where(sign == 0, threshold, 0)
+        return Quadric(None if form.A is None else sign * form.A, sign * form.a, b, form.origin)
+
+
+def bayes_classifier(population: Population, *, loss: Data = None) -> BayesClassifier:
+    """The classifier of least expected loss under a known population.
+
+    It picks the i that minimises sum_y loss[i, y] c[y] f(x | y). A tie goes to the lowest class.
+
+    Args:
+        population: The population.
+        loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
+    """
+    expect("population", population, Population)
+    return BayesClassifier(population, as_loss(loss, population.classes, population.dtype))

@@ -1,0 +1,40 @@
+"""A classifier's decisions and scores, at many points."""
+
+from jax import Array
+from jaxtyping import Float, Int
+
+from jaxobc.base.protocols import Classifier, expect
+from jaxobc.base.types import Data, Tensor
+from jaxobc.populations.queries import at_points
+
+
+def _decide(classifier: Classifier, x: Tensor, observed: Tensor | None) -> Array:
+    return classifier.decide(x, observed)
+
+
+def _discriminant(classifier: Classifier, x: Tensor, observed: Tensor | None) -> Array:
+    return classifier.discriminant(x, observed)
+
+
+def predict(classifier: Classifier, x: Data, *, observed: Data = None) -> Int[Array, "..."]:
+    """The class of each point. Under ``jit`` or ``vmap`` a bad point or classifier gives -1.
+
+    Args:
+        classifier: Any classifier.
+        x: Points, (..., D), or bins, (...).
+        observed: A boolean mask of the features to use, as in `log_density`.
+    """
+    return at_points(_decide, expect("classifier", classifier, Classifier), x, observed)
+
+
+def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> Float[Array, "..."]:
+    """A two-class classifier's score at each point: positive for class 1.
+
+    For a Bayes classifier or an OBC it is the log odds of class 1, weighted by the costs of the two mistakes,
+    or +1 or -1 where the class probabilities or the loss make the rule constant. Arguments are as in `predict`.
+    """
+    if expect("classifier", classifier, Classifier).classes != 2:
+        raise ValueError(
+            f"discriminant needs two classes, but the classifier has {classifier.classes}. Use predict_log_proba."
+        )
+    return at_points(_discriminant, classifier, x, observed)

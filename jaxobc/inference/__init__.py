@@ -1,0 +1,1 @@
+"""What a model says: the optimal classifier, class probabilities and error estimates."""

@@ -1,0 +1,49 @@
+"""The optimal Bayesian classifier and class probabilities."""
+
+from jax import Array
+from jaxtyping import Float
+
+from jaxobc.base.protocols import Model, Population, expect
+from jaxobc.base.types import Data
+from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier
+from jaxobc.models.operations import effective
+from jaxobc.populations.queries import at_points, log_posterior, posterior
+
+
+def as_population(source: Model | Population) -> Population:
+    """A population itself, or a model's effective one."""
+    expect("source", source, Model, Population)
+    return effective(source) if isinstance(source, Model) else source
+
+
+def optimal_classifier(model: Model, *, loss: Data = None) -> BayesClassifier:
+    """The optimal Bayesian classifier (OBC): the one of least expected error under a model.
+
+    It is the Bayes classifier of the effective population (Dalton and Dougherty, 2013, part I).
+
+    Args:
+        model: Usually a posterior.
+        loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
+
+    Example:
+        >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
+        >>> obc.predict(obc.optimal_classifier(prior), [[0.4], [0.6]]).tolist()
+        [0, 1]
+    """
+    return bayes_classifier(effective(model), loss=loss)
+
+
+def predict_proba(source: Model | Population, x: Data, *, observed: Data = None) -> Float[Array, "... K"]:
+    """The probability of each class at each point, under a model or a population.
+
+    Args:
+        source: A model or a population.
+        x: Points, (..., D), or bins, (...).
+        observed: A boolean mask of the features to use, as in `log_density`.
+    """
+    return at_points(posterior, as_population(source), x, observed)
+
+
+def predict_log_proba(source: Model | Population, x: Data, *, observed: Data = None) -> Float[Array, "... K"]:
+    """The log of `predict_proba`, accurate where the probability underflows."""
+    return at_points(log_posterior, as_population(source), x, observed)

@@ -1,0 +1,1 @@
+"""Beliefs about which population is true: conjugate updates, effective populations and evidence."""

@@ -1,0 +1,1 @@
+"""The Gaussian model, with known, spherical, diagonal or general covariance."""

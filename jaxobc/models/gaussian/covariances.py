@@ -1,0 +1,156 @@
+"""What differs between the covariance structures: known, spherical, diagonal and general.
+
+Every argument has a leading axis over the groups of classes that share a covariance. `shape` is kappa, except
+in the spherical structure, where it is k: recovering k from kappa cancels in float32.
+"""
+
+import abc
+import math
+from typing import Any
+
+import numpy as np
+
+from jaxobc.base.types import Tensor
+from jaxobc.numerics import linalg
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.factors import Factor
+from jaxobc.numerics.gamma import bartlett, bartlett_noise, chi, gamma_noise
+from jaxobc.numerics.special import log_gamma_ratio
+
+
+def _log_gamma_step(dof: Tensor, added: Tensor) -> Tensor:
+    """log Gamma((dof + added) / 2) - log Gamma(dof / 2)."""
+    return tx.apply(log_gamma_ratio, dof / 2, added / 2) + added / 2 * tx.log(dof / 2)
+
+
+class Structure(abc.ABC):
+    """An inverse-Wishart-like belief about a covariance on `side` features."""
+
+    full = False
+
+    def __init__(self, side: int) -> None:
+        self.side = side
+
+    @property
+    def step(self) -> int:
+        """What one point adds to `shape` and to k."""
+        return 1
+
+    def dof(self, shape: Tensor) -> Tensor:
+        """The effective density's degrees of freedom, k."""
+        return shape
+
+    def stored(self, scatter: Tensor) -> Tensor:
+        """The part of a scatter that S holds."""
+        return scatter
+
+    @abc.abstractmethod
+    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
+        """The factor of k Psi / r, the identity where not `usable`; and whether S is positive definite."""
+
+    @abc.abstractmethod
+    def noise(self, groups: int) -> Any:
+        """The noise behind a draw of the covariances."""
+
+    @abc.abstractmethod
+    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+        """The factors of covariances drawn from the belief."""
+
+    @abc.abstractmethod
+    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
+        """The covariance's part of the evidence, for `count` points that add `scatter` to S."""
+
+
+class Diagonal(Structure):
+    """Independent inverse-gamma variances. S holds a diagonal."""
+
+    def _scales(self, S: Tensor) -> Tensor:
+        """Twice the scale of each inverse gamma distribution, (G, variances)."""
+        return S
+
+    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
+        scales = self._scales(S)
+        definite = ((scales > 0) & tx.isfinite(scales)).all(-1)
+        return Factor(tx.sqrt(tx.where((usable & definite)[:, None], scales, 1.0)), full=False), definite
+
+    def noise(self, groups: int) -> Any:
+        return gamma_noise(groups, self.side)
+
+    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+        return Factor(root.root / chi(dof[:, None], noise), full=False)
+
+    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
+        scales, dof, added = root.root * root.root, dof[:, None], self.step * count[:, None]
+        growth = tx.log1p(self._scales(self.stored(scatter)) / scales)
+        volume = (dof + added) / 2 * growth + added / 2 * (tx.log(scales) + math.log(math.pi))
+        return (_log_gamma_step(dof, added) - volume).sum(-1)
+
+
+class Spherical(Diagonal):
+    """One inverse-gamma variance for all features. S holds the mean of a diagonal."""
+
+    @property
+    def step(self) -> int:
+        return self.side
+
+    def stored(self, scatter: Tensor) -> Tensor:
+        return scatter.sum(-1) / self.side
+
+    def _scales(self, S: Tensor) -> Tensor:
+        return S[:, None] * self.side
+
+    def noise(self, groups: int) -> Any:
+        return gamma_noise(groups, 1)
+
+
+class General(Structure):
+    """An inverse-Wishart covariance. S holds a matrix."""
+
+    full = True
+
+    def dof(self, shape: Tensor) -> Tensor:
+        return shape - (self.side - 1)
+
+    def _ladder(self, dof: Tensor) -> Tensor:
+        return dof[:, None] + tx.constant(np.arange(self.side)[None], dof)
+
+    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
+        S = tx.where(usable[:, None, None], linalg.symmetrise(S), linalg.identity(S))
+        lower = linalg.cholesky(S)
+        return Factor(lower), linalg.is_definite(S, lower)
+
+    def noise(self, groups: int) -> Any:
+        return bartlett_noise(groups, self.side)
+
+    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+        # With rising degrees of freedom A^T A is Wishart, so the inverse's factor is lower triangular too.
+        return Factor(linalg.right_divide(root.root, bartlett(self._ladder(dof), noise)))
+
+    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
+        growth = linalg.log_det_one_plus(linalg.whitened(root.root, scatter))
+        log_det = tx.log(root.diagonal(self.side)).sum(-1)
+        volume = (dof + (self.side - 1) + count) / 2 * growth + count * (log_det + self.side / 2 * math.log(math.pi))
+        return _log_gamma_step(self._ladder(dof), count[:, None]).sum(-1) - volume
+
+
+class Known(General):
+    """A known covariance, held in place of S. It has no degrees of freedom."""
+
+    def noise(self, groups: int) -> Any:
+        return None
+
+    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+        return root
+
+    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
+        log_det = tx.log(root.diagonal(self.side)).sum(-1)
+        misfit = linalg.diagonal(linalg.whitened(root.root, scatter)).sum(-1)
+        return -count * (log_det + self.side / 2 * math.log(2 * math.pi)) - misfit / 2
+
+
+STRUCTURES: dict[str, type[Structure]] = {
+    "general": General,
+    "diagonal": Diagonal,
+    "spherical": Spherical,
+    "known": Known,
+}

@@ -1,0 +1,39 @@
+"""Why a concrete Gaussian model is improper, and what would mend it."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxobc.models.gaussian.model import GaussianModel
+
+
+def explain_improper(model: "GaussianModel", improper: np.ndarray, dof: np.ndarray | None) -> str:
+    """The message for the first class marked `improper`. `dof` is k for each group."""
+    y = int(improper.argmax())
+    members = np.flatnonzero(improper) if model.shared else np.array([y])
+    unseen = [int(member) for member in members if model.nu[member] <= 0]
+    causes = [f"class {member} has nu = 0 and no points" for member in unseen]
+    needed = len(unseen)
+    if dof is not None:
+        group = 0 if model.shared else y
+        k, missing = float(dof[group]), math.ceil(np.ravel(model.missing_rank)[group])
+        if missing > 0:
+            causes.append(f"S lacks rank {missing}")
+            needed += missing
+        if k <= 0:
+            causes.append(f"the degrees of freedom are k = {k:g}, not above 0")
+            needed = max(needed, math.floor(-k / model.structure.step) + 1)
+    whose = "its shared covariance" if model.shared and not unseen else f"class {unseen[0] if unseen else y}"
+    if needed:
+        where = "in all" if model.shared else f"of class {y}"
+        return (
+            f"The model is improper in {whose}: {'; '.join(causes)}. It needs at least {needed} more "
+            f"point{'s' * (needed > 1)} {where}, or a proper prior."
+        )
+    return (
+        f"The model is improper in {whose}: {'Sigma' if dof is None else 'S'} is singular in {model.dtype}. "
+        "Features that are constant or collinear do this, as do data far from the prior's m on the scale of S. "
+        "Drop such features, centre the data, give the prior a larger S, or turn on x64."
+    )

@@ -1,0 +1,132 @@
+"""Gaussian models from the many ways that users state them."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxobc.base import checks
+from jaxobc.base.matrices import Matrices, as_centres, as_matrices
+from jaxobc.base.types import Data
+from jaxobc.models.class_probabilities import as_class_prior, for_each_class
+from jaxobc.models.gaussian.covariances import STRUCTURES
+from jaxobc.models.gaussian.model import Covariance, GaussianModel
+
+
+def _the_one(covariance: str, **options: Data) -> tuple[str, Data]:
+    given = [(name, value) for name, value in options.items() if value is not None]
+    if len(given) != 1:
+        found = " and ".join(name for name, _ in given) or "none"
+        raise ValueError(f"covariance={covariance!r} needs exactly one of {', '.join(options)}, but got {found}.")
+    return given[0]
+
+
+def _refuse_by_class(name: str, by_class: bool, shared: bool) -> None:
+    if by_class and shared:
+        raise ValueError(f"With shared=True there is one covariance, so give {name} once, not for each class.")
+
+
+def _shape(name: str, value: Data, covariance: str, shared: bool, size: tuple[int, ...]) -> Any:
+    """kappa, or k if spherical, for each group. Concrete values convert in float64, where they do not cancel."""
+    (classes, side), value = size, checks.numbers(name, value)
+    _refuse_by_class(name, value.ndim > 0, shared)
+    value = for_each_class(name, value, 1 if shared else classes)
+    value = value if checks.is_traced(value) else value.astype(np.float64)
+    if covariance == "spherical" and name == "kappa":
+        return (value + (side + 1)) * side - 2
+    return value + (side - 1) if covariance == "general" and name == "dof" else value
+
+
+def _stored(given: Matrices, covariance: str, groups: int) -> Any:
+    if covariance in ("general", "known"):
+        shape = (groups, given.side, given.side)
+        checks.fits(f"The {covariance} covariances", shape, "Use covariance='diagonal' or 'spherical'.")
+        values = given.matrices()
+    else:
+        values = given.diagonals() if covariance == "diagonal" else given.diagonals().mean(-1)
+    return checks.namespace(values).broadcast_to(values, (groups, *values.shape[1:]))
+
+
+def _unknown_covariance(given: Matrices, shape: Any, covariance: str) -> tuple[dict[str, Any], Any]:
+    """The fields of a model that learns its covariance, and whether they passed their checks."""
+    S, ok = _stored(given, covariance, len(shape)), True
+    if given.name == "mean_covariance":
+        excess = STRUCTURES[covariance](given.side).dof(shape) - 2
+        ok = checks.require(
+            excess > 0,
+            lambda group: f"mean_covariance exists only where dof > 2 (kappa > D + 1 if general), but dof is "
+            f"{checks.shown(excess[group] + 2)}. Raise kappa or dof, or give S.",
+        )
+        S = S * excess[(..., *(None,) * (S.ndim - 1))] / (given.side if covariance == "spherical" else 1)
+    xp, zeros = checks.namespace(given.values, shape), given.diagonals() <= 0
+    missing = {"general": zeros.sum(-1), "diagonal": zeros.any(-1), "spherical": zeros.all(-1)}[covariance]
+    name = "dof" if covariance == "spherical" else "kappa"
+    return {name: shape, "S": S, "missing_rank": xp.broadcast_to(missing, shape.shape)}, ok
+
+
+def gaussian_model(
+    *,
+    nu: Data,
+    m: Data,
+    kappa: Data = None,
+    S: Data = None,
+    covariance: Covariance = "general",
+    shared: bool = False,
+    c: Data = None,
+    alpha: Data = None,
+    dof: Data = None,
+    S_diag: Data = None,
+    mean_covariance: Data = None,
+    Sigma: Data = None,
+) -> GaussianModel:
+    """A conjugate prior over Gaussian populations, in the notation of Dalton and Dougherty (2013).
+
+    Given its covariance Sigma, the mean of class y is N(m[y], Sigma / nu[y]). On the allowed covariances the prior
+    density is proportional to det(Sigma)**(-(kappa + D + 1) / 2) exp(-tr(S inverse(Sigma)) / 2). The prior may be
+    improper: it is refused only if it is still improper when it is used.
+
+    Args:
+        nu: How many points the belief in the means is worth: a scalar or (K,), at least 0.
+        m: Expected class means, (K, D). It sets the numbers of classes and features.
+        kappa: A scalar or (K,).
+        S: A scalar for that multiple of I, (D, D), or (K, D, D); positive semidefinite. A diagonal model depends
+            only on its diagonal, and a spherical one only on its trace.
+        covariance: "general", "diagonal", "spherical", or "known" with `Sigma` in place of `kappa` and `S`.
+        shared: Whether all classes have one covariance.
+        c: Known class probabilities, (K,). Equal by default.
+        alpha: In place of `c`: the parameters of a Dirichlet prior on them, a scalar or (K,).
+        dof: In place of `kappa`: the degrees of freedom k of the prior's effective density.
+        S_diag: In place of `S`: its diagonal, (D,) or (K, D).
+        mean_covariance: In place of `S`: the expected covariance, shaped as `S`. It needs k > 2.
+        Sigma: The known covariance, shaped as `S`; positive definite.
+
+    Example:
+        >>> prior = obc.gaussian_model(nu=[12, 2], m=[[0, 0], [0.5, 0.5]], kappa=6, mean_covariance=0.3)
+        >>> prior.S.shape, round(float(prior.S[0, 0, 0]), 6)
+        ((2, 2, 2), 0.9)
+    """
+    checks.one_of("covariance", covariance, tuple(STRUCTURES))
+    shared = checks.one_of("shared", bool(shared) if isinstance(shared, np.bool_) else shared, (True, False))
+    dtype = checks.float_dtype(nu, m, kappa, S, c, alpha, dof, S_diag, mean_covariance, Sigma)
+    m = as_centres("m", m, dtype)
+    nu = for_each_class("nu", nu, len(m))
+    ok = checks.non_negative("nu", nu, dtype)
+    scales = {"S": S, "S_diag": S_diag, "mean_covariance": mean_covariance}
+    known = covariance == "known"
+    if known != (Sigma is not None) or (known and any(v is not None for v in (kappa, dof, *scales.values()))):
+        raise ValueError("Sigma goes with covariance='known', and takes the place of kappa and S: give both or neither.")
+    name, value = ("Sigma", Sigma) if known else _the_one(covariance, **scales)
+    given = as_matrices(name, value, m.shape, dtype, diagonal=name == "S_diag", definite=known)
+    _refuse_by_class(name, given.by_class, shared)
+    if known:
+        fields = {"Sigma": _stored(given, covariance, 1 if shared else len(m))}
+    else:
+        name, value = _the_one(covariance, kappa=kappa, dof=dof)
+        shape = _shape(name, value, covariance, shared, m.shape)
+        ok &= checks.finite(name, shape, dtype)
+        fields, passed = _unknown_covariance(given, shape, covariance)
+        ok &= passed
+    ok &= given.ok
+    held: dict[str, Any] = dict.fromkeys(("kappa", "dof", "S", "Sigma", "missing_rank"))
+    held |= {name: checks.cast(value[0] if shared else value, dtype, ok) for name, value in fields.items()}
+    c, alpha = as_class_prior(c, alpha, len(m), dtype)
+    return GaussianModel(c, alpha, checks.cast(nu, dtype, ok), m, **held, covariance=covariance, shared=shared)

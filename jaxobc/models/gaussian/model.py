@@ -1,0 +1,188 @@
+"""The normal-inverse-Wishart model and its conjugate update."""
+
+import dataclasses
+from typing import Any, Literal, NamedTuple, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxobc.base.protocols import Needs, Population, Sample, Space
+from jaxobc.base.types import Sampling, Tensor, pytree, static
+from jaxobc.models.class_probabilities import ConjugateModel
+from jaxobc.models.gaussian.covariances import STRUCTURES, Structure
+from jaxobc.models.gaussian.diagnosis import explain_improper
+from jaxobc.models.gaussian.statistics import Statistics, statistics_of
+from jaxobc.numerics import linalg
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.factors import Factor
+from jaxobc.numerics.noise import Normal
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
+
+Covariance = Literal["known", "spherical", "diagonal", "general"]
+
+
+class _Belief(NamedTuple):
+    """A model's parameters in the form they are used in, with finite stand-ins where they are improper."""
+
+    nu: Tensor
+    dof: Any
+    root: Factor
+    proper: Tensor
+
+
+@pytree
+class GaussianModel(ConjugateModel):
+    """A prior or posterior over Gaussian populations. Make one with `gaussian_model`.
+
+    Shapes below have no K when the covariance is shared, except those of `nu` and `m`. A field that the
+    covariance does not use is None.
+
+    Attributes:
+        nu: The number of points that the belief in each mean is worth, (K,).
+        m: Expected class means, (K, D).
+        kappa: The inverse-Wishart degrees of freedom, (K,). General and diagonal models.
+        dof: The effective density's degrees of freedom, (K,). Spherical models.
+        S: The inverse-Wishart scale: (K, D, D) if general, its diagonal (K, D) if diagonal, and the mean of its
+            diagonal (K,) if spherical.
+        Sigma: Known covariances, (K, D, D).
+        missing_rank: How much rank S is known to lack, (K,). Rounding can hide that in S itself.
+    """
+
+    nu: Tensor
+    m: Tensor
+    kappa: Tensor
+    dof: Tensor
+    S: Tensor
+    Sigma: Tensor
+    missing_rank: Tensor
+    covariance: Covariance = static()
+    shared: bool = static()
+
+    @property
+    def features(self) -> int:
+        """The number of features."""
+        return self.m.shape[-1]
+
+    @property
+    def space(self) -> Space:
+        return Space((self.features,))
+
+    @property
+    def needs(self) -> Needs:
+        known = self.covariance == "known"
+        return Needs(matrix=self.covariance == "general", by_class=not (self.shared or known))
+
+    @property
+    def structure(self) -> Structure:
+        return STRUCTURES[self.covariance](self.features)
+
+    @property
+    def _shape_field(self) -> str:
+        return "dof" if self.covariance == "spherical" else "kappa"
+
+    def unrolled(self) -> Self:
+        return tx.unroll(self) if tx.is_small(self.classes, self.features) else self
+
+    def _grouped(self, field: Tensor) -> Tensor:
+        """A covariance field with its leading axis of groups: 1 if shared, else K."""
+        return tx.stack([field], self.m) if self.shared else field
+
+    def _pooled(self, by_class: Tensor) -> Tensor:
+        return by_class.sum(0, keepdims=True) if self.shared else by_class
+
+    def _added_scatter(self, statistics: Statistics, matrix: bool) -> Tensor:
+        """S* - S for each group: the scatter, and the pull between the sample's means and the prior's."""
+        product = linalg.outer if matrix else lambda a, b: a * b
+        gap, residual = statistics.centre - self.m, statistics.residual
+        inverse = tx.divide(1.0, self.nu + statistics.count)[:, None]
+        share = self.nu[:, None] * inverse
+        pull = product(share * (statistics.count[:, None] * gap + residual), gap)
+        pull = pull + product(share * gap - inverse * residual, residual)
+        added = statistics.scatter_for(Needs(matrix, not self.shared)) + self._pooled(pull)
+        return linalg.mirror_lower(added) if matrix else added
+
+    def condition(self, sample: Sample | Statistics, sampling: Sampling | None) -> Self:
+        statistics = statistics_of(sample, self.needs)
+        count, nu = statistics.count, self.nu + statistics.count
+        # Moving from whichever mean weighs more keeps m exact for an empty class and for an improper prior.
+        outweighs = (count > self.nu)[:, None]
+        move = tx.where(outweighs, -self.nu[:, None], count[:, None]) * (statistics.centre - self.m)
+        m = tx.where(outweighs, statistics.centre, self.m) + tx.divide(move + statistics.residual, nu[:, None])
+        changes = {"nu": nu, "m": m}
+        if self.covariance != "known":
+            structure, rows = self.structure, statistics.rows
+            rank = self._pooled(rows - tx.where((self.nu <= 0) & (rows > 0), 1.0, 0.0))
+            grouped = {
+                self._shape_field: self._grouped(getattr(self, self._shape_field)) + structure.step * self._pooled(count),
+                "S": self._grouped(self.S) + structure.stored(self._added_scatter(statistics, structure.full)),
+                "missing_rank": tx.maximum(self._grouped(self.missing_rank) - rank, 0.0),
+            }
+            changes |= {name: value[0] if self.shared else value for name, value in grouped.items()}
+        return dataclasses.replace(self, **changes).with_counts(count, sampling)
+
+    def effective_dof(self) -> Tensor:
+        """k for each group; None if the covariance is known."""
+        if self.covariance == "known":
+            return None
+        return self.structure.dof(self._grouped(getattr(self, self._shape_field)))
+
+    def _belief(self) -> _Belief:
+        dof, has_mean = self.effective_dof(), self.nu > 0
+        if dof is None:
+            S = self._grouped(self.Sigma)
+            usable = tx.constant(np.ones(len(S), bool), S)
+        else:
+            S, usable = self._grouped(self.S), (dof > 0) & (self._grouped(self.missing_rank) <= 0)
+            dof = tx.where(usable, dof, 1.0)
+        root, definite = self.structure.root(S, usable)
+        return _Belief(tx.where(has_mean, self.nu, 1.0), dof, root, has_mean & usable & definite)
+
+    def _marked(self, c: Tensor, mean: Tensor, proper: Tensor) -> tuple[Tensor, Tensor]:
+        """c and the means, with NaN in all unless every class that can occur is proper, and in the improper ones."""
+        ok = (proper | (self.expected_c() <= 0)).all() & tx.isfinite(self.m).all()
+        return tx.poison(c, ok), tx.poison(mean, ok) + tx.where(proper, 0.0, np.nan)[:, None]
+
+    def effective(self) -> Population:
+        nu, dof, root, proper = self._belief()
+        c, mean = self._marked(self.expected_c(), self.m, proper)
+        ratio = 1 + 1 / nu
+        factor = dataclasses.replace(root, stretch=tx.sqrt(ratio if dof is None else ratio / dof))
+        if dof is None:
+            return GaussianPopulation(c, mean, factor)
+        independent = self.covariance == "diagonal" and self.features > 1
+        return (IndependentStudentPopulation if independent else StudentPopulation)(c, mean, factor, dof)
+
+    def noise(self) -> Any:
+        covariance = self.structure.noise(1 if self.shared else self.classes)
+        return {"c": self.c_noise(), "mean": Normal(self.m.shape), "covariance": covariance}
+
+    def draw(self, noise: Any) -> GaussianPopulation:
+        noise = tx.unroll(noise) if tx.is_unrolled(self.m) else noise
+        nu, dof, root, proper = self._belief()
+        factor = self.structure.draw(root, dof, noise["covariance"])
+        mean = self.m + factor.times(noise["mean"]) / tx.sqrt(nu)[:, None]
+        return GaussianPopulation(*self._marked(self.draw_c(noise["c"]), mean, proper), factor)
+
+    def log_evidence(self, sample: Sample) -> Array:
+        nu, dof, root, proper = self._belief()
+        statistics = statistics_of(sample, Needs(self.structure.full, not self.shared))
+        scatter = self._added_scatter(statistics, self.structure.full)
+        covariances = self.structure.log_evidence(root, dof, self._pooled(statistics.count), scatter).sum()
+        return tx.poison(covariances - self.features / 2 * tx.log1p(statistics.count / nu).sum(), proper.all())
+
+    def check_sample(self, sample: Sample) -> None:
+        self.check(every_class=True)
+
+    def check(self, every_class: bool = False) -> None:
+        super().check()
+        proper, dof, possible = jax.device_get(_propriety(self))
+        if (improper := ~proper & (possible | every_class)).any():
+            raise ValueError(explain_improper(jax.device_get(self), improper, dof))
+
+
+@jax.jit
+def _propriety(model: GaussianModel) -> tuple[Array, Array | None, Array]:
+    model = model.unrolled()
+    return tx.pack((model._belief().proper, model.effective_dof(), model.expected_c() > 0))

@@ -1,0 +1,1 @@
+"""Small-matrix algebra, special functions and random draws. Nothing here knows of classes."""

@@ -1,0 +1,73 @@
+"""Whole numbers from probabilities: one category, multinomial counts, and a proportional split."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.numerics.gamma import gamma_noise, log_gamma
+from jaxobc.numerics.noise import Uniform, repeated
+
+_DIRECT = 64  # this many trials of a binomial are counted one by one
+
+
+def category(probabilities: Array, uniform: Array) -> Array:
+    """The index drawn by inversion. An entry of probability 0 is never drawn."""
+    ends = jnp.cumsum(probabilities)
+    method = "compare_all" if len(ends) <= 32 else "scan_unrolled"
+    index = jnp.searchsorted(ends, uniform * ends[-1], side="right", method=method)
+    last = jnp.max(jnp.where(probabilities > 0, jnp.arange(len(ends)), 0))  # a parallel cumsum may round past it
+    return jnp.minimum(index, last).astype(jnp.int32)
+
+
+def multinomial_noise(categories: int, largest: int) -> dict[str, Any]:
+    """The noise behind multinomial counts whose total is at most `largest`."""
+    halvings = (largest // (_DIRECT + 1)).bit_length()
+    return {
+        "halve": repeated(gamma_noise(2, categories - 1), halvings),
+        "direct": Uniform((min(largest, _DIRECT), categories - 1)),
+    }
+
+
+def _binomial(n: Array, p: Array, noise: dict[str, Any]) -> Array:
+    """How many of n uniforms fall below p. Their median is a beta draw, which halves the problem."""
+
+    def halve(state: tuple[Array, Array, Array], draws: dict[str, Array]) -> tuple[Any, None]:
+        count, n, p = state
+        rank = jnp.floor(n / 2) + 1
+        shapes = jnp.maximum(jnp.stack([rank, n + 1 - rank]), 1)
+        gammas = shapes * jnp.exp(log_gamma(shapes, draws))
+        median = gammas[0] / gammas.sum()
+        below = median < p
+        rest = jnp.where(below, (p - median) / (1 - median), p / median)
+        halved = count + jnp.where(below, rank, 0), jnp.where(below, n - rank, rank - 1), rest
+        return jax.tree.map(lambda new, old: jnp.where(n > _DIRECT, new, old), halved, state), None
+
+    (count, n, p), _ = jax.lax.scan(halve, (jnp.zeros_like(n), n, p), noise["halve"])
+    uniforms = noise["direct"]
+    return count + jnp.sum((uniforms < p) & (jnp.arange(len(uniforms), dtype=n.dtype) < n), dtype=n.dtype)
+
+
+def multinomial(total: Array, probabilities: Array, noise: dict[str, Any]) -> Array:
+    """Multinomial counts as floats, in time logarithmic in the total."""
+    remaining = jnp.cumsum(probabilities[::-1])[::-1]
+    shares = probabilities / jnp.where(remaining > 0, remaining, 1)
+
+    def next_count(left: Array, inputs: tuple[Array, Any]) -> tuple[Array, Array]:
+        count = _binomial(left, *inputs)
+        return left - count, count
+
+    by_category = jax.tree.map(lambda draws: jnp.moveaxis(draws, -1, 0), noise)
+    last, counts = jax.lax.scan(next_count, total, (jax.lax.stop_gradient(shares[:-1]), by_category))
+    return jnp.append(counts, last)
+
+
+def apportion(total: Array, probabilities: Array) -> Array:
+    """Split a total in proportion, largest remainder first, with ties to the lowest index."""
+    quotas = total * jax.lax.stop_gradient(probabilities)
+    counts = jnp.floor(quotas)
+    remainders = jnp.round((quotas - counts) * 1024)  # rounding error must not break a tie
+    ranks = jnp.argsort(jnp.argsort(jnp.where(probabilities > 0, -remainders, 1))).astype(counts.dtype)
+    counts += ((ranks < total - counts.sum()) & (probabilities > 0)).astype(counts.dtype)
+    return counts.at[jnp.argmax(probabilities)].add(total - counts.sum())  # nonzero only by rounding at huge totals

@@ -1,0 +1,29 @@
+"""Polynomial approximations, fitted on first use to SciPy's special functions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+
+def horner(coefficients: Sequence[Any], x: Any) -> Any:
+    """A polynomial with the constant term first."""
+    value = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        value = value * x + coefficient
+    return value
+
+
+def to_powers(series: np.ndarray) -> np.ndarray:
+    """Chebyshev coefficients along the first axis as coefficients of powers."""
+    return np.apply_along_axis(chebyshev.cheb2poly, 0, series)
+
+
+def interpolate(
+    function: Callable[[np.ndarray], np.ndarray], low: float, high: float, degree: int
+) -> Callable[[Any], Any]:
+    """The Chebyshev interpolant of a function on an interval, for JAX arrays of either precision."""
+    middle, half = float(high + low) / 2, float(high - low) / 2
+    powers = to_powers(chebyshev.chebinterpolate(lambda t: function(middle + half * t), degree)).tolist()
+    return lambda x: horner(powers, (x - middle) * (1 / half))

@@ -1,0 +1,89 @@
+"""Special functions that keep their accuracy where the stock ones cancel, underflow or lack a gradient."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+from jax import Array
+
+from jaxobc.numerics.polynomials import horner, interpolate
+
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+
+
+def is_double(x: Any) -> bool:
+    return jnp.result_type(x) == jnp.float64
+
+
+@jax.jit
+def log1p_ratio(x: Array) -> Array:
+    """log(1 + x) / x for x >= 0, with right derivatives down to and at zero."""
+    near = x < 0.03
+    safe = jnp.where(near, 1, x)
+    series = [(-1) ** i / (i + 1) for i in range(12 if is_double(x) else 6)]
+    return jnp.where(near, horner(series, jnp.where(near, x, 0)), jnp.log1p(safe) / safe)
+
+
+@jax.jit
+def log_gamma_ratio(a: Array, h: Array) -> Array:
+    """log of Gamma(a + h) / (Gamma(a) a**h), for a > 0 and h >= 0. It is 0 at a = infinity.
+
+    A difference of two ``lgamma`` calls cancels at large a. Here a is raised by the recurrence until
+    Stirling's series holds, and the two series are subtracted term by term.
+    """
+    shift, terms = (8, 7) if is_double(a) else (3, 3)
+
+    def stirling(x: Array) -> Array:
+        inverse = 1 / x
+        return inverse * horner(_STIRLING[:terms], inverse * inverse)
+
+    raised = a + shift
+    step = h / raised
+    value = h * (log1p_ratio(step) - 1) + (h - 0.5) * jnp.log1p(step) + stirling(raised + h) - stirling(raised)
+    return value + h * jnp.log1p(shift / a) - sum(jnp.log1p(h / (a + i)) for i in range(shift))
+
+
+@functools.cache
+def _erfcx_polynomial(degree: int) -> Callable[[Any], Any]:
+    return interpolate(lambda t: scipy.special.erfcx(3 / t - 3) / t, 0, 1, degree)
+
+
+def erfcx(x: Array) -> Array:
+    """exp(x**2) erfc(x) for x >= 0, as t times a polynomial in t = 3 / (3 + x)."""
+    t = 3 / (3 + x)
+    return t * _erfcx_polynomial(22 if is_double(x) else 11)(t)
+
+
+@functools.cache
+def _quantile_polynomial(double: bool) -> Callable[[Any], Any]:
+    def ratio(v: np.ndarray) -> np.ndarray:
+        w = v * v - 6
+        centre = np.sqrt(-np.expm1(-w))
+        tail = -scipy.special.ndtri(np.exp(-w) / (2 + 2 * centre))
+        return centre / np.where(centre < 0.5, np.sqrt(2) * scipy.special.erfinv(centre), tail)
+
+    return interpolate(ratio, np.sqrt(6), np.sqrt(6 + (36.2 if double else 21.6)), 36 if double else 14)
+
+
+def normal_quantile(tail: Array, negative: Array) -> Array:
+    """The z of the given sign with P(|Z| > |z|) = tail, for tail from 2**-32 (2**-53 in float64) to 1."""
+    root = jnp.sqrt(6 - jnp.log(tail * (2 - tail)))
+    # Ending on a division makes XLA's CPU backend store the draws instead of recomputing them in each consumer.
+    return jnp.where(negative, tail - 1, 1 - tail) / _quantile_polynomial(is_double(tail))(root)
+
+
+def overflow_guard(largest: Array) -> tuple[Array, Array]:
+    """A power of two s <= 1, and log s, such that squares of s * largest can be summed without overflow.
+
+    s is 1 unless `largest` is huge, and then the scaled square still dwarfs any degrees of freedom.
+    """
+    info = jnp.finfo(largest.dtype)
+    integer, bias = (jnp.int64 if is_double(largest) else jnp.int32), info.maxexp - 1
+    exponent = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(largest), integer) >> info.nmant
+    excess = jnp.maximum(exponent - (bias + info.maxexp // 2 - 14), 0)
+    scale = jax.lax.bitcast_convert_type((bias - excess) << info.nmant, largest.dtype)
+    return scale, excess.astype(largest.dtype) * -float(np.log(2))

@@ -1,0 +1,1 @@
+"""Fixed joint distributions of features and labels."""

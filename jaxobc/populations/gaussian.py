@@ -1,0 +1,80 @@
+"""Gaussian populations."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.matrices import as_centres, as_matrices
+from jaxobc.base.protocols import Quadric
+from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.numerics import linalg
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.factors import Factor
+from jaxobc.numerics.noise import Normal
+from jaxobc.populations.elliptical import EllipticalPopulation
+
+
+@pytree
+class GaussianPopulation(EllipticalPopulation):
+    """Gaussian classes with probabilities `c`, means `mean` and covariances `cov`."""
+
+    @property
+    def cov(self) -> Array:
+        """The covariances, (K, D, D)."""
+        return self.scale_matrices()
+
+    def _log_peak(self, observed: Tensor | None) -> Tensor:
+        log_det, dimension = self.volume(observed)
+        return -log_det - dimension * (math.log(2 * math.pi) / 2)
+
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        return self._log_peak(observed) - linalg.square_norm(self.whiten(x[None] - self.mean, observed)) / 2
+
+    def relative_log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        gaps, _, scale = self.distance_gaps(x, observed)
+        limit = float(jnp.finfo(scale.dtype).max) / 4 * scale * scale
+        return self._log_peak(observed) - tx.maximum(tx.minimum(gaps, limit), -limit) * (0.5 / scale) / scale
+
+    def noise(self) -> Any:
+        return {"normal": Normal((self.features,))}
+
+    def standard_point(self, y: Array, noise: Any) -> Tensor:
+        return noise["normal"]
+
+    def standard_cdf(self, t: Tensor) -> Tensor:
+        return tx.apply(lambda h: jax.lax.erfc(h * -math.sqrt(0.5)) / 2, t)
+
+    def boundary(self, threshold: Array) -> Quadric | None:
+        if not self.factor.shared or self.factor.stretch is not None:
+            return None
+        step = self.mean[1:] - self.mean[:1]
+        a = self.factor.solve(self.factor.solve(step), transpose=True)[0]
+        return Quadric(None, a, threshold - (a * step[0]).sum() / 2, self.mean[0])
+
+
+def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPopulation:
+    """A population of Gaussian classes.
+
+    Args:
+        c: Class probabilities, (K,). Equal by default.
+        mean: Class means, (K, D).
+        cov: A scalar for that multiple of I, (D, D) for one covariance, or (K, D, D) for one a class.
+            Given once, it makes the two-class Bayes classifier linear.
+
+    Example:
+        >>> truth = obc.gaussian_population(c=[0.5, 0.5], mean=[[-1.0], [1.0]], cov=1.0)
+        >>> print(f"{obc.bayes_error(truth).value:.5f}")
+        0.15866
+    """
+    dtype = checks.float_dtype(c, mean, cov)
+    mean = as_centres("mean", mean, dtype)
+    given = as_matrices("cov", cov, mean.shape, dtype, definite=True)
+    xp = checks.namespace(given.values)
+    root = xp.linalg.cholesky((given.values + given.values.mT) / 2) if given.full else xp.sqrt(given.values)
+    factor = Factor(checks.cast(root, dtype, given.ok), full=given.full)
+    return GaussianPopulation(as_class_probabilities(c, len(mean), dtype), mean, factor)

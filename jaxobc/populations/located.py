@@ -1,0 +1,79 @@
+"""Populations whose classes are one standard distribution, moved and stretched."""
+
+import abc
+import dataclasses
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.protocols import Population, Space
+from jaxobc.base.types import Tensor, pytree
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.factors import Factor
+
+
+@pytree
+class LocatedPopulation(Population):
+    """Class y is mean[y] + F[y] Z, for a standard vector Z.
+
+    Attributes:
+        c: Class probabilities, (K,).
+        mean: Class centres, (K, D). The effective centre of an improper class of probability 0 is NaN.
+        factor: The square roots F of the scale matrices.
+    """
+
+    c: Tensor
+    mean: Tensor
+    factor: Factor
+
+    @property
+    def space(self) -> Space:
+        return Space(self.mean.shape[-1:])
+
+    @property
+    def features(self) -> int:
+        """The number of features."""
+        return self.mean.shape[-1]
+
+    def unrolled(self) -> Self:
+        return tx.unroll(self) if tx.is_small(self.classes, self.features) else self
+
+    def supported(self) -> Self:
+        undefined = (self.c <= 0)[:, None] & tx.isnan(self.mean)
+        return dataclasses.replace(self, mean=tx.where(undefined, 0.0, self.mean))
+
+    def check(self) -> None:
+        undefined = np.isnan(self.mean).all(-1) & (np.asarray(self.c) == 0)
+        if undefined.any():
+            raise ValueError(
+                f"Class {undefined.argmax()} has no density: its model is improper, which is allowed only because "
+                "its probability is 0. Give it training points or a proper prior."
+            )
+        super().check()
+
+    @abc.abstractmethod
+    def standard_point(self, y: Array, noise: Any) -> Tensor:
+        """A draw of Z."""
+
+    def point(self, y: Array, noise: Any) -> Tensor:
+        noise = tx.unroll(noise) if tx.is_unrolled(self.mean) else noise
+        return tx.take(self.mean, y) + self.factor.one_times(y, self.standard_point(y, noise))
+
+    def whiten(self, offsets: Tensor, observed: Tensor | None) -> Tensor:
+        """Offsets (K or 1, D) in each class's standard coordinates, with 0 for the features not observed."""
+        if observed is None:
+            return self.factor.solve(offsets)
+        return self.factor.masked(observed).solve(tx.where(observed[None], offsets, 0.0))
+
+    def volume(self, observed: Tensor | None) -> tuple[Tensor, Any]:
+        """log det F over the observed features, and their number."""
+        if observed is None:
+            return tx.log(self.factor.diagonal(self.features)).sum(-1), self.features
+        logs = tx.log(self.factor.masked(observed).diagonal(self.features))
+        return tx.where(observed[None], logs, 0.0).sum(-1), jnp.sum(observed, dtype=self.dtype)
+
+    def scale_matrices(self) -> Array:
+        """F F^T for every class, (K, D, D)."""
+        return jnp.broadcast_to(self.factor.product(self.features), (*self.mean.shape, self.features))

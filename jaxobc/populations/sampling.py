@@ -1,0 +1,81 @@
+"""Labelled samples from a population."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Int, Shaped
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Population, expect
+from jaxobc.numerics import counts as counting
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.noise import Uniform, fill, repeated, seed_of
+
+MAX_POINTS = 2**24
+"""The largest sample: float32 counts are exact up to here."""
+
+Size = int | tuple[int, ...]
+
+
+def as_size(name: str, size: int | Sequence[int], classes: int) -> Size:
+    """A checked total, or a checked count for each class."""
+    if np.ndim(size) == 0:
+        return checks.whole_number(name, size, 0, MAX_POINTS)
+    counts = tuple(checks.whole_number(name, count, 0, MAX_POINTS) for count in np.asarray(size).tolist())
+    if len(counts) != classes:
+        raise ValueError(f"{name} gives {len(counts)} class counts, {counts}, but there are {classes} classes.")
+    checks.whole_number(f"The total of {name}", sum(counts), 0, MAX_POINTS)
+    return counts
+
+
+def total_of(size: Size) -> int:
+    return size if isinstance(size, int) else sum(size)
+
+
+def sample_noise(population: Population, rows: int) -> dict[str, Any]:
+    """The noise behind a sample of this many rows."""
+    return repeated({"label": Uniform(), "point": population.noise()}, rows)
+
+
+def stratified_labels(counts: Array, rows: int) -> Array:
+    """Sorted labels with the given counts. Rows past their total get the last class."""
+    ends = jnp.cumsum(counts)[:-1].astype(jnp.int32)
+    return jnp.sum(jnp.arange(rows, dtype=jnp.int32)[:, None] >= ends[None], axis=1, dtype=jnp.int32)
+
+
+def draw_points(population: Population, counts: Array | None, noise: dict[str, Any]) -> tuple[Array, Array]:
+    """Points and labels, with these class counts or else random labels. NaN or -1 marks a bad population."""
+    c = tx.pack(population.c)
+    if counts is None:
+        y = jax.vmap(counting.category, (None, 0))(jax.lax.stop_gradient(c), noise["label"])
+    else:
+        y = stratified_labels(counts, len(noise["label"]))
+    X = jax.vmap(lambda label, draws: tx.pack(population.point(label, draws)))(y, noise["point"])
+    ok = jnp.isfinite(c).all()
+    return (tx.poison(X, ok) if population.space.bins is None else jnp.where(ok, X, -1)), jnp.where(ok, y, -1)
+
+
+@jax.jit(static_argnums=2)
+def _draw_sample(key: Array, population: Population, size: Size) -> tuple[Array, Array]:
+    noise = fill({"sample": sample_noise(population, total_of(size))}, seed_of(key), population.dtype)
+    return draw_points(population.unrolled(), None if isinstance(size, int) else jnp.array(size), noise["sample"])
+
+
+def draw_sample(
+    key: Array, population: Population, size: int | Sequence[int]
+) -> tuple[Shaped[Array, "n ..."], Int[Array, " n"]]:
+    """Draw a labelled sample ``X, y``.
+
+    Args:
+        key: A JAX random key.
+        population: The population to draw from.
+        size: A total, for random labels; or a count for each class, for rows sorted by class.
+    """
+    expect("population", population, Population)
+    size = as_size("size", size, population.classes)
+    checks.fits("The sample", (total_of(size), *population.space.shape), "Draw it in parts.")
+    return checks.explained(_draw_sample(checks.random_key(key), population, size), population)

@@ -1,0 +1,96 @@
+"""Student populations: the effective populations of Gaussian models with unknown covariance."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.types import Tensor, pytree
+from jaxobc.numerics import linalg, student
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.gamma import gamma_noise, log_gamma
+from jaxobc.numerics.noise import Normal
+from jaxobc.numerics.special import overflow_guard
+from jaxobc.populations.elliptical import EllipticalPopulation
+from jaxobc.populations.located import LocatedPopulation
+
+
+def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
+    """log(1 + |u|**2 / dof) along the last axis, where the square may be past the float range."""
+    largest = abs(u).max(-1)
+    scale, log_scale = (tx.apply(lambda v, part=part: overflow_guard(v)[part], largest) for part in range(2))
+    return tx.log1p(linalg.square_norm(u * scale[..., None]) * (1 / dof)) - 2 * log_scale
+
+
+def _studentised(dof: Array, noise: Any) -> Tensor:
+    """Normal draws over sqrt(chi-square / dof), capped where a tiny dof would overflow the features."""
+    cap = 0.6 * math.log(jnp.finfo(dof.dtype).max)
+    return noise["normal"] * tx.exp(tx.minimum(-log_gamma(dof / 2, noise["radius"]) / 2, cap))
+
+
+@pytree
+class StudentPopulation(EllipticalPopulation):
+    """Multivariate t classes with probabilities `c`, centres `mean`, scale matrices `scale` and `dof`.
+
+    Attributes:
+        dof: Degrees of freedom, (K,), or (1,) when the covariance is shared.
+    """
+
+    dof: Tensor
+
+    @property
+    def scale(self) -> Array:
+        """The scale matrices, (K, D, D)."""
+        return self.scale_matrices()
+
+    def _log_density(self, kernel: Tensor, observed: Tensor | None) -> Tensor:
+        log_det, dimension = self.volume(observed)
+        peak = tx.apply(student.log_normaliser, self.dof, dimension) - log_det
+        return peak - (self.dof + dimension) / 2 * kernel
+
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        return self._log_density(_log_kernel(self.whiten(x[None] - self.mean, observed), self.dof), observed)
+
+    def relative_log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        if not self.factor.shared:
+            return self.log_density(x, observed)
+        gaps, nearest, scale = self.distance_gaps(x, observed)
+        ratio = gaps / (self.dof * scale * scale + nearest)  # near -1 only for a class of probability 0
+        return self._log_density(tx.log1p(tx.maximum(ratio, -0.999)), observed)
+
+    def noise(self) -> Any:
+        return {"normal": Normal((self.features,)), "radius": gamma_noise()}
+
+    def standard_point(self, y: Array, noise: Any) -> Tensor:
+        return _studentised(tx.take(self.dof, y), noise)
+
+    def standard_cdf(self, t: Tensor) -> Tensor:
+        return tx.apply(student.t_cdf, t, self.dof)
+
+
+@pytree
+class IndependentStudentPopulation(LocatedPopulation):
+    """Classes whose features are independent t variables: the diagonal model's effective population.
+
+    Attributes:
+        dof: Degrees of freedom, (K,), or (1,) when the covariance is shared.
+    """
+
+    dof: Tensor
+
+    @property
+    def scale(self) -> Array:
+        """The diagonal matrices of squared scales, (K, D, D)."""
+        return self.scale_matrices()
+
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        log_det, dimension = self.volume(observed)
+        kernel = _log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof[:, None]).sum(-1)
+        return dimension * tx.apply(student.log_normaliser, self.dof, 1) - log_det - (self.dof + 1) / 2 * kernel
+
+    def noise(self) -> Any:
+        return {"normal": Normal((self.features,)), "radius": gamma_noise(self.features)}
+
+    def standard_point(self, y: Array, noise: Any) -> Tensor:
+        return _studentised(tx.take(self.dof, y), noise)

@@ -1,0 +1,79 @@
+"""True errors and Bayes errors."""
+
+import jax
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_loss
+from jaxobc.base.protocols import Classifier, Population, Thing, expect, expect_match
+from jaxobc.base.types import Data, Estimate, Method
+from jaxobc.risk import routes
+from jaxobc.risk.routes import SAMPLES, Route
+
+
+def as_classifier_for(classifier: Classifier, name: str, thing: Thing) -> Classifier:
+    """A classifier checked against a population or model, in its precision."""
+    expect_match("classifier", expect("classifier", classifier, Classifier), name, thing)
+    return classifier if classifier.dtype == thing.dtype else classifier.astype(thing.dtype)
+
+
+def as_options(
+    thing: Thing, loss: Data, key: Array | None, samples: int, method: Method
+) -> tuple[Array | None, Array | None, Route]:
+    """The checked loss, key and route that every error function takes."""
+    key = None if key is None else checks.random_key(key)
+    return as_loss(loss, thing.classes, thing.dtype), key, routes.as_route(method, samples)
+
+
+@jax.jit(static_argnums=4)
+def _error(
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
+) -> Estimate:
+    return routes.error(population.unrolled(), classifier.unrolled(), loss, key, route)
+
+
+@jax.jit(static_argnums=3)
+def _least_error(population: Population, loss: Array | None, key: Array | None, route: Route) -> Estimate:
+    return routes.least_error(population.unrolled(), loss, key, route)
+
+
+def true_error(
+    population: Population,
+    classifier: Classifier,
+    *,
+    loss: Data = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+) -> Estimate:
+    """A classifier's expected loss under a population: sum_y c[y] sum_i loss[i, y] P(decision i | y).
+
+    Args:
+        population: The truth.
+        classifier: Any classifier.
+        loss: (K, K), as loss[decision, true class]; 0-1 by default, whatever loss the classifier was built for.
+        key: A JAX random key, needed only if the error is sampled.
+        samples: Points a class, if it is sampled. Rounded up to a multiple of 16; a power of two is best.
+        method: "auto" is exact where the types allow; "exact" raises where they do not; "sampled" always samples.
+
+    Example:
+        >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=1.0)
+        >>> print(f"{obc.true_error(truth, obc.linear_classifier(a=[1.0], b=-0.5)).value:.5f}")
+        0.18767
+    """
+    classifier = as_classifier_for(classifier, "population", expect("population", population, Population))
+    estimate = _error(population, classifier, *as_options(population, loss, key, samples, method))
+    return checks.explained(estimate, population, classifier)
+
+
+def bayes_error(
+    population: Population,
+    *,
+    loss: Data = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+) -> Estimate:
+    """The least error that any classifier has under a population. Options are as in `true_error`."""
+    options = as_options(expect("population", population, Population), loss, key, samples, method)
+    return checks.explained(_least_error(population, *options), population)

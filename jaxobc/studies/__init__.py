@@ -1,0 +1,1 @@
+"""Simulation studies: rules, estimators, the kernel and the sweep driver."""

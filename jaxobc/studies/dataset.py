@@ -1,0 +1,95 @@
+"""Real data as a study's truth."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_sample, count_classes
+from jaxobc.base.protocols import Classifier, Needs, Sample, Space
+from jaxobc.base.types import Data, Estimate, checked_pytree, static
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.noise import Bits
+from jaxobc.populations.sampling import stratified_labels
+from jaxobc.risk import routes
+from jaxobc.studies.truths import Order, Score, Truth
+
+
+@checked_pytree
+class Dataset(Truth):
+    """Real data as a study's truth.
+
+    Each trial trains on rows drawn without replacement. A classifier's error is its mean loss on the rows left out.
+
+    Args:
+        X: Points, (N, D).
+        y: Labels from 0 to K - 1, (N,). Every class must occur.
+    """
+
+    X: Array
+    y: Array
+    _counts: tuple[int, ...] = static(init=False, repr=False)
+
+    def __init__(self, X: Data, y: Data) -> None:
+        dtype, X = checks.float_dtype(X), checks.numbers("X", X)
+        if X.ndim != 2 or 0 in X.shape:
+            raise ValueError(f"X must have shape (rows, features), but has shape {X.shape}.")
+        if checks.is_traced(y):
+            raise ValueError("The labels of a Dataset must not be traced. Build it outside jit.")
+        sample = as_sample(X, y, None, count_classes(y), Space(X.shape[1:]), dtype)
+        counts = np.bincount(np.asarray(y, int), minlength=sample.classes)
+        checks.require(
+            counts > 0, lambda label: f"y has no row of class {label}. Number the classes 0, 1, ... without gaps."
+        )
+        X = sample.X if not checks.is_traced(X) else sample.X * sample.weights[:, None]  # NaN marks bad traced data
+        self.__dict__.update(X=X, y=sample.y, _counts=tuple(counts.tolist()))
+
+    @property
+    def classes(self) -> int:
+        return len(self._counts)
+
+    @property
+    def space(self) -> Space:
+        return Space(self.X.shape[1:])
+
+    def expected_c(self) -> Array:
+        return jnp.asarray(np.divide(self._counts, len(self.y)), self.dtype)
+
+    def check_sizes(self, totals: list[int], counts: Array | None) -> None:
+        if max(totals) >= len(self.y):
+            raise ValueError(f"A sample of {max(totals)} leaves none of the Dataset's {len(self.y)} rows to score on.")
+        if counts is not None:
+            checks.require(
+                counts <= np.array([self._counts]),
+                lambda size, y: f"A sample of {totals[size]} takes {counts[size, y]:.0f} rows of class {y}, but the "
+                f"Dataset has only {self._counts[y]}.",
+            )
+
+    def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
+        return {"order": Bits(self.y.shape)}
+
+    def _chosen(self, order: Order, noise: Any) -> Array:
+        """The indices of the training rows."""
+        if order.counts is None:
+            return jnp.argsort(noise["order"])[: order.rows]
+        labels, counts = stratified_labels(order.counts, order.rows), order.counts.astype(jnp.int32)
+        skipped = jnp.asarray(self._counts, jnp.int32) - counts
+        places = jnp.arange(order.rows) + (jnp.cumsum(skipped) - skipped)[labels]
+        return jnp.lexsort((noise["order"], self.y))[jnp.minimum(places, len(self.y) - 1)]
+
+    def sample(self, order: Order, noise: Any) -> tuple[Sample, Score]:
+        chosen, weights = self._chosen(order, noise), order.weights()
+        left_out = jnp.ones(len(self.y), weights.dtype).at[chosen].add(-weights)
+        if order.counts is not None:
+            weights = tx.poison(weights, jnp.all(order.counts <= np.array(self._counts, weights.dtype)))
+
+        def score(classifier: Classifier, loss: Array | None, key: Array, route: routes.Route) -> Estimate:
+            classifier, X = no_derivative((classifier, self.X), routes.COUNT_HAS_NO_GRADIENT)
+            losses = routes.loss_of(jax.vmap(classifier.decide)(X), self.y, loss, weights.dtype)
+            return Estimate.exact((left_out * losses).sum() / left_out.sum())
+
+        return Sample(self.X[chosen], self.y[chosen], weights, self.classes), score

@@ -1,0 +1,47 @@
+"""Every trial of a study, as a pure function."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.studies.kernel import Trials, block_size, epoch_seed, run_block
+from jaxobc.studies.study import Study, class_counts
+
+
+def expect_study(study: Study) -> None:
+    if not isinstance(study, Study):
+        raise ValueError(f"study must be a jaxobc.Study, not a {type(study).__name__}.")
+
+
+@jax.jit(static_argnums=2)
+def _simulate(key: Array, study: Study, trials: int) -> Trials:
+    counts, seed = class_counts(study), epoch_seed(key, 0)
+    blocks = -(-trials // block_size(study, counts, jax.default_backend()))
+    lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
+    results = jax.lax.map(lambda block: run_block(study, counts, seed, block), lanes)
+
+    def joined(values: Array) -> Array:
+        return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], lanes.size)[..., :trials]
+
+    return jax.tree.map(joined, results)
+
+
+def simulate(key: Array, study: Study, trials: int) -> Trials:
+    """Run a study and keep every trial. It is pure, so it works under ``jit`` and ``vmap``.
+
+    Trial i is the same here and in `sweep`, whatever the number of trials. A failed trial is NaN.
+
+    Args:
+        key: A JAX random key.
+        study: The study.
+        trials: The number of trials.
+
+    Returns:
+        `error` as (rule, n, trial) and `estimate` as (rule, estimator, n, trial), with their standard errors.
+    """
+    expect_study(study)
+    trials = checks.whole_number("trials", trials, 1, 2**63)
+    shape = (2, len(study.rules), 1 + len(study.estimators), len(study.sizes), trials)
+    checks.fits("The results", shape, "Use sweep, whose memory does not grow with the trials.")
+    return _simulate(checks.random_key(key), study, trials)
