@@ -100,8 +100,10 @@ def probabilities(name: str, array: Any, dtype: np.dtype) -> Any:
     total = array.sum(-1)
     return non_negative(name, array, dtype) & require(
         abs(total - 1) <= 1e-5,
-        lambda *at: f"{name}{list(map(int, at)) if at else ''} must sum to 1, but sums to {shown(total[at])}. "
-        "Divide it by its sum.",
+        lambda *at: (
+            f"{name}{list(map(int, at)) if at else ''} must sum to 1, but sums to {shown(total[at])}. "
+            "Divide it by its sum."
+        ),
     )
 
 

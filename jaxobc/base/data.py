@@ -19,8 +19,10 @@ def _check_spread(X: np.ndarray, dtype: np.dtype) -> None:
     constant = spread <= 64 * np.finfo(X.dtype).eps * np.abs(X).max(0)
     checks.require(
         constant | (lost <= spread / 100),
-        lambda column: f"Column {column} of X spans only {spread[column]:.3g} around {X[0, column]:.9g}, which "
-        "float32 cannot resolve. Centre and rescale it, or turn on x64: jax.config.update('jax_enable_x64', True).",
+        lambda column: (
+            f"Column {column} of X spans only {spread[column]:.3g} around {X[0, column]:.9g}, which "
+            "float32 cannot resolve. Centre and rescale it, or turn on x64: jax.config.update('jax_enable_x64', True)."
+        ),
     )
 
 
@@ -87,8 +89,10 @@ def _clean(name: str, x: Any, space: Space, dtype: np.dtype, ignored: Any) -> tu
         good = abs(x) <= np.finfo(dtype).max
         passed = checks.require(
             good | ignored,
-            lambda *at: f"{name} must be finite in {dtype}, but {checks.entry(name, x, at)}. Drop or impute NaN "
-            "and infinite values; a training row can be given weight 0, and a query can use observed=.",
+            lambda *at: (
+                f"{name} must be finite in {dtype}, but {checks.entry(name, x, at)}. Drop or impute NaN "
+                "and infinite values; a training row can be given weight 0, and a query can use observed=."
+            ),
         )
     else:
         good = (x >= 0) & (x < space.bins) & (x == xp.floor(x))
@@ -107,9 +111,7 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype) -> tuple[A
     """
     x = checks.numbers("x", x)
     if space.shape and x.shape[-1:] != space.shape:
-        raise ValueError(
-            f"x must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}."
-        )
+        raise ValueError(f"x must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}.")
     ignored: Any = np.False_
     if observed is not None:
         observed = checks.namespace(observed).asarray(observed)

@@ -59,15 +59,19 @@ def _check_semidefinite(name: str, stack: Any, by_class: bool, dtype: np.dtype, 
     scale = root[:, :, None] * root[:, None, :]
     ok = checks.require(
         abs(stack - stack.mT) <= eps**0.5 * scale,
-        lambda group, i, j: f"{_whose(name, by_class, group)} is not symmetric: entries [{i}, {j}] and [{j}, {i}] "
-        "differ. Pass a covariance-like matrix, not its factor.",
+        lambda group, i, j: (
+            f"{_whose(name, by_class, group)} is not symmetric: entries [{i}, {j}] and [{j}, {i}] "
+            "differ. Pass a covariance-like matrix, not its factor."
+        ),
     )
     least = xp.linalg.eigvalsh(xp.where(scale > 0, stack / xp.where(scale > 0, scale, 1), xp.sign(stack)))[:, 0]
     return ok & checks.require(
         least > eps if definite else least >= -8 * side * eps,
-        lambda group: f"{_whose(name, by_class, group)} is not positive {'' if definite else 'semi'}definite in "
-        f"{dtype}: scaled to a unit diagonal, its least eigenvalue is {checks.shown(least[group])}. "
-        "Add a multiple of the identity.",
+        lambda group: (
+            f"{_whose(name, by_class, group)} is not positive {'' if definite else 'semi'}definite in "
+            f"{dtype}: scaled to a unit diagonal, its least eigenvalue is {checks.shown(least[group])}. "
+            "Add a multiple of the identity."
+        ),
     )
 
 
@@ -90,7 +94,8 @@ def as_matrices(
     else:
         ok &= checks.require(
             array > 0 if definite else array >= 0,
-            lambda *at: f"{name} must be positive {'' if definite else 'semi'}definite, but "
-            f"{checks.entry(name, array, at)}.",
+            lambda *at: (
+                f"{name} must be positive {'' if definite else 'semi'}definite, but {checks.entry(name, array, at)}."
+            ),
         )
     return Matrices(name, stack, side, full, by_class, ok)

@@ -47,25 +47,36 @@ def gamma_noise(*shape: int) -> dict[str, Any]:
 
 
 @jax.jit
-def _log_gamma(shape: Array, z: Array, uniform: Array) -> Array:
-    table, span = _table(is_double(z))
-    s = jax.lax.rsqrt(shape + 1)
-    coefficients = [horner(row, 2 * s - 1) for row in table.tolist()]
+def _terms(shape: Array) -> list[Array]:
+    """What a draw needs of its shape: two weights and the polynomial's coefficients."""
+    table, _ = _table(is_double(shape))
+    s = jax.lax.rsqrt(shape + 1)[None]
+    columns = table.astype(shape.dtype).T[(..., *(None,) * shape.ndim)]
+    terms = jnp.concatenate([jnp.log1p(1 / shape)[None], 1 / shape[None], s * horner(list(columns), 2 * s - 1)])
+    return list(tx.stored(terms))
+
+
+@jax.jit
+def _log_gamma(z: Array, uniform: Array, offset: Array, power: Array, *coefficients: Array) -> Array:
     bend = _BEND + z * z
-    quantile = s * bend * horner(coefficients, z * jax.lax.rsqrt(bend) * (1 / span))
-    return quantile + jnp.log1p(1 / shape) + jnp.log(uniform) / shape
+    t = z * jax.lax.rsqrt(bend) * (1 / _table(is_double(z))[1])
+    return bend * horner(coefficients, t) + offset + power * jnp.log(uniform)
 
 
 def log_gamma(shape: Tensor, noise: dict[str, Tensor]) -> Tensor:
     """log(X / shape) for X ~ Gamma(shape)."""
-    return tx.apply(_log_gamma, shape, noise["normal"], noise["uniform"])
+    return tx.apply(_log_gamma, noise["normal"], noise["uniform"], *tx.together(_terms, shape))
 
 
 def chi(dof: Tensor, noise: dict[str, Tensor]) -> Tensor:
     """Chi draws; 0 where dof <= 0."""
-    positive = dof > 0
-    dof = tx.where(positive, dof, 1.0)
-    return tx.where(positive, tx.sqrt(dof), 0.0) * tx.exp(log_gamma(dof / 2, noise) / 2)
+
+    def split(dof: Array) -> tuple[Array, Array]:
+        safe = jnp.where(dof > 0, dof, 1)
+        return tx.stored(jnp.where(dof > 0, jnp.sqrt(safe), 0)), safe / 2
+
+    size, shape = tx.together(split, dof)
+    return tx.stored(size * tx.exp(log_gamma(shape, noise) / 2))
 
 
 def dirichlet(alpha: Tensor, noise: dict[str, Tensor]) -> Tensor:

@@ -26,14 +26,14 @@ def _points(dimensions: int, count: int) -> np.ndarray:
 
 
 def fill_evenly(requests: Any, seed: Array, dtype: DTypeLike, replicates: Array, count: int) -> Any:
-    """Noise for `count` points in each of the numbered replicates, as (*request.shape, replicates, count).
+    """Noise for `count` points in each of the numbered replicates, as (*request.shape, count, replicates).
 
     Every point has the requested distribution, and replicates are independent of each other.
     """
     leaves, structure = jax.tree.flatten(requests)
     ends = list(itertools.accumulate(math.prod(leaf.shape) for leaf in leaves))
     if ends[-1] > MAX_DIMENSIONS:
-        lanes = replicates[:, None] * np.uint32(count) + jnp.arange(count, dtype=jnp.uint32)[None]
+        lanes = replicates[None] * np.uint32(count) + jnp.arange(count, dtype=jnp.uint32)[:, None]
         return fill(requests, seed, dtype, lanes)
     shifts = fill({"shift": Bits((2, ends[-1]))}, seed, dtype, replicates)["shift"]
     shifts = jax.lax.optimization_barrier(shifts)
@@ -41,8 +41,8 @@ def fill_evenly(requests: Any, seed: Array, dtype: DTypeLike, replicates: Array,
 
     def draw(request: Request, end: int) -> Array:
         rows = slice(end - math.prod(request.shape), end)
-        high, low = shifts[:, rows, :, None]
-        draws = request.from_bits(*jnp.broadcast_arrays(high ^ points[rows, None, :], low), dtype)
+        high, low = shifts[:, rows, None, :]
+        draws = request.from_bits(*jnp.broadcast_arrays(high ^ points[rows, :, None], low), dtype)
         return draws.reshape(request.shape + draws.shape[1:])
 
     return jax.tree.unflatten(structure, map(draw, leaves, ends))

@@ -72,7 +72,7 @@ def _quantile_polynomial(double: bool) -> Callable[[Any], Any]:
 def normal_quantile(tail: Array, negative: Array) -> Array:
     """The z of the given sign with P(|Z| > |z|) = tail, for tail from 2**-32 (2**-53 in float64) to 1."""
     root = jnp.sqrt(6 - jnp.log(tail * (2 - tail)))
-    # Ending on a division makes XLA's CPU backend store the draws instead of recomputing them in each consumer.
+    # Ending on a division keeps the draws in memory: see tensors.stored.
     return jnp.where(negative, tail - 1, 1 - tail) / _quantile_polynomial(is_double(tail))(root)
 
 

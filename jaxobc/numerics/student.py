@@ -19,6 +19,7 @@ from jaxobc.numerics.polynomials import horner
 from jaxobc.numerics.special import erfcx, is_double, log1p_ratio, log_gamma_ratio
 
 
+@jax.jit
 def log_normaliser(dof: Array, dimension: ArrayLike) -> Array:
     """The log density at the centre of a spherical t."""
     half = jnp.asarray(dimension, dof.dtype) / 2

@@ -244,7 +244,23 @@ def argmin(values: Tensor) -> jax.Array:
 
 def poison(tensor: Tensor, ok: Tensor) -> Tensor:
     """NaN wherever `ok` is false, in the gradient too, which a plain ``where`` would make zero."""
-    return tensor * where(ok, 1.0, np.nan)
+    return tensor * stored(where(ok, 1.0, np.nan))
+
+
+@elementwise
+def stored(value: Any) -> Any:
+    """The identity, as a division, for a costly value with several uses.
+
+    XLA's CPU backend copies a chain of cheap operations into every consumer, however long the chain and
+    whatever ``optimization_barrier`` says, but it keeps the result of a division in memory.
+    """
+    return value if type(value) is float else value / jnp.where(jnp.isnan(value), np.nan, 1.0)
+
+
+def together(function: Callable[..., Any], *operands: Tensor) -> Tensor:
+    """Apply a function to stacked operands: one kernel to compile, for values that seldom vary over a batch."""
+    result = function(*pack(operands))
+    return unroll(result) if any(map(is_unrolled, operands)) else result
 
 
 def divide(numerator: Tensor, denominator: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ class EllipticalPopulation(LocatedPopulation):
         if quadric is None or quadric.A is not None:
             return None
         margins, fallback = self.plane_margins(quadric)
-        return two_class_confusion(tx.where(fallback >= 0, fallback, self.standard_cdf(margins)))
+        return two_class_confusion(tx.stored(tx.where(fallback >= 0, fallback, self.standard_cdf(margins))))
 
 
 def two_class_confusion(mistakes: Tensor) -> Any:

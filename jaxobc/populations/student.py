@@ -46,7 +46,7 @@ class StudentPopulation(EllipticalPopulation):
 
     def _log_density(self, kernel: Tensor, observed: Tensor | None) -> Tensor:
         log_det, dimension = self.volume(observed)
-        peak = tx.apply(student.log_normaliser, self.dof, dimension) - log_det
+        peak = tx.together(student.log_normaliser, self.dof, dimension) - log_det
         return peak - (self.dof + dimension) / 2 * kernel
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
@@ -87,7 +87,7 @@ class IndependentStudentPopulation(LocatedPopulation):
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
         log_det, dimension = self.volume(observed)
         kernel = _log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof[:, None]).sum(-1)
-        return dimension * tx.apply(student.log_normaliser, self.dof, 1) - log_det - (self.dof + 1) / 2 * kernel
+        return dimension * tx.together(student.log_normaliser, self.dof, 1) - log_det - (self.dof + 1) / 2 * kernel
 
     def noise(self) -> Any:
         return {"normal": Normal((self.features,)), "radius": gamma_noise(self.features)}

@@ -41,9 +41,7 @@ def plan(population: Population, samples: int) -> Plan:
     return Plan(groups, -(-total // groups), run)
 
 
-def class_means(
-    population: Population, integrand: Callable[[Tensor, Array], Array], key: Array, layout: Plan
-) -> Array:
+def class_means(population: Population, integrand: Callable[[Tensor, Array], Array], key: Array, layout: Plan) -> Array:
     """Independent estimates of E[integrand(X, y) | y], as (replicate, class, ...)."""
     seed, labels = seed_of(key), jnp.arange(population.classes, dtype=jnp.int32)
 
@@ -54,7 +52,7 @@ def class_means(
         noise = fill_evenly(population.noise(), seed, population.dtype, replicates, layout.run)
         noise = jax.tree.map(lambda draws: draws.reshape(*draws.shape[:-2], -1), noise)
         values = jax.vmap(jax.vmap(at_point, (None, -1)), (0, None))(labels, noise)
-        return values.reshape(len(labels), len(replicates), layout.run, *values.shape[2:]).mean(2).swapaxes(0, 1)
+        return values.reshape(len(labels), layout.run, len(replicates), *values.shape[2:]).mean(1).swapaxes(0, 1)
 
     numbers = jnp.arange(layout.groups * layout.replicates, dtype=jnp.uint32)
     if layout.groups == 1:

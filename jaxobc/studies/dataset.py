@@ -65,8 +65,10 @@ class Dataset(Truth):
         if counts is not None:
             checks.require(
                 counts <= np.array([self._counts]),
-                lambda size, y: f"A sample of {totals[size]} takes {counts[size, y]:.0f} rows of class {y}, but the "
-                f"Dataset has only {self._counts[y]}.",
+                lambda size, y: (
+                    f"A sample of {totals[size]} takes {counts[size, y]:.0f} rows of class {y}, but the "
+                    f"Dataset has only {self._counts[y]}."
+                ),
             )
 
     def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:

@@ -11,11 +11,16 @@ from jaxtyping import Float
 
 from jaxobc.base.protocols import expect_match
 from jaxobc.base.types import Estimate, pytree
+from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.noise import Bits, fill, key_of, seed_of
 from jaxobc.risk.routes import Route
 from jaxobc.studies.protocols import Setting
 from jaxobc.studies.study import Study, needs, parts, source, totals
 from jaxobc.studies.truths import Order, Truth
+
+# The most numbers in one array of a block, and the most trials in a block.
+CPU_BLOCK = (2**17, 2**10)
+ACCELERATOR_BLOCK = (2**27, 2**20)
 
 
 @pytree
@@ -56,7 +61,7 @@ def _at_size(study: Study, truth: Truth, order: Order, noise: Any) -> Trials:
 
     def table(results: list[Estimate], *shape: int) -> Iterator[Array]:
         for field in ("value", "stderr"):
-            yield jnp.array([getattr(result, field) for result in results], truth.dtype).reshape(shape)
+            yield jnp.array([tx.stored(getattr(result, field)) for result in results], truth.dtype).reshape(shape)
 
     return Trials(*table(errors, len(errors)), *table(estimates, len(errors), len(study.estimators)))
 
@@ -99,7 +104,5 @@ def block_size(study: Study, counts: Array | None, platform: str) -> int:
     """
     noise = jax.eval_shape(lambda: fill(_noise(study), jnp.zeros(2, jnp.uint32), study.truth.dtype))
     largest = max(_array_sizes(_trial.trace(study, counts, noise).jaxpr))
-    room, most = (2**17, 1024) if platform == "cpu" else (2**27, 2**20)
-    import os
-    if os.environ.get("BLOCK"): return int(os.environ["BLOCK"])
+    room, most = CPU_BLOCK if platform == "cpu" else ACCELERATOR_BLOCK
     return min(most, 2 ** (max(room // largest, 1).bit_length() - 1))

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -37,41 +36,32 @@ class Moments(NamedTuple):
         return np.sqrt(np.maximum(self.mean**2 + self._per(self.squares - self.noise, 0), 0))
 
 
-class Summary(NamedTuple):
-    """Moments of the errors, of the estimates, and of estimate less error."""
+def summarise(trials: Trials, wanted: Array) -> Array:
+    """One block's moments over its `wanted` trials, as (moment, rule, series, n).
 
-    error: Moments
-    estimate: Moments
-    deviation: Moments
-
-
-def _moments(values: Array, variances: Array, used: Array) -> Moments:
-    count = used.sum(-1, dtype=values.dtype)
-    mean = jnp.where(used, values, 0).sum(-1) / jnp.maximum(count, 1)
-    squares = jnp.where(used, (values - mean[..., None]) ** 2, 0).sum(-1)
-    return Moments(count, mean, squares, jnp.where(used, variances, 0).sum(-1))
-
-
-def summarise(trials: Trials, wanted: Array) -> Summary:
-    """The moments of one block's `wanted` trials. An estimate counts only beside its true error."""
-    scored = wanted[None, None] & jnp.isfinite(trials.error)
-    paired = scored[:, None] & jnp.isfinite(trials.estimate)
-    error_noise, estimate_noise = trials.error_stderr**2, trials.estimate_stderr**2
-    return Summary(
-        _moments(trials.error, error_noise, scored),
-        _moments(trials.estimate, estimate_noise, paired),
-        _moments(trials.estimate - trials.error[:, None], estimate_noise + error_noise[:, None], paired),
-    )
+    The series are the error, each estimate, and each estimate less the error. An estimate counts only beside
+    its true error.
+    """
+    error, error_noise = trials.error[:, None], trials.error_stderr[:, None] ** 2
+    estimate, estimate_noise = trials.estimate + 0 * error, trials.estimate_stderr**2
+    values = jnp.concatenate([error, estimate, estimate - error], 1)
+    variances = jnp.concatenate([error_noise, estimate_noise, estimate_noise + error_noise], 1)
+    used = wanted[None, None, None] & jnp.isfinite(values)
+    count, total, noise = jnp.where(used[None], jnp.stack([jnp.ones_like(values), values, variances]), 0).sum(-1)
+    mean = total / jnp.maximum(count, 1)
+    return jnp.stack([count, mean, jnp.where(used, (values - mean[..., None]) ** 2, 0).sum(-1), noise])
 
 
-def _merged(parts: Moments) -> Moments:
-    count = parts.count.sum(0, keepdims=True)
-    mean = (parts.count * parts.mean).sum(0, keepdims=True) / np.maximum(count, 1)
-    squares = (parts.squares + parts.count * (parts.mean - mean) ** 2).sum(0, keepdims=True)
-    return Moments(count, mean, squares, parts.noise.sum(0, keepdims=True))
+def merge(*tables: np.ndarray) -> np.ndarray:
+    """Pool tables of (part, moment, ...) into a float64 table with one part."""
+    parts = Moments(*np.concatenate(tables, dtype=np.float64).swapaxes(0, 1))
+    count = parts.count.sum(0)
+    mean = (parts.count * parts.mean).sum(0) / np.maximum(count, 1)
+    squares = (parts.squares + parts.count * (parts.mean - mean) ** 2).sum(0)
+    return np.stack([count, mean, squares, parts.noise.sum(0)])[None]
 
 
-def merge(*summaries: Summary) -> Summary:
-    """Pool summaries whose first axis runs over parts of the trials. The result has one part."""
-    joined = jax.tree.map(lambda *parts: np.concatenate(parts, dtype=np.float64), *jax.device_get(summaries))
-    return Summary(*map(_merged, joined))
+def series(table: np.ndarray) -> tuple[Moments, Moments, Moments]:
+    """A merged table's moments of the errors, the estimates and their differences."""
+    estimates, deviations = np.split(table[0, :, :, 1:], 2, axis=2)
+    return Moments(*table[0, :, :, 0]), Moments(*estimates), Moments(*deviations)

@@ -2,20 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
-from jaxobc.studies.moments import Summary
+from jaxobc.studies.moments import series
 from jaxobc.studies.study import Study, totals
 
 if TYPE_CHECKING:
     import xarray
 
 
-def labelled(summary: Summary, study: Study, trials: int, attributes: dict[str, Any]) -> "xarray.Dataset":
+def labelled(table: np.ndarray, study: Study, trials: int, attributes: dict[str, Any]) -> "xarray.Dataset":
     import xarray  # slow to import
 
-    error, estimate, deviation = jax.tree.map(lambda parts: parts[0], summary)
+    error, estimate, deviation = series(table)
     by_rule = {
         "error_mean": (error.average(), "mean true error"),
         "error_sd": (error.sd(), "standard deviation of the true error"),

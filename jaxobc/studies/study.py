@@ -2,7 +2,7 @@
 
 import collections
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import jax
@@ -92,7 +92,7 @@ class Study:
         *,
         truth: Model | Population | Dataset,
         rules: Mapping[str, Callable[..., Any]],
-        sizes: Sequence[int | Sequence[int]],
+        sizes: Iterable[int | Sequence[int]],
         estimators: Mapping[str, Any] | None = None,
         sampling: Sampling = "stratified",
         loss: Data = None,

@@ -22,6 +22,7 @@ from jaxobc.studies.study import Study, class_counts, needs, with_rules
 if TYPE_CHECKING:
     import xarray
 
+MAX_TRIALS = 2**53  # counts are merged in float64
 _MAX_BLOCKS = 256  # for each device in one call
 _SECONDS_A_CALL = 0.2  # long enough to hide the host's work, short enough for progress and Ctrl-C
 
@@ -43,26 +44,27 @@ def _distinct_leaves(study: Study) -> tuple[_Layout, list[Any]]:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(layout: _Layout, devices: tuple[Any, ...], block: int) -> Callable[..., moments.Summary]:
+def _compiled(layout: _Layout, mesh: Mesh, block: int) -> Callable[..., Array]:
     """A function that gives the moments of each block of the `count` trials from lane `first` on."""
 
-    def shard(leaves: list[Any], counts: Array | None, seed: Array, first: Array, count: Array) -> moments.Summary:
+    def shard(leaves: list[Any], counts: Array | None, seed: Array, first: Array, count: Array) -> Array:
         study = layout.structure.unflatten([leaves[place] for place in layout.places])
         device = jax.lax.axis_index("trials").astype(jnp.uint32)
 
         @jax.jit
-        def one(step: Array) -> moments.Summary:
-            offsets = (step * len(devices) + device) * block + jnp.arange(block, dtype=jnp.uint32)
+        def one(step: Array) -> Array:
+            offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
             return moments.summarise(run_block(study, counts, seed, first + offsets), offsets < count)
 
-        def store(step: Array, table: moments.Summary) -> moments.Summary:
-            return jax.tree.map(lambda rows, row: rows.at[step].set(row), table, one(step))
+        def store(step: Array, table: Array) -> Array:
+            return jax.lax.dynamic_update_index_in_dim(table, one(step), step, 0)
 
-        table = jax.tree.map(lambda row: jnp.zeros((_MAX_BLOCKS, *row.shape), row.dtype), one.eval_shape(count))
-        return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // (block * len(devices)) + 1, store, table)
+        table = jnp.zeros((_MAX_BLOCKS, *one.eval_shape(count).shape), study.truth.dtype)
+        return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // (block * mesh.size) + 1, store, table)
 
-    mesh, whole = Mesh(np.array(devices), ("trials",)), PartitionSpec()
-    return jax.jit(jax.shard_map(shard, mesh=mesh, in_specs=whole, out_specs=PartitionSpec("trials"), check_vma=False))
+    return jax.jit(
+        jax.shard_map(shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec("trials"), check_vma=False)
+    )
 
 
 def _specialised(study: Study, counts: Array | None) -> Study:
@@ -72,14 +74,15 @@ def _specialised(study: Study, counts: Array | None) -> Study:
     return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
 
 
-def _chunks(key: Array, study: Study, trials: int, devices: tuple[Any, ...]) -> Iterator[tuple[int, moments.Summary]]:
+def _chunks(key: Array, study: Study, trials: int, devices: tuple[Any, ...]) -> Iterator[tuple[int, np.ndarray]]:
     """Yield a number of trials and their moments. The next call is queued before the last is read."""
     counts = class_counts(study)
     study = _specialised(study, counts)
     block = block_size(study, counts, devices[0].platform)
     layout, leaves = _distinct_leaves(study)
-    run, stride = _compiled(layout, devices, block), block * len(devices)
-    arguments = jax.device_put(jax.device_get((leaves, counts)), jax.NamedSharding(Mesh(np.array(devices), ("trials",)), PartitionSpec()))
+    mesh = Mesh(np.array(devices), ("trials",))
+    run, stride = _compiled(layout, mesh, block), block * len(devices)
+    arguments = jax.device_put(jax.device_get((leaves, counts)), jax.NamedSharding(mesh, PartitionSpec()))
     seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, epoch)))
     done, blocks, queued = 0, 1, None
     while done < trials:
@@ -93,7 +96,7 @@ def _chunks(key: Array, study: Study, trials: int, devices: tuple[Any, ...]) -> 
             blocks = min(2 * blocks, _MAX_BLOCKS)
         done, queued = done + count, launched
     if queued is not None:
-        yield queued
+        yield jax.device_get(queued)
 
 
 def sweep(
@@ -116,14 +119,16 @@ def sweep(
     from tqdm.auto import tqdm
 
     expect_study(study)
-    key, trials = checks.random_key(key), checks.whole_number("trials", trials, 1, 2**53)
+    key, trials = checks.random_key(key), checks.whole_number("trials", trials, 1, MAX_TRIALS)
     if checks.is_traced(key, study):
         raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
     devices = tuple(jax.local_devices() if devices is None else devices)
     if not devices or not all(isinstance(device, jax.Device) for device in devices):
         raise ValueError("devices must be a list of at least one device from jax.local_devices().")
-    parts: list[moments.Summary] = []
-    with tqdm(total=trials, unit=" trials", unit_scale=True, disable=progress is False, delay=0 if progress else 2) as bar:
+    parts: list[np.ndarray] = []
+    with tqdm(
+        total=trials, unit=" trials", unit_scale=True, disable=progress is False, delay=0 if progress else 2
+    ) as bar:
         for count, summary in _chunks(key, study, trials, devices):
             parts = [moments.merge(*parts, summary)]
             bar.update(int(count))

@@ -114,7 +114,9 @@ class Simulated(Truth):
 
     def realised(self, noise: Any) -> Self:
         source = self.source.unrolled()
-        return dataclasses.replace(self, source=source.draw(noise["population"]) if isinstance(source, Model) else source)
+        return dataclasses.replace(
+            self, source=source.draw(noise["population"]) if isinstance(source, Model) else source
+        )
 
     def sample(self, order: Order, noise: Any) -> tuple[Training, Score]:
         population: Any = self.source

@@ -72,6 +72,6 @@ def draw_statistics(population: GaussianPopulation, counts: Tensor, noise: dict[
     if tx.is_unrolled(population.mean):
         counts, noise = tx.unroll((counts, noise))
     wobble = population.factor.times(noise["mean"]) / tx.sqrt(tx.maximum(counts, 1.0))[:, None]
-    centre = tx.where(counts[:, None] > 0, population.mean + wobble, 0.0)
+    centre = tx.stored(tx.where(counts[:, None] > 0, population.mean + wobble, 0.0))
     residual = tx.constant(np.zeros(centre.shape), centre)
     return Statistics(counts, counts, centre, residual, *_scatters(population, tx.maximum(counts - 1, 0.0), noise))

@@ -53,8 +53,10 @@ def _unknown_covariance(given: Matrices, shape: Any, covariance: str) -> tuple[d
         excess = STRUCTURES[covariance](given.side).dof(shape) - 2
         ok = checks.require(
             excess > 0,
-            lambda group: f"mean_covariance exists only where dof > 2 (kappa > D + 1 if general), but dof is "
-            f"{checks.shown(excess[group] + 2)}. Raise kappa or dof, or give S.",
+            lambda group: (
+                f"mean_covariance exists only where dof > 2 (kappa > D + 1 if general), but dof is "
+                f"{checks.shown(excess[group] + 2)}. Raise kappa or dof, or give S."
+            ),
         )
         S = S * excess[(..., *(None,) * (S.ndim - 1))] / (given.side if covariance == "spherical" else 1)
     xp, zeros = checks.namespace(given.values, shape), given.diagonals() <= 0
@@ -113,7 +115,9 @@ def gaussian_model(
     scales = {"S": S, "S_diag": S_diag, "mean_covariance": mean_covariance}
     known = covariance == "known"
     if known != (Sigma is not None) or (known and any(v is not None for v in (kappa, dof, *scales.values()))):
-        raise ValueError("Sigma goes with covariance='known', and takes the place of kappa and S: give both or neither.")
+        raise ValueError(
+            "Sigma goes with covariance='known', and takes the place of kappa and S: give both or neither."
+        )
     name, value = ("Sigma", Sigma) if known else _the_one(covariance, **scales)
     given = as_matrices(name, value, m.shape, dtype, diagonal=name == "S_diag", definite=known)
     _refuse_by_class(name, given.by_class, shared)

@@ -100,7 +100,7 @@ class GaussianModel(ConjugateModel):
         share = self.nu[:, None] * inverse
         pull = product(share * (statistics.count[:, None] * gap + residual), gap)
         pull = pull + product(share * gap - inverse * residual, residual)
-        added = statistics.scatter_for(Needs(matrix, not self.shared)) + self._pooled(pull)
+        added = tx.stored(statistics.scatter_for(Needs(matrix, not self.shared)) + self._pooled(pull))
         return linalg.mirror_lower(added) if matrix else added
 
     def condition(self, sample: Sample | Statistics, sampling: Sampling | None) -> Self:
@@ -110,12 +110,13 @@ class GaussianModel(ConjugateModel):
         outweighs = (count > self.nu)[:, None]
         move = tx.where(outweighs, -self.nu[:, None], count[:, None]) * (statistics.centre - self.m)
         m = tx.where(outweighs, statistics.centre, self.m) + tx.divide(move + statistics.residual, nu[:, None])
-        changes = {"nu": nu, "m": m}
+        changes = {"nu": nu, "m": tx.stored(m)}
         if self.covariance != "known":
             structure, rows = self.structure, statistics.rows
             rank = self._pooled(rows - tx.where((self.nu <= 0) & (rows > 0), 1.0, 0.0))
             grouped = {
-                self._shape_field: self._grouped(getattr(self, self._shape_field)) + structure.step * self._pooled(count),
+                self._shape_field: self._grouped(getattr(self, self._shape_field))
+                + structure.step * self._pooled(count),
                 "S": self._grouped(self.S) + structure.stored(self._added_scatter(statistics, structure.full)),
                 "missing_rank": tx.maximum(self._grouped(self.missing_rank) - rank, 0.0),
             }

@@ -78,4 +78,6 @@ def lda(*, c: Data = None) -> Rule:
     Args:
         c: Known class probabilities. By default the sample's class proportions.
     """
-    return LinearDiscriminantRule(None if c is None else as_class_probabilities(c, checks.numbers("c", c).size, checks.float_dtype(c)))
+    return LinearDiscriminantRule(
+        None if c is None else as_class_probabilities(c, checks.numbers("c", c).size, checks.float_dtype(c))
+    )

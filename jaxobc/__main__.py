@@ -1,0 +1,6 @@
+"""``python -m jaxobc``."""
+
+from jaxobc.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

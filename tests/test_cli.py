@@ -1,0 +1,62 @@
+"""The command line."""
+
+import runpy
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jaxobc as obc
+from jaxobc.cli import main
+from jaxobc.studies import builtin
+from tests import reference
+
+STUDY = """
+import jaxobc as obc
+truth = obc.gaussian_population(mean=[[-1], [1]], cov=1)
+study = obc.Study(truth=truth, rules={"100% {lda}": obc.rules.lda()}, sizes=[2, 100000])
+"""
+
+
+def test_the_five_class_curve_matches_the_published_one(key):
+    variables = runpy.run_path(str(builtin.files()["five-class"]))
+    results = obc.sweep(key, variables["study"], trials=20_000, progress=False)
+    ours = results.sel(rule="obc")
+    np.testing.assert_allclose(ours["error_mean"], variables["curve"], atol=0.005)
+    np.testing.assert_allclose(ours["error_sd"], reference.FIVE_CLASS_SD, atol=0.005)
+    assert (ours["error_mean"] < results["error_mean"].sel(rule="lda")).all()
+
+
+def test_a_study_file_runs_from_anywhere(tmp_path):
+    (tmp_path / "my study.py").write_text(STUDY)
+    command = [sys.executable, "-m", "jaxobc", "run", "my study.py", "--trials", "1e3", "--seed", "4"]
+    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert lines[1].split() == ["n", "100%", "{lda}", "failed"]
+    assert lines[2].split() == ["2", "-", "1,000"]
+    assert lines[3].split()[:3] == ["100000", "0.15866", "+/-"]
+    assert "1,000 trials, seed 4" in lines[-1] and "trials a second" in lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "Unknown study"),
+        ("x = 1", "must define `study"),
+        ("study = (", "SyntaxError"),
+        (STUDY.replace("cov=1", "cov=-1"), "line 3: ValueError: cov must be positive definite"),
+    ],
+)
+def test_a_bad_study_is_explained(tmp_path, capsys, monkeypatch, text, message):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    if text is not None:
+        (tmp_path / "bad.py").write_text(text)
+    assert main(["run", str(tmp_path / "bad.py")]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", [["--trials", "0"], ["--trials", "many"], ["--trials", "1.5"], ["--seed", "-1"]])
+def test_a_bad_option_is_explained(capsys, option):
+    with pytest.raises(SystemExit):
+        main(["run", *option])
+    assert "is not a whole number" in capsys.readouterr().err

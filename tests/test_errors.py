@@ -1,0 +1,153 @@
+"""Classifiers and their errors, exact and sampled."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxobc as obc
+from tests import oracle, reference
+
+LOSS = np.array([[0.1, 2.0, 1.0], [1.0, -0.2, 4.0], [0.7, 0.5, 0.0]])
+
+
+@pytest.mark.parametrize("case", reference.CASES)
+def test_toolbox_errors_and_labels(x64, case):
+    posterior = obc.update(obc.gaussian_model(**case["model"]), reference.X, reference.Y, sampling="random")
+    estimate = obc.estimate_error(posterior, obc.linear_classifier(**reference.RULE), loss=case["loss"])
+    assert abs(estimate.value - case["error"]) < 1e-8 and estimate.stderr == 0
+    classifier = obc.optimal_classifier(posterior, loss=case["loss"])
+    assert obc.predict(classifier, reference.POINTS).tolist() == case["labels"]
+
+
+@pytest.mark.parametrize("loss", [None, LOSS])
+def test_decisions_minimise_the_expected_loss(x64, loss):
+    arguments, (x, _) = oracle.random_prior("general", False, 3), oracle.random_sample(300)
+    risks = oracle.predict_proba(arguments, x) @ (1 - np.eye(3) if loss is None else loss).T
+    decisions = obc.predict(obc.optimal_classifier(obc.gaussian_model(**arguments), loss=loss), x.reshape(3, 100, 2))
+    np.testing.assert_array_equal(decisions, risks.argmin(1).reshape(3, 100))
+
+
+@pytest.mark.parametrize(
+    "loss", [[[0, 3], [1, 0]], [[1, 0], [0, 2]], [[0, 0], [1, 1]], [[1, 1], [0, 0]], [[0, 1], [0, 0]], [[2, 2], [2, 2]]]
+)
+def test_two_classes_under_any_loss(x64, loss):
+    truth, x = obc.gaussian_population(c=[0.7, 0.3], mean=[[-1], [1]], cov=1), np.linspace(-9, 9, 20_001)
+    risks = np.array(loss) @ np.array([0.7 * stats.norm.pdf(x, -1), 0.3 * stats.norm.pdf(x, 1)])
+    classifier, near = obc.bayes_classifier(truth, loss=loss), abs(x) < 4
+    np.testing.assert_array_equal(obc.predict(classifier, x[near, None]), risks.argmin(0)[near])
+    np.testing.assert_allclose(obc.bayes_error(truth, loss=loss).value, np.trapezoid(risks.min(0), x), atol=1e-7)
+
+
+def test_discriminant_is_the_weighted_log_odds(x64):
+    arguments, (x, _) = oracle.random_prior("general", True), oracle.random_sample(9)
+    p = oracle.predict_proba(arguments, x)
+    classifier = obc.optimal_classifier(obc.gaussian_model(**arguments), loss=[[0, 3], [1, 0]])
+    np.testing.assert_allclose(obc.discriminant(classifier, x), np.log(3 * p[:, 1] / p[:, 0]), rtol=1e-10)
+
+
+def test_ties_go_to_the_lowest_class():
+    assert obc.predict(obc.bayes_classifier(obc.gaussian_population(mean=[[-1], [1]], cov=1)), [0]) == 0
+    assert obc.predict(obc.bayes_classifier(obc.gaussian_population(mean=[[9], [1], [1]], cov=1)), [0]) == 1
+
+
+@pytest.mark.parametrize("side", [2, 11])
+def test_true_error_of_a_plane(x64, side):
+    rng = np.random.default_rng(0)
+    mean, a = rng.normal(size=(2, side)), rng.normal(size=side)
+    cov = np.array([oracle.random_matrix(rng, side) for _ in range(2)])
+    above = stats.norm.cdf((mean @ a + 0.3) / np.sqrt(cov @ a @ a))
+    truth = obc.gaussian_population(c=[0.4, 0.6], mean=mean, cov=cov)
+    for scale in (1, 1e-200, 1e200):
+        error = obc.true_error(truth, obc.linear_classifier(a * scale, 0.3 * scale), method="exact")
+        np.testing.assert_allclose(error.value, 0.4 * above[0] + 0.6 * (1 - above[1]), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("b", "error"), [(-1, 0.6), (0, 0.6), (1, 0.4)])
+def test_a_constant_rule(b, error):
+    model = obc.gaussian_model(nu=1, m=[[0, 0], [1, 1]], kappa=4, S=1, c=[0.4, 0.6])
+    np.testing.assert_allclose(obc.estimate_error(model, obc.linear_classifier([0, 0], b)).value, error)
+
+
+@pytest.mark.parametrize(
+    ("covariance", "shared", "side"),
+    [("known", False, 2), ("spherical", True, 2), ("diagonal", False, 2), ("general", False, 2), ("general", True, 11)],
+)
+def test_sampled_errors_match_brute_force(key, covariance, shared, side):
+    arguments, count = oracle.random_prior(covariance, shared, 3, side), 200_000
+    losses = [
+        LOSS[(oracle.predict_proba(arguments, x) @ LOSS.T).argmin(1), y]
+        for y, x in enumerate(oracle.draw_effective(arguments, count, np.random.default_rng(0)))
+    ]
+    expected, variance = arguments["c"] @ np.mean(losses, 1), arguments["c"] ** 2 @ np.var(losses, 1) / count
+    model = obc.gaussian_model(**arguments)
+    for classifier in (None, obc.optimal_classifier(model, loss=LOSS)):
+        estimate = obc.estimate_error(model, classifier, loss=LOSS, key=key, samples=2**15)
+        assert 0 < estimate.stderr < 0.003
+        assert abs(estimate.value - expected) < 4 * np.sqrt(variance + estimate.stderr**2)
+
+
+@pytest.mark.parametrize(("side", "samples"), [(1, 1024), (3, 100), (3, 1024), (200, 256)])
+@pytest.mark.parametrize("own", [False, True])
+def test_standard_errors_cover_the_exact_value(key, side, samples, own):
+    truth = obc.gaussian_population(c=[0.3, 0.7], mean=[[0] * side, [1.3 / side**0.5] * side], cov=1)
+    options = {"samples": samples, "method": "sampled"}
+
+    def sampled(key):
+        if own:
+            return obc.bayes_error(truth, key=key, **options)
+        return obc.true_error(truth, obc.bayes_classifier(truth), key=key, **options)
+
+    repeats = 1000
+    estimates = jax.jit(lambda keys: jax.lax.map(sampled, keys))(jax.random.split(key, repeats))
+    errors, stderrs = np.asarray(estimates.value - obc.bayes_error(truth).value), np.asarray(estimates.stderr)
+    assert abs(errors.mean()) < 4 * errors.std() / repeats**0.5
+    assert abs(np.mean(stderrs**2) / np.mean(errors**2) - 1) < 4 * np.sqrt(2.3 / repeats)
+    assert np.mean(np.abs(errors) < stats.t.ppf(0.975, 15) * stderrs) > 0.95 - 4 * np.sqrt(0.95 * 0.05 / repeats)
+
+
+def test_no_mistakes_seen_is_not_a_zero_standard_error(key):
+    truth = obc.gaussian_population(mean=[[-5], [5]], cov=1)
+    error = obc.true_error(truth, obc.bayes_classifier(truth), key=key, method="sampled")
+    assert error.value == 0 and error.stderr > stats.norm.cdf(-5)
+
+
+def test_many_samples_run_in_groups(key):
+    truth = obc.gaussian_population(mean=[[-1], [1]], cov=1)
+    error = obc.true_error(truth, obc.bayes_classifier(truth), key=key, method="sampled", samples=3_000_000)
+    assert abs(error.value - stats.norm.cdf(-1)) < 4 * error.stderr < 2e-5
+
+
+def test_gradient_of_a_closed_form_error(x64):
+    arguments, (X, y) = oracle.random_prior("general", False), oracle.random_sample(8)
+    a, b = np.array([1.0, -0.4]), 0.2
+
+    def expected(name, direction, step):
+        posterior = oracle.update(arguments | {name: arguments[name] + step * direction}, X, y)
+        above = [stats.t.cdf((m @ a + b) / np.sqrt(a @ scale @ a), k) for m, scale, k in oracle.effective(posterior)]
+        return arguments["c"] @ [above[0], 1 - above[1]]
+
+    rule = obc.linear_classifier(a, b)
+    gradient = jax.grad(lambda p: obc.estimate_error(obc.update(p, X, y), rule).value)(obc.gaussian_model(**arguments))
+    np.testing.assert_allclose(gradient.S, gradient.S.mT, rtol=1e-12)
+    for name in ("nu", "m", "kappa", "S"):
+        direction = np.random.default_rng(0).normal(size=arguments[name].shape)
+        slope = (expected(name, direction, 1e-5) - expected(name, direction, -1e-5)) / 2e-5
+        np.testing.assert_allclose(np.sum(getattr(gradient, name) * direction), slope, rtol=1e-6)
+
+
+def test_derivatives_that_would_be_wrong_raise(key):
+    model = obc.gaussian_model(nu=1, m=[[0], [1], [2]], kappa=4, S=1)
+
+    def error(nu, own):
+        moved = dataclasses.replace(model, nu=nu * model.nu)
+        return obc.estimate_error(moved, None if own else obc.optimal_classifier(model), key=key).value
+
+    with pytest.raises(NotImplementedError, match="count of mistakes"):
+        jax.grad(error)(1.0, False)
+    with pytest.raises(NotImplementedError, match="first derivative only"):
+        jax.grad(jax.grad(error))(1.0, True)
+    slope = (error(1.02, True) - error(0.98, True)) / 0.04
+    np.testing.assert_allclose(jax.grad(error)(1.0, True), slope, rtol=0.02)

@@ -1,0 +1,61 @@
+"""Both backends of the small-matrix algebra, against NumPy."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxobc.numerics import linalg
+from jaxobc.numerics import tensors as tx
+from tests.oracle import random_matrix
+
+RNG = np.random.default_rng(0)
+A = np.array([random_matrix(RNG, 3) for _ in range(2)])
+L, B, V = np.linalg.cholesky(A), RNG.normal(size=(2, 3, 3)), RNG.normal(size=(2, 3))
+INVERSE = np.linalg.inv(L)
+WIDE = RNG.normal(size=(3, 6))
+
+CASES = {
+    "matmul": (linalg.matmul, (A, B), A @ B),
+    "shared matvec": (linalg.matvec, (B[:1], V), V @ B[0].T),
+    "cholesky": (linalg.cholesky, (A,), L),
+    "solve": (linalg.solve_lower, (L, V), np.einsum("kij,kj->ki", INVERSE, V)),
+    "shared solve": (lambda a, b: linalg.solve_lower(a, b, transpose=True), (L[:1], V), V @ INVERSE[0]),
+    "right divide": (linalg.right_divide, (B, L), B @ INVERSE),
+    "whitened": (linalg.whitened, (L, A[::-1]), INVERSE @ A[::-1] @ INVERSE.mT),
+    "symmetrise": (linalg.symmetrise, (B,), (B + B.mT) / 2),
+    "log det": (linalg.log_det_one_plus, (A,), np.linalg.slogdet(np.eye(3) + A)[1]),
+    "tiny log det": (lambda a: 1e20 * linalg.log_det_one_plus(a), (1e-20 * A,), np.trace(A, axis1=1, axis2=2)),
+    "orthonormal": (linalg.orthonormal_rows, (WIDE,), np.linalg.solve(np.linalg.cholesky(WIDE @ WIDE.T), WIDE)),
+}
+
+
+@pytest.fixture(params=["dense", "unrolled"])
+def form(request):
+    return tx.unroll if request.param == "unrolled" else lambda tree: tree
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_numpy(x64, form, name):
+    function, arguments, expected = CASES[name]
+    result = jax.jit(lambda *arrays: tx.pack(function(*form(arrays))))(*arguments)
+    np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-13)
+
+
+def test_pivot_test_rejects_collinear_scatters_and_accepts_full_ones_in_any_units(form):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(2, 500, 12, 3)).astype(np.float32)
+    X[0, ..., 2] = X[0, ..., 0] - 2 * X[0, ..., 1]
+    X *= np.array([1e-7, 1, 1e7], np.float32)
+    scatters = (X.mT @ X).reshape(-1, 1, 3, 3)
+    definite = jax.vmap(lambda a: tx.pack(linalg.is_definite(form(a), linalg.cholesky(form(a)))))(scatters)
+    assert definite.reshape(2, -1).mean(1).tolist() == [0, 1]
+
+
+def test_argmin_takes_the_first_tie_and_marks_nan(form):
+    values = jnp.array([[2, 1, 1], [0, np.nan, -1], [np.inf] * 3])
+    assert jax.vmap(lambda row: tx.argmin(form(row)))(values).tolist() == [1, -1, 0]
+
+
+def test_poison_reaches_the_gradient():
+    assert np.isnan(jax.grad(lambda x: tx.poison(x, jnp.array(False)))(1.0))

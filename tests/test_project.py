@@ -1,0 +1,42 @@
+"""The layering of the package, its import, and the examples in its documents."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LAYERS = ["base", "numerics", "populations", "classifiers", "risk", "models", "inference", "studies", "cli"]
+DOCUMENTS = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
+
+
+def test_each_layer_imports_only_from_those_above():
+    for path in ROOT.glob("jaxobc/**/*.py"):
+        layer = path.relative_to(ROOT / "jaxobc").parts[0].removesuffix(".py")
+        if layer.startswith("__"):
+            continue
+        allowed = [["jaxobc", name] for name in LAYERS[: LAYERS.index(layer) + 1]]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                for name in [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]:
+                    assert not name.startswith("jaxobc") or name.split(".")[:2] in allowed, f"{path} imports {name}"
+                    assert "._src" not in name, f"{path} imports the private {name}"
+
+
+def test_import_starts_no_backend_and_changes_no_setting():
+    program = (
+        "import sys, jax; before = dict(jax.config.values); import jaxobc; assert before == jax.config.values;"
+        "assert not {'xarray', 'sklearn', 'scipy.stats'} & set(sys.modules);"
+        "jax.config.update('jax_num_cpu_devices', 3); print(len(jax.devices('cpu')))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3\n"
+
+
+@pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
+def test_examples_run(path, capsys):
+    exec("\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)), {})
+    assert capsys.readouterr().out

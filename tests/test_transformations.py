@@ -1,0 +1,79 @@
+"""Every pure function under jit, vmap and export, in both precisions and on both sides of the dense switch."""
+
+import re
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxobc as obc
+from tests import oracle
+
+
+def inputs(side, seed, dtype):
+    arguments, (X, y) = oracle.random_prior("general", False, 2, side, seed), oracle.random_sample(16, 2, side, seed)
+    arguments = {name: np.asarray(value, dtype) for name, value in arguments.items() if np.ndim(value)}
+    X, model = X.astype(dtype), obc.gaussian_model(**arguments)
+    truth = obc.gaussian_population(mean=arguments["m"], cov=arguments["S"])
+    loss = np.array([[0, 1 + seed], [1, 0]], dtype)
+    things = {"model": model, "truth": truth, "rule": obc.linear_classifier(X[0], X[1, 0]), "key": jax.random.key(seed)}
+    return things | {"arguments": arguments, "X": X, "y": y, "loss": loss}
+
+
+def simulate(key, model, loss, **_):
+    rules = {"lda": obc.rules.lda()}
+    study = obc.Study(truth=model, rules=rules, sizes=[30], loss=loss)
+    return obc.simulate(key, study, trials=3)
+
+
+FUNCTIONS = {
+    "gaussian_model": lambda arguments, **_: obc.gaussian_model(**arguments),
+    "gaussian_population": lambda arguments, **_: obc.gaussian_population(mean=arguments["m"], cov=arguments["S"]),
+    "update": lambda model, X, y, **_: obc.update(model, X, y, weights=abs(X[:, 0])),
+    "log_evidence": lambda model, X, y, **_: obc.log_evidence(model, X, y),
+    "draw_population": lambda key, model, **_: obc.draw_population(key, model),
+    "draw_sample": lambda key, truth, **_: obc.draw_sample(key, truth, 5),
+    "log_density": lambda model, X, **_: obc.log_density(obc.effective(model), X),
+    "predict_proba": lambda model, truth, X, **_: (obc.predict_proba(model, X), obc.predict_log_proba(truth, X)),
+    "predict": lambda model, X, loss, **_: obc.predict(obc.optimal_classifier(model, loss=loss), X),
+    "discriminant": lambda truth, X, **_: obc.discriminant(obc.bayes_classifier(truth), X),
+    "true_error": lambda truth, rule, loss, **_: obc.true_error(truth, rule, loss=loss),
+    "bayes_error": lambda key, truth, **_: obc.bayes_error(truth, key=key, samples=64, method="sampled"),
+    "estimate_error": lambda model, rule, **_: obc.estimate_error(model, rule),
+    "lda": lambda key, X, y, loss, **_: obc.rules.lda()(key, X, y, None, loss),
+    "simulate": simulate,
+}
+
+
+@pytest.mark.parametrize(("side", "dtype"), [(2, np.float32), (11, np.float64)])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_eager_jit_and_vmap_agree_without_retracing(x64, name, side, dtype):
+    function, problems = FUNCTIONS[name], [inputs(side, seed, dtype) for seed in (0, 1)]
+    eager = [function(**problem) for problem in problems]
+    chex.clear_trace_counter()
+    compiled = jax.jit(chex.assert_max_traces(lambda problem: function(**problem), 1))
+    batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *problems)
+    batched = jax.jit(jax.vmap(lambda problem: function(**problem)))(batch)
+    tolerance = 2e-4 if dtype == np.float32 else 1e-9
+    for i, problem in enumerate(problems):
+        for result in (compiled(problem), jax.tree.map(lambda leaf, i=i: leaf[i], batched)):
+            chex.assert_trees_all_close(result, eager[i], rtol=tolerance, atol=tolerance / 100)
+            chex.assert_trees_all_equal_dtypes(result, eager[i])
+    assert all(leaf.dtype in (dtype, np.int32) for leaf in jax.tree.leaves(eager))
+
+
+@pytest.mark.parametrize("side", [2, 11])
+def test_lowers_for_cuda_with_full_precision_and_no_callback(side):
+    everything = jax.jit(lambda problem: [function(**problem) for function in FUNCTIONS.values()])
+    text = jax.export.export(everything, platforms=["cuda"])(inputs(side, 0, np.float32)).mlir_module()
+    dots = re.findall(r"stablehlo\.dot_general.*", text)
+    assert dots and all("precision = [HIGHEST, HIGHEST]" in dot for dot in dots)
+    assert "callback" not in text
+
+
+def test_an_improper_posterior_is_a_loop_carry():
+    prior, (X, y) = obc.gaussian_model(nu=0, m=np.zeros((2, 2)), kappa=-1, S=0), oracle.random_sample(10)
+    stepwise, _ = jax.lax.scan(lambda model, row: (obc.update(model, *row), None), prior, (X[:, None], y[:, None]))
+    chex.assert_trees_all_close(stepwise, obc.update(prior, X, y), rtol=1e-5)
