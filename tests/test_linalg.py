@@ -1,11 +1,14 @@
 """Both backends of the small-matrix algebra, against NumPy."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.test_util import check_grads
 
-from jaxobc.numerics import linalg
+from jaxobc.numerics import dense, linalg
 from jaxobc.numerics import tensors as tx
 from tests.oracle import random_matrix
 
@@ -59,3 +62,18 @@ def test_argmin_takes_the_first_tie_and_marks_nan(form):
 
 def test_poison_reaches_the_gradient():
     assert np.isnan(jax.grad(lambda x: tx.poison(x, jnp.array(False)))(1.0))
+
+
+def test_dense_derivatives_to_second_order(x64):
+    def function(a):
+        return linalg.solve_lower(linalg.cholesky(a), jnp.asarray(V))
+
+    check_grads(jax.jit(jax.vmap(function)), (np.stack([A, 2 * A]),), order=2, atol=1e-5, rtol=1e-5, eps=1e-6)
+
+
+def test_lapack_is_never_batched_on_a_cpu():
+    """Concurrent batched calls deadlock jaxlib's thread pool."""
+    batched = jax.jit(jax.vmap(lambda a: (linalg.solve_lower(linalg.cholesky(a), a[:, 0]), dense.eigh(a))))
+    text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 3, 3), "f4")).mlir_module()
+    operands = re.findall(r"custom_call @lapack.*: \(tensor<(\w+)>", text)
+    assert len(operands) == 3 and set(operands) == {"3x3xf32"}

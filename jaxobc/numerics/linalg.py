@@ -1,23 +1,19 @@
 """Linear algebra on the last axes of tensors: scalar recurrences when unrolled, LAPACK or cuSOLVER when dense."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxobc.base.types import Tensor
+from jaxobc.numerics import dense
 from jaxobc.numerics import tensors as tx
-
-# GPUs round the operands of a float32 product to 10 bits unless asked not to.
-einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     if tx.is_unrolled(a) or tx.is_unrolled(b):
         return (a[..., :, :, None] * b[..., None, :, :]).sum(-2)
     rank = max(a.ndim, b.ndim)
-    return einsum("...ij,...jk->...ik", _with_rank(a, rank), _with_rank(b, rank))
+    return dense.einsum("...ij,...jk->...ik", _with_rank(a, rank), _with_rank(b, rank))
 
 
 def _with_rank(array: jax.Array, rank: int) -> jax.Array:
@@ -74,7 +70,7 @@ def mirror_lower(a: Tensor) -> Tensor:
 def cholesky(a: Tensor) -> Tensor:
     """The lower factor of symmetric matrices, with NaN on its diagonal where it breaks down."""
     if not tx.is_unrolled(a):
-        return jnp.linalg.cholesky(a)
+        return dense.cholesky(a)
     lower = tx.Unrolled(np.full(a.shape, 0.0, object))
     for i, j in zip(*np.tril_indices(a.shape[-1]), strict=True):
         rest = a[..., i, j] - (lower[..., i, :] * lower[..., j, :]).sum(-1)
@@ -98,12 +94,10 @@ def is_definite(a: Tensor, lower: Tensor) -> Tensor:
 
 def solve_lower(lower: Tensor, b: Tensor, *, transpose: bool = False) -> Tensor:
     """Solve ``lower @ x = b``, or ``lower.mT @ x = b``, for vectors b. Leading axes broadcast."""
-    side = b.shape[-1]
-    batch = np.broadcast_shapes(lower.shape[:-2], b.shape[:-1])
     if not (tx.is_unrolled(lower) or tx.is_unrolled(b)):
-        solve = functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=int(transpose))
-        rank = len(batch)  # vectorize maps only the axes that differ, so one factor serves many vectors
-        return jnp.vectorize(solve, signature="(n,n),(n)->(n)")(_with_rank(lower, rank + 2), _with_rank(b, rank + 1))
+        inverse = dense.inverse_lower(lower)
+        return matvec(inverse.mT if transpose else inverse, b)
+    side, batch = b.shape[-1], np.broadcast_shapes(lower.shape[:-2], b.shape[:-1])
     matrix, b = tx.unroll((lower.mT if transpose else lower, b))
     x = tx.Unrolled(np.full((*batch, side), 0.0, object))
     for i in reversed(range(side)) if transpose else range(side):
@@ -129,9 +123,11 @@ def log_det_one_plus(a: Tensor) -> Tensor:
 
 
 def orthonormal_rows(a: Tensor) -> Tensor:
-    """Gram-Schmidt on the rows of one wide matrix. Rows past its rank come out arbitrary but finite."""
+    """Gram-Schmidt on the rows of one wide matrix of noise, which is not differentiated.
+
+    Rows past its rank come out arbitrary but finite."""
     if not tx.is_unrolled(a):
-        q, r = jnp.linalg.qr(a.mT)
+        q, r = dense.qr(a.mT)
         return jnp.where(diagonal(r)[:, None] < 0, -q.mT, q.mT)
     rows: list[Tensor] = []
     for row in a:

@@ -98,10 +98,9 @@ class Unrolled:
         return _wrap(self.entries.reshape(shape))
 
     def _reduce(self, function: Callable[..., Any], axis: int | None, keepdims: bool) -> Tensor:
-        return _wrap(np.frompyfunc(function, 2, 1).reduce(*self._along(axis), keepdims=keepdims))
-
-    def _along(self, axis: int | None) -> tuple[np.ndarray, int]:
-        return (self.entries.ravel(), 0) if axis is None else (self.entries, axis)
+        entries, axis = (self.entries.ravel(), 0) if axis is None else (self.entries, axis)
+        reduced = functools.reduce(functools.partial(apply, function), Unrolled(np.moveaxis(entries, axis, 0)))
+        return Unrolled(np.expand_dims(entries_of(reduced), axis)) if keepdims else reduced
 
     def sum(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
         return self._reduce(_add, axis, keepdims)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
-from jaxobc.base.matrices import as_centres, as_matrices
+from jaxobc.populations.arguments import as_centres, as_matrices
 from jaxobc.base.protocols import Quadric
 from jaxobc.base.types import Data, Tensor, pytree
 from jaxobc.numerics import linalg
@@ -74,7 +74,6 @@ def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPop
     dtype = checks.float_dtype(c, mean, cov)
     mean = as_centres("mean", mean, dtype)
     given = as_matrices("cov", cov, mean.shape, dtype, definite=True)
-    xp = checks.namespace(given.values)
-    root = xp.linalg.cholesky((given.values + given.values.mT) / 2) if given.full else xp.sqrt(given.values)
-    factor = Factor(checks.cast(root, dtype, given.ok), full=given.full)
+    root = checks.cast(given.values, dtype, given.ok)
+    factor = Factor(linalg.cholesky(root) if given.full else jnp.sqrt(root), full=given.full)
     return GaussianPopulation(as_class_probabilities(c, len(mean), dtype), mean, factor)

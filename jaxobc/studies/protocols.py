@@ -24,7 +24,7 @@ class Setting(NamedTuple):
     samples: int
 
 
-class Part(abc.ABC):
+class Part:
     """A rule or an estimator."""
 
     takes_padding = True
@@ -45,7 +45,7 @@ class Part(abc.ABC):
         return self
 
 
-class Rule(Part):
+class Rule(Part, abc.ABC):
     """A map from a sample to a classifier."""
 
     @abc.abstractmethod
@@ -61,7 +61,7 @@ class Rule(Part):
         return self
 
 
-class Estimator(Part):
+class Estimator(Part, abc.ABC):
     """A map from a rule, its classifier and their sample to an estimate of the error."""
 
     @abc.abstractmethod

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from jaxobc.base.protocols import Needs, Sample
 from jaxobc.base.types import Tensor, pytree
-from jaxobc.numerics import linalg
+from jaxobc.numerics import dense, linalg
 from jaxobc.numerics import tensors as tx
 
 
@@ -44,16 +44,16 @@ def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
     # Averaging offsets from a class's own row makes a constant column's scatter exactly zero.
     padded = jnp.pad(X, ((0, 1), (0, 0)))
     first = padded[jnp.argmax(jnp.pad(weights > 0, ((0, 0), (0, 1)), constant_values=True), axis=1)]
-    shift = tx.divide(linalg.einsum("kn,nd->kd", weights, X - first[y]), count[:, None])
+    shift = tx.divide(dense.einsum("kn,nd->kd", weights, X - first[y]), count[:, None])
     centre = jax.lax.stop_gradient(first + shift)
     offsets = X - centre[y]
     weighted = (weights if needs.by_class else sample.weights[None])[:, :, None] * offsets[None]
-    scatter = linalg.einsum("kni,nj->kij" if needs.matrix else "kni,ni->ki", weighted, offsets)
+    scatter = dense.einsum("kni,nj->kij" if needs.matrix else "kni,ni->ki", weighted, offsets)
     statistics = Statistics(
         count=count,
         rows=jnp.sum(weights > 0, axis=1, dtype=count.dtype),
         centre=centre,
-        residual=linalg.einsum("kn,nd->kd", weights, offsets),
+        residual=dense.einsum("kn,nd->kd", weights, offsets),
         pooled=scatter.sum(0, keepdims=True),
         scatter=scatter if needs.by_class else None,
     )

@@ -1,4 +1,4 @@
-"""Covariance-like arguments, whose rank alone gives their meaning."""
+"""Class means and covariance-like arguments, whose rank alone gives their meaning."""
 
 import dataclasses
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxobc.base import checks
 from jaxobc.base.types import Data
+from jaxobc.numerics import dense
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +65,8 @@ def _check_semidefinite(name: str, stack: Any, by_class: bool, dtype: np.dtype, 
             "differ. Pass a covariance-like matrix, not its factor."
         ),
     )
-    least = xp.linalg.eigvalsh(xp.where(scale > 0, stack / xp.where(scale > 0, scale, 1), xp.sign(stack)))[:, 0]
+    scaled = xp.where(scale > 0, stack / xp.where(scale > 0, scale, 1), xp.sign(stack))
+    least = (np.linalg.eigvalsh(scaled) if xp is np else dense.eigh(scaled)[0])[:, 0]
     return ok & checks.require(
         least > eps if definite else least >= -8 * side * eps,
         lambda group: (

@@ -1,0 +1,114 @@
+"""Workload B without jaxobc. They may assume what jaxobc may not: sorted labels, equal counts and finite data."""
+
+import math
+
+import numpy as np
+from workloads import PER_CLASS as N
+from workloads import hyperparameters, scoring_data, spread_over_devices
+
+D = 10
+NU, KAPPA, SCALE, M = hyperparameters(D)
+PULL, SHRINK, POWER, RATIO = NU * N / (NU + N), N / (NU + N), (KAPPA + N + 1) / 2, (NU + N) / (NU + N + 1)
+
+
+def discriminants(xp, X, x):
+    """For stacks of data sets, in NumPy or jax.numpy. Inverting the factors turns scoring into matrix products."""
+    X = X.reshape(*X.shape[:-2], 2, N, D)
+    mean = X.mean(-2, keepdims=True)
+    gap, centred = mean - M[:, None], X - mean
+    L = xp.linalg.cholesky(SCALE * xp.eye(D, dtype=X.dtype) + centred.mT @ centred + PULL * gap.mT * gap)
+    inverse = xp.linalg.inv(L)
+    u = inverse @ x.mT[..., None, :, :]
+    u -= inverse @ (M[:, None] + SHRINK * gap).mT
+    log_det = xp.log(xp.diagonal(L, axis1=-2, axis2=-1)).sum(-1, keepdims=True)
+    cost = POWER * xp.log(1 + RATIO * xp.einsum("...dp,...dp->...p", u, u)) + log_det
+    return cost[..., 0, :] - cost[..., 1, :]
+
+
+def vectorised_numpy(block=16):
+    X, _, x = scoring_data()
+
+    def run():
+        return np.concatenate([discriminants(np, X[i : i + block], x[i : i + block]) for i in range(0, len(X), block)])
+
+    return run, len(X)
+
+
+def plain_jax():
+    import jax
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    X, _, x = spread_over_devices(scoring_data())
+    batch = jax.jit(jax.vmap(lambda X, x: discriminants(jax.numpy, X, x)))
+    return lambda: batch(X, x).block_until_ready(), len(X)
+
+
+def threaded_numba():
+    """Points are transposed so that the inner loops vectorise; NumPy takes the logs, which Numba does not vectorise."""
+    import numba
+
+    X, _, x = scoring_data()
+    single = np.float32
+
+    @numba.njit(fastmath=True, parallel=True, error_model="numpy")
+    def ratios(X, x, out, offsets):
+        points = x.shape[1]
+        for s in numba.prange(len(X)):
+            columns, u, q = np.empty((D, points), single), np.empty(points, single), np.ones((2, points), single)
+            L, inverse, mean = np.zeros((D, D)), np.zeros((D, D)), np.zeros(D)
+            for p in range(points):
+                for j in range(D):
+                    columns[j, p] = x[s, p, j]
+            offsets[s] = 0
+            for y in range(2):
+                rows = X[s, y * N : (y + 1) * N]
+                for i in range(D):
+                    mean[i] = rows[:, i].sum() / N
+                    for j in range(i + 1):
+                        total = PULL * (mean[i] - M[y, i]) * (mean[j] - M[y, j])
+                        for r in range(N):
+                            total += (rows[r, i] - mean[i]) * (rows[r, j] - mean[j])
+                        for k in range(j):
+                            total -= L[i, k] * L[j, k]
+                        L[i, j] = math.sqrt(total + SCALE) if i == j else total / L[j, j]
+                    offsets[s] += (1 - 2 * y) * math.log(L[i, i])
+                    shift = 0.0
+                    for j in range(i + 1):
+                        total = RATIO**0.5 if i == j else 0.0
+                        for k in range(j, i):
+                            total -= L[i, k] * inverse[k, j]
+                        inverse[i, j] = total / L[i, i]
+                        shift -= inverse[i, j] * (M[y, j] + SHRINK * (mean[j] - M[y, j]))
+                    for p in range(points):
+                        u[p] = single(shift)
+                    for j in range(i + 1):
+                        weight = single(inverse[i, j])
+                        for p in range(points):
+                            u[p] += weight * columns[j, p]
+                    for p in range(points):
+                        q[y, p] += u[p] * u[p]
+            for p in range(points):
+                out[s, p] = q[0, p] / q[1, p]
+
+    def run():
+        out, offsets = np.empty(x.shape[:2], single), np.empty(len(x), single)
+        ratios(X, x, out, offsets)
+        np.log(out, out=out)
+        out *= POWER
+        out += offsets[:, None]
+        return out
+
+    return run, len(X)
+
+
+def scikit_learn(sets=300):
+    """A loop of QDA fits. QDA is another rule, so this gives a time and no answer to check."""
+    from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+
+    data = scoring_data(sets=sets)
+
+    def run():
+        for X, y, x in zip(*data, strict=True):
+            QuadraticDiscriminantAnalysis().fit(X, y).decision_function(x)
+
+    return run, sets
