@@ -208,7 +208,7 @@ def test_a_dataset_is_scored_on_the_rows_left_out(key, sampling):
     data = obc.Dataset(np.arange(8)[:, None], [1, 0, 1, 0, 0, 0, 1, 0])
     study = obc.Study(truth=data, rules={"0": always_zero}, estimators={"rows": rows}, sizes=[3], sampling=sampling)
     trials = obc.simulate(key, study, trials=500)
-    taken = (np.round(trials.estimate).astype(int).reshape(-1, 1) >> np.arange(8)) & 1
+    taken = (np.round(np.asarray(trials.estimate)).astype(int).reshape(-1, 1) >> np.arange(8)) & 1
     assert (taken.sum(1) == 3).all() and taken.any(0).all()
     np.testing.assert_allclose(trials.error.ravel(), (1 - taken) @ np.asarray(data.y) / 5, rtol=1e-6)
 

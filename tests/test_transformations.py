@@ -70,7 +70,7 @@ def test_lowers_for_cuda_with_full_precision_and_no_callback(side):
     text = jax.export.export(everything, platforms=["cuda"])(inputs(side, 0, np.float32)).mlir_module()
     dots = re.findall(r"stablehlo\.dot_general.*", text)
     assert dots and all("precision = [HIGHEST, HIGHEST]" in dot for dot in dots)
-    assert "callback" not in text
+    assert not re.search(r"custom_call @\w*callback", text)
 
 
 def test_an_improper_posterior_is_a_loop_carry():

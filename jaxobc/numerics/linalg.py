@@ -131,7 +131,7 @@ def orthonormal_rows(a: Tensor) -> Tensor:
         return jnp.where(diagonal(r)[:, None] < 0, -q.mT, q.mT)
     rows: list[Tensor] = []
     for row in a:
-        for done in rows:
+        for done in rows * 2:  # one pass loses orthogonality when the rows are nearly dependent
             row = row - (row * done).sum() * done
         length = square_norm(row)
         rows.append(row / tx.sqrt(tx.where(length > 0, length, 1.0)))

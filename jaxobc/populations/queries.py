@@ -21,7 +21,7 @@ def log_joint(population: Population, x: Tensor, observed: Tensor | None = None)
     """log c + log f(x | y), up to a common term; minus infinity for a class of probability 0."""
     absent = population.c <= 0
     log_c = tx.where(absent, -np.inf, tx.log(tx.where(absent, 1.0, population.c)))
-    return log_c + population.supported().relative_log_density(x, observed)
+    return (log_c - log_c.max()) + population.supported().relative_log_density(x, observed)
 
 
 def log_posterior(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:

@@ -44,20 +44,22 @@ class StudentPopulation(EllipticalPopulation):
         """The scale matrices, (K, D, D)."""
         return self.scale_matrices()
 
-    def _log_density(self, kernel: Tensor, observed: Tensor | None) -> Tensor:
+    def _peak_and_power(self, observed: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The log density is peak - power log(1 + distance**2 / dof)."""
         log_det, dimension = self.volume(observed)
-        peak = tx.together(student.log_normaliser, self.dof, dimension) - log_det
-        return peak - (self.dof + dimension) / 2 * kernel
+        return tx.together(student.log_normaliser, self.dof, dimension) - log_det, (self.dof + dimension) / 2
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
-        return self._log_density(_log_kernel(self.whiten(x[None] - self.mean, observed), self.dof), observed)
+        peak, power = self._peak_and_power(observed)
+        return peak - power * _log_kernel(self.whiten(x[None] - self.mean, observed), self.dof)
 
     def relative_log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
         if not self.factor.shared:
             return self.log_density(x, observed)
+        peak, power = self._peak_and_power(observed)
         gaps, nearest, scale = self.distance_gaps(x, observed)
         ratio = gaps / (self.dof * scale * scale + nearest)  # near -1 only for a class of probability 0
-        return self._log_density(tx.log1p(tx.maximum(ratio, -0.999)), observed)
+        return (peak - peak[0]) - power * tx.log1p(tx.maximum(ratio, -0.999))
 
     def noise(self) -> Any:
         return {"normal": Normal((self.features,)), "radius": gamma_noise()}

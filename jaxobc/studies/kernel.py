@@ -20,7 +20,7 @@ from jaxobc.studies.truths import Order, Truth
 
 # The most numbers in one array of a block, and the most trials in a block.
 CPU_BLOCK = (2**17, 2**10)
-ACCELERATOR_BLOCK = (2**27, 2**20)
+ACCELERATOR_BLOCK = (2**27, 2**18)
 
 
 @pytree

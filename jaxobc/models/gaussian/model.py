@@ -136,9 +136,14 @@ class GaussianModel(ConjugateModel):
             usable = tx.constant(np.ones(len(S), bool), S)
         else:
             S, usable = self._grouped(self.S), (dof > 0) & (self._grouped(self.missing_rank) <= 0)
-            dof = tx.where(usable, dof, 1.0)
-        root, definite = self.structure.root(S, usable)
-        return _Belief(tx.where(has_mean, self.nu, 1.0), dof, root, has_mean & usable & definite)
+        # A stand-in would hide a failure from the gradient, so the failure is marked first.
+        absent = self.expected_c() <= 0
+        ok = usable | (absent.all(0, keepdims=True) if self.shared else absent)
+        root, definite = self.structure.root(tx.poison(S, ok[(..., *(None,) * (S.ndim - 1))]), usable)
+        dof = None if dof is None else tx.where(usable, tx.poison(dof, ok), 1.0)
+        return _Belief(
+            tx.where(has_mean, tx.poison(self.nu, has_mean | absent), 1.0), dof, root, has_mean & usable & definite
+        )
 
     def _marked(self, c: Tensor, mean: Tensor, proper: Tensor) -> tuple[Tensor, Tensor]:
         """c and the means, with NaN in all unless every class that can occur is proper, and in the improper ones."""
