@@ -38,7 +38,7 @@ def vectorised_numpy(trials=2**21, block=4096):
 
     def one_block(rng):
         A, root = bartlett(rng, PRIOR_DOFS), np.zeros((D, D, block), np.float32)
-        for i, j in [(i, j) for i in range(D) for j in range(i, -1, -1)]:
+        for i, j in sorted(lower, key=lambda place: (place[0], -place[1])):
             root[i, j] = (SCALE**0.5 * (i == j) - sum(root[i, k] * A[k, j] for k in range(j + 1, i + 1))) / A[j, j]
         offset, wobble = np.einsum("ijb,skjb->skib", root, rng.standard_normal((2, 2, D, block), np.float32))
         offset *= NU**-0.5

@@ -1,15 +1,29 @@
 """Optimal Bayesian classification in JAX (Dalton and Dougherty, 2013)."""
 
 from jaxobc.base.protocols import Classifier, Model, Population
-from jaxobc.base.types import Estimate
+from jaxobc.base.types import Estimate, Interval
 from jaxobc.base.version import VERSION as __version__
 from jaxobc.classifiers.bayes import bayes_classifier
-from jaxobc.classifiers.polynomial import linear_classifier
+from jaxobc.classifiers.boundary import decision_boundary
+from jaxobc.classifiers.function import function_classifier
+from jaxobc.classifiers.polynomial import linear_classifier, quadratic_classifier
 from jaxobc.classifiers.queries import discriminant, predict
+from jaxobc.inference.best_linear import best_linear_classifier
 from jaxobc.inference.classification import optimal_classifier, predict_log_proba, predict_proba
+from jaxobc.inference.confusion import class_errors, confusion_matrix
 from jaxobc.inference.estimation import estimate_error
+from jaxobc.inference.robust import intrinsically_robust_classifier, minimax_classifier, model_constrained_classifier
+from jaxobc.inference.trust import error_interval, estimate_mse, estimate_rms
+from jaxobc.models.discrete import discrete_model
+from jaxobc.models.finite import finite_model
 from jaxobc.models.gaussian.factory import gaussian_model
+from jaxobc.models.gaussian.noninformative import noninformative_model
+from jaxobc.models.mappings import marginal, transform
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
+from jaxobc.populations.bijectors.affine import affine
+from jaxobc.populations.bijectors.custom import bijector
+from jaxobc.populations.bijectors.johnson import johnson, log_scale
+from jaxobc.populations.discrete import discrete_population
 from jaxobc.populations.gaussian import gaussian_population
 from jaxobc.populations.queries import log_density
 from jaxobc.populations.sampling import draw_sample
@@ -24,30 +38,53 @@ __all__ = [
     "Classifier",
     "Dataset",
     "Estimate",
+    "Interval",
     "Model",
     "Population",
     "Study",
     "__version__",
+    "affine",
     "bayes_classifier",
     "bayes_error",
+    "best_linear_classifier",
+    "bijector",
+    "class_errors",
+    "confusion_matrix",
+    "decision_boundary",
+    "discrete_model",
+    "discrete_population",
     "discriminant",
     "draw_population",
     "draw_sample",
     "effective",
+    "error_interval",
     "estimate_error",
+    "estimate_mse",
+    "estimate_rms",
     "estimators",
+    "finite_model",
+    "function_classifier",
     "gaussian_model",
     "gaussian_population",
+    "intrinsically_robust_classifier",
+    "johnson",
     "linear_classifier",
     "log_density",
     "log_evidence",
+    "log_scale",
+    "marginal",
+    "minimax_classifier",
+    "model_constrained_classifier",
+    "noninformative_model",
     "optimal_classifier",
     "predict",
     "predict_log_proba",
     "predict_proba",
+    "quadratic_classifier",
     "rules",
     "simulate",
     "sweep",
+    "transform",
     "true_error",
     "update",
 ]

@@ -28,6 +28,10 @@ def simulate(key, model, loss, **_):
     return obc.simulate(key, study, trials=3)
 
 
+def finite(arguments, **_):
+    return obc.finite_model([obc.gaussian_population(mean=arguments["m"] * s, cov=arguments["S"][0]) for s in (1, 2)])
+
+
 FUNCTIONS = {
     "gaussian_model": lambda arguments, **_: obc.gaussian_model(**arguments),
     "gaussian_population": lambda arguments, **_: obc.gaussian_population(mean=arguments["m"], cov=arguments["S"]),
@@ -45,12 +49,33 @@ FUNCTIONS = {
     "lda": lambda key, X, y, loss, **_: obc.rules.lda()(key, X, y, None, loss),
     "simulate": simulate,
 }
+SMALL_ONLY = {
+    "quadratic": lambda truth, X, **_: obc.class_errors(truth, obc.quadratic_classifier(X[:2], X[2], X[3, 0])),
+    "boundary": lambda model, **_: obc.decision_boundary(obc.optimal_classifier(obc.marginal(model, [1]))),
+    "observed": lambda model, X, **_: obc.predict_proba(model, X, observed=X > 0),
+    "rms": lambda model, rule, loss, **_: obc.estimate_rms(model, rule, loss=loss),
+    "interval": lambda model, rule, key, **_: obc.error_interval(model, rule, key=key, draws=64),
+    "discrete": lambda X, y, **_: obc.estimate_mse(obc.update(obc.discrete_model(beta=abs(X.T)), y + 1, y)),
+    "finite": lambda X, y, **values: obc.update(finite(**values), X, y).weights,
+    "transform": lambda truth, X, **_: obc.log_density(
+        obc.transform(obc.transform(truth, obc.johnson("SU", match=truth)), obc.affine(X[:2], X[2])), X
+    ),
+    "function": lambda truth, X, key, **_: obc.confusion_matrix(
+        truth, obc.function_classifier(lambda w, x: (w * x).sum(), X[0]), key=key, samples=64
+    ),
+    "robust": lambda **values: [
+        choose(finite(**values)) for choose in (obc.minimax_classifier, obc.model_constrained_classifier)
+    ],
+    "best linear": lambda truth, **_: obc.true_error(truth, obc.best_linear_classifier(truth)),
+}
 
 
-@pytest.mark.parametrize(("side", "dtype"), [(2, np.float32), (11, np.float64)])
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize(
+    ("name", "side", "dtype"),
+    [(name, 2, np.float32) for name in FUNCTIONS | SMALL_ONLY] + [(name, 11, np.float64) for name in FUNCTIONS],
+)
 def test_eager_jit_and_vmap_agree_without_retracing(x64, name, side, dtype):
-    function, problems = FUNCTIONS[name], [inputs(side, seed, dtype) for seed in (0, 1)]
+    function, problems = (FUNCTIONS | SMALL_ONLY)[name], [inputs(side, seed, dtype) for seed in (0, 1)]
     eager = [function(**problem) for problem in problems]
     chex.clear_trace_counter()
     compiled = jax.jit(chex.assert_max_traces(lambda problem: function(**problem), 1))
@@ -66,7 +91,8 @@ def test_eager_jit_and_vmap_agree_without_retracing(x64, name, side, dtype):
 
 @pytest.mark.parametrize("side", [2, 11])
 def test_lowers_for_cuda_with_full_precision_and_no_callback(side):
-    everything = jax.jit(lambda problem: [function(**problem) for function in FUNCTIONS.values()])
+    functions = FUNCTIONS | SMALL_ONLY if side == 2 else FUNCTIONS
+    everything = jax.jit(lambda problem: [function(**problem) for function in functions.values()])
     text = jax.export.export(everything, platforms=["cuda"])(inputs(side, 0, np.float32)).mlir_module()
     dots = re.findall(r"stablehlo\.dot_general.*", text)
     assert dots and all("precision = [HIGHEST, HIGHEST]" in dot for dot in dots)

@@ -50,12 +50,33 @@ class Needs(NamedTuple):
 
 
 class Quadric(NamedTuple):
-    """The function d.A d + a.d + b of d = x - origin, positive for class 1. A plane has no A."""
+    """Class 1 is where d.A d + a.d + b > 0, for d = frame (x - origin).
+
+    A plane has no A and no frame. Otherwise each is a matrix or a diagonal; a frame that whitens the classes keeps
+    float32 from squaring their condition number.
+    """
 
     A: Tensor | None
     a: Tensor
     b: Tensor
     origin: Tensor
+    frame: Tensor | None = None
+
+
+class Intervals(NamedTuple):
+    """Two classes that take turns along one feature.
+
+    Attributes:
+        edges: Where the class changes, rising and padded with infinity.
+        first: 1.0 if class 1 holds the far left, else 0.0.
+    """
+
+    edges: Array
+    first: Array
+
+
+Region = Quadric | Intervals
+"""A description of two decision regions that some populations can integrate over exactly."""
 
 
 class Thing(abc.ABC):
@@ -84,6 +105,13 @@ class Thing(abc.ABC):
         """The same thing in the form that computes fastest."""
         return self
 
+    def select(self, features: Array) -> Any:
+        """The marginal on these features."""
+        raise ValueError(f"A {type(self).__name__} on {self.space} has no marginal.")
+
+    def check_points(self, x: Array, observed: Array | None) -> None:
+        """Raise a `ValueError` that says why these concrete points, (n, ...), cannot be handled, if they cannot."""
+
     def check(self) -> None:
         """Raise a `ValueError` that says what is wrong with the concrete values held, if anything is."""
         if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(self)):
@@ -96,7 +124,7 @@ class Thing(abc.ABC):
 class Population(Thing):
     """One joint distribution of features and labels."""
 
-    c: Tensor
+    c: Tensor  # class probabilities, (K,)
 
     @property
     def classes(self) -> int:
@@ -125,13 +153,33 @@ class Population(Thing):
         """The population with a stand-in density for any undefined class of probability 0."""
         return self
 
-    def boundary(self, threshold: Array) -> Quadric | None:
-        """Shortcut: a quadric with the sign of log f(x | 1) - log f(x | 0) + threshold."""
+    def table(self) -> Array | None:
+        """Shortcut: P(bin | class), (K, bins), of a discrete population."""
         return None
 
-    def confusion(self, classifier: "Classifier") -> Tensor | None:
-        """Shortcut: the exact P(decision i | class y) at [i, y]."""
+    def boundary(self, threshold: Array) -> Region | None:
+        """Shortcut: the region where log f(x | 1) - log f(x | 0) + threshold is positive."""
         return None
+
+    def mistakes(self, region: Region) -> Tensor | None:
+        """Shortcut: the exact chance that each of two classes falls in the other's region."""
+        return None
+
+    def untransformed(self) -> "Population":
+        """Shortcut: a simpler population with the same Bayes error."""
+        return self
+
+    def outline(self) -> tuple[Array, Array]:
+        """Each class's rough centre and scale matrix, if the error of a plane is exact or can be smoothed."""
+        raise ValueError(f"The error of a linear rule under this {type(self).__name__} cannot be minimised.")
+
+    def smoothing_noise(self) -> Any:
+        """The noise that `smoothed` takes, or None if the error of a plane needs no smoothing."""
+        return None
+
+    def smoothed(self, noise: Any) -> "Population":
+        """An approximation under which the error of a plane is exact. The last axis of the noise counts draws."""
+        return self
 
 
 class Classifier(Thing):
@@ -146,9 +194,17 @@ class Classifier(Thing):
         score = self.discriminant(x, observed)
         return jnp.where(jnp.isnan(score), -1, (score > 0).astype(jnp.int32))
 
-    def quadric(self) -> Quadric | None:
-        """Shortcut: with two classes, a quadric that has the discriminant's sign."""
+    def region(self) -> Region | None:
+        """Shortcut: with two classes, where class 1 is decided."""
         return None
+
+    def adapted(self, classes: int | None, space: Space) -> Self:
+        """The classifier for such points and classes, if it left them open."""
+        return self
+
+    def guarded(self) -> Self:
+        """The classifier as used in a count, where a derivative through anything that it closes over must raise."""
+        return self
 
     def astype(self, dtype: np.dtype) -> Self:
         """The classifier in a population's precision."""
@@ -168,7 +224,7 @@ class Model(Thing):
         """Whether class counts can be evidence, so that `condition` must know how the sample was drawn."""
         return False
 
-    def check_sample(self, sample: Sample) -> None:
+    def check_sample(self, sample: Sample, sampling: Sampling | None) -> None:
         """Raise a `ValueError` if the model cannot weigh this concrete sample."""
 
     @abc.abstractmethod
@@ -194,6 +250,22 @@ class Model(Thing):
     @abc.abstractmethod
     def draw(self, noise: Any) -> Population:
         """A population drawn from the model; NaN if the model is improper."""
+
+    def untransformed(self) -> "Model":
+        """Shortcut: a simpler model whose OBC has the same errors."""
+        return self
+
+    def member_weights(self) -> Array | None:
+        """Shortcut: the probabilities of the members of a finite model."""
+        return None
+
+    def member(self, index: Array) -> Population:
+        """One member of a finite model."""
+        raise NotImplementedError
+
+    def error_variance(self, classifier: Classifier, loss: Tensor) -> Array | None:
+        """Shortcut: the exact variance of a classifier's true error."""
+        return None
 
 
 K = TypeVar("K", bound=Thing)
@@ -222,3 +294,14 @@ def expect_match(name: str, value: Thing, other_name: str, other: Thing) -> None
             f"{name} has {value.classes} classes and {value.space}, "
             f"but {other_name} has {other.classes} classes and {other.space}."
         )
+
+
+def check_defined(c: Array, parameters: Array) -> None:
+    """Raise if a class of probability 0 has the NaN parameters that stand for an improper model."""
+    checks.require(
+        ~(np.isnan(parameters).all(-1) & (np.asarray(c) == 0)),
+        lambda y: (
+            f"Class {y} has no density: its model is improper, which is allowed only because its probability "
+            "is 0. Give it training points or a proper prior."
+        ),
+    )

@@ -66,3 +66,13 @@ class Estimate:
     def exact(value: Array) -> "Estimate":
         """A value that was not sampled. A NaN value has a NaN standard error."""
         return Estimate(value, jax.lax.stop_gradient(abs(value) * 0))
+
+
+@pytree
+class Interval:
+    """A credible interval, with the standard errors that numerical sampling leaves in its ends."""
+
+    low: Float[Array, "..."]
+    high: Float[Array, "..."]
+    low_stderr: Float[Array, "..."]
+    high_stderr: Float[Array, "..."]

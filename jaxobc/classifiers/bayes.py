@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.data import as_loss
-from jaxobc.base.protocols import Classifier, Population, Quadric, Space, expect
+from jaxobc.base.protocols import Classifier, Population, Region, Space, expect
 from jaxobc.base.types import Data, Tensor, pytree
-from jaxobc.numerics import linalg
+from jaxobc.classifiers.table import least_risk_table
+from jaxobc.numerics import linalg, regions
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.queries import log_joint, posterior
 
@@ -42,6 +43,9 @@ class BayesClassifier(Classifier):
     def unrolled(self) -> Self:
         return dataclasses.replace(self, population=self.population.unrolled())
 
+    def check_points(self, x: Array, observed: Array | None) -> None:
+        self.population.check_points(x, observed)
+
     def check(self) -> None:
         self.population.check()
         super().check()
@@ -57,7 +61,8 @@ class BayesClassifier(Classifier):
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         sign, threshold = self._orientation()
         densities = self.population.supported().relative_log_density(x, observed)
-        return sign * (densities[1] - densities[0]) + threshold
+        ratio = densities[1] - densities[0]
+        return sign * jnp.where((sign == 0) & jnp.isinf(ratio), 0, ratio) + threshold
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         if self.classes == 2:
@@ -67,18 +72,21 @@ class BayesClassifier(Classifier):
         regrets = self.loss - self.loss.min(0, keepdims=True)  # sums of positive terms do not cancel
         return tx.argmin(linalg.matvec(regrets, posterior(self.population, x, observed)))
 
-    def quadric(self) -> Quadric | None:
+    def region(self) -> Region | None:
         if self.classes != 2:
             return None
         sign, threshold = self._orientation()
-        form = self.population.supported().boundary(sign * threshold)
-        if form is None:
-            return None
-        b = sign * form.b + jnp.where(sign == 0, threshold, 0)
-        return Quadric(None if form.A is None else sign * form.A, sign * form.a, b, form.origin)
+        favoured = self.population.supported().boundary(sign * threshold)
+        return None if favoured is None else regions.oriented(favoured, sign, threshold)
 
 
-def bayes_classifier(population: Population, *, loss: Data = None) -> BayesClassifier:
+def best_for(population: Population, loss: Tensor | None) -> Classifier:
+    """A population's Bayes classifier, for a checked loss."""
+    table = population.table()
+    return BayesClassifier(population, loss) if table is None else least_risk_table(population.c, table, loss)
+
+
+def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier:
     """The classifier of least expected loss under a known population.
 
     It picks the i that minimises sum_y loss[i, y] c[y] f(x | y). A tie goes to the lowest class.
@@ -88,4 +96,4 @@ def bayes_classifier(population: Population, *, loss: Data = None) -> BayesClass
         loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
     """
     expect("population", population, Population)
-    return BayesClassifier(population, as_loss(loss, population.classes, population.dtype))
+    return best_for(population, as_loss(loss, population.classes, population.dtype))

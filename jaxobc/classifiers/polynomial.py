@@ -2,12 +2,14 @@
 
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Quadric, Space
 from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 
 
@@ -44,8 +46,22 @@ class LinearClassifier(Classifier):
         refuse_missing(self, observed)
         return tx.poison((self.a * x).sum() + self.b, tx.isfinite(x).all())
 
-    def quadric(self) -> Quadric:
+    def region(self) -> Quadric:
         return Quadric(None, self.a, self.b, tx.constant(np.zeros(len(self.a)), self.a))
+
+
+@pytree
+class QuadraticClassifier(LinearClassifier):
+    """Class 1 where x.A x + a.x + b > 0."""
+
+    A: Tensor
+
+    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        return (linalg.matvec(self.A, x) * x).sum() + super().discriminant(x, observed)
+
+    def region(self) -> Quadric:
+        frame = jnp.ones(len(self.a), self.dtype)
+        return super().region()._replace(A=linalg.symmetrise(self.A), frame=frame)
 
 
 def _linear_part(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
@@ -64,3 +80,24 @@ def linear_classifier(a: Data, b: Data) -> LinearClassifier:
         [0, 1]
     """
     return LinearClassifier(*_linear_part(a, b, checks.float_dtype(a, b)))
+
+
+def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
+    """The two-class rule that picks class 1 where x.A x + a.x + b > 0.
+
+    Args:
+        A: (D, D), or a scalar for that multiple of I. Only its symmetric part matters.
+        a: (D,).
+        b: A scalar.
+
+    Example:
+        >>> outside = obc.quadratic_classifier(A=1, a=[0, 0], b=-1)
+        >>> obc.predict(outside, [[0.5, 0.5], [1, 1]]).tolist()
+        [0, 1]
+    """
+    dtype, A = checks.float_dtype(A, a, b), checks.numbers("A", A)
+    a, b = _linear_part(a, b, dtype)
+    checks.fits("A", a.shape * 2, "Use fewer features.")
+    ok = checks.finite("A", A, dtype)
+    A = checks.shaped("A", A * np.eye(len(a)) if A.ndim == 0 else A, a.shape * 2, "to match a")
+    return QuadraticClassifier(a, b, checks.cast(A, dtype, ok))

@@ -3,7 +3,8 @@
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxobc.base.protocols import Classifier, expect
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Space, expect
 from jaxobc.base.types import Data, Tensor
 from jaxobc.populations.queries import at_points
 
@@ -16,6 +17,11 @@ def _discriminant(classifier: Classifier, x: Tensor, observed: Tensor | None) ->
     return classifier.discriminant(x, observed)
 
 
+def _for_points(classifier: Classifier, x: Data) -> Classifier:
+    shape = checks.numbers("x", x).shape[-1:] or (1,)
+    return expect("classifier", classifier, Classifier).adapted(None, Space(shape))
+
+
 def predict(classifier: Classifier, x: Data, *, observed: Data = None) -> Int[Array, "..."]:
     """The class of each point. Under ``jit`` or ``vmap`` a bad point or classifier gives -1.
 
@@ -24,7 +30,7 @@ def predict(classifier: Classifier, x: Data, *, observed: Data = None) -> Int[Ar
         x: Points, (..., D), or bins, (...).
         observed: A boolean mask of the features to use, as in `log_density`.
     """
-    return at_points(_decide, expect("classifier", classifier, Classifier), x, observed)
+    return at_points(_decide, _for_points(classifier, x), x, observed)
 
 
 def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> Float[Array, "..."]:
@@ -33,7 +39,8 @@ def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> F
     For a Bayes classifier or an OBC it is the log odds of class 1, weighted by the costs of the two mistakes,
     or +1 or -1 where the class probabilities or the loss make the rule constant. Arguments are as in `predict`.
     """
-    if expect("classifier", classifier, Classifier).classes != 2:
+    classifier = _for_points(classifier, x)
+    if classifier.classes != 2:
         raise ValueError(
             f"discriminant needs two classes, but the classifier has {classifier.classes}. Use predict_log_proba."
         )

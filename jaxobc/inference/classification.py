@@ -3,9 +3,9 @@
 from jax import Array
 from jaxtyping import Float
 
-from jaxobc.base.protocols import Model, Population, expect
+from jaxobc.base.protocols import Classifier, Model, Population, expect
 from jaxobc.base.types import Data
-from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier
+from jaxobc.classifiers.bayes import bayes_classifier
 from jaxobc.models.operations import effective
 from jaxobc.populations.queries import at_points, log_posterior, posterior
 
@@ -16,7 +16,7 @@ def as_population(source: Model | Population) -> Population:
     return effective(source) if isinstance(source, Model) else source
 
 
-def optimal_classifier(model: Model, *, loss: Data = None) -> BayesClassifier:
+def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
     """The optimal Bayesian classifier (OBC): the one of least expected error under a model.
 
     It is the Bayes classifier of the effective population (Dalton and Dougherty, 2013, part I).

@@ -1,17 +1,25 @@
 """Known or Dirichlet class probabilities, independent of the class densities."""
 
+import abc
 import dataclasses
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
-from jaxobc.base.protocols import Model
+from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Data, Sampling, Tensor, pytree
+from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.gamma import dirichlet, gamma_noise
+
+SAMPLING_IS_NEEDED = (
+    "The model does not know its class probabilities, so it needs sampling='random' (the class counts are evidence "
+    "about them) or sampling='stratified' (the experimenter chose the counts)."
+)
 
 
 @pytree
@@ -51,6 +59,25 @@ class ConjugateModel(Model):
         """E[c]; NaN if it is undefined."""
         held = tx.poison(self._held, (self._held >= 0).all())
         return held if self.alpha is None else held / held.sum()
+
+    def marked(self, c: Tensor, rows: Tensor, proper: Tensor) -> tuple[Tensor, Tensor]:
+        """c and a row a class, all NaN unless every class that can occur is proper; an improper class's row is NaN."""
+        ok = (proper | (self.expected_c() <= 0)).all() & tx.isfinite(tx.where(proper[:, None], rows, 0.0)).all()
+        return tx.poison(c, ok), tx.poison(rows, ok) + tx.where(proper, 0.0, np.nan)[:, None]
+
+    @abc.abstractmethod
+    def class_error_moments(self, classifier: Classifier, loss: Array) -> tuple[Array, Array] | None:
+        """The exact means and covariance matrix of the classes' errors, if there is a formula."""
+
+    def error_variance(self, classifier: Classifier, loss: Array) -> Array | None:
+        if (moments := self.class_error_moments(classifier, loss)) is None:
+            return None
+        (means, covariance), c = moments, tx.pack(self.expected_c())
+        within = (linalg.outer(c, c) * covariance).sum()
+        if self.alpha is not None:  # Cov(c) = (diag(c) - c c^T) / (sum(alpha) + 1), arranged so that nothing cancels
+            spread = (c * (jnp.diagonal(covariance) + (means - (c * means).sum()) ** 2)).sum()
+            within = (self.alpha.sum() * within + spread) / (self.alpha.sum() + 1)
+        return jnp.maximum(within, 0)
 
     def c_noise(self) -> Any:
         return None if self.alpha is None else gamma_noise(self.classes)

@@ -10,6 +10,7 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_sample
 from jaxobc.base.protocols import Model, Population, Sample, expect
 from jaxobc.base.types import Data, Sampling, T
+from jaxobc.models.class_probabilities import SAMPLING_IS_NEEDED
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.noise import fill, seed_of
 
@@ -20,11 +21,8 @@ def as_sampling(model: Model, sampling: Sampling | None) -> Sampling | None:
     """How a sample was drawn, if that matters to the model."""
     checks.one_of("sampling", sampling, ("random", "stratified", None))
     if model.learns_c and sampling is None:
-        raise ValueError(
-            "The model does not know its class probabilities, so it needs sampling='random' (the class counts are "
-            "evidence about them) or sampling='stratified' (the experimenter chose the counts)."
-        )
-    return sampling if model.learns_c else None
+        raise ValueError(SAMPLING_IS_NEEDED)
+    return sampling
 
 
 def sample_for(model: Model, X: Data, y: Data, weights: Data) -> Sample:
@@ -32,9 +30,9 @@ def sample_for(model: Model, X: Data, y: Data, weights: Data) -> Sample:
     return as_sample(X, y, weights, model.classes, model.space, model.dtype)
 
 
-def _explained(result: T, model: Model, sample: Sample) -> T:
+def _explained(result: T, model: Model, sample: Sample, sampling: Sampling | None) -> T:
     if checks.is_marked(result):
-        model.check_sample(sample)
+        model.check_sample(sample, sampling)
     return checks.explained(result, model)
 
 
@@ -76,13 +74,13 @@ def update(model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampli
     """
     sampling = as_sampling(expect("model", model, Model), sampling)
     sample = sample_for(model, X, y, weights)
-    return _explained(_update(model, sample, sampling), model, sample)
+    return _explained(_update(model, sample, sampling), model, sample, sampling)
 
 
 def log_evidence(model: Model, X: Data, y: Data, *, weights: Data = None) -> Float[Array, ""]:
     """The log marginal likelihood of the points given their labels. It needs a prior proper in every class."""
     sample = sample_for(expect("model", model, Model), X, y, weights)
-    return _explained(_log_evidence(model, sample), model, sample)
+    return _explained(_log_evidence(model, sample), model, sample, "stratified")
 
 
 def effective(model: Model) -> Population:

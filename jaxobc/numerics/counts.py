@@ -12,13 +12,18 @@ from jaxobc.numerics.noise import Uniform, repeated
 _DIRECT = 64  # this many trials of a binomial are counted one by one
 
 
-def category(probabilities: Array, uniform: Array) -> Array:
-    """The index drawn by inversion. An entry of probability 0 is never drawn."""
-    ends = jnp.cumsum(probabilities)
-    method = "compare_all" if len(ends) <= 32 else "scan_unrolled"
-    index = jnp.searchsorted(ends, uniform * ends[-1], side="right", method=method)
-    last = jnp.max(jnp.where(probabilities > 0, jnp.arange(len(ends)), 0))  # a parallel cumsum may round past it
-    return jnp.minimum(index, last).astype(jnp.int32)
+def category(probabilities: Array, uniform: Array, row: Array | None = None) -> Array:
+    """The index drawn by inversion, from a vector or one row of a table. An entry of 0 is never drawn."""
+    table, row = (probabilities[None], jnp.int32(0)) if row is None else (probabilities, row)
+    count, ends = table.shape[1], jnp.cumsum(table, 1)
+    target, index = uniform * ends[row, -1], jnp.int32(0)
+    for bit in reversed(range((count - 1).bit_length())):  # a binary search reads single entries, not the row
+        further = jnp.minimum(index + 2**bit, count - 1)
+        index = jnp.where(ends[row, further - 1] <= target, further, index)
+    # A parallel cumsum need not be monotone, so step back from a zero to the last possible entry before it.
+    possible = table > 0
+    before = jax.lax.cummax(jnp.where(possible, jnp.arange(count, dtype=jnp.int32)[None], 0), axis=1)
+    return jnp.maximum(before[row, index], jnp.argmax(possible, 1).astype(jnp.int32)[row])
 
 
 def multinomial_noise(categories: int, largest: int) -> dict[str, Any]:

@@ -46,6 +46,8 @@ def _invert(lower: Array) -> Array:
 
 
 _inverse = _never_batched_on_cpu(_invert)
+_general_inverse = _never_batched_on_cpu(jnp.linalg.inv)
+_log_abs_det = _never_batched_on_cpu(lambda matrix: jnp.linalg.slogdet(matrix)[1])
 _cholesky = _never_batched_on_cpu(jnp.linalg.cholesky)
 _eigh = _never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
 _qr = _never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.qr(matrix)))
@@ -77,6 +79,29 @@ def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
     return lower, _product(lower, (jnp.tril(change) + jnp.tril(change, -1)) / 2)
 
 
+@jax.custom_jvp
+def inverse(matrices: Array) -> Array:
+    """The inverses of square matrices."""
+    return _general_inverse(matrices)
+
+
+@inverse.defjvp
+def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverted = inverse(*primals)
+    return inverted, -_product(_product(inverted, *tangents), inverted)
+
+
+@jax.custom_jvp
+def log_abs_det(matrices: Array) -> Array:
+    """log |det| of square matrices."""
+    return _log_abs_det(matrices)
+
+
+@log_abs_det.defjvp
+def _log_abs_det_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return log_abs_det(*primals), (inverse(*primals).mT * tangents[0]).sum((-2, -1))
+
+
 def eigh(matrices: Array) -> tuple[Array, Array]:
     """Rising eigenvalues and their vectors, as constants: their derivatives fail at repeated eigenvalues."""
     return _eigh(jax.lax.stop_gradient(matrices))
@@ -85,3 +110,15 @@ def eigh(matrices: Array) -> tuple[Array, Array]:
 def qr(matrices: Array) -> tuple[Array, Array]:
     """Thin QR factors, as constants."""
     return _qr(jax.lax.stop_gradient(matrices))
+
+
+def compose(left: Array, right: Array) -> Array:
+    """The product of two square matrices, each given whole or as its diagonal."""
+    if left.ndim == right.ndim:
+        return left * right if left.ndim == 1 else _product(left, right)
+    return left[:, None] * right if left.ndim == 1 else left * right[None]
+
+
+def act(matrix: Array, vector: Array) -> Array:
+    """A square matrix, given whole or as its diagonal, times a vector."""
+    return matrix * vector if matrix.ndim == 1 else _product(matrix, vector)

@@ -7,6 +7,11 @@ import jax
 
 T = TypeVar("T")
 
+COUNT_HAS_NO_GRADIENT = (
+    "This error is a sampled count of mistakes, whose pathwise derivative is zero and wrong. Differentiate an "
+    "error that has an exact route, or bayes_error, or estimate_error(model) with no classifier."
+)
+
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _refused(tree: Any, message: str) -> Any:
@@ -36,3 +41,12 @@ def no_derivative(tree: T, message: str) -> T:
 def no_second_derivative(tree: T, message: str) -> T:
     """The identity, which raises `NotImplementedError` if it is differentiated twice."""
     return _once(tree, message)
+
+
+def no_derivative_of_choice(probabilities: T) -> T:
+    """Probabilities that a discrete draw is made from, which would otherwise get a zero derivative."""
+    return _refused(
+        probabilities,
+        "A label, bin or member is drawn from these probabilities, so the pathwise derivative in them is zero and "
+        "wrong. Stop their gradient, or use stratified sampling or an exact route.",
+    )

@@ -69,7 +69,7 @@ class Factor:
         one = jax.tree.map(lambda stack: tx.stack([tx.take(stack, index)], stack), self, is_leaf=tx.is_unrolled)
         return one.times(z[None])[0]
 
-    def select(self, features: np.ndarray) -> Self:
+    def select(self, features: jax.Array) -> Self:
         """The factor of the scale matrices' rows and columns at these indices."""
         if not self.full:
             return self if self.root.shape[-1] == 1 else dataclasses.replace(self, root=self.root[:, features])

@@ -42,7 +42,8 @@ def fill_evenly(requests: Any, seed: Array, dtype: DTypeLike, replicates: Array,
     def draw(request: Request, end: int) -> Array:
         rows = slice(end - math.prod(request.shape), end)
         high, low = shifts[:, rows, None, :]
-        draws = request.from_bits(*jnp.broadcast_arrays(high ^ points[rows, :, None], low), dtype)
+        high, low = jnp.broadcast_arrays(high ^ points[rows, :, None], low)
+        draws = request.from_bits(high, low, dtype)
         return draws.reshape(request.shape + draws.shape[1:])
 
     return jax.tree.unflatten(structure, map(draw, leaves, ends))

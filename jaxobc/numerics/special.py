@@ -19,6 +19,11 @@ def is_double(x: Any) -> bool:
     return jnp.result_type(x) == jnp.float64
 
 
+def masked_log(x: Array) -> Array:
+    """log x, which at 0 is minus infinity with a zero derivative, not an infinite one."""
+    return jnp.where(x <= 0, -jnp.inf, jnp.log(jnp.where(x <= 0, 1, x)))
+
+
 @jax.jit
 def log1p_ratio(x: Array) -> Array:
     """log(1 + x) / x for x >= 0, with right derivatives down to and at zero."""

@@ -65,7 +65,7 @@ def _tail(u: Array, dof: Array) -> tuple[Array, Array]:
     growth = 1 + (2 * shift - 0.5) * inverse  # T / a
     decay = jnp.exp((0.25 - shift) * w)
     y, step, w = r * jnp.sqrt(growth / 2), 2 * inverse / growth, jnp.minimum(w, 5)
-    gamma, power, total = math.sqrt(math.pi) * erfcx(y), y * step, 0
+    gamma, power, total = math.sqrt(math.pi) * erfcx(y), y * step, jnp.zeros_like(y)
     for n, coefficient in enumerate(_expansion(terms)):
         total += coefficient * gamma
         for s in (2 * n + 0.5, 2 * n + 1.5):

@@ -198,7 +198,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Tensor]:
 
 where = elementwise(_select)
 sqrt, exp, log, log1p = map(elementwise, (jnp.sqrt, jnp.exp, jnp.log, jnp.log1p))
-maximum, minimum, isfinite, isnan = map(elementwise, (jnp.maximum, jnp.minimum, jnp.isfinite, jnp.isnan))
+maximum, minimum, isfinite, isnan = (elementwise(f) for f in (jnp.maximum, jnp.minimum, jnp.isfinite, jnp.isnan))
 
 
 def stack(tensors: Sequence[Tensor], like: Tensor) -> Tensor:

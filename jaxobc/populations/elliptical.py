@@ -1,17 +1,17 @@
 """What Gaussian and multivariate Student populations share: densities that depend on one distance."""
 
 import abc
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Quadric
+from jaxobc.base.protocols import Intervals, Quadric, Region
 from jaxobc.base.types import Tensor, pytree
-from jaxobc.numerics import linalg
+from jaxobc.numerics import dense, linalg, regions
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.quadratic_form import probability_positive
 from jaxobc.numerics.special import overflow_guard
 from jaxobc.populations.located import LocatedPopulation
 
@@ -19,6 +19,11 @@ from jaxobc.populations.located import LocatedPopulation
 @pytree
 class EllipticalPopulation(LocatedPopulation):
     """A located population whose standard vector is spherically symmetric."""
+
+    @property
+    def degrees(self) -> Tensor | None:
+        """Z's degrees of freedom; None if it is Gaussian."""
+        return None
 
     @abc.abstractmethod
     def standard_cdf(self, t: Tensor) -> Tensor:
@@ -55,14 +60,53 @@ class EllipticalPopulation(LocatedPopulation):
         mistaken = tx.where(plane.b > 0, (1 + sign) / 2, (1 - sign) / 2)
         return margins, tx.where(constant & ~tx.isnan(margins), mistaken, -1.0)
 
-    def confusion(self, classifier: Classifier) -> Tensor | None:
-        quadric = classifier.quadric()
-        if quadric is None or quadric.A is not None:
-            return None
-        margins, fallback = self.plane_margins(quadric)
-        return two_class_confusion(tx.stored(tx.where(fallback >= 0, fallback, self.standard_cdf(margins))))
+    def mistakes(self, region: Region) -> Tensor:
+        if isinstance(region, Quadric) and region.A is None:
+            margins, fallback = self.plane_margins(region)
+            return tx.stored(tx.where(fallback >= 0, fallback, self.standard_cdf(margins)))
+        packed, region = tx.pack((self, region))
+        if self.features == 1:
+            mistakes = packed._interval_mistakes(regions.as_intervals(region))
+        else:
+            assert isinstance(region, Quadric)
+            mistakes = packed._quadric_mistakes(region)
+        return tx.unroll(mistakes) if tx.is_unrolled(self.mean) else mistakes
 
+    def _roots(self) -> Array:
+        """Each class's factor as a matrix, or as a diagonal."""
+        roots = self.factor.matrix(self.features) if self.factor.full else self.factor.diagonal(self.features)
+        return jnp.broadcast_to(roots, (self.classes, *roots.shape[1:]))
 
-def two_class_confusion(mistakes: Tensor) -> Any:
-    """The confusion matrix from each class's chance of a mistake."""
-    return tx.where(tx.constant(np.eye(2, dtype=bool), mistakes), 1 - mistakes[None], mistakes[None])
+    def _quadric_mistakes(self, quadric: Quadric) -> Array:
+        forms = jax.vmap(regions.standardised, (None, 0, 0))(quadric, self.mean, self._roots())
+        dof = None if self.degrees is None else jnp.broadcast_to(self.degrees, 2)
+        positive = jax.vmap(probability_positive)(*forms, dof)
+        return jnp.stack([positive[0], 1 - positive[1]])
+
+    def _interval_mistakes(self, intervals: Intervals) -> Array:
+        finite = jnp.isfinite(intervals.edges)[:, None]
+        z = (jnp.where(finite, intervals.edges[:, None], 0) - self.mean.mT) / self.factor.diagonal(1).mT
+        ends = jnp.pad(jnp.where(finite, z, intervals.edges[:, None]), ((1, 1), (0, 0)), constant_values=np.inf)
+        low, high = ends[:-1].at[0].set(-np.inf), ends[1:]
+        flip = low > 0  # each piece is measured in the nearer tail, so small errors keep their digits
+        below = jax.vmap(jax.vmap(self.standard_cdf))(
+            jnp.where(flip[None], -jnp.stack([high, low]), jnp.stack([low, high]))
+        )
+        decided = (intervals.first + jnp.arange(len(low), dtype=low.dtype)) % 2
+        wrong = jnp.stack([decided, 1 - decided], 1)
+        return (wrong * (below[1] - below[0])).sum(0)
+
+    def distance_quadric(self, weight: Array | float, constant: Array) -> Quadric:
+        """weight q0 - q1 + constant, where q is the squared distance from a class, in class 0's standard frame."""
+        packed = tx.pack(self)
+        first, second = packed._roots()
+        invert = dense.inverse_lower if self.factor.full else jnp.reciprocal
+        if self.factor.shared:
+            stretch = jnp.ones(2, first.dtype) if packed.factor.stretch is None else packed.factor.stretch
+            ratio = jnp.broadcast_to(stretch[0] / stretch[1], self.features)
+        else:
+            ratio = dense.compose(invert(second), first)
+        step = dense.act(invert(second), packed.mean[1] - packed.mean[0])
+        identity = jnp.eye(self.features, dtype=first.dtype) if ratio.ndim == 2 else 1
+        A = weight * identity - dense.compose(ratio.T, ratio)
+        return Quadric(A, 2 * dense.act(ratio.T, step), constant - (step * step).sum(), packed.mean[0], invert(first))

@@ -9,13 +9,13 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
-from jaxobc.populations.arguments import as_centres, as_matrices
 from jaxobc.base.protocols import Quadric
 from jaxobc.base.types import Data, Tensor, pytree
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.factors import Factor
 from jaxobc.numerics.noise import Normal
+from jaxobc.populations.arguments import as_centres, as_matrices
 from jaxobc.populations.elliptical import EllipticalPopulation
 
 
@@ -49,9 +49,10 @@ class GaussianPopulation(EllipticalPopulation):
     def standard_cdf(self, t: Tensor) -> Tensor:
         return tx.apply(lambda h: jax.lax.erfc(h * -math.sqrt(0.5)) / 2, t)
 
-    def boundary(self, threshold: Array) -> Quadric | None:
+    def boundary(self, threshold: Array) -> Quadric:
         if not self.factor.shared or self.factor.stretch is not None:
-            return None
+            peaks = tx.broadcast_to(self._log_peak(None), (2,))
+            return self.distance_quadric(1.0, 2 * (threshold + (peaks[1] - peaks[0])))
         step = self.mean[1:] - self.mean[:1]
         a = self.factor.solve(self.factor.solve(step), transpose=True)[0]
         return Quadric(None, a, threshold - (a * step[0]).sum() / 2, self.mean[0])

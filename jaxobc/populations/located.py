@@ -5,10 +5,9 @@ import dataclasses
 from typing import Any, Self
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Population, Space
+from jaxobc.base.protocols import Population, Space, check_defined
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.factors import Factor
@@ -44,13 +43,11 @@ class LocatedPopulation(Population):
         undefined = (self.c <= 0)[:, None] & tx.isnan(self.mean)
         return dataclasses.replace(self, mean=tx.where(undefined, 0.0, self.mean))
 
+    def select(self, features: Array) -> "LocatedPopulation":
+        return dataclasses.replace(self, mean=self.mean[:, features], factor=self.factor.select(features))
+
     def check(self) -> None:
-        undefined = np.isnan(self.mean).all(-1) & (np.asarray(self.c) == 0)
-        if undefined.any():
-            raise ValueError(
-                f"Class {undefined.argmax()} has no density: its model is improper, which is allowed only because "
-                "its probability is 0. Give it training points or a proper prior."
-            )
+        check_defined(self.c, self.mean)
         super().check()
 
     @abc.abstractmethod
@@ -73,6 +70,9 @@ class LocatedPopulation(Population):
             return tx.log(self.factor.diagonal(self.features)).sum(-1), self.features
         logs = tx.log(self.factor.masked(observed).diagonal(self.features))
         return tx.where(observed[None], logs, 0.0).sum(-1), jnp.sum(observed, dtype=self.dtype)
+
+    def outline(self) -> tuple[Array, Array]:
+        return self.mean, self.scale_matrices()
 
     def scale_matrices(self) -> Array:
         """F F^T for every class, (K, D, D)."""

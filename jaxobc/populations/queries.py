@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Float
 
@@ -15,12 +14,12 @@ from jaxobc.base.data import as_points
 from jaxobc.base.protocols import Population, Thing, expect
 from jaxobc.base.types import Data, Tensor
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.special import masked_log
 
 
 def log_joint(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
     """log c + log f(x | y), up to a common term; minus infinity for a class of probability 0."""
-    absent = population.c <= 0
-    log_c = tx.where(absent, -np.inf, tx.log(tx.where(absent, 1.0, population.c)))
+    log_c = tx.apply(masked_log, population.c)
     return (log_c - log_c.max()) + population.supported().relative_log_density(x, observed)
 
 
@@ -55,7 +54,13 @@ def _mapped(query: Callable[..., Tensor], thing: Thing, x: Array, observed: Arra
 
 def at_points(query: Callable[[Any, Tensor, Tensor | None], Tensor], thing: Thing, x: Data, observed: Data) -> Array:
     """Check points and evaluate ``query(thing, point, observed)`` at each."""
-    return checks.explained(_mapped(query, thing, *as_points(x, observed, thing.space, thing.dtype)), thing)
+    x, observed = as_points(x, observed, thing.space, thing.dtype)
+    result = _mapped(query, thing, x, observed)
+    if checks.is_marked(result):
+        thing.check()
+        mask = None if observed is None else jnp.broadcast_to(observed, x.shape).reshape(-1, *thing.space.shape)
+        thing.check_points(x.reshape(-1, *thing.space.shape), mask)
+    return checks.explained(result)
 
 
 def _log_density(population: Population, x: Tensor, observed: Tensor | None) -> Tensor:

@@ -3,17 +3,22 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.protocols import Population, Region
 from jaxobc.base.types import Tensor, pytree
-from jaxobc.numerics import linalg, student
+from jaxobc.numerics import linalg, regions, student
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.factors import Factor
 from jaxobc.numerics.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.noise import Normal
 from jaxobc.numerics.special import overflow_guard
 from jaxobc.populations.elliptical import EllipticalPopulation
+from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.located import LocatedPopulation
+from jaxobc.populations.mixture import mixture
 
 
 def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
@@ -44,6 +49,10 @@ class StudentPopulation(EllipticalPopulation):
         """The scale matrices, (K, D, D)."""
         return self.scale_matrices()
 
+    @property
+    def degrees(self) -> Tensor:
+        return self.dof
+
     def _peak_and_power(self, observed: Tensor | None) -> tuple[Tensor, Tensor]:
         """The log density is peak - power log(1 + distance**2 / dof)."""
         log_det, dimension = self.volume(observed)
@@ -69,6 +78,17 @@ class StudentPopulation(EllipticalPopulation):
 
     def standard_cdf(self, t: Tensor) -> Tensor:
         return tx.apply(student.t_cdf, t, self.dof)
+
+    def boundary(self, threshold: Array) -> Region | None:
+        peak, power = self._peak_and_power(None)
+        level = threshold + (peak[1] - peak[0])
+        if self.factor.shared:
+            exponent = level / power[0]
+            return self.distance_quadric(jnp.exp(exponent), self.dof[0] * jnp.expm1(exponent))
+        if self.features > 1:
+            return None
+        widths = self.factor.diagonal(1)[:, 0] * tx.sqrt(self.dof)
+        return regions.student_crossings(level, *tx.pack((self.mean[:, 0], widths, power)))
 
 
 @pytree
@@ -96,3 +116,21 @@ class IndependentStudentPopulation(LocatedPopulation):
 
     def standard_point(self, y: Array, noise: Any) -> Tensor:
         return _studentised(tx.take(self.dof, y), noise)
+
+    def select(self, features: Array) -> LocatedPopulation:
+        kept = super().select(features)
+        return kept if len(features) > 1 else StudentPopulation(kept.c, kept.mean, kept.factor, self.dof)
+
+    def smoothing_noise(self) -> Any:
+        return gamma_noise(self.features)
+
+    def smoothed(self, noise: Any) -> Population:
+        """Given each feature's chi-square draw, the classes are Gaussian."""
+
+        def gaussian(radius: Any) -> Population:
+            radius = jax.tree.map(lambda draws: draws[None], radius)
+            scales = _studentised(self.dof[:, None], {"normal": self.factor.diagonal(self.features), "radius": radius})
+            return GaussianPopulation(self.c, self.mean, Factor(scales, full=False))
+
+        members = jax.vmap(gaussian, -1)(noise)
+        return mixture(members, jnp.full(len(members.c), 1 / len(members.c), self.dtype))

@@ -13,7 +13,8 @@ from jaxobc.risk.routes import SAMPLES, Route
 
 def as_classifier_for(classifier: Classifier, name: str, thing: Thing) -> Classifier:
     """A classifier checked against a population or model, in its precision."""
-    expect_match("classifier", expect("classifier", classifier, Classifier), name, thing)
+    classifier = expect("classifier", classifier, Classifier).adapted(thing.classes, thing.space)
+    expect_match("classifier", classifier, name, thing)
     return classifier if classifier.dtype == thing.dtype else classifier.astype(thing.dtype)
 
 

@@ -1,5 +1,7 @@
 """The choice between an exact and a sampled error, and the error by each route."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,20 +11,17 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.types import Estimate, Method, Tensor
-from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.classifiers.bayes import best_for
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.derivatives import no_derivative, no_second_derivative
+from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative, no_second_derivative
 from jaxobc.populations.queries import posterior
+from jaxobc.risk.exact import exact_confusion, indicator
 from jaxobc.risk.integration import class_means, plan, pooled
 
 SAMPLES = 4096
 """The default number of points a class."""
 
-COUNT_HAS_NO_GRADIENT = (
-    "This error is a sampled count of mistakes, whose pathwise derivative is zero and wrong. Differentiate an "
-    "error that has an exact route, or bayes_error, or estimate_error(model) with no classifier."
-)
 _FIRST_ORDER_ONLY = (
     "A sampled Bayes error or BEE has a first derivative only: its integrand has a kink, which a pathwise second "
     "derivative would miss. Take finite differences of the gradient, with one key."
@@ -65,11 +64,49 @@ def loss_of(decision: Array, y: Array, loss: Tensor | None, dtype: np.dtype) -> 
     return tx.poison(value, decision >= 0)
 
 
-def _exact(population: Population, classifier: Classifier, loss: Tensor | None, route: Route) -> Estimate | None:
-    confusion = None if route.method == "sampled" else population.confusion(classifier)
-    if confusion is None:
-        return None
-    return Estimate.exact((population.c * (loss_matrix(loss, confusion) * confusion).sum(0)).sum())
+def _exact_confusion(population: Population, classifier: Classifier, route: Route) -> Tensor | None:
+    return None if route.method == "sampled" else exact_confusion(population, classifier)
+
+
+def _by_class(confusion: Tensor, loss: Tensor | None) -> Tensor:
+    return (loss_matrix(loss, confusion) * confusion).sum(0)
+
+
+def _counted(
+    population: Population, classifier: Classifier, tally: Callable[..., Array], key: Array | None, route: Route
+) -> tuple[Array, int]:
+    """Replicate means of ``tally(decision, y)`` in each class, and the points a class behind them all."""
+    key = key_for_sampling(describe(population, classifier), key, route)
+    population, classifier = no_derivative((population, classifier.guarded()), COUNT_HAS_NO_GRADIENT)
+    layout = plan(population, route.samples)
+    return class_means(population, lambda x, y: tally(classifier.decide(x), y), key, layout), layout.points
+
+
+def _counted_losses(
+    population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
+) -> tuple[Array, Array]:
+    """Replicate estimates of each class's error, and the change that one point would make to their mean."""
+    c = tx.pack(population.c)
+    means, points = _counted(population, classifier, functools.partial(loss_of, loss=loss, dtype=c.dtype), key, route)
+    return means, jnp.ptp(tx.pack(loss_matrix(loss, c)), axis=0) / points
+
+
+def confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Estimate:
+    """P(decision i | class y) at [i, y]."""
+    if (exact := _exact_confusion(population, classifier, route)) is not None:
+        return Estimate.exact(tx.pack(exact))
+    classes, dtype = population.classes, population.dtype
+    means, points = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
+    return pooled(means.mT, 1 / points)
+
+
+def class_errors(
+    population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
+) -> Estimate:
+    """The expected loss within each class."""
+    if (exact := _exact_confusion(population, classifier, route)) is not None:
+        return Estimate.exact(tx.pack(_by_class(exact, loss)))
+    return pooled(*_counted_losses(population, classifier, loss, key, route))
 
 
 def error(
@@ -77,14 +114,10 @@ def error(
 ) -> Estimate:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
     population = population.supported()
-    if (exact := _exact(population, classifier, loss, route)) is not None:
-        return exact
-    key = key_for_sampling(describe(population, classifier), key, route)
-    c, layout = tx.pack(population.c), plan(population, route.samples)
-    population, classifier = no_derivative((population, classifier), COUNT_HAS_NO_GRADIENT)
-    means = class_means(population, lambda x, y: loss_of(classifier.decide(x), y, loss, c.dtype), key, layout)
-    step = jnp.max(c * jnp.ptp(tx.pack(loss_matrix(loss, c)), axis=0)) / layout.points
-    return pooled((c[None] * means).sum(1), step)
+    if (exact := _exact_confusion(population, classifier, route)) is not None:
+        return Estimate.exact((population.c * _by_class(exact, loss)).sum())
+    c, (means, steps) = tx.pack(population.c), _counted_losses(population, classifier, loss, key, route)
+    return pooled((c[None] * means).sum(1), (c * steps).max())
 
 
 def least_error(population: Population, loss: Tensor | None, key: Array | None, route: Route) -> Estimate:
@@ -92,10 +125,10 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
 
     Sampled, it averages the least conditional risk, which is continuous and far less noisy than a count.
     """
-    population = population.supported()
-    classifier = BayesClassifier(population, loss)
-    if (exact := _exact(population, classifier, loss, route)) is not None:
-        return exact
+    population = population.untransformed().supported()
+    classifier = best_for(population, loss)
+    if (exact := _exact_confusion(population, classifier, route)) is not None:
+        return Estimate.exact((population.c * _by_class(exact, loss)).sum())
     key = key_for_sampling(describe(population, classifier), key, route)
     population, loss = no_second_derivative((population, loss), _FIRST_ORDER_ONLY)
 

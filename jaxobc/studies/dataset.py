@@ -12,7 +12,7 @@ from jaxobc.base.data import as_sample, count_classes
 from jaxobc.base.protocols import Classifier, Needs, Sample, Space
 from jaxobc.base.types import Data, Estimate, checked_pytree, static
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 from jaxobc.numerics.noise import Bits
 from jaxobc.populations.sampling import stratified_labels
 from jaxobc.risk import routes
@@ -90,7 +90,7 @@ class Dataset(Truth):
             weights = tx.poison(weights, jnp.all(order.counts <= np.array(self._counts, weights.dtype)))
 
         def score(classifier: Classifier, loss: Array | None, key: Array, route: routes.Route) -> Estimate:
-            classifier, X = no_derivative((classifier, self.X), routes.COUNT_HAS_NO_GRADIENT)
+            classifier, X = no_derivative((classifier.guarded(), self.X), COUNT_HAS_NO_GRADIENT)
             losses = routes.loss_of(jax.vmap(classifier.decide)(X), self.y, loss, weights.dtype)
             return Estimate.exact((left_out * losses).sum() / left_out.sum())
 

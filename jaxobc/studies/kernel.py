@@ -53,7 +53,7 @@ def _at_size(study: Study, truth: Truth, order: Order, noise: Any) -> Trials:
     estimates: list[Estimate] = []
     for name, given in study.rules.items():
         rule = given.within(setting)
-        classifier = rule.fit(keys["rule"], sample, study.loss)
+        classifier = rule.fit(keys["rule"], sample, study.loss).adapted(truth.classes, truth.space)
         expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
         errors.append(score(classifier, study.loss, keys["score"], Route(samples=study.samples)))
         for estimator in study.estimators.values():
@@ -72,7 +72,7 @@ def _trial(study: Study, counts: Array | None, noise: Any) -> Trials:
     truth, sizes = source(study).realised(noise), totals(study)
     each = jnp.array(sizes, truth.dtype), counts
     if len(sizes) > 1 and all(part.takes_padding for _, part in parts(study)):
-        results = jax.lax.map(lambda size: _at_size(study, truth, Order(*size, max(sizes)), noise), each)
+        results = jax.lax.map(lambda size: _at_size(study, truth, Order(size[0], size[1], max(sizes)), noise), each)
         return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), results)
     orders = (Order(each[0][i], None if counts is None else counts[i], rows) for i, rows in enumerate(sizes))
     return jax.tree.map(lambda *values: jnp.stack(values, -1), *(_at_size(study, truth, o, noise) for o in orders))

@@ -17,6 +17,7 @@ from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_
 from jaxobc.models.operations import effective
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.counts import multinomial, multinomial_noise
+from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.noise import fill
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.sampling import draw_points, sample_noise
@@ -121,9 +122,9 @@ class Simulated(Truth):
     def sample(self, order: Order, noise: Any) -> tuple[Training, Score]:
         population: Any = self.source
         score = functools.partial(routes.error, population)
+        c = no_derivative_of_choice(tx.pack(population.c)) if order.counts is None else None
         if "statistics" in noise:
-            c = tx.pack(population.c)
-            counts = multinomial(order.total, c, noise["counts"]) if order.counts is None else order.counts
+            counts = multinomial(order.total, c, noise["counts"]) if c is not None else order.counts
             return draw_statistics(population, counts, noise["statistics"]), score
         X, y = draw_points(population, order.counts, jax.tree.map(lambda draws: draws[: order.rows], noise["sample"]))
         weights = order.weights()

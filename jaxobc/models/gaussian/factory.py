@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.populations.arguments import Matrices, as_centres, as_matrices
 from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import as_class_prior, for_each_class
 from jaxobc.models.gaussian.covariances import STRUCTURES
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
+from jaxobc.populations.arguments import Matrices, as_centres, as_matrices
 
 
 def _the_one(covariance: str, **options: Data) -> tuple[str, Data]:

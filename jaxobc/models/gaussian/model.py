@@ -4,10 +4,11 @@ import dataclasses
 from typing import Any, Literal, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Needs, Population, Sample, Space
+from jaxobc.base.protocols import Classifier, Needs, Population, Quadric, Sample, Space
 from jaxobc.base.types import Sampling, Tensor, pytree, static
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.models.gaussian.covariances import STRUCTURES, Structure
@@ -15,8 +16,10 @@ from jaxobc.models.gaussian.diagnosis import explain_improper
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.bivariate import location_variance, scale_covariance
 from jaxobc.numerics.factors import Factor
 from jaxobc.numerics.noise import Normal
+from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
 
@@ -145,14 +148,9 @@ class GaussianModel(ConjugateModel):
             tx.where(has_mean, tx.poison(self.nu, has_mean | absent), 1.0), dof, root, has_mean & usable & definite
         )
 
-    def _marked(self, c: Tensor, mean: Tensor, proper: Tensor) -> tuple[Tensor, Tensor]:
-        """c and the means, with NaN in all unless every class that can occur is proper, and in the improper ones."""
-        ok = (proper | (self.expected_c() <= 0)).all() & tx.isfinite(self.m).all()
-        return tx.poison(c, ok), tx.poison(mean, ok) + tx.where(proper, 0.0, np.nan)[:, None]
-
     def effective(self) -> Population:
         nu, dof, root, proper = self._belief()
-        c, mean = self._marked(self.expected_c(), self.m, proper)
+        c, mean = self.marked(self.expected_c(), self.m, proper)
         ratio = 1 + 1 / nu
         factor = dataclasses.replace(root, stretch=tx.sqrt(ratio if dof is None else ratio / dof))
         if dof is None:
@@ -169,7 +167,7 @@ class GaussianModel(ConjugateModel):
         nu, dof, root, proper = self._belief()
         factor = self.structure.draw(root, dof, noise["covariance"])
         mean = self.m + factor.times(noise["mean"]) / tx.sqrt(nu)[:, None]
-        return GaussianPopulation(*self._marked(self.draw_c(noise["c"]), mean, proper), factor)
+        return GaussianPopulation(*self.marked(self.draw_c(noise["c"]), mean, proper), factor)
 
     def log_evidence(self, sample: Sample) -> Array:
         nu, dof, root, proper = self._belief()
@@ -178,7 +176,38 @@ class GaussianModel(ConjugateModel):
         covariances = self.structure.log_evidence(root, dof, self._pooled(statistics.count), scatter).sum()
         return tx.poison(covariances - self.features / 2 * tx.log1p(statistics.count / nu).sum(), proper.all())
 
-    def check_sample(self, sample: Sample) -> None:
+    def class_error_moments(self, classifier: Classifier, loss: Array) -> tuple[Array, Array] | None:
+        plane, effective = classifier.region(), self.effective().supported()
+        if not (isinstance(plane, Quadric) and plane.A is None and isinstance(effective, EllipticalPopulation)):
+            return None
+        belief = self._belief()
+        mistakes, (h, fallback), nu, dof = tx.pack(
+            (effective.mistakes(plane), effective.plane_margins(plane), belief.nu, belief.dof)
+        )
+        covariance = jnp.diag(location_variance(h, nu, dof))
+        if dof is not None and self.shared:
+            covariance += scale_covariance(h, dof[0])
+        elif dof is not None:
+            covariance += jnp.diag(jax.vmap(scale_covariance)(h[:, None], dof).ravel())
+        costs = jnp.diagonal(loss[::-1]) - jnp.diagonal(loss)
+        varying = jnp.where(fallback >= 0, 0, costs)
+        return jnp.diagonal(loss) + costs * mistakes, linalg.outer(varying, varying) * covariance
+
+    def select(self, features: Array) -> Self:
+        dropped, changes = self.features - len(features), {"m": self.m[:, features]}
+        if self.covariance == "known":
+            changes["Sigma"] = self.Sigma[..., features, :][..., features]
+        elif self.covariance == "general":
+            changes["S"], changes["kappa"] = self.S[..., features, :][..., features], self.kappa - dropped
+            changes["missing_rank"] = jnp.maximum(self.missing_rank - dropped, 0)
+        elif self.covariance == "diagonal":
+            changes["S"] = self.S[..., features]
+            changes["missing_rank"] = self.missing_rank * (changes["S"] <= 0).any(-1).astype(self.dtype)
+        else:
+            changes["S"] = self.S * (self.features / len(features))  # the variance's belief depends on the trace
+        return dataclasses.replace(self, **changes)
+
+    def check_sample(self, sample: Sample, sampling: Sampling | None) -> None:
         self.check(every_class=True)
 
     def check(self, every_class: bool = False) -> None:

@@ -9,7 +9,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model, Needs, expect
 from jaxobc.base.types import Sampling, pytree, static
-from jaxobc.classifiers.bayes import BayesClassifier, stakes
+from jaxobc.classifiers.bayes import BayesClassifier, best_for, stakes
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.operations import update
@@ -39,8 +39,11 @@ class OptimalRule(Rule):
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
         return optimal_classifier(update(self.prior, X, y, weights=weights, sampling=self.sampling), loss=loss)
 
-    def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        return BayesClassifier(self.prior.unrolled().condition(sample, self.sampling).effective(), loss)
+    def _effective(self, sample: Training) -> Any:
+        return self.prior.unrolled().condition(sample, self.sampling).effective()
+
+    def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
+        return best_for(self._effective(sample), loss)
 
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> Rule:
         prior = self.prior
@@ -59,7 +62,7 @@ class PlanarOptimalRule(OptimalRule):
     """The OBC where it is known to be a plane: that of two Gaussians with the effective centres and scale."""
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        effective: Any = super().fit(key, sample, loss).population
+        effective = self._effective(sample)
         factor = Factor(effective.factor.root * effective.factor.stretch[0], full=effective.factor.full)
         return BayesClassifier(GaussianPopulation(effective.c, effective.mean, factor), loss)
 

@@ -1,0 +1,131 @@
+"""A user's own function as a classifier."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Space
+from jaxobc.base.types import Tensor, pytree, static
+from jaxobc.classifiers.polynomial import refuse_missing
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
+
+_ANY_LABEL = 2**31 - 1
+
+
+@pytree
+class FunctionClassifier(Classifier):
+    """``function(x)`` or ``function(params, x)``, which gives a label, one score, or a score for each class."""
+
+    params: Any
+    function: Callable[..., Any] = static()
+    stated_classes: int | None = static(default=None)
+    stated_space: Space | None = static(default=None)
+    counted: bool = static(default=False)
+
+    @property
+    def classes(self) -> int:
+        return self.stated_classes or _ANY_LABEL
+
+    @property
+    def space(self) -> Space:
+        if self.stated_space is None:
+            raise ValueError("This use needs the size of a point: pass features= or bins= to function_classifier.")
+        return self.stated_space
+
+    def is_batch(self) -> bool:
+        return False
+
+    def astype(self, dtype: np.dtype) -> Self:
+        return self
+
+    def guarded(self) -> Self:
+        return dataclasses.replace(self, counted=True)
+
+    def _output(self, x: Tensor) -> Array:
+        x = tx.pack(x)
+        output = jnp.asarray(self.function(x) if self.params is None else self.function(self.params, x))
+        output = output[0] if output.shape == (1,) else output
+        is_score = jnp.issubdtype(output.dtype, jnp.floating)
+        return no_derivative(output, COUNT_HAS_NO_GRADIENT) if self.counted and is_score else output
+
+    def adapted(self, classes: int | None, space: Space) -> Self:
+        space = self.stated_space or space
+        point = jax.ShapeDtypeStruct(space.shape, self.dtype if space.bins is None else jnp.int32)
+        output = jax.eval_shape(self._output, point)
+        if output.ndim > 1:
+            raise ValueError(f"A classifier's function takes one point, and must not return shape {output.shape}.")
+        implied = output.size if output.ndim else None if jnp.issubdtype(output.dtype, jnp.integer) else 2
+        if implied and self.stated_classes not in (None, implied):
+            raise ValueError(f"The function's output suits {implied} classes, not {self.stated_classes}.")
+        return dataclasses.replace(self, stated_classes=implied or self.stated_classes or classes, stated_space=space)
+
+    def _is_valid(self, x: Tensor) -> Array:
+        return tx.isfinite(x).all() if self.space.bins is None else x >= 0
+
+    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        refuse_missing(self, observed)
+        output = self._output(x)
+        if output.ndim or jnp.issubdtype(output.dtype, jnp.floating):
+            return tx.poison(output[1] - output[0] if output.ndim else output, self._is_valid(x))
+        label = self.decide(x)
+        return tx.poison(2 * label.astype(self.dtype) - 1, label >= 0)
+
+    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        refuse_missing(self, observed)
+        output = self._output(x)
+        if output.ndim:
+            label = tx.argmin(-output.astype(jnp.result_type(output, float)))
+        elif jnp.issubdtype(output.dtype, jnp.floating):
+            label = jnp.where(jnp.isnan(output), -1, output > 0)
+        else:
+            label = output
+        label = label.astype(jnp.int32)
+        return jnp.where(self._is_valid(x) & (label >= 0) & (label < self.classes), label, -1)
+
+    def check(self) -> None:
+        super().check()
+        raise ValueError("The classifier's function returned NaN, or a label that is not one of the classes.")
+
+
+def function_classifier(
+    function: Callable[..., Any],
+    params: Any = None,
+    *,
+    classes: int | None = None,
+    features: int | None = None,
+    bins: int | None = None,
+) -> FunctionClassifier:
+    """Any function that JAX can trace, such as a neural network, as a classifier.
+
+    Args:
+        function: ``function(x)``, or ``function(params, x)``, of one point. It returns an integer label; or a
+            float that is positive for class 1; or a score for each class, of which the highest wins.
+        params: A pytree of arrays. Unlike values that `function` closes over, new ones need no new compilation.
+        classes: The number of classes. By default it follows from the output, or from the population.
+        features: The number of features. By default it follows from the points or the population.
+        bins: In place of `features`: the number of bins, which `predict` needs to tell bins from features.
+
+    Example:
+        >>> truth = obc.discrete_population(p=[[0.7, 0.3], [0.2, 0.8]])
+        >>> print(f"{obc.true_error(truth, obc.function_classifier(lambda x: x)).value:.2f}")
+        0.25
+    """
+    if not callable(function):
+        raise ValueError(f"function must be callable, not a {type(function).__name__}.")
+    if features is not None and bins is not None:
+        raise ValueError("Give features or bins, not both.")
+    classes, features, bins = (
+        None if value is None else checks.whole_number(name, value, 1, checks.MAX_ELEMENTS)
+        for name, value in (("classes", classes), ("features", features), ("bins", bins))
+    )
+    classifier = FunctionClassifier(params, function, classes)
+    if features is None and bins is None:
+        return classifier
+    return classifier.adapted(None, Space(() if features is None else (features,), bins))

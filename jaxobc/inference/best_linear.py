@@ -1,0 +1,86 @@
+"""The linear classifier of least expected error."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.types import Data
+from jaxobc.classifiers.polynomial import LinearClassifier
+from jaxobc.inference.classification import as_population
+from jaxobc.numerics import dense
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.minimise import minimise
+from jaxobc.numerics.noise import seed_of
+from jaxobc.numerics.sobol import fill_evenly
+from jaxobc.risk import routes
+from jaxobc.risk.errors import as_options
+from jaxobc.risk.routes import Route
+
+MAX_FEATURES = 512
+
+
+def _starts(gap: Array, contrast: Array) -> Array:
+    """Planes (a, b) in white coordinates: across the means, and along the axes where the spreads differ most."""
+    axes = dense.eigh(contrast)[1]
+    length = jnp.sqrt((gap * gap).sum())
+    directions = jnp.stack([jnp.where(length > 0, tx.divide(gap, length), axes[:, 0]), axes[:, 0], axes[:, -1]])
+    offsets = np.array([0, -1.5, 1.5], gap.dtype)
+    planes = jnp.column_stack([jnp.repeat(directions, 3, 0), np.tile(offsets, 3)])
+    return jnp.concatenate([planes, -planes])
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _best_linear(population: Population, loss: Array | None, key: Array | None, route: Route) -> LinearClassifier:
+    message = "The best linear classifier is found by a search that has no derivative. Stop its gradient."
+    population, loss = no_derivative((population.supported(), loss), message)
+    centres, scales = population.outline()
+    if (requests := population.smoothing_noise()) is not None:
+        seed = seed_of(routes.key_for_sampling("the best linear classifier of a diagonal model", key, route))
+        noise = fill_evenly(requests, seed, population.dtype, jnp.zeros(1, jnp.uint32), route.samples)
+        population = population.smoothed(jax.tree.map(lambda draws: draws[..., 0], noise))
+    whiten, middle = dense.inverse_lower(dense.cholesky(scales.mean(0))), centres.mean(0)
+
+    def classifier(plane: Array) -> LinearClassifier:
+        a = dense.act(whiten.T, plane[:-1])
+        return LinearClassifier(a, plane[-1] - (a * middle).sum())
+
+    def error(plane: Array) -> Array:
+        return routes.error(population, classifier(plane), loss, None, Route("exact")).value
+
+    def descend(start: Array) -> Array:
+        tiny = jnp.finfo(start.dtype).tiny ** 0.5
+        return minimise(lambda plane: jnp.log(error(plane) - floor + tiny), start)[0]
+
+    floor = 0 if loss is None else (population.c * loss.min(0)).sum()
+    contrast = dense.compose(dense.compose(whiten, scales[1] - scales[0]), whiten.T)
+    planes = jax.vmap(descend)(_starts(dense.act(whiten, centres[1] - centres[0]), contrast))
+    planes = jnp.concatenate([jnp.zeros_like(planes[:2]).at[:, -1].set(np.array([-1, 1], planes.dtype)), planes])
+    errors = jax.vmap(error)(planes)
+    return classifier(tx.poison(planes[jnp.argmin(errors)], jnp.isfinite(errors).all()))
+
+
+def best_linear_classifier(
+    source: Model | Population, *, loss: Data = None, key: Array | None = None, samples: int = 1024
+) -> LinearClassifier:
+    """The two-class linear rule of least expected error under a model, or of least error under a population.
+
+    The error is not convex in the rule, so this is the best of 18 local searches and the two constant rules.
+
+    Args:
+        source: A Gaussian or finite model, or a population of one, with at most 512 features.
+        loss: As in `true_error`.
+        key: Needed only for a diagonal model, whose errors are averaged over `samples` drawn covariances.
+    """
+    population = as_population(source)
+    if population.classes != 2 or not population.space.shape or population.space.shape[0] > MAX_FEATURES:
+        raise ValueError(
+            f"best_linear_classifier needs 2 classes and at most {MAX_FEATURES} real features, but there are "
+            f"{population.classes} classes and {population.space}."
+        )
+    return checks.explained(_best_linear(population, *as_options(population, loss, key, samples, "auto")), population)

@@ -1,0 +1,66 @@
+"""Errors class by class."""
+
+import jax
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.types import Data, Estimate, Method
+from jaxobc.inference.classification import as_population
+from jaxobc.risk import routes
+from jaxobc.risk.errors import as_classifier_for, as_options
+from jaxobc.risk.routes import SAMPLES, Route
+
+
+@jax.jit(static_argnums=3)
+def _confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Estimate:
+    return routes.confusion(population.unrolled(), classifier.unrolled(), key, route)
+
+
+@jax.jit(static_argnums=4)
+def _class_errors(
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
+) -> Estimate:
+    return routes.class_errors(population.unrolled(), classifier.unrolled(), loss, key, route)
+
+
+def confusion_matrix(
+    source: Model | Population,
+    classifier: Classifier,
+    *,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+) -> Estimate:
+    """P(decision i | true class y) at [i, y], laid out like a loss matrix: each column sums to 1.
+
+    Args:
+        source: A population, or a model for the posterior expectation.
+        classifier: Any classifier.
+        key: As in `true_error`, and so are `samples` and `method`.
+
+    Example:
+        >>> truth = obc.discrete_population(p=[[0.75, 0.25], [0.125, 0.875]])
+        >>> obc.confusion_matrix(truth, obc.bayes_classifier(truth)).value.tolist()
+        [[0.75, 0.125], [0.25, 0.875]]
+    """
+    population = as_population(source)
+    classifier = as_classifier_for(classifier, "source", population)
+    _, key, route = as_options(population, None, key, samples, method)
+    return checks.explained(_confusion(population, classifier, key, route), population, classifier)
+
+
+def class_errors(
+    source: Model | Population,
+    classifier: Classifier,
+    *,
+    loss: Data = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+) -> Estimate:
+    """The expected loss within each true class, (K,). Arguments are as in `confusion_matrix` and `true_error`."""
+    population = as_population(source)
+    classifier = as_classifier_for(classifier, "source", population)
+    estimate = _class_errors(population, classifier, *as_options(population, loss, key, samples, method))
+    return checks.explained(estimate, population, classifier)

@@ -1,0 +1,120 @@
+"""The distribution of a classifier's true error under a model, as errors on many populations."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.protocols import Classifier, Model
+from jaxobc.base.types import Estimate, Interval
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.batching import in_batches
+from jaxobc.numerics.noise import Bits, fill, key_of, seed_of
+from jaxobc.risk import routes
+from jaxobc.risk.routes import Route
+
+DRAWS = 1024
+"""The default number of populations."""
+
+INNER_SAMPLES = 1024
+"""The default number of points a class in each."""
+
+
+class Drawn(NamedTuple):
+    """The errors on independent draws from a model."""
+
+    errors: Estimate
+
+    def _terms(self) -> tuple[Array, Array]:
+        """Each draw's unbiased share of the observed variance, and of the part due to integration noise."""
+        values, count = self.errors.value, len(self.errors.value)
+        return (values - values.mean()) ** 2 * (count / (count - 1)), self.errors.stderr**2
+
+    def variance(self) -> Estimate:
+        squares, noise = self._terms()
+        spread = jax.lax.stop_gradient(squares - noise).std(ddof=1) / len(noise) ** 0.5
+        return Estimate(jnp.maximum((squares - noise).mean(), 0), spread)
+
+    def interval(self, level: Array) -> Interval:
+        squares, noise = self._terms()
+        ordered = jnp.sort(_denoised(self.errors.value, self.errors.value.mean(), squares.mean(), noise.mean()))
+        # A new draw falls below the r-th of M others with probability r / (M + 1), whatever M is.
+        places = jnp.arange(1, len(ordered) + 1, dtype=level.dtype) / (len(ordered) + 1)
+        tails = jnp.stack([1 - level, 1 + level]) / 2
+        step = jnp.sqrt(tails * (1 - tails) / len(ordered))
+        below, ends, above = (jnp.interp(tails + sign * step, places, ordered) for sign in (-1, 0, 1))
+        ok = jnp.isfinite(ordered.sum() + level)
+        return Interval(*tx.poison(ends, ok), *jax.lax.stop_gradient(tx.poison(above - below, ok) / 2))
+
+
+class Enumerated(NamedTuple):
+    """The errors on every member of a finite model."""
+
+    errors: Estimate
+    weights: Array
+
+    def _moments(self) -> tuple[Array, Array, Array]:
+        """The mean, the observed variance, and its part due to integration noise."""
+        mean = (self.weights * self.errors.value).sum()
+        noise = (self.weights * (1 - self.weights) * self.errors.stderr**2).sum()
+        return mean, (self.weights * (self.errors.value - mean) ** 2).sum(), noise
+
+    def variance(self) -> Estimate:
+        mean, observed, noise = self._moments()
+        gaps, squares = self.errors.value - mean, self.errors.stderr**2
+        spread = jnp.sqrt(jax.lax.stop_gradient(self.weights**2 * squares * (4 * gaps**2 + 2 * squares)).sum())
+        return Estimate(jnp.maximum(observed - noise, 0), spread)
+
+    def interval(self, level: Array) -> Interval:
+        values = _denoised(self.errors.value, *self._moments())
+        order = jnp.argsort(values)
+        tail, weights = (1 - level) / 2, self.weights[order]
+        low = order[jnp.argmax(jnp.cumsum(weights) > tail)]
+        high = order[::-1][jnp.argmax(jnp.cumsum(weights[::-1]) > tail)]
+        ends = values[low], values[high], self.errors.stderr[low], self.errors.stderr[high]
+        return Interval(*tx.poison(jnp.stack(ends), jnp.isfinite(values.sum() + level)))
+
+
+def _denoised(values: Array, mean: Array, observed: Array, noise: Array) -> Array:
+    """Values shrunk towards their mean until their variance is the observed one less the noise."""
+    signal = observed > noise
+    kept = jnp.where(signal, jnp.sqrt(1 - jnp.where(signal, noise, 0) / jnp.where(signal, observed, 1)), 0)
+    return values - (1 - kept) * (values - mean)
+
+
+def batch_size(model: Model, samples: int) -> int:
+    """How many populations to integrate over at once."""
+    (side,) = model.space.shape or (model.space.bins or 1,)
+    return max(1, 2**20 // (model.classes * side * max(samples, side)))
+
+
+def member_errors(
+    model: Model, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
+) -> Enumerated:
+    """A classifier's error on each member of a finite model."""
+    weights = model.member_weights()
+    assert weights is not None
+
+    def on_member(index: Array) -> Estimate:
+        own = None if key is None else jax.random.fold_in(key, index)
+        return routes.error(model.member(index).unrolled(), classifier, loss, own, route)
+
+    indices = jnp.arange(len(weights), dtype=jnp.int32)
+    return Enumerated(in_batches(on_member, indices, batch_size(model, route.samples)), weights)
+
+
+def draw(
+    model: Model, classifier: Classifier, loss: Array | None, key: Array | None, route: Route, draws: int
+) -> Drawn | Enumerated:
+    """A classifier's error on all the populations of a finite model, or on `draws` from any other."""
+    if model.member_weights() is not None:
+        return member_errors(model, classifier, loss, key, route)
+    seed = seed_of(routes.key_for_sampling(f"the spread of the true error under a {type(model).__name__}", key, route))
+
+    def on_draw(lane: Array) -> Estimate:
+        noise = fill({"population": model.noise(), "key": Bits((2,))}, seed, model.dtype, lane)
+        inner = Route(samples=route.samples)
+        return routes.error(model.draw(noise["population"]), classifier, loss, key_of(noise["key"]), inner)
+
+    return Drawn(in_batches(on_draw, jnp.arange(draws, dtype=jnp.uint32), batch_size(model, route.samples)))

@@ -1,0 +1,90 @@
+"""Changes of features: invertible maps, and dropping some."""
+
+from typing import Any, overload
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Model, Population, expect
+from jaxobc.base.types import Data
+from jaxobc.classifiers.function import FunctionClassifier
+from jaxobc.classifiers.transformed import TransformedClassifier
+from jaxobc.models.transformed import TransformedModel
+from jaxobc.numerics import tensors as tx
+from jaxobc.populations.bijectors.base import Bijector
+from jaxobc.populations.transformed import TransformedPopulation
+
+
+@overload
+def transform(thing: Model, bijector: Bijector) -> Model: ...
+@overload
+def transform(thing: Population, bijector: Bijector) -> Population: ...
+@overload
+def transform(thing: Classifier, bijector: Bijector) -> Classifier: ...
+def transform(thing: Any, bijector: Bijector) -> Any:
+    """Carry a model, population or classifier of z to one of x = bijector(z).
+
+    Densities gain the Jacobian. If all classes have the same map, the OBC of a transformed model is the transformed
+    OBC, and every error is unchanged.
+
+    Args:
+        thing: A model, population or classifier of real features.
+        bijector: From `affine`, `log_scale`, `johnson` or `bijector`.
+
+    Example:
+        >>> lognormal = obc.transform(obc.gaussian_population(mean=[[-1.0], [1.0]], cov=1.0), obc.log_scale())
+        >>> obc.predict(obc.bayes_classifier(lognormal), [[0.9], [1.1]]).tolist()
+        [0, 1]
+    """
+    expect("thing", thing, Model, Population, Classifier)
+    if not isinstance(bijector, Bijector):
+        raise ValueError("bijector must come from affine, log_scale, johnson or bijector(forward, inverse).")
+    if not (isinstance(thing, FunctionClassifier) and thing.stated_space is None):
+        if thing.space.bins is not None:
+            raise ValueError(f"transform needs real features, but the {type(thing).__name__} has {thing.space}.")
+        bijector.check_shape(thing.classes, thing.space.shape[0])
+    bijector = jax.tree.map(lambda leaf: leaf.astype(thing.dtype), bijector)
+    if not isinstance(thing, Classifier):
+        return TransformedModel(thing, bijector) if isinstance(thing, Model) else TransformedPopulation(thing, bijector)
+    if bijector.by_class:
+        raise ValueError("A classifier does not know the class, so it needs one map for all. Transform the model.")
+    return TransformedClassifier(thing, bijector)
+
+
+@jax.jit
+def _marginal(source: Any, features: jax.Array, ok: jax.Array) -> Any:
+    return jax.tree.map(lambda leaf: tx.poison(leaf, ok), source.select(features))
+
+
+@overload
+def marginal(source: Model, features: Data) -> Model: ...
+@overload
+def marginal(source: Population, features: Data) -> Population: ...
+def marginal(source: Any, features: Data) -> Any:
+    """A model or population of some of the features, with the others integrated out.
+
+    Args:
+        source: A model or population of real features.
+        features: Distinct indices, in the order wanted, or a concrete boolean mask.
+
+    Example:
+        >>> truth = obc.gaussian_population(mean=[[0, 1, 2], [3, 4, 5]], cov=1)
+        >>> obc.marginal(truth, [2, 0]).mean.tolist()
+        [[2.0, 0.0], [5.0, 3.0]]
+    """
+    if expect("source", source, Model, Population).space.bins is not None:
+        raise ValueError(f"marginal needs real features, but the {type(source).__name__} has {source.space}.")
+    xp, (side,) = checks.namespace(features), source.space.shape
+    indices = xp.asarray(features)
+    if xp is np and indices.dtype == bool:
+        indices = np.flatnonzero(checks.shaped("A mask of features", indices, (side,), "one entry a feature"))
+    if indices.ndim != 1 or indices.dtype.kind not in "iu" or not len(indices):
+        raise ValueError("features must be a list of at least one integer index, or a concrete boolean mask.")
+    ordered = xp.sort(indices)
+    ok = checks.require(
+        (ordered[0] >= 0) & (ordered[-1] < side) & (ordered[1:] > ordered[:-1]).all(),
+        f"features must be distinct indices from 0 to {side - 1}.",
+    )
+    return _marginal(source, jnp.asarray(indices, jnp.int32), jnp.asarray(ok))

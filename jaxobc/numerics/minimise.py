@@ -1,0 +1,34 @@
+"""Smooth minimisation in a fixed number of steps, so that it batches."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.numerics import dense
+
+_STEPS = np.r_[0, 3.0 ** np.arange(-8, 4)]
+
+
+def minimise(function: Callable[[Array], Array], start: Array, iterations: int = 60) -> tuple[Array, Array]:
+    """A local minimiser and its value, by BFGS with a parallel line search. The argument's scale should be about 1."""
+    slope, identity = jax.grad(function), jnp.eye(len(start), dtype=start.dtype)
+
+    def iterate(state: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, Array, Array], Array]:
+        x, gradient, inverse = state
+        direction = -dense.act(inverse, gradient)
+        direction /= jnp.maximum(abs(direction).max(), 1)
+        trials = x[None] + _STEPS.astype(x.dtype)[:, None] * direction[None]
+        values = jnp.nan_to_num(jax.vmap(function)(trials), nan=jnp.inf)
+        moved = trials[jnp.argmin(values)]
+        step, turned = moved - x, slope(moved)
+        curvature = (step * (turned - gradient)).sum()
+        scaled = step / jnp.where(curvature > 0, curvature, 1)
+        mix = identity - scaled[:, None] * (turned - gradient)[None]
+        updated = dense.compose(dense.compose(mix, inverse), mix.T) + scaled[:, None] * step[None]
+        return (moved, turned, jnp.where(curvature > 0, updated, identity)), values.min()
+
+    (x, _, _), values = jax.lax.scan(iterate, (start, slope(start), identity), length=iterations)
+    return x, values[-1]

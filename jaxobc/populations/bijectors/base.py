@@ -1,0 +1,96 @@
+"""What a bijector must offer."""
+
+import abc
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Region
+from jaxobc.base.types import Data
+
+
+class Bijector(abc.ABC):
+    """An invertible map from a thing's own coordinates z to the observed features x. It may differ by class."""
+
+    @property
+    def by_class(self) -> bool:
+        """Whether the classes have different maps."""
+        return False
+
+    @property
+    def elementwise(self) -> bool:
+        """Whether each feature is mapped on its own."""
+        return True
+
+    @abc.abstractmethod
+    def forward(self, z: Array, y: Array | int) -> Array:
+        """x, for one point of class y."""
+
+    @abc.abstractmethod
+    def inverse(self, x: Array, y: Array | int) -> Array:
+        """z, which is not finite outside the domain."""
+
+    def log_slopes(self, x: Array, y: Array | int) -> Array:
+        """Terms that sum to log |det dz/dx|: one for each feature, if the map is elementwise."""
+        return jnp.log(abs(jax.jvp(lambda point: self.inverse(point, y), (x,), (jnp.ones_like(x),))[1]))
+
+    @abc.abstractmethod
+    def check_shape(self, classes: int | None, features: int) -> None:
+        """Raise a `ValueError` unless the map suits so many classes and features."""
+
+    def select(self, features: Array) -> Self:
+        """An elementwise map on some of its features."""
+        return jax.tree.map(lambda leaf: leaf if leaf.shape[-1] == 1 else leaf[..., features], self)
+
+    def image(self, region: Region | None) -> Region | None:
+        """Shortcut: a region of z as a region of x."""
+        return None
+
+    def reversed(self) -> "Bijector | None":
+        """Shortcut: the inverse of an affine map, as a bijector."""
+        return None
+
+    def require_elementwise(self, purpose: str) -> None:
+        if not self.elementwise:
+            raise ValueError(f"{purpose} needs a bijector that maps each feature on its own.")
+
+    def pull(self, x: Array, y: Array | int, observed: Array | None = None) -> tuple[Array, Array, Array]:
+        """z, log |det dz/dx| and whether x is in the domain. The first two are finite stand-ins if it is not."""
+        stand_in = jax.lax.stop_gradient(self.forward(jnp.zeros_like(x), y))
+        if observed is not None:
+            self.require_elementwise("observed=")
+            x = jnp.where(observed, x, stand_in)
+        inside = jnp.isfinite(self.inverse(x, y)).all()
+        x = jnp.where(inside, x, stand_in)
+        slopes = self.log_slopes(x, y)
+        return self.inverse(x, y), (slopes if observed is None else jnp.where(observed, slopes, 0)).sum(), inside
+
+    def check_domain(self, name: str, x: Array, inside: Any) -> None:
+        """Raise for the first of the concrete points that is not `inside`."""
+        checks.require(
+            inside,
+            lambda row: (
+                f"Row {row} of {name}, {np.asarray(x[row])}, is outside the domain of the "
+                f"{type(self).__name__} bijector. Drop the point, or widen the bijector's range."
+            ),
+        )
+
+
+def parameter(name: str, value: Data, dtype: np.dtype, *, positive: bool = False) -> Array:
+    """A parameter given once, for each feature, or for each class and feature, as (1 or K, 1 or D)."""
+    array = checks.numbers(name, value)
+    if array.ndim > 2:
+        raise ValueError(f"{name} must be a scalar, (features,) or (classes, features), but has shape {array.shape}.")
+    ok = checks.finite(name, array, dtype)
+    if positive:
+        ok &= checks.require(array > 0, lambda *at: f"{name} must be positive, but {checks.entry(name, array, at)}.")
+    return checks.cast(array[(None,) * (2 - array.ndim)], dtype, ok)
+
+
+def check_sizes(name: str, sizes: tuple[int, ...], wanted: tuple[int | None, ...]) -> None:
+    if any(size not in (1, want) for size, want in zip(sizes, wanted, strict=True)):
+        raise ValueError(f"The bijector's {name} has shape {sizes}, which does not broadcast to {wanted}.")

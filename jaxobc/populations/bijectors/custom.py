@@ -1,0 +1,56 @@
+"""A user's own pair of functions as a bijector."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.types import pytree, static
+from jaxobc.numerics import dense
+from jaxobc.populations.bijectors.base import Bijector
+
+
+@pytree
+class Custom(Bijector):
+    """Two functions of one point that undo each other."""
+
+    there: Callable[[Array], Array] = static()
+    back: Callable[[Array], Array] = static()
+    is_elementwise: bool = static()
+
+    @property
+    def elementwise(self) -> bool:
+        return self.is_elementwise
+
+    def forward(self, z: Array, y: Array | int) -> Array:
+        return jnp.asarray(self.there(z), z.dtype)
+
+    def inverse(self, x: Array, y: Array | int) -> Array:
+        return jnp.asarray(self.back(x), x.dtype)
+
+    def log_slopes(self, x: Array, y: Array | int) -> Array:
+        return super().log_slopes(x, y) if self.elementwise else dense.log_abs_det(jax.jacfwd(self.inverse)(x, y))
+
+    def check_shape(self, classes: int | None, features: int) -> None:
+        z = jnp.linspace(0.2, 0.7, features)
+        x = checks.shaped("The result of forward", self.forward(z, 0), z.shape, "that of a point")
+        back = checks.shaped("The result of inverse", self.inverse(x, 0), z.shape, "that of a point")
+        checks.require(~(abs(back - z) > 0.05), "inverse(forward(z)) is not z: the functions do not undo each other.")
+
+
+def bijector(
+    forward: Callable[[Array], Array], inverse: Callable[[Array], Array], *, elementwise: bool = False
+) -> Bijector:
+    """A bijector from two differentiable functions of one point, (D,) to (D,).
+
+    Args:
+        forward: From a thing's own coordinates z to the observed features x.
+        inverse: From x to z. It must return NaN or infinity outside its domain.
+        elementwise: Whether they apply one scalar function to every feature. That makes densities cheaper, and
+            allows `marginal` and ``observed=``.
+    """
+    if not (callable(forward) and callable(inverse)):
+        raise ValueError("forward and inverse must be functions.")
+    return Custom(forward, inverse, bool(elementwise))

@@ -1,0 +1,131 @@
+"""Johnson's families, which bend a Gaussian one feature at a time. The log-normal is one of them."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.types import Data, pytree, static
+from jaxobc.numerics import linalg
+from jaxobc.numerics import tensors as tx
+from jaxobc.populations.bijectors.base import Bijector, check_sizes, parameter
+from jaxobc.populations.gaussian import GaussianPopulation
+
+Family = Literal["SU", "SB", "SL"]
+_BENDS = {"SU": jnp.sinh, "SB": jax.nn.sigmoid, "SL": jnp.exp}
+
+
+@pytree
+class Johnson(Bijector):
+    """x = xi + lam bend((z - gamma) / delta). Each parameter is (1 or K, 1 or D)."""
+
+    gamma: Array
+    delta: Array
+    xi: Array
+    lam: Array
+    family: Family = static()
+
+    @property
+    def by_class(self) -> bool:
+        return any(leaf.shape[-2] > 1 for leaf in jax.tree.leaves(self))
+
+    def _of_class(self, y: Array | int) -> list[Array]:
+        return [tx.take(leaf, y) for leaf in (self.gamma, self.delta, self.xi, self.lam)]
+
+    def forward(self, z: Array, y: Array | int) -> Array:
+        gamma, delta, xi, lam = self._of_class(y)
+        # A far draw must not round onto the edge of the domain, or past the largest float.
+        info = jnp.finfo(z.dtype)
+        limit, least = np.log(info.max) / 2.5, info.tiny**0.5
+        x = xi + lam * _BENDS[self.family](jnp.clip((z - gamma) / delta, -limit, limit))
+        x = x if self.family == "SU" else jnp.maximum(x, xi + (2 * info.eps * abs(xi) + least))
+        return jnp.minimum(x, xi + lam - (2 * info.eps * (abs(xi) + lam) + least)) if self.family == "SB" else x
+
+    def inverse(self, x: Array, y: Array | int) -> Array:
+        gamma, delta, xi, lam = self._of_class(y)
+        u = (x - xi) / lam
+        straight = jnp.arcsinh(u) if self.family == "SU" else jnp.log(u)
+        return gamma + delta * (straight - jnp.log((xi + lam - x) / lam) if self.family == "SB" else straight)
+
+    def log_slopes(self, x: Array, y: Array | int) -> Array:
+        _, delta, xi, lam = self._of_class(y)
+        rise = jnp.hypot(x - xi, lam) if self.family == "SU" else x - xi
+        return jnp.log(delta) - jnp.log(rise) - (jnp.log((xi + lam - x) / lam) if self.family == "SB" else 0)
+
+    def check_shape(self, classes: int | None, features: int) -> None:
+        for name in ("gamma", "delta", "xi", "lam"):
+            check_sizes(name, getattr(self, name).shape, (classes, features))
+
+
+def _moments(family: Family, gamma: Array, delta: Array) -> tuple[Array, Array]:
+    """The mean and variance of bend((Z - gamma) / delta) for a standard normal Z."""
+    if family == "SB":  # the trapezoid rule, which is exact to rounding for delta above 0.05
+        z = jnp.linspace(-9, 9, 721, dtype=gamma.dtype)[:, None, None]
+        weights, values = jax.nn.softmax(-z * z / 2, 0), jax.nn.sigmoid((z - gamma[None]) / delta[None])
+        mean = (weights * values).sum(0)
+        return mean, (weights * (values - mean[None]) ** 2).sum(0)
+    spread, shift = delta**-2, gamma / delta
+    if family == "SL":
+        return jnp.exp(spread / 2 - shift), jnp.expm1(spread) * jnp.exp(spread - 2 * shift)
+    return -jnp.exp(spread / 2) * jnp.sinh(shift), jnp.expm1(spread) * (jnp.exp(spread) * jnp.cosh(2 * shift) + 1) / 2
+
+
+@jax.jit
+def _matched(shape: Johnson, population: GaussianPopulation) -> Johnson:
+    factor, centre = population.factor, population.mean
+    side = population.features
+    sd = jnp.sqrt(linalg.square_norm(factor.matrix(side))) if factor.full else factor.diagonal(side)
+    mean, variance = _moments(shape.family, shape.gamma, shape.delta)
+    lam = sd / jnp.sqrt(variance)
+    return Johnson(centre + sd * shape.gamma, sd * shape.delta, centre - lam * mean, lam, shape.family)
+
+
+def johnson(
+    family: Family,
+    *,
+    gamma: Data = 0.0,
+    delta: Data = 1.0,
+    xi: Data = None,
+    lam: Data = None,
+    match: GaussianPopulation | None = None,
+) -> Bijector:
+    """The bijector x = xi + lam bend((z - gamma) / delta), applied to each feature.
+
+    Each parameter is a scalar, (D,), or (K, D) or (K, 1) for a different map in each class.
+
+    Args:
+        family: "SU" bends by sinh, for heavy tails; "SB" by the logistic function, for bounded x; "SL" by exp.
+        gamma: Sets the skewness.
+        delta: Positive. The smaller, the further from Gaussian.
+        xi: The location; 0 by default.
+        lam: The positive scale; 1 by default.
+        match: In place of `xi` and `lam`: a Gaussian population. `gamma` and `delta` then apply to each of its
+            classes' standardised features, and the transformed population keeps their means and variances.
+
+    Example:
+        >>> truth = obc.gaussian_population(mean=[[0.0], [1.0]], cov=1.0)
+        >>> skewed = obc.transform(truth, obc.johnson("SU", gamma=-1, delta=1.5, match=truth))
+    """
+    checks.one_of("family", family, tuple(_BENDS))
+    dtype = checks.float_dtype(gamma, delta, xi, lam, match)
+    bijector = Johnson(
+        parameter("gamma", gamma, dtype),
+        parameter("delta", delta, dtype, positive=True),
+        parameter("xi", 0 if xi is None else xi, dtype),
+        parameter("lam", 1 if lam is None else lam, dtype, positive=True),
+        family,
+    )
+    if match is None:
+        return bijector
+    if not isinstance(match, GaussianPopulation) or match.is_batch() or xi is not None or lam is not None:
+        raise ValueError("match must be one Gaussian population, and takes the place of xi and lam.")
+    bijector.check_shape(match.classes, match.features)
+    return checks.explained(_matched(bijector, match), match)
+
+
+def log_scale() -> Bijector:
+    """The bijector x = exp(z): the thing transformed describes the logs of positive features."""
+    return johnson("SL")
