@@ -113,7 +113,7 @@ def main(suites):
                 forms = {"unrolled": job | {"unrolled": True}, "dense": job | {"unrolled": False}}
                 table(f"A, D = {side}", "ns a trial", forms, lambda _: 1e-5)
         elif suite == "blocks":
-            powers = (18, 20, 22, 24) if gpu else (8, 10, 12)
+            powers = (16, 17, 18, 20) if gpu else (8, 10, 12)
             table("A", "ns a trial", {f"2^{p} trials a block": sweep | {"block": 2**p} for p in powers}, lambda _: 1e-6)
         else:
             raise SystemExit(f"Unknown suite {suite!r}.\n{__doc__}")

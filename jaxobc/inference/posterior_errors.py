@@ -98,7 +98,7 @@ def member_errors(
 
     def on_member(index: Array) -> Estimate:
         own = None if key is None else jax.random.fold_in(key, index)
-        return routes.error(model.member(index).unrolled(), classifier, loss, own, route)
+        return routes.error(model.member(index).unrolled(), classifier, loss, own, route._replace(floored=False))
 
     indices = jnp.arange(len(weights), dtype=jnp.int32)
     return Enumerated(in_batches(on_member, indices, batch_size(model, route.samples)), weights)
@@ -114,7 +114,7 @@ def draw(
 
     def on_draw(lane: Array) -> Estimate:
         noise = fill({"population": model.noise(), "key": Bits((2,))}, seed, model.dtype, lane)
-        inner = Route(samples=route.samples)
+        inner = Route(samples=route.samples, floored=False)
         return routes.error(model.draw(noise["population"]), classifier, loss, key_of(noise["key"]), inner)
 
     return Drawn(in_batches(on_draw, jnp.arange(draws, dtype=jnp.uint32), batch_size(model, route.samples)))

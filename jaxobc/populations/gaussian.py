@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
@@ -75,6 +76,10 @@ def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPop
     dtype = checks.float_dtype(c, mean, cov)
     mean = as_centres("mean", mean, dtype)
     given = as_matrices("cov", cov, mean.shape, dtype, definite=True)
-    root = checks.cast(given.values, dtype, given.ok)
-    factor = Factor(linalg.cholesky(root) if given.full else jnp.sqrt(root), full=given.full)
+    if checks.is_traced(given.values):
+        root = linalg.cholesky(given.values) if given.full else jnp.sqrt(given.values)
+    else:  # in float64, so that only the factor is rounded
+        values = given.values.astype(np.float64)
+        root = np.linalg.cholesky(linalg.symmetrise(values)) if given.full else np.sqrt(values)
+    factor = Factor(checks.cast(root, dtype, given.ok), full=given.full)
     return GaussianPopulation(as_class_probabilities(c, len(mean), dtype), mean, factor)

@@ -61,11 +61,7 @@ def class_means(population: Population, integrand: Callable[[Tensor, Array], Arr
     return means.reshape(len(numbers), *means.shape[2:])
 
 
-def pooled(replicates: Array, resolution: Array | float = 0.0) -> Estimate:
-    """The mean of independent replicates along the first axis, with its standard error.
-
-    Counts can agree in every replicate by chance, so the standard error is at least `resolution`: the change
-    that one point would make.
-    """
+def pooled(replicates: Array, floor: Array | float = 0.0) -> Estimate:
+    """The mean of independent replicates along the first axis, with a standard error of at least `floor`."""
     spread = jax.lax.stop_gradient(replicates).std(0, ddof=1) / len(replicates) ** 0.5
-    return Estimate(replicates.mean(0), jnp.maximum(spread, jax.lax.stop_gradient(resolution)))
+    return Estimate(replicates.mean(0), jnp.maximum(spread, jax.lax.stop_gradient(floor)))

@@ -29,10 +29,16 @@ _FIRST_ORDER_ONLY = (
 
 
 class Route(NamedTuple):
-    """How an error may be computed."""
+    """How an error may be computed.
+
+    Attributes:
+        floored: Whether a count's standard error is at least the change that one point would make, since
+            replicates can agree by chance. Without the floor its square is unbiased, as removing noise requires.
+    """
 
     method: Method = "auto"
     samples: int = SAMPLES
+    floored: bool = True
 
 
 def as_route(method: Method, samples: int) -> Route:
@@ -74,21 +80,23 @@ def _by_class(confusion: Tensor, loss: Tensor | None) -> Tensor:
 
 def _counted(
     population: Population, classifier: Classifier, tally: Callable[..., Array], key: Array | None, route: Route
-) -> tuple[Array, int]:
-    """Replicate means of ``tally(decision, y)`` in each class, and the points a class behind them all."""
+) -> tuple[Array, float]:
+    """Replicate means of ``tally(decision, y)`` in each class, and the floor of a proportion's standard error."""
     key = key_for_sampling(describe(population, classifier), key, route)
     population, classifier = no_derivative((population, classifier.guarded()), COUNT_HAS_NO_GRADIENT)
     layout = plan(population, route.samples)
-    return class_means(population, lambda x, y: tally(classifier.decide(x), y), key, layout), layout.points
+    return class_means(
+        population, lambda x, y: tally(classifier.decide(x), y), key, layout
+    ), route.floored / layout.points
 
 
 def _counted_losses(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
 ) -> tuple[Array, Array]:
-    """Replicate estimates of each class's error, and the change that one point would make to their mean."""
+    """Replicate estimates of each class's error, and the floors of their standard errors."""
     c = tx.pack(population.c)
-    means, points = _counted(population, classifier, functools.partial(loss_of, loss=loss, dtype=c.dtype), key, route)
-    return means, jnp.ptp(tx.pack(loss_matrix(loss, c)), axis=0) / points
+    means, floor = _counted(population, classifier, functools.partial(loss_of, loss=loss, dtype=c.dtype), key, route)
+    return means, jnp.ptp(tx.pack(loss_matrix(loss, c)), axis=0) * floor
 
 
 def confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Estimate:
@@ -96,8 +104,8 @@ def confusion(population: Population, classifier: Classifier, key: Array | None,
     if (exact := _exact_confusion(population, classifier, route)) is not None:
         return Estimate.exact(tx.pack(exact))
     classes, dtype = population.classes, population.dtype
-    means, points = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
-    return pooled(means.mT, 1 / points)
+    means, floor = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
+    return pooled(means.mT, floor)
 
 
 def class_errors(

@@ -55,7 +55,7 @@ def _at_size(study: Study, truth: Truth, order: Order, noise: Any) -> Trials:
         rule = given.within(setting)
         classifier = rule.fit(keys["rule"], sample, study.loss).adapted(truth.classes, truth.space)
         expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
-        errors.append(score(classifier, study.loss, keys["score"], Route(samples=study.samples)))
+        errors.append(score(classifier, study.loss, keys["score"], Route(samples=study.samples, floored=False)))
         for estimator in study.estimators.values():
             estimates.append(estimator.within(setting).assess(keys["estimator"], rule, classifier, sample, study.loss))
 

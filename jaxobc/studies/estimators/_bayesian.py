@@ -32,7 +32,7 @@ class BayesianEstimator(Estimator):
 
     @property
     def _route(self) -> routes.Route:
-        return routes.Route(samples=self.samples or routes.SAMPLES)
+        return routes.Route(samples=self.samples or routes.SAMPLES, floored=False)
 
     def within(self, setting: Setting) -> Self:
         sampling, samples = self.sampling or setting.sampling, self.samples or setting.samples
