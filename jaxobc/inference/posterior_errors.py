@@ -26,19 +26,13 @@ class Drawn(NamedTuple):
 
     errors: Estimate
 
-    def _terms(self) -> tuple[Array, Array]:
-        """Each draw's unbiased share of the observed variance, and of the part due to integration noise."""
-        values, count = self.errors.value, len(self.errors.value)
-        return (values - values.mean()) ** 2 * (count / (count - 1)), self.errors.stderr**2
-
     def variance(self) -> Estimate:
-        squares, noise = self._terms()
-        spread = jax.lax.stop_gradient(squares - noise).std(ddof=1) / len(noise) ** 0.5
-        return Estimate(jnp.maximum((squares - noise).mean(), 0), spread)
+        values, count = self.errors.value, len(self.errors.value)
+        terms = (values - values.mean()) ** 2 * (count / (count - 1)) - self.errors.stderr**2
+        return Estimate(jnp.maximum(terms.mean(), 0), jax.lax.stop_gradient(terms).std(ddof=1) / count**0.5)
 
     def interval(self, level: Array) -> Interval:
-        squares, noise = self._terms()
-        ordered = jnp.sort(_denoised(self.errors.value, self.errors.value.mean(), squares.mean(), noise.mean()))
+        ordered = jnp.sort(_denoised(self.errors, self.errors.value.mean(), self.variance().value))
         # A new draw falls below the r-th of M others with probability r / (M + 1), whatever M is.
         places = jnp.arange(1, len(ordered) + 1, dtype=level.dtype) / (len(ordered) + 1)
         tails = jnp.stack([1 - level, 1 + level]) / 2
@@ -54,20 +48,17 @@ class Enumerated(NamedTuple):
     errors: Estimate
     weights: Array
 
-    def _moments(self) -> tuple[Array, Array, Array]:
-        """The mean, the observed variance, and its part due to integration noise."""
-        mean = (self.weights * self.errors.value).sum()
-        noise = (self.weights * (1 - self.weights) * self.errors.stderr**2).sum()
-        return mean, (self.weights * (self.errors.value - mean) ** 2).sum(), noise
+    def _mean(self) -> Array:
+        return (self.weights * self.errors.value).sum()
 
     def variance(self) -> Estimate:
-        mean, observed, noise = self._moments()
-        gaps, squares = self.errors.value - mean, self.errors.stderr**2
-        spread = jnp.sqrt(jax.lax.stop_gradient(self.weights**2 * squares * (4 * gaps**2 + 2 * squares)).sum())
-        return Estimate(jnp.maximum(observed - noise, 0), spread)
+        gaps, noise = self.errors.value - self._mean(), self.errors.stderr**2
+        value = (self.weights * (gaps**2 - (1 - self.weights) * noise)).sum()
+        spread = jnp.sqrt(jax.lax.stop_gradient(self.weights**2 * noise * (4 * gaps**2 + 2 * noise)).sum())
+        return Estimate(jnp.maximum(value, 0), spread)
 
     def interval(self, level: Array) -> Interval:
-        values = _denoised(self.errors.value, *self._moments())
+        values = _denoised(self.errors, self._mean(), self.variance().value)
         order = jnp.argsort(values)
         tail, weights = (1 - level) / 2, self.weights[order]
         low = order[jnp.argmax(jnp.cumsum(weights) > tail)]
@@ -76,11 +67,12 @@ class Enumerated(NamedTuple):
         return Interval(*tx.poison(jnp.stack(ends), jnp.isfinite(values.sum() + level)))
 
 
-def _denoised(values: Array, mean: Array, observed: Array, noise: Array) -> Array:
-    """Values shrunk towards their mean until their variance is the observed one less the noise."""
-    signal = observed > noise
-    kept = jnp.where(signal, jnp.sqrt(1 - jnp.where(signal, noise, 0) / jnp.where(signal, observed, 1)), 0)
-    return values - (1 - kept) * (values - mean)
+def _denoised(errors: Estimate, mean: Array, variance: Array) -> Array:
+    """Each error shrunk towards the mean until its own noise no longer adds to the true variance."""
+    noise = errors.stderr**2
+    shrinks = (noise > 0) & (variance > 0)
+    kept = jnp.sqrt(jnp.where(shrinks, variance, 1) / jnp.where(shrinks, variance + noise, 1))
+    return errors.value - (1 - jnp.where(shrinks | (noise == 0), kept, 0)) * (errors.value - mean)
 
 
 def batch_size(model: Model, samples: int) -> int:
