@@ -8,7 +8,6 @@ import importlib
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import time
@@ -36,7 +35,7 @@ def measure(target, options=None, unrolled=None, block=None, devices=CORES):
     start = time.perf_counter()
     getattr(run, "warm_up", run)()
     first, times = time.perf_counter() - start, []
-    while len(times) < 3 or (sum(times) < 1 and len(times) < 200):
+    while len(times) < 3 or (sum(times) < 4 and len(times) < 200):
         start = time.perf_counter()
         answer = run()
         times.append(time.perf_counter() - start)
@@ -45,7 +44,7 @@ def measure(target, options=None, unrolled=None, block=None, devices=CORES):
         memory += f" + {device['peak_bytes_in_use'] / 2**20:,.0f} on the device"
     answer = None if answer is None else np.ravel(answer)[:: max(1, np.size(answer) // 997)].tolist()
     return {
-        "seconds": statistics.median(times) / items,
+        "seconds": min(times) / items,
         "first": first,
         "memory": memory,
         "items": items,
@@ -98,7 +97,7 @@ def main(suites):
     describe = "import jax, json; d = jax.devices()[0]; print(json.dumps([jax.__version__, d.platform, d.device_kind]))"
     version, platform, device = in_process("-c", describe)
     gpu = platform != "cpu"
-    print(f"JAX {version} on {device}, {CORES} CPU cores, float32. The median of at least three warm runs.")
+    print(f"JAX {version} on {device}, {CORES} CPU cores, float32. The best of at least three warm runs.")
     sweep = {"target": "workloads.linear_sweep"}
     for suite in suites:
         if suite == "A":

@@ -46,6 +46,13 @@ class Factor:
         solved = linalg.solve_lower(self.root, x, transpose=transpose) if self.full else x / self.root
         return solved if self.stretch is None else solved / self.stretch[:, None]
 
+    def inverse(self) -> Self:
+        """The inverses. For many vectors, multiplying by them beats solving: no division, and no chain of waits."""
+        if self.full and not self.shared:
+            return dataclasses.replace(self, root=linalg.inverse_lower(self.matrix(self.root.shape[-1])), stretch=None)
+        root = linalg.inverse_lower(self.root) if self.full else 1 / self.root
+        return dataclasses.replace(self, root=root, stretch=None if self.stretch is None else 1 / self.stretch)
+
     def diagonal(self, side: int) -> Tensor:
         """The diagonals of F, (K or 1, D)."""
         values = linalg.diagonal(self.root) if self.full else self.root

@@ -105,6 +105,10 @@ def solve_lower(lower: Tensor, b: Tensor, *, transpose: bool = False) -> Tensor:
     return x
 
 
+def inverse_lower(lower: Tensor) -> Tensor:
+    return right_divide(identity(lower), lower) if tx.is_unrolled(lower) else dense.inverse_lower(lower)
+
+
 def whitened(lower: Tensor, a: Tensor) -> Tensor:
     """``inverse(lower) @ a @ inverse(lower).mT`` for symmetric a."""
     rows = lower[..., None, :, :]

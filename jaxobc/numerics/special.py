@@ -81,14 +81,13 @@ def normal_quantile(tail: Array, negative: Array) -> Array:
     return jnp.where(negative, tail - 1, 1 - tail) / _quantile_polynomial(is_double(tail))(root)
 
 
-def overflow_guard(largest: Array) -> tuple[Array, Array]:
-    """A power of two s <= 1, and log s, such that squares of s * largest can be summed without overflow.
+def overflow_guard(size: Array) -> Array:
+    """A power of two s <= 1 such that squares of s * size can be summed without overflow.
 
-    s is 1 unless `largest` is huge, and then the scaled square still dwarfs any degrees of freedom.
+    s is 1 unless `size` is huge.
     """
-    info = jnp.finfo(largest.dtype)
-    integer, bias = (jnp.int64 if is_double(largest) else jnp.int32), info.maxexp - 1
-    exponent = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(largest), integer) >> info.nmant
+    info = jnp.finfo(size.dtype)
+    integer, bias = (jnp.int64 if is_double(size) else jnp.int32), info.maxexp - 1
+    exponent = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(size), integer) >> info.nmant
     excess = jnp.maximum(exponent - (bias + info.maxexp // 2 - 14), 0)
-    scale = jax.lax.bitcast_convert_type((bias - excess) << info.nmant, largest.dtype)
-    return scale, excess.astype(largest.dtype) * -float(np.log(2))
+    return jax.lax.bitcast_convert_type((bias - excess) << info.nmant, size.dtype)

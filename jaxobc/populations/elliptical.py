@@ -35,7 +35,7 @@ class EllipticalPopulation(LocatedPopulation):
         Far from the data x - mean rounds the means away, so the differences are formed before the squares.
         """
         u = self.whiten(x[None] - self.mean, observed)
-        scale, _ = overflow_guard(abs(u).max())
+        scale = overflow_guard(abs(u).sum())
         u = u * scale
         distances = linalg.square_norm(u)
         nearest = jnp.maximum(tx.argmin(tx.where(self.c > 0, distances, np.inf)), 0)

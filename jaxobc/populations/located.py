@@ -61,8 +61,8 @@ class LocatedPopulation(Population):
     def whiten(self, offsets: Tensor, observed: Tensor | None) -> Tensor:
         """Offsets (K or 1, D) in each class's standard coordinates, with 0 for the features not observed."""
         if observed is None:
-            return self.factor.solve(offsets)
-        return self.factor.masked(observed).solve(tx.where(observed[None], offsets, 0.0))
+            return self.factor.inverse().times(offsets)
+        return self.factor.masked(observed).inverse().times(tx.where(observed[None], offsets, 0.0))
 
     def volume(self, observed: Tensor | None) -> tuple[Tensor, Any]:
         """log det F over the observed features, and their number."""

@@ -14,7 +14,6 @@ from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.factors import Factor
 from jaxobc.numerics.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.noise import Normal
-from jaxobc.numerics.special import overflow_guard
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.located import LocatedPopulation
@@ -23,9 +22,19 @@ from jaxobc.populations.mixture import mixture
 
 def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
     """log(1 + |u|**2 / dof) along the last axis, where the square may be past the float range."""
-    largest = abs(u).max(-1)
-    scale, log_scale = (tx.apply(lambda v, part=part: overflow_guard(v)[part], largest) for part in range(2))
-    return tx.log1p(linalg.square_norm(u * scale[..., None]) * (1 / dof)) - 2 * log_scale
+    info = jnp.finfo(u.dtype)
+    shrink, limit = 2.0 ** -(info.maxexp // 2 + 6), float(info.max) ** 0.9
+
+    def kernel(square: Array, shrunk: Array, inverse: Array) -> Array:
+        far = square > limit
+        ratio = jnp.where(far, 0, square) * inverse
+        total = jnp.where(far, shrunk * inverse, 1 + ratio)
+        # One log serves both cases. The last term restores what 1 + ratio rounded away, as log1p would.
+        return jnp.log(total) + jnp.where(far, -2 * math.log(shrink), (ratio - (total - 1)) / total)
+
+    # XLA would move a constant factor out of the square, and so overflow it after all.
+    shrunk = u * tx.where(dof > 0, shrink, 0.0)[..., None]
+    return tx.apply(kernel, linalg.square_norm(u), linalg.square_norm(shrunk), 1 / dof)
 
 
 def _studentised(dof: Array, noise: Any) -> Tensor:
