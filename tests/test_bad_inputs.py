@@ -42,6 +42,7 @@ def changed(array, index, value):
         ({"nu": [1, 1, 1]}, r"nu must have shape \(2,\)"),
         ({"m": [0, 1]}, r"m must have shape \(classes, features\)"),
         ({"m": [[0, 0], [1]]}, "m must be a rectangular array"),
+        ({"m": 1e8 + np.eye(2)}, "Column 0 of m is near"),
         ({"covariance": "full"}, "covariance must be one of"),
         ({"Sigma": 1}, "Sigma goes with covariance='known'"),
         ({"covariance": "known", "kappa": None, "S": None, "Sigma": np.ones((2, 2))}, "not positive definite"),

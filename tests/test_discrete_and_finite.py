@@ -67,6 +67,13 @@ def test_hughes_peaking_curve(key):
         assert abs(1 - results["error_mean"].item() - exact[bins]) < 4 * results["error_stderr"].item() < 0.002
 
 
+def test_a_sweep_on_discrete_data(key):
+    rules = {"obc": obc.rules.optimal(obc.discrete_model(beta=np.ones((2, 3))))}
+    data = obc.Dataset([0, 0, 0, 1, 2, 2], [0, 0, 0, 1, 1, 1], bins=3)
+    errors = obc.simulate(key, obc.Study(truth=data, rules=rules, sizes=[(1, 1)]), trials=50).error
+    assert set(errors.ravel().tolist()) == {0.25, 0.5}  # the bin of class 1 that was not seen ties, and goes to 0
+
+
 def test_discrete_draws(key):
     p = np.array([[0, 0.5, 0, 0.2, 0.3, 0], [0.1, 0.1, 0.2, 0, 0.1, 0.5]])
     x, y = map(np.asarray, obc.draw_sample(key, obc.discrete_population(c=[0.3, 0.7], p=p), 50_000))
@@ -148,6 +155,7 @@ def test_finite_edges():
         "could have produced the sample: row 2": lambda: obc.update(model, [0, 1, 1], [0, 1, 0]),
         "could have produced": lambda: obc.log_evidence(model, [0, 1], [0, 0]),
         "needs sampling='random'": lambda: obc.update(three_members(), [[0.0]], [0]),
+        "beyond the range or precision": lambda: obc.predict_proba(three_members(), [1e12]),
         "of one kind and shape": lambda: obc.finite_model(
             [members[0], obc.gaussian_population(mean=[[0], [1]], cov=1)]
         ),

@@ -114,6 +114,14 @@ def test_no_mistakes_seen_is_not_a_zero_standard_error(key):
     assert error.value == 0 and error.stderr > stats.norm.cdf(-5)
 
 
+@pytest.mark.parametrize("gap", [6, 8, 10])
+def test_a_small_bayes_error_is_covered_too(key, gap):
+    truth = obc.gaussian_population(mean=[[0, 0, 0], [gap, 0, 0]], cov=1)
+    errors = jax.vmap(lambda key: obc.bayes_error(truth, key=key, method="sampled"))(jax.random.split(key, 400))
+    covered = abs(errors.value - stats.norm.cdf(-gap / 2)) < stats.t.ppf(0.975, 15) * errors.stderr
+    assert covered.mean() > 0.95 - 4 * np.sqrt(0.95 * 0.05 / 400)
+
+
 def test_many_samples_run_in_groups(key):
     truth = obc.gaussian_population(mean=[[-1], [1]], cov=1)
     error = obc.true_error(truth, obc.bayes_classifier(truth), key=key, method="sampled", samples=3_000_000)

@@ -188,6 +188,17 @@ def test_a_networks_error_estimate_and_its_refusals(key):
         obc.estimate_error(model, obc.function_classifier(lambda x: jnp.ones(3)), key=key)
 
 
+def test_a_function_is_traced_afresh_for_each_classifier():
+    state = {"edge": 0.0}
+
+    def score(x):
+        return x[0] - state["edge"]
+
+    before = obc.predict(obc.function_classifier(score), [1.0])
+    state["edge"] = 2.0
+    assert (before, obc.predict(obc.function_classifier(score), [1.0])) == (1, 0)
+
+
 def test_a_tiny_error_on_a_line_keeps_its_digits(x64):
     truth = obc.gaussian_population(mean=[[-9], [9]], cov=[[[1]], [[1.21]]])
     edge = obc.decision_boundary(obc.bayes_classifier(truth))[1]

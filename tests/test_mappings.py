@@ -97,6 +97,24 @@ def test_johnson_families_by_class(x64, key, family, law):
     np.testing.assert_allclose(np.diagonal(obc.log_density(matched, x[:, None])), expected, rtol=1e-7)
 
 
+def test_a_bend_of_one_feature_keeps_errors_exact(x64):
+    lognormal = obc.transform(obc.gaussian_population(mean=[[-1], [1]], cov=1), obc.log_scale())
+    np.testing.assert_allclose(obc.decision_boundary(obc.bayes_classifier(lognormal))[0], 1)
+    beyond = stats.lognorm.sf(2, 1, scale=np.exp([-1, 1]))
+    rule = obc.quadratic_classifier(1, [1], -6)  # its other root, -3, is outside the domain
+    np.testing.assert_allclose(obc.class_errors(lognormal, rule, method="exact").value, [beyond[0], 1 - beyond[1]])
+
+
+def test_members_may_have_different_domains(x64):
+    base = obc.gaussian_population(mean=[[-1], [1]], cov=1)
+    model = obc.finite_model([obc.transform(base, obc.johnson("SL", xi=xi)) for xi in (0, 1)])
+    x = np.array([[0.5], [1.5]])
+    expected = sum(stats.lognorm.pdf(x, 1, xi, np.exp([-1, 1])) for xi in (0, 1)) / 2
+    np.testing.assert_allclose(np.exp(obc.log_density(obc.effective(model), x)), expected)
+    with pytest.raises(ValueError, match="outside the domain"):
+        obc.predict_proba(model, [-1])
+
+
 def test_heavy_tails_stay_inside_a_bounded_domain_in_float32(key):
     model = obc.transform(obc.gaussian_model(nu=1, m=[[0, 0], [1, 1]], kappa=2, S=1), obc.johnson("SB", xi=5))
     X, _ = obc.draw_sample(key, obc.effective(model), 5000)
@@ -117,6 +135,13 @@ def test_points_outside_a_domain_and_bad_bijectors():
         "one map for all": lambda: obc.transform(rule, obc.johnson("SU", gamma=[[0], [1]])),
         "do not undo each other": lambda: obc.transform(base, obc.bijector(jnp.exp, jnp.exp)),
         "each feature on its own": lambda: obc.marginal(obc.transform(base, obc.affine(MATRIX)), [0]),
+        "tells them apart": lambda: obc.transform(
+            base, obc.bijector(lambda z: z * X[0], lambda x: x / X[0], elementwise=True)
+        ),
+        "cannot tell its points apart": lambda: obc.transform(
+            obc.gaussian_population(mean=[[19], [21]], cov=1), obc.johnson("SB")
+        ),
+        "Row 0 of x.*outside": lambda: obc.log_density(obc.effective(obc.transform(model, obc.affine(-1))), X),
         "distinct indices": lambda: obc.marginal(base, [0, 0]),
         "takes no observed": lambda: obc.predict(rule, X, observed=[True, False]),
     }.items():

@@ -154,6 +154,15 @@ def test_spreads_have_the_integration_noise_removed(key):
     assert squares.mean() > 0.003 and results["estimate_rms"].item() ** 2 < 4 * squares.std() / np.sqrt(50_000)
 
 
+def test_a_users_estimator_sees_the_obcs_own_scores_in_a_sweep(key):
+    def margin(key, rule, classifier, X, y, weights, loss):
+        return obc.discriminant(classifier, X[0]) - obc.discriminant(rule_itself(key, X, y), X[0])
+
+    rule_itself = obc.rules.optimal(model(m=[[0], [1]]))
+    study = obc.Study(truth=rule_itself.prior, rules={"obc": rule_itself}, estimators={"m": margin}, sizes=[4])
+    assert abs(obc.sweep(key, study, trials=8)["estimate_mean"].item()) < 1e-5
+
+
 def test_users_rules_see_exact_samples_and_the_loss(key):
     def nearest_mean(key, X, y, weights, loss):
         assert len(X) in (5, 8) and loss.shape == (2, 2)
@@ -250,6 +259,17 @@ def test_bad_studies(options, message):
     with pytest.raises(ValueError, match=message):
         built = {"truth": options["truth"]()} if callable(options.get("truth")) else {}
         bayesian_study(model(), **{"sizes": [10]} | options | built)
+
+
+@pytest.mark.parametrize("draw", ["statistics", "points"])
+def test_random_labels_refuse_a_derivative_in_their_probabilities(key, draw):
+    def error(c):
+        truth = obc.gaussian_population(c=[c, 1 - c], mean=[[0], [1]], cov=1)
+        study = obc.Study(truth=truth, rules={"lda": obc.rules.lda()}, sizes=[20], sampling="random", draw=draw)
+        return obc.simulate(key, study, trials=2).error.mean()
+
+    with pytest.raises(NotImplementedError, match="drawn from these probabilities"):
+        jax.eval_shape(jax.grad(error), 0.5)
 
 
 def test_bad_trial_counts(key):

@@ -103,3 +103,22 @@ def test_an_improper_posterior_is_a_loop_carry():
     prior, (X, y) = obc.gaussian_model(nu=0, m=np.zeros((2, 2)), kappa=-1, S=0), oracle.random_sample(10)
     stepwise, _ = jax.lax.scan(lambda model, row: (obc.update(model, *row), None), prior, (X[:, None], y[:, None]))
     chex.assert_trees_all_close(stepwise, obc.update(prior, X, y), rtol=1e-5)
+
+
+def test_every_function_traces_under_shard_map():
+    def random_study(key, model, **_):
+        study = obc.Study(truth=model, rules={"lda": obc.rules.lda()}, sizes=[200], sampling="random")
+        return obc.simulate(key, study, trials=2)
+
+    def mixtures(key, **values):
+        return obc.minimax_classifier(finite(**values), among="mixtures", key=key)
+
+    def everything(batch):
+        problem = jax.tree.map(lambda leaf: leaf[0], batch)
+        functions = [*FUNCTIONS.values(), *SMALL_ONLY.values(), random_study, mixtures]
+        return jax.tree.map(lambda leaf: leaf[None], [function(**problem) for function in functions])
+
+    mesh, split = jax.sharding.Mesh(np.array(jax.devices("cpu")), ("i",)), jax.sharding.PartitionSpec("i")
+    batch = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), inputs(2, 0, np.float32))
+    shapes = jax.eval_shape(jax.shard_map(everything, mesh=mesh, in_specs=split, out_specs=split), batch)
+    assert {leaf.shape[0] for leaf in jax.tree.leaves(shapes)} == {2}

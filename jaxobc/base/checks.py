@@ -157,7 +157,7 @@ def explained(result: T, *things: Any) -> T:
         for thing in things:
             thing.check()
         raise ValueError(
-            "The result is NaN: the numbers are beyond the range or precision of their float type. "
-            "Centre and rescale the features, or turn on x64."
+            "The result is NaN. Either points fell outside a bijector's domain, or the numbers are beyond the range or "
+            "precision of their float type: then centre and rescale the features, or turn on x64."
         )
     return result

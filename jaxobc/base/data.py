@@ -21,7 +21,7 @@ def _check_spread(X: np.ndarray, dtype: np.dtype) -> None:
         constant | (lost <= spread / 100),
         lambda column: (
             f"Column {column} of X spans only {spread[column]:.3g} around {X[0, column]:.9g}, which "
-            "float32 cannot resolve. Centre and rescale it, or turn on x64: jax.config.update('jax_enable_x64', True)."
+            "float32 cannot resolve. Centre and rescale it, or turn on x64 and build the model in float64."
         ),
     )
 

@@ -149,6 +149,10 @@ class Population(Thing):
         """`log_density` up to a term common to the classes, which can keep far points from cancelling."""
         return self.log_density(x, observed)
 
+    def contains(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        """Whether a point is within the domain of some class. Outside, its log density is minus infinity."""
+        return jnp.asarray(True)
+
     def supported(self) -> Self:
         """The population with a stand-in density for any undefined class of probability 0."""
         return self

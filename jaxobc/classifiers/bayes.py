@@ -68,7 +68,8 @@ class BayesClassifier(Classifier):
         if self.classes == 2:
             return super().decide(x, observed)
         if self.loss is None:
-            return tx.argmin(-log_joint(self.population, x, observed))
+            joint = log_joint(self.population, x, observed)
+            return jnp.where(joint.max() > -jnp.inf, tx.argmin(-joint), -1)
         regrets = self.loss - self.loss.min(0, keepdims=True)  # sums of positive terms do not cancel
         return tx.argmin(linalg.matvec(regrets, posterior(self.population, x, observed)))
 

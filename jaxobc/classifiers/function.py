@@ -1,6 +1,7 @@
 """A user's own function as a classifier."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -91,7 +92,9 @@ class FunctionClassifier(Classifier):
 
     def check(self) -> None:
         super().check()
-        raise ValueError("The classifier's function returned NaN, or a label that is not one of the classes.")
+        raise ValueError(
+            "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
+        )
 
 
 def function_classifier(
@@ -107,7 +110,8 @@ def function_classifier(
     Args:
         function: ``function(x)``, or ``function(params, x)``, of one point. It returns an integer label; or a
             float that is positive for class 1; or a score for each class, of which the highest wins.
-        params: A pytree of arrays. Unlike values that `function` closes over, new ones need no new compilation.
+        params: A pytree of arrays. New ones need no new compilation, so `function` must depend on nothing else
+            that changes.
         classes: The number of classes. By default it follows from the output, or from the population.
         features: The number of features. By default it follows from the points or the population.
         bins: In place of `features`: the number of bins, which `predict` needs to tell bins from features.
@@ -125,7 +129,8 @@ def function_classifier(
         None if value is None else checks.whole_number(name, value, 1, checks.MAX_ELEMENTS)
         for name, value in (("classes", classes), ("features", features), ("bins", bins))
     )
-    classifier = FunctionClassifier(params, function, classes)
+    # jit knows a function by its identity, so a fresh one is needed in case what it closes over has changed.
+    classifier = FunctionClassifier(params, functools.partial(function) if params is None else function, classes)
     if features is None and bins is None:
         return classifier
     return classifier.adapted(None, Space(() if features is None else (features,), bins))

@@ -42,6 +42,7 @@ def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> F
     classifier = _for_points(classifier, x)
     if classifier.classes != 2:
         raise ValueError(
-            f"discriminant needs two classes, but the classifier has {classifier.classes}. Use predict_log_proba."
+            "discriminant needs two classes. For more, use predict_log_proba; for a function that returns labels, "
+            "pass classes=2 to function_classifier."
         )
     return at_points(_discriminant, classifier, x, observed)

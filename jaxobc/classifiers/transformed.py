@@ -10,32 +10,19 @@ from jax import Array
 from jaxobc.base.protocols import Classifier, Region, Space
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import tensors as tx
-from jaxobc.populations.bijectors.base import Bijector
+from jaxobc.populations.bijectors.base import Transformed, check_domain
 
 
 @pytree
-class TransformedClassifier(Classifier):
+class TransformedClassifier(Transformed, Classifier):
     """Decides at x as `base` does at the bijector's inverse of x."""
-
-    base: Classifier
-    bijector: Bijector
-
-    @property
-    def classes(self) -> int:
-        return self.base.classes
-
-    @property
-    def space(self) -> Space:
-        return self.base.space
-
-    def is_batch(self) -> bool:
-        return self.base.is_batch()
-
-    def unrolled(self) -> Self:
-        return dataclasses.replace(self, base=self.base.unrolled())
 
     def adapted(self, classes: int | None, space: Space) -> Self:
         return dataclasses.replace(self, base=self.base.adapted(classes, space))
+
+    def astype(self, dtype: np.dtype) -> Self:
+        bijector = jax.tree.map(lambda leaf: leaf.astype(dtype), self.bijector)
+        return dataclasses.replace(self, base=self.base.astype(dtype), bijector=bijector)
 
     def guarded(self) -> Self:
         return dataclasses.replace(self, base=self.base.guarded())
@@ -54,4 +41,4 @@ class TransformedClassifier(Classifier):
         return self.bijector.image(self.base.region())
 
     def check_points(self, x: Array, observed: Array | None) -> None:
-        self.bijector.check_domain("x", x, jax.vmap(self.bijector.pull, (0, None, 0))(x, 0, observed)[2])
+        check_domain("x", x, jax.vmap(self.bijector.pull, (0, None, 0))(x, 0, observed)[2])

@@ -14,7 +14,7 @@ from jaxobc.classifiers.bayes import best_for
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.inference.posterior_errors import batch_size, member_errors
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batching import in_batches
+from jaxobc.numerics.batching import in_batches, varying_as
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.noise import fill, seed_of
 from jaxobc.populations.mixture import mixture
@@ -31,7 +31,7 @@ def intrinsically_robust_classifier(model: Model, *, loss: Data = None) -> Class
 
 
 def _marked(classifier: Classifier, scores: Array) -> Classifier:
-    return jax.tree.map(lambda leaf: tx.poison(leaf, jnp.isfinite(scores).all()), tx.pack(classifier))
+    return tx.poison_all(tx.pack(classifier), jnp.isfinite(scores).all())
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
@@ -98,7 +98,9 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
         step = tx.divide(suffered - suffered.max(), jnp.ptp(suffered)) * (round_ >= 2) * 0.97**round_
         return logits + step, (weights, suffered.max())
 
-    _, (weights, worst) = jax.lax.scan(play, jnp.zeros_like(prior), jnp.arange(_ROUNDS, dtype=prior.dtype))
+    _, (weights, worst) = jax.lax.scan(
+        play, varying_as(jnp.zeros_like(prior), worst), jnp.arange(_ROUNDS, dtype=prior.dtype)
+    )
     return _marked(best_for(mixture(jax.vmap(model.member)(indices), weights[jnp.argmin(worst)]), loss), worst)
 
 

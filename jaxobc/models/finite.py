@@ -55,7 +55,7 @@ class FiniteModel(Model):
         def of_member(member: Population) -> Array:
             logs = jax.vmap(lambda x, y: tx.take(member.log_density(x), y))(sample.X, sample.y)
             logs = logs + masked_log(tx.pack(member.c))[sample.y] if labels_count else logs
-            possible = logs > -jnp.inf  # also false outside a bijector's domain
+            possible = logs > -jnp.inf
             return sample.weights * jnp.where(possible, logs, 0) - jnp.where(
                 possible | (sample.weights == 0), 0, jnp.inf
             )
@@ -93,7 +93,7 @@ class FiniteModel(Model):
     def draw(self, noise: Any) -> Population:
         weights = no_derivative_of_choice(self.weights)
         drawn = self.member(category(weights, noise["member"]))
-        return jax.tree.map(lambda leaf: tx.poison(leaf, jnp.isfinite(weights).all()), drawn).unrolled()
+        return tx.poison_all(drawn, jnp.isfinite(weights).all()).unrolled()
 
     def select(self, features: Array) -> Self:
         return dataclasses.replace(self, members=jax.vmap(lambda member: member.select(features))(self.members))
@@ -147,5 +147,5 @@ def finite_model(populations: Population | Sequence[Population], weights: Data =
     ok = checks.non_negative("weights", weights, dtype) & checks.require(
         weights.sum() > 0, "weights must not all be 0."
     )
-    model = FiniteModel(members, masked_log(checks.cast(weights / weights.sum(), dtype, ok)))
+    model = FiniteModel(members, jnp.log(checks.cast(weights / weights.sum(), dtype, ok)))
     return checks.explained(model, model)

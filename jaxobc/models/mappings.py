@@ -14,6 +14,7 @@ from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Bijector
+from jaxobc.populations.located import LocatedPopulation
 from jaxobc.populations.transformed import TransformedPopulation
 
 
@@ -46,6 +47,8 @@ def transform(thing: Any, bijector: Bijector) -> Any:
             raise ValueError(f"transform needs real features, but the {type(thing).__name__} has {thing.space}.")
         bijector.check_shape(thing.classes, thing.space.shape[0])
     bijector = jax.tree.map(lambda leaf: leaf.astype(thing.dtype), bijector)
+    if isinstance(thing, LocatedPopulation) and not checks.is_traced(thing, bijector):
+        bijector.check_centres(thing.mean)
     if not isinstance(thing, Classifier):
         return TransformedModel(thing, bijector) if isinstance(thing, Model) else TransformedPopulation(thing, bijector)
     if bijector.by_class:
@@ -55,7 +58,7 @@ def transform(thing: Any, bijector: Bijector) -> Any:
 
 @jax.jit
 def _marginal(source: Any, features: jax.Array, ok: jax.Array) -> Any:
-    return jax.tree.map(lambda leaf: tx.poison(leaf, ok), source.select(features))
+    return tx.poison_all(source.select(features), ok)
 
 
 @overload

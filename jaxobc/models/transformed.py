@@ -7,38 +7,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Model, Population, Sample, Space
+from jaxobc.base.protocols import Classifier, Model, Population, Sample
 from jaxobc.base.types import Sampling, Tensor, pytree
 from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.numerics import tensors as tx
-from jaxobc.populations.bijectors.base import Bijector
+from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.transformed import TransformedPopulation
 
 
 @pytree
-class TransformedModel(Model):
+class TransformedModel(Transformed, Model):
     """The belief `base` about the bijector's inverse of the features."""
-
-    base: Model
-    bijector: Bijector
-
-    @property
-    def classes(self) -> int:
-        return self.base.classes
-
-    @property
-    def space(self) -> Space:
-        return self.base.space
 
     @property
     def learns_c(self) -> bool:
         return self.base.learns_c
-
-    def is_batch(self) -> bool:
-        return self.base.is_batch()
-
-    def unrolled(self) -> Self:
-        return dataclasses.replace(self, base=self.base.unrolled())
 
     def _pulled(self, sample: Sample) -> tuple[Sample, Array, Array]:
         """The sample in the base's coordinates, its log Jacobian, and which rows are allowed."""
@@ -72,22 +55,11 @@ class TransformedModel(Model):
     def member(self, index: Array) -> Population:
         return TransformedPopulation(self.base.member(index), self.bijector)
 
-    def untransformed(self) -> Model:
-        return self if self.bijector.by_class else self.base.untransformed()
-
     def error_variance(self, classifier: Classifier, loss: Tensor) -> Array | None:
         undo = self.bijector.reversed()
         return None if undo is None else self.base.error_variance(TransformedClassifier(classifier, undo), loss)
 
-    def select(self, features: Array) -> "TransformedModel":
-        self.bijector.require_elementwise("marginal")
-        return TransformedModel(self.base.select(features), self.bijector.select(features))
-
     def check_sample(self, sample: Sample, sampling: Sampling | None) -> None:
         pulled, _, allowed = self._pulled(sample)
-        self.bijector.check_domain("X", sample.X, allowed)
+        check_domain("X", sample.X, allowed)
         self.base.check_sample(pulled, sampling)
-
-    def check(self) -> None:
-        self.base.check()
-        super().check()

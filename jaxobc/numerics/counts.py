@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.numerics.batching import varying_as
 from jaxobc.numerics.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.noise import Uniform, repeated
 
@@ -49,7 +50,7 @@ def _binomial(n: Array, p: Array, noise: dict[str, Any]) -> Array:
         halved = count + jnp.where(below, rank, 0), jnp.where(below, n - rank, rank - 1), rest
         return jax.tree.map(lambda new, old: jnp.where(n > _DIRECT, new, old), halved, state), None
 
-    (count, n, p), _ = jax.lax.scan(halve, (jnp.zeros_like(n), n, p), noise["halve"])
+    (count, n, p), _ = jax.lax.scan(halve, varying_as((jnp.zeros_like(n), n, p), (n, p, noise)), noise["halve"])
     uniforms = noise["direct"]
     return count + jnp.sum((uniforms < p) & (jnp.arange(len(uniforms), dtype=n.dtype) < n), dtype=n.dtype)
 
@@ -64,7 +65,7 @@ def multinomial(total: Array, probabilities: Array, noise: dict[str, Any]) -> Ar
         return left - count, count
 
     by_category = jax.tree.map(lambda draws: jnp.moveaxis(draws, -1, 0), noise)
-    last, counts = jax.lax.scan(next_count, total, (jax.lax.stop_gradient(shares[:-1]), by_category))
+    last, counts = jax.lax.scan(next_count, varying_as(total, (shares, noise)), (shares[:-1], by_category))
     return jnp.append(counts, last)
 
 

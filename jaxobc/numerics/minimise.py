@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.numerics import dense
+from jaxobc.numerics.batching import varying_as
 
 _STEPS = np.r_[0, 3.0 ** np.arange(-8, 4)]
 
@@ -30,5 +31,6 @@ def minimise(function: Callable[[Array], Array], start: Array, iterations: int =
         updated = dense.compose(dense.compose(mix, inverse), mix.T) + scaled[:, None] * step[None]
         return (moved, turned, jnp.where(curvature > 0, updated, identity)), values.min()
 
-    (x, _, _), values = jax.lax.scan(iterate, (start, slope(start), identity), length=iterations)
+    first = start, slope(start), identity
+    (x, _, _), values = jax.lax.scan(iterate, varying_as(first, first), length=iterations)
     return x, values[-1]

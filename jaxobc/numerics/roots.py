@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.numerics.batching import varying_as
 from jaxobc.numerics.special import is_double
 
 
@@ -40,7 +41,7 @@ def monotone_roots(function: Callable[[Array], Array], breaks: Array, reach: flo
         return (jnp.where(before, middle, low), jnp.where(before, high, middle)), None
 
     ranks = jnp.sign(ends).astype(integer) * jax.lax.bitcast_convert_type(abs(ends), integer)
-    (low, _), _ = jax.lax.scan(halve, (ranks[:-1], ranks[1:]), length=8 * ends.dtype.itemsize)
+    (low, _), _ = jax.lax.scan(halve, varying_as((ranks[:-1], ranks[1:]), positive), length=8 * ends.dtype.itemsize)
     return jnp.sort(jnp.where(positive[:-1] != positive[1:], as_float(low), jnp.inf))
 
 

@@ -246,6 +246,11 @@ def poison(tensor: Tensor, ok: Tensor) -> Tensor:
     return tensor * stored(where(ok, 1.0, np.nan))
 
 
+def poison_all(tree: T, ok: Any) -> T:
+    """`poison` on every leaf."""
+    return jax.tree.map(lambda leaf: poison(leaf, ok), tree)
+
+
 @elementwise
 def stored(value: Any) -> Any:
     """The identity, as a division, for a costly value with several uses.

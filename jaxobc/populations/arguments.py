@@ -101,3 +101,18 @@ def as_matrices(
             ),
         )
     return Matrices(name, stack, side, full, by_class, ok)
+
+
+def check_resolved(name: str, value: Data, scales: Matrices, dtype: np.dtype) -> None:
+    """Refuse concrete centres that the cast would move by a fair part of both their spread and the classes' width."""
+    centres = checks.numbers(name, value)
+    if checks.is_traced(centres, scales.values):
+        return
+    lost, widths = np.abs(centres.astype(dtype) - centres).max(0), np.sqrt(scales.diagonals().min(0))
+    checks.require(
+        (widths == 0) | (100 * lost <= np.maximum(widths, np.ptp(centres, axis=0))),
+        lambda column: (
+            f"Column {column} of {name} is near {centres[0, column]:.9g}, where {dtype} cannot resolve "
+            f"the scale of {scales.name}. Centre the feature, or turn on x64 and give float64 arrays."
+        ),
+    )

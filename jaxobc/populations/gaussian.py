@@ -16,7 +16,7 @@ from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.factors import Factor
 from jaxobc.numerics.noise import Normal
-from jaxobc.populations.arguments import as_centres, as_matrices
+from jaxobc.populations.arguments import as_centres, as_matrices, check_resolved
 from jaxobc.populations.elliptical import EllipticalPopulation
 
 
@@ -74,12 +74,13 @@ def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPop
         0.15866
     """
     dtype = checks.float_dtype(c, mean, cov)
-    mean = as_centres("mean", mean, dtype)
-    given = as_matrices("cov", cov, mean.shape, dtype, definite=True)
+    centres = as_centres("mean", mean, dtype)
+    given = as_matrices("cov", cov, centres.shape, dtype, definite=True)
+    check_resolved("mean", mean, given, dtype)
     if checks.is_traced(given.values):
         root = linalg.cholesky(given.values) if given.full else jnp.sqrt(given.values)
     else:  # in float64, so that only the factor is rounded
         values = given.values.astype(np.float64)
         root = np.linalg.cholesky(linalg.symmetrise(values)) if given.full else np.sqrt(values)
     factor = Factor(checks.cast(root, dtype, given.ok), full=given.full)
-    return GaussianPopulation(as_class_probabilities(c, len(mean), dtype), mean, factor)
+    return GaussianPopulation(as_class_probabilities(c, len(centres), dtype), centres, factor)

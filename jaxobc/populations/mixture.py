@@ -15,6 +15,7 @@ from jaxobc.numerics.counts import category
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.noise import Uniform
 from jaxobc.numerics.special import masked_log
+from jaxobc.populations.bijectors.base import check_domain
 from jaxobc.populations.discrete import check_possible
 
 
@@ -62,6 +63,15 @@ class MixturePopulation(Population):
         impossible = jnp.isneginf(logs).all(0)
         return jnp.where(impossible, -jnp.inf, jax.nn.logsumexp(jnp.where(impossible[None], 0, logs), 0))
 
+    def relative_log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
+        logs = self.log_density(x, observed)
+        rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
+        return tx.poison(logs, (rounding < 1) | ((logs >= logs.max() - rounding).sum() == 1))
+
+    def contains(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        return for_each(self.members, lambda member: member.contains(x, observed)).any()
+
     def noise(self) -> Any:
         return {"member": Uniform(), "point": member_of(self.members, 0).noise()}
 
@@ -70,6 +80,8 @@ class MixturePopulation(Population):
         return member_of(self.members, index).point(y, noise["point"])
 
     def outline(self) -> tuple[Array, Array]:
+        if member_of(self.members, 0).smoothing_noise() is not None:
+            return super().outline()
         centres, scales = jax.vmap(lambda member: member.outline())(self.members)
         centre = (self.shares[..., None] * centres).sum(0)
         gaps = centres - centre[None]
@@ -82,7 +94,7 @@ class MixturePopulation(Population):
         if self.space.bins is not None:
             check_possible(self, x)
         else:
-            member_of(self.members, 0).check_points(x, observed)
+            check_domain("x", x, jax.vmap(self.contains)(x, observed))
 
 
 def mixture(members: Population, weights: Array) -> MixturePopulation:

@@ -64,7 +64,7 @@ def at_points(query: Callable[[Any, Tensor, Tensor | None], Tensor], thing: Thin
 
 
 def _log_density(population: Population, x: Tensor, observed: Tensor | None) -> Tensor:
-    return tx.poison(population.log_density(x, observed), jnp.isfinite(x).all())
+    return tx.poison(population.log_density(x, observed), jnp.isfinite(x).all() & population.contains(x, observed))
 
 
 def log_density(population: Population, x: Data, *, observed: Data = None) -> Float[Array, "... K"]:

@@ -13,6 +13,7 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Population, expect
 from jaxobc.numerics import counts as counting
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.noise import Uniform, fill, repeated, seed_of
 
 MAX_POINTS = 2**24
@@ -51,7 +52,8 @@ def draw_points(population: Population, counts: Array | None, noise: dict[str, A
     """Points and labels, with these class counts or else random labels. NaN or -1 marks a bad population."""
     c = tx.pack(population.c)
     if counts is None:
-        y = jax.vmap(counting.category, (None, 0))(jax.lax.stop_gradient(c), noise["label"])
+        c = no_derivative_of_choice(c)
+        y = jax.vmap(counting.category, (None, 0))(c, noise["label"])
     else:
         y = stratified_labels(counts, len(noise["label"]))
     X = jax.vmap(lambda label, draws: tx.pack(population.point(label, draws)))(y, noise["point"])

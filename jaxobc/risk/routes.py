@@ -144,5 +144,12 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
         probabilities = posterior(population, x)
         return linalg.matvec(loss_matrix(loss, probabilities), probabilities).min()
 
-    means = class_means(population, least_risk, key, plan(population, route.samples))
-    return pooled((tx.pack(population.c)[None] * means).sum(1))
+    c, layout = tx.pack(population.c), plan(population, route.samples)
+    replicates, matrix = (
+        (c[None] * class_means(population, least_risk, key, layout)).sum(1),
+        tx.pack(loss_matrix(loss, c)),
+    )
+    # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
+    step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points
+    mistakes = tx.divide(replicates.mean() - (c * matrix.min(0)).sum(), step)
+    return pooled(replicates, route.floored * step / 2 * jnp.exp(-mistakes / 8))

@@ -26,27 +26,29 @@ class Dataset(Truth):
     Each trial trains on rows drawn without replacement. A classifier's error is its mean loss on the rows left out.
 
     Args:
-        X: Points, (N, D).
+        X: Points, (N, D); or bins, (N,).
         y: Labels from 0 to K - 1, (N,). Every class must occur.
+        bins: The number of bins, if the points are discrete.
     """
 
     X: Array
     y: Array
+    bins: int | None = static()
     _counts: tuple[int, ...] = static(init=False, repr=False)
 
-    def __init__(self, X: Data, y: Data) -> None:
+    def __init__(self, X: Data, y: Data, *, bins: int | None = None) -> None:
         dtype, X = checks.float_dtype(X), checks.numbers("X", X)
-        if X.ndim != 2 or 0 in X.shape:
-            raise ValueError(f"X must have shape (rows, features), but has shape {X.shape}.")
-        if checks.is_traced(y):
-            raise ValueError("The labels of a Dataset must not be traced. Build it outside jit.")
-        sample = as_sample(X, y, None, count_classes(y), Space(X.shape[1:]), dtype)
+        bins = None if bins is None else checks.whole_number("bins", bins, 1, checks.MAX_ELEMENTS)
+        if X.ndim != (2 if bins is None else 1) or 0 in X.shape:
+            raise ValueError(f"X must have shape (rows, features), or (rows,) with bins=, but has shape {X.shape}.")
+        if checks.is_traced(X, y):
+            raise ValueError("A Dataset checks its data, so build it outside jit and pass it in.")
+        sample = as_sample(X, y, None, count_classes(y), Space(X.shape[1:], bins), dtype)
         counts = np.bincount(np.asarray(y, int), minlength=sample.classes)
         checks.require(
             counts > 0, lambda label: f"y has no row of class {label}. Number the classes 0, 1, ... without gaps."
         )
-        X = sample.X if not checks.is_traced(X) else sample.X * sample.weights[:, None]  # NaN marks bad traced data
-        self.__dict__.update(X=X, y=sample.y, _counts=tuple(counts.tolist()))
+        self.__dict__.update(X=sample.X, y=sample.y, bins=bins, _counts=tuple(counts.tolist()))
 
     @property
     def classes(self) -> int:
@@ -54,7 +56,7 @@ class Dataset(Truth):
 
     @property
     def space(self) -> Space:
-        return Space(self.X.shape[1:])
+        return Space(self.X.shape[1:], self.bins)
 
     def expected_c(self) -> Array:
         return jnp.asarray(np.divide(self._counts, len(self.y)), self.dtype)

@@ -57,7 +57,7 @@ class Rule(Part, abc.ABC):
         """The classifier for a sample."""
 
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> "Rule":
-        """A faster rule with the same values, if not gradients, at these concrete (size, class) counts."""
+        """A faster rule with the same decisions, if not scores or gradients, at these concrete (size, class) counts."""
         return self
 
 

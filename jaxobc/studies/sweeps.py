@@ -15,6 +15,7 @@ from jaxobc.base import checks
 from jaxobc.base.version import VERSION
 from jaxobc.studies import moments
 from jaxobc.studies.kernel import block_size, epoch_seed, run_block
+from jaxobc.studies.protocols import UserEstimator
 from jaxobc.studies.results import labelled
 from jaxobc.studies.simulation import expect_study
 from jaxobc.studies.study import Study, class_counts, needs, with_rules
@@ -68,7 +69,8 @@ def _compiled(layout: _Layout, mesh: Mesh, block: int) -> Callable[..., Array]:
 
 
 def _specialised(study: Study, counts: Array | None) -> Study:
-    if counts is None:
+    # A user's estimator may read a classifier's scores, which a faster rule need not keep.
+    if counts is None or any(isinstance(estimator, UserEstimator) for estimator in study.estimators.values()):
         return study
     setting = jax.device_get((counts, study.loss))
     return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})

@@ -3,12 +3,12 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxobc.base.protocols import Classifier, Model, Needs, Population, Sample, Space, Thing
@@ -122,14 +122,15 @@ class Simulated(Truth):
     def sample(self, order: Order, noise: Any) -> tuple[Training, Score]:
         population: Any = self.source
         score = functools.partial(routes.error, population)
-        c = no_derivative_of_choice(tx.pack(population.c)) if order.counts is None else None
         if "statistics" in noise:
-            counts = multinomial(order.total, c, noise["counts"]) if c is not None else order.counts
+            counts = order.counts
+            if counts is None:
+                counts = multinomial(order.total, no_derivative_of_choice(tx.pack(population.c)), noise["counts"])
             return draw_statistics(population, counts, noise["statistics"]), score
         X, y = draw_points(population, order.counts, jax.tree.map(lambda draws: draws[: order.rows], noise["sample"]))
         weights = order.weights()
         good = jnp.isfinite(X) if self.space.bins is None else X >= 0
-        ok = jnp.all(good.reshape(order.rows, int(np.prod(self.space.shape))) | (weights[:, None] == 0))
+        ok = jnp.all(good.reshape(order.rows, math.prod(self.space.shape)) | (weights[:, None] == 0))
         return Sample(jnp.where(good, X, 0), jnp.maximum(y, 0), tx.poison(weights, ok), self.classes), score
 
 

@@ -9,7 +9,7 @@ from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import as_class_prior, for_each_class
 from jaxobc.models.gaussian.covariances import STRUCTURES
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
-from jaxobc.populations.arguments import Matrices, as_centres, as_matrices
+from jaxobc.populations.arguments import Matrices, as_centres, as_matrices, check_resolved
 
 
 def _the_one(covariance: str, **options: Data) -> tuple[str, Data]:
@@ -109,7 +109,7 @@ def gaussian_model(
     checks.one_of("covariance", covariance, tuple(STRUCTURES))
     shared = checks.one_of("shared", bool(shared) if isinstance(shared, np.bool_) else shared, (True, False))
     dtype = checks.float_dtype(nu, m, kappa, S, c, alpha, dof, S_diag, mean_covariance, Sigma)
-    m = as_centres("m", m, dtype)
+    centres, m = m, as_centres("m", m, dtype)
     nu = for_each_class("nu", nu, len(m))
     ok = checks.non_negative("nu", nu, dtype)
     scales = {"S": S, "S_diag": S_diag, "mean_covariance": mean_covariance}
@@ -121,6 +121,7 @@ def gaussian_model(
     name, value = ("Sigma", Sigma) if known else _the_one(covariance, **scales)
     given = as_matrices(name, value, m.shape, dtype, diagonal=name == "S_diag", definite=known)
     _refuse_by_class(name, given.by_class, shared)
+    check_resolved("m", centres, given, dtype)
     if known:
         fields = {"Sigma": _stored(given, covariance, 1 if shared else len(m))}
     else:

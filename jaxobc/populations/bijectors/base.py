@@ -1,6 +1,7 @@
 """What a bijector must offer."""
 
 import abc
+import dataclasses
 from typing import Any, Self
 
 import jax
@@ -9,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Region
-from jaxobc.base.types import Data
+from jaxobc.base.protocols import Region, Space, Thing
+from jaxobc.base.types import Data, pytree
 
 
 class Bijector(abc.ABC):
@@ -50,6 +51,14 @@ class Bijector(abc.ABC):
         """Shortcut: a region of z as a region of x."""
         return None
 
+    def preimage(self, region: Region) -> Region | None:
+        """Shortcut: a region of x as a region of z."""
+        undo = self.reversed()
+        return None if undo is None else undo.image(region)
+
+    def check_centres(self, centres: Array) -> None:
+        """Raise a `ValueError` if the images of classes at these centres cannot be told apart in their float type."""
+
     def reversed(self) -> "Bijector | None":
         """Shortcut: the inverse of an affine map, as a bijector."""
         return None
@@ -69,15 +78,49 @@ class Bijector(abc.ABC):
         slopes = self.log_slopes(x, y)
         return self.inverse(x, y), (slopes if observed is None else jnp.where(observed, slopes, 0)).sum(), inside
 
-    def check_domain(self, name: str, x: Array, inside: Any) -> None:
-        """Raise for the first of the concrete points that is not `inside`."""
-        checks.require(
-            inside,
-            lambda row: (
-                f"Row {row} of {name}, {np.asarray(x[row])}, is outside the domain of the "
-                f"{type(self).__name__} bijector. Drop the point, or widen the bijector's range."
-            ),
-        )
+
+def check_domain(name: str, x: Array, inside: Any) -> None:
+    """Raise for the first of the concrete points that is not `inside`."""
+    checks.require(
+        inside,
+        lambda row: (
+            f"Row {row} of {name}, {np.asarray(x[row])}, is outside the domain of the bijector. "
+            "Drop the point, or widen the bijector's range."
+        ),
+    )
+
+
+@pytree
+class Transformed(Thing):
+    """A thing of z, carried to x by a bijector."""
+
+    base: Any
+    bijector: Bijector
+
+    @property
+    def classes(self) -> int:
+        return self.base.classes
+
+    @property
+    def space(self) -> Space:
+        return self.base.space
+
+    def is_batch(self) -> bool:
+        return self.base.is_batch()
+
+    def unrolled(self) -> Self:
+        return dataclasses.replace(self, base=self.base.unrolled())
+
+    def untransformed(self) -> Any:
+        return self if self.bijector.by_class else self.base.untransformed()
+
+    def select(self, features: Array) -> Self:
+        self.bijector.require_elementwise("marginal")
+        return dataclasses.replace(self, base=self.base.select(features), bijector=self.bijector.select(features))
+
+    def check(self) -> None:
+        self.base.check()
+        super().check()
 
 
 def parameter(name: str, value: Data, dtype: np.dtype, *, positive: bool = False) -> Array:

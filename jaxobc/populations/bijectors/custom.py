@@ -37,6 +37,9 @@ class Custom(Bijector):
         z = jnp.linspace(0.2, 0.7, features)
         x = checks.shaped("The result of forward", self.forward(z, 0), z.shape, "that of a point")
         back = checks.shaped("The result of inverse", self.inverse(x, 0), z.shape, "that of a point")
+        if self.elementwise:
+            same = ~(abs(self.forward(z[::-1], 0)[::-1] - x) > 1e-3 * abs(x))
+            checks.require(same, "elementwise=True means one function for every feature, but forward tells them apart.")
         checks.require(~(abs(back - z) > 0.05), "inverse(forward(z)) is not z: the functions do not undo each other.")
 
 

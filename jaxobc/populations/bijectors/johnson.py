@@ -1,15 +1,16 @@
 """Johnson's families, which bend a Gaussian one feature at a time. The log-normal is one of them."""
 
+import math
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.protocols import Intervals, Quadric, Region
 from jaxobc.base.types import Data, pytree, static
-from jaxobc.numerics import linalg
+from jaxobc.numerics import linalg, regions
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Bijector, check_sizes, parameter
 from jaxobc.populations.gaussian import GaussianPopulation
@@ -39,7 +40,7 @@ class Johnson(Bijector):
         gamma, delta, xi, lam = self._of_class(y)
         # A far draw must not round onto the edge of the domain, or past the largest float.
         info = jnp.finfo(z.dtype)
-        limit, least = np.log(info.max) / 2.5, info.tiny**0.5
+        limit, least = 0.85 * math.log(info.max), float(info.tiny) ** 0.9
         x = xi + lam * _BENDS[self.family](jnp.clip((z - gamma) / delta, -limit, limit))
         x = x if self.family == "SU" else jnp.maximum(x, xi + (2 * info.eps * abs(xi) + least))
         return jnp.minimum(x, xi + lam - (2 * info.eps * (abs(xi) + lam) + least)) if self.family == "SB" else x
@@ -54,6 +55,36 @@ class Johnson(Bijector):
         _, delta, xi, lam = self._of_class(y)
         rise = jnp.hypot(x - xi, lam) if self.family == "SU" else x - xi
         return jnp.log(delta) - jnp.log(rise) - (jnp.log((xi + lam - x) / lam) if self.family == "SB" else 0)
+
+    def _on_a_line(self, region: Region | None) -> Intervals | None:
+        """The region as intervals, if there is one feature and one map: it rises, so it keeps their order."""
+        if region is None or self.by_class or (isinstance(region, Quadric) and len(region.origin) > 1):
+            return None
+        return regions.as_intervals(tx.pack(region))
+
+    def image(self, region: Region | None) -> Intervals | None:
+        if (line := self._on_a_line(region)) is None:
+            return None
+        found = jnp.isfinite(line.edges)
+        return line._replace(edges=jnp.where(found, self.forward(jnp.where(found, line.edges, 0), 0), line.edges))
+
+    def preimage(self, region: Region) -> Intervals | None:
+        if (line := self._on_a_line(region)) is None:
+            return None
+        z, _, inside = jax.vmap(self.pull, (0, None))(line.edges[:, None], 0)
+        before = jnp.sum(~inside & (line.edges <= self.xi[0]), dtype=z.dtype)
+        return Intervals(jnp.sort(jnp.where(inside, z[:, 0], jnp.inf)), (line.first + before) % 2)
+
+    def check_centres(self, centres: Array) -> None:
+        labels = jnp.arange(len(centres))
+        back = jax.vmap(self.inverse)(jax.vmap(self.forward)(centres, labels), labels)
+        checks.require(
+            ~(abs(back - centres) > self.delta / 10),
+            lambda y, j: (
+                f"Feature {j} of class {y} lies so far along the {self.family} curve that {centres.dtype} "
+                "cannot tell its points apart. Move gamma towards the class, raise delta, or use float64."
+            ),
+        )
 
     def check_shape(self, classes: int | None, features: int) -> None:
         for name in ("gamma", "delta", "xi", "lam"):

@@ -60,7 +60,7 @@ class LinearDiscriminantRule(Rule):
             raise ValueError(
                 f"LDA is undefined on this sample. It needs a point in every class that can occur, at least "
                 f"{X.shape[1] + classes} points in all, and no constant or collinear features. "
-                f"The class counts are {np.asarray(sample.class_weights().sum(1)).tolist()}."
+                f"Weights count as points; by class they sum to {np.asarray(sample.class_weights().sum(1)).tolist()}."
             )
         return classifier
 
