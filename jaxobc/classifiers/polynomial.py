@@ -47,7 +47,7 @@ class LinearClassifier(Classifier):
         return tx.poison((self.a * x).sum() + self.b, tx.isfinite(x).all())
 
     def region(self) -> Quadric:
-        return Quadric(None, self.a, self.b, tx.constant(np.zeros(len(self.a)), self.a))
+        return Quadric(None, self.a, self.b, jnp.zeros(len(self.a), self.dtype))
 
 
 @pytree
