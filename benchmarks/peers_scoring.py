@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from workloads import PER_CLASS as N
-from workloads import hyperparameters, scoring_data, spread_over_devices
+from workloads import hyperparameters, scoring_data
 
 D = 10
 NU, KAPPA, SCALE, M = hyperparameters(D)
@@ -38,7 +38,7 @@ def plain_jax():
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    X, _, x = spread_over_devices(scoring_data())
+    X, _, x = jax.device_put(scoring_data())
     batch = jax.jit(jax.vmap(lambda X, x: discriminants(jax.numpy, X, x)))
     return lambda: batch(X, x).block_until_ready(), len(X)
 

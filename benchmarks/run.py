@@ -90,7 +90,8 @@ def ours(function, gpu):
 
 
 def peers(module):
-    return {name: {"target": f"{module}.{function}"} for name, function in PEERS.items()}
+    """Plain JAX gets one CPU device: its batched LAPACK calls use every core, and deadlock with one device a core."""
+    return {name: {"target": f"{module}.{function}", "devices": 1} for name, function in PEERS.items()}
 
 
 def main(suites):
