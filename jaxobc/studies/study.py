@@ -32,7 +32,7 @@ def _named(name: str, given: Mapping[str, Any], kind: type, wrap: Callable[[Any]
     for key, part in given.items():
         if isinstance(part, kind):
             continue
-        if not callable(part) or isinstance(part, Part) or getattr(part, "__module__", "").startswith("jaxobc."):
+        if not callable(part) or isinstance(part, Part) or str(getattr(part, "__module__", "")).startswith("jaxobc."):
             example = "obc.rules.optimal(prior)" if kind is Rule else "obc.estimators.bayesian(prior)"
             raise ValueError(f"{name}[{key!r}] must be a function of your own, or made by a call such as {example}.")
         is_plain = jax.tree_util.treedef_is_leaf(jax.tree.structure(part)) and jax.tree.leaves(part)
