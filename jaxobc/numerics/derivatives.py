@@ -1,11 +1,11 @@
 """Guards that turn a derivative that would be wrong into an error."""
 
 import functools
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import jax
 
-T = TypeVar("T")
+from jaxobc.base.types import T
 
 COUNT_HAS_NO_GRADIENT = (
     "This error is a sampled count of mistakes, whose pathwise derivative is zero and wrong. Differentiate an "

@@ -8,15 +8,13 @@ The operators and functions here accept both forms, so each formula is written o
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxobc.base.types import Tensor
-
-T = TypeVar("T")
+from jaxobc.base.types import T, Tensor
 
 
 def is_small(matrices: int, side: int) -> bool:

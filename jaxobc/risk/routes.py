@@ -78,6 +78,11 @@ def _by_class(confusion: Tensor, loss: Tensor | None) -> Tensor:
     return (loss_matrix(loss, confusion) * confusion).sum(0)
 
 
+def _exact_error(population: Population, classifier: Classifier, loss: Tensor | None, route: Route) -> Estimate | None:
+    exact = _exact_confusion(population, classifier, route)
+    return None if exact is None else Estimate.exact((population.c * _by_class(exact, loss)).sum())
+
+
 def _counted(
     population: Population, classifier: Classifier, tally: Callable[..., Array], key: Array | None, route: Route
 ) -> tuple[Array, float]:
@@ -85,9 +90,8 @@ def _counted(
     key = key_for_sampling(describe(population, classifier), key, route)
     population, classifier = no_derivative((population, classifier.guarded()), COUNT_HAS_NO_GRADIENT)
     layout = plan(population, route.samples)
-    return class_means(
-        population, lambda x, y: tally(classifier.decide(x), y), key, layout
-    ), route.floored / layout.points
+    means = class_means(population, lambda x, y: tally(classifier.decide(x), y), key, layout)
+    return means, route.floored / layout.points
 
 
 def _counted_losses(
@@ -122,8 +126,8 @@ def error(
 ) -> Estimate:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
     population = population.supported()
-    if (exact := _exact_confusion(population, classifier, route)) is not None:
-        return Estimate.exact((population.c * _by_class(exact, loss)).sum())
+    if (exact := _exact_error(population, classifier, loss, route)) is not None:
+        return exact
     c, (means, steps) = tx.pack(population.c), _counted_losses(population, classifier, loss, key, route)
     return pooled((c[None] * means).sum(1), (c * steps).max())
 
@@ -135,8 +139,8 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
     """
     population = population.untransformed().supported()
     classifier = best_for(population, loss)
-    if (exact := _exact_confusion(population, classifier, route)) is not None:
-        return Estimate.exact((population.c * _by_class(exact, loss)).sum())
+    if (exact := _exact_error(population, classifier, loss, route)) is not None:
+        return exact
     key = key_for_sampling(describe(population, classifier), key, route)
     population, loss = no_second_derivative((population, loss), _FIRST_ORDER_ONLY)
 
@@ -145,10 +149,8 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
         return linalg.matvec(loss_matrix(loss, probabilities), probabilities).min()
 
     c, layout = tx.pack(population.c), plan(population, route.samples)
-    replicates, matrix = (
-        (c[None] * class_means(population, least_risk, key, layout)).sum(1),
-        tx.pack(loss_matrix(loss, c)),
-    )
+    replicates = (c[None] * class_means(population, least_risk, key, layout)).sum(1)
+    matrix = tx.pack(loss_matrix(loss, c))
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
     step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points
     mistakes = tx.divide(replicates.mean() - (c * matrix.min(0)).sum(), step)
