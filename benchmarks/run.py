@@ -1,6 +1,6 @@
 """Time jaxobc beside its peers, after checking that they agree. Usage: python benchmarks/run.py [SUITE ...]
 
-Suites: A, B and five-class (the default), switch (unrolled against dense) and blocks (trials in a block).
+Suites: A, B, D and five-class (the default), switch (unrolled against dense) and blocks (trials in a block).
 Each contender runs in its own process, so that compile time and peak memory are its own.
 """
 
@@ -105,6 +105,14 @@ def main(suites):
             table("A", "ns a trial", ours("linear_sweep", gpu) | peers("peers_linear"), monte_carlo)
         elif suite == "B":
             table("B", "µs a data set", ours("fit_and_score", gpu) | peers("peers_scoring"), rounding)
+        elif suite == "D":
+            value = {"target": "workloads.nonlinear_error", "devices": 1}
+            table(
+                "D",
+                "µs a data set",
+                {"value": value, "with gradients": value | {"options": {"gradient": True}}},
+                rounding,
+            )
         elif suite == "five-class":
             table(suite, "µs a trial", ours("five_class", gpu), monte_carlo)
         elif suite == "switch":
@@ -123,4 +131,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         print(json.dumps(measure(**json.loads(sys.argv[2]))))
     else:
-        main(sys.argv[1:] or ["A", "B", "five-class"])
+        main(sys.argv[1:] or ["A", "B", "D", "five-class"])

@@ -14,11 +14,11 @@ def hyperparameters(side):
     return float(side), 3.0 * side, 2.0 * side - 1, np.outer([0, 0.5], np.ones(side)).astype(np.float32)
 
 
-def scoring_data(side=10, sets=2000, points=1000):
+def scoring_data(side=10, sets=2000, points=1000, counts=(PER_CLASS, PER_CLASS)):
     """Workload B: training sets, their labels and their own query points."""
     rng = np.random.default_rng(0)
-    y = np.tile(np.repeat([0, 1], PER_CLASS).astype(np.int32), (sets, 1))
-    X = rng.standard_normal((sets, 2 * PER_CLASS, side), np.float32) + np.float32(0.5) * y[..., None].astype(np.float32)
+    y = np.tile(np.repeat([0, 1], counts).astype(np.int32), (sets, 1))
+    X = rng.standard_normal((*y.shape, side), np.float32) + np.float32(0.5) * y[..., None].astype(np.float32)
     return X, y, rng.standard_normal((sets, points, side), np.float32)
 
 
@@ -84,3 +84,19 @@ def fit_and_score(side=10):
     batch, prior = jax.jit(jax.vmap(one, (None, 0, 0, 0))), _prior(side, shared=False)
     data = spread_over_devices(scoring_data(side))
     return lambda: batch(prior, *data).block_until_ready(), len(data[0])
+
+
+def nonlinear_error(gradient=False, sets=2000, samples=1024):
+    """Workload C, or with `gradient` workload D: each data set's BEE, and its gradient in every hyperparameter."""
+    import jax
+
+    import jaxobc as obc
+
+    def estimate(prior, X, y, key):
+        return obc.estimate_error(obc.update(prior, X, y), key=key, samples=samples).value
+
+    each = jax.value_and_grad(estimate) if gradient else lambda *arguments: (estimate(*arguments), None)
+    batch, prior = jax.jit(jax.vmap(each, (None, 0, 0, 0))), _prior(5, shared=False)
+    X, y, _ = scoring_data(5, sets, 0, counts=(14, 26))
+    data = spread_over_devices((X, y, jax.random.split(jax.random.key(0), sets)))
+    return lambda: jax.block_until_ready(batch(prior, *data))[0], sets

@@ -29,17 +29,18 @@ def random_sample(rows, classes=2, side=2, seed=1):
     return rng.normal(size=(rows, side)) + 0.7 * y[:, None], y
 
 
-def update(prior, X, y):
+def update(prior, X, y, weights=None):
     """The posterior, in the same arguments."""
     m = np.array(prior["m"], float)
     (classes, side), X, y = m.shape, np.asarray(X, float), np.asarray(y)
     nu = np.broadcast_to(prior["nu"], classes).astype(float)
-    counts, added = np.bincount(y, minlength=classes), np.zeros((classes, side, side))
+    weights = np.ones(len(y)) if weights is None else weights
+    counts, added = np.bincount(y, weights, classes), np.zeros((classes, side, side))
     for label in np.flatnonzero(counts):
-        rows, n = X[y == label], counts[label]
-        mean = rows.mean(0)
+        rows, n, w = X[y == label], counts[label], weights[y == label]
+        mean = w @ rows / n
         gap = mean - m[label]
-        added[label] = (rows - mean).T @ (rows - mean) + nu[label] * n / (nu[label] + n) * np.outer(gap, gap)
+        added[label] = (w * (rows - mean).T) @ (rows - mean) + nu[label] * n / (nu[label] + n) * np.outer(gap, gap)
         m[label] = (nu[label] * m[label] + n * mean) / (nu[label] + n)
     posterior = prior | {"nu": nu + counts, "m": m}
     if "S" not in prior:
@@ -108,3 +109,28 @@ def draw_effective(model, count, rng):
         radius = 1 if k == np.inf else np.sqrt(rng.chisquare(k, shape) / k)
         draws.append(centre + rng.multivariate_normal(0 * centre, scale, count) / radius)
     return np.array(draws)
+
+
+def plane_grid(count=500):
+    """Midpoints that cover the plane, and their areas."""
+    angle = ((np.arange(count) + 0.5) / count - 0.5) * np.pi
+    x, width = 2 * np.tan(angle), 2 * np.pi / count / np.cos(angle) ** 2
+    return np.stack(np.meshgrid(x, x), -1).reshape(-1, 2), np.outer(width, width).ravel()
+
+
+def grid_error(truth, chooser, loss):
+    """The error of one two-feature model's OBC under another's effective population, smooth in both.
+
+    The decision is softened over about one cell. Two widths cancel the leading bias, which leaves about 1e-5.
+    """
+    x, areas = plane_grid()
+    risks = np.log(predict_proba(chooser, x) @ (loss - loss.min(0)).T + 1e-300)
+    costs = (np.exp(log_density(truth, x)) * class_probabilities(truth) * areas[:, None]) @ loss.T
+    narrow, wide = ((special.softmax(-risks / width, 1) * costs).sum() for width in (0.02, 0.04))
+    return (4 * narrow - wide) / 3
+
+
+def linear_error(model, a, b, loss):
+    """The BEE of class 1 where a.x + b > 0, unless the covariance is diagonal."""
+    above = np.array([stats.t.cdf((m @ a + b) / np.sqrt(a @ scale @ a), k) for m, scale, k in effective(model)])
+    return class_probabilities(model) @ (loss[0] * (1 - above) + loss[1] * above)

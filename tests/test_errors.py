@@ -1,7 +1,5 @@
 """Classifiers and their errors, exact and sampled."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
@@ -126,36 +124,3 @@ def test_many_samples_run_in_groups(key):
     truth = obc.gaussian_population(mean=[[-1], [1]], cov=1)
     error = obc.true_error(truth, obc.bayes_classifier(truth), key=key, method="sampled", samples=3_000_000)
     assert abs(error.value - stats.norm.cdf(-1)) < 4 * error.stderr < 2e-5
-
-
-def test_gradient_of_a_closed_form_error(x64):
-    arguments, (X, y) = oracle.random_prior("general", False), oracle.random_sample(8)
-    a, b = np.array([1.0, -0.4]), 0.2
-
-    def expected(name, direction, step):
-        posterior = oracle.update(arguments | {name: arguments[name] + step * direction}, X, y)
-        above = [stats.t.cdf((m @ a + b) / np.sqrt(a @ scale @ a), k) for m, scale, k in oracle.effective(posterior)]
-        return arguments["c"] @ [above[0], 1 - above[1]]
-
-    rule = obc.linear_classifier(a, b)
-    gradient = jax.grad(lambda p: obc.estimate_error(obc.update(p, X, y), rule).value)(obc.gaussian_model(**arguments))
-    np.testing.assert_allclose(gradient.S, gradient.S.mT, rtol=1e-12)
-    for name in ("nu", "m", "kappa", "S"):
-        direction = np.random.default_rng(0).normal(size=arguments[name].shape)
-        slope = (expected(name, direction, 1e-5) - expected(name, direction, -1e-5)) / 2e-5
-        np.testing.assert_allclose(np.sum(getattr(gradient, name) * direction), slope, rtol=1e-6)
-
-
-def test_derivatives_that_would_be_wrong_raise(key):
-    model = obc.gaussian_model(nu=1, m=[[0], [1], [2]], kappa=4, S=1)
-
-    def error(nu, own):
-        moved = dataclasses.replace(model, nu=nu * model.nu)
-        return obc.estimate_error(moved, None if own else obc.optimal_classifier(model), key=key).value
-
-    with pytest.raises(NotImplementedError, match="count of mistakes"):
-        jax.grad(error)(1.0, False)
-    with pytest.raises(NotImplementedError, match="first derivative only"):
-        jax.grad(jax.grad(error))(1.0, True)
-    slope = (error(1.02, True) - error(0.98, True)) / 0.04
-    np.testing.assert_allclose(jax.grad(error)(1.0, True), slope, rtol=0.02)

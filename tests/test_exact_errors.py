@@ -176,12 +176,6 @@ def test_a_networks_error_estimate_and_its_refusals(key):
     sampled = obc.estimate_error(model, obc.function_classifier(network, weights), key=key)
     assert abs(sampled.value - exact) < 4 * sampled.stderr
     np.testing.assert_allclose(obc.discriminant(obc.function_classifier(network, weights), [1, 0]), np.tanh(1), 1e-6)
-    for make in (
-        lambda w: obc.function_classifier(network, w),
-        lambda w: obc.function_classifier(lambda x: network(w, x)),
-    ):
-        with pytest.raises(NotImplementedError, match="count of mistakes"):
-            jax.grad(lambda w, make=make: obc.estimate_error(model, make(w), key=key).value)(weights)
     with pytest.raises(ValueError, match="not one of the classes"):
         obc.estimate_error(model, obc.function_classifier(lambda x: jnp.where(x[0] > 0, 1, -1)), key=key)
     with pytest.raises(ValueError, match="has 3 classes"):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["base", "numerics", "populations", "classifiers", "risk", "models", "inference", "studies", "cli"]
+LAYERS = ["base", "numerics", "populations", "classifiers", "risk", "models", "inference", "studies", "tuning", "cli"]
 DOCUMENTS = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
 
 
@@ -30,7 +30,7 @@ def test_each_layer_imports_only_from_those_above():
 def test_import_starts_no_backend_and_changes_no_setting():
     program = (
         "import sys, jax; before = dict(jax.config.values); import jaxobc; assert before == jax.config.values;"
-        "assert not {'xarray', 'sklearn', 'scipy.stats'} & set(sys.modules);"
+        "assert not {'xarray', 'sklearn', 'scipy.stats', 'optax'} & set(sys.modules);"
         "jax.config.update('jax_num_cpu_devices', 3); print(len(jax.devices('cpu')))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3\n"

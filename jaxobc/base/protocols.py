@@ -23,6 +23,10 @@ class Space:
     shape: tuple[int, ...]
     bins: int | None = None
 
+    def point(self, dtype: np.dtype) -> jax.ShapeDtypeStruct:
+        """The shape and type of one point, among floats of this type."""
+        return jax.ShapeDtypeStruct(self.shape, dtype if self.bins is None else jnp.int32)
+
     def __str__(self) -> str:
         return f"{self.shape[0]} features" if self.bins is None else f"{self.bins} bins"
 
@@ -173,6 +177,10 @@ class Population(Thing):
         """Shortcut: a simpler population with the same Bayes error."""
         return self
 
+    def views(self) -> "Population | None":
+        """Shortcut: a stack whose y-th member has the classes y, y + 1, ... in coordinates where the first is cheap."""
+        return None
+
     def outline(self) -> tuple[Array, Array]:
         """Each class's rough centre and scale matrix, if the error of a plane is exact or can be smoothed."""
         raise ValueError(f"The error of a linear rule under this {type(self).__name__} cannot be minimised.")
@@ -206,9 +214,16 @@ class Classifier(Thing):
         """The classifier for such points and classes, if it left them open."""
         return self
 
-    def guarded(self) -> Self:
-        """The classifier as used in a count, where a derivative through anything that it closes over must raise."""
-        return self
+    def scores(self, x: Tensor) -> Tensor | None:
+        """A continuous score for each class, of which the highest wins; None if there are only labels."""
+        if self.classes != 2:
+            return None
+        return jnp.pad(self.discriminant(x)[None], (1, 0))
+
+    @property
+    def may_jump(self) -> bool:
+        """Whether `scores` might not be continuous after all."""
+        return False
 
     def astype(self, dtype: np.dtype) -> Self:
         """The classifier in a population's precision."""
@@ -236,8 +251,8 @@ class Model(Thing):
         """The posterior, with the same structure, shapes and dtypes."""
 
     @abc.abstractmethod
-    def log_evidence(self, sample: Sample) -> Array:
-        """The log marginal likelihood of the points, given their labels."""
+    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
+        """The log marginal likelihood of the points: with their labels if these were random, else given them."""
 
     @abc.abstractmethod
     def expected_c(self) -> Tensor:
@@ -258,6 +273,13 @@ class Model(Thing):
     def untransformed(self) -> "Model":
         """Shortcut: a simpler model whose OBC has the same errors."""
         return self
+
+    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array | None:
+        """Shortcut: each row's log joint densities, (n, K), given the sample less `removed` of that row's weight.
+
+        They may be off by a term common to the classes.
+        """
+        return None
 
     def member_weights(self) -> Array | None:
         """Shortcut: the probabilities of the members of a finite model."""

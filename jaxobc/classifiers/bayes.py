@@ -67,11 +67,16 @@ class BayesClassifier(Classifier):
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         if self.classes == 2:
             return super().decide(x, observed)
+        scores = self.scores(x, observed)
+        return jnp.where(scores.max() > -jnp.inf, tx.argmin(-scores), -1)
+
+    def scores(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        if self.classes == 2:
+            return super().scores(x)
         if self.loss is None:
-            joint = log_joint(self.population, x, observed)
-            return jnp.where(joint.max() > -jnp.inf, tx.argmin(-joint), -1)
+            return log_joint(self.population, x, observed)
         regrets = self.loss - self.loss.min(0, keepdims=True)  # sums of positive terms do not cancel
-        return tx.argmin(linalg.matvec(regrets, posterior(self.population, x, observed)))
+        return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
     def region(self) -> Region | None:
         if self.classes != 2:

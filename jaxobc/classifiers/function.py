@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -15,20 +16,19 @@ from jaxobc.base.protocols import Classifier, Space
 from jaxobc.base.types import Tensor, pytree, static
 from jaxobc.classifiers.polynomial import refuse_missing
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
+from jaxobc.numerics.closures import Opaque, hoisted
 
 _ANY_LABEL = 2**31 - 1
 
 
 @pytree
-class FunctionClassifier(Classifier):
+class FunctionClassifier(Classifier, Opaque):
     """``function(x)`` or ``function(params, x)``, which gives a label, one score, or a score for each class."""
 
     params: Any
     function: Callable[..., Any] = static()
     stated_classes: int | None = static(default=None)
     stated_space: Space | None = static(default=None)
-    counted: bool = static(default=False)
 
     @property
     def classes(self) -> int:
@@ -46,20 +46,27 @@ class FunctionClassifier(Classifier):
     def astype(self, dtype: np.dtype) -> Self:
         return self
 
-    def guarded(self) -> Self:
-        return dataclasses.replace(self, counted=True)
+    @property
+    def may_jump(self) -> bool:
+        return True
+
+    def explicit(self, point: Array) -> Self:
+        return dataclasses.replace(self, params=hoisted(self._output, point), function=operator.call)
 
     def _output(self, x: Tensor) -> Array:
         x = tx.pack(x)
         output = jnp.asarray(self.function(x) if self.params is None else self.function(self.params, x))
-        output = output[0] if output.shape == (1,) else output
-        is_score = jnp.issubdtype(output.dtype, jnp.floating)
-        return no_derivative(output, COUNT_HAS_NO_GRADIENT) if self.counted and is_score else output
+        return output[0] if output.shape == (1,) else output
+
+    def scores(self, x: Tensor) -> Tensor | None:
+        output = self._output(x)
+        if not jnp.issubdtype(output.dtype, jnp.floating):
+            return None
+        return (output if output.ndim else jnp.pad(output[None], (1, 0))).astype(x.dtype)
 
     def adapted(self, classes: int | None, space: Space) -> Self:
         space = self.stated_space or space
-        point = jax.ShapeDtypeStruct(space.shape, self.dtype if space.bins is None else jnp.int32)
-        output = jax.eval_shape(self._output, point)
+        output = jax.eval_shape(self._output, space.point(self.dtype))
         if output.ndim > 1:
             raise ValueError(f"A classifier's function takes one point, and must not return shape {output.shape}.")
         implied = output.size if output.ndim else None if jnp.issubdtype(output.dtype, jnp.integer) else 2

@@ -24,8 +24,9 @@ class TransformedClassifier(Transformed, Classifier):
         bijector = jax.tree.map(lambda leaf: leaf.astype(dtype), self.bijector)
         return dataclasses.replace(self, base=self.base.astype(dtype), bijector=bijector)
 
-    def guarded(self) -> Self:
-        return dataclasses.replace(self, base=self.base.guarded())
+    @property
+    def may_jump(self) -> bool:
+        return self.base.may_jump
 
     def _source(self, x: Tensor, observed: Tensor | None) -> Array:
         z, _, inside = self.bijector.pull(tx.pack(x), 0, observed)
@@ -36,6 +37,9 @@ class TransformedClassifier(Transformed, Classifier):
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         return self.base.decide(self._source(x, observed), observed)
+
+    def scores(self, x: Tensor) -> Tensor | None:
+        return self.base.scores(self._source(x, None))
 
     def region(self) -> Region | None:
         return self.bijector.image(self.base.region())

@@ -86,7 +86,7 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
     worst = jax.lax.map(lambda index: errors(fixed.member(index).unrolled()).max(), indices)
     if among == "members":
         return _marked(best_for(model.member(jnp.argmin(worst)), loss), worst + prior)
-    message = "The minimax classifier among mixtures is found by a search that has no derivative."
+    message = "The minimax classifier among mixtures is found by a search that has no derivative. Stop its gradient."
     model, loss = no_derivative((model, loss), message)
     members = jax.vmap(fixed.member)(indices)
 

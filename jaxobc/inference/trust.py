@@ -13,8 +13,14 @@ from jaxobc.classifiers.bayes import best_for
 from jaxobc.inference import posterior_errors
 from jaxobc.inference.posterior_errors import DRAWS, INNER_SAMPLES
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.routes import Route, loss_matrix
+
+_NO_GRADIENT = (
+    "An interval's ends are single draws, so more draws do not steady their derivative. Differentiate estimate_error "
+    "and estimate_rms."
+)
 
 
 def _subject(model: Model, classifier: Classifier | None, loss: Array | None) -> tuple[Model, Classifier]:
@@ -46,7 +52,8 @@ def _interval(
     draws: int,
     level: Array,
 ) -> Interval:
-    return posterior_errors.draw(*_subject(model, classifier, loss), loss, key, route, draws).interval(level)
+    interval = posterior_errors.draw(*_subject(model, classifier, loss), loss, key, route, draws).interval(level)
+    return no_derivative(interval, _NO_GRADIENT)
 
 
 def _checked(model: Model, classifier: Classifier | None, draws: int) -> tuple[Classifier | None, int]:

@@ -15,11 +15,22 @@ from jaxobc.base.types import Data, Sampling, Tensor, pytree
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.gamma import dirichlet, gamma_noise
+from jaxobc.numerics.special import log_gamma_ratio
 
 SAMPLING_IS_NEEDED = (
     "The model does not know its class probabilities, so it needs sampling='random' (the class counts are evidence "
     "about them) or sampling='stratified' (the experimenter chose the counts)."
 )
+
+
+def log_dirichlet_evidence(alpha: Array, counts: Array) -> Array:
+    """The log probability of a sequence with these counts under Dirichlet(alpha), summed over any rows."""
+
+    def log_rising(a: Array, count: Array) -> Array:
+        return (log_gamma_ratio(a, count) + count * jnp.log(a)).sum()
+
+    alpha = tx.poison(alpha, alpha > 0)
+    return log_rising(alpha, counts) - log_rising(alpha.sum(-1), counts.sum(-1))
 
 
 @pytree
@@ -54,6 +65,15 @@ class ConjugateModel(Model):
         if self.alpha is None or sampling != "random":
             return self
         return dataclasses.replace(self, alpha=self.alpha + counts)
+
+    def log_label_evidence(self, counts: Array, sampling: Sampling | None) -> Array | float:
+        """The log probability of labels with these counts, if they were random."""
+        if sampling != "random":
+            return 0.0
+        held, counts = tx.pack((self._held, counts))
+        if self.alpha is None:
+            return (counts * jnp.log(jnp.where(counts == 0, 1, held))).sum()
+        return log_dirichlet_evidence(held, counts)
 
     def expected_c(self) -> Tensor:
         """E[c]; NaN if it is undefined."""

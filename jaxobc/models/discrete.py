@@ -11,17 +11,12 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Sample, Space
 from jaxobc.base.types import Data, Sampling, Tensor, pytree
-from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior
+from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior, log_dirichlet_evidence
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.gamma import dirichlet, gamma_noise
-from jaxobc.numerics.special import log_gamma_ratio
+from jaxobc.numerics.special import masked_log
 from jaxobc.populations.discrete import DiscretePopulation, as_bin_table
 from jaxobc.risk.exact import bin_decisions
-
-
-def _log_rising(a: Array, count: Array) -> Array:
-    """log Gamma(a + count) - log Gamma(a)."""
-    return log_gamma_ratio(a, count) + count * jnp.log(a)
 
 
 @pytree
@@ -46,9 +41,20 @@ class DiscreteModel(ConjugateModel):
         counts = self._counts(sample)
         return dataclasses.replace(self, beta=self.beta + counts).with_counts(counts.sum(1), sampling)
 
-    def log_evidence(self, sample: Sample) -> Array:
-        counts, beta = self._counts(sample), tx.poison(self.beta, self.beta > 0)
-        return _log_rising(beta, counts).sum() - _log_rising(beta.sum(1), counts.sum(1)).sum()
+    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
+        counts = self._counts(sample)
+        return log_dirichlet_evidence(self.beta, counts) + self.log_label_evidence(counts.sum(1), sampling)
+
+    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array:
+        counts = self._counts(sample)
+
+        def row(x: Array, taken: Array) -> Array:
+            kept = counts.sum(1) - taken
+            c, total = self.with_counts(kept, sampling).expected_c(), self.beta.sum(1) + kept
+            p = tx.divide(self.beta[:, x] + (counts[:, x] - taken), total)
+            return masked_log(tx.poison(c * p, ((total > 0) | (c <= 0)).all()))
+
+        return jax.vmap(row)(sample.X, dataclasses.replace(sample, weights=removed).class_weights().mT)
 
     def _proper(self) -> Array:
         return (self.beta >= 0).all(1) & (self.beta.sum(1) > 0)

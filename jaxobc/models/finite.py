@@ -71,8 +71,9 @@ class FiniteModel(Model):
         log_weights = jax.nn.log_softmax(self.log_weights + logs.sum(1))
         return dataclasses.replace(self, log_weights=tx.poison(log_weights, sampling is not None or self._has_one_c()))
 
-    def log_evidence(self, sample: Sample) -> Array:
-        value = jax.nn.logsumexp(jax.nn.log_softmax(self.log_weights) + self._log_likelihoods(sample, False).sum(1))
+    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
+        logs = self._log_likelihoods(sample, sampling == "random").sum(1)
+        value = jax.nn.logsumexp(jax.nn.log_softmax(self.log_weights) + logs)
         return tx.poison(value, value > -jnp.inf)
 
     def expected_c(self) -> Array:

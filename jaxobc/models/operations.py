@@ -41,9 +41,9 @@ def _update(model: M, sample: Sample, sampling: Sampling | None) -> M:
     return tx.pack(model.unrolled().condition(sample, sampling))
 
 
-@jax.jit
-def _log_evidence(model: Model, sample: Sample) -> Array:
-    return model.unrolled().log_evidence(sample)
+@jax.jit(static_argnums=2)
+def _log_evidence(model: Model, sample: Sample, sampling: Sampling) -> Array:
+    return model.unrolled().log_evidence(sample, sampling)
 
 
 @jax.jit
@@ -77,10 +77,16 @@ def update(model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampli
     return _explained(_update(model, sample, sampling), model, sample, sampling)
 
 
-def log_evidence(model: Model, X: Data, y: Data, *, weights: Data = None) -> Float[Array, ""]:
-    """The log marginal likelihood of the points given their labels. It needs a prior proper in every class."""
+def log_evidence(
+    model: Model, X: Data, y: Data, *, weights: Data = None, sampling: Sampling = "stratified"
+) -> Float[Array, ""]:
+    """The log marginal likelihood of the points given their labels. It needs a prior proper in every class.
+
+    Arguments are as in `update`. With ``sampling="random"`` it is that of the points and the labels together.
+    """
+    checks.one_of("sampling", sampling, ("random", "stratified"))
     sample = sample_for(expect("model", model, Model), X, y, weights)
-    return _explained(_log_evidence(model, sample), model, sample, "stratified")
+    return _explained(_log_evidence(model, sample, sampling), model, sample, sampling)
 
 
 def effective(model: Model) -> Population:

@@ -33,9 +33,12 @@ class TransformedModel(Transformed, Model):
     def condition(self, sample: Sample, sampling: Sampling | None) -> Self:
         return dataclasses.replace(self, base=self.base.condition(self._pulled(sample)[0], sampling))
 
-    def log_evidence(self, sample: Sample) -> Array:
+    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
         pulled, log_jacobian, _ = self._pulled(sample)
-        return self.base.log_evidence(pulled) + log_jacobian
+        return self.base.log_evidence(pulled, sampling) + log_jacobian
+
+    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array | None:
+        return None if self.bijector.by_class else self.base.left_out(self._pulled(sample)[0], removed, sampling)
 
     def expected_c(self) -> Tensor:
         return self.base.expected_c()

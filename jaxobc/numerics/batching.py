@@ -18,7 +18,13 @@ def in_batches(function: Callable[[Array], Any], inputs: Array, size: int) -> An
     return jax.tree.map(lambda values: values.reshape(padded.size, *values.shape[2:])[: len(inputs)], results)
 
 
+def _first(leaf: Any) -> Array:
+    leaf = jnp.asarray(leaf)
+    leaf = jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else jax.lax.stop_gradient(leaf)
+    return leaf.ravel()[:1].sum()
+
+
 def varying_as(carry: Any, inputs: Any) -> Any:
-    """A loop's first carry, unchanged, but typed by ``shard_map`` as varying wherever the loop's inputs do."""
-    anchor = sum(leaf.ravel()[:1].sum() for leaf in jax.tree.leaves(jax.lax.stop_gradient(inputs))) > 0
+    """A loop's first carry, unchanged, but varying under ``vmap`` and ``shard_map`` wherever the inputs do."""
+    anchor = sum(_first(leaf) for leaf in jax.tree.leaves(inputs)) > 0
     return jax.tree.map(lambda leaf: jnp.where(anchor, leaf, leaf), carry)

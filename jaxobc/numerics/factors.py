@@ -30,6 +30,10 @@ class Factor:
         """Whether the matrices are multiples of one root."""
         return self.root.shape[-3 if self.full else -2] == 1
 
+    def triangular(self) -> Self:
+        """The factor with the zeros above its diagonal made constants, which cost nothing and have no gradient."""
+        return dataclasses.replace(self, root=linalg.lower_triangle(self.root)) if self.full else self
+
     def _stretched(self, vectors: Tensor) -> Tensor:
         return vectors if self.stretch is None else self.stretch[..., None] * vectors
 
@@ -52,6 +56,14 @@ class Factor:
             return dataclasses.replace(self, root=linalg.inverse_lower(self.matrix(self.root.shape[-1])), stretch=None)
         root = linalg.inverse_lower(self.root) if self.full else 1 / self.root
         return dataclasses.replace(self, root=root, stretch=None if self.stretch is None else 1 / self.stretch)
+
+    def in_frame_of_first(self, count: int, side: int) -> tuple["Factor", "Factor"]:
+        """The inverse of the first F, and its products with `count` of them, the first an exact identity."""
+        roots = self.matrix(side) if self.full else self.diagonal(side)
+        first, rest = Factor(roots[:1], full=self.full).inverse(), tx.broadcast_to(roots, (count, *roots.shape[1:]))[1:]
+        one = linalg.identity(rest)[0] if self.full else tx.constant(np.ones(side), rest)
+        rest = linalg.matmul(first.root, rest) if self.full else first.root * rest
+        return first, Factor(tx.stack([one, *tx.stored(rest)], rest), full=self.full)
 
     def diagonal(self, side: int) -> Tensor:
         """The diagonals of F, (K or 1, D)."""

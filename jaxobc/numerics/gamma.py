@@ -63,9 +63,20 @@ def _log_gamma(z: Array, uniform: Array, offset: Array, power: Array, *coefficie
     return bend * horner(coefficients, t) + offset + power * jnp.log(uniform)
 
 
+@jax.custom_jvp
 def log_gamma(shape: Tensor, noise: dict[str, Tensor]) -> Tensor:
     """log(X / shape) for X ~ Gamma(shape)."""
     return tx.apply(_log_gamma, noise["normal"], noise["uniform"], *tx.together(_terms, shape))
+
+
+@log_gamma.defjvp
+def _log_gamma_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
+    """A draw is linear in its terms, so its slope is the same polynomial, and reverse mode sums over draws once."""
+    shape, noise = primals
+    slopes = tx.together(lambda a: jax.jvp(_terms, (a,), (jnp.ones_like(a),))[1], shape)
+    return log_gamma(shape, noise), tx.stored(
+        tx.apply(_log_gamma, noise["normal"], noise["uniform"], *slopes)
+    ) * tangents[0]
 
 
 def chi(dof: Tensor, noise: dict[str, Tensor]) -> Tensor:

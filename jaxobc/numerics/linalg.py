@@ -48,6 +48,10 @@ def below_diagonal(a: Tensor) -> Tensor:
     return tx.where(_offsets(a) > 0, a, 0.0)
 
 
+def lower_triangle(a: Tensor) -> Tensor:
+    return tx.where(_offsets(a) >= 0, a, 0.0)
+
+
 def diagonal_matrix(values: Tensor) -> Tensor:
     row = values[..., None, :]
     return tx.where(_offsets(row) == 0, row, 0.0)
@@ -82,14 +86,18 @@ def _set(tensor: tx.Unrolled, index: tuple[object, ...], value: Tensor) -> None:
     tensor.entries[index] = tx.entries_of(value)  # type: ignore[index]
 
 
+def pivot_tolerance(side: int, dtype: np.dtype) -> float:
+    """The least share of a diagonal entry that is not rounding error."""
+    return 8 * side**0.5 * float(jnp.finfo(dtype).eps)
+
+
 def is_definite(a: Tensor, lower: Tensor) -> Tensor:
     """Whether every Cholesky pivot stands clear of rounding error, relative to its own diagonal entry.
 
     Cholesky alone accepts an exactly singular matrix about half the time.
     """
     pivot = diagonal(lower)
-    tolerance = 8 * a.shape[-1] ** 0.5 * float(jnp.finfo(lower.dtype).eps)
-    return (pivot * pivot > tolerance * diagonal(a)).all(-1)
+    return (pivot * pivot > pivot_tolerance(a.shape[-1], lower.dtype) * diagonal(a)).all(-1)
 
 
 def solve_lower(lower: Tensor, b: Tensor, *, transpose: bool = False) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.special
 from jax import Array
 
+from jaxobc.numerics.derivatives import with_stored_slopes
 from jaxobc.numerics.polynomials import horner, interpolate
 
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -34,6 +35,7 @@ def log1p_ratio(x: Array) -> Array:
 
 
 @jax.jit
+@with_stored_slopes
 def log_gamma_ratio(a: Array, h: Array) -> Array:
     """log of Gamma(a + h) / (Gamma(a) a**h), for a > 0 and h >= 0. It is 0 at a = infinity.
 

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxobc.numerics.derivatives import with_stored_slopes
 from jaxobc.numerics.polynomials import horner
 from jaxobc.numerics.special import erfcx, is_double, log1p_ratio, log_gamma_ratio
 
@@ -92,12 +93,17 @@ def t_logpdf(t: ArrayLike, dof: ArrayLike) -> Array:
     return log_normaliser(dof, 1) - (r * r + w) / 2 - jnp.where(jnp.isinf(t), jnp.inf, 0)
 
 
+@with_stored_slopes
+def _upper_tail(u: Array, dof: Array) -> Array:
+    exponent, factor = _tail(u, dof)
+    return jnp.exp(exponent) * factor
+
+
 @jax.jit
 def t_cdf(t: ArrayLike, dof: ArrayLike) -> Array:
     """P(T <= t), to relative accuracy in the lower tail."""
     t, u, dof = _prepare(t, dof)
-    exponent, factor = _tail(u, dof)
-    tail = jnp.exp(exponent) * factor * jnp.where(jnp.isinf(t), 0, 1).astype(t.dtype)
+    tail = _upper_tail(u, dof) * jnp.where(jnp.isinf(t), 0, 1).astype(t.dtype)
     return jnp.where(t > 0, 1 - tail, tail)
 
 

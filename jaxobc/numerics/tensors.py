@@ -223,7 +223,7 @@ def take(tensor: Tensor, index: Any) -> Tensor:
     """``tensor[index]`` for a traced index in range. A first axis of length one stands for every index."""
     if len(tensor) == 1:
         return tensor[0]
-    if not is_unrolled(tensor):
+    if not is_unrolled(tensor) or isinstance(index, int):
         return tensor[index]
     return functools.reduce(lambda kept, i: where(index == i, tensor[i], kept), range(1, len(tensor)), tensor[0])
 

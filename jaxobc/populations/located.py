@@ -4,7 +4,9 @@ import abc
 import dataclasses
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.protocols import Population, Space, check_defined
@@ -37,7 +39,8 @@ class LocatedPopulation(Population):
         return self.mean.shape[-1]
 
     def unrolled(self) -> Self:
-        return tx.unroll(self) if tx.is_small(self.classes, self.features) else self
+        formed = tx.unroll(self) if tx.is_small(self.classes, self.features) else self
+        return dataclasses.replace(formed, factor=formed.factor.triangular())
 
     def supported(self) -> Self:
         undefined = (self.c <= 0)[:, None] & tx.isnan(self.mean)
@@ -70,6 +73,22 @@ class LocatedPopulation(Population):
             return tx.log(self.factor.diagonal(self.features)).sum(-1), self.features
         logs = tx.log(self.factor.masked(observed).diagonal(self.features))
         return tx.where(observed[None], logs, 0.0).sum(-1), jnp.sum(observed, dtype=self.dtype)
+
+    def views(self) -> Self | None:
+        if not tx.is_unrolled(self.mean) or self.classes == 1:
+            return None
+
+        def rolled(field: Tensor) -> Tensor:
+            orders = [tx.Unrolled(np.roll(field.entries, -y, 0)) for y in range(self.classes)]
+            return tx.apply(lambda *each: each[0] if all(type(e) is float for e in each) else jnp.array(each), *orders)
+
+        def standardised(population: Self) -> Self:
+            first, factor = population.factor.in_frame_of_first(self.classes, self.features)
+            steps = first.times(population.mean[1:] - population.mean[:1])
+            mean = tx.stack([tx.constant(np.zeros(self.features), steps), *tx.stored(steps)], steps)
+            return dataclasses.replace(population, mean=mean, factor=factor)
+
+        return jax.vmap(standardised)(jax.tree.map(rolled, self, is_leaf=tx.is_unrolled))
 
     def outline(self) -> tuple[Array, Array]:
         return self.mean, self.scale_matrices()

@@ -20,6 +20,7 @@ from jaxobc.populations.located import LocatedPopulation
 from jaxobc.populations.mixture import mixture
 
 
+@jax.custom_jvp
 def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
     """log(1 + |u|**2 / dof) along the last axis, where the square may be past the float range."""
     info = jnp.finfo(u.dtype)
@@ -35,6 +36,16 @@ def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
     # XLA would move a constant factor out of the square, and so overflow it after all.
     shrunk = u * tx.where(dof > 0, shrink, 0.0)[..., None]
     return tx.apply(kernel, linalg.square_norm(u), linalg.square_norm(shrunk), 1 / dof)
+
+
+@_log_kernel.defjvp
+def _log_kernel_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
+    """Without the guards against overflow, whose own derivatives would cost more than the kernel's."""
+    (u, dof), (du, d_dof) = primals, tangents
+    value = tx.stored(_log_kernel(u, dof))
+    reciprocal = tx.stored(tx.exp(-value / 2) / tx.sqrt(dof))  # of the root of dof + |u|**2
+    v = u * reciprocal[..., None]
+    return value, ((v * (2 * reciprocal)[..., None]) * du).sum(-1) - linalg.square_norm(v) * (d_dof / dof)
 
 
 def _studentised(dof: Array, noise: Any) -> Tensor:

@@ -1,5 +1,6 @@
 """Expectations under each class of a population, by randomised quasi-Monte Carlo."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from jax import Array
 
 from jaxobc.base.protocols import Population
 from jaxobc.base.types import Estimate, Tensor
+from jaxobc.numerics.batching import varying_as
+from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.noise import seed_of
 from jaxobc.numerics.sobol import fill_evenly
 
@@ -18,6 +21,15 @@ REPLICATES = 16
 
 _MAX_RUN = 4096  # points in a replicate
 _WORKING_SET = 2**22  # numbers in flight at once
+_CPU_PASS = 64  # points in flight at once, so that a batch of problems stays in cache
+
+FIRST_ORDER_ONLY = (
+    "A sampled error has a first derivative only: its integrand has a kink or a jump, which a pathwise second "
+    "derivative would miss. Take finite differences of the gradient, with one key."
+)
+
+Integrand = Callable[[Any, Any], Array]
+"""A function of a class, or of what belongs to it, and of the noise behind one of its points."""
 
 
 class Plan(NamedTuple):
@@ -31,34 +43,82 @@ class Plan(NamedTuple):
     def points(self) -> int:
         return math.prod(self)
 
+    def numbers(self) -> Array:
+        return jnp.arange(self.groups * self.replicates, dtype=jnp.uint32).reshape(self.groups, -1)
+
 
 def plan(population: Population, samples: int) -> Plan:
     """A layout of at least `samples` points a class whose memory does not grow with `samples`."""
     room = max(1, _WORKING_SET // (population.classes**2 * math.prod(population.space.shape)))
     run = min(-(-samples // REPLICATES), _MAX_RUN, 2 ** (room.bit_length() - 1))
     total = max(-(-samples // run), REPLICATES)
-    groups = -(-total // (room // run))
-    return Plan(groups, -(-total // groups), run)
+    most = max(1, (min(room, _CPU_PASS) if jax.default_backend() == "cpu" else room) // run)
+    replicates = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
+    return Plan(total // replicates, replicates, run)
+
+
+def _one_pass(function: Integrand, by_class: Any, noise: Any, run: int) -> Array:
+    """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
+    noise = jax.tree.map(lambda draws: draws.reshape(*draws.shape[:-2], -1), noise)
+    values = jax.vmap(jax.vmap(function, (None, -1)), (0, None))(by_class, noise)
+    return values.reshape(len(values), run, -1, *values.shape[2:]).mean(1).swapaxes(0, 1)
+
+
+def noise_means(population: Population, requests: Any, function: Integrand, key: Array, layout: Plan) -> Array:
+    """Independent estimates of E[function(y, noise)] for each class y, as (replicate, class, ...)."""
+    seed, labels = seed_of(key), jnp.arange(population.classes, dtype=jnp.int32)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient keeps no points
+    def one(numbers: Array) -> Array:
+        return _one_pass(
+            function, labels, fill_evenly(requests, seed, population.dtype, numbers, layout.run), layout.run
+        )
+
+    means = jax.lax.map(one, layout.numbers())
+    return means.reshape(-1, *means.shape[2:])
 
 
 def class_means(population: Population, integrand: Callable[[Tensor, Array], Array], key: Array, layout: Plan) -> Array:
     """Independent estimates of E[integrand(X, y) | y], as (replicate, class, ...)."""
-    seed, labels = seed_of(key), jnp.arange(population.classes, dtype=jnp.int32)
+    return noise_means(population, population.noise(), lambda y, z: integrand(population.point(y, z), y), key, layout)
 
-    def at_point(y: Array, noise: Any) -> Array:
-        return integrand(population.point(y, noise), y)
 
-    def group(replicates: Array) -> Array:
-        noise = fill_evenly(population.noise(), seed, population.dtype, replicates, layout.run)
-        noise = jax.tree.map(lambda draws: draws.reshape(*draws.shape[:-2], -1), noise)
-        values = jax.vmap(jax.vmap(at_point, (None, -1)), (0, None))(labels, noise)
-        return values.reshape(len(labels), layout.run, len(replicates), *values.shape[2:]).mean(1).swapaxes(0, 1)
+class JointMean(NamedTuple):
+    """sum_y c[y] E[function(common, by_class[y], y, noise)], for arguments (c, common, by_class)."""
 
-    numbers = jnp.arange(layout.groups * layout.replicates, dtype=jnp.uint32)
-    if layout.groups == 1:
-        return group(numbers)
-    means = jax.lax.map(group, numbers.reshape(layout.groups, -1))
-    return means.reshape(len(numbers), *means.shape[2:])
+    function: Callable[[Any, Any, Array, Any], Array]
+    requests: Any
+    layout: Plan
+
+    def _one_pass(self, arguments: tuple[Array, Any, Any], seed: Array, numbers: Array) -> Array:
+        (c, common, by_class), run = arguments, self.layout.run
+        noise = fill_evenly(self.requests, seed, c.dtype, numbers, run)
+        each = by_class, jnp.arange(len(c), dtype=jnp.int32)
+        return (c[None] * _one_pass(lambda own, z: self.function(common, own[0], own[1], z), each, noise, run)).sum(1)
+
+    def replicates(self, arguments: tuple[Array, Any, Any], key: Array) -> Array:
+        """Independent estimates. Their mean, and nothing else of them, has a pathwise first derivative."""
+        return _joint_replicates(self, arguments, seed_of(key))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _joint_replicates(mean: JointMean, arguments: Any, seed: Array) -> Array:
+    return jax.lax.map(functools.partial(mean._one_pass, arguments, seed), mean.layout.numbers()).ravel()
+
+
+@_joint_replicates.defjvp
+def _joint_replicates_jvp(mean: JointMean, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """Each pass gives its gradient with its value, while its points are in cache."""
+    arguments, seed = no_derivative(primals[0], FIRST_ORDER_ONLY), primals[1]
+
+    def add(total: Any, numbers: Array) -> tuple[Any, Array]:
+        values, pull = jax.vjp(lambda moving: mean._one_pass(moving, seed, numbers), arguments)
+        return jax.tree.map(jnp.add, total, pull(jnp.ones_like(values))[0]), values
+
+    arguments = varying_as(arguments, primals)
+    gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, arguments), mean.layout.numbers())
+    change = sum(jax.tree.leaves(jax.tree.map(lambda g, t: (g * t).sum(), gradient, tangents[0])))
+    return values.ravel(), jnp.broadcast_to(change / values.size, values.size)
 
 
 def pooled(replicates: Array, floor: Array | float = 0.0) -> Estimate:

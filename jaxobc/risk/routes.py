@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,18 +15,15 @@ from jaxobc.base.types import Estimate, Method, Tensor
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative, no_second_derivative
+from jaxobc.numerics.closures import explicit
 from jaxobc.populations.queries import posterior
+from jaxobc.risk.empirical import loss_of
 from jaxobc.risk.exact import exact_confusion, indicator
-from jaxobc.risk.integration import class_means, plan, pooled
+from jaxobc.risk.integration import JointMean, Plan, class_means, plan, pooled
+from jaxobc.risk.sensitivity import confusion_drift
 
 SAMPLES = 4096
 """The default number of points a class."""
-
-_FIRST_ORDER_ONLY = (
-    "A sampled Bayes error or BEE has a first derivative only: its integrand has a kink, which a pathwise second "
-    "derivative would miss. Take finite differences of the gradient, with one key."
-)
 
 
 class Route(NamedTuple):
@@ -64,12 +62,6 @@ def loss_matrix(loss: Tensor | None, like: Tensor) -> Tensor:
     return tx.constant(1 - np.eye(len(like)), like) if loss is None else loss
 
 
-def loss_of(decision: Array, y: Array, loss: Tensor | None, dtype: np.dtype) -> Array:
-    """loss[decision, y], or NaN for the undefined decision -1."""
-    value = (decision != y).astype(dtype) if loss is None else tx.pack(loss)[decision, y]
-    return tx.poison(value, decision >= 0)
-
-
 def _exact_confusion(population: Population, classifier: Classifier, route: Route) -> Tensor | None:
     return None if route.method == "sampled" else exact_confusion(population, classifier)
 
@@ -88,9 +80,14 @@ def _counted(
 ) -> tuple[Array, float]:
     """Replicate means of ``tally(decision, y)`` in each class, and the floor of a proportion's standard error."""
     key = key_for_sampling(describe(population, classifier), key, route)
-    population, classifier = no_derivative((population, classifier.guarded()), COUNT_HAS_NO_GRADIENT)
-    layout = plan(population, route.samples)
-    means = class_means(population, lambda x, y: tally(classifier.decide(x), y), key, layout)
+    population, classifier, key = explicit((population, classifier, key), population.space.point(population.dtype))
+    layout, (fixed, decider) = plan(population, route.samples), jax.lax.stop_gradient((population, classifier))
+    means = class_means(fixed, lambda x, y: tally(decider.decide(x), y), key, layout)
+    labels = jnp.arange(population.classes, dtype=jnp.int32)
+    tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
+    drift = confusion_drift(population, classifier, key, route.samples)
+    drift = (drift[(..., *(None,) * (tallies.ndim - 2))] * tallies).sum(0)
+    means += tx.poison(drift[None], ~jnp.isnan(means))
     return means, route.floored / layout.points
 
 
@@ -132,6 +129,22 @@ def error(
     return pooled((c[None] * means).sum(1), (c * steps).max())
 
 
+def _least_risk(common: Any, own: Any, y: Array, noise: Any) -> Array:
+    population, loss = common if own is None else own
+    probabilities = posterior(population, population.point(y if own is None else 0, noise))
+    return linalg.matvec(loss_matrix(loss, probabilities), probabilities).min()
+
+
+def _least_risks(population: Population, loss: Tensor | None, key: Array, layout: Plan) -> Array:
+    """Replicate means of the least conditional risk."""
+    c, views, mean = tx.pack(population.c), population.views(), JointMean(_least_risk, population.noise(), layout)
+    if views is None:
+        population, key = explicit((population, key), population.space.point(population.dtype))
+        return mean.replicates((c, (population, loss), None), key)
+    losses = None if loss is None else jnp.stack([jnp.roll(tx.pack(loss), -y, 1) for y in range(len(c))])
+    return mean.replicates((c, None, (views, losses)), key)
+
+
 def least_error(population: Population, loss: Tensor | None, key: Array | None, route: Route) -> Estimate:
     """The error of a population's own Bayes classifier.
 
@@ -142,14 +155,8 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
     if (exact := _exact_error(population, classifier, loss, route)) is not None:
         return exact
     key = key_for_sampling(describe(population, classifier), key, route)
-    population, loss = no_second_derivative((population, loss), _FIRST_ORDER_ONLY)
-
-    def least_risk(x: Tensor, y: Array) -> Array:
-        probabilities = posterior(population, x)
-        return linalg.matvec(loss_matrix(loss, probabilities), probabilities).min()
-
     c, layout = tx.pack(population.c), plan(population, route.samples)
-    replicates = (c[None] * class_means(population, least_risk, key, layout)).sum(1)
+    replicates = _least_risks(population, loss, key, layout)
     matrix = tx.pack(loss_matrix(loss, c))
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
     step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points

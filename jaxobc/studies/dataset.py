@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,10 +11,10 @@ from jaxobc.base.data import as_sample, count_classes
 from jaxobc.base.protocols import Classifier, Needs, Sample, Space
 from jaxobc.base.types import Data, Estimate, checked_pytree, static
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 from jaxobc.numerics.noise import Bits
 from jaxobc.populations.sampling import stratified_labels
 from jaxobc.risk import routes
+from jaxobc.risk.empirical import point_losses
 from jaxobc.studies.truths import Order, Score, Truth
 
 
@@ -92,8 +91,7 @@ class Dataset(Truth):
             weights = tx.poison(weights, jnp.all(order.counts <= np.array(self._counts, weights.dtype)))
 
         def score(classifier: Classifier, loss: Array | None, key: Array, route: routes.Route) -> Estimate:
-            classifier, X = no_derivative((classifier.guarded(), self.X), COUNT_HAS_NO_GRADIENT)
-            losses = routes.loss_of(jax.vmap(classifier.decide)(X), self.y, loss, weights.dtype)
+            losses = point_losses(classifier, self.X, self.y, loss, weights.dtype)
             return Estimate.exact((left_out * losses).sum() / left_out.sum())
 
         return Sample(self.X[chosen], self.y[chosen], weights, self.classes), score

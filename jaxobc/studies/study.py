@@ -14,6 +14,7 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_loss
 from jaxobc.base.protocols import Model, Needs, Population, expect, expect_match
 from jaxobc.base.types import Data, Sampling, checked_pytree, static
+from jaxobc.numerics.closures import as_pytree
 from jaxobc.numerics.counts import apportion
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk.routes import as_route
@@ -35,8 +36,7 @@ def _named(name: str, given: Mapping[str, Any], kind: type, wrap: Callable[[Any]
         if not callable(part) or isinstance(part, Part) or str(getattr(part, "__module__", "")).startswith("jaxobc."):
             example = "obc.rules.optimal(prior)" if kind is Rule else "obc.estimators.bayesian(prior)"
             raise ValueError(f"{name}[{key!r}] must be a function of your own, or made by a call such as {example}.")
-        is_plain = jax.tree_util.treedef_is_leaf(jax.tree.structure(part)) and jax.tree.leaves(part)
-        parts[key] = wrap(jax.tree_util.Partial(part) if is_plain else part)
+        parts[key] = wrap(as_pytree(part))
     return parts
 
 

@@ -8,7 +8,9 @@ import abc
 import math
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxobc.base.types import Tensor
 from jaxobc.numerics import linalg
@@ -60,6 +62,14 @@ class Structure(abc.ABC):
     def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
         """The covariance's part of the evidence, for `count` points that add `scatter` to S."""
 
+    @abc.abstractmethod
+    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
+        """Whitened offsets (K, D) after a whitened S loses weight[group] v v^T, and the change in log det root."""
+
+    def _shrink(self, loss: Array) -> Array:
+        """sqrt(1 - loss), or NaN where what is left is rounding error."""
+        return jnp.sqrt(tx.poison(1 - loss, 1 - loss > linalg.pivot_tolerance(self.side, loss.dtype)))
+
 
 class Diagonal(Structure):
     """Independent inverse-gamma variances. S holds a diagonal."""
@@ -84,6 +94,11 @@ class Diagonal(Structure):
         growth = tx.log1p(self._scales(self.stored(scatter)) / scales)
         volume = (dof + added) / 2 * growth + added / 2 * (tx.log(scales) + math.log(math.pi))
         return (_log_gamma_step(dof, added) - volume).sum(-1)
+
+    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
+        squares = (v * v)[None].sum(-1, keepdims=True) if self.step > 1 else (v * v)[None]
+        shrink = self._shrink(weight[:, None] * squares)
+        return u / shrink, self.step * jnp.log(shrink).sum(-1)
 
 
 class Spherical(Diagonal):
@@ -132,6 +147,11 @@ class General(Structure):
         volume = (dof + (self.side - 1) + count) / 2 * growth + count * (log_det + self.side / 2 * math.log(math.pi))
         return _log_gamma_step(self._ladder(dof), count[:, None]).sum(-1) - volume
 
+    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
+        shrink = self._shrink(weight * linalg.square_norm(v))
+        along = weight / (shrink * (1 + shrink)) * (u * v[None]).sum(-1)
+        return u + along[:, None] * v[None], jnp.log(shrink)
+
 
 class Known(General):
     """A known covariance, held in place of S. It has no degrees of freedom."""
@@ -146,6 +166,9 @@ class Known(General):
         log_det = tx.log(root.diagonal(self.side)).sum(-1)
         misfit = linalg.diagonal(linalg.whitened(root.root, scatter)).sum(-1)
         return -count * (log_det + self.side / 2 * math.log(2 * math.pi)) - misfit / 2
+
+    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
+        return u, jnp.zeros_like(weight)
 
 
 STRUCTURES: dict[str, type[Structure]] = {

@@ -19,6 +19,7 @@ from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.bivariate import location_variance, scale_covariance
 from jaxobc.numerics.factors import Factor
 from jaxobc.numerics.noise import Normal
+from jaxobc.numerics.special import masked_log
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
@@ -150,7 +151,9 @@ class GaussianModel(ConjugateModel):
 
     def effective(self) -> Population:
         nu, dof, root, proper = self._belief()
-        c, mean = self.marked(self.expected_c(), self.m, proper)
+        return self._predictive(*self.marked(self.expected_c(), self.m, proper), root, nu, dof)
+
+    def _predictive(self, c: Tensor, mean: Tensor, root: Factor, nu: Tensor, dof: Tensor | None) -> Population:
         ratio = 1 + 1 / nu
         factor = dataclasses.replace(root, stretch=tx.sqrt(ratio if dof is None else ratio / dof))
         if dof is None:
@@ -169,12 +172,39 @@ class GaussianModel(ConjugateModel):
         mean = self.m + factor.times(noise["mean"]) / tx.sqrt(nu)[:, None]
         return GaussianPopulation(*self.marked(self.draw_c(noise["c"]), mean, proper), factor)
 
-    def log_evidence(self, sample: Sample) -> Array:
+    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
         nu, dof, root, proper = self._belief()
         statistics = statistics_of(sample, Needs(self.structure.full, not self.shared))
         scatter = self._added_scatter(statistics, self.structure.full)
         covariances = self.structure.log_evidence(root, dof, self._pooled(statistics.count), scatter).sum()
-        return tx.poison(covariances - self.features / 2 * tx.log1p(statistics.count / nu).sum(), proper.all())
+        means = self.features / 2 * tx.log1p(statistics.count / nu).sum()
+        return tx.poison(covariances - means + self.log_label_evidence(statistics.count, sampling), proper.all())
+
+    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array:
+        """Removing a point shrinks S* along one direction, which is undone in the posterior's whitened coordinates."""
+        posterior = self.condition(sample, sampling)
+        m, (nu, dof, root, proper), counts = tx.pack((posterior.m, posterior._belief(), sample.class_weights().sum(1)))
+        prior, structure, inverse = tx.pack(self), self.structure, root.inverse()
+        log_det = jnp.log(root.diagonal(self.features)).sum(-1)
+
+        def row(x: Array, y: Array, taken: Array) -> Array:
+            c, rest = prior.with_counts(counts - taken, sampling).expected_c(), prior.nu + (counts - taken)
+            fewer = None if dof is None else dof - structure.step * self._pooled(taken)
+            defined = proper & (rest > 0) & (True if fewer is None else fewer > 0)
+            rest, u = jnp.where(rest > 0, rest, 1), inverse.times(x[None] - m)
+            moved, log_shrink = structure.downdated(u * (nu / rest)[:, None], u[y], self._pooled(taken * nu / rest))
+            unit = Factor(jnp.ones((len(m), 1), m.dtype), full=False)
+            logs = self._predictive(c, moved, unit, rest, fewer).log_density(jnp.zeros_like(x)) - log_det - log_shrink
+            return masked_log(c) + tx.poison(logs, (defined | (c <= 0)).all())
+
+        return jax.vmap(row)(sample.X, sample.y, dataclasses.replace(sample, weights=removed).class_weights().mT)
+
+    def spread(self) -> Array:
+        """The rough standard deviation of each feature, (D,); 1 where the model does not say."""
+        _, dof, root, _ = tx.pack(self)._belief()
+        scales = jnp.sqrt(linalg.square_norm(root.root)) if root.full else root.diagonal(self.features)
+        scales = (scales if dof is None else scales / jnp.sqrt(dof)[:, None]).mean(0)
+        return jnp.where(jnp.isfinite(scales), scales, 1)
 
     def class_error_moments(self, classifier: Classifier, loss: Array) -> tuple[Array, Array] | None:
         plane, effective = classifier.region(), self.effective().supported()

@@ -9,20 +9,24 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.types import pytree, static
 from jaxobc.numerics import dense
+from jaxobc.numerics.closures import Opaque, hoisted
 from jaxobc.populations.bijectors.base import Bijector
 
 
 @pytree
-class Custom(Bijector):
+class Custom(Bijector, Opaque):
     """Two functions of one point that undo each other."""
 
-    there: Callable[[Array], Array] = static()
-    back: Callable[[Array], Array] = static()
+    there: Callable[[Array], Array]
+    back: Callable[[Array], Array]
     is_elementwise: bool = static()
 
     @property
     def elementwise(self) -> bool:
         return self.is_elementwise
+
+    def explicit(self, point: Array) -> "Custom":
+        return Custom(hoisted(self.there, point), hoisted(self.back, point), self.is_elementwise)
 
     def forward(self, z: Array, y: Array | int) -> Array:
         return jnp.asarray(self.there(z), z.dtype)
@@ -56,4 +60,4 @@ def bijector(
     """
     if not (callable(forward) and callable(inverse)):
         raise ValueError("forward and inverse must be functions.")
-    return Custom(forward, inverse, bool(elementwise))
+    return Custom(jax.tree_util.Partial(forward), jax.tree_util.Partial(inverse), bool(elementwise))
