@@ -33,6 +33,9 @@ from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.simulation import simulate
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps import sweep
+from jaxobc.tuning import objectives
+from jaxobc.tuning.constraints import constrain, unconstrain
+from jaxobc.tuning.loop import tune
 
 __all__ = [
     "Classifier",
@@ -50,6 +53,7 @@ __all__ = [
     "bijector",
     "class_errors",
     "confusion_matrix",
+    "constrain",
     "decision_boundary",
     "discrete_model",
     "discrete_population",
@@ -76,6 +80,7 @@ __all__ = [
     "minimax_classifier",
     "model_constrained_classifier",
     "noninformative_model",
+    "objectives",
     "optimal_classifier",
     "predict",
     "predict_log_proba",
@@ -86,5 +91,7 @@ __all__ = [
     "sweep",
     "transform",
     "true_error",
+    "tune",
+    "unconstrain",
     "update",
 ]

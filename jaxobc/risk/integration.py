@@ -21,7 +21,6 @@ REPLICATES = 16
 
 _MAX_RUN = 4096  # points in a replicate
 _WORKING_SET = 2**22  # numbers in flight at once
-_CPU_PASS = 64  # points in flight at once, so that a batch of problems stays in cache
 
 FIRST_ORDER_ONLY = (
     "A sampled error has a first derivative only: its integrand has a kink or a jump, which a pathwise second "
@@ -47,12 +46,15 @@ class Plan(NamedTuple):
         return jnp.arange(self.groups * self.replicates, dtype=jnp.uint32).reshape(self.groups, -1)
 
 
-def plan(population: Population, samples: int) -> Plan:
-    """A layout of at least `samples` points a class whose memory does not grow with `samples`."""
+def plan(population: Population, samples: int, cpu_pass: int = 256) -> Plan:
+    """A layout of at least `samples` points a class whose memory does not grow with `samples`.
+
+    On a CPU a pass holds about `cpu_pass` points, so that a batch of problems stays in cache.
+    """
     room = max(1, _WORKING_SET // (population.classes**2 * math.prod(population.space.shape)))
     run = min(-(-samples // REPLICATES), _MAX_RUN, 2 ** (room.bit_length() - 1))
     total = max(-(-samples // run), REPLICATES)
-    most = max(1, (min(room, _CPU_PASS) if jax.default_backend() == "cpu" else room) // run)
+    most = max(1, (min(room, cpu_pass) if jax.default_backend() == "cpu" else room) // run)
     replicates = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
     return Plan(total // replicates, replicates, run)
 

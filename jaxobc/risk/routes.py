@@ -155,7 +155,7 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
     if (exact := _exact_error(population, classifier, loss, route)) is not None:
         return exact
     key = key_for_sampling(describe(population, classifier), key, route)
-    c, layout = tx.pack(population.c), plan(population, route.samples)
+    c, layout = tx.pack(population.c), plan(population, route.samples, cpu_pass=64)
     replicates = _least_risks(population, loss, key, layout)
     matrix = tx.pack(loss_matrix(loss, c))
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.

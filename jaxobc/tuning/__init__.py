@@ -1,0 +1,1 @@
+"""Objectives, constraints and the optax loop that tune a prior."""

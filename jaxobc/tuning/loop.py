@@ -1,0 +1,231 @@
+"""The host loop that minimises an objective with an optax optimiser."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.progress import progress_bar
+from jaxobc.base.protocols import Model
+from jaxobc.base.types import pytree, static
+from jaxobc.tuning.constraints import Form, Names, Unconstrained, constrain, unconstrain, units
+from jaxobc.tuning.protocols import Objective, as_objective
+
+_AUDITS = 25  # how often a noisy run is measured on common terms
+_PATIENCE = 10  # steps in a row that a noisy run may skip for not being finite
+
+
+@pytree
+class Tuned:
+    """The outcome of `tune`.
+
+    Attributes:
+        model: The best finite iterate.
+        value: The objective there; on all the data sets, and with one fixed key, if the run was noisy.
+        history: The objective as each step saw it, before its update.
+        converged: Whether the gradient vanished: to the tolerance, or within its noise if the run was noisy.
+        reason: Why the run stopped.
+    """
+
+    model: Any
+    value: Array
+    history: Array
+    converged: bool = static()
+    reason: str = static()
+
+
+class _Problem(NamedTuple):
+    """An objective as a function of a displacement from the prior, in units that make each coordinate about 1."""
+
+    start: Unconstrained
+    units: Any
+    objective: Objective
+
+    def model(self, position: Any) -> Model:
+        free = jax.tree.map(lambda start, unit, step: start + unit * step, self.start.free, self.units, position)
+        return constrain(dataclasses.replace(self.start, free=free))
+
+    def value(self, position: Any, key: Array | None, batch: Array | None) -> Array:
+        model = self.model(position)
+        return (self.objective if batch is None else self.objective.subset(batch)).value(model, key).astype(model.dtype)
+
+
+_value, _value_and_gradient = jax.jit(_Problem.value), jax.jit(jax.value_and_grad(_Problem.value, 1))
+
+
+def _stepper(optimizer: Any) -> Callable[..., tuple[Any, Any]]:
+    import optax
+
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    @jax.jit
+    def step(problem: _Problem, position: Any, state: Any, value: Array, gradient: Any, *draws: Any) -> tuple[Any, Any]:
+        extra = {"value": value, "grad": gradient, "value_fn": lambda trial: problem.value(trial, *draws)}
+        updates, state = optimizer.update(gradient, state, position, **extra)
+        return optax.apply_updates(position, updates), state
+
+    return step
+
+
+def _draws(objective: Objective, key: Any, batch_size: int | None) -> Iterator[tuple[Array | None, Any]]:
+    """Each step's key and minibatch. An epoch takes the data sets in a new order, and drops an incomplete batch."""
+    rng = None if batch_size is None else np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    order = np.zeros(0, np.int32)
+    for step in itertools.count(1):
+        if rng is not None and len(order) < (batch_size or 0):
+            order = rng.permutation(objective.data_sets or 0).astype(np.int32)
+        batch, order = (None, order) if rng is None else (order[:batch_size], order[batch_size:])
+        yield jax.random.fold_in(key, step) if objective.is_random else None, batch
+
+
+class _Drift:
+    """The running mean and variance of noisy gradients."""
+
+    def __init__(self) -> None:
+        self.count, self.total, self.squares = 0, 0.0, 0.0
+
+    def add(self, gradient: Any) -> None:
+        self.count, self.total, self.squares = self.count + 1, self.total + gradient, self.squares + gradient**2
+
+    def is_noise(self, tolerance: float) -> bool:
+        if self.count < 20:
+            return False
+        mean = self.total / self.count
+        stderr = np.sqrt(np.maximum(self.squares / self.count - mean**2, 0) / (self.count - 1))
+        return bool(np.all(np.abs(mean) <= tolerance + 3 * stderr))
+
+
+class _Run:
+    """An optimiser's state, and the best iterate so far."""
+
+    def __init__(self, problem: _Problem, optimizer: Any, audit_key: Array | None, batch_size: int | None) -> None:
+        self.problem, self.audit_key, self.batch_size = problem, audit_key, batch_size
+        self.noisy = audit_key is not None or batch_size is not None
+        self.position = self.best = jax.tree.map(jnp.zeros_like, problem.start.free)
+        self.state, self.step = optimizer.init(self.position), _stepper(optimizer)
+        self.history: list[float] = []
+        self.least = self._audited()
+        if not math.isfinite(self.least):
+            problem.objective.explain(problem.model(self.position))
+            raise ValueError(f"The objective is {self.least} at the prior, so there is nowhere to start.")
+
+    def _audited(self) -> float:
+        """The objective on common terms. The least of noisy values would be the luckiest, not the best."""
+        arguments = self.problem, self.position, self.audit_key, None
+        return float(_value_and_gradient(*arguments)[0] if self.batch_size is None else _value(*arguments))
+
+    def _offer(self, value: float) -> None:
+        if math.isfinite(value) and value <= self.least:
+            self.least, self.best = value, self.position
+
+    def _result(self, converged: bool, reason: str) -> Tuned:
+        self._offer(self._audited())
+        model = self.problem.model(self.best)
+        value, history = (jnp.asarray(np.asarray(each, model.dtype)) for each in (self.least, self.history))
+        return Tuned(model, value, history, converged, reason)
+
+    def finish(self, steps: int, key: Array | None, tolerance: float, bar: Any) -> Tuned:
+        drift, failures = _Drift(), 0
+        for index, draws in zip(range(steps), _draws(self.problem.objective, key, self.batch_size), strict=False):
+            value, gradient = _value_and_gradient(self.problem, self.position, *draws)
+            slopes = np.concatenate([leaf.ravel() for leaf in jax.device_get(jax.tree.leaves(gradient))], dtype=float)
+            self.history.append(float(value))
+            bar.set_postfix(objective=self.history[-1], refresh=False)
+            bar.update()
+            if not self.noisy:
+                self._offer(self.history[-1])
+            elif index and index % -(-steps // _AUDITS) == 0:
+                self._offer(self._audited())
+            failures = 0 if math.isfinite(self.history[-1]) and np.isfinite(slopes).all() else failures + 1
+            if failures > self.noisy * _PATIENCE:
+                return self._result(False, "The objective or its gradient stopped being finite.")
+            if failures:
+                continue
+            if not self.noisy and abs(slopes).max() <= tolerance:
+                return self._result(True, "The gradient is within the tolerance.")
+            if 4 * index >= 3 * steps:
+                drift.add(slopes)
+            self.position, self.state = self.step(self.problem, self.position, self.state, value, gradient, *draws)
+        if self.noisy and drift.is_noise(tolerance):
+            return self._result(True, "Over the last quarter of the steps, the mean gradient is within its noise.")
+        return self._result(False, "The steps ran out.")
+
+
+def _checked_batch(objective: Objective, batch_size: int | None, key: Array | None) -> int | None:
+    if batch_size is None:
+        return None
+    if objective.data_sets is None:
+        raise ValueError("batch_size needs an objective over data sets. Make your own with obc.objectives.mean_over.")
+    if (batch_size := checks.whole_number("batch_size", batch_size, 1, 2**31)) >= objective.data_sets:
+        return None
+    if key is None:
+        raise ValueError("Minibatches are random, and so need a key: pass key=jax.random.key(0).")
+    return batch_size
+
+
+def _checked_optimizer(optimizer: Any, steps: int, noisy: bool) -> Any:
+    import optax
+
+    if optimizer is None:
+        return optax.adam(optax.cosine_decay_schedule(0.1, max(steps, 1)), b2=0.9) if noisy else optax.lbfgs()
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+        raise ValueError(f"optimizer must be an optax optimiser, such as optax.adam(0.05), not {optimizer!r}.")
+    return optimizer
+
+
+def tune(
+    prior: Model,
+    objective: Callable[..., Array],
+    *,
+    optimizer: Any = None,
+    steps: int = 300,
+    freeze: Names = (),
+    tie: Names = (),
+    S: Form = "full",
+    batch_size: int | None = None,
+    key: Array | None = None,
+    tolerance: float = 1e-4,
+    progress: bool | None = None,
+) -> Tuned:
+    """Minimise an objective over a prior's hyperparameters, keeping the prior valid.
+
+    The optimiser sees the displacement of `unconstrain`'s numbers from their start, with m in units of the prior's
+    spread. So one learning rate suits all, and weight decay pulls towards the prior.
+
+    Args:
+        prior: Where to start.
+        objective: From `jaxobc.objectives`, or your own ``function(model)`` or ``function(model, key)``.
+        optimizer: Any optax optimiser. By default L-BFGS, or decaying Adam with minibatches or a random objective.
+        steps: The most updates to make.
+        freeze: As in `unconstrain`, and so are `tie` and `S`.
+        batch_size: Data sets in each step. By default all.
+        key: A JAX random key, for minibatches or a random objective.
+        tolerance: The run has converged when no entry of the gradient is larger.
+        progress: Whether to show a progress bar on stderr. By default it appears after two seconds.
+
+    Example:
+        >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])
+        >>> result = obc.tune(prior, lambda model: ((model.beta - 3) ** 2).sum(), freeze="c")
+        >>> result.converged, result.model.beta.round(2).tolist()
+        (True, [[3.0, 3.0], [3.0, 3.0]])
+    """
+    start = unconstrain(prior, freeze=freeze, tie=tie, S=S)
+    if not start.free:
+        raise ValueError("Every hyperparameter is frozen, so there is nothing to tune.")
+    objective, steps = as_objective(objective).checked(prior), checks.whole_number("steps", steps, 0, 2**31 - 1)
+    if checks.is_traced(prior, objective, key):
+        raise ValueError("tune runs on the host and cannot be traced. Under jit, vmap or grad, use unconstrain.")
+    checks.non_negative("tolerance", checks.numbers("tolerance", tolerance), prior.dtype)
+    audit_key, batch_size = objective.key_for(key), _checked_batch(objective, batch_size, key)
+    optimizer = _checked_optimizer(optimizer, steps, noisy=objective.is_random or batch_size is not None)
+    problem = _Problem(start, units(constrain(start), start), jax.device_put(objective))
+    run = _Run(problem, optimizer, audit_key, batch_size)
+    with progress_bar(progress, steps, "steps") as bar:
+        return run.finish(steps, None if key is None else checks.random_key(key), tolerance, bar)

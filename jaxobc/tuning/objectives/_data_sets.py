@@ -1,0 +1,175 @@
+"""Objectives that are means over data sets."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Model, Sample
+from jaxobc.base.types import Data, Sampling, pytree, static
+from jaxobc.models.left_out import left_out_log_posterior
+from jaxobc.models.operations import as_sampling
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.closures import as_pytree
+from jaxobc.populations.queries import log_posterior
+from jaxobc.tuning.protocols import Objective, scalar
+from jaxobc.tuning.stacks import as_arrays, as_stack
+
+
+@pytree
+class MeanOver(Objective):
+    """The mean of ``function(model, *entries)`` along the first axis of `data`."""
+
+    function: Callable[..., Array]
+    data: tuple[Any, ...]
+
+    @property
+    def data_sets(self) -> int:
+        return len(jax.tree.leaves(self.data)[0])
+
+    def subset(self, indices: Array) -> Self:
+        return dataclasses.replace(self, data=jax.tree.map(lambda leaf: leaf[indices], self.data))
+
+    def _each(self, model: Model) -> Array:
+        return jax.vmap(lambda *entries: scalar(self.function(model, *entries)))(*self.data)
+
+    def value(self, model: Model, key: Array | None) -> Array:
+        return self._each(model).mean()
+
+    def explain(self, model: Model) -> None:
+        index = int(np.isnan(jax.jit(MeanOver._each)(self, model)).argmax())
+        try:
+            self.explain_one(model, *jax.tree.map(lambda leaf: leaf[index], self.data))
+        except ValueError as error:
+            raise ValueError(f"In data set {index}: {error}") from None
+
+    def explain_one(self, model: Model, *entries: Any) -> None:
+        self.function(model, *entries)
+
+
+@pytree
+class Score:
+    """A score of a model on one data set."""
+
+    sampling: Sampling | None = static()
+
+    def check_model(self, model: Model) -> None:
+        as_sampling(model, self.sampling)
+
+    def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
+        tx.pack(model.condition(sample, self.sampling)).check()
+
+
+def _log_loss(log_probabilities: Array, sample: Sample) -> Array:
+    own = jnp.take_along_axis(log_probabilities, sample.y[:, None], 1)[:, 0]
+    return -tx.divide((sample.weights * jnp.where(sample.weights == 0, 0, own)).sum(), sample.weights.sum())
+
+
+@pytree
+class Evidence(Score):
+    def check_model(self, model: Model) -> None:
+        checks.one_of("sampling", self.sampling, ("random", "stratified"))
+
+    def __call__(self, model: Model, sample: Sample) -> Array:
+        return -model.unrolled().log_evidence(sample, self.sampling)
+
+    def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
+        model.check_sample(sample, self.sampling)
+
+
+@pytree
+class LeaveOneOut(Score):
+    def __call__(self, model: Model, sample: Sample) -> Array:
+        return _log_loss(left_out_log_posterior(model, sample, self.sampling), sample)
+
+    def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
+        super().explain(model, sample)
+        raise ValueError("Leaving out a point makes the posterior improper. Give more points, or a stronger prior.")
+
+
+@pytree
+class HeldOut(Score):
+    def __call__(self, model: Model, sample: Sample, test: Sample) -> Array:
+        population = model.unrolled().condition(sample, self.sampling).effective()
+        return _log_loss(jax.vmap(lambda x: tx.pack(log_posterior(population, x)))(test.X), test)
+
+
+@pytree
+class OnSamples(MeanOver):
+    """A `Score` on data sets: (X, y, weights) triples until it is checked, and then stacks of samples."""
+
+    function: Any
+
+    def checked(self, model: Model) -> Objective:
+        if isinstance(self.data[0], Sample):
+            return self
+        self.function.check_model(model)
+        stacks = tuple(as_stack(model, *arrays) for arrays in self.data)
+        if len({len(stack.y) for stack in stacks}) > 1:
+            raise ValueError(f"There are {len(stacks[0].y)} training sets but {len(stacks[1].y)} test sets.")
+        return dataclasses.replace(self, data=stacks)
+
+    def explain_one(self, model: Model, *entries: Any) -> None:
+        self.function.explain(model, *entries)
+
+
+def evidence(X: Data, y: Data, *, weights: Data = None, sampling: Sampling = "stratified") -> Objective:
+    """Minus the log evidence, averaged over data sets. Minimising it is empirical Bayes.
+
+    Args:
+        X: One data set, (n, D); a stack of them, (sets, n, D); or a list of any sizes. Bins have no D.
+        y: Labels: (n,), (sets, n) or a list.
+        weights: As in `update`, shaped as `y`.
+        sampling: "random" counts the labels as evidence too, which tunes c or alpha.
+
+    Example:
+        >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])
+        >>> print(f"{obc.objectives.evidence([0, 0], [1, 1])(prior):.4f}")  # -log(1/2 * 2/3)
+        1.0986
+    """
+    return OnSamples(Evidence(sampling), (as_arrays(X, y, weights),))
+
+
+def leave_one_out(X: Data, y: Data, *, weights: Data = None, sampling: Sampling | None = None) -> Objective:
+    """The mean of -log P(y | x, the other points), over points and then over data sets, in closed form.
+
+    A row of weight above 1 stands for copies of a point, of which one is left out. Data are as in `evidence`, and
+    `sampling` as in `update`.
+    """
+    return OnSamples(LeaveOneOut(sampling), (as_arrays(X, y, weights),))
+
+
+def held_out(
+    X: Data,
+    y: Data,
+    X_test: Data,
+    y_test: Data,
+    *,
+    weights: Data = None,
+    test_weights: Data = None,
+    sampling: Sampling | None = None,
+) -> Objective:
+    """The mean of -log P(y | x, the task's training set), over a task's test points and then over tasks.
+
+    Training and test data are each as in `evidence`, and `sampling` as in `update`.
+    """
+    return OnSamples(HeldOut(sampling), (as_arrays(X, y, weights), as_arrays(X_test, y_test, test_weights)))
+
+
+def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
+    """Your own objective as a mean over data sets, so that `tune` can take minibatches of them.
+
+    Args:
+        function: ``function(model, *entries)``, the loss on one data set.
+        data: Arrays, or pytrees of them, whose first axis runs over the data sets.
+    """
+    data = jax.tree.map(jnp.asarray, data)
+    lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(data)}
+    if not callable(function) or len(lengths) != 1 or lengths & {(), (0,)}:
+        raise ValueError("mean_over takes a function, then arrays whose first axes have one length, of at least 1.")
+    return MeanOver(as_pytree(function), data)

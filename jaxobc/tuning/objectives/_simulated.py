@@ -1,0 +1,72 @@
+"""The expected true error of a prior's OBC, by simulation."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.types import Data, Sampling, pytree, static
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.studies.rules import optimal
+from jaxobc.studies.simulation import simulate
+from jaxobc.studies.study import Study
+from jaxobc.tuning.protocols import Objective
+
+_FLAT = (
+    "With discrete points the OBC's expected true error is a step function of its prior, so its derivative is zero "
+    "and says nothing. Tune objectives.evidence or objectives.held_out on drawn samples."
+)
+
+
+@pytree
+class ExpectedError(Objective):
+    """The mean true error of the model's OBC over the trials and sizes of a study."""
+
+    truth: Any
+    loss: Array | None
+    key: Array | None
+    trials: int = static()
+    options: tuple[tuple[str, Any], ...] = static()
+
+    @property
+    def is_random(self) -> bool:
+        return self.key is None
+
+    def _study(self, model: Model) -> Study:
+        return Study(truth=self.truth, rules={"obc": optimal(model)}, loss=self.loss, **dict(self.options))
+
+    def checked(self, model: Model) -> Objective:
+        return dataclasses.replace(self, loss=self._study(model).loss)
+
+    def value(self, model: Model, key: Any) -> Array:
+        model = model if model.space.bins is None else no_derivative(model, _FLAT)
+        return simulate(key if self.key is None else self.key, self._study(model), self.trials).error.mean()
+
+
+def expected_error(
+    truth: Model | Population,
+    sizes: int | Iterable[int | Sequence[int]],
+    *,
+    trials: int = 256,
+    sampling: Sampling = "stratified",
+    loss: Data = None,
+    samples: int = 256,
+    key: Array | None = None,
+) -> Objective:
+    """The expected true error of the prior's OBC under a stated truth. Value and gradient are unbiased.
+
+    Args:
+        truth: A model or a population of real features.
+        sizes: One sample size, or a list as in `Study`, over which the error is averaged.
+        trials: Trials in each evaluation.
+        sampling: As in `Study`, and so are `loss` and `samples`.
+        key: Fixes the trials, as a line search needs. By default each step of `tune` draws new ones.
+    """
+    listed = sizes if isinstance(sizes, Iterable) else [sizes]
+    frozen = tuple(tuple(size) if isinstance(size, Iterable) else size for size in listed)
+    options = {"sizes": frozen, "sampling": sampling, "samples": samples}
+    key, trials = None if key is None else checks.random_key(key), checks.whole_number("trials", trials, 1, 2**24)
+    return ExpectedError(truth, loss, key, trials, tuple(options.items()))
