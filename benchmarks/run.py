@@ -29,7 +29,7 @@ def measure(target, options=None, unrolled=None, block=None, devices=CORES):
     if unrolled is not None:
         importlib.import_module("jaxobc.numerics.tensors").is_small = lambda *_: unrolled
     if block is not None:
-        importlib.import_module("jaxobc.studies.sweeps").block_size = lambda *_: block
+        importlib.import_module("jaxobc.studies.sweeps.runner").block_size = lambda *_: block
     module, function = target.split(".")
     run, items = getattr(importlib.import_module(module), function)(**options or {})
     start = time.perf_counter()

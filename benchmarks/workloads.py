@@ -54,13 +54,17 @@ def _sweep(study, trials, answer):
     return run, trials
 
 
-def linear_sweep(side=5, trials=None):
-    """Workload A. The answer is the mean true error and the mean BEE."""
+def linear_study(side=5):
     import jaxobc as obc
 
     prior = _prior(side, shared=True)
     rules, estimators = {"obc": obc.rules.optimal(prior)}, {"bee": obc.estimators.bayesian(prior)}
-    study = obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[2 * PER_CLASS])
+    return obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[2 * PER_CLASS])
+
+
+def linear_sweep(side=5, trials=None):
+    """Workload A. The answer is the mean true error and the mean BEE."""
+    study = linear_study(side)
     trials = trials or (10**9 if on_accelerator() else 10**7)
     return _sweep(study, trials, lambda results: [results["error_mean"].item(), results["estimate_mean"].item()])
 

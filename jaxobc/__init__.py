@@ -13,6 +13,7 @@ from jaxobc.inference.classification import optimal_classifier, predict_log_prob
 from jaxobc.inference.confusion import class_errors, confusion_matrix
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.inference.robust import intrinsically_robust_classifier, minimax_classifier, model_constrained_classifier
+from jaxobc.inference.separation import with_bayes_error
 from jaxobc.inference.trust import error_interval, estimate_mse, estimate_rms
 from jaxobc.models.discrete import discrete_model
 from jaxobc.models.finite import finite_model
@@ -28,11 +29,13 @@ from jaxobc.populations.gaussian import gaussian_population
 from jaxobc.populations.queries import log_density
 from jaxobc.populations.sampling import draw_sample
 from jaxobc.risk.errors import bayes_error, true_error
-from jaxobc.studies import estimators, rules
+from jaxobc.studies import estimators, metrics, rules
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.simulation import simulate
+from jaxobc.studies.storage.saving import load, save
 from jaxobc.studies.study import Study
-from jaxobc.studies.sweeps import sweep
+from jaxobc.studies.sweeps.driver import sweep
+from jaxobc.studies.sweeps.merging import merge
 from jaxobc.tuning import objectives
 from jaxobc.tuning.constraints import constrain, unconstrain
 from jaxobc.tuning.loop import tune
@@ -73,10 +76,13 @@ __all__ = [
     "intrinsically_robust_classifier",
     "johnson",
     "linear_classifier",
+    "load",
     "log_density",
     "log_evidence",
     "log_scale",
     "marginal",
+    "merge",
+    "metrics",
     "minimax_classifier",
     "model_constrained_classifier",
     "noninformative_model",
@@ -87,6 +93,7 @@ __all__ = [
     "predict_proba",
     "quadratic_classifier",
     "rules",
+    "save",
     "simulate",
     "sweep",
     "transform",
@@ -94,4 +101,5 @@ __all__ = [
     "tune",
     "unconstrain",
     "update",
+    "with_bayes_error",
 ]

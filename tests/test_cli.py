@@ -1,5 +1,6 @@
 """The command line."""
 
+import os
 import runpy
 import subprocess
 import sys
@@ -19,9 +20,11 @@ study = obc.Study(truth=truth, rules={"100% {lda}": obc.rules.lda()}, sizes=[2, 
 """
 
 
-def test_the_five_class_curve_matches_the_published_one(key):
-    variables = runpy.run_path(str(builtin.files()["five-class"]))
-    results = obc.sweep(key, variables["study"], trials=20_000, progress=False)
+def test_the_five_class_curve_matches_the_published_one(tmp_path):
+    """The default command, compiled as it is for users."""
+    command = [sys.executable, "-m", "jaxobc", "run", "--trials", "2e4", "--out", tmp_path / "five.nc"]
+    subprocess.run(command, env=os.environ | {"XLA_FLAGS": ""}, capture_output=True, check=True)
+    variables, results = runpy.run_path(str(builtin.files()["five-class"])), obc.load(tmp_path / "five.nc")
     ours = results.sel(rule="obc")
     np.testing.assert_allclose(ours["error_mean"], variables["curve"], atol=0.005)
     np.testing.assert_allclose(ours["error_sd"], reference.FIVE_CLASS_SD, atol=0.005)
@@ -60,3 +63,28 @@ def test_a_bad_option_is_explained(capsys, option):
     with pytest.raises(SystemExit):
         main(["run", *option])
     assert "is not a whole number" in capsys.readouterr().err
+
+
+def test_every_built_in_study_is_listed_and_builds(capsys):
+    assert main(["list"]) == 0
+    listed = capsys.readouterr().out
+    for name, path in builtin.files().items():
+        variables = runpy.run_path(str(path))
+        point = {axis: values[-1] for axis, values in variables.get("grid", {}).items()}
+        study = variables["study"](**point) if point else variables["study"]
+        assert f"{name} " in listed and builtin.summary(path) and isinstance(study, obc.Study)
+
+
+@pytest.mark.optimised
+def test_hughes_peaking_in_parts(tmp_path, capsys):
+    parts = [str(tmp_path / name) for name in ("0.nc", "1.nc")]
+    for index, part in enumerate(parts):
+        assert main(["run", "hughes", "--trials", "2e4", "--start", str(20_000 * index), "--out", part]) == 0
+    assert "== bins = 4 ==" in (printed := capsys.readouterr().out) and f"{1 - 0.679071:.4f}" in printed
+    assert main(["merge", *parts, "--out", parts[0]]) == 2 == main(["merge", parts[0], parts[0]])
+    assert (
+        main(["merge", *parts, "--out", str(tmp_path / "all.nc")]) == 0 and "40,000 trials" in capsys.readouterr().out
+    )
+    results, exact = obc.load(tmp_path / "all.nc"), runpy.run_path(str(builtin.files()["hughes"]))["published"]
+    expected = [[list(exact(bins)["obc"].values())] for bins in results["bins"].values]
+    assert (abs(results["error_mean"] - expected) < 4 * results["error_stderr"]).all()

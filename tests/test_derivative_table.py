@@ -57,7 +57,13 @@ ROWS = {
     ],
     "A sampled MSE": [lambda t: obc.estimate_rms(model(t), draws=4, **KEY).value],
     "The results of `simulate`": [lambda t: simulated(model(t), t)],
-    "A count on given points": [lambda t: simulated(DATASET, t)],
+    "A count on given points": [
+        lambda t: simulated(DATASET, t),
+        *(
+            lambda t, make=make: simulated(truth(), t, estimators={"count": make()})
+            for make in (obc.estimators.cross_validation, obc.estimators.bolstered, obc.estimators.bootstrap632)
+        ),
+    ],
     "A sampled error, in the parameters": [
         lambda t: obc.true_error(truth(), obc.function_classifier(lambda x: x[0] > t), **KEY).value
     ],

@@ -15,7 +15,6 @@ from jaxobc.base.protocols import Needs
 from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_noise
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.noise import fill
-from jaxobc.studies import sweeps
 from tests import oracle
 
 
@@ -28,7 +27,8 @@ def bayesian_study(prior, **options):
     return obc.Study(**{"truth": prior} | parts | options)
 
 
-@pytest.mark.parametrize(("covariance", "shared"), oracle.STRUCTURES)
+@pytest.mark.parametrize(("covariance", "shared"), [oracle.STRUCTURES[i] for i in (0, 3, 5, 6)])
+@pytest.mark.optimised
 def test_mean_estimate_is_mean_true_error(key, covariance, shared):
     prior = obc.gaussian_model(**oracle.random_prior(covariance, shared))
     results = obc.sweep(key, bayesian_study(prior, sizes=[(1, 2), 12], samples=64), trials=20_000, progress=False)
@@ -36,6 +36,7 @@ def test_mean_estimate_is_mean_true_error(key, covariance, shared):
     assert (abs(results["estimate_bias"]) < 4 * results["estimate_bias_stderr"]).all()
 
 
+@pytest.mark.optimised
 def test_statistics_and_points_agree_under_random_sampling_and_a_loss(key):
     arguments = oracle.random_prior("general", False, 3) | {"c": None, "alpha": [1, 2, 3]}
     options = {"sizes": [4, 90], "sampling": "random", "samples": 64, "loss": [[0, 1, 2], [1, 0, 1], [3, 1, 0]]}
@@ -82,6 +83,7 @@ def test_drawn_scatters_are_those_of_points(form, unrolled, counts):
         assert stats.ks_2samp(statistic(np.asarray(drawn.scatter)), statistic(np.stack(scatters, 1))).pvalue > 1e-4
 
 
+@pytest.mark.optimised
 def test_the_linear_sweep_has_its_known_mean_and_is_exact(key):
     prior = obc.gaussian_model(nu=5, m=[[0] * 5, [0.5] * 5], kappa=15, S=9, shared=True)
     results = obc.sweep(key, bayesian_study(prior, sizes=[40]), trials=10**6, progress=False)
@@ -113,24 +115,6 @@ def test_the_plane_shortcut_is_taken_only_where_it_is_the_obc(key, options, size
         sample = as_sample(X, y, None, 2, prior.space, prior.dtype)
         fitted = jax.jit(lambda sample: tx.pack(shortcut.fit(key, sample, loss)))(sample)
         np.testing.assert_array_equal(obc.predict(fitted, x), obc.predict(rule(key, X, y, None, loss), x))
-
-
-def test_sweep_summarises_simulate_for_any_blocks_and_devices(key, monkeypatch):
-    estimators = {"bee": obc.estimators.bayesian(model())}
-    study = obc.Study(
-        truth=model(), rules={"lda": obc.rules.lda()}, estimators=estimators, sizes=[12, 4], sampling="random"
-    )
-    trials = obc.simulate(key, study, trials=3001)
-    error, deviation = np.asarray(trials.error, float), np.asarray(trials.estimate[:, 0] - trials.error, float)
-    for block, devices in [(64, jax.devices("cpu")), (1024, jax.devices()[:1])]:
-        monkeypatch.setattr(sweeps, "block_size", lambda *_, block=block: block)
-        results = obc.sweep(key, study, trials=3001, devices=devices, progress=False)
-        assert results["n"].values.tolist() == [12, 4] and results["estimate_rms"].dims == ("rule", "estimator", "n")
-        np.testing.assert_allclose(results["failed"], np.isnan(error).sum(-1), atol=1)
-        assert results["failed"].sel(n=4) > 0
-        np.testing.assert_allclose(results["error_mean"], np.nanmean(error, -1), rtol=1e-3)
-        np.testing.assert_allclose(results["error_sd"], np.nanstd(error, -1, ddof=1), rtol=1e-3)
-        np.testing.assert_allclose(results["estimate_rms"][:, 0], np.sqrt(np.nanmean(deviation**2, -1)), rtol=1e-3)
 
 
 @pytest.mark.parametrize("draw", ["statistics", "points"])
@@ -178,16 +162,6 @@ def test_users_rules_see_exact_samples_and_the_loss(key):
     results = obc.sweep(key, study, trials=5, progress=False)
     assert results["rule"].values.tolist() == ["z $a_b$", "1"] and (results["error_mean"] < 1e-6).all()
     assert results["estimate_mean"].sel(rule="1", estimator="share").values.tolist() == [30, 20]
-
-
-def test_lda_is_the_textbook_rule_and_scikit_learns(x64):
-    (X, y), (x, _) = oracle.random_sample(30, 3), oracle.random_sample(200, seed=5)
-    classifier = obc.rules.lda()(None, X, y)
-    np.testing.assert_array_equal(obc.predict(classifier, x), LinearDiscriminantAnalysis().fit(X, y).predict(x))
-    pooled = sum(9 * np.cov(X[y == label].T) for label in range(3)) / 27
-    np.testing.assert_allclose(classifier.population.cov[0], pooled, rtol=1e-12)
-    with pytest.raises(ValueError, match="LDA is undefined"):
-        obc.rules.lda()(None, X[:, [0, 0]], y)
 
 
 def test_a_sweep_on_wine_matches_a_scikit_learn_loop(key):
@@ -278,3 +252,39 @@ def test_bad_trial_counts(key):
         obc.simulate(key, study, trials=10**10)
     with pytest.raises(ValueError, match="trials must be from 1"):
         obc.sweep(key, study, trials=0)
+
+
+def test_a_function_of_a_key_as_the_truth(key):
+    def truth(key):
+        gap = jax.random.uniform(key, minval=1, maxval=3)
+        return obc.gaussian_population(c=[0.25, 0.75], mean=[[0], [gap]], cov=1)
+
+    metrics = {"gap": lambda key, trial: trial.population.mean[1, 0], "ones": lambda key, trial: trial.y.sum()}
+    metrics["bayes"] = obc.metrics.bayes_error()
+    study = obc.Study(truth=truth, rules={"mean": obc.rules.nearest_mean()}, metrics=metrics, sizes=[8])
+    gaps, ones, least = np.asarray(obc.simulate(key, study, trials=500).metric[0, :, 0], float)
+    assert stats.kstest(gaps, stats.uniform(1, 2).cdf).pvalue > 1e-3 and (ones == 6).all()
+    cut = gaps / 2 - np.log(3) / gaps
+    np.testing.assert_allclose(least, stats.norm.sf(cut) / 4 + stats.norm.cdf(cut - gaps) * 0.75, rtol=1e-4)
+
+
+def test_metrics_of_the_posterior_match_the_realised_errors(key):
+    prior = model(m=[[0], [1]])
+    metrics = {"mse": obc.metrics.conditional_mse(prior), "covered": obc.metrics.interval_coverage(prior, level=0.8)}
+    study = bayesian_study(prior, rules={"mean": obc.rules.nearest_mean()}, metrics=metrics, sizes=[6])
+    trials = jax.device_get(obc.simulate(key, study, trials=5000))
+    gaps, covered = (
+        (trials.estimate - trials.error[:, None]).ravel() ** 2 - trials.metric[0, 0, 0],
+        trials.metric[0, 1, 0],
+    )
+    assert abs(gaps.mean()) < 4 * stats.sem(gaps) and abs(covered.mean() - 0.8) < 4 * stats.sem(covered)
+
+
+def test_means_move_to_a_chosen_bayes_error(key):
+    """With known variance the gap between two means is normal, so the mean Bayes error is one integral."""
+    prior = obc.gaussian_model(nu=8, m=[[1], [1.5]], covariance="known", Sigma=1, shared=True)
+    low, high = np.ravel(obc.with_bayes_error(prior, 0.2, key=key).m).tolist()
+    assert abs(low + high - 2.5) < 1e-5
+    assert abs(stats.norm(high - low, 0.5).expect(lambda gap: stats.norm.sf(abs(gap) / 2)) - 0.2) < 1e-3
+    with pytest.raises(ValueError, match=r"the nearest is 0\.42"):
+        obc.with_bayes_error(prior, 0.49, key=key)

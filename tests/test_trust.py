@@ -92,6 +92,7 @@ def prior_named(name):
 
 
 @pytest.mark.parametrize("name", [*oracle.STRUCTURES, "discrete", "finite", "transformed"], ids=str)
+@pytest.mark.optimised
 def test_identities(key, name):
     prior, trials = prior_named(name), 3000
 

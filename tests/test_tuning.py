@@ -167,11 +167,13 @@ def test_evidence_recovers_the_prior():
 
 
 @pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.optimised
 def test_expected_error_closes_the_gap_to_the_true_prior(shared):
     wrong, _, least, closed, stderr = tuning.gap_closed(shared)
     assert wrong > least + 0.1 and closed - 4 * stderr > 0.9
 
 
+@pytest.mark.optimised
 def test_a_network_trained_through_the_head_beats_raw_features():
     raw, learned = tuning.few_shot()
     assert (raw - learned).mean() > 4 * stats.sem(raw - learned)

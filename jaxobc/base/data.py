@@ -75,7 +75,8 @@ def as_sample(X: Data, y: Data, weights: Data, classes: int, space: Space, dtype
         _check_spread(X[~unused], dtype)
     xp = checks.namespace(y)
     labels = xp.where((y >= 0) & (y < classes), y, 0).astype(np.int32)
-    return Sample(_stored(X, space, dtype), jnp.asarray(labels), checks.cast(weights, dtype, ok & _all(valid)), classes)
+    weights = checks.cast(weights, dtype, ok & _all(valid))
+    return Sample(_stored(X, space, dtype), jnp.asarray(labels), weights, classes, space.bins)
 
 
 def _all(valid: Any) -> Any:

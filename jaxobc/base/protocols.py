@@ -39,6 +39,16 @@ class Sample:
     y: Array
     weights: Array
     classes: int = static()
+    bins: int | None = static()
+
+    @property
+    def space(self) -> Space:
+        return Space(self.X.shape[1:], self.bins)
+
+    def bin_counts(self) -> Array:
+        """(K, bins): the weight of each class in each bin."""
+        counts = jnp.zeros((self.classes, self.bins), self.weights.dtype).at[self.y, self.X].add(self.weights)
+        return counts * jnp.where(jnp.isnan(self.weights.sum()), np.nan, 1).astype(counts.dtype)
 
     def class_weights(self) -> Array:
         """(K, n): each row's weight in its own class, and 0 in the others."""
@@ -197,6 +207,9 @@ class Population(Thing):
 class Classifier(Thing):
     """A map from points to classes."""
 
+    on_host = False
+    """Whether it decides in Python, so that it should be given all its points at once."""
+
     @abc.abstractmethod
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         """With two classes, a score that is positive for class 1."""
@@ -280,6 +293,10 @@ class Model(Thing):
         They may be off by a term common to the classes.
         """
         return None
+
+    def expected_population(self) -> Population:
+        """The population whose parameters are the expected ones; NaN if they do not exist."""
+        raise ValueError(f"A {type(self).__name__} has no parameters to average. Use obc.rules.optimal.")
 
     def member_weights(self) -> Array | None:
         """Shortcut: the probabilities of the members of a finite model."""

@@ -18,7 +18,7 @@ from jaxobc.classifiers.polynomial import refuse_missing
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.closures import Opaque, hoisted
 
-_ANY_LABEL = 2**31 - 1
+ANY_LABEL = 2**31 - 1
 
 
 @pytree
@@ -32,7 +32,7 @@ class FunctionClassifier(Classifier, Opaque):
 
     @property
     def classes(self) -> int:
-        return self.stated_classes or _ANY_LABEL
+        return self.stated_classes or ANY_LABEL
 
     @property
     def space(self) -> Space:

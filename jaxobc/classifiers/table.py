@@ -9,6 +9,27 @@ from jaxobc.numerics import dense
 from jaxobc.numerics import tensors as tx
 
 
+def regrets_of(loss: Array | None, c: Array) -> Array:
+    """What each decision loses beyond the best one for each class."""
+    return 1 - jnp.eye(len(c), dtype=c.dtype) if loss is None else loss - loss.min(0, keepdims=True)
+
+
+def _tied(regrets: Array) -> Array:
+    """Regrets with ties made exact. Counts tie often, and rounding must not pick the winner."""
+    return jnp.where(regrets <= regrets.min() * (1 + 4 * jnp.finfo(regrets.dtype).eps), regrets.min(), regrets)
+
+
+def least_regret(regrets: Array) -> Array:
+    return tx.argmin(_tied(regrets))
+
+
+def regret_score(regrets: Array) -> Array:
+    """The log ratio of two decisions' regrets, positive for class 1."""
+    regrets = _tied(regrets)
+    logs = jnp.log(jnp.where(regrets[0] == regrets[1], 1, regrets))
+    return logs[0] - logs[1]
+
+
 @pytree
 class TableClassifier(Classifier):
     """In each bin, the lowest class among those whose regret is least, to rounding.
@@ -30,22 +51,14 @@ class TableClassifier(Classifier):
     def is_batch(self) -> bool:
         return self.regrets.ndim > 2
 
-    def _row(self, x: Array) -> Array:
-        """A bin's regrets with ties made exact. Counts tie often, and rounding must not pick the winner."""
-        row = tx.poison(self.regrets[x], x >= 0)
-        return jnp.where(row <= row.min() * (1 + 4 * jnp.finfo(row.dtype).eps), row.min(), row)
-
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return tx.argmin(self._row(x))
+        return least_regret(tx.poison(self.regrets[x], x >= 0))
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        row = self._row(x)
-        logs = jnp.log(jnp.where(row[0] == row[1], 1, row))
-        return logs[0] - logs[1]
+        return regret_score(tx.poison(self.regrets[x], x >= 0))
 
 
 def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassifier:
     """The Bayes classifier of class probabilities and P(bin | class). A class of probability 0 is masked."""
     joint = c[:, None] * jnp.where((c[:, None] <= 0) & jnp.isnan(table), 0, table)
-    regret = 1 - jnp.eye(len(c), dtype=c.dtype) if loss is None else loss - loss.min(0, keepdims=True)
-    return TableClassifier(dense.einsum("iy,yj->ji", regret, joint))
+    return TableClassifier(dense.einsum("iy,yj->ji", regrets_of(loss, c), joint))

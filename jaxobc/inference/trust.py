@@ -31,7 +31,7 @@ def _subject(model: Model, classifier: Classifier | None, loss: Array | None) ->
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5))
-def _mse(
+def mse_of(
     model: Model, classifier: Classifier | None, loss: Array | None, key: Array | None, route: Route, draws: int
 ) -> Estimate:
     model, classifier = _subject(model, classifier, loss)
@@ -43,7 +43,7 @@ def _mse(
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5))
-def _interval(
+def interval_of(
     model: Model,
     classifier: Classifier | None,
     loss: Array | None,
@@ -56,10 +56,23 @@ def _interval(
     return no_derivative(interval, _NO_GRADIENT)
 
 
+def as_draws(draws: int) -> int:
+    return checks.whole_number("draws", draws, 4, 2**24)
+
+
+def as_level(level: Data, model: Model, draws: int) -> Array:
+    level = checks.shaped("level", checks.numbers("level", level), (), "a scalar")
+    ok = checks.require((level > 0) & (level < 1), "level must be between 0 and 1, such as 0.95.")
+    if model.member_weights() is None:
+        enough = (draws + 1) * (1 - level) >= 1.999
+        ok &= checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
+    return checks.cast(level, model.dtype, ok)
+
+
 def _checked(model: Model, classifier: Classifier | None, draws: int) -> tuple[Classifier | None, int]:
     expect("model", model, Model)
     classifier = None if classifier is None else as_classifier_for(classifier, "model", model)
-    return classifier, checks.whole_number("draws", draws, 4, 2**24)
+    return classifier, as_draws(draws)
 
 
 def estimate_mse(
@@ -91,7 +104,7 @@ def estimate_mse(
         0.04167
     """
     classifier, draws = _checked(model, classifier, draws)
-    estimate = _mse(model, classifier, *as_options(model, loss, key, samples, method), draws)
+    estimate = mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws)
     return checks.explained(estimate, model, classifier or model)
 
 
@@ -138,11 +151,6 @@ def error_interval(
         level: The posterior probability that the interval holds the true error.
     """
     classifier, draws = _checked(model, classifier, draws)
-    level_ = checks.shaped("level", checks.numbers("level", level), (), "a scalar")
-    ok = checks.require((level_ > 0) & (level_ < 1), "level must be between 0 and 1, such as 0.95.")
-    if model.member_weights() is None:
-        enough = (draws + 1) * (1 - level_) >= 1.999
-        ok &= checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
     options = as_options(model, loss, key, samples, method)
-    interval = _interval(model, classifier, *options, draws, checks.cast(level_, model.dtype, ok))
+    interval = interval_of(model, classifier, *options, draws, as_level(level, model, draws))
     return checks.explained(interval, model, classifier or model)

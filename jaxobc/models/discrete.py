@@ -33,20 +33,16 @@ class DiscreteModel(ConjugateModel):
     def space(self) -> Space:
         return Space((), self.beta.shape[-1])
 
-    def _counts(self, sample: Sample) -> Array:
-        counts = jnp.zeros_like(self.beta).at[sample.y, sample.X].add(sample.weights)
-        return tx.poison(counts, ~jnp.isnan(sample.weights.sum()))
-
     def condition(self, sample: Sample, sampling: Sampling | None) -> Self:
-        counts = self._counts(sample)
+        counts = sample.bin_counts()
         return dataclasses.replace(self, beta=self.beta + counts).with_counts(counts.sum(1), sampling)
 
     def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
-        counts = self._counts(sample)
+        counts = sample.bin_counts()
         return log_dirichlet_evidence(self.beta, counts) + self.log_label_evidence(counts.sum(1), sampling)
 
     def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array:
-        counts = self._counts(sample)
+        counts = sample.bin_counts()
 
         def row(x: Array, taken: Array) -> Array:
             kept = counts.sum(1) - taken
@@ -62,6 +58,9 @@ class DiscreteModel(ConjugateModel):
     def effective(self) -> DiscretePopulation:
         p = tx.divide(self.beta, self.beta.sum(1, keepdims=True))
         return DiscretePopulation(*self.marked(self.expected_c(), p, self._proper()))
+
+    def expected_population(self) -> DiscretePopulation:
+        return self.effective()
 
     def noise(self) -> Any:
         return {"c": self.c_noise(), "p": gamma_noise(*self.beta.shape)}

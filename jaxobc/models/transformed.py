@@ -46,6 +46,9 @@ class TransformedModel(Transformed, Model):
     def effective(self) -> Population:
         return TransformedPopulation(self.base.effective(), self.bijector)
 
+    def expected_population(self) -> Population:
+        return TransformedPopulation(self.base.expected_population(), self.bijector)
+
     def noise(self) -> Any:
         return self.base.noise()
 

@@ -81,7 +81,8 @@ def _counted(
     """Replicate means of ``tally(decision, y)`` in each class, and the floor of a proportion's standard error."""
     key = key_for_sampling(describe(population, classifier), key, route)
     population, classifier, key = explicit((population, classifier, key), population.space.point(population.dtype))
-    layout, (fixed, decider) = plan(population, route.samples), jax.lax.stop_gradient((population, classifier))
+    layout = plan(population, route.samples, cpu_pass=2**30) if classifier.on_host else plan(population, route.samples)
+    fixed, decider = jax.lax.stop_gradient((population, classifier))
     means = class_means(fixed, lambda x, y: tally(decider.decide(x), y), key, layout)
     labels = jnp.arange(population.classes, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)

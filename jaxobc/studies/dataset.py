@@ -94,4 +94,4 @@ class Dataset(Truth):
             losses = point_losses(classifier, self.X, self.y, loss, weights.dtype)
             return Estimate.exact((left_out * losses).sum() / left_out.sum())
 
-        return Sample(self.X[chosen], self.y[chosen], weights, self.classes), score
+        return Sample(self.X[chosen], self.y[chosen], weights, self.classes, self.bins), score

@@ -14,13 +14,9 @@ from jaxobc.base.types import Estimate, pytree
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.noise import Bits, fill, key_of, seed_of
 from jaxobc.risk.routes import Route
-from jaxobc.studies.protocols import Setting
+from jaxobc.studies.protocols import Outcome, Setting
 from jaxobc.studies.study import Study, needs, parts, source, totals
 from jaxobc.studies.truths import Order, Truth
-
-# The most numbers in one array of a block, and the most trials in a block.
-CPU_BLOCK = (2**17, 2**10)
-ACCELERATOR_BLOCK = (2**27, 2**18)
 
 
 @pytree
@@ -29,41 +25,56 @@ class Trials:
 
     Attributes:
         error: True errors.
-        error_stderr: Their standard errors from sampled integration; 0 where they are exact.
         estimate: Error estimates.
-        estimate_stderr: Their standard errors from sampled integration.
+        metric: The metrics' values.
+        error_stderr: The standard errors that sampled integration leaves in `error`; 0 where it is exact. The other
+            two are alike.
     """
 
     error: Float[Array, "rule n trial"]
     error_stderr: Float[Array, "rule n trial"]
     estimate: Float[Array, "rule estimator n trial"]
     estimate_stderr: Float[Array, "rule estimator n trial"]
+    metric: Float[Array, "rule metric n trial"]
+    metric_stderr: Float[Array, "rule metric n trial"]
+
+
+def values_a_trial(study: Study) -> int:
+    """How many numbers `Trials` holds for one trial."""
+    return 2 * math.prod([len(study.rules), 1 + len(study.estimators) + len(study.metrics), len(study.sizes)])
 
 
 def _noise(study: Study) -> Any:
-    keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator")}
+    keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "metric")}
     return {"keys": keys} | source(study).noise(max(totals(study)), needs(study), study.sampling == "random")
 
 
 def _at_size(study: Study, truth: Truth, order: Order, noise: Any) -> Trials:
-    setting = Setting(study.sampling, study.samples)
+    setting, loss = Setting(study.sampling, study.samples), study.loss
     keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
     sample, score = truth.sample(order, noise)
     errors: list[Estimate] = []
     estimates: list[Estimate] = []
+    metrics: list[Estimate] = []
     for name, given in study.rules.items():
         rule = given.within(setting)
-        classifier = rule.fit(keys["rule"], sample, study.loss).adapted(truth.classes, truth.space)
+        classifier = rule.fit(keys["rule"], sample, loss)
         expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
-        errors.append(score(classifier, study.loss, keys["score"], Route(samples=study.samples, floored=False)))
-        for estimator in study.estimators.values():
-            estimates.append(estimator.within(setting).assess(keys["estimator"], rule, classifier, sample, study.loss))
+        errors.append(score(classifier, loss, keys["score"], Route(samples=study.samples, floored=False)))
+        own = {
+            label: estimator.within(setting).assess(keys["estimator"], rule, classifier, sample, loss)
+            for label, estimator in study.estimators.items()
+        }
+        outcome = Outcome(truth.population, sample, classifier, loss, errors[-1], own)
+        estimates += own.values()
+        metrics += (metric.within(setting).measure(keys["metric"], outcome) for metric in study.metrics.values())
 
     def table(results: list[Estimate], *shape: int) -> Iterator[Array]:
         for field in ("value", "stderr"):
-            yield jnp.array([tx.stored(getattr(result, field)) for result in results], truth.dtype).reshape(shape)
+            values = [tx.stored(getattr(result, field)) for result in results]
+            yield jnp.array(values, truth.dtype).reshape(len(errors), *shape)
 
-    return Trials(*table(errors, len(errors)), *table(estimates, len(errors), len(study.estimators)))
+    return Trials(*table(errors), *table(estimates, len(study.estimators)), *table(metrics, len(study.metrics)))
 
 
 @jax.jit
@@ -78,6 +89,12 @@ def _trial(study: Study, counts: Array | None, noise: Any) -> Trials:
     return jax.tree.map(lambda *values: jnp.stack(values, -1), *(_at_size(study, truth, o, noise) for o in orders))
 
 
+def traced_trial(study: Study, counts: Array | None) -> Any:
+    """The jaxpr of one trial."""
+    noise = jax.eval_shape(lambda: fill(_noise(study), jnp.zeros(2, jnp.uint32), source(study).dtype))
+    return _trial.trace(study, counts, noise).jaxpr
+
+
 def epoch_seed(key: Array, epoch: int | Array) -> Array:
     """The seed of trials epoch * 2**32 and on. A trial's lane is the rest of its index."""
     return seed_of(jax.random.fold_in(key, epoch))
@@ -85,24 +102,5 @@ def epoch_seed(key: Array, epoch: int | Array) -> Array:
 
 def run_block(study: Study, counts: Array | None, seed: Array, lanes: Array) -> Trials:
     """The trials with these lanes."""
-    noise = fill(_noise(study), seed, study.truth.dtype, lanes)
+    noise = fill(_noise(study), seed, source(study).dtype, lanes)
     return jax.vmap(_trial, (None, None, -1), -1)(study, counts, noise)
-
-
-def _array_sizes(jaxpr: Any) -> Iterator[int]:
-    for equation in jaxpr.eqns:
-        yield from (math.prod(getattr(value.aval, "shape", ())) for value in equation.outvars)
-        for parameter in jax.tree.leaves(equation.params):
-            if hasattr(parameter, "eqns"):
-                yield from _array_sizes(parameter)
-
-
-def block_size(study: Study, counts: Array | None, platform: str) -> int:
-    """The trials to run at once: a power of two that suits a CPU's cache, or fills an accelerator.
-
-    It follows from the largest array in one traced trial, so it also fits users' own rules.
-    """
-    noise = jax.eval_shape(lambda: fill(_noise(study), jnp.zeros(2, jnp.uint32), study.truth.dtype))
-    largest = max(_array_sizes(_trial.trace(study, counts, noise).jaxpr))
-    room, most = CPU_BLOCK if platform == "cpu" else ACCELERATOR_BLOCK
-    return min(most, 2 ** (max(room // largest, 1).bit_length() - 1))

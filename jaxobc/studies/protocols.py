@@ -1,52 +1,91 @@
-"""How a study calls rules and estimators: its own directly, and users' through their public form."""
+"""What a study asks of its rules, estimators and metrics."""
 
 import abc
-from collections.abc import Callable
+import dataclasses
 from typing import Any, NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Model, Needs, Sample, expect
-from jaxobc.base.types import Estimate, Sampling, pytree
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Model, Needs, Population, Sample, Space, expect, expect_match
+from jaxobc.base.types import Estimate, Sampling, pytree, static
 from jaxobc.models.gaussian.statistics import Statistics
-from jaxobc.numerics import tensors as tx
-from jaxobc.risk.routes import loss_matrix
+from jaxobc.models.operations import as_sampling
 
 Training = Sample | Statistics
 
 
 class Setting(NamedTuple):
-    """What a study tells the rules and estimators that did not decide it for themselves."""
+    """What a study tells the parts that did not decide it for themselves."""
 
-    sampling: Sampling
+    sampling: Sampling | None
     samples: int
 
 
 class Part:
-    """A rule or an estimator."""
+    """A rule, an estimator or a metric."""
 
     takes_padding = True
     """Whether rows of weight 0 may be appended to its sample, so that all sizes share one compilation."""
+
+    allows_shortcuts = True
+    """Whether a rule may be replaced by one that makes the same decisions on the trial's own sample."""
+
+    least_size = 0
+    """The fewest rows that it can be traced with."""
 
     @property
     def needs(self) -> Needs | None:
         """The Gaussian statistics that it accepts in place of points; None if it needs points."""
         return None
 
-    @property
-    def model(self) -> Model | None:
-        """The model that it holds, which must match the study's truth."""
-        return None
+    def check_truth(self, name: str, truth: Any) -> None:
+        """Raise a `ValueError` if the part cannot serve this truth."""
 
     def within(self, setting: Setting) -> Self:
         """The part as a study uses it."""
         return self
 
 
+def require_features(name: str, space: Space) -> None:
+    if space.bins is not None:
+        raise ValueError(f"{name} needs real features, but the truth has {space}.")
+
+
+@pytree
+class PriorPart(Part):
+    """A part that updates a prior."""
+
+    prior: Model
+    sampling: Sampling | None = static()
+
+    @property
+    def needs(self) -> Needs | None:
+        return self.prior.needs
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        expect_match(f"The prior of {name}", self.prior, "the truth", truth)
+        if self.prior.dtype != truth.dtype:
+            raise ValueError(f"The prior of {name} is {self.prior.dtype}, but the truth is {truth.dtype}.")
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, sampling=as_sampling(self.prior, self.sampling or setting.sampling))
+
+    def posterior(self, sample: Training) -> Model:
+        return self.prior.unrolled().condition(sample, self.sampling)
+
+
+def as_prior(prior: Model, sampling: Sampling | None) -> tuple[Model, Sampling | None]:
+    """The checked fields of a `PriorPart`."""
+    return expect("prior", prior, Model), checks.one_of("sampling", sampling, ("random", "stratified", None))
+
+
 class Rule(Part, abc.ABC):
     """A map from a sample to a classifier."""
+
+    on_host = False
+    """Whether it runs in Python, where more devices do not help."""
 
     @abc.abstractmethod
     def fit(self, key: Array, sample: Any, loss: Array | None) -> Classifier:
@@ -69,35 +108,20 @@ class Estimator(Part, abc.ABC):
         """The estimate for a checked sample or its statistics."""
 
 
-def _spelled_out(sample: Sample, loss: Array | None) -> tuple[Array, Array, Array, Array]:
-    return sample.X, sample.y, sample.weights, loss_matrix(loss, jnp.zeros(sample.classes, sample.weights.dtype))
+class Outcome(NamedTuple):
+    """One rule's part in a trial, at one sample size. A `Dataset` has no population."""
+
+    population: Population | None
+    sample: Training
+    classifier: Classifier
+    loss: Array | None
+    error: Estimate
+    estimates: dict[str, Estimate]
 
 
-@pytree
-class UserRule(Rule):
-    """Any ``function(key, X, y, weights, loss)`` that returns a classifier."""
+class Metric(Part, abc.ABC):
+    """A further value of each trial."""
 
-    function: Callable[..., Classifier]
-    takes_padding = False
-
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
-        return self.function(key, X, y, weights, loss)
-
-    def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
-        classifier = expect("What a rule returns", self(key, *_spelled_out(sample, loss)), Classifier)
-        return classifier.astype(sample.weights.dtype).unrolled()
-
-
-@pytree
-class UserEstimator(Estimator):
-    """Any ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate` or an exact value."""
-
-    function: Callable[..., Any]
-    takes_padding = False
-
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
-        result = self.function(key, rule, tx.pack(classifier), *_spelled_out(sample, loss))
-        value, stderr = (result.value, result.stderr) if isinstance(result, Estimate) else (result, 0.0)
-        if np.shape(value) or np.shape(stderr):
-            raise ValueError(f"An estimator must return one Estimate, but its value has shape {np.shape(value)}.")
-        return Estimate(jnp.asarray(value, sample.weights.dtype), jnp.asarray(stderr, sample.weights.dtype))
+    @abc.abstractmethod
+    def measure(self, key: Array, outcome: Outcome) -> Estimate:
+        """The value."""

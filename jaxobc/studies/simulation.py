@@ -5,19 +5,21 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.studies.kernel import Trials, block_size, epoch_seed, run_block
+from jaxobc.studies.blocks import block_size
+from jaxobc.studies.kernel import Trials, epoch_seed, run_block, values_a_trial
 from jaxobc.studies.study import Study, class_counts
 
 
-def expect_study(study: Study) -> None:
+def expect_study(study: object) -> Study:
     if not isinstance(study, Study):
         raise ValueError(f"study must be a jaxobc.Study, not a {type(study).__name__}.")
+    return study
 
 
 @jax.jit(static_argnums=2)
 def _simulate(key: Array, study: Study, trials: int) -> Trials:
     counts, seed = class_counts(study), epoch_seed(key, 0)
-    blocks = -(-trials // block_size(study, counts, jax.default_backend()))
+    blocks = -(-trials // block_size(study, counts, tuple(jax.local_devices()[:1])))
     lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
     results = jax.lax.map(lambda block: run_block(study, counts, seed, block), lanes)
 
@@ -28,7 +30,7 @@ def _simulate(key: Array, study: Study, trials: int) -> Trials:
 
 
 def simulate(key: Array, study: Study, trials: int) -> Trials:
-    """Run a study and keep every trial. It is pure, so it works under ``jit`` and ``vmap``.
+    """Run a study and keep every trial. It is pure, so it works under ``jit``, ``vmap`` and ``grad``.
 
     Trial i is the same here and in `sweep`, whatever the number of trials. A failed trial is NaN.
 
@@ -38,10 +40,11 @@ def simulate(key: Array, study: Study, trials: int) -> Trials:
         trials: The number of trials.
 
     Returns:
-        `error` as (rule, n, trial) and `estimate` as (rule, estimator, n, trial), with their standard errors.
+        `error` as (rule, n, trial), `estimate` as (rule, estimator, n, trial) and `metric` as (rule, metric, n, trial),
+        with their standard errors.
     """
     expect_study(study)
     trials = checks.whole_number("trials", trials, 1, 2**63)
-    shape = (2, len(study.rules), 1 + len(study.estimators), len(study.sizes), trials)
+    shape = values_a_trial(study), trials
     checks.fits("The results", shape, "Use sweep, whose memory does not grow with the trials.")
     return _simulate(checks.random_key(key), study, trials)

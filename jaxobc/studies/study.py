@@ -12,32 +12,47 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss
-from jaxobc.base.protocols import Model, Needs, Population, expect, expect_match
+from jaxobc.base.protocols import Model, Needs, Population, expect
 from jaxobc.base.types import Data, Sampling, checked_pytree, static
-from jaxobc.numerics.closures import as_pytree
+from jaxobc.numerics.closures import as_pytree, is_users_function
 from jaxobc.numerics.counts import apportion
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk.routes import as_route
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.protocols import Estimator, Part, Rule, UserEstimator, UserRule
+from jaxobc.studies.generated import Generated
+from jaxobc.studies.protocols import Estimator, Metric, Part, Rule
 from jaxobc.studies.truths import Simulated, Truth
+from jaxobc.studies.users import as_part
 
 Draw = Literal["auto", "statistics", "points"]
 
 
-def _named(name: str, given: Mapping[str, Any], kind: type, wrap: Callable[[Any], Part]) -> Any:
+def as_name(what: str, name: Any) -> str:
+    """Text that a results file can hold."""
+    if not isinstance(name, str) or "\0" in name or name != name.encode(errors="replace").decode():
+        raise ValueError(f"{what} must be named by valid text without NUL, not by {name!r}.")
+    return str(name)
+
+
+def _named(name: str, given: Mapping[str, Any] | None, kind: type) -> Any:
     """Parts by name. JAX sorts the keys of a plain dict, but keeps the order of an OrderedDict."""
-    if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
+    if not isinstance(given := {} if given is None else given, Mapping):
         raise ValueError(f"{name} must be a dict whose keys are names.")
-    parts = collections.OrderedDict(given)
-    for key, part in given.items():
-        if isinstance(part, kind):
-            continue
-        if not callable(part) or isinstance(part, Part) or str(getattr(part, "__module__", "")).startswith("jaxobc."):
-            example = "obc.rules.optimal(prior)" if kind is Rule else "obc.estimators.bayesian(prior)"
-            raise ValueError(f"{name}[{key!r}] must be a function of your own, or made by a call such as {example}.")
-        parts[key] = wrap(as_pytree(part))
-    return parts
+    return collections.OrderedDict(
+        (as_name(name, key), as_part(f"{name}[{key!r}]", part, kind)) for key, part in given.items()
+    )
+
+
+def _as_truth(truth: Any) -> Any:
+    if is_users_function(truth):
+        return as_pytree(truth)
+    if isinstance(truth, Dataset):
+        return truth
+    return expect("truth, unless it is a Dataset or a function of a key,", truth, Model, Population)
+
+
+def _source(truth: Any) -> Truth:
+    return truth if isinstance(truth, Truth) else Generated(truth) if callable(truth) else Simulated(truth)
 
 
 def _sizes(sizes: Any, classes: int, sampling: Sampling) -> tuple[Size, ...]:
@@ -58,12 +73,14 @@ class Study:
     so new hyperparameter values need no new compilation.
 
     Args:
-        truth: A model, which gives a new population in each trial; a population; or a `Dataset`.
-        rules: Rules by name: from `jaxobc.rules`, or any ``function(key, X, y, weights, loss)`` that returns a
-            classifier and that JAX can trace.
+        truth: A model or a ``function(key)``, which gives a new population in each trial; a population; or a `Dataset`.
+        rules: Rules by name: from `jaxobc.rules`, a scikit-learn classifier, or any
+            ``function(key, X, y, weights, loss)`` that returns a classifier and that JAX can trace.
         sizes: Sample sizes, each a total or a count for each class. Totals must be distinct.
         estimators: Error estimators by name: from `jaxobc.estimators`, or any
             ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate`.
+        metrics: Further values of each trial by name: from `jaxobc.metrics`, or any ``function(key, trial)``, where
+            `trial` has `population`, `X`, `y`, `weights`, `loss`, `classifier`, `error` and `estimates`.
         sampling: "stratified" splits a total by the truth's expected class probabilities, largest remainder
             first; "random" draws the labels.
         loss: (K, K), as loss[decision, true class]. It scores the classifiers, and reaches rules and estimators.
@@ -78,9 +95,10 @@ class Study:
         (1, 2, 8)
     """
 
-    truth: Model | Population | Dataset
+    truth: Model | Population | Dataset | Callable[[Array], Population]
     rules: Mapping[str, Rule]
     estimators: Mapping[str, Estimator]
+    metrics: Mapping[str, Metric]
     loss: Array | None
     sizes: tuple[Size, ...] = static()
     sampling: Sampling = static()
@@ -90,24 +108,26 @@ class Study:
     def __init__(
         self,
         *,
-        truth: Model | Population | Dataset,
-        rules: Mapping[str, Callable[..., Any]],
+        truth: Model | Population | Dataset | Callable[[Array], Population],
+        rules: Mapping[str, Any],
         sizes: Iterable[int | Sequence[int]],
         estimators: Mapping[str, Any] | None = None,
+        metrics: Mapping[str, Any] | None = None,
         sampling: Sampling = "stratified",
         loss: Data = None,
         samples: int = 1024,
         draw: Draw = "auto",
     ) -> None:
-        if not isinstance(truth, Dataset):
-            expect("truth, unless it is a Dataset,", truth, Model, Population)
+        truth = _as_truth(truth)
+        classes, dtype = _source(truth).classes, _source(truth).dtype
         self.__dict__.update(
             truth=truth,
-            rules=_named("rules", rules, Rule, UserRule),
-            estimators=_named("estimators", estimators or {}, Estimator, UserEstimator),
-            loss=as_loss(loss, truth.classes, truth.dtype),
+            rules=_named("rules", rules, Rule),
+            estimators=_named("estimators", estimators, Estimator),
+            metrics=_named("metrics", metrics, Metric),
+            loss=as_loss(loss, classes, dtype),
             sampling=checks.one_of("sampling", sampling, ("stratified", "random")),
-            sizes=_sizes(sizes, truth.classes, sampling),
+            sizes=_sizes(sizes, classes, sampling),
             samples=as_route("auto", samples).samples,
             draw=checks.one_of("draw", draw, ("auto", "statistics", "points")),
         )
@@ -115,12 +135,12 @@ class Study:
 
 
 def source(study: Study) -> Truth:
-    return study.truth if isinstance(study.truth, Truth) else Simulated(study.truth)
+    return _source(study.truth)
 
 
 def parts(study: Study) -> list[tuple[str, Part]]:
-    rules: list[tuple[str, Part]] = [(f"rules[{name!r}]", rule) for name, rule in study.rules.items()]
-    return rules + [(f"estimators[{name!r}]", estimator) for name, estimator in study.estimators.items()]
+    kinds = ("rules", "estimators", "metrics")
+    return [(f"{kind}[{name!r}]", part) for kind in kinds for name, part in getattr(study, kind).items()]
 
 
 def totals(study: Study) -> list[int]:
@@ -162,12 +182,9 @@ def _check(study: Study) -> None:
     if not study.rules:
         raise ValueError("rules must name at least one rule.")
     for name, part in parts(study):
-        if part.model is not None:
-            expect_match(f"The prior of {name}", part.model, "the truth", truth)
-            if part.model.dtype != truth.dtype:
-                raise ValueError(f"The prior of {name} is {part.model.dtype}, but the truth is {truth.dtype}.")
-        elif part.needs is not None and truth.space.bins is not None:
-            raise ValueError(f"{name} needs real features, but the truth has {truth.space}.")
+        part.check_truth(name, truth)
+        if min(totals(study)) < part.least_size:
+            raise ValueError(f"{name} needs sizes of at least {part.least_size}.")
     drawn = needs(study)
     if drawn is None and study.draw == "statistics":
         blockers = [f"{name} needs points" for name, part in parts(study) if part.needs is None]

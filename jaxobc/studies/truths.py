@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -68,7 +68,12 @@ class Truth(Thing):
     def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
         """The noise behind one trial, whose samples have at most `rows` points. `needs` None asks for points."""
 
-    def realised(self, noise: Any) -> Self:
+    @property
+    def population(self) -> Population | None:
+        """The population of a realised truth, if it has one."""
+        return None
+
+    def realised(self, noise: Any) -> "Truth":
         """The truth of one trial, which all its sample sizes share."""
         return self
 
@@ -95,25 +100,32 @@ class Simulated(Truth):
         if isinstance(self.source, Model):
             effective(self.source)
 
-    def _outline(self) -> Any:
+    def outline(self) -> Any:
         """A population with the structure, but not the values, of a trial's."""
         return self.source if isinstance(self.source, Population) else jax.eval_shape(_any_draw, self.source)
 
     @property
     def is_gaussian(self) -> bool:
-        return isinstance(self._outline(), GaussianPopulation)
+        return isinstance(self.outline(), GaussianPopulation)
 
     def expected_c(self) -> Array:
         return self.source.c if isinstance(self.source, Population) else self.source.expected_c()
 
-    def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
-        noise = {"population": self.source.noise() if isinstance(self.source, Model) else None}
-        if needs is None:
-            return noise | {"sample": sample_noise(self._outline(), rows)}
-        counts = multinomial_noise(self.classes, rows) if random else None
-        return noise | {"statistics": statistics_noise(self._outline(), needs), "counts": counts}
+    def population_noise(self) -> Any:
+        return self.source.noise() if isinstance(self.source, Model) else None
 
-    def realised(self, noise: Any) -> Self:
+    def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
+        noise = {"population": self.population_noise()}
+        if needs is None:
+            return noise | {"sample": sample_noise(self.outline(), rows)}
+        counts = multinomial_noise(self.classes, rows) if random else None
+        return noise | {"statistics": statistics_noise(self.outline(), needs), "counts": counts}
+
+    @property
+    def population(self) -> Any:
+        return self.source
+
+    def realised(self, noise: Any) -> "Simulated":
         source = self.source.unrolled()
         return dataclasses.replace(
             self, source=source.draw(noise["population"]) if isinstance(source, Model) else source
@@ -131,7 +143,8 @@ class Simulated(Truth):
         weights = order.weights()
         good = jnp.isfinite(X) if self.space.bins is None else X >= 0
         ok = jnp.all(good.reshape(order.rows, math.prod(self.space.shape)) | (weights[:, None] == 0))
-        return Sample(jnp.where(good, X, 0), jnp.maximum(y, 0), tx.poison(weights, ok), self.classes), score
+        X, y = jnp.where(good, X, 0), jnp.maximum(y, 0)
+        return Sample(X, y, tx.poison(weights, ok), self.classes, self.space.bins), score
 
 
 @jax.jit

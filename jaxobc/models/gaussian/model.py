@@ -161,6 +161,13 @@ class GaussianModel(ConjugateModel):
         independent = self.covariance == "diagonal" and self.features > 1
         return (IndependentStudentPopulation if independent else StudentPopulation)(c, mean, factor, dof)
 
+    def expected_population(self) -> GaussianPopulation:
+        _, dof, root, proper = self._belief()
+        if dof is not None:
+            proper, excess = proper & (dof > 2), tx.sqrt(tx.where(dof > 2, dof - 2, 1.0))
+            root = dataclasses.replace(root, root=root.root / excess[(..., *(None,) * (root.root.ndim - 1))])
+        return GaussianPopulation(*self.marked(self.expected_c(), self.m, proper), root)
+
     def noise(self) -> Any:
         covariance = self.structure.noise(1 if self.shared else self.classes)
         return {"c": self.c_noise(), "mean": Normal(self.m.shape), "covariance": covariance}

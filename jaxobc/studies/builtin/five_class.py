@@ -1,8 +1,6 @@
 """The OBC against LDA for five Gaussian classes (Dalton and Yousefi, 2015)."""
 
-from jaxobc.models.gaussian.factory import gaussian_model
-from jaxobc.studies import rules
-from jaxobc.studies.study import Study
+import jaxobc as obc
 
 trials = 50_000
 sizes = range(10, 141, 10)
@@ -11,5 +9,6 @@ sizes = range(10, 141, 10)
 curve = [0.1598, 0.1509, 0.1451, 0.142, 0.1392, 0.1366, 0.1353, 0.134, 0.1334, 0.1325, 0.1315, 0.1312, 0.1304, 0.1301]
 published = {"obc": dict(zip(sizes, curve, strict=True))}
 
-prior = gaussian_model(nu=[12, 2, 2, 2, 2], m=[[0, 0], [1, 1], [-1, -1], [1, -1], [-1, 1]], kappa=6, S=0.9)
-study = Study(truth=prior, rules={"obc": rules.optimal(prior), "lda": rules.lda()}, sizes=sizes, samples=256)
+prior = obc.gaussian_model(nu=[12, 2, 2, 2, 2], m=[[0, 0], [1, 1], [-1, -1], [1, -1], [-1, 1]], kappa=6, S=0.9)
+rules = {"obc": obc.rules.optimal(prior), "lda": obc.rules.lda()}
+study = obc.Study(truth=prior, rules=rules, sizes=sizes, samples=256)

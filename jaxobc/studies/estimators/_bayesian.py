@@ -5,38 +5,26 @@ from typing import Any, Self
 
 from jax import Array
 
-from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model, Needs, expect
+from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Estimate, Sampling, pytree, static
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.operations import update
 from jaxobc.risk import routes
-from jaxobc.studies.protocols import Estimator, Rule, Setting, Training
+from jaxobc.studies.protocols import Estimator, PriorPart, Rule, Setting, Training, as_prior
 
 
 @pytree
-class BayesianEstimator(Estimator):
+class BayesianEstimator(PriorPart, Estimator):
     """The BEE under a prior's posterior."""
 
-    prior: Model
-    sampling: Sampling | None = static()
     samples: int | None = static()
-
-    @property
-    def needs(self) -> Needs | None:
-        return self.prior.needs
-
-    @property
-    def model(self) -> Model:
-        return self.prior
 
     @property
     def _route(self) -> routes.Route:
         return routes.Route(samples=self.samples or routes.SAMPLES, floored=False)
 
     def within(self, setting: Setting) -> Self:
-        sampling, samples = self.sampling or setting.sampling, self.samples or setting.samples
-        return dataclasses.replace(self, sampling=sampling, samples=samples)
+        return dataclasses.replace(super().within(setting), samples=self.samples or setting.samples)
 
     def __call__(
         self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
@@ -45,8 +33,7 @@ class BayesianEstimator(Estimator):
         return estimate_error(posterior, classifier, loss=loss, key=key, samples=self._route.samples)
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Estimate:
-        effective = self.prior.unrolled().condition(sample, self.sampling).effective()
-        return routes.error(effective, classifier, loss, key, self._route)
+        return routes.error(self.posterior(sample).effective(), classifier, loss, key, self._route)
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:
@@ -57,6 +44,5 @@ def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | N
         sampling: As in `update`. In a study it defaults to the study's.
         samples: As in `estimate_error`. In a study it defaults to the study's.
     """
-    checks.one_of("sampling", sampling, ("random", "stratified", None))
     samples = None if samples is None else routes.as_route("auto", samples).samples
-    return BayesianEstimator(expect("prior", prior, Model), sampling, samples)
+    return BayesianEstimator(*as_prior(prior, sampling), samples)

@@ -1,6 +1,8 @@
 """Classification rules. Each maps ``(key, X, y, weights, loss)`` to a classifier, inside a study or outside."""
 
-from jaxobc.studies.rules._lda import lda
-from jaxobc.studies.rules._optimal import optimal
+from jaxobc.studies.rules._bayesian import optimal, plug_in
+from jaxobc.studies.rules._discriminants import lda, nearest_mean, qda
+from jaxobc.studies.rules._host import sklearn
+from jaxobc.studies.rules._votes import histogram, knn
 
-__all__ = ["lda", "optimal"]
+__all__ = ["histogram", "knn", "lda", "nearest_mean", "optimal", "plug_in", "qda", "sklearn"]

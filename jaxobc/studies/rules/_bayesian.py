@@ -1,49 +1,33 @@
-"""The optimal Bayesian classification rule."""
+"""Rules that update a prior: the OBC, and the plug-in of posterior means."""
 
-import dataclasses
-from typing import Any, Self
+from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model, Needs, expect
-from jaxobc.base.types import Sampling, pytree, static
-from jaxobc.classifiers.bayes import BayesClassifier, best_for, stakes
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.types import Sampling, pytree
+from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.operations import update
+from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.factors import Factor
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.studies.protocols import Rule, Setting, Training
+from jaxobc.studies.protocols import PriorPart, Rule, Training, as_prior
 
 
 @pytree
-class OptimalRule(Rule):
+class OptimalRule(PriorPart, Rule):
     """The OBC of a prior's posterior."""
-
-    prior: Model
-    sampling: Sampling | None = static()
-
-    @property
-    def needs(self) -> Needs | None:
-        return self.prior.needs
-
-    @property
-    def model(self) -> Model:
-        return self.prior
-
-    def within(self, setting: Setting) -> Self:
-        return dataclasses.replace(self, sampling=self.sampling or setting.sampling)
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
         return optimal_classifier(update(self.prior, X, y, weights=weights, sampling=self.sampling), loss=loss)
 
-    def _effective(self, sample: Training) -> Any:
-        return self.prior.unrolled().condition(sample, self.sampling).effective()
-
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
-        return best_for(self._effective(sample), loss)
+        return best_for(self.posterior(sample).effective(), loss)
 
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> Rule:
         prior = self.prior
@@ -62,9 +46,38 @@ class PlanarOptimalRule(OptimalRule):
     """The OBC where it is known to be a plane: that of two Gaussians with the effective centres and scale."""
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        effective = self._effective(sample)
+        effective: Any = self.posterior(sample).effective()
         factor = Factor(effective.factor.root * effective.factor.stretch[0], full=effective.factor.full)
         return BayesClassifier(GaussianPopulation(effective.c, effective.mean, factor), loss)
+
+
+@pytree
+class PlugInRule(PriorPart, Rule):
+    """The Bayes classifier of the population with the posterior's expected parameters."""
+
+    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+        posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling)
+        population = _expected_population(posterior)
+        if checks.is_marked(population.c):
+            posterior.check()
+            raise ValueError("The posterior has no expected covariance, which needs k > 2. Give more points.")
+        return bayes_classifier(population, loss=loss)
+
+    def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
+        return best_for(self.posterior(sample).expected_population(), loss)
+
+
+@jax.jit
+def _expected_population(model: Model) -> Population:
+    return tx.pack(model.unrolled().expected_population())
+
+
+def plug_in(prior: Model, *, sampling: Sampling | None = None) -> Rule:
+    """The rule that takes the posterior means of the parameters for the truth. Arguments are as in `optimal`.
+
+    A Gaussian posterior needs k > 2 for that. For a discrete model it is the OBC.
+    """
+    return PlugInRule(*as_prior(prior, sampling))
 
 
 def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
@@ -74,5 +87,4 @@ def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
         prior: Any model.
         sampling: As in `update`. In a study it defaults to the study's.
     """
-    checks.one_of("sampling", sampling, ("random", "stratified", None))
-    return OptimalRule(expect("prior", prior, Model), sampling)
+    return OptimalRule(*as_prior(prior, sampling))

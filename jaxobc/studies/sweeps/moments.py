@@ -39,29 +39,31 @@ class Moments(NamedTuple):
 def summarise(trials: Trials, wanted: Array) -> Array:
     """One block's moments over its `wanted` trials, as (moment, rule, series, n).
 
-    The series are the error, each estimate, and each estimate less the error. An estimate counts only beside
-    its true error.
+    The series are the error; each estimate; each estimate less the error; each metric; and, with several rules, the
+    error less each rule's. An estimate or a metric counts only beside its true error.
     """
     error, error_noise = trials.error[:, None], trials.error_stderr[:, None] ** 2
     estimate, estimate_noise = trials.estimate + 0 * error, trials.estimate_stderr**2
-    values = jnp.concatenate([error, estimate, estimate - error], 1)
-    variances = jnp.concatenate([error_noise, estimate_noise, estimate_noise + error_noise], 1)
+    differences = (error - trials.error[None])[:, : len(error) if len(error) > 1 else 0]
+    values = jnp.concatenate([error, estimate, estimate - error, trials.metric + 0 * error, differences], 1)
+    noises = [error_noise, estimate_noise, estimate_noise + error_noise, trials.metric_stderr**2]
+    variances = jnp.concatenate([*noises, jnp.zeros_like(differences)], 1)
     used = wanted[None, None, None] & jnp.isfinite(values)
     count, total, noise = jnp.where(used[None], jnp.stack([jnp.ones_like(values), values, variances]), 0).sum(-1)
     mean = total / jnp.maximum(count, 1)
     return jnp.stack([count, mean, jnp.where(used, (values - mean[..., None]) ** 2, 0).sum(-1), noise])
 
 
-def merge(*tables: np.ndarray) -> np.ndarray:
-    """Pool tables of (part, moment, ...) into a float64 table with one part."""
-    parts = Moments(*np.concatenate(tables, dtype=np.float64).swapaxes(0, 1))
+def merge(tables: np.ndarray) -> np.ndarray:
+    """Pool (part, moment, ...) into float64 (moment, ...)."""
+    parts = Moments(*tables.astype(np.float64).swapaxes(0, 1))
     count = parts.count.sum(0)
     mean = (parts.count * parts.mean).sum(0) / np.maximum(count, 1)
     squares = (parts.squares + parts.count * (parts.mean - mean) ** 2).sum(0)
-    return np.stack([count, mean, squares, parts.noise.sum(0)])[None]
+    return np.stack([count, mean, squares, parts.noise.sum(0)])
 
 
-def series(table: np.ndarray) -> tuple[Moments, Moments, Moments]:
-    """A merged table's moments of the errors, the estimates and their differences."""
-    estimates, deviations = np.split(table[0, :, :, 1:], 2, axis=2)
-    return Moments(*table[0, :, :, 0]), Moments(*estimates), Moments(*deviations)
+def series(table: np.ndarray, estimators: int, metrics: int) -> list[Moments]:
+    """The moments of each kind of series in a table of (grid point, moment, rule, series, n)."""
+    error, *others = np.split(table.swapaxes(0, 1), np.cumsum([1, estimators, estimators, metrics]), axis=3)
+    return [Moments(*each) for each in (error[:, :, :, 0], *others)]

@@ -1,0 +1,5 @@
+"""The ``jaxobc`` command."""
+
+from jaxobc.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,147 @@
+"""The command line's arguments and subcommands."""
+
+import argparse
+import contextlib
+import functools
+import os
+import runpy
+import sys
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxobc.base import checks
+from jaxobc.base.version import VERSION
+from jaxobc.cli.report import report
+from jaxobc.studies import builtin
+from jaxobc.studies.storage.saving import save
+from jaxobc.studies.study import Study
+from jaxobc.studies.sweeps.driver import MAX_TRIALS, sweep
+from jaxobc.studies.sweeps.merging import merge
+
+_DEFAULT_TRIALS = 10_000
+
+
+def _whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        try:
+            return checks.whole_number("it", float(text.replace(",", "")), least, most)
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}") from None
+
+    return parse
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="jaxobc", description="Optimal Bayesian classification in JAX.")
+    parser.add_argument("--version", action="version", version=VERSION)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("list", help="list the built-in studies").set_defaults(action=_list)
+
+    run = commands.add_parser("run", help="run a study", description="Run a study and print its results.")
+    run.set_defaults(action=_run)
+    run.add_argument(
+        "study",
+        nargs="?",
+        default="five-class",
+        metavar="STUDY",
+        help="a name from `jaxobc list`, or a Python file that defines `study` (default: %(default)s)",
+    )
+    run.add_argument(
+        "--trials",
+        type=_whole_number(1, MAX_TRIALS),
+        metavar="N",
+        help=f"such as 5000 or 1e6 (default: the file's `trials`, or {_DEFAULT_TRIALS})",
+    )
+    run.add_argument("--seed", type=_whole_number(0, 2**32 - 1), default=0, metavar="S", help="(default: 0)")
+    run.add_argument(
+        "--start", type=_whole_number(0, MAX_TRIALS), default=0, metavar="I", help="the first trial, in a job array"
+    )
+    run.add_argument("--out", metavar="FILE", help="a netCDF file to save to as it runs, and to resume from")
+
+    join = commands.add_parser("merge", help="join and print results", description="Join the parts of a sweep.")
+    join.set_defaults(action=_merge)
+    join.add_argument("files", nargs="+", metavar="FILE", help="files from `run --out`")
+    join.add_argument("--out", metavar="FILE", help="a new file for the joined results")
+    return parser
+
+
+def _use_every_core() -> None:
+    """One CPU device a core, unless the user chose a number or JAX has already started."""
+    if "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in os.environ.get("XLA_FLAGS", ""):
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(RuntimeError):
+        jax.config.update("jax_num_cpu_devices", cores or 1)
+
+
+def _load(name: str) -> dict[str, Any]:
+    """The variables of a study's file."""
+    path = builtin.files().get(name, Path(name))
+    if not path.is_file():
+        raise ValueError(f"Unknown study {name!r}: it is not a file, nor one of those that `jaxobc list` shows.")
+    if name not in builtin.files():
+        sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import its neighbours
+    try:
+        variables = runpy.run_path(str(path))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise ValueError(f"{where}: {type(error).__name__}: {error}") from error
+    study = variables.get("study")
+    if not (callable(study) if variables.get("grid") else isinstance(study, Study)):
+        raise ValueError(f"{path} must define `study = jaxobc.Study(...)`, or a `grid` and a function `study` of it.")
+    return variables
+
+
+def _list(options: argparse.Namespace) -> None:
+    width = max(map(len, builtin.files()))
+    for name, path in builtin.files().items():
+        print(f"{name:<{width}}  {builtin.summary(path)}")
+    print(f"\nTheir files, to read or copy, are in {Path(builtin.__file__).parent}")
+
+
+def _run(options: argparse.Namespace) -> None:
+    _use_every_core()
+    variables = _load(options.study)
+    trials = checks.whole_number("trials", options.trials or variables.get("trials", _DEFAULT_TRIALS), 1, MAX_TRIALS)
+    run = functools.partial(sweep, jax.random.key(options.seed), variables["study"], grid=variables.get("grid"))
+    print(f"Compiling {options.study} ...", file=sys.stderr)
+    start = time.perf_counter()
+    if options.out is None:  # a resumed run may have nothing to compile, and has no speed to report
+        run(trials=1, progress=False)
+    compiled = time.perf_counter()
+    results = run(trials=trials, start=options.start, out=options.out)
+    speed = trials / (time.perf_counter() - compiled)
+    if jax.process_index() == 0:
+        print(report(results, variables.get("published", {})))
+        timing = f"{speed:,.0f} trials a second, after {compiled - start:.1f} s of compilation."
+        print(f"\n{trials:,} trials, seed {options.seed}, {results.attrs['dtype']}.", end=" ")
+        print(f"Device: {results.attrs['device']}. {timing if options.out is None else f'Saved in {options.out}.'}")
+
+
+def _merge(options: argparse.Namespace) -> None:
+    if options.out is not None and os.path.lexists(options.out):
+        raise ValueError(f"{options.out} exists. Give --out a new file.")
+    results = merge(options.files)
+    if options.out is not None:
+        save(options.out, results)
+    print(f"{report(results, {})}\n\n{results.attrs['trials']:,.0f} trials, in the ranges {results.attrs['ranges']}.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    options = _parser().parse_args(arguments)
+    try:
+        options.action(options)
+    except (ValueError, OSError) as error:
+        print(f"jaxobc: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("jaxobc: interrupted", file=sys.stderr)
+        return 130
+    return 0

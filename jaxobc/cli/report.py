@@ -1,0 +1,66 @@
+"""A sweep's results as text tables."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Columns = list[tuple[str, list[str]]]
+Published = Mapping[str, Mapping[int, float]]
+
+
+def _with_stderr(means: Any, stderrs: Any) -> list[str]:
+    places = 5 if (stderrs < 1e-4).any() else 4
+    pairs = zip(means.values, stderrs.values, strict=True)
+    return [f"{mean:.{places}f} +/- {stderr:.{places}f}" if mean == mean else "-" for mean, stderr in pairs]
+
+
+def _failures(counts: Any) -> Columns:
+    return [("failed", [f"{count:,.0f}" for count in counts.values])] if counts.any() else []
+
+
+def _table(title: str, sizes: list[int], columns: Columns) -> str:
+    cells = [[heading, *values] for heading, values in [("n", [str(n) for n in sizes]), *columns]]
+    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
+    return "\n".join([title, *("   ".join(row) for row in zip(*padded, strict=True))])
+
+
+def _errors(results: Any, published: Published) -> Columns:
+    columns: Columns = []
+    for rule in results["rule"].values:
+        own, known = results.sel(rule=rule), published.get(rule)
+        columns.append((rule, _with_stderr(own["error_mean"], own["error_stderr"])))
+        if known:
+            columns.append(("published", [f"{known[n]:.4f}" if n in known else "-" for n in results["n"].values]))
+        columns += _failures(own["failed"])
+    return columns
+
+
+def _at_point(results: Any, published: Published) -> list[str]:
+    sizes = results["n"].values.tolist()
+    tables = [_table("Mean true error +/- its standard error", sizes, _errors(results, published))]
+    for rule in results["rule"].values if "estimator" in results.dims else ():
+        biases, spreads = [], []
+        for name in results["estimator"].values:
+            own = results.sel(rule=rule, estimator=name)
+            biases.append((name, _with_stderr(own["estimate_bias"], own["estimate_bias_stderr"])))
+            spreads.append((name, [f"{rms:.4f}" if rms == rms else "-" for rms in own["estimate_rms"].values]))
+            spreads += _failures(own["estimate_failed"])
+        tables.append(_table(f"{rule}: bias of the error estimates", sizes, biases))
+        tables.append(_table(f"{rule}: RMS of the error estimates", sizes, spreads))
+    for name in results["metric"].values if "metric" in results.dims else ():
+        by_rule = [(rule, results.sel(rule=rule, metric=name)) for rule in results["rule"].values]
+        columns = [(rule, _with_stderr(own["metric_mean"], own["metric_stderr"])) for rule, own in by_rule]
+        tables.append(_table(f"Mean {name}", sizes, columns))
+    return tables
+
+
+def report(results: Any, published: Published | Callable[..., Published]) -> str:
+    """Tables for each point of the grid. With a grid, `published` may be a function of the point."""
+    grid, sections = results["error_mean"].dims[:-2], []
+    for indices in itertools.product(*(range(results.sizes[name]) for name in grid)):
+        own = results.isel(dict(zip(grid, indices, strict=True)))
+        point = {name: own[name].item() for name in grid}
+        heading = [f"== {', '.join(f'{name} = {value}' for name, value in point.items())} =="] if grid else []
+        tables = _at_point(own, published(**point) if callable(published) else published)
+        sections.append("\n".join([*heading, "\n\n".join(tables)]))
+    return "\n\n".join(sections)

@@ -1,0 +1,105 @@
+"""What the estimators that count mistakes have in common, and the simplest of them."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_loss, as_sample, count_classes
+from jaxobc.base.protocols import Classifier, Sample, Space, expect
+from jaxobc.base.types import Data, Estimate, pytree
+from jaxobc.classifiers.function import ANY_LABEL
+from jaxobc.numerics import tensors as tx
+from jaxobc.risk.empirical import point_losses
+from jaxobc.risk.routes import SAMPLES
+from jaxobc.studies.protocols import Estimator, Rule, Setting
+from jaxobc.studies.rules._sample import as_known_c, check_known_c
+from jaxobc.studies.users import as_part
+
+
+@pytree
+class CountingEstimator(Estimator):
+    """An estimator that averages losses at the sample's own rows.
+
+    Attributes:
+        c: Known class probabilities to weight the classes' mean losses by; None pools all rows.
+    """
+
+    c: Array | None
+
+    is_random = False
+    refits = False
+    least_size = 1
+
+    @property
+    def allows_shortcuts(self) -> bool:  # type: ignore[override]
+        return not self.refits
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        check_known_c(name, self.c, truth.classes)
+
+    def shares(self, sample: Sample, tested: Array | float = 1.0) -> Array:
+        """Each row's share of the estimate, if it was tested so many times; NaN if a class that counts never was."""
+        weights = sample.class_weights() * (tested * jnp.ones_like(sample.weights))[None]
+        if self.c is None:
+            return weights.sum(0) / weights.sum()
+        c, totals = self.c.astype(weights.dtype), weights.sum(1)
+        return (tx.poison(tx.divide(c, totals), (totals > 0) | (c <= 0))[:, None] * weights).sum(0)
+
+    def mean(self, sample: Sample, losses: Array, tested: Array | float = 1.0) -> Array:
+        shares = self.shares(sample, tested)
+        return tx.poison(jnp.where(shares == 0, 0, shares * losses).sum(), sample.weights.sum() > 0)
+
+    def __call__(
+        self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
+    ) -> Estimate:
+        if key is None and self.is_random:
+            raise ValueError("This estimator is random, and so needs a key: pass jax.random.key(0).")
+        dtype, X, known = checks.float_dtype(X), checks.numbers("X", X), loss if self.c is None else self.c
+        classifier = expect("classifier", classifier, Classifier).adapted(None, Space(X.shape[1:]))
+        if classifier.classes == ANY_LABEL:
+            classifier = classifier.adapted(
+                count_classes(y, weights) if known is None else len(known), classifier.space
+            )
+        self.check_truth("The estimator", classifier)
+        sample = as_sample(X, y, weights, classifier.classes, classifier.space, dtype)
+        checks.require(len(sample.y) > 0, "X has no rows, so there is nothing to count.")
+        rule = as_part("rule", rule, Rule).within(Setting(None, SAMPLES)) if self.refits else None
+        key = jax.random.key(0) if key is None else checks.random_key(key)
+        estimate = _assess(self, key, rule, classifier.astype(dtype), sample, as_loss(loss, sample.classes, dtype))
+        if checks.is_marked(estimate):
+            classifier.check_points(sample.X, None)
+            raise ValueError(
+                "The estimate is undefined: the classifier is NaN, the rule fails with rows left out, or a class that "
+                "counts has no row to test on. Give more points."
+            )
+        return estimate
+
+
+@jax.jit
+def _assess(
+    estimator: Estimator, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Any
+) -> Estimate:
+    return estimator.assess(key, rule, classifier.unrolled(), sample, loss)
+
+
+def row_losses(classifier: Classifier, sample: Sample, loss: Array | None) -> Array:
+    return point_losses(classifier, sample.X, sample.y, loss, sample.weights.dtype)
+
+
+@pytree
+class Resubstitution(CountingEstimator):
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+        return Estimate.exact(self.mean(sample, row_losses(classifier, sample, loss)))
+
+
+def resubstitution(*, c: Data = None) -> CountingEstimator:
+    """The classifier's mean loss on its own training points.
+
+    Args:
+        c: Known class probabilities, to weight the classes' errors by. By default all rows are pooled, which is
+            biased if the experimenter chose class counts out of proportion.
+    """
+    return Resubstitution(as_known_c(c))

@@ -1,0 +1,133 @@
+"""Estimators that refit the rule on reweighted rows, all refits in one batch."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Sample
+from jaxobc.base.types import Data, Estimate, pytree, static
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.batching import in_batches
+from jaxobc.numerics.noise import Bits, Uniform, fill, seed_of
+from jaxobc.risk.empirical import point_losses
+from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
+from jaxobc.studies.protocols import Rule
+from jaxobc.studies.rules._sample import as_known_c
+
+_WORKING_SET = 2**22  # numbers in the samples of the refits in flight
+
+
+def _each_refit(function: Callable[[Array], Any], count: int, sample: Sample) -> Any:
+    size = max(1, _WORKING_SET // max(1, sample.classes * sample.X.size))
+    return in_batches(function, jnp.arange(count, dtype=jnp.uint32), size)
+
+
+def _refit(key: Array, index: Array, rule: Rule, sample: Sample, copies: Array, loss: Array | None) -> Classifier:
+    weights = sample.weights * copies.astype(sample.weights.dtype)
+    return rule.fit(jax.random.fold_in(key, index), dataclasses.replace(sample, weights=weights), loss)
+
+
+def fold_numbers(key: Array, repeat: Array, sample: Sample, folds: int) -> Array:
+    """Each row's fold. Rows are shuffled within their classes and dealt out in turn, so the folds are stratified."""
+    words = fill({"folds": Bits(sample.y.shape)}, seed_of(key), sample.weights.dtype, repeat)["folds"]
+    order = jnp.lexsort((words, jnp.where(sample.weights == 0, sample.classes, sample.y)))
+    return jnp.zeros_like(sample.y).at[order].set(jnp.arange(len(order), dtype=sample.y.dtype) % folds)
+
+
+def bootstrap_copies(key: Array, draw: Array, sample: Sample) -> Array:
+    """How often each row comes up in as many draws, with replacement, as there are rows of positive weight."""
+    uniforms = fill({"rows": Uniform(sample.y.shape)}, seed_of(key), sample.weights.dtype, draw)["rows"]
+    used = (sample.weights != 0).astype(jnp.int32)
+    count = used.sum(dtype=jnp.int32)
+    picks = jnp.minimum((uniforms * count.astype(uniforms.dtype)).astype(jnp.int32), count - 1)
+    by_rank = jnp.zeros_like(used).at[picks].add((jnp.arange(len(used), dtype=jnp.int32) < count).astype(jnp.int32))
+    return used * by_rank[jnp.cumsum(used) - 1]
+
+
+@pytree
+class LeaveOneOut(CountingEstimator):
+    refits = True
+
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+        def without(row: Array) -> Array:
+            refit = _refit(key, row, rule, sample, jnp.arange(len(sample.y), dtype=row.dtype) != row, loss)
+            return point_losses(refit, sample.X[row][None], sample.y[row][None], loss, sample.weights.dtype)[0]
+
+        return Estimate.exact(self.mean(sample, _each_refit(without, len(sample.y), sample)))
+
+
+@pytree
+class CrossValidation(CountingEstimator):
+    folds: int = static()
+    repeats: int = static()
+    refits = is_random = True
+
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+        repeats = jnp.arange(self.repeats, dtype=jnp.uint32)
+        numbers = jax.vmap(lambda repeat: fold_numbers(key, repeat, sample, self.folds))(repeats)
+
+        def on_fold(index: Array) -> Array:
+            held = numbers[index // self.folds] == (index % self.folds).astype(numbers.dtype)
+            return jnp.where(held, row_losses(_refit(key, index, rule, sample, ~held, loss), sample, loss), 0)
+
+        losses = _each_refit(on_fold, self.folds * self.repeats, sample).sum(0) / self.repeats
+        return Estimate.exact(self.mean(sample, losses))
+
+
+@pytree
+class Bootstrap(CountingEstimator):
+    """`weight` times the zero bootstrap, and the rest resubstitution."""
+
+    draws: int = static()
+    weight: float = static()
+    refits = is_random = True
+
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+        def on_draw(draw: Array) -> Array:
+            copies = bootstrap_copies(key, draw, sample)
+            losses = row_losses(_refit(key, draw, rule, sample, copies, loss), sample, loss)
+            tested = (copies == 0) & ~jnp.isnan(losses)
+            return jnp.stack([jnp.where(tested, losses, 0), tested.astype(losses.dtype)])
+
+        total, tested = _each_refit(on_draw, self.draws, sample).sum(0)
+        value = self.mean(sample, tx.divide(total, tested), tested)
+        if self.weight < 1:
+            value = self.weight * value + (1 - self.weight) * self.mean(sample, row_losses(classifier, sample, loss))
+        return Estimate.exact(value)
+
+
+def leave_one_out(*, c: Data = None) -> CountingEstimator:
+    """The mean loss at each row of the rule refitted without it. `c` is as in `resubstitution`."""
+    return LeaveOneOut(as_known_c(c))
+
+
+def cross_validation(folds: int = 5, repeats: int = 1, *, c: Data = None) -> CountingEstimator:
+    """Stratified k-fold cross-validation: the mean loss at each row of the rule refitted without its fold.
+
+    Args:
+        folds: The number of folds.
+        repeats: How many random partitions to average over.
+        c: As in `resubstitution`.
+    """
+    folds, repeats = checks.whole_number("folds", folds, 2, 2**15), checks.whole_number("repeats", repeats, 1, 2**15)
+    return CrossValidation(as_known_c(c), folds, repeats)
+
+
+def bootstrap(draws: int = 100, *, c: Data = None) -> CountingEstimator:
+    """The zero bootstrap: the total loss at the rows that each resample leaves out, over their total number.
+
+    Args:
+        draws: The number of resamples. One on which the rule fails is left out.
+        c: As in `resubstitution`.
+    """
+    return Bootstrap(as_known_c(c), checks.whole_number("draws", draws, 1, 2**20), 1.0)
+
+
+def bootstrap632(draws: int = 100, *, c: Data = None) -> CountingEstimator:
+    """0.632 times `bootstrap` plus 0.368 times `resubstitution`."""
+    return Bootstrap(as_known_c(c), checks.whole_number("draws", draws, 1, 2**20), 0.632)

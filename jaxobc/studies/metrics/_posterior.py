@@ -1,0 +1,57 @@
+"""Metrics of how far a posterior trusts its error estimate."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.protocols import Model
+from jaxobc.base.types import Estimate, Sampling, pytree, static
+from jaxobc.inference import trust
+from jaxobc.numerics import tensors as tx
+from jaxobc.risk.routes import Route, as_route
+from jaxobc.studies.protocols import Metric, Outcome, PriorPart, as_prior
+
+
+@pytree
+class ConditionalMSE(PriorPart, Metric):
+    route: Route = static()
+    draws: int = static()
+
+    def measure(self, key: Array, outcome: Outcome) -> Estimate:
+        posterior = tx.pack(self.posterior(outcome.sample))
+        return trust.mse_of(posterior, outcome.classifier, outcome.loss, key, self.route, self.draws)
+
+
+@pytree
+class IntervalCoverage(ConditionalMSE):
+    level: Array
+
+    def measure(self, key: Array, outcome: Outcome) -> Estimate:
+        posterior, error = tx.pack(self.posterior(outcome.sample)), outcome.error.value
+        level = self.level.astype(error.dtype)
+        ends = trust.interval_of(posterior, outcome.classifier, outcome.loss, key, self.route, self.draws, level)
+        slack = 16 * jnp.finfo(error.dtype).eps * abs(error)  # an atom at an end is inside, whatever the rounding
+        inside = (ends.low - slack <= error) & (error <= ends.high + slack)
+        return Estimate.exact(tx.poison(inside.astype(error.dtype), ~jnp.isnan(error + ends.low)))
+
+
+def conditional_mse(prior: Model, *, sampling: Sampling | None = None, samples: int = 256, draws: int = 64) -> Metric:
+    """The `estimate_mse` of each rule's classifier, under a prior's posterior.
+
+    Args:
+        prior: Any model.
+        sampling: As in `update`. It defaults to the study's.
+        samples: As in `estimate_mse`, and so is `draws`. Both are small, since a mean over trials needs few.
+    """
+    return ConditionalMSE(*as_prior(prior, sampling), as_route("auto", samples), trust.as_draws(draws))
+
+
+def interval_coverage(
+    prior: Model, *, level: float = 0.95, sampling: Sampling | None = None, samples: int = 1024, draws: int = 199
+) -> Metric:
+    """1 if the `error_interval` of each rule's classifier holds its true error, else 0.
+
+    A sampled true error is noisy, which lowers the coverage: give the study enough `samples`. Arguments are as in
+    `conditional_mse` and `error_interval`.
+    """
+    fields, draws = as_prior(prior, sampling), trust.as_draws(draws)
+    return IntervalCoverage(*fields, as_route("auto", samples), draws, trust.as_level(level, prior, draws))

@@ -1,0 +1,39 @@
+"""Metrics of a trial's population."""
+
+import dataclasses
+from typing import Any, Self
+
+from jax import Array
+
+from jaxobc.base.protocols import Needs
+from jaxobc.base.types import Estimate, pytree, static
+from jaxobc.risk import routes
+from jaxobc.studies.dataset import Dataset
+from jaxobc.studies.protocols import Metric, Outcome, Setting
+
+
+@pytree
+class BayesError(Metric):
+    samples: int = static(default=routes.SAMPLES)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        if isinstance(truth, Dataset):
+            raise ValueError(f"{name} needs a population or a model as the truth: a Dataset's Bayes error is unknown.")
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, samples=setting.samples)
+
+    def measure(self, key: Array, outcome: Outcome) -> Estimate:
+        assert outcome.population is not None
+        return routes.least_error(
+            outcome.population, outcome.loss, key, routes.Route("auto", self.samples, floored=False)
+        )
+
+
+def bayes_error() -> Metric:
+    """The Bayes error of the trial's population, under the study's loss."""
+    return BayesError()

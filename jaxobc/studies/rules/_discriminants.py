@@ -1,0 +1,152 @@
+"""Rules that plug a sample's means and covariances into the Gaussian Bayes classifier."""
+
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Needs, Sample, Space
+from jaxobc.base.types import Data, Tensor, pytree, static
+from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.models.gaussian.covariances import Diagonal, General
+from jaxobc.models.gaussian.statistics import Statistics, statistics_of
+from jaxobc.numerics import linalg
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.factors import Factor
+from jaxobc.numerics.shrinkage import ledoit_wolf
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.studies.protocols import Rule, Training
+from jaxobc.studies.rules._sample import SampleRule, as_known_c
+
+
+def _classifier(statistics: Statistics, c: Tensor, factor: Factor, usable: Tensor, loss: Array | None) -> Any:
+    """The Bayes classifier; NaN unless every class that can occur has points and a usable covariance."""
+    ok = ((usable & (statistics.rows > 0)) | (c <= 0)).all()
+    mean = statistics.centre + tx.divide(statistics.residual, statistics.count[:, None])
+    return BayesClassifier(GaussianPopulation(tx.poison(c, ok), tx.poison(mean, ok), factor), loss)
+
+
+@pytree
+class DiscriminantRule(SampleRule):
+    """LDA or QDA.
+
+    Attributes:
+        shrinkage: A fixed weight on the mean variance times I, or None.
+        automatic: Whether each class's covariance is shrunk by Ledoit and Wolf's formula.
+    """
+
+    shrinkage: Array | None
+    shared: bool = static()
+    diagonal: bool = static()
+    automatic: bool = static()
+    unbiased: bool = static()
+
+    @property
+    def needs(self) -> Needs | None:
+        return None if self.automatic else Needs(matrix=not self.diagonal, by_class=not self.shared)
+
+    def space_of(self, X: Any) -> Space:
+        space = super().space_of(X)
+        checks.fits("The covariance", space.shape * (2 - self.diagonal), "Use diagonal=True.")
+        return space
+
+    def requirements(self, sample: Sample) -> str:
+        side, where = sample.X.shape[1], "in all" if self.shared else "in each class"
+        rows = (1 if self.diagonal or self.automatic or self.shrinkage is not None else side) + (
+            sample.classes if self.shared else 1
+        )
+        return f"a point in every class that can occur, {rows} points {where}, and no constant or collinear features"
+
+    def _pooled(self, by_class: Tensor) -> Tensor:
+        return by_class.sum(0, keepdims=True) if self.shared else by_class
+
+    def _scatter(self, sample: Any, statistics: Statistics) -> Tensor:
+        if self.automatic:
+            scatter = self._pooled(ledoit_wolf(sample.X - tx.pack(statistics.centre)[sample.y], sample.class_weights()))
+            return tx.unroll(scatter) if tx.is_unrolled(statistics.count) else scatter
+        scatter = statistics.scatter_for(Needs(not self.diagonal, not self.shared))
+        if self.shrinkage is None:
+            return scatter
+        weight = self.shrinkage.astype(scatter.dtype)
+        variances = scatter if self.diagonal else linalg.diagonal(scatter)
+        target = tx.broadcast_to(variances.sum(-1, keepdims=True) * (weight / variances.shape[-1]), variances.shape)
+        return scatter * (1 - weight) + (target if self.diagonal else linalg.diagonal_matrix(target))
+
+    def fit(self, key: Array | None, sample: Training, loss: Array | None) -> BayesClassifier:
+        statistics = statistics_of(sample, self.needs or Needs())
+        side, means = statistics.centre.shape[-1], self._pooled(tx.where(statistics.rows > 0, 1.0, 0.0))
+        rank = 1 if self.diagonal or self.automatic else side
+        rank = rank if self.shrinkage is None else jnp.where(self.shrinkage > 0, 1, rank).astype(self.shrinkage.dtype)
+        count = self._pooled(statistics.count) - means if self.unbiased else self._pooled(statistics.count)
+        usable = (self._pooled(statistics.rows) - means >= rank) & (count > 0)
+        scatter = self._scatter(sample, statistics)
+        covariance = scatter / tx.where(usable, count, 1.0)[(..., *(None,) * (scatter.ndim - 1))]
+        factor, definite = (Diagonal if self.diagonal else General)(side).root(covariance, usable)
+        return _classifier(statistics, self.probabilities(statistics.count), factor, usable & definite, loss)
+
+
+@pytree
+class NearestMeanRule(SampleRule):
+    """The Bayes classifier of spherical Gaussians with one variance, which matters only if the stakes differ."""
+
+    equal: bool = static()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    def requirements(self, sample: Sample) -> str:
+        return "a point in every class that can occur"
+
+    def fit(self, key: Array | None, sample: Training, loss: Array | None) -> BayesClassifier:
+        statistics = statistics_of(sample, self.needs)
+        count, scatter = statistics.count, statistics.scatter_for(self.needs)
+        variance = scatter.sum(-1, keepdims=True) / (count.sum() * scatter.shape[-1])
+        factor = Factor(tx.sqrt(tx.where(variance > 0, variance, 1.0)), full=False)
+        c = tx.broadcast_to(tx.constant(np.ones(1), count) * jnp.asarray(1 / len(count), count.dtype), count.shape)
+        return _classifier(statistics, c if self.equal else self.probabilities(count), factor, True, loss)
+
+
+def _discriminant(c: Data, shared: bool, diagonal: bool, shrinkage: Any, unbiased: bool) -> Rule:
+    for name, flag in (("diagonal", diagonal), ("unbiased", unbiased)):
+        checks.one_of(name, flag, (True, False))
+    automatic, weight = isinstance(shrinkage, str), None
+    if automatic:
+        checks.one_of("shrinkage, unless it is a number,", shrinkage, ("auto",))
+        checks.require(not diagonal, "shrinkage='auto' shrinks correlations, which diagonal=True has already dropped.")
+    elif shrinkage is not None:
+        value = checks.shaped("shrinkage", checks.numbers("shrinkage", shrinkage), (), "a scalar")
+        ok = checks.require((value >= 0) & (value <= 1), "shrinkage must be from 0 to 1, or 'auto'.")
+        weight = checks.cast(value, checks.float_dtype(shrinkage), ok)
+    return DiscriminantRule(as_known_c(c), weight, shared, diagonal, automatic, unbiased)
+
+
+def lda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbiased: bool = False) -> Rule:
+    """Linear discriminant analysis. It fails, and a study counts the trial as failed, on a singular covariance.
+
+    Args:
+        c: Known class probabilities. By default the sample's class proportions.
+        diagonal: Whether to take the features as independent.
+        shrinkage: A weight from 0 to 1 that moves the covariance towards its mean variance times I. "auto" is
+            Ledoit and Wolf's weight for each class's standardised features, as in scikit-learn.
+        unbiased: Whether to divide the pooled scatter by n - K, and not by n as scikit-learn does.
+    """
+    return _discriminant(c, True, diagonal, shrinkage, unbiased)
+
+
+def qda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbiased: bool = False) -> Rule:
+    """Quadratic discriminant analysis: `lda` with a covariance for each class. Diagonal, it is naive Bayes."""
+    return _discriminant(c, False, diagonal, shrinkage, unbiased)
+
+
+def nearest_mean(*, c: Data | Literal["equal"] = "equal") -> Rule:
+    """The rule that picks the class whose sample mean is nearest.
+
+    Args:
+        c: Known class probabilities, or None for the sample's proportions. Unequal ones, or a loss, move the
+            boundary as for spherical Gaussians with the pooled variance, or with variance 1 if that is 0.
+    """
+    equal = isinstance(c, str) and bool(checks.one_of("c, unless it is numbers or None,", c, ("equal",)))
+    return NearestMeanRule(None if equal else as_known_c(c), equal)

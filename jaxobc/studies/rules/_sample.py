@@ -1,0 +1,73 @@
+"""What the rules that hold no prior have in common."""
+
+import abc
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, count_classes
+from jaxobc.base.protocols import Classifier, Sample, Space
+from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.numerics import tensors as tx
+from jaxobc.studies.protocols import Rule, require_features
+
+
+def as_known_c(c: Data) -> Array | None:
+    """Checked class probabilities for any number of classes, or None."""
+    return None if c is None else as_class_probabilities(c, checks.numbers("c", c).size, checks.float_dtype(c))
+
+
+def check_known_c(name: str, c: Array | None, classes: int) -> None:
+    if c is not None:
+        checks.shaped(f"The c of {name}", c, (classes,), "one probability a class")
+
+
+@pytree
+class SampleRule(Rule):
+    """A rule that learns its classes and features from the sample.
+
+    Attributes:
+        c: Known class probabilities, or None for the sample's proportions.
+    """
+
+    c: Array | None
+
+    def probabilities(self, count: Tensor) -> Tensor:
+        if self.c is None:
+            return count / count.sum()
+        c = self.c.astype(count.dtype)
+        return tx.unroll(c) if tx.is_unrolled(count) else c
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        require_features(name, truth.space)
+        check_known_c(name, self.c, truth.classes)
+
+    def space_of(self, X: Any) -> Space:
+        if X.ndim != 2:
+            raise ValueError(f"X must have shape (n, D), but has shape {X.shape}.")
+        return Space(X.shape[1:])
+
+    @abc.abstractmethod
+    def requirements(self, sample: Sample) -> str:
+        """What the rule needs of a sample."""
+
+    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+        known = self.c if self.c is not None else loss
+        classes = count_classes(y, weights) if known is None else len(known)
+        dtype, X = checks.float_dtype(X), checks.numbers("X", X)
+        sample = as_sample(X, y, weights, classes, self.space_of(X), dtype)
+        classifier = _fit(self, None if key is None else checks.random_key(key), sample, as_loss(loss, classes, dtype))
+        if checks.is_marked(classifier):
+            raise ValueError(
+                f"The rule is undefined on this sample. It needs {self.requirements(sample)}. "
+                f"Weights count as points; by class they sum to {np.asarray(sample.class_weights().sum(1)).tolist()}."
+            )
+        return classifier
+
+
+@jax.jit
+def _fit(rule: SampleRule, key: Array, sample: Sample, loss: Array | None) -> Classifier:
+    return tx.pack(rule.fit(key, sample, loss))

@@ -1,0 +1,78 @@
+"""Rules that count training points: nearest neighbours and the histogram."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Sample, Space
+from jaxobc.base.types import Data, pytree, static
+from jaxobc.classifiers.neighbours import NeighboursClassifier
+from jaxobc.classifiers.table import least_risk_table, regrets_of
+from jaxobc.numerics import tensors as tx
+from jaxobc.studies.protocols import Rule
+from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c
+
+
+def _worth(c: Array | None, sample: Sample) -> Array:
+    """What one point of each class counts for; NaN if a class that is known to occur has none."""
+    count = sample.class_weights().sum(1)
+    if c is None:
+        return tx.poison(jnp.ones_like(count), ~jnp.isnan(count))
+    return tx.poison(tx.divide(c.astype(count.dtype), count), ((count > 0) | (c <= 0)).all())
+
+
+@pytree
+class NeighboursRule(SampleRule):
+    k: int = static()
+    least_size = 1
+
+    def requirements(self, sample: Sample) -> str:
+        return f"at least {self.k} points, and one in every class that is known to occur"
+
+    def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
+        worth = tx.poison(_worth(self.c, sample), sample.weights.sum() >= self.k)
+        regrets = regrets_of(loss, worth) * worth[None]
+        return NeighboursClassifier(sample.X, sample.y, sample.weights, regrets, self.k)
+
+
+@pytree
+class HistogramRule(SampleRule):
+    bins: int | None = static()
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        if truth.space.bins is None or self.bins not in (None, truth.space.bins):
+            raise ValueError(f"{name} needs {self.bins or 'discrete points in'} bins, but the truth has {truth.space}.")
+        check_known_c(name, self.c, truth.classes)
+
+    def space_of(self, X: Any) -> Space:
+        if self.bins is None:
+            raise ValueError("Outside a study the histogram rule needs the number of bins: pass bins=.")
+        return Space((), self.bins)
+
+    def requirements(self, sample: Sample) -> str:
+        return "a point in every class that is known to occur"
+
+    def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
+        return least_risk_table(_worth(self.c, sample), sample.bin_counts(), loss)
+
+
+def knn(k: int = 3, *, c: Data = None) -> Rule:
+    """The vote of the k nearest points in Euclidean distance. A tied vote goes to the lowest class.
+
+    Args:
+        k: The number of neighbours. A row of weight 2 is two of them.
+        c: Known class probabilities, which weight each vote by c[y] / n[y].
+    """
+    return NeighboursRule(as_known_c(c), checks.whole_number("k", k, 1, 2**24))
+
+
+def histogram(*, bins: int | None = None, c: Data = None) -> Rule:
+    """The vote of the training points in each bin. A tie or an empty bin goes to the lowest class.
+
+    Args:
+        bins: The number of bins. In a study it defaults to the truth's.
+        c: Known class probabilities, which weight each vote by c[y] / n[y].
+    """
+    return HistogramRule(as_known_c(c), None if bins is None else checks.whole_number("bins", bins, 1, 2**24))

@@ -1,0 +1,1 @@
+"""netCDF files of results, models and classifiers."""

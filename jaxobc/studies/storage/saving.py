@@ -1,0 +1,40 @@
+"""Saving and loading models, populations, classifiers and results."""
+
+from pathlib import Path
+from typing import Any
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Thing
+from jaxobc.studies.storage import files, netcdf, things
+
+
+def save(path: files.PathLike, value: Any) -> None:
+    """Write a model, population, classifier or sweep's results as netCDF, replacing the file whole or not at all.
+
+    The file holds numbers and text, never code, so what holds a function of your own cannot be saved.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     obc.save(f"{folder}/prior.nc", obc.discrete_model(beta=[[1, 2], [3, 4]]))
+        ...     obc.load(f"{folder}/prior.nc").beta.tolist()
+        [[1.0, 2.0], [3.0, 4.0]]
+    """
+    target, format_ = files.as_path("path", path), getattr(value, "attrs", {}).get("format", "")
+    if isinstance(value, Thing) and not checks.is_traced(value):
+        dataset = netcdf.stamped(things.to_dataset(value), things.KIND)
+    elif hasattr(value, "data_vars") and format_.startswith("jaxobc "):
+        dataset = netcdf.stamped(value, format_.removeprefix("jaxobc "))
+    else:
+        raise ValueError(
+            f"value must be a concrete model, population, classifier or sweep result, not a {type(value).__name__}."
+        )
+    with files.locked(target):
+        files.replace(target, netcdf.encoded(dataset))
+
+
+def load(path: files.PathLike) -> Any:
+    """What `save`, or a sweep's ``out=``, wrote. A damaged file is refused."""
+    source = Path(path).expanduser()
+    dataset = netcdf.decoded(netcdf.contents(source), source)
+    return things.from_dataset(dataset) if dataset.attrs["format"] == f"jaxobc {things.KIND}" else dataset

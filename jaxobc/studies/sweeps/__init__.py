@@ -1,0 +1,1 @@
+"""The sweep driver, and the results that it gathers."""

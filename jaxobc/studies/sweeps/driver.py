@@ -1,0 +1,187 @@
+"""The host loop that feeds rounds of trials to the devices and keeps only their moments."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.progress import progress_bar
+from jaxobc.base.version import VERSION
+from jaxobc.studies.blocks import host_memory
+from jaxobc.studies.kernel import Trials, values_a_trial
+from jaxobc.studies.storage.description import digest
+from jaxobc.studies.storage.files import PathLike
+from jaxobc.studies.study import Study, needs, source
+from jaxobc.studies.sweeps import hosts
+from jaxobc.studies.sweeps.checkpoint import Checkpoint
+from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
+from jaxobc.studies.sweeps.interrupts import Interrupts
+from jaxobc.studies.sweeps.results import labelled
+from jaxobc.studies.sweeps.runner import Call, Runner, collected
+from jaxobc.studies.sweeps.tally import Tally, gaps
+
+if TYPE_CHECKING:
+    import xarray
+
+MAX_TRIALS = 2**53  # counts are merged in float64
+MAX_KEPT = 2**28  # numbers, so that each variable fits in a netCDF 3 file
+_SECONDS_A_ROUND = 0.1  # long enough to hide the host's work, short enough for progress and Ctrl-C
+_SECONDS_A_POINT = 0.01  # the same, for each point of a grid
+
+
+class _Round(NamedTuple):
+    """Trials that every grid point runs, and this process's calls for each point."""
+
+    trials: range
+    calls: list[list[Call]]
+
+
+class _Sweep:
+    """Rounds run in step at every grid point and in every process, so the tally is always whole."""
+
+    def __init__(self, tally: Tally, empty: Tally, runners: list[Runner], checkpoint: Checkpoint) -> None:
+        self.tally, self.empty, self.runners, self.checkpoint = tally, empty, runners, checkpoint
+        strides = hosts.exchange_arrays([np.array(max(runner.stride for runner in runners))])
+        self.size, self.clock = int(np.sum(strides)), time.monotonic()
+
+    def _rounds(self, wanted: range, keep: range) -> Iterator[_Round]:
+        for part, kept in ((keep, True), (wanted[len(keep) :], False)):
+            for gap in list(gaps(part, self.tally.ranges)):
+                while gap:
+                    trials, gap = gap[: self.size], gap[self.size :]
+                    own = hosts.share(trials, jax.process_index())
+                    yield _Round(trials, [list(runner.launch(own, kept)) for runner in self.runners])
+
+    def _gather(self, finished: _Round, interrupts: Interrupts) -> None:
+        """Add a round to the tally. All processes then agree on whether to save, to stop, or to lengthen rounds."""
+        points = [collected(calls) for calls in finished.calls if calls]
+        arrays = [
+            np.stack(each, min(place, 1)) for place, each in enumerate(zip(*map(jax.tree.leaves, points), strict=True))
+        ]
+        elapsed, self.clock = time.monotonic() - self.clock, time.monotonic()
+        due = self.checkpoint.is_due() and jax.process_index() == 0
+        reports = hosts.exchange_arrays([np.array([elapsed, due, interrupts.pending]), *arrays])
+        tally = self.tally
+        for process, (_, *results) in enumerate(reports):
+            if trials := hosts.share(finished.trials, process):
+                kept = ((trials, Trials(*results[1:])),) if results[1:] else ()
+                tally = tally.plus(dataclasses.replace(self.empty, ranges=(trials,), table=results[0], kept=kept))
+        self.tally = tally
+        elapsed, due, signal = np.max([report[0] for report in reports], 0)
+        if elapsed < max(_SECONDS_A_ROUND, _SECONDS_A_POINT * len(self.runners)) and len(finished.trials) == self.size:
+            self.size *= 2
+        if due or signal:
+            self.checkpoint.save(tally)
+        if signal:
+            interrupts.pending = int(signal)
+            interrupts.deliver()
+
+    def run(self, wanted: range, keep: range, bar: Any) -> Tally:
+        """The next round is queued before the last is read."""
+        with Interrupts(active=self.checkpoint.path is not None) as interrupts:
+            try:
+                rounds = self._rounds(wanted, keep)
+                running, interrupts.holding = next(rounds, None), True
+                while running is not None:
+                    finished, running = running, next(rounds, None)
+                    self._gather(finished, interrupts)
+                    bar.update(len(finished.trials))
+            except BaseException:
+                if jax.process_count() == 1:  # the others would not be there to agree
+                    self.checkpoint.save(self.tally)
+                raise
+            self.checkpoint.save(self.tally)
+        return self.tally
+
+
+def _as_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
+    devices = jax.local_devices() if devices is None else tuple(devices) if np.iterable(devices) else ()
+    local = all(isinstance(device, jax.Device) and device.process_index == jax.process_index() for device in devices)
+    if not (devices and local and len(set(devices)) == len(devices)):
+        raise ValueError("devices must be a list of distinct devices from jax.local_devices().")
+    return tuple(devices)
+
+
+def _kept_range(keep_trials: int | bool, wanted: range, studies: list[Study]) -> range:
+    count = len(wanted) * keep_trials if isinstance(keep_trials, bool) else keep_trials
+    keep = wanted[: checks.whole_number("keep_trials", count, 0, MAX_TRIALS)]
+    numbers, width = len(keep) * sum(map(values_a_trial, studies)), source(studies[0]).dtype.itemsize
+    most = min(MAX_KEPT, host_memory() / (4 * width))  # saving makes copies
+    if numbers > most:
+        raise ValueError(
+            f"keep_trials would keep {numbers:,} numbers ({numbers * width / 1e9:,.1f} GB), but the limit here is "
+            f"{most:,.0f}. Keep at most {int(most * len(keep) / numbers):,} trials."
+        )
+    return keep
+
+
+def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str]:
+    def each(function: Callable[[Study], str]) -> str:
+        return "; ".join(dict.fromkeys(map(function, studies)))
+
+    processes = f", in each of {jax.process_count()} processes" if jax.process_count() > 1 else ""
+    return {
+        "sampling": each(lambda study: study.sampling),
+        "draw": each(lambda study: "points" if needs(study) is None else "statistics"),
+        "dtype": each(lambda study: str(source(study).dtype)),
+        "device": f"{len(devices)} x {devices[0].device_kind}{processes}",
+        "jaxobc_version": VERSION,
+        "jax_version": jax.__version__,
+        "numpy_version": np.__version__,
+    }
+
+
+def sweep(
+    key: Array,
+    study: Study | Callable[..., Study],
+    trials: int,
+    *,
+    grid: Grid | None = None,
+    start: int = 0,
+    keep_trials: int | bool = False,
+    out: PathLike | None = None,
+    progress: bool | None = None,
+    devices: Sequence[Any] | None = None,
+) -> "xarray.Dataset":
+    """Run a study and summarise it, in memory that does not grow with the number of trials.
+
+    After ``jax.distributed.initialize``, call it alike in every process: they share the trials and all get the results.
+
+    Args:
+        key: A JAX random key. Trial i depends on it and on i alone.
+        study: The study; with `grid`, a function of the grid's names that returns one.
+        trials: The number of trials.
+        grid: Values by name. Each name becomes a dimension, and all points use the same random numbers.
+        start: The index of the first trial, for a part of a larger sweep. `merge` joins the parts.
+        keep_trials: How many of the first trials to keep one by one, or True for all.
+        out: A netCDF file to save to every few seconds. The same call resumes from it, and one with more trials
+            extends it. A file from another sweep, or a damaged one, is refused and left as it is.
+        progress: Whether to show a progress bar on stderr. By default it appears after two seconds.
+        devices: The devices to share the trials. By default all local ones.
+
+    Returns:
+        `error_mean`, `error_sd`, `error_stderr` and `failed` over (rule, n), and paired differences between rules.
+        With estimators, `estimate_mean`, `estimate_bias` and `estimate_rms` over (rule, estimator, n); with metrics,
+        `metric_mean`. A failed trial is counted and left out. Spreads and RMS values have the noise of sampled
+        integration removed.
+    """
+    key, trials = checks.random_key(key), checks.whole_number("trials", trials, 1, MAX_TRIALS)
+    start, axes = checks.whole_number("start", start, 0, MAX_TRIALS - trials), as_grid(grid)
+    wanted, studies, devices = range(start, start + trials), studies_at(study, axes), _as_devices(devices)
+    keep = _kept_range(keep_trials, wanted, studies)
+    empty = Tally(subject_of(key, studies, axes), _provenance(studies, devices))
+    if len(set(hosts.exchange(digest([empty.subject, start, trials, len(keep), out is None]).encode()))) > 1:
+        raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
+    with Checkpoint(out) as checkpoint:
+        tally = checkpoint.resume(empty, wanted, keep)
+        if tally.trials < trials:
+            runners = [Runner(key, each, devices, bool(keep)) for each in studies]
+            shown = progress if jax.process_index() == 0 else False
+            with progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials) as bar:
+                tally = _Sweep(tally, empty, runners, checkpoint).run(wanted, keep, bar)
+    return labelled(tally)

@@ -1,0 +1,91 @@
+"""The studies at the points of a grid, and what identifies them."""
+
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.studies.simulation import expect_study
+from jaxobc.studies.storage.description import describe, digest
+from jaxobc.studies.study import Study, as_name, totals
+from jaxobc.studies.sweeps.results import is_reserved
+from jaxobc.studies.sweeps.tally import Subject
+
+MAX_POINTS = 2**16
+
+Grid = Mapping[str, Iterable[Any]]
+
+
+def _labels(name: str, values: list[Any]) -> list[Any]:
+    """Numbers, flags and text label themselves; anything else, or a mixture, goes by its text."""
+    plain = [
+        value.item() if isinstance(value, np.generic | np.ndarray | Array) and not value.ndim else value
+        for value in values
+    ]
+    kinds = {float if type(value) is int else type(value) for value in plain}
+    labels = np.array(plain).tolist() if kinds in ({float}, {bool}) else [as_name(name, str(value)) for value in plain]
+    if len({label for label in labels if label == label}) < len(labels):
+        raise ValueError(f"The values of {name} label the results, so they must be distinct and not NaN.")
+    return labels
+
+
+def as_grid(grid: Grid | None) -> dict[str, list[Any]]:
+    """The checked values along each dimension."""
+    if not isinstance(grid := {} if grid is None else grid, Mapping):
+        raise ValueError("grid must be a dict of lists, such as {'kappa': [4, 8, 16]}.")
+    axes = {}
+    for name, values in grid.items():
+        if not (isinstance(name, str) and name.isidentifier() and name.isascii()) or is_reserved(name):
+            raise ValueError(f"grid has the name {name!r}. Use an ASCII identifier that the results do not use.")
+        axes[name] = (
+            [] if isinstance(values, str) or not np.iterable(values) else list(itertools.islice(values, MAX_POINTS + 1))
+        )
+        if not axes[name]:
+            raise ValueError(f"grid[{name!r}] must be a list of at least one value.")
+    if math.prod(map(len, axes.values())) > MAX_POINTS:
+        raise ValueError(f"grid has more than {MAX_POINTS:,} points. Split it over several sweeps.")
+    return axes
+
+
+def studies_at(study: Study | Callable[..., Study], axes: dict[str, list[Any]]) -> list[Study]:
+    """The study at each point, in row-major order."""
+    if not axes:
+        return [expect_study(study)]
+    if not callable(study):
+        raise ValueError("With grid=, study must be a function that takes the grid's names and returns a Study.")
+    studies = []
+    for values in itertools.product(*axes.values()):
+        point = dict(zip(axes, values, strict=True))
+        try:
+            studies.append(expect_study(study(**point)))
+        except ValueError as error:
+            raise ValueError(f"At the grid point {point}: {error}") from error
+    return studies
+
+
+def _names(study: Study) -> dict[str, list[Any]]:
+    return {"rule": [*study.rules], "estimator": [*study.estimators], "metric": [*study.metrics], "n": totals(study)}
+
+
+def subject_of(key: Array, studies: list[Study], axes: dict[str, list[Any]]) -> Subject:
+    if checks.is_traced(key, studies):
+        raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
+    labels, *others = map(_names, studies)
+    for other in others:
+        if changed := [name for name in labels if other[name] != labels[name]]:
+            name = changed[0]
+            raise ValueError(f"Every study of a grid must have the same {name}, not {labels[name]} and {other[name]}.")
+    descriptions = [describe(each) for each in studies]
+    identity = {
+        "study": json.dumps(descriptions[0]),
+        "study_digest": digest(descriptions),
+        "key": json.dumps(jax.random.key_data(key).tolist()),
+        "key_impl": str(jax.random.key_impl(key)),
+    }
+    return Subject({name: _labels(f"grid[{name!r}]", values) for name, values in axes.items()}, labels, identity)

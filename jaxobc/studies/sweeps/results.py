@@ -1,0 +1,151 @@
+"""A sweep's tally as a labelled xarray Dataset, and back."""
+
+import itertools
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxobc.studies.kernel import Trials
+from jaxobc.studies.storage.description import digest
+from jaxobc.studies.storage.netcdf import stamped
+from jaxobc.studies.sweeps.moments import Moments, series
+from jaxobc.studies.sweeps.tally import Subject, Tally, joined
+
+if TYPE_CHECKING:
+    import xarray
+
+KIND = "sweep results"
+_IDENTITY = ("study", "study_digest", "key", "key_impl")
+_PROVENANCE = ("sampling", "draw", "dtype", "device", "jaxobc_version", "jax_version", "numpy_version")
+_LABELS = ("rule", "estimator", "metric", "n")
+_RAW = ("moment", "rule", "series", "n")
+
+# For each field of `Trials`: its variable, and its dimension between rule and n.
+_KEPT = {
+    "error": ("error", ()),
+    "error_stderr": ("error_noise", ()),
+    "estimate": ("estimate", ("estimator",)),
+    "estimate_stderr": ("estimate_noise", ("estimator",)),
+    "metric": ("metric_value", ("metric",)),
+    "metric_stderr": ("metric_noise", ("metric",)),
+}
+
+
+def is_reserved(name: str) -> bool:
+    """Whether results may use this name, now or later."""
+    return name in (*_RAW, "versus", "trial", "moments", "failed", "estimator") or name.partition("_")[0] in (
+        "error",
+        "estimate",
+        "metric",
+    )
+
+
+def _summaries(tally: Tally) -> dict[tuple[str, ...], dict[str, tuple[np.ndarray, str]]]:
+    """Values and meanings by name, under their dimension between rule and n."""
+    labels = tally.subject.labels
+    error, estimate, deviation, metric, difference = series(
+        tally.table, len(labels["estimator"]), len(labels["metric"])
+    )
+
+    def failed(moments: Moments) -> np.ndarray:
+        return tally.trials - moments.count.astype(np.int64)
+
+    return {
+        (): {
+            "error_mean": (error.average(), "mean true error"),
+            "error_sd": (error.sd(), "standard deviation of the true error"),
+            "error_stderr": (error.stderr(), "standard error of error_mean"),
+            "failed": (failed(error), "trials left out because they failed"),
+        },
+        ("versus",): {
+            "error_difference": (difference.average(), "mean true error of rule less that of versus, trial by trial"),
+            "error_difference_stderr": (difference.stderr(), "standard error of error_difference"),
+        },
+        ("estimator",): {
+            "estimate_mean": (estimate.average(), "mean error estimate"),
+            "estimate_stderr": (estimate.stderr(), "standard error of estimate_mean"),
+            "estimate_bias": (deviation.average(), "mean of estimate less true error"),
+            "estimate_bias_stderr": (deviation.stderr(), "standard error of estimate_bias"),
+            "estimate_rms": (deviation.rms(), "root mean square of estimate less true error"),
+            "estimate_failed": (failed(estimate), "trials without an estimate and its error"),
+        },
+        ("metric",): {
+            "metric_mean": (metric.average(), "mean of the metric"),
+            "metric_sd": (metric.sd(), "standard deviation of the metric"),
+            "metric_stderr": (metric.stderr(), "standard error of metric_mean"),
+            "metric_failed": (failed(metric), "trials without the metric and their error"),
+        },
+    }
+
+
+def labelled(tally: Tally) -> "xarray.Dataset":
+    import xarray  # slow to import
+
+    grid, labels, identity = tally.subject
+    coordinates: dict[str, Any] = grid | labels | {"versus": labels["rule"] if len(labels["rule"]) > 1 else []}
+    variables = {}
+
+    def add(name: str, dimensions: tuple[str, ...], values: np.ndarray, meaning: str) -> None:
+        if values.size:
+            values = values.reshape(*map(len, grid.values()), *values.shape[1:])
+            variables[name] = (*grid, *dimensions), values, {"long_name": meaning}
+
+    for between, group in _summaries(tally).items():
+        for name, (values, meaning) in group.items():
+            add(name, ("rule", *between, "n"), values, meaning)
+    add("moments", _RAW, tally.table, "count, mean, squared deviations and integration variance, for merging")
+    if tally.kept:
+        ranges, runs = zip(*sorted(tally.kept, key=lambda run: run[0].start), strict=True)
+        coordinates["trial"] = np.concatenate([np.arange(each.start, each.stop) for each in ranges])
+        for field, (name, between) in _KEPT.items():
+            values = np.moveaxis(np.concatenate([getattr(run, field) for run in runs]), 0, -1)
+            add(name, ("rule", *between, "n", "trial"), values, f"each trial's {field}")
+    coordinates = {
+        name: np.array(values, object if isinstance(values[0], str) else None)
+        for name, values in coordinates.items()
+        if len(values)
+    }
+    attributes = {
+        "trials": tally.trials if tally.trials < 2**31 else float(tally.trials),  # netCDF 3 has no longer integer
+        "ranges": json.dumps([[each.start, each.stop] for each in tally.ranges]),
+        "labels_digest": digest([grid, labels]),
+    }
+    return stamped(xarray.Dataset(variables, coordinates, attributes | tally.provenance | identity), KIND)
+
+
+def _kept(results: Any, points: int) -> tuple[tuple[range, Trials], ...]:
+    indices, grid = results["trial"].values.astype(np.int64), results["moments"].dims[: -len(_RAW)]
+    sizes, fields = [results.sizes[name] for name in ("rule", "n")], {}
+    for field, (name, between) in _KEPT.items():
+        if name in results.data_vars or not between:
+            values = results[name].transpose("trial", *grid, "rule", *between, "n").values
+            fields[field] = values.reshape(len(indices), points, *values.shape[1 + len(grid) :])
+        else:
+            fields[field] = np.zeros((len(indices), points, sizes[0], 0, sizes[1]), results["error"].dtype)
+    edges = [0, *(np.flatnonzero(np.diff(indices) != 1) + 1), len(indices)]
+    return tuple(
+        (range(indices[a], indices[b - 1] + 1), Trials(**{field: values[a:b] for field, values in fields.items()}))
+        for a, b in itertools.pairwise(edges)
+    )
+
+
+def as_tally(name: str, results: Any) -> Tally:
+    """The tally behind a sweep's whole results."""
+    try:
+        raw, attributes = results["moments"], results.attrs
+        if attributes["format"] != f"jaxobc {KIND}" or raw.dims[-len(_RAW) :] != _RAW:
+            raise KeyError
+        labels: dict[str, list[Any]] = {
+            each: results[each].values.tolist() if each in results.dims else [] for each in _LABELS
+        }
+        grid = {each: results[each].values.tolist() for each in raw.dims[: -len(_RAW)]}
+        subject = Subject(grid, labels, {each: attributes[each] for each in _IDENTITY})
+        table = raw.values.reshape(-1, *raw.shape[-len(_RAW) :])
+        if attributes["labels_digest"] != digest([grid, labels]):
+            raise KeyError
+        ranges = joined(range(*each) for each in json.loads(attributes["ranges"]))
+        kept = _kept(results, len(table)) if "trial" in results.dims else ()
+    except (KeyError, AttributeError, TypeError, IndexError):
+        raise ValueError(f"{name} is not the whole of a sweep's results, as sweep or merge returned them.") from None
+    return Tally(subject, {each: attributes[each] for each in _PROVENANCE if each in attributes}, ranges, table, kept)

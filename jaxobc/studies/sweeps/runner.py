@@ -1,0 +1,114 @@
+"""A study compiled for some devices, that turns ranges of trials into their moments."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, PartitionSpec
+
+from jaxobc.studies.blocks import block_size
+from jaxobc.studies.kernel import Trials, epoch_seed, run_block
+from jaxobc.studies.study import Study, class_counts, parts, with_rules
+from jaxobc.studies.sweeps import moments
+
+_MAX_BLOCKS = 256  # for each device in one call
+
+
+class _Layout(NamedTuple):
+    """A study's structure, and which of its leaves are one array.
+
+    A prior that is the truth, a rule's and an estimator's is passed once, so XLA computes its posterior once.
+    """
+
+    structure: Any
+    places: tuple[int, ...]
+
+
+def _distinct_leaves(study: Study) -> tuple[_Layout, list[Any]]:
+    leaves, structure = jax.tree.flatten(study)
+    distinct = {id(leaf): leaf for leaf in leaves}
+    return _Layout(structure, tuple(list(distinct).index(id(leaf)) for leaf in leaves)), list(distinct.values())
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(layout: _Layout, mesh: Mesh, block: int, keeps: bool) -> Callable[..., tuple[Array, Trials | None]]:
+    """A function that gives the moments of each block of `count` trials from lane `first` on.
+
+    If it `keeps` trials, it gives those of each device's last block too.
+    """
+
+    def shard(leaves: list[Any], counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
+        study = layout.structure.unflatten([leaves[place] for place in layout.places])
+        device = jax.lax.axis_index("trials").astype(jnp.uint32)
+
+        @jax.jit
+        def one(step: Array) -> tuple[Array, Trials | None]:
+            offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
+            trials = run_block(study, counts, seed, first + offsets)
+            kept = jax.tree.map(lambda values: jnp.moveaxis(values, -1, 0), trials) if keeps else None
+            return moments.summarise(trials, offsets < count), kept
+
+        def store(step: Array, state: Any) -> Any:
+            summary, kept = one(step)
+            return jax.lax.dynamic_update_index_in_dim(state[0], summary, step, 0), kept
+
+        summary, kept = jax.tree.map(jnp.zeros_like, one.eval_shape(count))
+        table = jnp.broadcast_to(summary, (_MAX_BLOCKS, *summary.shape))
+        return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // (block * mesh.size) + 1, store, (table, kept))
+
+    return jax.jit(
+        jax.shard_map(shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec("trials"), check_vma=False)
+    )
+
+
+def _specialised(study: Study, counts: Array | None) -> Study:
+    # A user's estimator or metric may read a classifier's scores, and a refit has other counts.
+    if counts is None or not all(part.allows_shortcuts for _, part in parts(study)):
+        return study
+    setting = jax.device_get((counts, study.loss))
+    return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
+
+
+class Call(NamedTuple):
+    """A call that may still be running: its number of trials, its blocks' moments, and any trials to keep."""
+
+    trials: int
+    table: Array
+    kept: Trials | None
+
+
+class Runner:
+    """Runs any trials of one study. Nothing is compiled until the first are asked for."""
+
+    def __init__(self, key: Array, study: Study, devices: tuple[Any, ...], keeps: bool) -> None:
+        counts = class_counts(study)
+        study = _specialised(study, counts)
+        devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
+        block, (layout, leaves) = block_size(study, counts, devices), _distinct_leaves(study)
+        mesh = Mesh(np.array(devices), ("trials",))
+        self.stride = block * len(devices)
+        self._run = _compiled(layout, mesh, block, keeps)
+        self._arguments = jax.device_put(jax.device_get((leaves, counts)), jax.NamedSharding(mesh, PartitionSpec()))
+        self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, epoch)))
+
+    def launch(self, trials: range, keep: bool) -> Iterator[Call]:
+        """Queue the calls for some trials, without waiting for them."""
+        start = trials.start
+        while start < trials.stop:
+            epoch, first = divmod(start, 2**32)
+            count = min(self.stride * (1 if keep else _MAX_BLOCKS), trials.stop - start, 2**32 - first, 2**31)
+            table, kept = self._run(*self._arguments, self._seed(epoch), np.uint32(first), np.uint32(count))
+            yield Call(count, table, kept if keep else None)
+            start += count
+
+
+def collected(calls: list[Call]) -> tuple[np.ndarray, Trials | None]:
+    """Wait for calls, and give their merged moments and their kept trials, with the trial axis first."""
+    fetched = jax.device_get(calls)
+    kept = [jax.tree.map(lambda values, call=call: values[: call.trials], call.kept) for call in fetched]
+    table = moments.merge(np.concatenate([call.table for call in fetched]))
+    return table, jax.tree.map(lambda *values: np.concatenate(values), *kept)

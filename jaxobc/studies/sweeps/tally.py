@@ -1,0 +1,88 @@
+"""What a sweep has gathered: the moments of some ranges of trials, and any trials that it keeps."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxobc.studies.kernel import Trials
+from jaxobc.studies.storage.description import first_difference
+from jaxobc.studies.sweeps import moments
+
+
+def joined(ranges: Iterable[range]) -> tuple[range, ...]:
+    """Sorted ranges with neighbours made one. They must not overlap."""
+    result: list[range] = []
+    for each in sorted(filter(None, ranges), key=lambda each: each.start):
+        if result and each.start < result[-1].stop:
+            last = min(each.stop, result[-1].stop) - 1
+            raise ValueError(f"The results overlap: trials {each.start:,} to {last:,} would be counted twice.")
+        result.append(range(result.pop().start if result and result[-1].stop == each.start else each.start, each.stop))
+    return tuple(result)
+
+
+def gaps(wanted: range, held: Iterable[range]) -> Iterator[range]:
+    """The parts of a range that sorted ranges leave out."""
+    edges = [wanted.start, *itertools.chain.from_iterable((each.start, each.stop) for each in held), wanted.stop]
+    spans = zip(edges[::2], edges[1::2], strict=True)
+    return filter(None, (range(max(start, wanted.start), min(stop, wanted.stop)) for start, stop in spans))
+
+
+class Subject(NamedTuple):
+    """What two tallies must share to be added.
+
+    Attributes:
+        grid: The grid's labels, by dimension.
+        labels: Those of rule, estimator, metric and n.
+        identity: The key, the description of the first study, and a digest of all, as text.
+    """
+
+    grid: dict[str, list[Any]]
+    labels: dict[str, list[Any]]
+    identity: dict[str, str]
+
+    def difference(self, other: "Subject") -> str | None:
+        if any(self.identity[name] != other.identity[name] for name in ("key", "key_impl")):
+            return f"the key differs ({self.identity['key']} against {other.identity['key']})"
+        if list(self.grid.items()) != list(other.grid.items()):
+            return "the grid differs"
+        if (self.identity["study_digest"], self.labels) == (other.identity["study_digest"], other.labels):
+            return None
+        where = first_difference(*(json.loads(each.identity["study"]) for each in (self, other)))
+        return f"the study differs, in {where or 'its labels or at a later point of the grid'}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """The results so far.
+
+    Attributes:
+        ranges: The trials counted.
+        table: Their moments, (grid point, moment, rule, series, n); None if there are no trials.
+        kept: Runs of kept trials, whose arrays are (trial, grid point, ...).
+        provenance: Text about the runs, by attribute name. Differing values are joined by "; ".
+    """
+
+    subject: Subject
+    provenance: dict[str, str]
+    ranges: tuple[range, ...] = ()
+    table: Any = None
+    kept: tuple[tuple[range, Trials], ...] = ()
+
+    @property
+    def trials(self) -> int:
+        return sum(map(len, self.ranges))
+
+    def plus(self, other: "Tally") -> "Tally":
+        if other.subject is not self.subject and (difference := self.subject.difference(other.subject)):
+            raise ValueError(f"These are results of different sweeps: {difference}.")
+        ranges, tables = joined(self.ranges + other.ranges), [t.table for t in (self, other) if t.ranges]
+        table = moments.merge(np.stack(tables).swapaxes(1, 2)).swapaxes(0, 1)
+        provenance = {
+            name: "; ".join(dict.fromkeys(f"{self.provenance.get(name, text)}; {text}".split("; ")))
+            for name, text in (self.provenance | other.provenance).items()
+        }
+        return Tally(self.subject, provenance, ranges, table, self.kept + other.kept)
