@@ -12,11 +12,14 @@ from jaxobc.inference.best_linear import best_linear_classifier
 from jaxobc.inference.classification import optimal_classifier, predict_log_proba, predict_proba
 from jaxobc.inference.confusion import class_errors, confusion_matrix
 from jaxobc.inference.estimation import estimate_error
+from jaxobc.inference.features import feature_log_odds
+from jaxobc.inference.model_check import check_model
 from jaxobc.inference.robust import intrinsically_robust_classifier, minimax_classifier, model_constrained_classifier
 from jaxobc.inference.separation import with_bayes_error
 from jaxobc.inference.trust import error_interval, estimate_mse, estimate_rms
 from jaxobc.models.discrete import discrete_model
 from jaxobc.models.finite import finite_model
+from jaxobc.models.gaussian.calibration import calibrated_model
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.noninformative import noninformative_model
 from jaxobc.models.mappings import marginal, transform
@@ -54,6 +57,8 @@ __all__ = [
     "bayes_error",
     "best_linear_classifier",
     "bijector",
+    "calibrated_model",
+    "check_model",
     "class_errors",
     "confusion_matrix",
     "constrain",
@@ -69,6 +74,7 @@ __all__ = [
     "estimate_mse",
     "estimate_rms",
     "estimators",
+    "feature_log_odds",
     "finite_model",
     "function_classifier",
     "gaussian_model",

@@ -9,7 +9,19 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["base", "numerics", "populations", "classifiers", "risk", "models", "inference", "studies", "tuning", "cli"]
+LAYERS = [
+    "base",
+    "numerics",
+    "populations",
+    "classifiers",
+    "risk",
+    "models",
+    "inference",
+    "studies",
+    "tuning",
+    "sklearn",
+    "cli",
+]
 DOCUMENTS = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
 
 

@@ -29,7 +29,7 @@ def examples():
     yield obc.transform(truth, obc.johnson("SB", gamma=0.5))
     yield obc.transform(obc.linear_classifier([1, 2], 3), obc.log_scale())
     yield obc.quadratic_classifier(1, [1, 2], 3)
-    yield obc.rules.knn(3)(None, *oracle.random_sample(6))
+    yield obc.rules.filtered(1, obc.rules.knn(3))(None, *oracle.random_sample(6))
 
 
 def test_every_type_comes_back_exactly(tmp_path):

@@ -144,3 +144,30 @@ def as_class_probabilities(c: Data, classes: int, dtype: np.dtype) -> Array:
     c = np.full(classes, 1 / classes) if c is None else checks.numbers("c", c)
     checks.shaped("c", c, (classes,), "one probability a class")
     return checks.cast(c, dtype, checks.probabilities("c", c, dtype))
+
+
+def as_feature_sample(X: Data, y: Data, weights: Data, classes: int | None, dtype: Any = None) -> Sample:
+    """A checked sample of real features, with no model to say how many there are."""
+    dtype, X = dtype or checks.float_dtype(X), checks.numbers("X", X)
+    if X.ndim != 2 or X.shape[1] == 0:
+        raise ValueError(f"X must have shape (n, D), but has shape {X.shape}.")
+    if classes is None and checks.is_traced(y, weights):
+        raise ValueError("The number of classes cannot be read from traced labels. Pass classes=.")
+    classes = count_classes(y, weights) if classes is None else checks.whole_number("classes", classes, 1, 2**24)
+    return as_sample(X, y, weights, classes, Space(X.shape[1:]), dtype)
+
+
+def as_feature_indices(name: str, features: Data, side: int) -> tuple[Array, Any]:
+    """Distinct indices from indices or a concrete mask, and whether traced ones passed."""
+    xp = checks.namespace(features)
+    indices = xp.asarray(features)
+    if xp is np and indices.dtype == bool:
+        indices = np.flatnonzero(checks.shaped("A mask of features", indices, (side,), "one entry a feature"))
+    if indices.ndim != 1 or indices.dtype.kind not in "iu" or not len(indices):
+        raise ValueError(f"{name} must be a list of at least one integer index, or a concrete boolean mask.")
+    ordered = xp.sort(indices)
+    ok = checks.require(
+        (ordered[0] >= 0) & (ordered[-1] < side) & (ordered[1:] > ordered[:-1]).all(),
+        f"{name} must be distinct indices from 0 to {side - 1}.",
+    )
+    return jnp.asarray(indices, jnp.int32), jnp.asarray(ok)

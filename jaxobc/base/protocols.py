@@ -219,6 +219,10 @@ class Classifier(Thing):
         score = self.discriminant(x, observed)
         return jnp.where(jnp.isnan(score), -1, (score > 0).astype(jnp.int32))
 
+    def narrowed(self, population: Population) -> tuple[Population, "Classifier"]:
+        """Shortcut: a population and a classifier with the same errors, on only the features that are read."""
+        return population, self
+
     def region(self) -> Region | None:
         """Shortcut: with two classes, where class 1 is decided."""
         return None
@@ -287,10 +291,12 @@ class Model(Thing):
         """Shortcut: a simpler model whose OBC has the same errors."""
         return self
 
-    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array | None:
+    def left_out(
+        self, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
+    ) -> Array | None:
         """Shortcut: each row's log joint densities, (n, K), given the sample less `removed` of that row's weight.
 
-        They may be off by a term common to the classes.
+        They are of the `observed` features, and may be off by a term common to the classes.
         """
         return None
 

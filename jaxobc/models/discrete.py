@@ -41,7 +41,7 @@ class DiscreteModel(ConjugateModel):
         counts = sample.bin_counts()
         return log_dirichlet_evidence(self.beta, counts) + self.log_label_evidence(counts.sum(1), sampling)
 
-    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array:
+    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None) -> Array:
         counts = sample.bin_counts()
 
         def row(x: Array, taken: Array) -> Array:

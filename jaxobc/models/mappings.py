@@ -3,10 +3,9 @@
 from typing import Any, overload
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from jaxobc.base import checks
+from jaxobc.base.data import as_feature_indices
 from jaxobc.base.protocols import Classifier, Model, Population, expect
 from jaxobc.base.types import Data
 from jaxobc.classifiers.function import FunctionClassifier
@@ -79,15 +78,4 @@ def marginal(source: Any, features: Data) -> Any:
     """
     if expect("source", source, Model, Population).space.bins is not None:
         raise ValueError(f"marginal needs real features, but the {type(source).__name__} has {source.space}.")
-    xp, (side,) = checks.namespace(features), source.space.shape
-    indices = xp.asarray(features)
-    if xp is np and indices.dtype == bool:
-        indices = np.flatnonzero(checks.shaped("A mask of features", indices, (side,), "one entry a feature"))
-    if indices.ndim != 1 or indices.dtype.kind not in "iu" or not len(indices):
-        raise ValueError("features must be a list of at least one integer index, or a concrete boolean mask.")
-    ordered = xp.sort(indices)
-    ok = checks.require(
-        (ordered[0] >= 0) & (ordered[-1] < side) & (ordered[1:] > ordered[:-1]).all(),
-        f"features must be distinct indices from 0 to {side - 1}.",
-    )
-    return _marginal(source, jnp.asarray(indices, jnp.int32), jnp.asarray(ok))
+    return _marginal(source, *as_feature_indices("features", features, source.space.shape[0]))

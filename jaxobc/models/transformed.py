@@ -23,7 +23,7 @@ class TransformedModel(Transformed, Model):
     def learns_c(self) -> bool:
         return self.base.learns_c
 
-    def _pulled(self, sample: Sample) -> tuple[Sample, Array, Array]:
+    def pulled(self, sample: Sample) -> tuple[Sample, Array, Array]:
         """The sample in the base's coordinates, its log Jacobian, and which rows are allowed."""
         Z, log_slopes, inside = jax.vmap(self.bijector.pull)(sample.X, sample.y)
         allowed = inside | (sample.weights == 0)
@@ -31,14 +31,18 @@ class TransformedModel(Transformed, Model):
         return dataclasses.replace(sample, X=Z, weights=weights), jnp.sum(weights * log_slopes), allowed
 
     def condition(self, sample: Sample, sampling: Sampling | None) -> Self:
-        return dataclasses.replace(self, base=self.base.condition(self._pulled(sample)[0], sampling))
+        return dataclasses.replace(self, base=self.base.condition(self.pulled(sample)[0], sampling))
 
     def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
-        pulled, log_jacobian, _ = self._pulled(sample)
+        pulled, log_jacobian, _ = self.pulled(sample)
         return self.base.log_evidence(pulled, sampling) + log_jacobian
 
-    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array | None:
-        return None if self.bijector.by_class else self.base.left_out(self._pulled(sample)[0], removed, sampling)
+    def left_out(
+        self, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
+    ) -> Array | None:
+        return (
+            None if self.bijector.by_class else self.base.left_out(self.pulled(sample)[0], removed, sampling, observed)
+        )
 
     def expected_c(self) -> Tensor:
         return self.base.expected_c()
@@ -66,6 +70,6 @@ class TransformedModel(Transformed, Model):
         return None if undo is None else self.base.error_variance(TransformedClassifier(classifier, undo), loss)
 
     def check_sample(self, sample: Sample, sampling: Sampling | None) -> None:
-        pulled, _, allowed = self._pulled(sample)
+        pulled, _, allowed = self.pulled(sample)
         check_domain("X", sample.X, allowed)
         self.base.check_sample(pulled, sampling)

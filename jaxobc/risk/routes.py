@@ -123,7 +123,7 @@ def error(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
 ) -> Estimate:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
-    population = population.supported()
+    population, classifier = classifier.narrowed(population.supported())
     if (exact := _exact_error(population, classifier, loss, route)) is not None:
         return exact
     c, (means, steps) = tx.pack(population.c), _counted_losses(population, classifier, loss, key, route)

@@ -1,16 +1,14 @@
 """How many trials to run at once, from the size of a traced trial and the memory of a device."""
 
-import contextlib
 import math
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 from jax import Array
 from jax.extend.core import Literal
 
+from jaxobc.base.memory import device_memory
 from jaxobc.studies.kernel import traced_trial
 from jaxobc.studies.study import Study
 
@@ -18,22 +16,6 @@ from jaxobc.studies.study import Study
 CPU_BLOCK = (2**17, 2**10)
 ACCELERATOR_BLOCK = (2**27, 2**18)
 _HOST_BLOCK = 16  # trials fitted in Python are slow, and a block cannot be interrupted
-
-
-def host_memory() -> float:
-    """The bytes of memory that the machine, or this process's container, has."""
-    limits = [math.inf]
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(ValueError, OSError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)
-
-
-def device_memory(devices: tuple[Any, ...]) -> float:
-    """The bytes that each of these devices can count on. CPU devices share the host's."""
-    return min((device.memory_stats() or {}).get("bytes_limit", host_memory() / len(devices)) for device in devices)
 
 
 def inner_jaxprs(equation: Any) -> Iterator[Any]:

@@ -63,8 +63,11 @@ class Structure(abc.ABC):
         """The covariance's part of the evidence, for `count` points that add `scatter` to S."""
 
     @abc.abstractmethod
-    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
-        """Whitened offsets (K, D) after a whitened S loses weight[group] v v^T, and the change in log det root."""
+    def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
+        """Whitened offsets (K, D) after a whitened S loses weight[group] v v^T, and the change in log det root.
+
+        Only the `seen` features count.
+        """
 
     def _shrink(self, loss: Array) -> Array:
         """sqrt(1 - loss), or NaN where what is left is rounding error."""
@@ -95,10 +98,10 @@ class Diagonal(Structure):
         volume = (dof + added) / 2 * growth + added / 2 * (tx.log(scales) + math.log(math.pi))
         return (_log_gamma_step(dof, added) - volume).sum(-1)
 
-    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
+    def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
         squares = (v * v)[None].sum(-1, keepdims=True) if self.step > 1 else (v * v)[None]
         shrink = self._shrink(weight[:, None] * squares)
-        return u / shrink, self.step * jnp.log(shrink).sum(-1)
+        return u / shrink, jnp.where(seen[None], jnp.log(shrink), 0).sum(-1)
 
 
 class Spherical(Diagonal):
@@ -147,7 +150,8 @@ class General(Structure):
         volume = (dof + (self.side - 1) + count) / 2 * growth + count * (log_det + self.side / 2 * math.log(math.pi))
         return _log_gamma_step(self._ladder(dof), count[:, None]).sum(-1) - volume
 
-    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
+    def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
+        v = jnp.where(seen, v, 0)
         shrink = self._shrink(weight * linalg.square_norm(v))
         along = weight / (shrink * (1 + shrink)) * (u * v[None]).sum(-1)
         return u + along[:, None] * v[None], jnp.log(shrink)
@@ -167,7 +171,7 @@ class Known(General):
         misfit = linalg.diagonal(linalg.whitened(root.root, scatter)).sum(-1)
         return -count * (log_det + self.side / 2 * math.log(2 * math.pi)) - misfit / 2
 
-    def downdated(self, u: Array, v: Array, weight: Array) -> tuple[Array, Array]:
+    def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
         return u, jnp.zeros_like(weight)
 
 

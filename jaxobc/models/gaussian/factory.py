@@ -1,10 +1,12 @@
 """Gaussian models from the many ways that users state them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from jaxobc.base import checks
+from jaxobc.base.memory import host_memory
 from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import as_class_prior, for_each_class
 from jaxobc.models.gaussian.covariances import STRUCTURES
@@ -36,10 +38,19 @@ def _shape(name: str, value: Data, covariance: str, shared: bool, size: tuple[in
     return value + (side - 1) if covariance == "general" and name == "dof" else value
 
 
+def check_general_fits(shape: tuple[int, ...], width: int) -> None:
+    """Refuse full covariances that an update and a factorisation, with their copies, would not fit in memory for."""
+    remedy = "Use covariance='diagonal' or 'spherical', or select fewer features with feature_log_odds."
+    checks.fits("The full covariances", shape, remedy)
+    if (needed := 8 * width * math.prod(shape)) > (memory := host_memory()):
+        raise ValueError(
+            f"Full covariances need about {needed / 1e9:.0f} GB, but there are {memory / 1e9:.0f}. {remedy}"
+        )
+
+
 def _stored(given: Matrices, covariance: str, groups: int) -> Any:
     if covariance in ("general", "known"):
-        shape = (groups, given.side, given.side)
-        checks.fits(f"The {covariance} covariances", shape, "Use covariance='diagonal' or 'spherical'.")
+        check_general_fits((groups, given.side, given.side), given.values.dtype.itemsize)
         values = given.matrices()
     else:
         values = given.diagonals() if covariance == "diagonal" else given.diagonals().mean(-1)

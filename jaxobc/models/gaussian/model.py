@@ -187,21 +187,23 @@ class GaussianModel(ConjugateModel):
         means = self.features / 2 * tx.log1p(statistics.count / nu).sum()
         return tx.poison(covariances - means + self.log_label_evidence(statistics.count, sampling), proper.all())
 
-    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None) -> Array:
+    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None) -> Array:
         """Removing a point shrinks S* along one direction, which is undone in the posterior's whitened coordinates."""
         posterior = self.condition(sample, sampling)
         m, (nu, dof, root, proper), counts = tx.pack((posterior.m, posterior._belief(), sample.class_weights().sum(1)))
+        root, seen = (root, np.ones(self.features, bool)) if observed is None else (root.masked(observed), observed)
         prior, structure, inverse = tx.pack(self), self.structure, root.inverse()
-        log_det = jnp.log(root.diagonal(self.features)).sum(-1)
+        log_det = jnp.where(seen[None], jnp.log(root.diagonal(self.features)), 0).sum(-1)
 
         def row(x: Array, y: Array, taken: Array) -> Array:
             c, rest = prior.with_counts(counts - taken, sampling).expected_c(), prior.nu + (counts - taken)
             fewer = None if dof is None else dof - structure.step * self._pooled(taken)
             defined = proper & (rest > 0) & (True if fewer is None else fewer > 0)
             rest, u = jnp.where(rest > 0, rest, 1), inverse.times(x[None] - m)
-            moved, log_shrink = structure.downdated(u * (nu / rest)[:, None], u[y], self._pooled(taken * nu / rest))
-            unit = Factor(jnp.ones((len(m), 1), m.dtype), full=False)
-            logs = self._predictive(c, moved, unit, rest, fewer).log_density(jnp.zeros_like(x)) - log_det - log_shrink
+            weight = self._pooled(taken * nu / rest)
+            moved, log_shrink = structure.downdated(u * (nu / rest)[:, None], u[y], weight, seen)
+            standard = self._predictive(c, moved, Factor(jnp.ones((len(m), 1), m.dtype), full=False), rest, fewer)
+            logs = standard.log_density(jnp.zeros_like(x), observed) - log_det - log_shrink
             return masked_log(c) + tx.poison(logs, (defined | (c <= 0)).all())
 
         return jax.vmap(row)(sample.X, sample.y, dataclasses.replace(sample, weights=removed).class_weights().mT)

@@ -1,6 +1,7 @@
 """What the rules that hold no prior have in common."""
 
 import abc
+import types
 from typing import Any
 
 import jax
@@ -59,6 +60,7 @@ class SampleRule(Rule):
         classes = count_classes(y, weights) if known is None else len(known)
         dtype, X = checks.float_dtype(X), checks.numbers("X", X)
         sample = as_sample(X, y, weights, classes, self.space_of(X), dtype)
+        self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=sample.space, dtype=dtype))
         classifier = _fit(self, None if key is None else checks.random_key(key), sample, as_loss(loss, classes, dtype))
         if checks.is_marked(classifier):
             raise ValueError(

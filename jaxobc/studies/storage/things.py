@@ -13,6 +13,7 @@ from jaxobc.base.version import VERSION
 from jaxobc.classifiers.bayes import BayesClassifier
 from jaxobc.classifiers.neighbours import NeighboursClassifier
 from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
+from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.classifiers.table import TableClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.models.discrete import DiscreteModel
@@ -51,6 +52,7 @@ TYPES: dict[str, type] = {
     "table classifier": TableClassifier,
     "neighbours classifier": NeighboursClassifier,
     "transformed classifier": TransformedClassifier,
+    "selected classifier": SelectedClassifier,
     "factor": Factor,
     "affine": Affine,
     "johnson": Johnson,

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.memory import host_memory
 from jaxobc.base.progress import progress_bar
 from jaxobc.base.version import VERSION
-from jaxobc.studies.blocks import host_memory
 from jaxobc.studies.kernel import Trials, values_a_trial
 from jaxobc.studies.storage.description import digest
 from jaxobc.studies.storage.files import PathLike

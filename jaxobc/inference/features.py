@@ -1,0 +1,96 @@
+"""Bayesian feature filtering (Foroughi pour and Dalton)."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_feature_sample
+from jaxobc.base.protocols import Model, Sample, Space, expect
+from jaxobc.base.types import Data
+from jaxobc.models.gaussian.factory import gaussian_model
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.columns import standardised
+
+
+def _evidences(model: Model, sample: Sample) -> Array:
+    """Of each feature on its own."""
+    one = model.unrolled()
+    return jax.vmap(lambda x: one.log_evidence(dataclasses.replace(sample, X=x[:, None]), None), 1)(sample.X)
+
+
+def _standard_prior(classes: int, shared: bool, dtype: np.dtype) -> Model:
+    """Worth one point in the mean and three in the variance, for a feature of mean 0 and variance 1."""
+    return gaussian_model(nu=1, m=np.zeros((classes, 1), dtype), dof=3, S=2, covariance="diagonal", shared=shared)
+
+
+@jax.jit(static_argnums=1)
+def log_bayes_factors(sample: Sample, shared: bool, priors: tuple[Model, Model] | None = None) -> Array:
+    """Each feature's log evidence for differing between the classes, less that for being the same in all."""
+    varies: Any = True
+    if priors is None:
+        z, _, _, varies = standardised(sample.X, sample.weights)
+        sample = dataclasses.replace(sample, X=z)
+        priors = _standard_prior(1, shared, z.dtype), _standard_prior(sample.classes, shared, z.dtype)
+    pooled = dataclasses.replace(sample, y=jnp.zeros_like(sample.y), classes=1)
+    factors = jnp.where(varies, _evidences(priors[1], sample) - _evidences(priors[0], pooled), -jnp.inf)
+    return tx.poison(factors, ~jnp.isnan(sample.weights.sum()))
+
+
+def best_features(sample: Sample, count: int, shared: bool) -> Array:
+    """The indices of the features most likely to differ, in rising order."""
+    return jnp.sort(jax.lax.top_k(log_bayes_factors(jax.lax.stop_gradient(sample), shared), count)[1])
+
+
+def _as_priors(same: Any, different: Any) -> tuple[Model, Model] | None:
+    if same is None and different is None:
+        return None
+    same, different = expect("same", same, Model), expect("different", different, Model)
+    if (same.classes, same.space, different.space) != (1, Space((1,)), Space((1,))):
+        raise ValueError("same must be a model of one class and one feature, and different one of K classes and one.")
+    return same, different
+
+
+def feature_log_odds(
+    X: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    probability: Data = 0.01,
+    shared: bool = False,
+    same: Model | None = None,
+    different: Model | None = None,
+    classes: int | None = None,
+) -> Float[Array, " D"]:
+    """Each feature's posterior log odds of differing between the classes, against being the same Gaussian in all.
+
+    By default the features are standardised and given weak priors, so their units do not matter, and a constant one
+    gets minus infinity. A BEE computed after choosing features on the same sample is far too low.
+
+    Args:
+        X: Points, (n, D), with `y` and `weights` as in `update`.
+        probability: The prior probability that a feature differs: a scalar or (D,).
+        shared: Whether, with the default priors, only the means may differ and not the variances.
+        same: With `different`, in place of the defaults: a proper model of one class and one feature.
+        different: A proper model of K classes and one feature.
+        classes: The number of classes, if the labels are traced.
+
+    Example:
+        >>> X = [[0, 5], [1, 1], [0, 2], [9, 4], [8, 0], [9, 3]]
+        >>> int(obc.feature_log_odds(X, [0, 0, 0, 1, 1, 1]).argmax())
+        0
+    """
+    priors, shared = _as_priors(same, different), checks.one_of("shared", shared, (True, False))
+    sample = as_feature_sample(X, y, weights, priors[1].classes if priors else classes, priors and priors[1].dtype)
+    chance = checks.numbers("probability", probability)
+    if chance.ndim:
+        checks.shaped("probability", chance, sample.space.shape, "one for each feature, unless it is a scalar")
+    ok = checks.require((chance > 0) & (chance < 1), "probability must be between 0 and 1.")
+    xp = checks.namespace(chance)
+    prior_odds = checks.cast(xp.log(chance) - xp.log1p(-chance), sample.X.dtype, ok)
+    return checks.explained(log_bayes_factors(sample, shared, priors) + prior_odds, *(priors or ()))

@@ -1,0 +1,89 @@
+"""A prior for chosen features, from the many that were discarded (after Dalton and Dougherty, 2011)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import digamma, polygamma
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_feature_indices, as_feature_sample
+from jaxobc.base.protocols import Sample
+from jaxobc.base.types import Data
+from jaxobc.models.gaussian.factory import gaussian_model
+from jaxobc.models.gaussian.model import Covariance, GaussianModel
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.columns import averaged, residuals, standardised
+
+_MOST = 1e3  # points that nu or k may be worth, where the features look alike to within their noise
+
+
+def _inverse_trigamma(value: Array) -> Array:
+    x = 0.5 + 1 / value
+    for _ in range(6):  # Newton's method on the reciprocal, which is nearly linear
+        x += polygamma(1, x) * (1 - polygamma(1, x) / value) / polygamma(2, x)
+    return x
+
+
+@jax.jit
+def calibrated_hyperparameters(sample: Sample, selected: Array) -> tuple[Array, Array, Array, Array]:
+    """nu, m, k and S, common to all features, by matching moments of logs, which heavy tails do not upset."""
+    weights = sample.class_weights()
+    counts, means = weights.sum(1), averaged(weights, sample.X)
+    left = counts.sum() - (counts > 0).sum(dtype=counts.dtype)
+    scatter = averaged(sample.weights, residuals(sample.X, sample.y, weights) ** 2) * counts.sum()
+    used = (standardised(sample.X, sample.weights).varies & (scatter > 0)).at[selected].set(False)
+    scatter, seen = jnp.where(used, scatter, 1), (counts > 0)[:, None] & used[None]
+
+    # scatter / S is chi-square(left) over chi-square(k)
+    logs = jnp.log(scatter)
+    excess = jnp.var(logs, where=used, ddof=1) - polygamma(1, left / 2)
+    k = 2 * _inverse_trigamma(jnp.maximum(excess, 2 / _MOST))
+    S = jnp.exp(jnp.mean(logs, where=used) - digamma(left / 2) + digamma(k / 2))
+
+    # (mean - m)**2 / scatter is 1 / nu + 1 / n times chi-square(1) over chi-square(left)
+    precisions = jnp.where(seen, 1 / (S + scatter)[None], 0)
+    m = (precisions * means).sum() / precisions.sum()
+    squares = (means - m) ** 2 / scatter[None]
+    seen &= squares > 0
+    spread = jnp.exp(jnp.mean(jnp.log(jnp.where(seen, squares, 1)), where=seen) - digamma(0.5) + digamma(left / 2))
+    nu = 1 / jnp.maximum(spread - jnp.mean(tx.divide(1.0, counts), where=counts > 0), 1 / _MOST)
+    return tx.poison_all((nu, m, k, S), (used.sum() > 2) & (left > 0))
+
+
+def model_from(hyperparameters: tuple[Array, ...], shape: tuple[int, int], **options: Data) -> GaussianModel:
+    nu, m, k, S = hyperparameters
+    return gaussian_model(nu=nu, m=jnp.full(shape, m), dof=k, S=S, **options)
+
+
+def calibrated_model(
+    X: Data,
+    y: Data,
+    selected: Data,
+    *,
+    weights: Data = None,
+    covariance: Covariance = "diagonal",
+    shared: bool = True,
+    c: Data = None,
+    alpha: Data = None,
+    classes: int | None = None,
+) -> GaussianModel:
+    """A prior for the selected features, whose means and variances are distributed as the other features' are.
+
+    It suits features in common units, such as log expression levels. The selected columns are not read.
+
+    Args:
+        X: Points with all their features, (n, D), with `y` and `weights` as in `update`.
+        selected: Indices, or a concrete boolean mask, of the features that the prior is for.
+        covariance: "diagonal" or "general".
+        shared: As in `gaussian_model`, and so are `c` and `alpha`.
+        classes: The number of classes, if the labels are traced.
+    """
+    checks.one_of("covariance", covariance, ("diagonal", "general"))
+    sample = as_feature_sample(X, y, weights, classes)
+    indices, ok = as_feature_indices("selected", selected, sample.X.shape[1])
+    hyperparameters = tx.poison_all(calibrated_hyperparameters(sample, indices), ok)
+    if checks.is_marked(hyperparameters):
+        raise ValueError("Calibration needs more points than classes, and at least 3 discarded features that vary.")
+    return model_from(
+        hyperparameters, (sample.classes, len(indices)), covariance=covariance, shared=shared, c=c, alpha=alpha
+    )

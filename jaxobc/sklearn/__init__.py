@@ -1,0 +1,11 @@
+"""scikit-learn estimators. They compute in float64, and leave JAX's settings as they are."""
+
+try:
+    import sklearn  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("jaxobc.sklearn needs scikit-learn: install jaxobc[sklearn].", name="sklearn") from error
+
+from jaxobc.sklearn._classifier import ModelCheckWarning, OptimalBayesianClassifier
+from jaxobc.sklearn._selector import BayesianFeatureSelector
+
+__all__ = ["BayesianFeatureSelector", "ModelCheckWarning", "OptimalBayesianClassifier"]

@@ -1,0 +1,242 @@
+"""The optimal Bayesian classifier as a scikit-learn estimator."""
+
+import warnings
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_class_probabilities, as_loss
+from jaxobc.base.protocols import Model, Space, expect
+from jaxobc.inference import trust
+from jaxobc.inference.estimation import estimate_error
+from jaxobc.sklearn._fits import Recipe, fitted
+from jaxobc.sklearn._tables import Table, as_weights
+from jaxobc.tuning.left_out_error import ErrorPosterior, error_posterior
+
+_FLOAT = np.dtype(np.float64)
+
+
+class ModelCheckWarning(UserWarning):
+    """The training sample contradicts the model."""
+
+
+class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
+    """The classifier of least expected error under a Gaussian model, with an estimate of its error.
+
+    By default the prior is learned from the sample, and does not depend on the features' units. NaN marks a missing
+    feature: at prediction it is integrated out, and in training it is replaced by its column's mean, with a warning.
+
+    Args:
+        prior: Your own model, whose classes are in the order of `classes_`. It takes the place of `c` and `covariance`.
+        loss: (K, K), as loss[decision, true class] in the order of `classes_`. It guides `predict` and scores `error_`.
+        c: Known class probabilities. By default they are learned from the class counts.
+        covariance: "general", "diagonal", or "auto" for general up to 512 features.
+        shared: Whether the classes share one covariance.
+        select: The number of features to keep, by Bayesian filtering. The error estimate allows for the choice.
+        sampling: "stratified" says that the class counts were chosen, and say nothing of the class probabilities.
+        check_level: Warn with `ModelCheckWarning` if the model check's p-value is at most this. None skips the check.
+
+    Attributes:
+        classes_: The labels, sorted.
+        error_: The estimate of the error on new points. It is the BEE under your own prior. With a learned prior or
+            after a selection, it rests on each point's score from a fit that left it out.
+        error_rms_: How far the true error may be from `error_`: its posterior standard deviation.
+        model_check_: The check's `p_value`, and its `scores` by aspect.
+        features_: The indices of the columns that count: those selected, less any that were constant.
+        prior_: The prior on those columns, as a jaxobc model.
+        posterior_: Its posterior.
+
+    Example:
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> classifier = OptimalBayesianClassifier(check_level=None).fit(X[::5], y[::5])
+        >>> low, high = classifier.error_interval()
+        >>> low < 1 - classifier.score(X[1::5], y[1::5]) + 0.01 < high
+        True
+    """
+
+    def __init__(
+        self,
+        prior: Model | None = None,
+        *,
+        loss: Any = None,
+        c: Any = None,
+        covariance: str = "auto",
+        shared: bool = True,
+        select: int | None = None,
+        sampling: str = "random",
+        check_level: float | None = 0.01,
+    ) -> None:
+        self.prior = prior
+        self.loss = loss
+        self.c = c
+        self.covariance = covariance
+        self.shared = shared
+        self.select = select
+        self.sampling = sampling
+        self.check_level = check_level
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fit")
+
+    def _recipe(self, classes: int, features: int) -> Recipe:
+        prior, c, select = self.prior, self.c, self.select
+        if prior is not None:
+            checks.require(
+                c is None and self.covariance == "auto", "A prior has its own c and covariance: give neither."
+            )
+            if (expect("prior", prior, Model).classes, prior.space) != (classes, Space((features,))):
+                raise ValueError(
+                    f"prior has {prior.classes} classes and {prior.space}, but the data have {classes} classes and "
+                    f"{features} features."
+                )
+            prior = jax.tree.map(lambda leaf: np.asarray(leaf, _FLOAT), prior)
+        if self.check_level is not None:
+            level = checks.numbers("check_level", self.check_level)
+            checks.require(
+                level.ndim == 0 and 0.005 <= level < 1, "check_level must be None, or from 0.005 to below 1."
+            )
+        select = None if select is None else checks.whole_number("select", select, 1, 2**63)
+        return Recipe(
+            prior,
+            None if c is None else np.asarray(as_class_probabilities(c, classes, _FLOAT)),
+            checks.one_of("sampling", self.sampling, ("random", "stratified")),
+            checks.one_of("covariance", self.covariance, ("auto", "general", "diagonal")),
+            checks.one_of("shared", self.shared, (True, False)),
+            None if select is None or select >= features else select,
+        )
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        X, y = validate_data(self, X, y, dtype=_FLOAT, ensure_all_finite="allow-nan", reset=reset)
+        check_classification_targets(y)
+        return X, y, as_weights(sample_weight, len(y))
+
+    def _learn(self, table: Table, classes: np.ndarray) -> Self:
+        if len(classes) < 2:
+            raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
+        table = table.rows(table.weights > 0)
+        with jax.enable_x64():
+            recipe, loss = self._recipe(len(classes), table.X.shape[1]), as_loss(self.loss, len(classes), _FLOAT)
+            fit = fitted(recipe, _completed(table), self.check_level is not None)
+        self._table, self._fit, self._loss = table, fit, 1 - np.eye(len(classes)) if loss is None else np.asarray(loss)
+        self._knows_c = recipe.sampling == "stratified" or not fit.posterior.learns_c
+        self.classes_, self.features_, self.model_check_ = classes, fit.features, fit.check
+        if fit.check is not None and fit.check.p_value <= (self.check_level or 0):
+            warnings.warn(_complaint(fit.check, fit.left_out is None), ModelCheckWarning, stacklevel=3)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a sample. A weight is the number of times that its row counts, so its scale matters."""
+        self.__dict__.pop("_fit", None)
+        X, y, weights = self._rows(X, y, sample_weight, reset=True)
+        classes, labels = np.unique(y, return_inverse=True)
+        checks.require(
+            np.ptp(labels[weights > 0]) > 0, "A classifier needs at least 2 classes, but the sample has 1 class."
+        )
+        return self._learn(Table(X, labels, weights, len(classes)), classes)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, with the same result as one `fit` on all so far. The first call needs all the `classes`."""
+        first = not self.__sklearn_is_fitted__()
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        known = np.unique(classes) if first else self.classes_
+        if classes is not None and not np.array_equal(np.unique(classes), known):
+            raise ValueError(f"classes is {classes}, which is not the same as on the first call, {known}.")
+        X, y, weights = self._rows(X, y, sample_weight, reset=first)
+        places = {label: place for place, label in enumerate(known.tolist())}
+        if strangers := set(y.tolist()) - set(places):
+            raise ValueError(f"y holds the label {strangers.pop()!r}, which is not among the classes {known}.")
+        arrays = X, np.array([places[label] for label in y.tolist()]), weights
+        X, y, weights = arrays if first else map(np.concatenate, zip(self._table[:3], arrays, strict=True))
+        return self._learn(Table(X, y, weights, len(known)), known)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log probability of each class."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=_FLOAT, ensure_all_finite="allow-nan", reset=False)
+        with jax.enable_x64():
+            return self._fit.log_proba(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of least expected loss."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[(probabilities @ (self._loss - self._loss.min(0)).T).argmin(1)]
+
+    def _left_out_error(self) -> ErrorPosterior | None:
+        check_is_fitted(self)
+        if self._fit.left_out is None:
+            return None
+        with jax.enable_x64():
+            c = self._fit.expected_c()
+        return error_posterior(self._fit.left_out, self._table.y, self._table.weights, c, self._loss, self._knows_c)
+
+    def _under_posterior(self, function: Any, **options: Any) -> Any:
+        with jax.enable_x64():
+            return jax.device_get(function(self._fit.posterior, loss=self._loss, key=jax.random.key(0), **options))
+
+    @property
+    def error_(self) -> float:
+        belief = self._left_out_error()
+        return float(self._under_posterior(estimate_error).value) if belief is None else belief.mean()
+
+    @property
+    def error_rms_(self) -> float:
+        belief = self._left_out_error()
+        return float(self._under_posterior(trust.estimate_rms).value) if belief is None else belief.sd()
+
+    def error_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """An equal-tailed credible interval for the error on new points."""
+        checks.require(0 < checks.numbers("level", level) < 1, "level must be between 0 and 1, such as 0.95.")
+        if (belief := self._left_out_error()) is not None:
+            return float(belief.quantile((1 - level) / 2)), float(belief.quantile((1 + level) / 2))
+        interval = self._under_posterior(trust.error_interval, level=level)
+        return float(interval.low), float(interval.high)
+
+    @property
+    def prior_(self) -> Model:
+        check_is_fitted(self)
+        with jax.enable_x64():
+            return self._fit.unpadded(self._fit.prior)
+
+    @property
+    def posterior_(self) -> Model:
+        check_is_fitted(self)
+        with jax.enable_x64():
+            return self._fit.unpadded(self._fit.posterior)
+
+
+def _completed(table: Table) -> Table:
+    """NaN replaced by its column's mean. A class's own mean would leak the label into the error estimate."""
+    if not (gaps := np.isnan(table.X)).any():
+        return table
+    message = (
+        f"{gaps.sum()} missing training values were replaced by their columns' means. Consider imputing them first."
+    )
+    warnings.warn(message, UserWarning, stacklevel=4)
+    seen = table.weights @ ~gaps
+    means = table.weights @ np.where(gaps, 0, table.X) / np.where(seen > 0, seen, 1)
+    return table._replace(X=np.where(gaps, means, table.X))
+
+
+def _complaint(check: Any, is_bee: bool) -> str:
+    aspect = max(check.scores, key=check.scores.get)
+    return (
+        f"The sample contradicts the model (p = {check.p_value:.3f}), most of all in its {aspect}. "
+        f"The probabilities rest on the model, {'and so does error_' if is_bee else 'though error_ does not'}. "
+        "Look for outliers, transform the features, or change the prior or its covariance."
+    )

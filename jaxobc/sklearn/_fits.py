@@ -1,0 +1,133 @@
+"""One fit of the core to a table, with x64 on. It holds NumPy arrays, which keep their float64 through pickle."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxobc.base.protocols import Model
+from jaxobc.inference.classification import predict_log_proba
+from jaxobc.inference.model_check import ModelCheck, check_model
+from jaxobc.models.gaussian.factory import check_general_fits
+from jaxobc.models.gaussian.model import Covariance
+from jaxobc.models.mappings import marginal
+from jaxobc.models.operations import effective, update
+from jaxobc.sklearn._tables import Table, evenly, highest, padded, room_for
+from jaxobc.tuning.default_prior import check_family, learn
+
+MOST_GENERAL = 512
+"""The most features for which the default covariance is general, and not diagonal."""
+
+_CHECKED = (256, 64)  # the most rows and features that a model check reads
+_CHECK_DRAWS = 199
+_FOLDS = 10
+
+
+class Recipe(NamedTuple):
+    """The estimator's checked parameters."""
+
+    prior: Model | None
+    c: np.ndarray | None
+    sampling: Any
+    covariance: str
+    shared: bool
+    select: int | None
+
+    def covariance_for(self, features: int) -> Covariance:
+        general = features <= MOST_GENERAL if self.covariance == "auto" else self.covariance == "general"
+        return "general" if general else "diagonal"
+
+
+@dataclasses.dataclass
+class Fit:
+    """A posterior on the `selected` features and any padding, of which only the `usable` ones are ever observed."""
+
+    prior: Any
+    posterior: Any
+    selected: np.ndarray
+    usable: np.ndarray
+    left_out: np.ndarray | None = None
+    check: ModelCheck | None = None
+
+    @property
+    def features(self) -> np.ndarray:
+        """The indices of the columns that count."""
+        return self.selected[self.usable[: len(self.selected)]]
+
+    def unpadded(self, model: Model) -> Model:
+        return model if self.usable.all() else jax.device_get(marginal(model, self.usable))
+
+    def expected_c(self) -> np.ndarray:
+        return np.asarray(effective(self.posterior).c)
+
+    def log_proba(self, X: np.ndarray) -> np.ndarray:
+        """Rows with NaN go apart, since each needs a factorisation of its own."""
+        X, population, side = X[:, self.selected], effective(self.posterior), len(self.usable)
+        result, gaps = np.zeros((len(X), population.classes)), np.isnan(X).any(1)
+        for rows, masked in ((np.flatnonzero(~gaps), False), (np.flatnonzero(gaps), True)):
+            size = min(16 if masked else 256, max(1, 2**21 // side))
+            for start in range(0, len(rows), size):
+                x = padded(X[rows[start : start + size]], min(size, len(rows) - start), side)
+                x = np.pad(x, ((0, size - len(x)), (0, 0)), mode="edge")
+                observed = self.usable & ~np.isnan(x) if masked else self.usable
+                logs = np.asarray(predict_log_proba(population, x, observed=observed))
+                result[rows[start : start + size]] = logs[: len(rows) - start]
+        return result
+
+
+def _with_own_prior(recipe: Recipe, table: Table, selected: np.ndarray, checked: bool) -> Fit:
+    prior: Any = recipe.prior if recipe.select is None else marginal(recipe.prior, selected)  # type: ignore[arg-type]
+    sample = table.sample(pad_features=False)
+    posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
+    effective(posterior)
+    fit = Fit(jax.device_get(prior), jax.device_get(posterior), selected, np.ones(len(selected), bool))
+    if checked:
+        columns = evenly(np.arange(len(selected)), _CHECKED[1])
+        part = prior if len(columns) == len(selected) else marginal(prior, columns)
+        X, y, weights = jax.tree.leaves(table.thinned(_CHECKED[0]).columns(columns).sample(pad_features=False))
+        fit.check = check_model(part, X, y, weights=weights, key=jax.random.key(0), draws=_CHECK_DRAWS)
+    return fit
+
+
+def _with_default_prior(recipe: Recipe, table: Table, selected: np.ndarray, checked: bool) -> Fit:
+    rows, covariance = len(table.y), recipe.covariance_for(len(selected))
+    if covariance == "general":
+        check_general_fits((1 if recipe.shared else table.classes, *(room_for(len(selected), 16),) * 2), 8)
+    sample = table.sample()
+    prior, varies, left_out, z = jax.device_get(learn(sample, covariance, recipe.shared))
+    held = {"c": recipe.c, "alpha": np.ones(table.classes) if recipe.c is None else None}
+    prior = dataclasses.replace(prior, base=dataclasses.replace(prior.base, **held))
+    posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
+    fit = Fit(prior, jax.device_get(posterior), selected, varies, left_out[:rows])
+    if checked:
+        columns = evenly(
+            np.argsort(~varies, kind="stable")[: max(varies.sum(), min(len(selected), _CHECKED[1]))], _CHECKED[1]
+        )
+        part = table._replace(X=z[:rows]).thinned(_CHECKED[0]).columns(columns).sample()
+        fit.check = check_family(jax.random.key(0), part, covariance, recipe.shared, _CHECK_DRAWS)
+    return fit
+
+
+def _fit_once(recipe: Recipe, table: Table, checked: bool) -> Fit:
+    selected = np.arange(table.X.shape[1])
+    if recipe.select is not None:
+        selected = highest(table.log_bayes_factors(recipe.shared), recipe.select)
+    fitter = _with_default_prior if recipe.prior is None else _with_own_prior
+    return fitter(recipe, table.columns(selected), selected, checked)
+
+
+def fitted(recipe: Recipe, table: Table, checked: bool) -> Fit:
+    """After a selection, left-out scores come from folds that each select and fit anew."""
+    fit = _fit_once(recipe, table, checked)
+    fit.check = jax.device_get(fit.check)
+    if recipe.select is not None:
+        folds, fit.left_out = (
+            np.argsort(np.argsort(table.y, kind="stable")) % _FOLDS,
+            np.zeros((len(table.y), table.classes)),
+        )
+        for held in (folds == fold for fold in np.unique(folds)):
+            refit = _fit_once(recipe, table._replace(weights=table.weights * ~held), False)
+            c = refit.expected_c()
+            fit.left_out[held] = refit.log_proba(table.X[held]) - np.log(np.where(c > 0, c, 1))
+    return fit

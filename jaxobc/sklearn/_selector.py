@@ -1,0 +1,63 @@
+"""Bayesian feature filtering as a scikit-learn selector."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+import scipy.special
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxobc.base import checks
+from jaxobc.sklearn._tables import Table, as_weights, highest
+
+
+class BayesianFeatureSelector(SelectorMixin, BaseEstimator):
+    """Keeps the features most likely to differ between the classes, by `jaxobc.feature_log_odds`.
+
+    A classifier later in a pipeline cannot know that its features were chosen on its own sample, so its `error_` is
+    far too low. Cross-validate the whole pipeline, or use ``OptimalBayesianClassifier(select=...)``.
+
+    Args:
+        count: The most features to keep. None keeps those that more probably differ than not.
+        probability: The prior probability that a feature differs.
+        shared: Whether only the means may differ, and not the variances.
+
+    Attributes:
+        scores_: Each feature's posterior log odds of differing.
+        probabilities_: The same as probabilities.
+    """
+
+    def __init__(self, count: int | None = 10, *, probability: float = 0.01, shared: bool = False) -> None:
+        self.count = count
+        self.probability = probability
+        self.shared = shared
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Score the features."""
+        if self.count is not None:
+            checks.whole_number("count", self.count, 1, 2**63)
+        chance = checks.shaped("probability", checks.numbers("probability", self.probability), (), "a scalar")
+        checks.require(0 < chance < 1, "probability must be between 0 and 1.")
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        table = Table(X, labels, as_weights(sample_weight, len(y)), len(classes))
+        with jax.enable_x64():
+            factors = table.log_bayes_factors(checks.one_of("shared", self.shared, (True, False)))
+        self.scores_ = factors + scipy.special.logit(chance)
+        self.probabilities_ = scipy.special.expit(self.scores_)
+        return self
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        if self.count is None:
+            return self.scores_ > 0
+        return np.isin(np.arange(len(self.scores_)), highest(self.scores_, int(self.count)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

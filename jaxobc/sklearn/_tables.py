@@ -1,0 +1,67 @@
+"""Training data on the host, padded to a few shapes so that new sizes seldom compile."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Sample
+from jaxobc.inference.features import log_bayes_factors
+
+
+def room_for(size: int, least: int) -> int:
+    """The next power of two from `least`; past 512, the next of four steps in each doubling."""
+    step = 2 ** max((size - 1).bit_length() - (3 if size > 512 else 0), 0)
+    return max(least, -(-size // step) * step)
+
+
+def padded(array: np.ndarray, *shape: int) -> np.ndarray:
+    return np.pad(array, [(0, want - have) for want, have in zip(shape, array.shape, strict=True)])
+
+
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    checks.non_negative("sample_weight", checks.shaped("sample_weight", weights, (rows,), "one a row"), weights.dtype)
+    checks.require(weights.any(), "sample_weight must hold at least one weight that is not zero.")
+    return weights
+
+
+class Table(NamedTuple):
+    """Checked float64 rows, their labels from 0 to `classes` - 1, and their weights."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    classes: int
+
+    def rows(self, index: Any) -> "Table":
+        return Table(self.X[index], self.y[index], self.weights[index], self.classes)
+
+    def columns(self, index: Any) -> "Table":
+        return self._replace(X=self.X[:, index])
+
+    def thinned(self, most: int) -> "Table":
+        """At most so many rows, spread evenly over the classes and the table."""
+        return self.rows(evenly(np.argsort(self.y, kind="stable"), most)) if len(self.y) > most else self
+
+    def sample(self, pad_features: bool = True) -> Sample:
+        """With rows of weight 0 added, and perhaps constant features. At least 16 of those keep the algebra dense."""
+        side, room = self.X.shape[1], room_for(len(self.y), 64)
+        X = padded(self.X, room, room_for(side, 16) if pad_features else side)
+        arrays: Any = X, padded(self.y.astype(np.int32), room), padded(self.weights, room)
+        return Sample(arrays[0], arrays[1], arrays[2], self.classes, None)
+
+    def log_bayes_factors(self, shared: bool) -> np.ndarray:
+        return np.asarray(log_bayes_factors(self.sample(), shared))[: self.X.shape[1]]
+
+
+def evenly(indices: np.ndarray, most: int) -> np.ndarray:
+    return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).round().astype(int)]
+
+
+def highest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The indices of the highest scores, in rising order. Ties, to rounding, go to the first."""
+    return np.sort(np.argsort(-scores.round(9), kind="stable")[:count])

@@ -1,0 +1,77 @@
+"""A rule that first chooses its features, and so chooses them anew in every refit."""
+
+import dataclasses
+import types
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Sample, Space
+from jaxobc.base.types import Data, pytree, static
+from jaxobc.classifiers.selected import SelectedClassifier
+from jaxobc.inference.features import best_features
+from jaxobc.models.gaussian.calibration import calibrated_hyperparameters, model_from
+from jaxobc.risk.routes import SAMPLES
+from jaxobc.studies.protocols import Rule, Setting
+from jaxobc.studies.rules._bayesian import OptimalRule
+from jaxobc.studies.rules._sample import SampleRule, as_known_c
+from jaxobc.studies.users import as_part
+
+
+@pytree
+class FilteredRule(SampleRule):
+    """`rule` on the `count` features most likely to differ; if it is None, the OBC of a calibrated prior."""
+
+    rule: Rule | None
+    count: int = static()
+    shared: bool = static()
+
+    @property
+    def takes_padding(self) -> bool:  # type: ignore[override]
+        return self.rule is None or self.rule.takes_padding
+
+    @property
+    def on_host(self) -> bool:  # type: ignore[override]
+        return self.rule is not None and self.rule.on_host
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        super().check_truth(name, truth)
+        if truth.space.shape[0] < self.count:
+            raise ValueError(f"{name} selects {self.count} features, but there are only {truth.space.shape[0]}.")
+        if self.rule is not None:
+            chosen = types.SimpleNamespace(classes=truth.classes, space=Space((self.count,)), dtype=truth.dtype)
+            self.rule.check_truth(f"{name}, which sees only the selected features,", chosen)
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, rule=self.rule and self.rule.within(setting))
+
+    def requirements(self, sample: Sample) -> str:
+        calibration = "more points than classes, and at least 3 discarded features that vary"
+        return calibration if self.rule is None else "a sample that suits the rule that follows the selection"
+
+    def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
+        selected, rule = best_features(sample, self.count, self.shared), self.rule
+        if rule is None:
+            c = self.probabilities(sample.class_weights().sum(1))
+            hyperparameters = calibrated_hyperparameters(sample, selected)
+            prior = model_from(hyperparameters, (len(c), self.count), covariance="diagonal", shared=self.shared, c=c)
+            rule = OptimalRule(prior, None)
+        base = rule.within(Setting(None, SAMPLES)).fit(key, dataclasses.replace(sample, X=sample.X[:, selected]), loss)
+        return SelectedClassifier(base, selected.astype(jnp.int32), sample.X.shape[1])
+
+
+def filtered(count: int, rule: Any = None, *, shared: bool = True, c: Data = None) -> Rule:
+    """A rule on the features with the highest `feature_log_odds`. Resampling estimators select inside each refit.
+
+    Args:
+        count: The number of features to keep.
+        rule: Any rule for that many features. By default the OBC of a diagonal `calibrated_model`.
+        shared: Whether the classes are taken to share their variances, in the filter and in the default rule.
+        c: Known class probabilities for the default rule. By default the sample's proportions.
+    """
+    if rule is not None and c is not None:
+        raise ValueError("c is for the default rule. Give it to your own rule instead.")
+    count, shared = checks.whole_number("count", count, 1, 2**30), checks.one_of("shared", shared, (True, False))
+    return FilteredRule(as_known_c(c), None if rule is None else as_part("rule", rule, Rule), count, shared)

@@ -1,0 +1,100 @@
+"""A prior learned from one small sample, whatever the units of its features. docs/real-data.md has the evidence."""
+
+import dataclasses
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.protocols import Model, Sample
+from jaxobc.inference.model_check import ModelCheck, ranked, shape_statistics
+from jaxobc.models.gaussian.factory import gaussian_model
+from jaxobc.models.gaussian.model import Covariance
+from jaxobc.models.left_out import left_out_log_posterior
+from jaxobc.models.mappings import transform
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.columns import averaged, residuals, standardised
+from jaxobc.populations.bijectors.base import Bijector
+from jaxobc.populations.bijectors.johnson import johnson
+
+_BENDS = (0.01, 0.5, 1.0, 2.0)  # the b of asinh(b z)
+_NU = 2.0
+_GRID = np.log(list(itertools.product(0.75 * 2.0 ** np.arange(9), (2, 8, 32))))  # of log S and log k
+_LOG_S = (np.log(48), 1.2)  # the mean and standard deviation of its hyperprior
+
+
+class Learned(NamedTuple):
+    """A learned prior, with equal class probabilities.
+
+    Attributes:
+        varies: The features that were not constant. The others must be left unobserved.
+        left_out: Each row's log densities given the other rows, (n, K), up to a term common to the classes.
+        z: The sample in the prior's own coordinates.
+    """
+
+    prior: Model
+    varies: Array
+    left_out: Array
+    z: Array
+
+
+def _normalised(sample: Sample) -> tuple[Bijector, Array, Array]:
+    """The map from z, z, and the features that vary. The bend is the one under which the classes are most Gaussian."""
+    plain, weights = standardised(sample.X, sample.weights), sample.class_weights()
+
+    def log_likelihood(bend: Array) -> Array:
+        u = jnp.arcsinh(bend * plain.z) / bend
+        within = averaged(sample.weights, residuals(u, sample.y, weights) ** 2 + 1e-6 * u * u)
+        slopes = averaged(sample.weights, jnp.log1p((bend * plain.z) ** 2))
+        return -jnp.where(plain.varies, jnp.log(within) + slopes, 0).sum()
+
+    bends = jnp.asarray(_BENDS, plain.z.dtype)
+    bend = bends[jnp.argmax(jax.lax.map(log_likelihood, bends))]
+    bent = standardised(jnp.arcsinh(bend * plain.z), sample.weights)
+    bijector = johnson("SU", gamma=-bent.mean / bent.sd, delta=1 / bent.sd, xi=plain.mean, lam=plain.sd / bend)
+    return bijector, bent.z, plain.varies
+
+
+@jax.jit(static_argnums=(1, 2))
+def learn(sample: Sample, covariance: Covariance, shared: bool) -> Learned:
+    """Centre the prior on the normalised data, and average log S and log k by their leave-one-out likelihood."""
+    bijector, z, varies = _normalised(sample)
+    sample, grid = dataclasses.replace(sample, X=z), jnp.asarray(_GRID, z.dtype)
+    log_shares = jnp.log(sample.class_weights().sum(1) + 1)
+
+    def prior_at(logs: Array) -> Model:
+        m, (S, k) = jnp.zeros((sample.classes, z.shape[1]), z.dtype), jnp.exp(logs)
+        return gaussian_model(nu=_NU, m=m, dof=k, S=S, covariance=covariance, shared=shared)
+
+    @jax.jit
+    def left_out(logs: Array) -> Array:
+        return left_out_log_posterior(prior_at(logs), sample, None, varies)
+
+    def log_weight(logs: Array) -> Array:
+        fit = (sample.class_weights().mT * jax.nn.log_softmax(left_out(logs) + log_shares[None])).sum()
+        return jnp.nan_to_num(fit, nan=-jnp.inf) - ((logs[0] - _LOG_S[0]) / _LOG_S[1]) ** 2 / 2
+
+    chosen = averaged(jax.nn.softmax(jax.lax.map(log_weight, grid)), grid)
+    return Learned(transform(prior_at(chosen), bijector), varies, left_out(chosen), z)
+
+
+@jax.jit(static_argnums=(2, 3, 4))
+def check_family(key: Array, sample: Sample, covariance: Covariance, shared: bool, draws: int) -> ModelCheck:
+    """Whether normalised data could be Gaussian with such a covariance, for any hyperparameters.
+
+    The learned ones are chosen to classify well, and shrink too hard to describe the data.
+    """
+    weights = sample.class_weights()
+    within = standardised(residuals(sample.X, sample.y, weights), sample.weights)
+    sample, m = dataclasses.replace(sample, X=within.z), jnp.zeros((sample.classes, len(within.sd)), sample.X.dtype)
+    vague = gaussian_model(nu=1, m=m, dof=2, S=1, covariance=covariance, shared=shared)
+    aspects = ["skewness", "tails", *["unequal variances"] * shared, *["correlation"] * (covariance == "diagonal")]
+
+    def statistics(each: Sample) -> dict[str, Array]:
+        shapes = shape_statistics(each, within.varies)
+        return {name: shapes[name] for name in aspects}
+
+    return ranked(key, tx.pack(vague.condition(sample, None)), sample, statistics, draws)
