@@ -25,25 +25,22 @@ import jaxobc as obc
 from jaxobc.sklearn import OptimalBayesianClassifier
 
 
-def digits(first, second):
+def digits(*groups):
     X, y = datasets.load_digits(return_X_y=True)
-    kept = np.isin(y, [first, second])
-    return X[kept], 1 * (y[kept] == second)
+    rows = {f"digits {', '.join(map(str, group))}": np.isin(y, group) for group in groups}
+    return {name: (X[kept], np.unique(y[kept], return_inverse=True)[1]) for name, kept in rows.items()}
 
 
 def chosen_on():
-    sets = {"wine": datasets.load_wine(return_X_y=True), "breast cancer": datasets.load_breast_cancer(return_X_y=True)}
-    return sets | {f"digits {a}, {b}": digits(a, b) for a, b in [(3, 8), (4, 9)]}
+    loaders = {"iris": datasets.load_iris, "wine": datasets.load_wine, "breast cancer": datasets.load_breast_cancer}
+    return {name: load(return_X_y=True) for name, load in loaders.items()} | digits((3, 8), (5, 9), (1, 8))
 
 
 def held_out():
-    pairs = [(1, 7), (2, 3), (5, 9), (1, 8)]
-    return {"iris": datasets.load_iris(return_X_y=True)} | {f"digits {a}, {b}": digits(a, b) for a, b in pairs}
-
-
-def harder():
     X, y = datasets.load_diabetes(return_X_y=True)
-    return {"diabetes, split at the median": (X, 1 * (y > np.median(y)))}
+    return digits((0, 6), (3, 5), (7, 9), (8, 9), (1, 2, 4)) | {
+        "diabetes, above its median": (X, 1 * (y > np.median(y)))
+    }
 
 
 def shrinkage_lda():
@@ -90,14 +87,13 @@ def small_samples():
     print("| data | n | error: OBC / LDA / LR | log loss: OBC / LDA / LR |", end=" ")
     print("RMS: `error_` / BEE / CV | covered | warned | ms |")
     print("|---|--:|---|---|---|--:|--:|--:|")
-    for title, sets in {"chosen on": chosen_on(), "held out": held_out(), None: harder()}.items():
+    for title, sets in {"chosen on": chosen_on(), "held out": held_out()}.items():
         rows = []
         for name, (X, y) in sets.items():
             for size in (20, 40):
                 rows.append(summary(X, y, size))
                 show(name, size, rows[-1])
-        if title:
-            show(f"**mean, {title}**", "", np.mean(rows, 0))
+        show(f"**mean, {title}**", "", np.mean(rows, 0))
 
 
 def genes(folder, size=30, splits=40):

@@ -61,10 +61,9 @@ def test_units_constant_columns_weights_and_batches_change_nothing():
         stepwise.partial_fit(X[rows], Y[rows], classes=[2, 1, 0])
     weighted = quiet().fit(X, Y, sample_weight=copies)
     np.testing.assert_allclose(stepwise.predict_proba(POINTS), weighted.predict_proba(POINTS), atol=1e-9)
-    np.testing.assert_allclose(stepwise.error_interval(), weighted.error_interval(), atol=1e-9)
 
 
-def test_the_default_is_the_obc_of_its_posterior_and_scores_by_refits():
+def test_the_default_is_the_obc_of_its_posterior():
     loss, c = np.array([[0, 5, 1], [1, 0, 1], [1, 2, 0]]), [0.2, 0.3, 0.5]
     fitted = quiet(loss=loss, c=c).fit(X, Y)
     base, bend = jax.tree.map(np.asarray, (fitted.prior_.base, fitted.prior_.bijector))
@@ -76,8 +75,6 @@ def test_the_default_is_the_obc_of_its_posterior_and_scores_by_refits():
     gaps = np.where([True, False, True, True], POINTS, np.nan)
     expected = oracle.predict_proba(oracle.update(prior, Z, Y), z, [0, 2, 3])
     np.testing.assert_allclose(fitted.predict_proba(gaps), expected, rtol=1e-9)
-    left_out = oracle.log_density(oracle.update(prior, Z[1:], Y[1:]), Z[0])[0]
-    np.testing.assert_allclose(np.diff(fitted._fit.left_out[0]), np.diff(left_out), rtol=1e-9)
 
 
 def test_a_prior_of_ones_own_gives_the_bee_and_is_checked():
@@ -129,10 +126,11 @@ def test_new_rows_and_constant_columns_compile_nothing():
 
 
 @pytest.mark.optimised
-def test_the_error_after_selection_does_not_flatter():
+def test_the_error_on_pure_noise_does_not_flatter_even_after_selection():
     rng, y = np.random.default_rng(0), np.arange(40) % 2
-    errors = [quiet(select=10).fit(rng.normal(size=(40, 5000)), y).error_ for _ in range(5)]
-    assert 0.42 < np.mean(errors) <= 0.5
+    for select, side in [(10, 5000), (None, 16)]:
+        errors = [quiet(select=select).fit(rng.normal(size=(40, side)), y).error_ for _ in range(5)]
+        assert 0.42 < np.mean(errors) <= 0.5
     signal = rng.normal(size=(40, 5000)) + 2.5 * y[:, None] * (np.arange(5000) % 500 == 0)
     fitted = quiet(select=10).fit(signal, y)
     assert fitted.features_.tolist() == list(range(0, 5000, 500)) and fitted.error_ < 0.05

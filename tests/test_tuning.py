@@ -10,6 +10,8 @@ from scipy import optimize, special, stats
 
 import jaxobc as obc
 from benchmarks import tuning
+from jaxobc.models.left_out import left_out_log_posterior
+from jaxobc.models.operations import sample_for
 from tests import oracle
 
 
@@ -70,6 +72,16 @@ def test_leave_one_out_is_a_loop_of_refits(x64, covariance, shared):
     objective = obc.objectives.leave_one_out(X, y, weights=weights, sampling="random")
     value = objective(obc.gaussian_model(**prior | {"c": None, "alpha": alpha}))
     np.testing.assert_allclose(value, np.average(losses, weights=weights), rtol=1e-10)
+
+
+@pytest.mark.parametrize("covariance", ["general", "diagonal", "spherical"])
+def test_leave_one_out_on_some_features(x64, covariance):
+    (X, y), prior = oracle.random_sample(5, 2, 11), oracle.random_prior(covariance, False, 2, 11)
+    model, observed = obc.gaussian_model(**prior), np.arange(11) % 4 == 0
+    ours = jax.jit(left_out_log_posterior, static_argnums=2)(model, sample_for(model, X, y, None), None, observed)
+    np.testing.assert_allclose(
+        np.exp(ours[0]), oracle.predict_proba(oracle.update(prior, X[1:], y[1:]), X[0], observed)[0]
+    )
 
 
 def test_leave_one_out_of_discrete_and_finite_models():

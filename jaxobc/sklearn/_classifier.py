@@ -14,7 +14,7 @@ from jaxobc.base.data import as_class_probabilities, as_loss
 from jaxobc.base.protocols import Model, Space, expect
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
-from jaxobc.sklearn._fits import Recipe, fitted
+from jaxobc.sklearn._fits import Recipe, fitted, left_out_scores
 from jaxobc.sklearn._tables import Table, as_weights
 from jaxobc.tuning.left_out_error import ErrorPosterior, error_posterior
 
@@ -44,7 +44,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The labels, sorted.
         error_: The estimate of the error on new points. It is the BEE under your own prior. With a learned prior or
-            after a selection, it rests on each point's score from a fit that left it out.
+            after a selection, it rests on each point's score in ten refits, which are made when it is first read.
         error_rms_: How far the true error may be from `error_`: its posterior standard deviation.
         model_check_: The check's `p_value`, and its `scores` by aspect.
         features_: The indices of the columns that count: those selected, less any that were constant.
@@ -89,7 +89,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
-    def _recipe(self, classes: int, features: int) -> Recipe:
+    def _checked(self, classes: int, features: int) -> Recipe:
         prior, c, select = self.prior, self.c, self.select
         if prior is not None:
             checks.require(
@@ -126,13 +126,15 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
         table = table.rows(table.weights > 0)
         with jax.enable_x64():
-            recipe, loss = self._recipe(len(classes), table.X.shape[1]), as_loss(self.loss, len(classes), _FLOAT)
-            fit = fitted(recipe, _completed(table), self.check_level is not None)
+            recipe, loss = self._checked(len(classes), table.X.shape[1]), as_loss(self.loss, len(classes), _FLOAT)
+            fit = fitted(recipe, table, self.check_level is not None)
         self._table, self._fit, self._loss = table, fit, 1 - np.eye(len(classes)) if loss is None else np.asarray(loss)
-        self._knows_c = recipe.sampling == "stratified" or not fit.posterior.learns_c
+        self._recipe, self._cache = recipe, dict[str, ErrorPosterior]()
+        if gaps := np.isnan(table.X).sum():
+            warnings.warn(f"{gaps} missing training values were replaced by their columns' means.", stacklevel=3)
         self.classes_, self.features_, self.model_check_ = classes, fit.features, fit.check
         if fit.check is not None and fit.check.p_value <= (self.check_level or 0):
-            warnings.warn(_complaint(fit.check, fit.left_out is None), ModelCheckWarning, stacklevel=3)
+            warnings.warn(_complaint(fit.check, recipe.trusts_model), ModelCheckWarning, stacklevel=3)
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -179,11 +181,12 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
 
     def _left_out_error(self) -> ErrorPosterior | None:
         check_is_fitted(self)
-        if self._fit.left_out is None:
-            return None
-        with jax.enable_x64():
-            c = self._fit.expected_c()
-        return error_posterior(self._fit.left_out, self._table.y, self._table.weights, c, self._loss, self._knows_c)
+        if not (self._recipe.trusts_model or self._cache):
+            with jax.enable_x64():
+                scores, c = left_out_scores(self._recipe, self._table), self._fit.expected_c()
+            knows_c = self._recipe.sampling == "stratified" or not self._fit.posterior.learns_c
+            self._cache["error"] = error_posterior(scores, self._table.y, self._table.weights, c, self._loss, knows_c)
+        return self._cache.get("error")
 
     def _under_posterior(self, function: Any, **options: Any) -> Any:
         with jax.enable_x64():
@@ -218,19 +221,6 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         with jax.enable_x64():
             return self._fit.unpadded(self._fit.posterior)
-
-
-def _completed(table: Table) -> Table:
-    """NaN replaced by its column's mean. A class's own mean would leak the label into the error estimate."""
-    if not (gaps := np.isnan(table.X)).any():
-        return table
-    message = (
-        f"{gaps.sum()} missing training values were replaced by their columns' means. Consider imputing them first."
-    )
-    warnings.warn(message, UserWarning, stacklevel=4)
-    seen = table.weights @ ~gaps
-    means = table.weights @ np.where(gaps, 0, table.X) / np.where(seen > 0, seen, 1)
-    return table._replace(X=np.where(gaps, means, table.X))
 
 
 def _complaint(check: Any, is_bee: bool) -> str:

@@ -34,6 +34,11 @@ class Recipe(NamedTuple):
     shared: bool
     select: int | None
 
+    @property
+    def trusts_model(self) -> bool:
+        """Whether nothing but the update saw the sample, so that the BEE applies."""
+        return self.prior is not None and self.select is None
+
     def covariance_for(self, features: int) -> Covariance:
         general = features <= MOST_GENERAL if self.covariance == "auto" else self.covariance == "general"
         return "general" if general else "diagonal"
@@ -47,7 +52,6 @@ class Fit:
     posterior: Any
     selected: np.ndarray
     usable: np.ndarray
-    left_out: np.ndarray | None = None
     check: ModelCheck | None = None
 
     @property
@@ -95,11 +99,11 @@ def _with_default_prior(recipe: Recipe, table: Table, selected: np.ndarray, chec
     if covariance == "general":
         check_general_fits((1 if recipe.shared else table.classes, *(room_for(len(selected), 16),) * 2), 8)
     sample = table.sample()
-    prior, varies, left_out, z = jax.device_get(learn(sample, covariance, recipe.shared))
+    prior, varies, z = jax.device_get(learn(sample, covariance, recipe.shared))
     held = {"c": recipe.c, "alpha": np.ones(table.classes) if recipe.c is None else None}
     prior = dataclasses.replace(prior, base=dataclasses.replace(prior.base, **held))
     posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
-    fit = Fit(prior, jax.device_get(posterior), selected, varies, left_out[:rows])
+    fit = Fit(prior, jax.device_get(posterior), selected, varies)
     if checked:
         columns = evenly(
             np.argsort(~varies, kind="stable")[: max(varies.sum(), min(len(selected), _CHECKED[1]))], _CHECKED[1]
@@ -109,25 +113,21 @@ def _with_default_prior(recipe: Recipe, table: Table, selected: np.ndarray, chec
     return fit
 
 
-def _fit_once(recipe: Recipe, table: Table, checked: bool) -> Fit:
-    selected = np.arange(table.X.shape[1])
+def fitted(recipe: Recipe, table: Table, checked: bool) -> Fit:
+    table, selected = table.completed(), np.arange(table.X.shape[1])
     if recipe.select is not None:
         selected = highest(table.log_bayes_factors(recipe.shared), recipe.select)
     fitter = _with_default_prior if recipe.prior is None else _with_own_prior
-    return fitter(recipe, table.columns(selected), selected, checked)
+    fit = fitter(recipe, table.columns(selected), selected, checked)
+    return dataclasses.replace(fit, check=jax.device_get(fit.check))
 
 
-def fitted(recipe: Recipe, table: Table, checked: bool) -> Fit:
-    """After a selection, left-out scores come from folds that each select and fit anew."""
-    fit = _fit_once(recipe, table, checked)
-    fit.check = jax.device_get(fit.check)
-    if recipe.select is not None:
-        folds, fit.left_out = (
-            np.argsort(np.argsort(table.y, kind="stable")) % _FOLDS,
-            np.zeros((len(table.y), table.classes)),
-        )
-        for held in (folds == fold for fold in np.unique(folds)):
-            refit = _fit_once(recipe, table._replace(weights=table.weights * ~held), False)
-            c = refit.expected_c()
-            fit.left_out[held] = refit.log_proba(table.X[held]) - np.log(np.where(c > 0, c, 1))
-    return fit
+def left_out_scores(recipe: Recipe, table: Table) -> np.ndarray:
+    """Each row's log densities, up to a common term, from a fit that selected and learned without its fold."""
+    folds = np.argsort(np.argsort(table.y, kind="stable")) % _FOLDS
+    scores = np.zeros((len(table.y), table.classes))
+    for held in (folds == fold for fold in np.unique(folds)):
+        refit = fitted(recipe, table._replace(weights=table.weights * ~held), checked=False)
+        c = refit.expected_c()
+        scores[held] = refit.log_proba(table.X[held]) - np.log(np.where(c > 0, c, 1))
+    return scores

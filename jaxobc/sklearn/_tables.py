@@ -43,6 +43,14 @@ class Table(NamedTuple):
     def columns(self, index: Any) -> "Table":
         return self._replace(X=self.X[:, index])
 
+    def completed(self) -> "Table":
+        """NaN replaced by its column's mean."""
+        if not (gaps := np.isnan(self.X)).any():
+            return self
+        seen = self.weights @ ~gaps
+        means = self.weights @ np.where(gaps, 0, self.X) / np.where(seen > 0, seen, 1)
+        return self._replace(X=np.where(gaps, means, self.X))
+
     def thinned(self, most: int) -> "Table":
         """At most so many rows, spread evenly over the classes and the table."""
         return self.rows(evenly(np.argsort(self.y, kind="stable"), most)) if len(self.y) > most else self

@@ -21,9 +21,9 @@ from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.bijectors.johnson import johnson
 
 _BENDS = (0.01, 0.5, 1.0, 2.0)  # the b of asinh(b z)
-_NU = 2.0
-_GRID = np.log(list(itertools.product(0.75 * 2.0 ** np.arange(9), (2, 8, 32))))  # of log S and log k
-_LOG_S = (np.log(48), 1.2)  # the mean and standard deviation of its hyperprior
+_TOTAL_SHARE = 0.15  # of a feature's total variance in its unit; the rest is its variance within the classes
+_GRID = np.log(list(itertools.product(2.0 ** np.arange(-6, 3), (2, 8, 32))))  # of log(S / D) and log k
+_SPREAD = 0.7  # the standard deviation of the hyperprior on log(S / D), about 0
 
 
 class Learned(NamedTuple):
@@ -31,13 +31,11 @@ class Learned(NamedTuple):
 
     Attributes:
         varies: The features that were not constant. The others must be left unobserved.
-        left_out: Each row's log densities given the other rows, (n, K), up to a term common to the classes.
         z: The sample in the prior's own coordinates.
     """
 
     prior: Model
     varies: Array
-    left_out: Array
     z: Array
 
 
@@ -54,31 +52,44 @@ def _normalised(sample: Sample) -> tuple[Bijector, Array, Array]:
     bends = jnp.asarray(_BENDS, plain.z.dtype)
     bend = bends[jnp.argmax(jax.lax.map(log_likelihood, bends))]
     bent = standardised(jnp.arcsinh(bend * plain.z), sample.weights)
-    bijector = johnson("SU", gamma=-bent.mean / bent.sd, delta=1 / bent.sd, xi=plain.mean, lam=plain.sd / bend)
-    return bijector, bent.z, plain.varies
+    within = averaged(sample.weights, residuals(bent.z, sample.y, weights) ** 2)
+    unit = jnp.sqrt(_TOTAL_SHARE + (1 - _TOTAL_SHARE) * within)
+    delta = 1 / (bent.sd * unit)
+    bijector = johnson("SU", gamma=-bent.mean * delta, delta=delta, xi=plain.mean, lam=plain.sd / bend)
+    return bijector, bent.z / unit[None], plain.varies
+
+
+def _candidates(covariance: Covariance, features: Array) -> tuple[Array, Array]:
+    """Pairs of log S and log k, and their log prior weights.
+
+    A general covariance is shrunk harder the more features it has. A diagonal one only pools its variances, about 1.
+    """
+    if covariance == "diagonal":
+        logs = jnp.log(2.0) * jnp.arange(1, 9, dtype=features.dtype)
+        return jnp.stack([logs, logs], 1), jnp.zeros_like(logs)
+    grid = jnp.asarray(_GRID, features.dtype)
+    return grid.at[:, 0].add(jnp.log(features)), -((grid[:, 0] / _SPREAD) ** 2) / 2
 
 
 @jax.jit(static_argnums=(1, 2))
 def learn(sample: Sample, covariance: Covariance, shared: bool) -> Learned:
     """Centre the prior on the normalised data, and average log S and log k by their leave-one-out likelihood."""
     bijector, z, varies = _normalised(sample)
-    sample, grid = dataclasses.replace(sample, X=z), jnp.asarray(_GRID, z.dtype)
-    log_shares = jnp.log(sample.class_weights().sum(1) + 1)
+    sample, features = dataclasses.replace(sample, X=z), jnp.maximum(varies.sum(dtype=z.dtype), 1)
+    log_shares, nu = jnp.log(sample.class_weights().sum(1) + 1), jnp.minimum(features / 20, 3)
 
     def prior_at(logs: Array) -> Model:
         m, (S, k) = jnp.zeros((sample.classes, z.shape[1]), z.dtype), jnp.exp(logs)
-        return gaussian_model(nu=_NU, m=m, dof=k, S=S, covariance=covariance, shared=shared)
+        return gaussian_model(nu=nu, m=m, dof=k, S=S, covariance=covariance, shared=shared)
 
-    @jax.jit
-    def left_out(logs: Array) -> Array:
-        return left_out_log_posterior(prior_at(logs), sample, None, varies)
+    def log_likelihood(logs: Array) -> Array:
+        left_out = left_out_log_posterior(prior_at(logs), sample, None, varies)
+        total = (sample.class_weights().mT * jax.nn.log_softmax(left_out + log_shares[None])).sum()
+        return jnp.nan_to_num(total, nan=-jnp.inf)
 
-    def log_weight(logs: Array) -> Array:
-        fit = (sample.class_weights().mT * jax.nn.log_softmax(left_out(logs) + log_shares[None])).sum()
-        return jnp.nan_to_num(fit, nan=-jnp.inf) - ((logs[0] - _LOG_S[0]) / _LOG_S[1]) ** 2 / 2
-
-    chosen = averaged(jax.nn.softmax(jax.lax.map(log_weight, grid)), grid)
-    return Learned(transform(prior_at(chosen), bijector), varies, left_out(chosen), z)
+    candidates, log_weights = _candidates(covariance, features)
+    chosen = averaged(jax.nn.softmax(log_weights + jax.lax.map(log_likelihood, candidates)), candidates)
+    return Learned(transform(prior_at(chosen), bijector), varies, z)
 
 
 @jax.jit(static_argnums=(2, 3, 4))
