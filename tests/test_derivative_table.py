@@ -71,8 +71,13 @@ ROWS = {
         lambda t: simulated(model(1, c=[t / 2, 1 - t / 2]), sampling="random"),
         lambda t: simulated(model(1, alpha=t), sampling="random", draw="points"),
     ],
+    "`rules.filtered`": [lambda t: obc.rules.filtered(1, obc.rules.lda())(None, t * X, y).base.population.mean[0, 0]],
     "`error_interval`": [lambda t: obc.error_interval(model(t), line(), **KEY).low],
-    "`best_linear_classifier`": [lambda t: obc.best_linear_classifier(truth(t)).b],
+    "`best_linear_classifier`": [
+        lambda t: obc.best_linear_classifier(truth(t)).b,
+        lambda t: obc.with_bayes_error(truth(t), 0.1).mean[0, 0],
+        lambda t: obc.check_model(model(t), X, y, key=KEY["key"]).p_value,
+    ],
     "`objectives.expected_error`": [
         lambda t: obc.objectives.expected_error(obc.discrete_model(beta=[[1, 2], [2, 1]]), 4, key=KEY["key"])(
             obc.discrete_model(beta=[[t, 1], [1, 1]])

@@ -258,3 +258,5 @@ def test_a_score_that_jumps_or_a_bad_member_gives_nan_not_zero(key):
 
     slopes = jax.jit(jax.vmap(jax.grad(error), (None, 0, 0)))(0.0, np.array([1.0, -1, 1]), np.array([0.0, 0, 1]))
     assert np.isnan(slopes).tolist() == [False, True, True]
+    truth, step = obc.gaussian_population(mean=[[0], [1]], cov=1), lambda level, x: 1.0 * (x > level)
+    assert np.isnan(jax.grad(lambda b: obc.true_error(truth, obc.function_classifier(step, b), key=key).value)(0.0))

@@ -50,6 +50,7 @@ def test_code_is_not_saved_and_float64_is_not_rounded(tmp_path):
             obc.save(path, value)
     with pytest.raises(ValueError, match="Turn on x64"):
         obc.load(path)
+    assert obc.load(path, dtype="float32").a[0] == np.float32(0.1)
     xarray.load_dataset(path).assign_attrs(format_version=99).to_netcdf(path, engine="scipy")
     with pytest.raises(ValueError, match="format version 99, from a later jaxobc"):
         obc.load(path)

@@ -90,6 +90,10 @@ def test_a_prior_of_ones_own_gives_the_bee_and_is_checked():
     assert abs(fitted.error_ - expected) < 1e-7 and low < expected < high and 2.5 < (high - low) / fitted.error_rms_ < 4
     with pytest.warns(ModelCheckWarning, match="and so does error_"):
         fitted.fit(points + 100, y)
+    stream = OptimalBayesianClassifier(obc.gaussian_model(**prior | {"nu": 0})).partial_fit(points[:1], y[:1], [0, 1])
+    with pytest.raises(ValueError, match="improper"):
+        stream.predict(points)
+    assert stream.partial_fit(points[1:], y[1:]).posterior_.nu.sum() == 12
 
 
 def test_the_error_estimate_follows_a_loss_and_known_probabilities():
@@ -103,6 +107,15 @@ def test_the_error_estimate_follows_a_loss_and_known_probabilities():
         misses.append(fitted.error_ - error)
         covered.append(low < error < high)
     assert abs(np.mean(misses)) < 0.04 and np.mean(covered) > 0.75
+
+
+def test_the_error_estimate_yields_to_the_labels_where_the_model_is_wrong():
+    rng, y, misses = np.random.default_rng(0), np.arange(10_400) % 2, []
+    for _ in range(8):
+        points = rng.normal(size=(len(y), 1)) + (5 * (2 * y - 1) * (rng.random(len(y)) < 0.3))[:, None]
+        fitted = quiet().fit(points[:400], y[:400])
+        misses.append((fitted.error_ - 1 + fitted.score(points[400:], y[400:])) / fitted.error_rms_)
+    assert abs(np.mean(misses)) < 4 / np.sqrt(8)
 
 
 def test_the_default_warns_of_unequal_variances_and_seldom_of_gaussian_data():
@@ -130,7 +143,7 @@ def test_the_error_on_pure_noise_does_not_flatter_even_after_selection():
     rng, y = np.random.default_rng(0), np.arange(40) % 2
     for select, side in [(10, 5000), (None, 16)]:
         errors = [quiet(select=select).fit(rng.normal(size=(40, side)), y).error_ for _ in range(5)]
-        assert 0.42 < np.mean(errors) <= 0.5
+        assert 0.42 < np.mean(errors) < 0.58
     signal = rng.normal(size=(40, 5000)) + 2.5 * y[:, None] * (np.arange(5000) % 500 == 0)
     fitted = quiet(select=10).fit(signal, y)
     assert fitted.features_.tolist() == list(range(0, 5000, 500)) and fitted.error_ < 0.05

@@ -15,10 +15,14 @@ import numpy as np
 import pytest
 import xarray
 from scipy import stats
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import jaxobc as obc
 from jaxobc.studies import blocks
 from jaxobc.studies.storage import files
+from jaxobc.studies.storage.description import describe
 from jaxobc.studies.sweeps import runner
 from tests import sweeper
 from tests.sweeper import KEPT, run
@@ -70,17 +74,21 @@ def test_parts_merge_and_indices_do_not_wrap(tmp_path):
 
 
 def test_a_grid_shares_random_numbers_and_one_compilation(key, tmp_path):
-    def study(strength, note):
+    def study(strength, note, seed):
         return sweeper.study(strength)
 
-    options = {"grid": {"strength": [2, 1], "note": [None, "b", (1, 2)]}, "keep_trials": KEPT, "progress": False}
+    options = {
+        "grid": {"strength": [2, 1], "note": [None, "b", obc.rules.lda], "seed": [2**31]},
+        "keep_trials": KEPT,
+        "progress": False,
+    }
     alone, compiled = run(5000), runner._compiled.cache_info().misses
     obc.sweep(key, study, 1000, out=tmp_path / "grid.nc", **options)
     results = obc.sweep(key, study, 5000, out=tmp_path / "grid.nc", **options)
     assert runner._compiled.cache_info().misses == compiled
-    assert results["error_mean"].dims == ("strength", "note", "rule", "n")
-    assert results["note"].values.tolist() == ["None", "b", "(1, 2)"]
-    xarray.testing.assert_allclose(results.sel(strength=1, note="b", drop=True), alone, rtol=1e-5)
+    assert results["error_mean"].dims == ("strength", "note", "seed", "rule", "n")
+    assert results["note"].values.tolist() == ["None", "b", "lda"]
+    xarray.testing.assert_allclose(results.sel(strength=1, note="b", seed=2**31, drop=True), alone, rtol=1e-5)
     assert (results["error_sd"].sel(strength=2) < results["error_sd"].sel(strength=1)).all()
 
 
@@ -133,6 +141,16 @@ def test_a_function_that_reads_other_values_is_another_study(key, tmp_path):
     assert sweep(jax.numpy.array([0, 1]))["error_mean"] == 0 == sweep(jax.numpy.array([0, 1]))["error_mean"]
     with pytest.raises(ValueError, match="what its own functions compute"):
         sweep(jax.numpy.array([1, 0]))
+
+
+@pytest.mark.parametrize("inside_own_rule", [False, True])
+def test_a_changed_scikit_learn_rule_is_another_study(inside_own_rule):
+    def described(column):
+        rule = obc.rules.sklearn(make_pipeline(FunctionTransformer(lambda X: X[:, [column]]), GaussianNB()))
+        rules = {"host": (lambda *arguments: rule(*arguments)) if inside_own_rule else rule}
+        return describe(obc.Study(truth=obc.gaussian_population(mean=np.eye(2), cov=1), rules=rules, sizes=[4]))
+
+    assert described(0) == described(0) != described(1)
 
 
 @pytest.mark.parametrize(

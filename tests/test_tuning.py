@@ -130,8 +130,16 @@ def test_the_best_finite_iterate_survives_a_divergence(key):
     result = obc.tune(FLAT, cliff, optimizer=optax.adam(0.3))
     assert not result.converged and "finite" in result.reason and np.isnan(result.history[-1])
     assert result.value == np.nanmin(result.history) == cliff(result.model)
-    own = obc.objectives.mean_over(lambda model, level: (model.beta[0, 0] - level) ** 2, np.arange(100.0))
+    own = obc.objectives.mean_over(lambda model, level: (model.beta[0, 0] - level) ** 2, list(range(100)))
     assert not obc.tune(FLAT, own, optimizer=optax.adam(1e-3), batch_size=8, key=key).converged
+
+
+def test_a_rebound_variable_is_seen():
+    def objective(model):
+        return ((model.beta - target) ** 2).sum()
+
+    for target in (3.0, 7.0):
+        np.testing.assert_allclose(obc.tune(FLAT, objective, optimizer=optax.adam(0.1)).model.beta, target, rtol=1e-3)
 
 
 def test_a_start_in_other_units_tunes_alike():

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ Learner = Callable[[np.ndarray, np.ndarray, np.ndarray, int, np.ndarray], np.nda
 
 def _labels(learner: Learner, *arrays: Array) -> np.ndarray:
     """Every argument has the leading axes of all enclosing ``vmap`` calls, of length 1 where it does not vary."""
-    X, y, weights, seed, x = map(np.asarray, arrays)
+    X, y, weights, seed, x, _ = map(np.asarray, arrays)
     axes = seed.ndim
     fits = np.broadcast_shapes(*(each.shape[:axes] for each in (X, y, weights, seed)))
     labels = np.full(np.broadcast_shapes(fits, x.shape[:axes]), -1, np.int32)
@@ -64,7 +65,8 @@ class HostClassifier(Classifier):
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         refuse_missing(self, observed)
         x, sample = tx.pack(x), self.sample
-        arguments = jax.lax.stop_gradient((sample.X, sample.y, sample.weights, self.seed, x))
+        stamp = np.uint32(zlib.crc32(str(self.learner).encode()))  # tells learners apart in a traced program
+        arguments = *jax.lax.stop_gradient((sample.X, sample.y, sample.weights, self.seed, x)), stamp
         label = jax.ShapeDtypeStruct((), jnp.int32)
         label = jax.pure_callback(
             functools.partial(_labels, self.learner), label, *arguments, vmap_method="expand_dims"

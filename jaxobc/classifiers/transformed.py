@@ -25,6 +25,10 @@ class TransformedClassifier(Transformed, Classifier):
         return dataclasses.replace(self, base=self.base.astype(dtype), bijector=bijector)
 
     @property
+    def on_host(self) -> bool:  # type: ignore[override]
+        return self.base.on_host
+
+    @property
     def may_jump(self) -> bool:
         return self.base.may_jump
 

@@ -16,6 +16,7 @@ from jaxobc.base.types import Data
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.columns import standardised
+from jaxobc.numerics.derivatives import no_derivative
 
 
 def _evidences(model: Model, sample: Sample) -> Array:
@@ -44,7 +45,8 @@ def log_bayes_factors(sample: Sample, shared: bool, priors: tuple[Model, Model] 
 
 def best_features(sample: Sample, count: int, shared: bool) -> Array:
     """The indices of the features most likely to differ, in rising order."""
-    return jnp.sort(jax.lax.top_k(log_bayes_factors(jax.lax.stop_gradient(sample), shared), count)[1])
+    sample = no_derivative(sample, "The chosen features jump as the data move. Stop the gradient of the data.")
+    return jnp.sort(jax.lax.top_k(log_bayes_factors(sample, shared), count)[1])
 
 
 def _as_priors(same: Any, different: Any) -> tuple[Model, Model] | None:

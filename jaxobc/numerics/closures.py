@@ -46,15 +46,3 @@ def explicit(tree: T, point: jax.ShapeDtypeStruct) -> T:
         return node.explicit(varying_as(jnp.zeros(point.shape, point.dtype), tree)) if is_opaque(node) else node
 
     return jax.tree.map(made, tree, is_leaf=is_opaque)
-
-
-def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A callable that JAX can take as an argument: a plain function has no leaves, and a pytree keeps its own."""
-    is_plain = jax.tree_util.treedef_is_leaf(jax.tree.structure(function)) and jax.tree.leaves(function)
-    return jax.tree_util.Partial(function) if is_plain else function
-
-
-def is_users_function(function: Any) -> bool:
-    """Whether something can be called, and is not one of the library's factories passed without its call."""
-    is_ours = str(getattr(function, "__module__", "")).startswith("jaxobc.")
-    return callable(function) and not (is_ours and str(getattr(function, "__name__", "")).isidentifier())

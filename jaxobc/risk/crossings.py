@@ -116,4 +116,7 @@ def boundary_flow(population: Population, fixed: Classifier, moving: Classifier,
 
     labels = jnp.arange(population.classes, dtype=after.dtype)
     gained = (labels == after).astype(z.dtype) - (labels == before).astype(z.dtype)
-    return gained[:, None] * flow[None] * _margin(moving, point(jnp.where(found & smooth, at, z)), before, after)
+    margin = _margin(moving, point(jnp.where(found & smooth, at, z)), before, after)
+    if fixed.may_jump:  # a score made of steps has no derivative at all, and would drop the NaN
+        margin += 0 * sum(leaf.sum().astype(z.dtype) for leaf in jax.tree.leaves(moving))
+    return gained[:, None] * flow[None] * margin

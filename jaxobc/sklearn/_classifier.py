@@ -121,13 +121,15 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         return X, y, as_weights(sample_weight, len(y))
 
-    def _learn(self, table: Table, classes: np.ndarray) -> Self:
+    def _learn(self, table: Table, classes: np.ndarray, *, complete: bool) -> Self:
         if len(classes) < 2:
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
         table = table.rows(table.weights > 0)
         with jax.enable_x64():
             recipe, loss = self._checked(len(classes), table.X.shape[1]), as_loss(self.loss, len(classes), _FLOAT)
             fit = fitted(recipe, table, self.check_level is not None)
+            if complete and recipe.prior is not None:
+                fit.expected_c()  # refuses a posterior that is improper, which more batches might have mended
         self._table, self._fit, self._loss = table, fit, 1 - np.eye(len(classes)) if loss is None else np.asarray(loss)
         self._recipe, self._cache = recipe, dict[str, ErrorPosterior]()
         if gaps := np.isnan(table.X).sum():
@@ -145,7 +147,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         checks.require(
             np.ptp(labels[weights > 0]) > 0, "A classifier needs at least 2 classes, but the sample has 1 class."
         )
-        return self._learn(Table(X, labels, weights, len(classes)), classes)
+        return self._learn(Table(X, labels, weights, len(classes)), classes, complete=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, with the same result as one `fit` on all so far. The first call needs all the `classes`."""
@@ -161,7 +163,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"y holds the label {strangers.pop()!r}, which is not among the classes {known}.")
         arrays = X, np.array([places[label] for label in y.tolist()]), weights
         X, y, weights = arrays if first else map(np.concatenate, zip(self._table[:3], arrays, strict=True))
-        return self._learn(Table(X, y, weights, len(known)), known)
+        return self._learn(Table(X, y, weights, len(known)), known, complete=False)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log probability of each class."""
@@ -227,6 +229,6 @@ def _complaint(check: Any, is_bee: bool) -> str:
     aspect = max(check.scores, key=check.scores.get)
     return (
         f"The sample contradicts the model (p = {check.p_value:.3f}), most of all in its {aspect}. "
-        f"The probabilities rest on the model, {'and so does error_' if is_bee else 'though error_ does not'}. "
+        f"The probabilities rest on the model, {'and so does error_' if is_bee else 'and error_ less so'}. "
         "Look for outliers, transform the features, or change the prior or its covariance."
     )

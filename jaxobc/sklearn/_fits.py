@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxobc.base import checks
 from jaxobc.base.protocols import Model
 from jaxobc.inference.classification import predict_log_proba
 from jaxobc.inference.model_check import ModelCheck, check_model
@@ -60,7 +61,15 @@ class Fit:
         return self.selected[self.usable[: len(self.selected)]]
 
     def unpadded(self, model: Model) -> Model:
+        checks.require(self.usable.any(), "Every column was constant in training, so there is no model of them.")
         return model if self.usable.all() else jax.device_get(marginal(model, self.usable))
+
+    def is_proper(self) -> bool:
+        try:
+            effective(self.posterior)
+        except ValueError:
+            return False
+        return True
 
     def expected_c(self) -> np.ndarray:
         return np.asarray(effective(self.posterior).c)
@@ -84,9 +93,8 @@ def _with_own_prior(recipe: Recipe, table: Table, selected: np.ndarray, checked:
     prior: Any = recipe.prior if recipe.select is None else marginal(recipe.prior, selected)  # type: ignore[arg-type]
     sample = table.sample(pad_features=False)
     posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
-    effective(posterior)
     fit = Fit(jax.device_get(prior), jax.device_get(posterior), selected, np.ones(len(selected), bool))
-    if checked:
+    if checked and fit.is_proper():
         columns = evenly(np.arange(len(selected)), _CHECKED[1])
         part = prior if len(columns) == len(selected) else marginal(prior, columns)
         X, y, weights = jax.tree.leaves(table.thinned(_CHECKED[0]).columns(columns).sample(pad_features=False))

@@ -12,9 +12,9 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss
+from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.protocols import Model, Needs, Population, expect
 from jaxobc.base.types import Data, Sampling, checked_pytree, static
-from jaxobc.numerics.closures import as_pytree, is_users_function
 from jaxobc.numerics.counts import apportion
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk.routes import as_route

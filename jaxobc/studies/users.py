@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.protocols import Classifier, Population, Sample, expect
 from jaxobc.base.types import Estimate, pytree
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.closures import as_pytree, is_users_function
 from jaxobc.risk.routes import loss_matrix
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Part, Rule
 from jaxobc.studies.rules._host import sklearn

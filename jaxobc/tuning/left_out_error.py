@@ -2,7 +2,8 @@
 
 A BEE trusts the model for where points fall, and on real data is often far off. Here the points fall where the sample's
 do, with Dirichlet weights, and the label of each is drawn from the classifier's own odds raised to an unknown power.
-The left-out labels give that power a posterior: near 1 for sound odds, and near 0 for empty ones.
+The left-out labels give that power a posterior: near 1 for sound odds, and near 0 for empty ones. No power may
+fit, so the losses at the left-out labels themselves count too, the more the larger the sample.
 """
 
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import scipy.special
 _LOG_POWERS = np.linspace(-12, 2, 85)
 _PRIOR = 0.8 * np.exp(-((_LOG_POWERS / 0.6) ** 2) / 2) / (0.6 * np.sqrt(2 * np.pi)) + 0.2 / np.ptp(_LOG_POWERS)
 _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier does no better than chance
+_TRUST = 60.0  # the points that the belief that some power fits is worth
 
 
 class ErrorPosterior(NamedTuple):
@@ -53,13 +55,18 @@ def error_posterior(
     with np.errstate(divide="ignore"):
         decided = (scipy.special.softmax(log_densities + np.log(c), 1) @ loss.T).argmin(1)
     tilt = c / shares if known_c else np.ones(len(c))  # from the sample's mix of classes to the population's
-    masses, chance = np.append(weights, _UNSEEN), (loss @ c).min()
-    fits, means, variances = np.zeros((3, len(_LOG_POWERS)))
+    # The unseen point has the population's classes, and gets the best constant decision.
+    masses, costs = np.append(weights, _UNSEEN), loss[np.append(decided, (loss @ c).argmin())]
+    seen, total = np.vstack([np.eye(len(c))[y], c / tilt]), masses.sum()
+    blend, (fits, means, variances) = total / (total + _TRUST), np.zeros((3, len(_LOG_POWERS)))
     for place, power in enumerate(np.exp(_LOG_POWERS)):
         logs = scipy.special.log_softmax(power * log_densities + np.log(shares), 1)
-        joint = np.exp(logs) * tilt
-        risks, sizes = np.append((joint * loss[decided]).sum(1), chance), np.append(joint.sum(1), 1)
-        fits[place], means[place] = weights @ logs[rows, y], masses @ risks / (masses @ sizes)
-        deviations = (risks - means[place] * sizes) / np.average(sizes, weights=masses)
-        variances[place] = np.average(deviations**2, weights=masses) / (masses.sum() + 1)
+        labels = (1 - blend) * np.vstack([np.exp(logs), seen[-1]]) + blend * seen
+        size = masses @ labels @ tilt
+        fits[place], means[place] = weights @ logs[rows, y], masses @ (labels * costs) @ tilt / size
+        deviations = tilt * (costs - means[place]) * total / size
+        between = (labels * deviations).sum(1) ** 2  # from where the points fall; the rest is from their labels
+        within = (labels * deviations**2).sum(1) - between
+        variances[place] = (masses @ between + _UNSEEN * within[-1]) / (total * (total + 1))
+        variances[place] += masses @ within / (total * (total + _TRUST))
     return ErrorPosterior(scipy.special.softmax(fits + np.log(_PRIOR)), means, variances, loss.min(), loss.max())

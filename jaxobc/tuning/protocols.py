@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.protocols import Model, expect
 from jaxobc.base.types import pytree, static
-from jaxobc.numerics.closures import as_pytree, is_users_function
 
 
 class Objective(abc.ABC):

@@ -1,6 +1,10 @@
 """Any scikit-learn classifier as a rule."""
 
 import dataclasses
+import hashlib
+import inspect
+import re
+import types
 import warnings
 from typing import Any
 
@@ -10,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.functions import outer_values
 from jaxobc.base.protocols import Classifier, Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.classifiers.host import HostClassifier
@@ -25,7 +30,15 @@ def _settings(value: Any) -> Any:
         return [(name, _settings(each)) for name, each in value.items()]
     if isinstance(value, list | tuple | np.ndarray):
         return [_settings(each) for each in value]
-    return getattr(value, "__qualname__", value) if callable(value) else value
+    if isinstance(value, types.CodeType):
+        return hashlib.sha256(value.co_code).hexdigest()[:16], value.co_names, _settings(value.co_consts)
+    if isinstance(value, types.FunctionType) and not str(value.__module__).startswith(("sklearn.", "numpy", "scipy.")):
+        read = (
+            getattr(each, "__name__", each) if callable(each) or inspect.ismodule(each) else each
+            for each in outer_values(value)
+        )
+        return value.__name__, _settings(value.__code__), _settings(list(read))
+    return getattr(value, "__name__", value) if callable(value) else value
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,10 +48,11 @@ class Learner:
     estimator: Any
 
     def __str__(self) -> str:
-        return str(_settings(self.estimator))
+        return re.sub(r" at 0x\w+", "", str(_settings(self.estimator)))
 
     def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
         from sklearn.base import clone
+        from sklearn.utils.validation import has_fit_parameter
 
         estimator, X = clone(self.estimator), X.reshape(len(X), x.shape[1])
         unseeded = [name for name, value in estimator.get_params().items() if value is None]
@@ -46,6 +60,8 @@ class Learner:
         if (weights % 1 == 0).all():
             rows = np.repeat(np.arange(len(y)), weights.astype(int))
             return estimator.fit(X[rows], y[rows]).predict(x)
+        if not (has_fit_parameter(estimator, "sample_weight")):
+            raise ValueError(f"A {type(estimator).__name__} takes no sample_weight, so the weights must be whole.")
         rows = np.flatnonzero(weights)
         return estimator.fit(X[rows], y[rows], sample_weight=weights[rows]).predict(x)
 

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -64,7 +63,7 @@ def describe(study: Study) -> Any:
         if isinstance(value, jax.Array | np.ndarray | np.generic):
             return _array(value)
         if isinstance(value, Learner):
-            return re.sub(r" at 0x\w+", "", str(value))
+            return str(value)
         if isinstance(value, Mapping):
             return {str(name): of(each) for name, each in value.items()}
         if isinstance(value, tuple | list):

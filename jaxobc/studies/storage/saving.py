@@ -1,7 +1,7 @@
 """Saving and loading models, populations, classifiers and results."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Thing
@@ -33,8 +33,14 @@ def save(path: files.PathLike, value: Any) -> None:
         files.replace(target, netcdf.encoded(dataset))
 
 
-def load(path: files.PathLike) -> Any:
-    """What `save`, or a sweep's ``out=``, wrote. A damaged file is refused."""
+def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = None) -> Any:
+    """What `save`, or a sweep's ``out=``, wrote. A damaged file is refused.
+
+    Args:
+        path: The file.
+        dtype: The float type to cast a model, population or classifier to. By default it keeps its own.
+    """
+    checks.one_of("dtype", dtype, (None, "float32", "float64"))
     source = Path(path).expanduser()
     dataset = netcdf.decoded(netcdf.contents(source), source)
-    return things.from_dataset(dataset) if dataset.attrs["format"] == f"jaxobc {things.KIND}" else dataset
+    return things.from_dataset(dataset, dtype) if dataset.attrs["format"] == f"jaxobc {things.KIND}" else dataset

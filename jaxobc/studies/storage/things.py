@@ -86,15 +86,16 @@ def to_dataset(thing: Thing) -> "xarray.Dataset":
     )
 
 
-def from_dataset(dataset: "xarray.Dataset") -> Any:
+def from_dataset(dataset: "xarray.Dataset", dtype: str | None) -> Any:
     def of(node: Any) -> Any:
         if not isinstance(node, dict):
             return node
         if "variable" not in node:
             return TYPES[node["type"]](**{name: of(field) for name, field in node["fields"].items()})
         values = dataset[node["variable"]].values
+        values = values.astype(dtype) if dtype and values.dtype.kind == "f" else values
         if jax.dtypes.canonicalize_dtype(values.dtype) != values.dtype:
-            raise ValueError("The file holds float64 numbers, which JAX would round. Turn on x64 before loading it.")
+            raise ValueError("JAX would round these float64 numbers. Turn on x64, or load with dtype='float32'.")
         return jnp.asarray(values)
 
     try:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -22,6 +23,11 @@ MAX_POINTS = 2**16
 Grid = Mapping[str, Iterable[Any]]
 
 
+def _text(value: Any) -> str:
+    """Without a memory address, which would differ on resuming."""
+    return value if isinstance(value, str) else re.sub(r" at 0x\w+", "", str(getattr(value, "__name__", value)))
+
+
 def _labels(name: str, values: list[Any]) -> list[Any]:
     """Numbers, flags and text label themselves; anything else, or a mixture, goes by its text."""
     plain = [
@@ -29,7 +35,9 @@ def _labels(name: str, values: list[Any]) -> list[Any]:
         for value in values
     ]
     kinds = {float if type(value) is int else type(value) for value in plain}
-    labels = np.array(plain).tolist() if kinds in ({float}, {bool}) else [as_name(name, str(value)) for value in plain]
+    labels = (
+        np.array(plain).tolist() if kinds in ({float}, {bool}) else [as_name(name, _text(value)) for value in plain]
+    )
     if len({label for label in labels if label == label}) < len(labels):
         raise ValueError(f"The values of {name} label the results, so they must be distinct and not NaN.")
     return labels

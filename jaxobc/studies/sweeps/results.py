@@ -79,6 +79,12 @@ def _summaries(tally: Tally) -> dict[tuple[str, ...], dict[str, tuple[np.ndarray
     }
 
 
+def _labels_digest(*groups: dict[str, list[Any]]) -> str:
+    """Of numbers as floats, which is how a file holds large ones."""
+    named = {name: values for group in groups for name, values in group.items()}
+    return digest({name: [each if isinstance(each, str) else float(each) for each in named[name]] for name in named})
+
+
 def labelled(tally: Tally) -> "xarray.Dataset":
     import xarray  # slow to import
 
@@ -109,7 +115,7 @@ def labelled(tally: Tally) -> "xarray.Dataset":
     attributes = {
         "trials": tally.trials if tally.trials < 2**31 else float(tally.trials),  # netCDF 3 has no longer integer
         "ranges": json.dumps([[each.start, each.stop] for each in tally.ranges]),
-        "labels_digest": digest([grid, labels]),
+        "labels_digest": _labels_digest(grid, labels),
     }
     return stamped(xarray.Dataset(variables, coordinates, attributes | tally.provenance | identity), KIND)
 
@@ -142,7 +148,7 @@ def as_tally(name: str, results: Any) -> Tally:
         grid = {each: results[each].values.tolist() for each in raw.dims[: -len(_RAW)]}
         subject = Subject(grid, labels, {each: attributes[each] for each in _IDENTITY})
         table = raw.values.reshape(-1, *raw.shape[-len(_RAW) :])
-        if attributes["labels_digest"] != digest([grid, labels]):
+        if attributes["labels_digest"] != _labels_digest(grid, labels):
             raise KeyError
         ranges = joined(range(*each) for each in json.loads(attributes["ranges"]))
         kept = _kept(results, len(table)) if "trial" in results.dims else ()

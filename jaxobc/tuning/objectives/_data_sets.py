@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.functions import as_pytree
 from jaxobc.base.protocols import Model, Sample
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.models.left_out import left_out_log_posterior
 from jaxobc.models.operations import as_sampling
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.closures import as_pytree
 from jaxobc.populations.queries import log_posterior
 from jaxobc.tuning.protocols import Objective, scalar
 from jaxobc.tuning.stacks import as_arrays, as_stack
@@ -166,9 +166,14 @@ def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
 
     Args:
         function: ``function(model, *entries)``, the loss on one data set.
-        data: Arrays, or pytrees of them, whose first axis runs over the data sets.
+        data: Arrays whose first axis runs over the data sets, lists of equal arrays, or dicts of either.
     """
-    data = jax.tree.map(jnp.asarray, data)
+    try:
+        data = jax.tree.map(jnp.asarray, data, is_leaf=lambda node: isinstance(node, list))
+    except (TypeError, ValueError):
+        raise ValueError(
+            "The data sets of mean_over must be numbers of one shape. Pad them, and pass weights."
+        ) from None
     lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(data)}
     if not callable(function) or len(lengths) != 1 or lengths & {(), (0,)}:
         raise ValueError("mean_over takes a function, then arrays whose first axes have one length, of at least 1.")
