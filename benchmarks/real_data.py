@@ -107,9 +107,9 @@ def genes(folder, size=30, splits=40):
         "linear SVM, all genes, standardised": lambda: make_pipeline(StandardScaler(), SVC(kernel="linear")),
     }
     print("| data | rule | error | mean `error_` | its RMS | ms a fit |\n|---|---|--:|--:|--:|--:|")
-    for name in ("alon", "golub"):
-        table = np.loadtxt(Path(folder) / f"{name}.csv.gz", str, delimiter=",", skiprows=1)
-        X, y = np.log(np.clip(table[:, 1:].astype(float), 100 if name == "golub" else 1, None)), table[:, 0]
+    for name, file, floor in [("colon", "alon", 1), ("leukaemia", "golub", 100)]:
+        table = np.loadtxt(Path(folder) / f"{file}.csv.gz", str, delimiter=",", skiprows=1)
+        X, y = np.log(np.clip(table[:, 1:].astype(float), floor, None)), table[:, 0]
         for rule, make in contenders.items():
             rows = []
             for train, test in StratifiedShuffleSplit(splits, train_size=size, random_state=0).split(X, y):

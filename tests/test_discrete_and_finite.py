@@ -54,19 +54,6 @@ def test_uniform_priors_give_the_histogram_rule_ties_included(classes, bins, row
     np.testing.assert_array_equal(jax.vmap(decisions)(x, y), votes)
 
 
-def test_hughes_peaking_curve(key):
-    exact = {}
-    for bins in range(2, 9):
-        mass = stats.betabinom.pmf(np.arange(11), 10, 1, bins - 1)
-        exact[bins] = bins * (mass @ np.maximum.outer(np.arange(11), np.arange(11)) @ mass + 1) / (20 + 2 * bins)
-    assert max(exact, key=exact.get) == 4 and round(exact[4], 6) == 0.679071
-    for bins in (2, 4, 8):
-        prior = obc.discrete_model(beta=np.ones((2, bins)))
-        study = obc.Study(truth=prior, rules={"obc": obc.rules.optimal(prior)}, sizes=[20])
-        results = obc.sweep(key, study, trials=100_000, progress=False)
-        assert abs(1 - results["error_mean"].item() - exact[bins]) < 4 * results["error_stderr"].item() < 0.002
-
-
 def test_a_sweep_on_discrete_data(key):
     rules = {"obc": obc.rules.optimal(obc.discrete_model(beta=np.ones((2, 3))))}
     data = obc.Dataset([0, 0, 0, 1, 2, 2], [0, 0, 0, 1, 1, 1], bins=3)

@@ -1,6 +1,7 @@
 """Every pure function under jit, vmap and export, in both precisions and on both sides of the dense switch."""
 
 import re
+from operator import itemgetter
 
 import chex
 import jax
@@ -78,12 +79,11 @@ def test_eager_jit_and_vmap_agree_without_retracing(x64, name, side, dtype):
     function, problems = (FUNCTIONS | SMALL_ONLY)[name], [inputs(side, seed, dtype) for seed in (0, 1)]
     eager = [function(**problem) for problem in problems]
     chex.clear_trace_counter()
-    compiled = jax.jit(chex.assert_max_traces(lambda problem: function(**problem), 1))
-    batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *problems)
-    batched = jax.jit(jax.vmap(lambda problem: function(**problem)))(batch)
+    compiled = jax.jit(chex.assert_max_traces(jax.vmap(lambda problem: function(**problem)), 1))
+    batched, swapped = (compiled(jax.tree.map(lambda *leaves: jnp.stack(leaves), *problems[::s])) for s in (1, -1))
     tolerance = 2e-4 if dtype == np.float32 else 1e-9
-    for i, problem in enumerate(problems):
-        for result in (compiled(problem), jax.tree.map(lambda leaf, i=i: leaf[i], batched)):
+    for i in range(2):
+        for result in (jax.tree.map(itemgetter(i), batched), jax.tree.map(itemgetter(1 - i), swapped)):
             chex.assert_trees_all_close(result, eager[i], rtol=tolerance, atol=tolerance / 100)
             chex.assert_trees_all_equal_dtypes(result, eager[i])
     assert all(leaf.dtype in (dtype, np.int32) for leaf in jax.tree.leaves(eager))
