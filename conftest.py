@@ -16,20 +16,24 @@ collect_ignore_glob = ["jaxobc/studies/builtin/*"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--optimised", action="store_true", help="compile every test as users' code is; twice as slow")
+    parser.addoption("--long", action="store_true", help="run the long simulations, and only them")
+    parser.addoption("--optimised", action="store_true", help="compile the other tests as users' code is compiled")
 
 
 def pytest_configure(config):
-    """Nearly all the suite's time is compilation, so LLVM does not optimise, except where a test asks for it."""
-    config.addinivalue_line("markers", "optimised: runs long enough to be worth optimising")
-    if not config.getoption("--optimised") and jaxlib.__version__.startswith("0.10."):  # later ones lack the flag
+    """Nearly all of a short test's time is compilation, so on a CPU LLVM does not optimise them."""
+    config.addinivalue_line("markers", "long: a long simulation, which runs under --long")
+    if config.getoption("--long") or config.getoption("--optimised"):
+        return
+    if jaxlib.__version__.startswith("0.10."):  # later ones lack the flag
         os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
+    jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
 
 
-@pytest.fixture(autouse=True)
-def _optimisation(request):
-    wanted = request.config.getoption("--optimised") or request.node.get_closest_marker("optimised")
-    jax.config.update("jax_disable_most_optimizations", not wanted and jax.default_backend() == "cpu")
+def pytest_collection_modifyitems(config, items):
+    others = [item for item in items if bool(item.get_closest_marker("long")) != config.getoption("--long")]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if item not in others]
 
 
 @pytest.fixture(autouse=True)

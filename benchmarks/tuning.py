@@ -90,7 +90,7 @@ def few_shot(steps=600, shots=5, queries=10, tasks=500):
         updates, state = optimizer.update(jax.grad(log_loss)(parameters, batch), state)
         return optax.apply_updates(parameters, updates), state
 
-    network = [rng.normal(size=(64, 64)) / 8, np.zeros(64), rng.normal(size=(64, 16)) / 8]
+    network = [rng.normal(size=(64, 64)) / 8, np.zeros((1, 1, 64)), rng.normal(size=(64, 16)) / 8]
     test, results = episodes(1, tasks), []
     for layers, side in (([], 64), (network, 16)):
         prior = obc.gaussian_model(nu=1, m=np.zeros((3, side)), kappa=5, S=0.5, covariance="diagonal", shared=True)

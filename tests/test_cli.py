@@ -1,6 +1,5 @@
 """The command line."""
 
-import os
 import runpy
 import subprocess
 import sys
@@ -20,10 +19,10 @@ study = obc.Study(truth=truth, rules={"100% {lda}": obc.rules.lda()}, sizes=[2, 
 """
 
 
+@pytest.mark.long
 def test_the_five_class_curve_matches_the_published_one(tmp_path):
-    """The default command, compiled as it is for users."""
     command = [sys.executable, "-m", "jaxobc", "run", "--trials", "2e4", "--out", tmp_path / "five.nc"]
-    subprocess.run(command, env=os.environ | {"XLA_FLAGS": ""}, capture_output=True, check=True)
+    subprocess.run(command, capture_output=True, check=True)
     variables, results = runpy.run_path(str(builtin.files()["five-class"])), obc.load(tmp_path / "five.nc")
     ours = results.sel(rule="obc")
     np.testing.assert_allclose(ours["error_mean"], variables["curve"], atol=0.005)
@@ -75,7 +74,7 @@ def test_every_built_in_study_is_listed_and_builds(capsys):
         assert f"{name} " in listed and builtin.summary(path) and isinstance(study, obc.Study)
 
 
-@pytest.mark.optimised
+@pytest.mark.long
 def test_hughes_peaking_in_parts(tmp_path, capsys):
     parts = [str(tmp_path / name) for name in ("0.nc", "1.nc")]
     for index, part in enumerate(parts):

@@ -89,7 +89,7 @@ def test_sampled_errors_match_brute_force(key, covariance, shared, side):
 
 @pytest.mark.parametrize(("side", "samples"), [(1, 1024), (3, 100), (3, 1024), (200, 256)])
 @pytest.mark.parametrize("own", [False, True])
-@pytest.mark.optimised
+@pytest.mark.long
 def test_standard_errors_cover_the_exact_value(key, side, samples, own):
     truth = obc.gaussian_population(c=[0.3, 0.7], mean=[[0] * side, [1.3 / side**0.5] * side], cov=1)
     options = {"samples": samples, "method": "sampled"}

@@ -40,7 +40,7 @@ def test_calibration_recovers_the_prior_of_the_discarded_features():
         obc.calibrated_model(X[:, :6], y, np.arange(5))
 
 
-@pytest.mark.optimised
+@pytest.mark.long
 def test_cross_validation_selects_inside_each_fold(key):
     noise = obc.gaussian_population(mean=np.zeros((2, 500)), cov=1)
     estimators = {"cv": obc.estimators.cross_validation(5), "resub": obc.estimators.resubstitution()}
@@ -63,7 +63,7 @@ def test_a_filtered_rule_is_its_rule_on_the_chosen_features():
     np.testing.assert_allclose(obc.true_error(whole, classifier).value, obc.true_error(part, alone).value, rtol=1e-4)
 
 
-@pytest.mark.optimised
+@pytest.mark.long
 def test_the_check_has_its_stated_false_alarm_rate_and_finds_each_fault(key):
     prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=4, covariance="diagonal", shared=True)
     check = jax.jit(jax.vmap(lambda X, key: obc.check_model(prior, X, y, key=key, draws=99)))

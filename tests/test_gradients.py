@@ -123,6 +123,7 @@ def test_smooth_values_of_finite_and_transformed_models(x64):
 
 
 @pytest.mark.parametrize(("covariance", "shared", "classes"), [("general", False, 2), ("diagonal", True, 3)])
+@pytest.mark.long
 def test_sampled_bee_of_the_obc(key, covariance, shared, classes):
     loss = LOSS if classes == 2 else np.array([[0, 1, 2], [1, 0, 1], [3, 1, 0.0]])
     moves = Moves(loss=loss, **oracle.random_prior(covariance, shared, classes))
@@ -137,6 +138,7 @@ def test_sampled_bee_of_the_obc(key, covariance, shared, classes):
     ("covariance", "shared", "classes"),
     [("general", False, 2), ("general", True, 2), ("known", False, 2), ("diagonal", False, 2), ("spherical", False, 3)],
 )
+@pytest.mark.long
 def test_true_error_of_an_obc_moves_with_its_boundary(key, covariance, shared, classes):
     loss = LOSS if classes == 2 else np.array([[0, 1, 2], [1, 0, 1], [3, 1, 0.0]])
     truth = oracle.random_prior("known", False, classes, seed=2) | {"nu": 1e12}
@@ -169,6 +171,7 @@ def test_no_crossing_is_left_out(key, form):
     assert_unbiased(moves, ours, expected * np.atleast_1d(moves.directions["level"]), key)
 
 
+@pytest.mark.long
 def test_a_count_in_mixture_weights_and_in_many_features_forward(key):
     members, a = np.random.default_rng(0).normal(size=(3, 2, 12)) / 3, np.linspace(-1, 1, 12)
     moves = Moves(members=members, weights=np.array([1.0, 2, 3]), a=a)
@@ -187,6 +190,7 @@ def test_a_count_in_mixture_weights_and_in_many_features_forward(key):
     np.testing.assert_array_less(abs(drawn.mean(0) - moves.slopes(theirs)), 4 * stats.sem(drawn))
 
 
+@pytest.mark.long
 def test_the_mse_exact_and_sampled(key):
     def theirs(nu, m, kappa, S, b):
         """Class 0 alone, on a grid of the normal-inverse-gamma posterior's quantiles."""

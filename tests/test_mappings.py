@@ -66,6 +66,7 @@ def test_an_affine_map_keeps_the_mse_exact_and_moves_a_boundary(x64):
     np.testing.assert_allclose(images[np.isfinite(images)], np.sort(1 - 2 * edges[np.isfinite(edges)]))
 
 
+@pytest.mark.long
 def test_a_bend_changes_ldas_error_but_not_the_obcs(key):
     base = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3, shared=True)
     errors = []

@@ -53,6 +53,7 @@ def test_the_separate_noninformative_obc_tends_to_qda(x64):
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "discrete"])
+@pytest.mark.long
 def test_consistency(key, kind):
     if kind == "gaussian":
         truth = obc.gaussian_population(c=[0.3, 0.7], mean=[[-1], [1]], cov=[[[2]], [[0.5]]])
@@ -103,6 +104,7 @@ def test_the_ordering_of_the_robust_classifiers(x64, key):
     assert game - 1e-4 < mixed < game + 0.003 and mixed < min(minimax.max(), intrinsic.max())
 
 
+@pytest.mark.long
 def test_a_model_constrained_classifier_of_a_conjugate_prior(key):
     prior = obc.gaussian_model(**oracle.random_prior("general", False, 2, 1))
     few, many = (obc.estimate_error(prior, obc.model_constrained_classifier(prior, key=key, draws=n)) for n in (2, 256))

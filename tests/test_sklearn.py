@@ -138,7 +138,7 @@ def test_new_rows_and_constant_columns_compile_nothing():
         assert quiet().fit(np.c_[points[::4], np.ones(45)], y[::4]).score(np.c_[points, np.ones(178)][1:], y[1:]) > 0.9
 
 
-@pytest.mark.optimised
+@pytest.mark.long
 def test_the_error_on_pure_noise_does_not_flatter_even_after_selection():
     rng, y = np.random.default_rng(0), np.arange(40) % 2
     for select, side in [(10, 5000), (None, 16)]:

@@ -28,7 +28,7 @@ def bayesian_study(prior, **options):
 
 
 @pytest.mark.parametrize(("covariance", "shared"), [oracle.STRUCTURES[i] for i in (0, 3, 5, 6)])
-@pytest.mark.optimised
+@pytest.mark.long
 def test_mean_estimate_is_mean_true_error(key, covariance, shared):
     prior = obc.gaussian_model(**oracle.random_prior(covariance, shared))
     results = obc.sweep(key, bayesian_study(prior, sizes=[(1, 2), 12], samples=64), trials=20_000, progress=False)
@@ -36,7 +36,7 @@ def test_mean_estimate_is_mean_true_error(key, covariance, shared):
     assert (abs(results["estimate_bias"]) < 4 * results["estimate_bias_stderr"]).all()
 
 
-@pytest.mark.optimised
+@pytest.mark.long
 def test_statistics_and_points_agree_under_random_sampling_and_a_loss(key):
     arguments = oracle.random_prior("general", False, 3) | {"c": None, "alpha": [1, 2, 3]}
     options = {"sizes": [4, 90], "sampling": "random", "samples": 64, "loss": [[0, 1, 2], [1, 0, 1], [3, 1, 0]]}
@@ -83,7 +83,7 @@ def test_drawn_scatters_are_those_of_points(form, unrolled, counts):
         assert stats.ks_2samp(statistic(np.asarray(drawn.scatter)), statistic(np.stack(scatters, 1))).pvalue > 1e-4
 
 
-@pytest.mark.optimised
+@pytest.mark.long
 def test_the_linear_sweep_has_its_known_mean_and_is_exact(key):
     prior = obc.gaussian_model(nu=5, m=[[0] * 5, [0.5] * 5], kappa=15, S=9, shared=True)
     results = obc.sweep(key, bayesian_study(prior, sizes=[40]), trials=10**6, progress=False)

@@ -42,6 +42,7 @@ def test_a_constant_rule_varies_only_with_the_class_probabilities():
     np.testing.assert_allclose(obc.estimate_mse(model, obc.linear_classifier([0], 0)).value, stats.beta.var(2, 3), 1e-6)
 
 
+@pytest.mark.long
 def test_sampled_mse_is_unbiased_and_its_standard_error_covers(key):
     model, weights = obc.gaussian_model(**oracle.random_prior("general", True)), jnp.array([1.0, -1.0])
     exact = obc.estimate_mse(model, obc.linear_classifier(weights, 0)).value
@@ -92,7 +93,7 @@ def prior_named(name):
 
 
 @pytest.mark.parametrize("name", [*oracle.STRUCTURES, "discrete", "finite", "transformed"], ids=str)
-@pytest.mark.optimised
+@pytest.mark.long
 def test_identities(key, name):
     prior, trials = prior_named(name), 3000
 
@@ -130,6 +131,7 @@ def test_identities(key, name):
     assert z(errors[1].value - errors[0].value) > 4 and z((resubstitution - error.value) ** 2 - squares) > 4
 
 
+@pytest.mark.long
 def test_sampling_until_the_rms_is_small_in_a_while_loop(key):
     prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3, shared=True)
     rule, bound, trials = obc.linear_classifier([1, 1], -1), 0.04, 2000

@@ -181,19 +181,20 @@ def test_bad_requests(message):
         BAD[message]()
 
 
+@pytest.mark.long
 def test_evidence_recovers_the_prior():
     true, found, stderr, converged = tuning.recovery()
     assert converged and (abs(found - true) < 3.5 * stderr).all() and (stderr < 0.15 * true).all()
 
 
 @pytest.mark.parametrize("shared", [True, False])
-@pytest.mark.optimised
+@pytest.mark.long
 def test_expected_error_closes_the_gap_to_the_true_prior(shared):
     wrong, _, least, closed, stderr = tuning.gap_closed(shared)
     assert wrong > least + 0.1 and closed - 4 * stderr > 0.9
 
 
-@pytest.mark.optimised
+@pytest.mark.long
 def test_a_network_trained_through_the_head_beats_raw_features():
     raw, learned = tuning.few_shot()
     assert (raw - learned).mean() > 4 * stats.sem(raw - learned)
