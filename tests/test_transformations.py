@@ -79,7 +79,7 @@ def test_eager_jit_and_vmap_agree_without_retracing(x64, name, side, dtype):
     function, problems = (FUNCTIONS | SMALL_ONLY)[name], [inputs(side, seed, dtype) for seed in (0, 1)]
     eager = [function(**problem) for problem in problems]
     chex.clear_trace_counter()
-    compiled = jax.jit(chex.assert_max_traces(jax.vmap(lambda problem: function(**problem)), 1))
+    compiled = jax.jit(jax.vmap(chex.assert_max_traces(lambda problem: function(**problem), 1)))
     batched, swapped = (compiled(jax.tree.map(lambda *leaves: jnp.stack(leaves), *problems[::s])) for s in (1, -1))
     tolerance = 2e-4 if dtype == np.float32 else 1e-9
     for i in range(2):
