@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Sampling, Tensor, pytree, static
 
 
@@ -61,36 +62,6 @@ class Needs(NamedTuple):
 
     matrix: bool = False
     by_class: bool = False
-
-
-class Quadric(NamedTuple):
-    """Class 1 is where d.A d + a.d + b > 0, for d = frame (x - origin).
-
-    A plane has no A and no frame. Otherwise each is a matrix or a diagonal; a frame that whitens the classes keeps
-    float32 from squaring their condition number.
-    """
-
-    A: Tensor | None
-    a: Tensor
-    b: Tensor
-    origin: Tensor
-    frame: Tensor | None = None
-
-
-class Intervals(NamedTuple):
-    """Two classes that take turns along one feature.
-
-    Attributes:
-        edges: Where the class changes, rising and padded with infinity.
-        first: 1.0 if class 1 holds the far left, else 0.0.
-    """
-
-    edges: Array
-    first: Array
-
-
-Region = Quadric | Intervals
-"""A description of two decision regions that some populations can integrate over exactly."""
 
 
 class Thing(abc.ABC):

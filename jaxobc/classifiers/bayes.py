@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.data import as_loss
-from jaxobc.base.protocols import Classifier, Population, Region, Space, expect
+from jaxobc.base.protocols import Classifier, Population, Space, expect
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Data, Tensor, pytree
 from jaxobc.classifiers.table import least_risk_table
 from jaxobc.numerics import linalg, regions

@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Quadric, Space
+from jaxobc.base.protocols import Classifier, Space
+from jaxobc.base.regions import Quadric
 from jaxobc.base.types import Data, Tensor, pytree
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx

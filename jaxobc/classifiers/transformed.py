@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Region, Space
+from jaxobc.base.protocols import Classifier, Space
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Transformed, check_domain

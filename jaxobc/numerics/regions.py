@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Intervals, Quadric, Region
+from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.numerics import dense
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.derivatives import no_second_derivative

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Intervals, Quadric, Region
+from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import dense, linalg, regions
 from jaxobc.numerics import tensors as tx

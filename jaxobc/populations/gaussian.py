@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
-from jaxobc.base.protocols import Quadric
+from jaxobc.base.regions import Quadric
 from jaxobc.base.types import Data, Tensor, pytree
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population, Region, Space
+from jaxobc.base.protocols import Population, Space
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population, Region
+from jaxobc.base.protocols import Population
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import linalg, regions, student
 from jaxobc.numerics import tensors as tx

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Population, Region
+from jaxobc.base.protocols import Population
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Needs, Population, Quadric, Sample, Space
+from jaxobc.base.protocols import Classifier, Needs, Population, Sample, Space
+from jaxobc.base.regions import Quadric
 from jaxobc.base.types import Sampling, Tensor, pytree, static
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.models.gaussian.covariances import STRUCTURES, Structure

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Region
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Data, pytree
 from jaxobc.numerics import dense, regions
 from jaxobc.populations.bijectors.base import Bijector, check_sizes

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Region, Space, Thing
+from jaxobc.base.protocols import Space, Thing
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Data, pytree
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Intervals, Quadric, Region
+from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.numerics import linalg, regions
 from jaxobc.numerics import tensors as tx

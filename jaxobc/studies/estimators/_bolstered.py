@@ -8,7 +8,8 @@ import scipy.special
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Quadric, Sample
+from jaxobc.base.protocols import Classifier, Sample
+from jaxobc.base.regions import Quadric
 from jaxobc.base.types import Data, Estimate, pytree, static
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
