@@ -3,6 +3,7 @@
 import dis
 import hashlib
 import inspect
+import re
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -76,3 +77,8 @@ def is_users_function(function: Any) -> bool:
     """Whether something can be called, and is not one of the library's factories passed without its call."""
     is_ours = str(getattr(function, "__module__", "")).startswith("jaxobc.")
     return callable(function) and not (is_ours and str(getattr(function, "__name__", "")).isidentifier())
+
+
+def lasting_text(value: Any) -> str:
+    """An object's text without memory addresses, which would differ in the next process."""
+    return re.sub(r" at 0x\w+", "", str(value))

@@ -1,12 +1,14 @@
 """How much memory there is."""
 
 import contextlib
+import functools
 import math
 import os
 from pathlib import Path
 from typing import Any
 
 
+@functools.cache
 def host_memory() -> float:
     """The bytes of memory that the machine, or this process's container, has."""
     limits = [math.inf]

@@ -10,7 +10,7 @@ from jaxobc.base.data import as_loss
 from jaxobc.base.protocols import Classifier, Population, Space, expect
 from jaxobc.base.regions import Region
 from jaxobc.base.types import Data, Tensor, pytree
-from jaxobc.classifiers.table import least_risk_table
+from jaxobc.classifiers.table import least_risk_table, regrets_of
 from jaxobc.numerics import linalg, regions
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.queries import log_joint, posterior
@@ -76,7 +76,7 @@ class BayesClassifier(Classifier):
             return super().scores(x)
         if self.loss is None:
             return log_joint(self.population, x, observed)
-        regrets = self.loss - self.loss.min(0, keepdims=True)  # sums of positive terms do not cancel
+        regrets = regrets_of(self.loss, self.population.c)  # sums of positive terms do not cancel
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
     def region(self) -> Region | None:

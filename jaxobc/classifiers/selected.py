@@ -8,11 +8,12 @@ from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population, Space
 from jaxobc.base.types import Tensor, pytree, static
+from jaxobc.classifiers.wrapping import Wrapping
 from jaxobc.numerics import tensors as tx
 
 
 @pytree
-class SelectedClassifier(Classifier):
+class SelectedClassifier(Wrapping):
     """Decides as `base` does on the `selected` ones of so many `features`."""
 
     base: Classifier
@@ -26,14 +27,6 @@ class SelectedClassifier(Classifier):
     @property
     def space(self) -> Space:
         return Space((self.features,))
-
-    @property
-    def on_host(self) -> bool:  # type: ignore[override]
-        return self.base.on_host
-
-    @property
-    def may_jump(self) -> bool:
-        return self.base.may_jump
 
     def is_batch(self) -> bool:
         return self.selected.ndim > 1

@@ -7,15 +7,16 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Space
+from jaxobc.base.protocols import Space
 from jaxobc.base.regions import Region
 from jaxobc.base.types import Tensor, pytree
+from jaxobc.classifiers.wrapping import Wrapping
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 
 
 @pytree
-class TransformedClassifier(Transformed, Classifier):
+class TransformedClassifier(Transformed, Wrapping):
     """Decides at x as `base` does at the bijector's inverse of x."""
 
     def adapted(self, classes: int | None, space: Space) -> Self:
@@ -24,14 +25,6 @@ class TransformedClassifier(Transformed, Classifier):
     def astype(self, dtype: np.dtype) -> Self:
         bijector = jax.tree.map(lambda leaf: leaf.astype(dtype), self.bijector)
         return dataclasses.replace(self, base=self.base.astype(dtype), bijector=bijector)
-
-    @property
-    def on_host(self) -> bool:  # type: ignore[override]
-        return self.base.on_host
-
-    @property
-    def may_jump(self) -> bool:
-        return self.base.may_jump
 
     def _source(self, x: Tensor, observed: Tensor | None) -> Array:
         z, _, inside = self.bijector.pull(tx.pack(x), 0, observed)

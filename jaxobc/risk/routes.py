@@ -20,7 +20,7 @@ from jaxobc.populations.queries import posterior
 from jaxobc.risk.empirical import loss_of
 from jaxobc.risk.exact import exact_confusion, indicator
 from jaxobc.risk.integration import JointMean, Plan, class_means, plan, pooled
-from jaxobc.risk.sensitivity import confusion_drift
+from jaxobc.risk.sensitivity import moving_counts
 
 SAMPLES = 4096
 """The default number of points a class."""
@@ -86,10 +86,7 @@ def _counted(
     means = class_means(fixed, lambda x, y: tally(decider.decide(x), y), key, layout)
     labels = jnp.arange(population.classes, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
-    drift = confusion_drift(population, classifier, key, route.samples)
-    drift = (drift[(..., *(None,) * (tallies.ndim - 2))] * tallies).sum(0)
-    means += tx.poison(drift[None], ~jnp.isnan(means))
-    return means, route.floored / layout.points
+    return moving_counts(means, tallies, population, classifier, key, route.samples), route.floored / layout.points
 
 
 def _counted_losses(

@@ -16,7 +16,6 @@ from jax.custom_derivatives import SymbolicZero
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.types import Tensor
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batching import varying_as
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.risk.crossings import boundary_flow, line_noise
 from jaxobc.risk.exact import indicator
@@ -61,22 +60,21 @@ def _change(surrogate: Callable[[Any], Array], thing: Any, tangent: Any) -> Any:
     return jax.jvp(of_moving, ({place: leaves[place] for place in steps},), (steps,))[1] if steps else 0.0
 
 
-def _zeros(population: Population, classifier: Classifier, key: Array) -> Array:
-    """Zeros that are batched wherever their derivative is, as ``vmap`` requires."""
-    return varying_as(jnp.zeros((population.classes,) * 2, population.dtype), (population, classifier, key))
+@functools.partial(jax.custom_jvp, nondiff_argnums=(5,))
+def moving_counts(
+    means: Array, tallies: Array, population: Population, classifier: Classifier, key: Array, samples: int
+) -> Array:
+    """The identity on means of tallies[decision, y], (replicate, y, ...), with the derivative that counting lost."""
+    return means
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
-def confusion_drift(population: Population, classifier: Classifier, key: Array, samples: int) -> Array:
-    """(K, K) zeros that have the derivative of P(decision i | class y) at [i, y]."""
-    return _zeros(population, classifier, key)
-
-
-@functools.partial(confusion_drift.defjvp, symbolic_zeros=True)
-def _drift_jvp(samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    population, classifier = no_derivative(primals[:2], FIRST_ORDER_ONLY)
-    fixed = population, classifier, primals[2], samples
-    zeros = _zeros(*fixed[:3])
-    change = _change(lambda moving: _through_population(moving, *fixed), population, tangents[0])
-    change += _change(lambda moving: _through_classifier(moving, *fixed), classifier, tangents[1])
-    return zeros, jnp.broadcast_to(jnp.asarray(change, zeros.dtype), zeros.shape)
+@functools.partial(moving_counts.defjvp, symbolic_zeros=True)
+def _moving_counts_jvp(samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    means, tallies = primals[:2]
+    population, classifier = no_derivative(primals[2:4], FIRST_ORDER_ONLY)
+    fixed = population, classifier, primals[4], samples
+    change = jnp.zeros(tallies.shape[:2], means.dtype)
+    change += _change(lambda moving: _through_population(moving, *fixed), population, tangents[2])
+    change += _change(lambda moving: _through_classifier(moving, *fixed), classifier, tangents[3])
+    drift = tx.poison((change[(..., *(None,) * (tallies.ndim - 2))] * tallies).sum(0)[None], ~jnp.isnan(means))
+    return means, drift if isinstance(tangents[0], SymbolicZero) else drift + tangents[0]

@@ -56,7 +56,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         >>> X, y = load_wine(return_X_y=True)
         >>> classifier = OptimalBayesianClassifier(check_level=None).fit(X[::5], y[::5])
         >>> low, high = classifier.error_interval()
-        >>> low < 1 - classifier.score(X[1::5], y[1::5]) + 0.01 < high
+        >>> low < 1 - classifier.score(X[1::5], y[1::5]) < high
         True
     """
 

@@ -1,6 +1,6 @@
 """The posterior of a classifier's error, from its scores at rows that it did not see.
 
-A BEE trusts the model for where points fall, and on real data is often far off. Here the points fall where the sample's
+A BEE can flatter once the prior or the features have seen the sample. Here the points fall where the sample's
 do, with Dirichlet weights, and the label of each is drawn from the classifier's own odds raised to an unknown power.
 The left-out labels give that power a posterior: near 1 for sound odds, and near 0 for empty ones. No power may
 fit, so the losses at the left-out labels themselves count too, the more the larger the sample.

@@ -15,7 +15,7 @@ from jaxobc.numerics import tensors as tx
 from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.routes import SAMPLES
 from jaxobc.studies.protocols import Estimator, Rule, Setting
-from jaxobc.studies.rules._sample import as_known_c, check_known_c
+from jaxobc.studies.rules._sample import as_known_c, check_known_c, point_worth
 from jaxobc.studies.users import as_part
 
 
@@ -45,8 +45,7 @@ class CountingEstimator(Estimator):
         weights = sample.class_weights() * (tested * jnp.ones_like(sample.weights))[None]
         if self.c is None:
             return weights.sum(0) / weights.sum()
-        c, totals = self.c.astype(weights.dtype), weights.sum(1)
-        return (tx.poison(tx.divide(c, totals), (totals > 0) | (c <= 0))[:, None] * weights).sum(0)
+        return (point_worth(self.c, weights.sum(1))[:, None] * weights).sum(0)
 
     def mean(self, sample: Sample, losses: Array, tested: Array | float = 1.0) -> Array:
         shares = self.shares(sample, tested)

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import inspect
-import re
 import types
 import warnings
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.functions import outer_values
+from jaxobc.base.functions import lasting_text, outer_values
 from jaxobc.base.protocols import Classifier, Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.classifiers.host import HostClassifier
@@ -48,7 +47,7 @@ class Learner:
     estimator: Any
 
     def __str__(self) -> str:
-        return re.sub(r" at 0x\w+", "", str(_settings(self.estimator)))
+        return lasting_text(_settings(self.estimator))
 
     def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
         from sklearn.base import clone
@@ -60,7 +59,7 @@ class Learner:
         if (weights % 1 == 0).all():
             rows = np.repeat(np.arange(len(y)), weights.astype(int))
             return estimator.fit(X[rows], y[rows]).predict(x)
-        if not (has_fit_parameter(estimator, "sample_weight")):
+        if not has_fit_parameter(estimator, "sample_weight"):
             raise ValueError(f"A {type(estimator).__name__} takes no sample_weight, so the weights must be whole.")
         rows = np.flatnonzero(weights)
         return estimator.fit(X[rows], y[rows], sample_weight=weights[rows]).predict(x)

@@ -5,6 +5,7 @@ import types
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -24,6 +25,13 @@ def as_known_c(c: Data) -> Array | None:
 def check_known_c(name: str, c: Array | None, classes: int) -> None:
     if c is not None:
         checks.shaped(f"The c of {name}", c, (classes,), "one probability a class")
+
+
+def point_worth(c: Array | None, count: Array) -> Array:
+    """What one point of each class counts for; NaN if a class that is known to occur has none."""
+    if c is None:
+        return tx.poison(jnp.ones_like(count), ~jnp.isnan(count))
+    return tx.poison(tx.divide(c.astype(count.dtype), count), ((count > 0) | (c <= 0)).all())
 
 
 @pytree

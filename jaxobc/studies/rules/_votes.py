@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
@@ -12,15 +11,7 @@ from jaxobc.classifiers.neighbours import NeighboursClassifier
 from jaxobc.classifiers.table import least_risk_table, regrets_of
 from jaxobc.numerics import tensors as tx
 from jaxobc.studies.protocols import Rule
-from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c
-
-
-def _worth(c: Array | None, sample: Sample) -> Array:
-    """What one point of each class counts for; NaN if a class that is known to occur has none."""
-    count = sample.class_weights().sum(1)
-    if c is None:
-        return tx.poison(jnp.ones_like(count), ~jnp.isnan(count))
-    return tx.poison(tx.divide(c.astype(count.dtype), count), ((count > 0) | (c <= 0)).all())
+from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c, point_worth
 
 
 @pytree
@@ -32,7 +23,7 @@ class NeighboursRule(SampleRule):
         return f"at least {self.k} points, and one in every class that is known to occur"
 
     def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
-        worth = tx.poison(_worth(self.c, sample), sample.weights.sum() >= self.k)
+        worth = tx.poison(point_worth(self.c, sample.class_weights().sum(1)), sample.weights.sum() >= self.k)
         regrets = regrets_of(loss, worth) * worth[None]
         return NeighboursClassifier(sample.X, sample.y, sample.weights, regrets, self.k)
 
@@ -55,7 +46,7 @@ class HistogramRule(SampleRule):
         return "a point in every class that is known to occur"
 
     def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
-        return least_risk_table(_worth(self.c, sample), sample.bin_counts(), loss)
+        return least_risk_table(point_worth(self.c, sample.class_weights().sum(1)), sample.bin_counts(), loss)
 
 
 def knn(k: int = 3, *, c: Data = None) -> Rule:

@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.functions import lasting_text
 from jaxobc.studies.simulation import expect_study
 from jaxobc.studies.storage.description import describe, digest
 from jaxobc.studies.study import Study, as_name, totals
@@ -24,8 +24,7 @@ Grid = Mapping[str, Iterable[Any]]
 
 
 def _text(value: Any) -> str:
-    """Without a memory address, which would differ on resuming."""
-    return value if isinstance(value, str) else re.sub(r" at 0x\w+", "", str(getattr(value, "__name__", value)))
+    return value if isinstance(value, str) else lasting_text(getattr(value, "__name__", value))
 
 
 def _labels(name: str, values: list[Any]) -> list[Any]:

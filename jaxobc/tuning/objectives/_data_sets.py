@@ -106,8 +106,6 @@ class OnSamples(MeanOver):
     function: Any
 
     def checked(self, model: Model) -> Objective:
-        if isinstance(self.data[0], Sample):
-            return self
         self.function.check_model(model)
         stacks = tuple(as_stack(model, *arrays) for arrays in self.data)
         if len({len(stack.y) for stack in stacks}) > 1:
