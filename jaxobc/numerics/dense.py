@@ -1,22 +1,64 @@
-"""Factorisations of stacked matrices by LAPACK or cuSOLVER.
+"""Products and factorisations of stacked matrices, by LAPACK or cuSOLVER, or on a CPU by `stack_last`.
 
 On a CPU, jaxlib spreads a batched LAPACK call over its thread pool and blocks a pool thread while it waits. As many
 concurrent calls as there are cores therefore deadlock, as a sweep with one device a core soon does. So on a CPU
-these functions take one matrix at a time, under ``vmap`` too, and triangular systems are solved by multiplying
-with an inverse.
+LAPACK takes one matrix at a time, under ``vmap`` too, and a long stack of small matrices avoids it altogether.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+from jaxobc.numerics import stack_last
 
 # GPUs round the operands of a float32 product to 10 bits unless asked not to.
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 _product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+
+
+_SHORTEST_STACK = 64  # LLVM does not vectorise along a shorter one
+_LARGEST_SIDE = 32  # past this, LAPACK's blocking gains more than its calls cost
+
+
+def _vectorised_on_cpu(
+    plain: Callable[..., Array],
+    looped: Callable[..., Array],
+    *,
+    side: float = _LARGEST_SIDE,
+    stack: int = _SHORTEST_STACK,
+    solves: bool = False,
+) -> Callable[..., Array]:
+    """`plain` on stacks of matrices, or its `stack_last` form where that is faster, counting the axes of ``vmap``.
+
+    An operand that ``vmap`` leaves alone makes one large product of the rest, unless the function `solves` with a
+    batch of matrices. The result must not be differentiated.
+    """
+
+    def along_stack(*operands: Array) -> Array:
+        result = looped(*(jnp.moveaxis(each.reshape(-1, *each.shape[-2:]), 0, -1) for each in operands))
+        return jnp.moveaxis(result, -1, 0).reshape(operands[0].shape[:-2] + result.shape[:2])
+
+    @jax.custom_batching.custom_vmap
+    def chosen(*operands: Array) -> Array:
+        batch, *others = {each.shape[:-2] for each in operands}
+        if others or math.prod(batch) < stack or not all(0 < n <= side for x in operands for n in x.shape[-2:]):
+            return plain(*operands)
+        return jax.lax.platform_dependent(*operands, cpu=along_stack, default=plain)
+
+    @chosen.def_vmap
+    def _(size: int, batched: list[bool], *operands: Array) -> tuple[Array, bool]:
+        axes = [0 if each else None for each in batched]
+        if all(batched) or (solves and batched[0]):
+            return chosen(*jax.vmap(lambda *each: each, axes)(*operands)), True
+        return jax.vmap(plain, axes)(*operands), True
+
+    return jax.jit(chosen)
 
 
 def _never_batched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -45,12 +87,55 @@ def _invert(lower: Array) -> Array:
     return jnp.tril(jax.scipy.linalg.solve_triangular(lower, jnp.eye(len(lower), dtype=lower.dtype), lower=True))
 
 
-_inverse = _never_batched_on_cpu(_invert)
+def _looped_inverse(lower: Array) -> Array:
+    identity = jnp.broadcast_to(jnp.eye(len(lower), dtype=lower.dtype)[..., None], lower.shape)
+    return stack_last.solve(lower, identity, transpose=False)
+
+
+def _solver(transpose: bool) -> Callable[[Array, Array], Array]:
+    return _vectorised_on_cpu(
+        functools.partial(_times_inverse, transpose),
+        functools.partial(stack_last.solve, transpose=transpose),
+        solves=True,
+    )
+
+
+def _times_inverse(transpose: bool, lower: Array, b: Array) -> Array:
+    inverse = inverse_lower(lower)
+    return _product(inverse.mT if transpose else inverse, b)
+
+
+_matmul = _vectorised_on_cpu(_product, stack_last.product)
+_solvers = {transpose: _solver(transpose) for transpose in (False, True)}
+_inverse = _vectorised_on_cpu(_never_batched_on_cpu(_invert), _looped_inverse)
 _general_inverse = _never_batched_on_cpu(jnp.linalg.inv)
 _log_abs_det = _never_batched_on_cpu(lambda matrix: jnp.linalg.slogdet(matrix)[1])
-_cholesky = _never_batched_on_cpu(jnp.linalg.cholesky)
+_cholesky = _vectorised_on_cpu(
+    _never_batched_on_cpu(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky
+)
 _eigh = _never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
 _qr = _never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.qr(matrix)))
+
+
+@jax.custom_jvp
+def matmul(a: Array, b: Array) -> Array:
+    """The products of stacks of one rank."""
+    return _matmul(a, b)
+
+
+matmul.defjvps(lambda da, _, a, b: _product(da, b), lambda db, _, a, b: _product(a, db))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def solve_lower(transpose: bool, lower: Array, b: Array) -> Array:
+    """Solve ``lower @ x = b``, or ``lower.mT @ x = b``, for stacks of one rank."""
+    return _solvers[transpose](lower, b)
+
+
+@solve_lower.defjvp
+def _solve_lower_jvp(transpose: bool, primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    x, moved = solve_lower(transpose, *primals), jnp.tril(tangents[0])
+    return x, _times_inverse(transpose, primals[0], tangents[1] - _product(moved.mT if transpose else moved, x))
 
 
 @jax.custom_jvp
@@ -67,8 +152,8 @@ def _inverse_lower_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[A
 
 @jax.custom_jvp
 def cholesky(matrices: Array) -> Array:
-    """The lower factors of the matrices' symmetric parts; NaN where that is not positive definite."""
-    return _cholesky(matrices)
+    """The lower factors of the matrices' symmetric parts, with NaN on the diagonal where one breaks down."""
+    return _cholesky((matrices + matrices.mT) / 2)
 
 
 @cholesky.defjvp
@@ -100,6 +185,27 @@ def log_abs_det(matrices: Array) -> Array:
 @log_abs_det.defjvp
 def _log_abs_det_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return log_abs_det(*primals), (inverse(*primals).mT * tangents[0]).sum((-2, -1))
+
+
+def places_below(side: int) -> np.ndarray:
+    """The number of each place below a diagonal, counting row by row; 0 elsewhere."""
+    places = np.zeros((side, side), int)
+    places[np.tril_indices(side, -1)] = np.arange(side * (side - 1) // 2)
+    return places
+
+
+def unpacked(noise: Array, side: int) -> Array:
+    """``noise[..., places_below(side)]`` below the diagonal, for draws that are not differentiated.
+
+    XLA would fuse a gather with the draws, make each twice over, and not vectorise them.
+    """
+    return _unpacker(side)(jax.lax.stop_gradient(noise)[..., None, :])
+
+
+@functools.cache
+def _unpacker(side: int) -> Callable[[Array], Array]:
+    looped = functools.partial(stack_last.unpacked, side=side)
+    return _vectorised_on_cpu(lambda entries: entries[..., 0, places_below(side)], looped, side=math.inf, stack=8)
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:

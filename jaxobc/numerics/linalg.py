@@ -1,4 +1,7 @@
-"""Linear algebra on the last axes of tensors: scalar recurrences when unrolled, LAPACK or cuSOLVER when dense."""
+"""Linear algebra on the last axes of tensors: scalar recurrences when unrolled, `dense` otherwise."""
+
+import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,16 +15,26 @@ from jaxobc.numerics import tensors as tx
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     if tx.is_unrolled(a) or tx.is_unrolled(b):
         return (a[..., :, :, None] * b[..., None, :, :]).sum(-2)
-    rank = max(a.ndim, b.ndim)
-    return dense.einsum("...ij,...jk->...ik", _with_rank(a, rank), _with_rank(b, rank))
+    return dense.matmul(*_of_one_rank(a, b))
 
 
-def _with_rank(array: jax.Array, rank: int) -> jax.Array:
-    return array[(None,) * (rank - array.ndim)]
+def _of_one_rank(*arrays: jax.Array) -> list[jax.Array]:
+    rank, dtype = max(array.ndim for array in arrays), jnp.result_type(*arrays)
+    return [jnp.asarray(array, dtype)[(None,) * (rank - array.ndim)] for array in arrays]
+
+
+def _on_vectors(function: Callable[..., jax.Array], matrices: jax.Array, vectors: jax.Array) -> jax.Array:
+    """A dense function of matrices and columns. Vectors that share a matrix become its columns."""
+    matrices, columns = _of_one_rank(matrices, vectors[..., None])
+    if matrices.ndim > 2 and matrices.shape[-3] == 1:
+        return function(matrices[..., 0, :, :], columns[..., 0].mT).mT
+    return function(matrices, columns)[..., 0]
 
 
 def matvec(a: Tensor, x: Tensor) -> Tensor:
-    return matmul(a, x[..., None])[..., 0]
+    if tx.is_unrolled(a) or tx.is_unrolled(x):
+        return matmul(a, x[..., None])[..., 0]
+    return _on_vectors(dense.matmul, a, x)
 
 
 def outer(a: Tensor, b: Tensor) -> Tensor:
@@ -46,6 +59,13 @@ def _offsets(a: Tensor) -> Tensor:
 
 def below_diagonal(a: Tensor) -> Tensor:
     return tx.where(_offsets(a) > 0, a, 0.0)
+
+
+def strictly_lower(entries: Tensor, side: int) -> Tensor:
+    """Matrices that hold these entries below their diagonals, row by row, and zeros elsewhere."""
+    return below_diagonal(
+        entries[..., dense.places_below(side)] if tx.is_unrolled(entries) else dense.unpacked(entries, side)
+    )
 
 
 def lower_triangle(a: Tensor) -> Tensor:
@@ -103,8 +123,7 @@ def is_definite(a: Tensor, lower: Tensor) -> Tensor:
 def solve_lower(lower: Tensor, b: Tensor, *, transpose: bool = False) -> Tensor:
     """Solve ``lower @ x = b``, or ``lower.mT @ x = b``, for vectors b. Leading axes broadcast."""
     if not (tx.is_unrolled(lower) or tx.is_unrolled(b)):
-        inverse = dense.inverse_lower(lower)
-        return matvec(inverse.mT if transpose else inverse, b)
+        return _on_vectors(functools.partial(dense.solve_lower, transpose), lower, b)
     side, batch = b.shape[-1], np.broadcast_shapes(lower.shape[:-2], b.shape[:-1])
     matrix, b = tx.unroll((lower.mT if transpose else lower, b))
     x = tx.Unrolled(np.full((*batch, side), 0.0, object))

@@ -18,6 +18,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxobc.numerics.special import normal_quantile
+from jaxobc.numerics.tensors import stored
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Uniform(Request):
 
     def from_bits(self, high: Array, low: Array, dtype: DTypeLike) -> Array:
         fraction = _fraction(high >> 1, (high << 31) | (low >> 1), dtype)
-        return jnp.minimum(fraction, 1 - jnp.finfo(dtype).epsneg)
+        return stored(jnp.minimum(fraction, 1 - jnp.finfo(dtype).epsneg))
 
 
 class Bits(Request):

@@ -228,6 +228,13 @@ def take(tensor: Tensor, index: Any) -> Tensor:
     return functools.reduce(lambda kept, i: where(index == i, tensor[i], kept), range(1, len(tensor)), tensor[0])
 
 
+def pooled(tensor: Tensor) -> Tensor:
+    """The sum over the first axis, which stays. A few terms are added one by one: XLA's reductions do not fuse."""
+    if is_unrolled(tensor) or len(tensor) > 8:
+        return tensor.sum(0, keepdims=True)
+    return functools.reduce(operator.add, (tensor[i : i + 1] for i in range(len(tensor))))
+
+
 def argmin(values: Tensor) -> jax.Array:
     """The first index of the least entry of a vector, or -1 if any entry is NaN."""
     least = values.min()

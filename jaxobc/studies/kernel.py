@@ -10,6 +10,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base.protocols import expect_match
+from jaxobc.base.sharing import Distinct
 from jaxobc.base.types import Estimate, pytree
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.noise import Bits, fill, key_of, seed_of
@@ -78,8 +79,9 @@ def _at_size(study: Study, truth: Truth, order: Order, noise: Any) -> Trials:
 
 
 @jax.jit
-def _trial(study: Study, counts: Array | None, noise: Any) -> Trials:
+def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Trials:
     """One trial, with the sizes along the last axis."""
+    study = distinct.whole()
     truth, sizes = source(study).realised(noise), totals(study)
     each = jnp.array(sizes, truth.dtype), counts
     if len(sizes) > 1 and all(part.takes_padding for _, part in parts(study)):
@@ -92,7 +94,7 @@ def _trial(study: Study, counts: Array | None, noise: Any) -> Trials:
 def traced_trial(study: Study, counts: Array | None) -> Any:
     """The jaxpr of one trial."""
     noise = jax.eval_shape(lambda: fill(_noise(study), jnp.zeros(2, jnp.uint32), source(study).dtype))
-    return _trial.trace(study, counts, noise).jaxpr
+    return _trial.trace(Distinct.of(study), counts, noise).jaxpr
 
 
 def epoch_seed(key: Array, epoch: int | Array) -> Array:
@@ -103,4 +105,4 @@ def epoch_seed(key: Array, epoch: int | Array) -> Array:
 def run_block(study: Study, counts: Array | None, seed: Array, lanes: Array) -> Trials:
     """The trials with these lanes."""
     noise = fill(_noise(study), seed, source(study).dtype, lanes)
-    return jax.vmap(_trial, (None, None, -1), -1)(study, counts, noise)
+    return jax.vmap(_trial, (None, None, -1), -1)(Distinct.of(study), counts, noise)

@@ -2,8 +2,10 @@
 
 import abc
 import dataclasses
+import operator
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -75,6 +77,11 @@ class PriorPart(Part):
     def posterior(self, sample: Training) -> Model:
         return self.prior.unrolled().condition(sample, self.sampling)
 
+    def has_posterior_of(self, other: "PriorPart") -> bool:
+        """Whether two parts update the very same arrays in the same way."""
+        (mine, structure), (theirs, their_structure) = jax.tree.flatten(self.prior), jax.tree.flatten(other.prior)
+        return (structure, self.sampling) == (their_structure, other.sampling) and all(map(operator.is_, mine, theirs))
+
 
 def as_prior(prior: Model, sampling: Sampling | None) -> tuple[Model, Sampling | None]:
     """The checked fields of a `PriorPart`."""
@@ -94,6 +101,10 @@ class Rule(Part, abc.ABC):
     @abc.abstractmethod
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
         """The classifier for a sample."""
+
+    def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
+        """Shortcut: a part's effective population, if this rule worked it out for the classifier."""
+        return None
 
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> "Rule":
         """A faster rule with the same decisions, if not scores or gradients, at these concrete (size, class) counts."""

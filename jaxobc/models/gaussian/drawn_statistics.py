@@ -58,13 +58,13 @@ def _scatters(population: GaussianPopulation, dofs: Tensor, noise: dict[str, Any
         else:
             norms = linalg.square_norm(roots)
             scatter = _gram((lengths / tx.sqrt(tx.where(norms > 0, norms, 1.0)))[..., None] * roots)
-        return scatter.sum(0, keepdims=True), scatter
+        return tx.pooled(scatter), scatter
     matrix = factor.matrix(side)
     if "pooled" in noise:
         root = linalg.matmul(matrix, _wishart_root(dofs.sum(0, keepdims=True), side, noise["pooled"]))
         return _gram(root), None if roots is None else _gram(_split(root, roots))
     scatter = _gram(linalg.matmul(matrix, roots))
-    return scatter.sum(0, keepdims=True), scatter
+    return tx.pooled(scatter), scatter
 
 
 def draw_statistics(population: GaussianPopulation, counts: Tensor, noise: dict[str, Any]) -> Statistics:

@@ -95,7 +95,7 @@ class GaussianModel(ConjugateModel):
         return tx.stack([field], self.m) if self.shared else field
 
     def _pooled(self, by_class: Tensor) -> Tensor:
-        return by_class.sum(0, keepdims=True) if self.shared else by_class
+        return tx.pooled(by_class) if self.shared else by_class
 
     def _added_scatter(self, statistics: Statistics, matrix: bool) -> Tensor:
         """S* - S for each group: the scatter, and the pull between the sample's means and the prior's."""
@@ -105,7 +105,8 @@ class GaussianModel(ConjugateModel):
         share = self.nu[:, None] * inverse
         pull = product(share * (statistics.count[:, None] * gap + residual), gap)
         pull = pull + product(share * gap - inverse * residual, residual)
-        added = tx.stored(statistics.scatter_for(Needs(matrix, not self.shared)) + self._pooled(pull))
+        added = statistics.scatter_for(Needs(matrix, not self.shared)) + self._pooled(pull)
+        added = tx.stored(added) if tx.is_unrolled(added) else added
         return linalg.mirror_lower(added) if matrix else added
 
     def condition(self, sample: Sample | Statistics, sampling: Sampling | None) -> Self:

@@ -54,7 +54,7 @@ def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
         rows=jnp.sum(weights > 0, axis=1, dtype=count.dtype),
         centre=centre,
         residual=dense.einsum("kn,nd->kd", weights, offsets),
-        pooled=scatter.sum(0, keepdims=True),
+        pooled=tx.pooled(scatter),
         scatter=scatter if needs.by_class else None,
     )
     return tx.unroll(statistics) if tx.is_small(*centre.shape) else statistics

@@ -33,7 +33,8 @@ class BayesianEstimator(PriorPart, Estimator):
         return estimate_error(posterior, classifier, loss=loss, key=key, samples=self._route.samples)
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Estimate:
-        return routes.error(self.posterior(sample).effective(), classifier, loss, key, self._route)
+        population = rule.effective_behind(classifier, self) or self.posterior(sample).effective()
+        return routes.error(population, classifier, loss, key, self._route)
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:

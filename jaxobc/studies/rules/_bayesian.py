@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.regions import Region
 from jaxobc.base.types import Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.inference.classification import optimal_classifier
@@ -29,6 +30,11 @@ class OptimalRule(PriorPart, Rule):
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
         return best_for(self.posterior(sample).effective(), loss)
 
+    def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
+        if not (isinstance(classifier, BayesClassifier) and self.has_posterior_of(part)):
+            return None
+        return classifier.effective if isinstance(classifier, PlanarClassifier) else classifier.population
+
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> Rule:
         prior = self.prior
         if not (isinstance(prior, GaussianModel) and prior.classes == 2 and prior.shared):
@@ -42,13 +48,28 @@ class OptimalRule(PriorPart, Rule):
 
 
 @pytree
+class PlanarClassifier(BayesClassifier):
+    """The Bayes classifier of Gaussians, which decides as that of an `effective` population does.
+
+    It holds its `plane`, so that a true error and an estimate solve for it once.
+    """
+
+    effective: Population | None = None
+    plane: Region | None = None
+
+    def region(self) -> Region | None:
+        return self.plane
+
+
+@pytree
 class PlanarOptimalRule(OptimalRule):
     """The OBC where it is known to be a plane: that of two Gaussians with the effective centres and scale."""
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
         effective: Any = self.posterior(sample).effective()
         factor = Factor(effective.factor.root * effective.factor.stretch[0], full=effective.factor.full)
-        return BayesClassifier(GaussianPopulation(effective.c, effective.mean, factor), loss)
+        gaussian = GaussianPopulation(effective.c, effective.mean, factor)
+        return PlanarClassifier(gaussian, loss, effective, BayesClassifier(gaussian, loss).region())
 
 
 @pytree

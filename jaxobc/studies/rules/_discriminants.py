@@ -60,7 +60,7 @@ class DiscriminantRule(SampleRule):
         return f"a point in every class that can occur, {rows} points {where}, and no constant or collinear features"
 
     def _pooled(self, by_class: Tensor) -> Tensor:
-        return by_class.sum(0, keepdims=True) if self.shared else by_class
+        return tx.pooled(by_class) if self.shared else by_class
 
     def _scatter(self, sample: Any, statistics: Statistics) -> Tensor:
         if self.automatic:

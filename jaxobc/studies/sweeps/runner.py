@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
+from jaxobc.base.sharing import Distinct
 from jaxobc.studies.blocks import block_size
 from jaxobc.studies.kernel import Trials, epoch_seed, run_block
 from jaxobc.studies.study import Study, class_counts, parts, with_rules
@@ -18,31 +19,16 @@ from jaxobc.studies.sweeps import moments
 _MAX_BLOCKS = 256  # for each device in one call
 
 
-class _Layout(NamedTuple):
-    """A study's structure, and which of its leaves are one array.
-
-    A prior that is the truth, a rule's and an estimator's is passed once, so XLA computes its posterior once.
-    """
-
-    structure: Any
-    places: tuple[int, ...]
-
-
-def _distinct_leaves(study: Study) -> tuple[_Layout, list[Any]]:
-    leaves, structure = jax.tree.flatten(study)
-    distinct = {id(leaf): leaf for leaf in leaves}
-    return _Layout(structure, tuple(list(distinct).index(id(leaf)) for leaf in leaves)), list(distinct.values())
-
-
 @functools.lru_cache(maxsize=64)
-def _compiled(layout: _Layout, mesh: Mesh, block: int, keeps: bool) -> Callable[..., tuple[Array, Trials | None]]:
+def _compiled(structure: Any, mesh: Mesh, block: int, keeps: bool) -> Callable[..., tuple[Array, Trials | None]]:
     """A function that gives the moments of each block of `count` trials from lane `first` on.
 
-    If it `keeps` trials, it gives those of each device's last block too.
+    If it `keeps` trials, it gives those of each device's last block too. The study's `structure` is only a key
+    of the cache, which bounds the compiled code that is held.
     """
 
-    def shard(leaves: list[Any], counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
-        study = layout.structure.unflatten([leaves[place] for place in layout.places])
+    def shard(distinct: Distinct, counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
+        study = distinct.whole()
         device = jax.lax.axis_index("trials").astype(jnp.uint32)
 
         @jax.jit
@@ -88,11 +74,11 @@ class Runner:
         counts = class_counts(study)
         study = _specialised(study, counts)
         devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
-        block, (layout, leaves) = block_size(study, counts, devices), _distinct_leaves(study)
+        block, distinct = block_size(study, counts, devices), Distinct.of(study)
         mesh = Mesh(np.array(devices), ("trials",))
         self.stride = block * len(devices)
-        self._run = _compiled(layout, mesh, block, keeps)
-        self._arguments = jax.device_put(jax.device_get((leaves, counts)), jax.NamedSharding(mesh, PartitionSpec()))
+        self._run = _compiled(jax.tree.structure(distinct), mesh, block, keeps)
+        self._arguments = jax.device_put(jax.device_get((distinct, counts)), jax.NamedSharding(mesh, PartitionSpec()))
         self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, epoch)))
 
     def launch(self, trials: range, keep: bool) -> Iterator[Call]:
