@@ -22,7 +22,7 @@ einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 _product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 
-_SHORTEST_STACK = 64  # LLVM does not vectorise along a shorter one
+SHORTEST_STACK = 64  # LLVM does not vectorise along a shorter one
 _LARGEST_SIDE = 32  # past this, LAPACK's blocking gains more than its calls cost
 
 
@@ -31,7 +31,7 @@ def _vectorised_on_cpu(
     looped: Callable[..., Array],
     *,
     side: float = _LARGEST_SIDE,
-    stack: int = _SHORTEST_STACK,
+    stack: int = SHORTEST_STACK,
     solves: bool = False,
 ) -> Callable[..., Array]:
     """`plain` on stacks of matrices, or its `stack_last` form where that is faster, counting the axes of ``vmap``.
@@ -41,8 +41,9 @@ def _vectorised_on_cpu(
     """
 
     def along_stack(*operands: Array) -> Array:
-        result = looped(*(jnp.moveaxis(each.reshape(-1, *each.shape[-2:]), 0, -1) for each in operands))
-        return jnp.moveaxis(result, -1, 0).reshape(operands[0].shape[:-2] + result.shape[:2])
+        # Reversing all axes puts that of the outermost vmap last, where `batch_last` has it already.
+        result = looped(*(each.mT.T.reshape(*each.shape[-2:], -1) for each in operands))
+        return result.reshape(result.shape[:2] + operands[0].shape[-3::-1]).T.mT
 
     @jax.custom_batching.custom_vmap
     def chosen(*operands: Array) -> Array:
@@ -221,10 +222,10 @@ def qr(matrices: Array) -> tuple[Array, Array]:
 def compose(left: Array, right: Array) -> Array:
     """The product of two square matrices, each given whole or as its diagonal."""
     if left.ndim == right.ndim:
-        return left * right if left.ndim == 1 else _product(left, right)
+        return left * right if left.ndim == 1 else matmul(left, right)
     return left[:, None] * right if left.ndim == 1 else left * right[None]
 
 
 def act(matrix: Array, vector: Array) -> Array:
     """A square matrix, given whole or as its diagonal, times a vector."""
-    return matrix * vector if matrix.ndim == 1 else _product(matrix, vector)
+    return matrix * vector if matrix.ndim == 1 else matmul(matrix, vector[:, None])[:, 0]

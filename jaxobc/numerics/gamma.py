@@ -24,7 +24,6 @@ from jaxobc.numerics.polynomials import horner, to_powers
 from jaxobc.numerics.special import is_double
 
 _BEND = 25.0  # the polynomial is in z / sqrt(_BEND + z**2), which straightens both tails
-_SHORT_ROW = 15  # a CPU does not vectorise along so few draws, so they are made one at a time, along a batch
 
 
 @functools.cache
@@ -111,12 +110,7 @@ def bartlett(dofs: Tensor, noise: dict[str, Any]) -> Tensor:
     With dofs = n, n - 1, ... it is the factor of a Wishart(n, I) matrix, singular or not.
     """
     side = dofs.shape[-1]
-    if tx.is_unrolled(dofs) or side > _SHORT_ROW:
-        diagonal = chi(dofs, noise["chi"])
-    else:
-        columns = jax.tree.map(lambda each: jnp.moveaxis(each, -1, 0), (dofs, noise["chi"]))
-        diagonal = jnp.moveaxis(jax.lax.map(lambda column: chi(*column), columns), 0, -1)
-    matrix = linalg.diagonal_matrix(diagonal)
+    matrix = linalg.diagonal_matrix(chi(dofs, noise["chi"]))
     if side == 1:
         return matrix
     return matrix + tx.where(dofs[..., None, :] > 0, linalg.strictly_lower(noise["below"], side), 0.0)

@@ -20,7 +20,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxobc.numerics import dense
+from jaxobc.numerics import dense, pairs
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.pairs import Pair
 
 
 class _Rule(NamedTuple):
@@ -51,43 +53,54 @@ class _Form(NamedTuple):
     dof: Array | None
 
 
-def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None) -> tuple[_Form, Array]:
-    """The form and its eigenvectors or, if ``A`` is a diagonal, the order of its entries."""
+def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[_Form, Array]:
+    """The form of ``scale * A`` and its eigenvectors or, if ``A`` is a diagonal, the order of its entries.
+
+    Scaling last lets forms that share ``A`` share its decomposition under ``vmap``.
+    """
     values, vectors = dense.eigh(A) if A.ndim == 2 else (A, None)
     order = jnp.argsort(-jnp.abs(values))
-    values, basis = values[order], order if vectors is None else vectors[:, order]
-    b = b[order] if vectors is None else dense.einsum("i,ij->j", b, basis)
+    values, basis = scale * values[order], order if vectors is None else vectors[:, order]
+    b = b[order] if vectors is None else dense.act(basis.T, b)
     drifts = jnp.cumsum(jnp.append(c, -(b * b) / jnp.where(values == 0, 1, values)))
     return _Form(values, b, c, drifts, dof), basis
 
 
-def _log1p(z: Array) -> Array:
-    """Complex ``log1p`` away from -1, free of overflow and much cheaper than the general one."""
-    x, y = z.real, z.imag
-    n = 1 + jnp.abs(1 + z)
-    return jax.lax.complex(jnp.log1p(x * ((2 + x) / n) + y * (y / n)), jnp.arctan2(y, 1 + x))
-
-
-def _log_mgf(form: _Form, s: Array) -> tuple[Array, Array]:
-    """Return ``log M`` and ``log(1 - 2 G / k)`` (zero for the normal) at the points ``s``."""
-    y = -2 * s[:, None] * form.eigenvalues[None, :]
+def _log_mgf(form: _Form, radii: Array, direction: Pair) -> tuple[Pair, Pair]:
+    """Return ``log M`` and ``log(1 - 2 G / k)`` (zero for the normal) at the points ``s = radii * direction``."""
+    s, values = direction.scaled(radii), form.eigenvalues[:, None]
+    row = Pair(s.real[None], s.imag[None])
+    y = row.scaled(-2 * values)
     # Squares with large |s l| are completed, so that what cancels against c cancels alike at every node.
-    far = jnp.abs(y.real) + jnp.abs(y.imag) > 2
-    top = jnp.where(far, 1 / jnp.where(far, form.eigenvalues[None, :], 1), 2 * s[:, None])
-    g = form.drifts[far.sum(1)] + jnp.sum(form.b[None, :] ** 2 * top / (1 + y), axis=1)
-    logs = _log1p(y)
-    log_det = jax.lax.complex(logs.real.sum(1), logs.imag.sum(1))  # The probe then skips the angles.
+    reach = abs(row.real) + abs(row.imag)
+    far, next_far = reach * abs(values) > 1, reach * abs(jnp.pad(values[1:], ((0, 1), (0, 0)))) > 1
+    top = Pair(jnp.where(far, 1 / values, 2 * row.real), jnp.where(far, 0, 2 * row.imag))
+    terms = top.times(pairs.reciprocal(Pair(1 + y.real, y.imag))).scaled(form.b[:, None] ** 2)
+    drift = jnp.where(far[0], 0, form.c) + _total(jnp.where(far & ~next_far, form.drifts[1:, None], 0))
+    g, log_det = Pair(drift + _total(terms.real), _total(terms.imag)), Pair(*map(_total, pairs.log1p(y)))
     if form.dof is None:
-        return s * g - log_det / 2, jnp.zeros_like(s)
-    v = -2 * g / form.dof
-    # s v can overflow; above exp(40) the 1 is lost to rounding, so the excess can be taken out of the log.
-    excess = jnp.maximum(jnp.log(jnp.abs(s)) + jnp.log(jnp.abs(v)) - 40, 0)
-    log_base = _log1p((s * jnp.exp(-excess / 2)) * (v * jnp.exp(-excess / 2))) + excess
-    return -(form.dof * log_base + log_det) / 2, log_base
+        log_m, log_base = s.times(g), s.scaled(0)
+    else:
+        v = g.scaled(-2 / form.dof)
+        # s v can overflow; above exp(40) the 1 is lost to rounding, so the excess can be taken out of the log.
+        excess = jnp.maximum(jnp.log(radii) + jnp.log(abs(v.real) + abs(v.imag)) - 40, 0)
+        shrink = jnp.exp(-excess / 2)
+        log_base = pairs.log1p(s.scaled(shrink).times(v.scaled(shrink)))
+        log_base = Pair(log_base.real + excess, log_base.imag)
+        log_m = log_base.scaled(-form.dof / 2)
+    return Pair(log_m.real - log_det.real / 2, log_m.imag - log_det.imag / 2), log_base
+
+
+def _total(terms: Array) -> Array:
+    return tx.stored(tx.pooled(terms)[0])
+
+
+def _direction(tilt: Array) -> Pair:
+    return Pair(-jnp.sin(tilt), jnp.cos(tilt))
 
 
 def _ray(form: _Form, for_gradient: bool) -> tuple[Array, Array, Array]:
-    """Return the angle of the ray, the nodes on it and their weights."""
+    """Return the ray's tilt from the imaginary axis, the radii of its nodes and their weights."""
     dtype, values = form.c.dtype, form.eigenvalues
     nodes, dead, reach = _RULES[jnp.finfo(dtype).bits, form.dof is not None]
     # Radii are in units of one over the size of the form: its absolute mean plus its standard deviation.
@@ -98,12 +111,12 @@ def _ray(form: _Form, for_gradient: bool) -> tuple[Array, Array, Array]:
 
     grid = np.repeat(2 + (reach - 2) * np.linspace(0, 1, _PROBES) ** 2, 2)
     tilts = np.tile([_TILT, -_TILT], _PROBES)
-    s = unit * jnp.asarray(1j * np.exp(grid + 1j * tilts), jnp.result_type(dtype, 1j))
-    log_m, log_base = _log_mgf(form, s)
+    radii = unit * jnp.asarray(np.exp(grid), dtype)
+    log_m, log_base = _log_mgf(form, radii, _direction(jnp.asarray(tilts, dtype)))
     level = log_m.real
     if for_gradient:  # These integrands carry up to one more power of r, so they last longer.
         nodes *= 2
-        damping = jnp.minimum(log_base.real, jnp.log1p(jnp.abs(s * values[-1])))
+        damping = jnp.minimum(log_base.real, jnp.log1p(radii * jnp.abs(values[-1])))
         level += jnp.maximum(jnp.asarray(grid, dtype) - damping, 0)
     level = level.reshape(_PROBES, 2)
     first = jnp.argmax((level.min(1) < dead) | (jnp.arange(_PROBES) == _PROBES - 1))
@@ -114,23 +127,24 @@ def _ray(form: _Form, for_gradient: bool) -> tuple[Array, Array, Array]:
     start = -math.log(-dead)  # Maps to a log(r) below `dead`; Im M is of order r there.
     step = (jnp.asarray(grid[::2], dtype)[first] - _KNEE - start) / (nodes - 1)
     t = start + step * jnp.arange(nodes, dtype=dtype)
-    s = unit * jnp.exp(_KNEE + t - jnp.exp(-t)) * 1j * jnp.exp(1j * tilt)
-    return math.pi / 2 + tilt, s, step * (1 + jnp.exp(-t)) / math.pi
+    return tilt, unit * jnp.exp(_KNEE + t - jnp.exp(-t)), step * (1 + jnp.exp(-t)) / math.pi
 
 
 def _invert(form: _Form) -> Array:
-    angle, s, weights = _ray(form, for_gradient=False)
-    return jnp.clip(angle / math.pi + jnp.sum(weights * jnp.exp(_log_mgf(form, s)[0]).imag), 0, 1)
+    tilt, radii, weights = _ray(form, for_gradient=False)
+    log_m, _ = _log_mgf(form, radii, _direction(tilt))
+    terms = tx.stored(weights * jnp.exp(log_m.real) * pairs.sine(log_m.imag))
+    return jnp.clip(0.5 + tilt / math.pi + terms.sum(), 0, 1)
 
 
 @jax.custom_jvp
-def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None) -> tuple[Array, list[Array]]:
+def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[Array, list[Array]]:
     """Differentiate under the integral. ``M`` depends on ``A`` through its resolvent, so no gap divides."""
-    form, basis = _diagonalize(A, b, c, dof)
-    _, s, weights = _ray(form, for_gradient=True)
-    log_m, log_base = _log_mgf(form, s)
+    form, basis = _diagonalize(A, b, c, dof, scale)
+    tilt, radii, weights = _ray(form, for_gradient=True)
+    s, log_m, log_base = map(Pair.joined, (_direction(tilt).scaled(radii), *_log_mgf(form, radii, _direction(tilt))))
     m = weights * jnp.exp(log_m)
-    by_c = weights * jnp.exp(log_m - log_base + jnp.log(jnp.abs(s))) * jnp.sign(s)
+    by_c = weights * jnp.exp(log_m - log_base + jnp.log(radii)) * _direction(tilt).joined()
     resolvent = s[:, None] / (1 - 2 * s[:, None] * form.eigenvalues[None, :])
     mean = 2 * resolvent * form.b[None, :]
     by_b = by_c[:, None] * mean
@@ -141,7 +155,7 @@ def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None) -> tupl
     else:
         back = jnp.argsort(basis)
         gradient = [((by_b * mean).imag.sum(0) + by_values)[back], by_offsets[back]]
-    gradient.append(by_c.imag.sum())
+    gradient = [scale * gradient[0], gradient[1], by_c.imag.sum()]
     if dof is not None:
         gradient.append(-(m * (log_base + jnp.expm1(-log_base))).imag.sum() / 2)
     return _invert(form), gradient
@@ -155,8 +169,8 @@ def _refuse_second_derivatives(primals: tuple, tangents: tuple) -> tuple:
 
 
 @jax.custom_jvp
-def _probability(A: Array, b: Array, c: Array, dof: Array | None) -> Array:
-    return _invert(_diagonalize(A, b, c, dof)[0])
+def _probability(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> Array:
+    return _invert(_diagonalize(A, b, c, dof, scale)[0])
 
 
 @_probability.defjvp
@@ -192,5 +206,5 @@ def probability_positive(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLik
     # Scaling by a power of two rounds nothing, so a perfect square stays one.
     exponent = jnp.frexp(jax.lax.stop_gradient(jnp.maximum(size, jnp.abs(offset))))[1]
     scale = jnp.ldexp(jnp.ones((), dtype), -exponent)
-    p = _probability(A * scale, b * scale, offset * scale, dof)
+    p = _probability(A, b * scale, offset * scale, dof, scale)
     return jnp.where(constant, c > 0, p) * jnp.where(valid, 1, jnp.nan).astype(dtype)

@@ -1,6 +1,7 @@
 """What Gaussian and multivariate Student populations share: densities that depend on one distance."""
 
 import abc
+import dataclasses
 
 import jax
 import jax.numpy as jnp
@@ -78,9 +79,15 @@ class EllipticalPopulation(LocatedPopulation):
         return jnp.broadcast_to(roots, (self.classes, *roots.shape[1:]))
 
     def _quadric_mistakes(self, quadric: Quadric) -> Array:
-        forms = jax.vmap(regions.standardised, (None, 0, 0))(quadric, self.mean, self._roots())
+        def of_class(mean: Array, root: Array, stretch: Array, dof: Array | None) -> Array:
+            A, b, c = regions.standardised(quadric, mean, root)
+            return probability_positive(A, b / stretch, c / stretch / stretch, dof)
+
         dof = None if self.degrees is None else jnp.broadcast_to(self.degrees, 2)
-        positive = jax.vmap(probability_positive)(*forms, dof)
+        stretch = jnp.ones(2, self.dtype) if self.factor.stretch is None else jnp.broadcast_to(self.factor.stretch, 2)
+        roots = dataclasses.replace(self, factor=dataclasses.replace(self.factor, stretch=None))._roots()
+        roots, axis = (roots[0], None) if self.factor.shared else (roots, 0)
+        positive = jax.vmap(of_class, (0, axis, 0, 0))(self.mean, roots, stretch, dof)
         return jnp.stack([positive[0], 1 - positive[1]])
 
     def _interval_mistakes(self, intervals: Intervals) -> Array:

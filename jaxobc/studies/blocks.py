@@ -9,8 +9,10 @@ from jax import Array
 from jax.extend.core import Literal
 
 from jaxobc.base.memory import device_memory
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.dense import SHORTEST_STACK
 from jaxobc.studies.kernel import traced_trial
-from jaxobc.studies.study import Study
+from jaxobc.studies.study import Study, needs, source
 
 # The most numbers in one array of a block, and the most trials in a block.
 CPU_BLOCK = (2**17, 2**10)
@@ -65,3 +67,11 @@ def block_size(study: Study, counts: Array | None, devices: tuple[Any, ...]) -> 
     room, most = CPU_BLOCK if devices[0].platform == "cpu" else ACCELERATOR_BLOCK
     most = _HOST_BLOCK if any(rule.on_host for rule in study.rules.values()) else most
     return 2 ** (max(int(min(most, room // largest, memory / 4 / needed)), 1).bit_length() - 1)
+
+
+def prefers_batch_last(study: Study, block: int, devices: tuple[Any, ...]) -> bool:
+    """Whether a block is mostly dense algebra on small matrices, on a CPU. Other work gains nothing, or loses."""
+    drawn, truth = needs(study), source(study)
+    if devices[0].platform != "cpu" or block < SHORTEST_STACK or drawn is None:
+        return False
+    return drawn.matrix and not tx.is_small(truth.classes, *truth.space.shape)

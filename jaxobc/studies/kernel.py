@@ -13,6 +13,7 @@ from jaxobc.base.protocols import expect_match
 from jaxobc.base.sharing import Distinct
 from jaxobc.base.types import Estimate, pytree
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.batch_last import vmap_last
 from jaxobc.numerics.noise import Bits, fill, key_of, seed_of
 from jaxobc.risk.routes import Route
 from jaxobc.studies.protocols import Outcome, Setting
@@ -102,7 +103,9 @@ def epoch_seed(key: Array, epoch: int | Array) -> Array:
     return seed_of(jax.random.fold_in(key, epoch))
 
 
-def run_block(study: Study, counts: Array | None, seed: Array, lanes: Array) -> Trials:
-    """The trials with these lanes."""
-    noise = fill(_noise(study), seed, source(study).dtype, lanes)
-    return jax.vmap(_trial, (None, None, -1), -1)(Distinct.of(study), counts, noise)
+def run_block(study: Study, counts: Array | None, seed: Array, lanes: Array, batch_last: bool = False) -> Trials:
+    """The trials with these lanes. `batch_last` is faster for many of them on a CPU, and must not be differentiated."""
+    noise, distinct = fill(_noise(study), seed, source(study).dtype, lanes), Distinct.of(study)
+    if batch_last:
+        return vmap_last(lambda common, own: _trial(*common, own), (distinct, counts), noise)
+    return jax.vmap(_trial, (None, None, -1), -1)(distinct, counts, noise)

@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxobc.base.sharing import Distinct
-from jaxobc.studies.blocks import block_size
+from jaxobc.studies.blocks import block_size, prefers_batch_last
 from jaxobc.studies.kernel import Trials, epoch_seed, run_block
 from jaxobc.studies.study import Study, class_counts, parts, with_rules
 from jaxobc.studies.sweeps import moments
@@ -20,7 +20,9 @@ _MAX_BLOCKS = 256  # for each device in one call
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(structure: Any, mesh: Mesh, block: int, keeps: bool) -> Callable[..., tuple[Array, Trials | None]]:
+def _compiled(
+    structure: Any, mesh: Mesh, block: int, batch_last: bool, keeps: bool
+) -> Callable[..., tuple[Array, Trials | None]]:
     """A function that gives the moments of each block of `count` trials from lane `first` on.
 
     If it `keeps` trials, it gives those of each device's last block too. The study's `structure` is only a key
@@ -34,7 +36,7 @@ def _compiled(structure: Any, mesh: Mesh, block: int, keeps: bool) -> Callable[.
         @jax.jit
         def one(step: Array) -> tuple[Array, Trials | None]:
             offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
-            trials = run_block(study, counts, seed, first + offsets)
+            trials = run_block(study, counts, seed, first + offsets, batch_last)
             kept = jax.tree.map(lambda values: jnp.moveaxis(values, -1, 0), trials) if keeps else None
             return moments.summarise(trials, offsets < count), kept
 
@@ -77,7 +79,9 @@ class Runner:
         block, distinct = block_size(study, counts, devices), Distinct.of(study)
         mesh = Mesh(np.array(devices), ("trials",))
         self.stride = block * len(devices)
-        self._run = _compiled(jax.tree.structure(distinct), mesh, block, keeps)
+        self._run = _compiled(
+            jax.tree.structure(distinct), mesh, block, prefers_batch_last(study, block, devices), keeps
+        )
         self._arguments = jax.device_put(jax.device_get((distinct, counts)), jax.NamedSharding(mesh, PartitionSpec()))
         self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, epoch)))
 

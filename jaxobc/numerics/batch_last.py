@@ -1,0 +1,101 @@
+"""``vmap`` that keeps the batch as the last axis of every intermediate array.
+
+``jax.vmap`` moves the batch to the front at the first broadcast. XLA's CPU backend vectorises along the last axis
+only, so a batch of 11 x 11 matrices then runs as scalar code, with transposes around every `stack_last` loop.
+This interpreter of jaxprs applies ``jax.vmap`` to one equation at a time and moves the batch back, and XLA cancels
+the moves.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Literal, primitives
+
+# The equations that only call a jaxpr, and the parameter that holds it. Derivative rules are dropped.
+_CALLS = {primitives.jit_p: "jaxpr", primitives.custom_jvp_call_p: "call_jaxpr"}
+# The elementwise equations of several operands. One that is missing here costs speed, and nothing else.
+_BROADCASTING = {"add", "sub", "mul", "div", "pow", "max", "min", "and", "or", "select_n"}
+_BROADCASTING |= {"eq", "ne", "lt", "le", "gt", "ge"}
+
+
+class _Value(NamedTuple):
+    array: Any
+    batched: bool
+
+
+def _batched(value: _Value, size: int) -> Any:
+    shape = jnp.shape(value.array)
+    return value.array if value.batched else jax.lax.broadcast_in_dim(value.array, (*shape, size), range(len(shape)))
+
+
+def _ranks(variables: Sequence[Any]) -> list[int]:
+    return [len(getattr(variable.aval, "shape", ())) for variable in variables]
+
+
+def _is_map(equation: Any) -> bool:
+    """Whether it is a scan with no carry, which is what ``lax.map`` makes."""
+    if equation.primitive is not primitives.scan_p:
+        return False
+    return _ranks(equation.outvars) == [rank + 1 for rank in _ranks(equation.params["jaxpr"].jaxpr.outvars)]
+
+
+def _map(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
+    body = equation.params["jaxpr"]
+    ranks = zip(_ranks(equation.invars), _ranks(body.jaxpr.invars), strict=True)
+    sliced = {place: inputs[place].array for place, (outer, inner) in enumerate(ranks) if outer > inner}
+
+    def step(_: None, slices: dict[int, Any]) -> tuple[None, list[Any]]:
+        own = [_Value(slices.get(place, value.array), value.batched) for place, value in enumerate(inputs)]
+        return None, [_batched(value, size) for value in _evaluate(body, own, size)]
+
+    return [_Value(each, True) for each in jax.lax.scan(step, None, sliced, equation.params["length"])[1]]
+
+
+def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
+    def bind(*arrays: Any) -> list[Any]:
+        with equation.ctx.manager:
+            results = equation.primitive.bind(*arrays, **equation.primitive.get_bind_params(equation.params))
+        return results if equation.primitive.multiple_results else [results]
+
+    if not any(value.batched for value in inputs):
+        return [_Value(result, False) for result in bind(*(value.array for value in inputs))]
+    if any(_ranks([*equation.invars, *equation.outvars])):
+        if equation.primitive in _CALLS:
+            return _evaluate(equation.params[_CALLS[equation.primitive]], inputs, size)
+        if _is_map(equation):
+            return _map(equation, inputs, size)
+        if equation.primitive.name in _BROADCASTING:
+            shape = (*equation.outvars[0].aval.shape, size)
+            inputs = [_Value(jnp.broadcast_to(_batched(value, size), shape), True) for value in inputs]
+    mapped = jax.vmap(bind, tuple(-1 if value.batched else None for value in inputs), -1)
+    return [_Value(result, True) for result in mapped(*(value.array for value in inputs))]
+
+
+def _evaluate(closed: Any, inputs: Sequence[_Value], size: int) -> list[_Value]:
+    jaxpr = closed.jaxpr
+    values = dict(zip(jaxpr.invars, inputs, strict=True))
+    values |= {
+        variable: _Value(constant, False) for variable, constant in zip(jaxpr.constvars, closed.consts, strict=True)
+    }
+
+    def read(variable: Any) -> _Value:
+        return _Value(variable.val, False) if isinstance(variable, Literal) else values[variable]
+
+    for equation in jaxpr.eqns:
+        values.update(zip(equation.outvars, _apply(equation, [*map(read, equation.invars)], size), strict=True))
+    return [*map(read, jaxpr.outvars)]
+
+
+def vmap_last(function: Callable[[Any, Any], Any], common: Any, batch: Any) -> Any:
+    """``vmap(function, (None, -1), -1)(common, batch)``, for a result that is not differentiated."""
+    size = jax.tree.leaves(batch)[0].shape[-1]
+    one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[:-1], leaf.dtype), batch)
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(common, one)
+    inputs = [
+        _Value(leaf, batched) for batched, tree in ((False, common), (True, batch)) for leaf in jax.tree.leaves(tree)
+    ]
+    return jax.tree.unflatten(
+        jax.tree.structure(shapes), [_batched(value, size) for value in _evaluate(closed, inputs, size)]
+    )
