@@ -1,10 +1,12 @@
 """Workload A without jaxobc. All but scikit-learn draw the sample's statistics, not its points."""
 
+import functools
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import numpy_linear
 from scipy import special, stats
 from workloads import PER_CLASS as N
 from workloads import hyperparameters, on_accelerator
@@ -15,58 +17,14 @@ K = int(KAPPA + 2 * N - D + 1)
 PULL, SHRINK, SPREAD = NU * N / (NU + N), N / (NU + N), K * (NU + N) / (NU + N + 1)
 PRIOR_DOFS, SAMPLE_DOFS = KAPPA - D + 1 + np.arange(D), 2.0 * N - 2 - np.arange(D)
 
-# For odd K, P(T > t) is a finite series in cos(arctan(t / sqrt(K)))**2. Highest power first.
-SERIES = np.cumprod([1.0, *(2 * j / (2 * j + 1) for j in range(1, (K - 1) // 2))])[::-1].copy()
+SERIES, t_tail = numpy_linear.series(K), functools.partial(numpy_linear.t_tail, K)
 
 
-def t_tail(xp, t):
-    x = t / K**0.5
-    cosine, total = 1 / (1 + x * x), 0
-    for coefficient in SERIES.tolist():
-        total = total * cosine + coefficient
-    return 0.5 - (xp.arctan(x) + x * cosine * total) / math.pi
+def vectorised_numpy(**options):
+    return numpy_linear.contender(**options)
 
 
-def vectorised_numpy(trials=2**21, block=4096):
-    """float32, batch last, in blocks that fit the cache, with the triangular loops written out."""
-    lower = [(i, j) for i in range(D) for j in range(i + 1)]
-    m = M[:, :, None]
-
-    def bartlett(rng, dofs):
-        chi = [np.sqrt(2 * rng.standard_gamma(dof / 2, block, np.float32)) for dof in dofs]
-        return {(i, j): chi[i] if i == j else rng.standard_normal(block, np.float32) for i, j in lower}
-
-    def one_block(rng):
-        A, root = bartlett(rng, PRIOR_DOFS), np.zeros((D, D, block), np.float32)
-        for i, j in sorted(lower, key=lambda place: (place[0], -place[1])):
-            root[i, j] = (SCALE**0.5 * (i == j) - sum(root[i, k] * A[k, j] for k in range(j + 1, i + 1))) / A[j, j]
-        offset, wobble = np.einsum("ijb,skjb->skib", root, rng.standard_normal((2, 2, D, block), np.float32))
-        offset *= NU**-0.5
-        gap = offset + wobble * N**-0.5
-        m_star, A, L = m + SHRINK * gap, bartlett(rng, SAMPLE_DOFS), {}
-        W = {(i, j): sum(root[i, k] * A[k, j] for k in range(j, i + 1)) for i, j in lower}
-        for i, j in lower:
-            s = PULL * (gap[0, i] * gap[0, j] + gap[1, i] * gap[1, j]) + sum(W[i, k] * W[j, k] for k in range(j + 1))
-            s -= sum(L[i, k] * L[j, k] for k in range(j))
-            L[i, j] = np.sqrt(s + SCALE) if i == j else s / L[j, j]
-        z, a = m_star[1] - m_star[0], np.empty((D, block), np.float32)
-        for i in range(D):
-            z[i] = (z[i] - sum(L[i, k] * z[k] for k in range(i))) / L[i, i]
-        for i in reversed(range(D)):
-            a[i] = (z[i] - sum(L[k, i] * a[k] for k in range(i + 1, D))) / L[i, i]
-        heights = np.einsum("kib,ib->kb", m + offset - (m_star[0] + m_star[1]) / 2, a)
-        heights /= np.sqrt((np.einsum("ijb,ib->jb", root, a) ** 2).sum(0))
-        error = (special.ndtr(heights[0]) + special.ndtr(-heights[1])) / 2
-        return error.mean(), t_tail(np, np.sqrt((z * z).sum(0) * SPREAD) / 2).mean()
-
-    def run():
-        rng = np.random.Generator(np.random.SFC64(0))
-        return np.mean([one_block(rng) for _ in range(trials // block)], 0, float)
-
-    return run, trials
-
-
-def threaded_numba(trials=10**7):
+def threaded_numba(trials=2**22):
     """One thread a core, each with its own ziggurat generator; no allocation in the loop."""
     import numba
 
@@ -158,7 +116,7 @@ def plain_jax():
     from jax.scipy.linalg import solve_triangular
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    block, blocks = (2**18, 16) if on_accelerator() else (2**11, 2**7)
+    block, blocks = (2**18, 16) if on_accelerator() else (2**11, 2**5)
 
     def bartlett(key, dofs):
         first, second = jax.random.split(key)
@@ -183,7 +141,36 @@ def plain_jax():
     return lambda: np.asarray(all_blocks(jax.random.split(jax.random.key(0), blocks))), block * blocks
 
 
-def scikit_learn(trials=1000):
+def batched_torch():
+    """Batches over torch.linalg, on a GPU if there is one."""
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    block, blocks = (2**18, 16) if device == "cuda" else (2**12, 2**4)
+    m, eye = torch.tensor(M, device=device), torch.eye(D, device=device)
+    shapes = torch.tensor(np.array([PRIOR_DOFS, SAMPLE_DOFS]) / 2, dtype=torch.float32, device=device)
+    gamma, signs = torch.distributions.Gamma(shapes, 0.5), torch.tensor([1, -1], device=device)
+
+    def one_block():
+        A = torch.diag_embed(gamma.sample([block]).sqrt()) + torch.randn(block, 2, D, D, device=device).tril(-1)
+        root = torch.linalg.solve_triangular(A[:, 0], SCALE**0.5 * eye, upper=False)
+        offset, wobble = (torch.randn(block, 4, D, device=device) @ root.mT).split(2, 1)
+        gap, W = offset * NU**-0.5 + wobble * N**-0.5, root @ A[:, 1]
+        m_star, L = m + SHRINK * gap, torch.linalg.cholesky_ex(SCALE * eye + PULL * gap.mT @ gap + W @ W.mT).L
+        z = torch.linalg.solve_triangular(L, (m_star[:, 1] - m_star[:, 0])[..., None], upper=False)
+        a = torch.linalg.solve_triangular(L.mT, z, upper=True)
+        heights = ((m + offset * NU**-0.5 - m_star.mean(1, True)) @ a)[..., 0] / (a.mT @ root).norm(dim=-1)
+        estimate = t_tail(torch, ((z * z).sum((1, 2)) * SPREAD).sqrt() / 2)
+        return torch.stack([torch.special.ndtr(heights * signs).mean(), estimate.mean()])
+
+    def run():
+        torch.manual_seed(0)
+        return torch.stack([one_block() for _ in range(blocks)]).mean(0).cpu().numpy()
+
+    return run, block * blocks
+
+
+def scikit_learn(trials=300):
     """A loop of LDA fits. LDA is another rule and has no BEE, so this gives a time and no answer to check."""
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 

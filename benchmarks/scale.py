@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 
-from run import CORES, in_process
+from harness import CORES, in_process
 from workloads import linear_study
 
 

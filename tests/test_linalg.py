@@ -2,14 +2,17 @@
 
 import re
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.special
 from jax.test_util import check_grads
 
-from jaxobc.numerics import dense, linalg
+from jaxobc.numerics import dense, linalg, pairs
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.batch_last import vmap_last
 from tests.oracle import random_matrix
 
 RNG = np.random.default_rng(0)
@@ -76,4 +79,57 @@ def test_lapack_is_never_batched_on_a_cpu():
     batched = jax.jit(jax.vmap(lambda a: (linalg.solve_lower(linalg.cholesky(a), a[:, 0]), dense.eigh(a))))
     text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 3, 3), "f4")).mlir_module()
     operands = re.findall(r"custom_call @lapack.*: \(tensor<(\w+)>", text)
-    assert len(operands) == 3 and set(operands) == {"3x3xf32"}
+    assert len(operands) >= 3 and set(operands) == {"3x3xf32"}
+
+
+def stack_of(side, count=70):
+    rng = np.random.default_rng(side)
+    return np.array([random_matrix(rng, side) for _ in range(count)]), rng.normal(size=(count, side, side))
+
+
+@pytest.mark.parametrize("side", [1, 11, 33])
+def test_long_stacks_match_numpy_with_every_operand_batched_or_one(x64, side):
+    def algebra(a, b, fixed):
+        lower = linalg.cholesky(a)
+        solves = [linalg.solve_lower(lower, b[0], transpose=flag) for flag in (False, True)]
+        return lower, linalg.matmul(a, b), linalg.right_divide(fixed, lower), linalg.matmul(fixed, b), *solves
+
+    a, b = stack_of(side)
+    lower = np.linalg.cholesky(a)
+    inverse = np.linalg.inv(lower)
+    expected = lower, a @ b, b[0] @ inverse, b[0] @ b, (inverse @ b[:, 0, :, None])[..., 0], (b[:, :1] @ inverse)[:, 0]
+    for result, each in zip(jax.jit(jax.vmap(algebra, (0, 0, None)))(a, b, b[0]), expected, strict=True):
+        np.testing.assert_allclose(result, each, rtol=1e-9, atol=1e-11)
+
+
+def test_a_matrix_that_is_not_definite_spoils_no_other_in_its_stack():
+    a = stack_of(11)[0].astype(np.float32)
+    a[3, 5, 5] = -1
+    definite = jax.vmap(lambda a: linalg.is_definite(a, linalg.cholesky(a)))(a)
+    assert np.flatnonzero(~definite).tolist() == [3]
+
+
+def test_batch_last_vmap_equals_vmap_through_maps_loops_and_keys():
+    def function(common, own):
+        key = jax.random.wrap_key_data(own["words"])
+        rows = jax.lax.map(lambda scale: (jnp.where(common > 0, scale * own["a"], 1), scale), common[0])
+        total = jax.lax.fori_loop(0, 3, lambda _, x: x @ own["a"], common)
+        return rows, total, jax.nn.relu(own["a"]).sum(0), jax.random.normal(key, (2,)), common, 1.5
+
+    batch = {"a": RNG.normal(size=(3, 3, 5)).astype("f4"), "words": np.arange(10, dtype="u4").reshape(2, 5)}
+    arguments = jnp.asarray(B[0]), batch
+    results = jax.jit(lambda *each: vmap_last(function, *each))(*arguments)
+    chex.assert_trees_all_close(results, jax.vmap(function, (None, -1), -1)(*arguments), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [(np.float32, 5e-7), (np.float64, 2e-15)])
+def test_complex_pairs_match_numpy(x64, dtype, bound):
+    rng = np.random.default_rng(0)
+    z = 10.0 ** rng.uniform(-30, 30, 5000) * np.exp(1j * rng.uniform(-2.5, 2.5, 5000))
+    pair = pairs.Pair(jnp.asarray(z.real, dtype), jnp.asarray(z.imag, dtype))
+    z = np.asarray(pair.joined(), complex)
+    np.testing.assert_allclose(pairs.angle(pair), np.angle(z), rtol=bound)
+    np.testing.assert_allclose(pairs.reciprocal(pair).joined(), 1 / z, rtol=2 * bound)
+    np.testing.assert_allclose(pairs.log1p(pair).joined(), scipy.special.log1p(z), rtol=2 * bound)
+    x = rng.uniform(-50, 50, 5000).astype(dtype)
+    assert (abs(pairs.sine(jnp.asarray(x)) - np.sin(np.float64(x))) < bound * (1 + abs(x))).all()

@@ -223,3 +223,15 @@ def test_second_derivatives_are_refused(function, outer, inner):
 def test_shapes_are_checked():
     with pytest.raises(ValueError, match="Expected A"):
         probability_positive(jnp.eye(2), jnp.ones(3), 0.0)
+
+
+@pytest.mark.parametrize("dof", [None, 3.0])
+@pytest.mark.parametrize("size", [0.0, 0.4])
+def test_a_multiple_of_the_identity_gives_the_value_and_gradient_of_its_diagonal(x64, dof, size):
+    def probability(a, b, c, side):
+        return probability_positive(jnp.broadcast_to(a, side), b, c, dof)
+
+    arguments = 0.3, size * jnp.array([1.0, -2.0, 0.5, 0.0]), -1.5
+    short, full = (jax.value_and_grad(probability, (0, 1, 2))(*arguments, side) for side in (1, 4))
+    for result, expected in zip(*map(jax.tree.leaves, (short, full)), strict=True):
+        np.testing.assert_allclose(result, expected, atol=1e-9)

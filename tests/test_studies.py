@@ -288,3 +288,16 @@ def test_means_move_to_a_chosen_bayes_error(key):
     assert abs(stats.norm(high - low, 0.5).expect(lambda gap: stats.norm.sf(abs(gap) / 2)) - 0.2) < 1e-3
     with pytest.raises(ValueError, match=r"the nearest is 0\.42"):
         obc.with_bayes_error(prior, 0.49, key=key)
+
+
+@pytest.mark.parametrize("sizes", [[40], [30, 50]])
+def test_a_dense_sweep_with_one_posterior_gives_the_trials_of_simulate(key, sizes):
+    """The sweep keeps the batch last, takes the OBC for a plane and lends its posterior to the estimator."""
+    prior = obc.gaussian_model(nu=3, m=[[0] * 11, [0.5] * 11], dof=9, mean_covariance=1, shared=True)
+    other = obc.gaussian_model(nu=3, m=[[0] * 11, [0.3] * 11], dof=9, mean_covariance=1, shared=True)
+    estimators = {"own": obc.estimators.bayesian(prior), "other": obc.estimators.bayesian(other)}
+    study = obc.Study(truth=prior, rules={"obc": obc.rules.optimal(prior)}, estimators=estimators, sizes=sizes)
+    kept, trials = obc.sweep(key, study, 8, keep_trials=True), obc.simulate(key, study, 8)
+    np.testing.assert_allclose(kept["error"], trials.error, atol=2e-5)
+    np.testing.assert_allclose(kept["estimate"], trials.estimate, atol=2e-5)
+    assert abs(trials.estimate[0, 0] - trials.estimate[0, 1]).min() > 1e-4

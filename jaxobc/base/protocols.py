@@ -191,7 +191,7 @@ class Classifier(Thing):
         return jnp.where(jnp.isnan(score), -1, (score > 0).astype(jnp.int32))
 
     def narrowed(self, population: Population) -> tuple[Population, "Classifier"]:
-        """Shortcut: a population and a classifier with the same errors, on only the features that are read."""
+        """Shortcut: a simpler population and classifier with the same errors, as on the features that are read."""
         return population, self
 
     def region(self) -> Region | None:

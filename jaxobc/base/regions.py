@@ -10,8 +10,8 @@ from jaxobc.base.types import Tensor
 class Quadric(NamedTuple):
     """Class 1 is where d.A d + a.d + b > 0, for d = frame (x - origin).
 
-    A plane has no A and no frame. Otherwise each is a matrix or a diagonal; a frame that whitens the classes keeps
-    float32 from squaring their condition number.
+    A plane has no A and no frame. Otherwise each is a matrix, a diagonal or one number for a multiple of I. A
+    frame that whitens the classes keeps float32 from squaring their condition number.
     """
 
     A: Tensor | None

@@ -79,6 +79,12 @@ class BayesClassifier(Classifier):
         regrets = regrets_of(self.loss, self.population.c)  # sums of positive terms do not cancel
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
+    def narrowed(self, population: Population) -> tuple[Population, Classifier]:
+        if population is not self.population:
+            return population, self
+        simpler = population.untransformed()
+        return simpler, BayesClassifier(simpler, self.loss)
+
     def region(self) -> Region | None:
         if self.classes != 2:
             return None

@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.numerics import stack_last
+from jaxobc.numerics import tensors as tx
 
 # GPUs round the operands of a float32 product to 10 bits unless asked not to.
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
@@ -32,12 +33,12 @@ def _vectorised_on_cpu(
     *,
     side: float = _LARGEST_SIDE,
     stack: int = SHORTEST_STACK,
-    solves: bool = False,
+    solver: Callable[..., Array] | None = None,
 ) -> Callable[..., Array]:
     """`plain` on stacks of matrices, or its `stack_last` form where that is faster, counting the axes of ``vmap``.
 
-    An operand that ``vmap`` leaves alone makes one large product of the rest, unless the function `solves` with a
-    batch of matrices. The result must not be differentiated.
+    An operand that ``vmap`` leaves alone makes one large product of the rest, unless a batch of matrices is solved
+    with. Large ones go to `solver` one by one. The result must not be differentiated.
     """
 
     def along_stack(*operands: Array) -> Array:
@@ -45,17 +46,24 @@ def _vectorised_on_cpu(
         result = looped(*(each.mT.T.reshape(*each.shape[-2:], -1) for each in operands))
         return result.reshape(result.shape[:2] + operands[0].shape[-3::-1]).T.mT
 
+    def one_by_one(lower: Array, b: Array) -> Array:
+        assert solver is not None
+        pairs = [each.reshape(-1, *each.shape[-2:]) for each in (lower, b)]
+        return jax.lax.map(lambda pair: solver(*pair), pairs).reshape(b.shape)
+
     @jax.custom_batching.custom_vmap
     def chosen(*operands: Array) -> Array:
         batch, *others = {each.shape[:-2] for each in operands}
-        if others or math.prod(batch) < stack or not all(0 < n <= side for x in operands for n in x.shape[-2:]):
+        if others or min(each.size for each in operands) == 0:
             return plain(*operands)
-        return jax.lax.platform_dependent(*operands, cpu=along_stack, default=plain)
+        if math.prod(batch) >= stack and max(max(each.shape[-2:]) for each in operands) <= side:
+            return jax.lax.platform_dependent(*operands, cpu=along_stack, default=plain)
+        return jax.lax.platform_dependent(*operands, cpu=one_by_one, default=plain) if solver else plain(*operands)
 
     @chosen.def_vmap
     def _(size: int, batched: list[bool], *operands: Array) -> tuple[Array, bool]:
         axes = [0 if each else None for each in batched]
-        if all(batched) or (solves and batched[0]):
+        if all(batched) or (solver and batched[0]):
             return chosen(*jax.vmap(lambda *each: each, axes)(*operands)), True
         return jax.vmap(plain, axes)(*operands), True
 
@@ -97,7 +105,7 @@ def _solver(transpose: bool) -> Callable[[Array, Array], Array]:
     return _vectorised_on_cpu(
         functools.partial(_times_inverse, transpose),
         functools.partial(stack_last.solve, transpose=transpose),
-        solves=True,
+        solver=functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=int(transpose)),
     )
 
 
@@ -228,4 +236,8 @@ def compose(left: Array, right: Array) -> Array:
 
 def act(matrix: Array, vector: Array) -> Array:
     """A square matrix, given whole or as its diagonal, times a vector."""
-    return matrix * vector if matrix.ndim == 1 else matmul(matrix, vector[:, None])[:, 0]
+    if matrix.ndim == 1:
+        return matrix * vector
+    if len(vector) <= tx.FEW:  # a batch of tiny products is a slow loop
+        return tx.stored(tx.pooled(matrix.T * vector[:, None]))[0]
+    return matmul(matrix, vector[:, None])[:, 0]

@@ -51,6 +51,7 @@ class _Form(NamedTuple):
     c: Array
     drifts: Array  # Entry n is the constant left after completing the first n squares.
     dof: Array | None
+    repeats: int  # Of each eigenvalue: more than 1 for a multiple of I, whose b is then its length.
 
 
 def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[_Form, Array]:
@@ -58,12 +59,15 @@ def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) 
 
     Scaling last lets forms that share ``A`` share its decomposition under ``vmap``.
     """
+    repeats = len(b) // len(A)
+    if repeats > 1:
+        b = jnp.sqrt((b * b).sum(keepdims=True))
     values, vectors = dense.eigh(A) if A.ndim == 2 else (A, None)
     order = jnp.argsort(-jnp.abs(values))
     values, basis = scale * values[order], order if vectors is None else vectors[:, order]
     b = b[order] if vectors is None else dense.act(basis.T, b)
     drifts = jnp.cumsum(jnp.append(c, -(b * b) / jnp.where(values == 0, 1, values)))
-    return _Form(values, b, c, drifts, dof), basis
+    return _Form(values, b, c, drifts, dof, repeats), basis
 
 
 def _log_mgf(form: _Form, radii: Array, direction: Pair) -> tuple[Pair, Pair]:
@@ -77,7 +81,10 @@ def _log_mgf(form: _Form, radii: Array, direction: Pair) -> tuple[Pair, Pair]:
     top = Pair(jnp.where(far, 1 / values, 2 * row.real), jnp.where(far, 0, 2 * row.imag))
     terms = top.times(pairs.reciprocal(Pair(1 + y.real, y.imag))).scaled(form.b[:, None] ** 2)
     drift = jnp.where(far[0], 0, form.c) + _total(jnp.where(far & ~next_far, form.drifts[1:, None], 0))
-    g, log_det = Pair(drift + _total(terms.real), _total(terms.imag)), Pair(*map(_total, pairs.log1p(y)))
+    g, log_det = (
+        Pair(drift + _total(terms.real), _total(terms.imag)),
+        Pair(*map(_total, pairs.log1p(y))).scaled(form.repeats),
+    )
     if form.dof is None:
         log_m, log_base = s.times(g), s.scaled(0)
     else:
@@ -104,10 +111,10 @@ def _ray(form: _Form, for_gradient: bool) -> tuple[Array, Array, Array]:
     dtype, values = form.c.dtype, form.eigenvalues
     nodes, dead, reach = _RULES[jnp.finfo(dtype).bits, form.dof is not None]
     # Radii are in units of one over the size of the form: its absolute mean plus its standard deviation.
-    variance = 2 * jnp.sum(values**2) + 4 * jnp.sum(form.b**2)
+    variance = 2 * form.repeats * jnp.sum(values**2) + 4 * jnp.sum(form.b**2)
     if form.dof is not None:  # Heavy tails widen it, and bring the first singularity in to |s| = k / 2|c|.
         variance += (2 * form.c**2 * (1 + 8 / form.dof) + 16 * jnp.sum(form.b**2)) / form.dof
-    unit = 1 / (jnp.abs(form.c + values.sum()) + jnp.sqrt(variance))
+    unit = 1 / (jnp.abs(form.c + form.repeats * values.sum()) + jnp.sqrt(variance))
 
     grid = np.repeat(2 + (reach - 2) * np.linspace(0, 1, _PROBES) ** 2, 2)
     tilts = np.tile([_TILT, -_TILT], _PROBES)
@@ -148,13 +155,15 @@ def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None, scale: 
     resolvent = s[:, None] / (1 - 2 * s[:, None] * form.eigenvalues[None, :])
     mean = 2 * resolvent * form.b[None, :]
     by_b = by_c[:, None] * mean
-    by_values, by_offsets = (m[:, None] * resolvent).imag.sum(0), 2 * by_b.imag.sum(0)
+    by_values, by_offsets = form.repeats * (m[:, None] * resolvent).imag.sum(0), 2 * by_b.imag.sum(0)
     if A.ndim == 2:
         by_A = dense.einsum("ni,nj->ij", by_b, mean).imag + jnp.diag(by_values)
         gradient = [dense.einsum("ij,jk,lk->il", basis, by_A, basis), dense.einsum("ij,j->i", basis, by_offsets)]
     else:
         back = jnp.argsort(basis)
         gradient = [((by_b * mean).imag.sum(0) + by_values)[back], by_offsets[back]]
+    if form.repeats > 1:
+        gradient[1] *= tx.divide(b, form.b)
     gradient = [scale * gradient[0], gradient[1], by_c.imag.sum()]
     if dof is not None:
         gradient.append(-(m * (log_base + jnp.expm1(-log_base))).imag.sum() / 2)
@@ -183,7 +192,7 @@ def _probability_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 def probability_positive(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike | None = None) -> Array:
     """Return ``P(z^T A z + 2 b^T z + c > 0)`` for symmetric ``A`` (D, D), ``b`` (D,) and scalar ``c``.
 
-    ``A`` may also be a diagonal, (D,).
+    ``A`` may also be a diagonal, (D,), or a multiple of I, (1,).
     ``z`` is standard normal, or spherical Student t if ``dof`` (0.1 to infinity) is given. The absolute
     error is below 1e-7 in float64 and 1e-5 in float32, unless rounding the entries of the form moves the
     answer more. Tails with ``dof < 1`` feel even a tiny ``A``: there the bound needs a nonzero ``A`` to be
@@ -194,7 +203,7 @@ def probability_positive(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLik
     """
     dtype = jnp.promote_types(jnp.result_type(A, b, c, float), jnp.float32)
     A, b, c = (jnp.asarray(x, dtype) for x in (A, b, c))
-    if b.ndim != 1 or A.shape not in (b.shape, b.shape * 2) or c.ndim != 0:
+    if b.ndim != 1 or A.shape not in ((1,), b.shape, b.shape * 2) or c.ndim != 0:
         raise ValueError(f"Expected A (D, D), b (D,) and scalar c; got {A.shape}, {b.shape}, {c.shape}.")
     size = jnp.maximum(jnp.abs(A).max(), jnp.abs(b).max())
     valid = jnp.isfinite(A).all() & jnp.isfinite(b).all() & ~jnp.isnan(c)

@@ -36,7 +36,6 @@ def fill_evenly(requests: Any, seed: Array, dtype: DTypeLike, replicates: Array,
         lanes = replicates[None] * np.uint32(count) + jnp.arange(count, dtype=jnp.uint32)[:, None]
         return fill(requests, seed, dtype, lanes)
     shifts = fill({"shift": Bits((2, ends[-1]))}, seed, dtype, replicates)["shift"]
-    shifts = jax.lax.optimization_barrier(shifts)
     points = _points(ends[-1], count)
 
     def draw(request: Request, end: int) -> Array:

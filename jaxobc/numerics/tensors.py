@@ -16,6 +16,9 @@ import numpy as np
 
 from jaxobc.base.types import T, Tensor
 
+FEW = 8
+"""The most terms of a dense sum that are added one by one."""
+
 
 def is_small(matrices: int, side: int) -> bool:
     """Whether this many side x side matrices are worth unrolling; docs/performance.md has the measurement."""
@@ -230,7 +233,7 @@ def take(tensor: Tensor, index: Any) -> Tensor:
 
 def pooled(tensor: Tensor) -> Tensor:
     """The sum over the first axis, which stays. A few terms are added one by one: XLA's reductions do not fuse."""
-    if is_unrolled(tensor) or len(tensor) > 8:
+    if is_unrolled(tensor) or not 0 < len(tensor) <= FEW:
         return tensor.sum(0, keepdims=True)
     return functools.reduce(operator.add, (tensor[i : i + 1] for i in range(len(tensor))))
 

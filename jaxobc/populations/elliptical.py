@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import dense, linalg, regions
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.factors import Factor
 from jaxobc.numerics.quadratic_form import probability_positive
 from jaxobc.numerics.special import overflow_guard
 from jaxobc.populations.located import LocatedPopulation
@@ -73,9 +75,18 @@ class EllipticalPopulation(LocatedPopulation):
             mistakes = packed._quadric_mistakes(region)
         return tx.unroll(mistakes) if tx.is_unrolled(self.mean) else mistakes
 
+    def untransformed(self) -> Self:
+        """In the coordinates of a shared root, where the Bayes classifier is a sphere or a plane."""
+        if not (self.factor.shared and self.factor.full):
+            return self
+        mean, one = self.supported().mean, tx.constant(np.ones((1, 1)), self.mean)
+        steps = Factor(self.factor.root).solve(mean - mean[:1])
+        return dataclasses.replace(self, mean=tx.stored(steps), factor=Factor(one, self.factor.stretch, full=False))
+
     def _roots(self) -> Array:
-        """Each class's factor as a matrix, or as a diagonal."""
-        roots = self.factor.matrix(self.features) if self.factor.full else self.factor.diagonal(self.features)
+        """Each class's factor as a matrix, a diagonal, or one number for a multiple of I."""
+        side = self.factor.root.shape[-1]
+        roots = self.factor.matrix(side) if self.factor.full else self.factor.diagonal(side)
         return jnp.broadcast_to(roots, (self.classes, *roots.shape[1:]))
 
     def _quadric_mistakes(self, quadric: Quadric) -> Array:
@@ -110,7 +121,7 @@ class EllipticalPopulation(LocatedPopulation):
         invert = dense.inverse_lower if self.factor.full else jnp.reciprocal
         if self.factor.shared:
             stretch = jnp.ones(2, first.dtype) if packed.factor.stretch is None else packed.factor.stretch
-            ratio = jnp.broadcast_to(stretch[0] / stretch[1], self.features)
+            ratio = stretch[:1] / stretch[1:]
         else:
             ratio = dense.compose(invert(second), first)
         step = dense.act(invert(second), packed.mean[1] - packed.mean[0])

@@ -120,7 +120,8 @@ def error(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
 ) -> Estimate:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
-    population, classifier = classifier.narrowed(population.supported())
+    population, classifier = classifier.narrowed(population)
+    population = population.supported()
     if (exact := _exact_error(population, classifier, loss, route)) is not None:
         return exact
     c, (means, steps) = tx.pack(population.c), _counted_losses(population, classifier, loss, key, route)
@@ -130,7 +131,7 @@ def error(
 def _least_risk(common: Any, own: Any, y: Array, noise: Any) -> Array:
     population, loss = common if own is None else own
     probabilities = posterior(population, population.point(y if own is None else 0, noise))
-    return linalg.matvec(loss_matrix(loss, probabilities), probabilities).min()
+    return tx.stored(linalg.matvec(loss_matrix(loss, probabilities), probabilities).min())
 
 
 def _least_risks(population: Population, loss: Tensor | None, key: Array, layout: Plan) -> Array:
