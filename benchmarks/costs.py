@@ -80,7 +80,7 @@ def _first_result(name, sizes=None):
     from jaxobc.studies import builtin
 
     def run():
-        variables = runpy.run_path(builtin.files()[name]) if sizes is None else {}
+        variables = runpy.run_path(str(builtin.files()[name])) if sizes is None else {}
         study = variables.get("study") or workloads.linear_study(sizes=range(20, 20 + 2 * sizes, 2))
         obc.sweep(jax.random.key(0), study, 1, grid=variables.get("grid"), progress=False)
 

@@ -79,7 +79,7 @@ class EllipticalPopulation(LocatedPopulation):
         """In the coordinates of a shared root, where the Bayes classifier is a sphere or a plane."""
         if not (self.factor.shared and self.factor.full):
             return self
-        mean, one = self.supported().mean, tx.constant(np.ones((1, 1)), self.mean)
+        mean, one = self.supported().mean, tx.constant(np.ones((1, 1)), self.mean) * jnp.ones((), self.dtype)
         steps = Factor(self.factor.root).solve(mean - mean[:1])
         return dataclasses.replace(self, mean=tx.stored(steps), factor=Factor(one, self.factor.stretch, full=False))
 

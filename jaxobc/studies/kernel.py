@@ -98,6 +98,7 @@ def traced_trial(study: Study, counts: Array | None) -> Any:
     return _trial.trace(Distinct.of(study), counts, noise).jaxpr
 
 
+@jax.jit
 def epoch_seed(key: Array, epoch: int | Array) -> Array:
     """The seed of trials epoch * 2**32 and on. A trial's lane is the rest of its index."""
     return seed_of(jax.random.fold_in(key, epoch))

@@ -106,7 +106,6 @@ class GaussianModel(ConjugateModel):
         pull = product(share * (statistics.count[:, None] * gap + residual), gap)
         pull = pull + product(share * gap - inverse * residual, residual)
         added = statistics.scatter_for(Needs(matrix, not self.shared)) + self._pooled(pull)
-        added = tx.stored(added) if tx.is_unrolled(added) else added
         return linalg.mirror_lower(added) if matrix else added
 
     def condition(self, sample: Sample | Statistics, sampling: Sampling | None) -> Self:

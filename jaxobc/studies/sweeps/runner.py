@@ -30,13 +30,13 @@ def _compiled(
     """
 
     def shard(distinct: Distinct, counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
-        study = distinct.whole()
         device = jax.lax.axis_index("trials").astype(jnp.uint32)
 
         @jax.jit
         def one(step: Array) -> tuple[Array, Trials | None]:
             offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
-            trials = run_block(study, counts, seed, first + offsets, batch_last)
+            # Were the seed the same in every step, XLA would compile each word of each key as a kernel of its own.
+            trials = run_block(distinct.whole(), counts, jnp.where(step < count, seed, 0), first + offsets, batch_last)
             kept = jax.tree.map(lambda values: jnp.moveaxis(values, -1, 0), trials) if keeps else None
             return moments.summarise(trials, offsets < count), kept
 
@@ -83,7 +83,7 @@ class Runner:
             jax.tree.structure(distinct), mesh, block, prefers_batch_last(study, block, devices), keeps
         )
         self._arguments = jax.device_put(jax.device_get((distinct, counts)), jax.NamedSharding(mesh, PartitionSpec()))
-        self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, epoch)))
+        self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
 
     def launch(self, trials: range, keep: bool) -> Iterator[Call]:
         """Queue the calls for some trials, without waiting for them."""
