@@ -1,5 +1,8 @@
 """Optimal Bayesian classification in JAX (Dalton and Dougherty, 2013)."""
 
+import importlib as _importlib
+import typing as _typing
+
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Estimate, Interval
 from jaxobc.base.version import VERSION as __version__
@@ -13,7 +16,7 @@ from jaxobc.inference.classification import optimal_classifier, predict_log_prob
 from jaxobc.inference.confusion import class_errors, confusion_matrix
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.inference.features import feature_log_odds
-from jaxobc.inference.model_check import check_model
+from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.inference.robust import intrinsically_robust_classifier, minimax_classifier, model_constrained_classifier
 from jaxobc.inference.separation import with_bayes_error
 from jaxobc.inference.trust import error_interval, estimate_mse, estimate_rms
@@ -25,6 +28,7 @@ from jaxobc.models.gaussian.noninformative import noninformative_model
 from jaxobc.models.mappings import marginal, transform
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
 from jaxobc.populations.bijectors.affine import affine
+from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.bijectors.custom import bijector
 from jaxobc.populations.bijectors.johnson import johnson, log_scale
 from jaxobc.populations.discrete import discrete_population
@@ -34,6 +38,7 @@ from jaxobc.populations.sampling import draw_sample
 from jaxobc.risk.errors import bayes_error, true_error
 from jaxobc.studies import estimators, metrics, rules
 from jaxobc.studies.dataset import Dataset
+from jaxobc.studies.kernel import Trials
 from jaxobc.studies.simulation import simulate
 from jaxobc.studies.storage.saving import load, save
 from jaxobc.studies.study import Study
@@ -41,16 +46,20 @@ from jaxobc.studies.sweeps.driver import sweep
 from jaxobc.studies.sweeps.merging import merge
 from jaxobc.tuning import objectives
 from jaxobc.tuning.constraints import constrain, unconstrain
-from jaxobc.tuning.loop import tune
+from jaxobc.tuning.loop import Tuned, tune
 
 __all__ = [
+    "Bijector",
     "Classifier",
     "Dataset",
     "Estimate",
     "Interval",
     "Model",
+    "ModelCheck",
     "Population",
     "Study",
+    "Trials",
+    "Tuned",
     "__version__",
     "affine",
     "bayes_classifier",
@@ -109,3 +118,14 @@ __all__ = [
     "update",
     "with_bayes_error",
 ]
+
+if _typing.TYPE_CHECKING:
+    from jaxobc import plot as plot
+    from jaxobc import sklearn as sklearn
+else:
+
+    def __getattr__(name: str) -> object:
+        """The fronts need extras, so they are imported on first use."""
+        if name in ("plot", "sklearn"):
+            return _importlib.import_module(f"jaxobc.{name}")
+        raise AttributeError(f"module 'jaxobc' has no attribute {name!r}")

@@ -20,6 +20,7 @@ LAYERS = [
     "studies",
     "tuning",
     "sklearn",
+    "plot",
     "cli",
 ]
 DOCUMENTS = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
@@ -42,13 +43,14 @@ def test_each_layer_imports_only_from_those_above():
 def test_import_starts_no_backend_and_changes_no_setting():
     program = (
         "import sys, jax; before = dict(jax.config.values); import jaxobc; assert before == jax.config.values;"
-        "assert not {'xarray', 'sklearn', 'scipy.stats', 'optax'} & set(sys.modules);"
+        "assert not {'xarray', 'sklearn', 'scipy.stats', 'optax', 'matplotlib'} & set(sys.modules);"
         "jax.config.update('jax_num_cpu_devices', 3); print(len(jax.devices('cpu')))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3\n"
 
 
 @pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
-def test_examples_run(path, capsys):
+def test_examples_run(path, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)), {})
     assert capsys.readouterr().out

@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
 import jax
 from jaxtyping import Array, Float
 
+from jaxobc.base import display
+
 T = TypeVar("T")
 
 Tensor: TypeAlias = Any
@@ -23,16 +25,22 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
+def _frozen(cls: type[T], init: bool = True) -> type[T]:
+    if cls.__repr__ is object.__repr__:
+        cls.__repr__ = display.record  # type: ignore[assignment,method-assign]
+    return dataclasses.dataclass(frozen=True, eq=False, repr=False, init=init)(cls)
+
+
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
 def pytree(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass that JAX can transform."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+    return jax.tree_util.register_dataclass(_frozen(cls))
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
 def checked_pytree(cls: type[T]) -> type[T]:
     """As `pytree`, for a class whose own ``__init__`` checks user input. JAX rebuilds it without the checks."""
-    fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False, init=False)(cls))  # type: ignore[arg-type]
+    fields = dataclasses.fields(_frozen(cls, init=False))  # type: ignore[arg-type]
     structure = [field.name for field in fields if field.metadata.get("static")]
     children = [field.name for field in fields if field.name not in structure]
 
@@ -62,6 +70,10 @@ class Estimate:
     value: Float[Array, "..."]
     stderr: Float[Array, "..."]
 
+    def __repr__(self) -> str:
+        shown = display.with_stderr(self.value, self.stderr)
+        return f"Estimate({shown})" if shown else display.record(self)
+
     @staticmethod
     def exact(value: Array) -> "Estimate":
         """A value that was not sampled. A NaN value has a NaN standard error."""
@@ -76,3 +88,7 @@ class Interval:
     high: Float[Array, "..."]
     low_stderr: Float[Array, "..."]
     high_stderr: Float[Array, "..."]
+
+    def __repr__(self) -> str:
+        low, high = display.with_stderr(self.low, self.low_stderr), display.with_stderr(self.high, self.high_stderr)
+        return f"Interval(low={low}, high={high})" if low and high else display.record(self)

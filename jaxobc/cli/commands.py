@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import math
 import os
 import runpy
 import sys
@@ -16,11 +17,13 @@ import jax
 
 from jaxobc.base import checks
 from jaxobc.base.version import VERSION
+from jaxobc.cli import figure
 from jaxobc.cli.report import report
 from jaxobc.studies import builtin
 from jaxobc.studies.storage.saving import save
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.driver import MAX_TRIALS, sweep
+from jaxobc.studies.sweeps.grid import as_grid
 from jaxobc.studies.sweeps.merging import merge
 
 _DEFAULT_TRIALS = 10_000
@@ -67,6 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     join.set_defaults(action=_merge)
     join.add_argument("files", nargs="+", metavar="FILE", help="files from `run --out`")
     join.add_argument("--out", metavar="FILE", help="a new file for the joined results")
+    for command in (run, join):
+        command.add_argument("--plot", metavar="FILE", help="draw the results in a .png, .pdf or .svg file")
     return parser
 
 
@@ -109,7 +114,10 @@ def _run(options: argparse.Namespace) -> None:
     _use_every_core()
     variables = _load(options.study)
     trials = checks.whole_number("trials", options.trials or variables.get("trials", _DEFAULT_TRIALS), 1, MAX_TRIALS)
-    run = functools.partial(sweep, jax.random.key(options.seed), variables["study"], grid=variables.get("grid"))
+    grid, published = as_grid(variables.get("grid")), variables.get("published", {})
+    if options.plot is not None:
+        figure.check(options.plot, math.prod(map(len, grid.values())), [options.out])
+    run = functools.partial(sweep, jax.random.key(options.seed), variables["study"], grid=grid)
     print(f"Compiling {options.study} ...", file=sys.stderr)
     start = time.perf_counter()
     if options.out is None:  # a resumed run may have nothing to compile, and has no speed to report
@@ -118,19 +126,25 @@ def _run(options: argparse.Namespace) -> None:
     results = run(trials=trials, start=options.start, out=options.out)
     speed = trials / (time.perf_counter() - compiled)
     if jax.process_index() == 0:
-        print(report(results, variables.get("published", {})))
+        print(report(results, published))
         timing = f"{speed:,.0f} trials a second, after {compiled - start:.1f} s of compilation."
         print(f"\n{trials:,} trials, seed {options.seed}, {results.attrs['dtype']}.", end=" ")
         print(f"Device: {results.attrs['device']}. {timing if options.out is None else f'Saved in {options.out}.'}")
+        if options.plot is not None:
+            figure.draw(options.plot, results, published)
 
 
 def _merge(options: argparse.Namespace) -> None:
     if options.out is not None and os.path.lexists(options.out):
         raise ValueError(f"{options.out} exists. Give --out a new file.")
     results = merge(options.files)
+    if options.plot is not None:
+        figure.check(options.plot, math.prod(results["error_mean"].shape[:-2]), [options.out, *options.files])
     if options.out is not None:
         save(options.out, results)
     print(f"{report(results, {})}\n\n{results.attrs['trials']:,.0f} trials, in the ranges {results.attrs['ranges']}.")
+    if options.plot is not None:
+        figure.draw(options.plot, results, {})
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,7 @@
 """A sweep's results as text tables."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 Columns = list[tuple[str, list[str]]]
@@ -54,13 +54,19 @@ def _at_point(results: Any, published: Published) -> list[str]:
     return tables
 
 
-def report(results: Any, published: Published | Callable[..., Published]) -> str:
-    """Tables for each point of the grid. With a grid, `published` may be a function of the point."""
-    grid, sections = results["error_mean"].dims[:-2], []
+def grid_points(results: Any, published: Published | Callable[..., Published]) -> Iterator[tuple[str, Any, Published]]:
+    """Each point's title, results and published errors. With a grid, `published` may be a function of the point."""
+    grid = results["error_mean"].dims[:-2]
     for indices in itertools.product(*(range(results.sizes[name]) for name in grid)):
         own = results.isel(dict(zip(grid, indices, strict=True)))
         point = {name: own[name].item() for name in grid}
-        heading = [f"== {', '.join(f'{name} = {value}' for name, value in point.items())} =="] if grid else []
-        tables = _at_point(own, published(**point) if callable(published) else published)
-        sections.append("\n".join([*heading, "\n\n".join(tables)]))
-    return "\n\n".join(sections)
+        title = ", ".join(f"{name} = {value}" for name, value in point.items())
+        yield title, own, published(**point) if callable(published) else published
+
+
+def report(results: Any, published: Published | Callable[..., Published]) -> str:
+    """Tables for each point of the grid."""
+    return "\n\n".join(
+        (title and f"== {title} ==\n") + "\n\n".join(_at_point(own, known))
+        for title, own, known in grid_points(results, published)
+    )

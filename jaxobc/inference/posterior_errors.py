@@ -31,8 +31,13 @@ class Drawn(NamedTuple):
         terms = (values - values.mean()) ** 2 * (count / (count - 1)) - self.errors.stderr**2
         return Estimate(jnp.maximum(terms.mean(), 0), jax.lax.stop_gradient(terms).std(ddof=1) / count**0.5)
 
+    def distribution(self) -> tuple[Array, Array]:
+        """The errors without their integration noise, and their probabilities."""
+        values = _denoised(self.errors, self.errors.value.mean(), self.variance().value)
+        return values, jnp.full_like(values, 1 / len(values))
+
     def interval(self, level: Array) -> Interval:
-        ordered = jnp.sort(_denoised(self.errors, self.errors.value.mean(), self.variance().value))
+        ordered = jnp.sort(self.distribution()[0])
         # A new draw falls below the r-th of M others with probability r / (M + 1), whatever M is.
         places = jnp.arange(1, len(ordered) + 1, dtype=level.dtype) / (len(ordered) + 1)
         tails = jnp.stack([1 - level, 1 + level]) / 2
@@ -57,8 +62,11 @@ class Enumerated(NamedTuple):
         spread = jnp.sqrt(jax.lax.stop_gradient(self.weights**2 * noise * (4 * gaps**2 + 2 * noise)).sum())
         return Estimate(jnp.maximum(value, 0), spread)
 
+    def distribution(self) -> tuple[Array, Array]:
+        return _denoised(self.errors, self._mean(), self.variance().value), self.weights
+
     def interval(self, level: Array) -> Interval:
-        values = _denoised(self.errors, self._mean(), self.variance().value)
+        values, _ = self.distribution()
         order = jnp.argsort(values)
         tail, weights = (1 - level) / 2, self.weights[order]
         low = order[jnp.argmax(jnp.cumsum(weights) > tail)]

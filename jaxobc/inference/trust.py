@@ -43,7 +43,7 @@ def mse_of(
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5))
-def interval_of(
+def distribution_of(
     model: Model,
     classifier: Classifier | None,
     loss: Array | None,
@@ -51,9 +51,10 @@ def interval_of(
     route: Route,
     draws: int,
     level: Array,
-) -> Interval:
-    interval = posterior_errors.draw(*_subject(model, classifier, loss), loss, key, route, draws).interval(level)
-    return no_derivative(interval, _NO_GRADIENT)
+) -> tuple[Array, Array, Interval]:
+    """The true error's possible values, their probabilities, and its interval."""
+    errors = posterior_errors.draw(*_subject(model, classifier, loss), loss, key, route, draws)
+    return *errors.distribution(), no_derivative(errors.interval(level), _NO_GRADIENT)
 
 
 def as_draws(draws: int) -> int:
@@ -150,7 +151,21 @@ def error_interval(
         model: As in `estimate_mse`, and so are the other arguments.
         level: The posterior probability that the interval holds the true error.
     """
+    return error_distribution(model, classifier, level, loss, key, samples, draws, method)[2]
+
+
+def error_distribution(
+    model: Model,
+    classifier: Classifier | None,
+    level: float,
+    loss: Data,
+    key: Array | None,
+    samples: int,
+    draws: int,
+    method: Method = "auto",
+) -> tuple[Array, Array, Interval]:
+    """`distribution_of`, for arguments as users give them."""
     classifier, draws = _checked(model, classifier, draws)
     options = as_options(model, loss, key, samples, method)
-    interval = interval_of(model, classifier, *options, draws, as_level(level, model, draws))
-    return checks.explained(interval, model, classifier or model)
+    result = distribution_of(model, classifier, *options, draws, as_level(level, model, draws))
+    return checks.explained(result, model, classifier or model)

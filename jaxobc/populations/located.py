@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base import display
 from jaxobc.base.protocols import Population, Space, check_defined
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.numerics import tensors as tx
@@ -37,6 +38,14 @@ class LocatedPopulation(Population):
     def features(self) -> int:
         """The number of features."""
         return self.mean.shape[-1]
+
+    def _shown(self) -> dict[str, Any]:
+        """The scale matrices in place of their factors, where they are few and at hand."""
+        fields = display.fields_of(self)
+        if not display.is_readable(self) or tx.is_unrolled(self.mean) or self.is_batch() or self.features > 8:
+            return fields
+        del fields["factor"]
+        return fields | {"scale" if "dof" in fields else "cov": self.scale_matrices()}
 
     def unrolled(self) -> Self:
         formed = tx.unroll(self) if tx.is_small(self.classes, self.features) else self

@@ -180,11 +180,11 @@ def _constrain(parameters: Unconstrained) -> Model:
     return _replaced(model, fields)
 
 
-def constrain(parameters: Unconstrained) -> Any:
+def constrain(params: Unconstrained) -> Any:
     """The valid model that the real numbers from `unconstrain` stand for."""
-    if not isinstance(parameters, Unconstrained):
-        raise ValueError(f"parameters must come from unconstrain, not be a {type(parameters).__name__}.")
-    return _constrain(parameters)
+    if not isinstance(params, Unconstrained):
+        raise ValueError(f"params must come from unconstrain, not be a {type(params).__name__}.")
+    return _constrain(params)
 
 
 def units(model: Model, parameters: Unconstrained) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base import display
 from jaxobc.base.protocols import Classifier, Needs, Population, Sample, Space
 from jaxobc.base.regions import Quadric
 from jaxobc.base.types import Sampling, Tensor, pytree, static
@@ -87,6 +88,10 @@ class GaussianModel(ConjugateModel):
     def _shape_field(self) -> str:
         return "dof" if self.covariance == "spherical" else "kappa"
 
+    def _shown(self) -> dict[str, Any]:
+        fields = display.fields_of(self) | {"missing_rank": None}
+        return {name: fields[name] for name in ("covariance", "shared")} | fields
+
     def unrolled(self) -> Self:
         return tx.unroll(self) if tx.is_small(self.classes, self.features) else self
 
@@ -106,6 +111,7 @@ class GaussianModel(ConjugateModel):
         pull = product(share * (statistics.count[:, None] * gap + residual), gap)
         pull = pull + product(share * gap - inverse * residual, residual)
         added = statistics.scatter_for(Needs(matrix, not self.shared)) + self._pooled(pull)
+        added = tx.stored(added) if tx.is_unrolled(added) else added
         return linalg.mirror_lower(added) if matrix else added
 
     def condition(self, sample: Sample | Statistics, sampling: Sampling | None) -> Self:

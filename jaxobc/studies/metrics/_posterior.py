@@ -28,7 +28,9 @@ class IntervalCoverage(ConditionalMSE):
     def measure(self, key: Array, outcome: Outcome) -> Estimate:
         posterior, error = tx.pack(self.posterior(outcome.sample)), outcome.error.value
         level = self.level.astype(error.dtype)
-        ends = trust.interval_of(posterior, outcome.classifier, outcome.loss, key, self.route, self.draws, level)
+        *_, ends = trust.distribution_of(
+            posterior, outcome.classifier, outcome.loss, key, self.route, self.draws, level
+        )
         slack = 16 * jnp.finfo(error.dtype).eps * abs(error)  # an atom at an end is inside, whatever the rounding
         inside = (ends.low - slack <= error) & (error <= ends.high + slack)
         return Estimate.exact(tx.poison(inside.astype(error.dtype), ~jnp.isnan(error + ends.low)))

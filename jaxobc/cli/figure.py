@@ -1,0 +1,62 @@
+"""A sweep's results as one figure: a panel for each plot at each point of the grid."""
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxobc.cli.report import Published, grid_points
+
+MOST_POINTS = 36
+
+
+def check(path: str, points: int, others: list[str | None]) -> None:
+    """Refuse, before a long run, a figure that could not be drawn or written at its end."""
+    try:
+        import jaxobc.plot  # noqa: F401
+    except ModuleNotFoundError as error:
+        raise ValueError(str(error)) from None
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    file = Path(path)
+    if file.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"--plot needs a file name that ends in .png, .pdf, .svg or the like, not {path!r}.")
+    if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise ValueError(f"--plot cannot write {path!r}. Give a file in a folder that exists.")
+    if any(other and Path(other).resolve() == file.resolve() for other in others):
+        raise ValueError("--plot would overwrite the results. Give it another file.")
+    if points > MOST_POINTS:
+        raise ValueError(f"--plot draws at most {MOST_POINTS} grid points. Use --out, and then jaxobc.plot.heat_map.")
+
+
+def _errors(results: Any, published: Published, ax: Any) -> None:
+    from jaxobc.plot import _style as style
+    from jaxobc.plot import errors
+
+    errors(results, ax=ax)
+    for rule, curve in published.items():
+        (marks,) = ax.plot(list(curve), list(curve.values()), "x", color="black")
+        style.legend(ax, [(marks, f"{rule}, published")])
+
+
+def draw(path: str, results: Any, published: Published | Callable[..., Published]) -> None:
+    from matplotlib.figure import Figure
+
+    from jaxobc.plot import _style as style
+    from jaxobc.plot import estimates
+
+    panels: list[tuple[list[str], Callable[..., Any]]] = []
+    for title, own, known in grid_points(results, published):
+        panels.append(([title], functools.partial(_errors, own, known)))
+        for rule in own["rule"].values if "estimator" in own.dims else ():
+            panels += [([title, rule], functools.partial(estimates, own.sel(rule=rule), q)) for q in ("bias", "rms")]
+    columns = len(panels) if len(panels) <= 3 else math.ceil(len(panels) ** 0.5)
+    rows = -(-len(panels) // columns)
+    figure = Figure((5 * columns, 3.8 * rows), layout="constrained")
+    for place, (titles, panel) in enumerate(panels, 1):
+        ax = figure.add_subplot(rows, columns, place)
+        panel(ax=ax)
+        ax.set_title("; ".join(filter(None, titles)), **style.LITERAL)
+    figure.savefig(path, dpi=150)

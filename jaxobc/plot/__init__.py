@@ -1,0 +1,15 @@
+"""Plots in matplotlib. Each draws on the axis `ax`, or on a new figure's, and returns it."""
+
+try:
+    import matplotlib  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("jaxobc.plot needs matplotlib: install jaxobc[plot].", name="matplotlib") from error
+
+from jaxobc.plot._densities import densities
+from jaxobc.plot._heat_map import heat_map
+from jaxobc.plot._history import history
+from jaxobc.plot._posterior import error_posterior
+from jaxobc.plot._regions import regions
+from jaxobc.plot._results import errors, estimates
+
+__all__ = ["densities", "error_posterior", "errors", "estimates", "heat_map", "history", "regions"]

@@ -1,0 +1,83 @@
+"""Weighted class densities of one feature, with a classifier's boundary and mistakes."""
+
+import itertools
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.classifiers.bayes import bayes_classifier
+from jaxobc.classifiers.queries import predict
+from jaxobc.inference.classification import as_population
+from jaxobc.plot import _style as style
+from jaxobc.populations.queries import log_density
+from jaxobc.populations.sampling import draw_sample
+from jaxobc.risk.errors import as_classifier_for, bayes_error, true_error
+
+_POINTS = 2001
+_MOST_EDGES = 24
+
+
+def _span(population: Population) -> np.ndarray:
+    """Where nearly all of each class that can occur lies, short of the far ends of heavy tails."""
+    counts = [1000 * bool(c > 0) for c in np.asarray(population.c)]
+    draws = np.asarray(draw_sample(jax.random.key(0), population, counts)[0]).reshape(-1, 1000)
+    least, low, high, most = np.quantile(draws, [0.002, 0.25, 0.75, 0.998], axis=1)
+    return style.padded(np.maximum(least, 4 * low - 3 * high).min(), np.minimum(most, 4 * high - 3 * low).max())
+
+
+def densities(
+    source: Model | Population,
+    classifier: Classifier | None = None,
+    *,
+    limits: tuple[float, float] | None = None,
+    class_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw c[y] f(x | y) for each class, the decision boundary, and the mistakes, whose shaded area is the error.
+
+    An error that has no exact route is sampled with a fixed key, and shown with its standard error.
+
+    Args:
+        source: A population on one feature or on bins; or a model, for its effective densities.
+        classifier: By default the Bayes classifier of those densities, which for a model is its OBC.
+        limits: The range of x. By default nearly all of every class.
+        class_names: A name for each class.
+        ax: The axis to draw on.
+    """
+    population = as_population(source)
+    bins, names = population.space.bins, style.names("class_names", class_names, population.classes, "class")
+    if bins is None and population.space.shape != (1,):
+        raise ValueError(f"densities draws one feature, but source has {population.space}. Pass a marginal of it.")
+    if classifier is None:
+        classifier, error = bayes_classifier(population), bayes_error(population, key=jax.random.key(0))
+        title = "Bayes error"
+    else:
+        classifier = as_classifier_for(classifier, "source", population)
+        error, title = true_error(population, classifier, key=jax.random.key(0)), "error"
+    if limits is not None:
+        span = style.as_limits(limits, (2,), "(low, high)")
+    else:
+        span = _span(population) if bins is None else np.array([-0.5, bins - 0.5])
+    x = np.linspace(span[0], span[1], _POINTS) if bins is None else np.repeat(np.arange(bins + 1) - 0.5, 2)[1:-1]
+    points = x[:, None] if bins is None else np.repeat(np.arange(bins), 2)
+    # Under jit, a point outside a bijector's domain is marked and not refused.
+    heights = np.asarray(population.c) * np.nan_to_num(np.exp(jax.jit(log_density)(population, points)))
+    decisions = np.asarray(jax.jit(predict)(classifier, points))
+
+    ax = style.axis(ax, "x" if bins is None else "bin", f"class probability × {'mass' if bins else 'density'}")
+    entries = [(ax.plot(x, heights[:, y], **style.line(y))[0], name) for y, name in enumerate(names)]
+    mistaken = np.where(np.arange(len(names))[None] == decisions[:, None], 0, heights).sum(1)
+    title = "estimated error" if isinstance(source, Model) else title
+    noise = f" ± {float(error.stderr):.1g}" if error.stderr > 0 else ""
+    shade = ax.fill_between(x, mistaken, color=style.GREY, alpha=0.35, linewidth=0)
+    pairs = zip(itertools.pairwise(x), itertools.pairwise(decisions), strict=True)
+    edges = [sum(ends) / 2 for ends, sides in pairs if sides[0] != sides[1] and min(sides) >= 0]
+    lines = [ax.axvline(edge, color="black", linewidth=1, linestyle=":") for edge in edges if len(edges) <= _MOST_EDGES]
+    ax.set(xlim=span, ylim=(0, 1.3 * heights.max() or 1))
+    if bins is not None:
+        ax.locator_params("x", integer=True)
+    boundary = [(line, "boundary") for line in lines[:1]]
+    return style.legend(ax, [*entries, *boundary, (shade, f"{title} {float(error.value):.4g}{noise}")])

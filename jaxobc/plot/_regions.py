@@ -1,0 +1,104 @@
+"""Decision regions and boundaries on two features."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_feature_sample
+from jaxobc.base.protocols import Classifier, Space, expect
+from jaxobc.base.types import Data
+from jaxobc.classifiers.queries import predict
+from jaxobc.plot import _style as style
+
+_PLANE = Space((2,))
+
+
+def _on_plane(name: str, classifier: Classifier, classes: int | None) -> Classifier:
+    classifier = expect(name, classifier, Classifier).adapted(classes, _PLANE)
+    if classifier.space != _PLANE:
+        raise ValueError(f"regions draws two features, but {name} has {classifier.space}. Fit it on a marginal.")
+    return classifier
+
+
+def _decisions(classifier: Classifier, grid: np.ndarray) -> np.ndarray:
+    """Under jit, a point outside a bijector's domain gets the class -1, and is left blank."""
+    labels = np.asarray(jax.jit(predict)(classifier, grid))
+    if (labels < 0).all():
+        predict(classifier, grid)  # which says why
+    return labels
+
+
+def _boundaries(ax: Axes, axes: list[np.ndarray], labels: np.ndarray, look: dict[str, Any]) -> None:
+    """Each class's border with the later ones, so that no stretch is drawn twice and dashes stay dashes."""
+    from scipy.ndimage import gaussian_filter
+
+    for y in np.unique(labels[labels >= 0])[:-1]:
+        own, later = (gaussian_filter(mask.astype(float), 1.5) for mask in (labels == y, labels > y))
+        margin = np.ma.masked_where((labels < y) | (own + later < 0.5), own - later)
+        if margin.count() and margin.min() < 0 < margin.max():
+            ax.contour(*axes, margin, [0], colors=look["color"], linestyles=[look["linestyle"]], linewidths=1.5)
+
+
+def regions(
+    classifiers: Classifier | Mapping[str, Classifier],
+    X: Data = None,
+    y: Data = None,
+    *,
+    limits: Data = None,
+    class_names: Sequence[str] | None = None,
+    feature_names: Sequence[str] | None = None,
+    resolution: int = 400,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw decision boundaries on two features, for any number of classes, over the first classifier's regions.
+
+    Args:
+        classifiers: One classifier, or several by name.
+        X: A sample to show, (n, 2).
+        y: Its labels, (n,).
+        limits: ((left, right), (bottom, top)). By default around the sample.
+        class_names: A name for each class.
+        feature_names: A name for each feature.
+        resolution: Grid points along each side, at most 2,048.
+        ax: The axis to draw on.
+    """
+    named = classifiers if isinstance(classifiers, Mapping) else {"boundary": classifiers}
+    if not named or (X is None) != (y is None) or (X is None and limits is None):
+        raise ValueError("regions needs at least one classifier, and either a sample X and y, or limits=.")
+    resolution = checks.whole_number("resolution", resolution, 8, 2048)
+    named = {name: _on_plane(f"the classifier {name!r}", each, None) for name, each in named.items()}
+    X = None if X is None else checks.numbers("X", X)
+    if X is not None:
+        y = np.asarray(as_feature_sample(X, y, None, max(each.classes or 2**24 for each in named.values())).y)
+        checks.shaped("X", X, (len(y), 2), "two features a row")
+    box = style.padded(X.min(0), X.max(0)) if limits is None else limits
+    box = style.as_limits(box, (2, 2), "((left, right), (bottom, top))")
+    axes = [np.linspace(low, high, resolution) for low, high in box]
+    labels = [_decisions(each, np.stack(np.meshgrid(*axes), -1)) for each in named.values()]
+    known = [each.classes or 0 for each in named.values()]
+    classes = max(
+        *known, 1 + np.max(labels), 0 if y is None else 1 + y.max(initial=0), len(class_names or ()) * (0 in known)
+    )
+    names = style.names("class_names", class_names, classes, "class")
+
+    ax = style.axis(ax, *style.names("feature_names", feature_names, 2, "feature"))
+    tints = to_rgba_array([*map(style.colour, range(classes)), "white"], 0.15)
+    ax.imshow(tints[labels[0]], extent=tuple(box.ravel()), origin="lower", aspect="auto", interpolation="nearest")
+    entries: list[tuple[Any, str]] = []
+    for label, name in enumerate(names):
+        marks: dict[str, Any] = {"color": style.colour(label), "marker": style.marker(label), "edgecolors": "white", "linewidths": 0.5}
+        shown = Patch(color=tints[label]) if X is None else ax.scatter(*X[y == label].T, zorder=3, **marks)
+        entries.append((shown, name))
+    for index, (name, decided) in enumerate(zip(named, labels, strict=True)):
+        look = {"color": "black" if index == 0 else style.GREY, "linestyle": style.dashes(index)}
+        _boundaries(ax, axes, decided, look)
+        entries.append((Line2D([], [], **look), name))
+    ax.set(xlim=box[0], ylim=box[1])
+    return style.legend(ax, entries)

@@ -1,0 +1,77 @@
+"""Colours, marks and text, alike in every plot."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which readers with any common colour deficiency tell apart.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+_MARKERS = "os^DvPX*<"
+_DASHES = ("-", "--", "-.", ":", (0, (7, 2, 1, 2, 1, 2)))
+GREY = "#666666"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text properties that show users' names as typed."""
+
+
+def colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def marker(index: int) -> str:
+    return _MARKERS[index % len(_MARKERS)]
+
+
+def dashes(index: int) -> Any:
+    return _DASHES[index % len(_DASHES)]
+
+
+def line(index: int) -> dict[str, Any]:
+    """A series' style, which never rests on colour alone."""
+    return {"color": colour(index), "linestyle": dashes(index)}
+
+
+def axis(ax: Axes | None, x: str, y: str) -> Axes:
+    """The given axis or a new one, labelled."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(6, 4), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise ValueError(f"ax must be one matplotlib axis, not a {type(ax).__name__}.")
+    ax.set_xlabel(x, **LITERAL)
+    ax.set_ylabel(y, **LITERAL)
+    return ax
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, Any]]) -> Axes:
+    """Add (artist, name) pairs to the axis's legend. Matplotlib would drop a name that starts with an underscore."""
+    if (old := ax.get_legend()) is not None:
+        entries = [*zip(old.legend_handles, (text.get_text() for text in old.get_texts()), strict=True), *entries]
+    handles = [handle for handle, _ in entries]
+    new = ax.legend(handles, [" "] * len(handles), fontsize="small", handlelength=2.6, ncols=1 + len(handles) // 12)
+    for text, (_, name) in zip(new.get_texts(), entries, strict=True):
+        text.set(text=str(name), **LITERAL)
+    return ax
+
+
+def names(argument: str, given: Iterable[Any] | None, count: int, word: str) -> list[str]:
+    """The given names, or numbered ones."""
+    texts = [f"{word} {index}" for index in range(count)] if given is None else [str(name) for name in given]
+    if isinstance(given, str) or len(texts) != count:
+        raise ValueError(f"{argument} must be a list of {count} names, not {given!r}.")
+    return texts
+
+
+def as_limits(limits: Any, shape: tuple[int, ...], form: str) -> np.ndarray:
+    array = np.asarray(limits, float)
+    if array.shape != shape or not (np.isfinite(array).all() and (np.diff(array) > 0).all()):
+        raise ValueError(f"limits must be {form}, finite and rising, not {limits!r}.")
+    return array
+
+
+def padded(low: Any, high: Any) -> np.ndarray:
+    """Limits with a margin, as (..., 2)."""
+    margin = np.where(high > low, (high - low) / 10, 1)
+    return np.stack([low - margin, high + margin], -1)

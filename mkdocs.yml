@@ -1,0 +1,39 @@
+site_name: jaxobc
+strict: true
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false # it would be fetched from another host
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - concepts.md
+  - priors.md
+  - models.md
+  - errors.md
+  - gradients.md
+  - tuning.md
+  - studies.md
+  - sweeps.md
+  - plots.md
+  - real-data.md
+  - limits.md
+  - performance.md
+  - architecture.md
+  - reference.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_toc_entry: false
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            docstring_section_style: list
+            docstring_options:
+              warn_missing_types: false
