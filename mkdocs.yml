@@ -31,6 +31,7 @@ plugins:
           options:
             heading_level: 3
             show_root_toc_entry: false
+            show_root_full_path: false
             show_source: false
             show_bases: false
             separate_signature: true

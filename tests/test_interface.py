@@ -1,4 +1,4 @@
-"""The public interface, held to `interface.txt`. A released line may gain optional arguments, and never lose anything."""
+"""The public interface, held to `interface.txt`. A released line may gain options, and never lose anything."""
 
 import dataclasses
 import inspect

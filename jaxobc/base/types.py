@@ -27,7 +27,7 @@ def static(**options: Any) -> Any:
 
 def _frozen(cls: type[T], init: bool = True) -> type[T]:
     if cls.__repr__ is object.__repr__:
-        cls.__repr__ = display.record  # type: ignore[assignment,method-assign]
+        cls.__repr__ = display.record  # type: ignore[method-assign]
     return dataclasses.dataclass(frozen=True, eq=False, repr=False, init=init)(cls)
 
 

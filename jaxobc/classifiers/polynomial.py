@@ -76,7 +76,7 @@ def _linear_part(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
 def linear_classifier(a: Data, b: Data) -> LinearClassifier:
     """The two-class rule that picks class 1 where a.x + b > 0.
 
-    Example:
+    Examples:
         >>> obc.predict(obc.linear_classifier(a=[1.0, 1.0], b=-0.6), [[0, 0], [1, 1]]).tolist()
         [0, 1]
     """
@@ -91,7 +91,7 @@ def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
         a: (D,).
         b: A scalar.
 
-    Example:
+    Examples:
         >>> outside = obc.quadratic_classifier(A=1, a=[0, 0], b=-1)
         >>> obc.predict(outside, [[0.5, 0.5], [1, 1]]).tolist()
         [0, 1]

@@ -25,7 +25,7 @@ def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
         model: Usually a posterior.
         loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
 
-    Example:
+    Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
         >>> obc.predict(obc.optimal_classifier(prior), [[0.4], [0.6]]).tolist()
         [0, 1]

@@ -39,7 +39,7 @@ def confusion_matrix(
         classifier: Any classifier.
         key: As in `true_error`, and so are `samples` and `method`.
 
-    Example:
+    Examples:
         >>> truth = obc.discrete_population(p=[[0.75, 0.25], [0.125, 0.875]])
         >>> obc.confusion_matrix(truth, obc.bayes_classifier(truth)).value.tolist()
         [[0.75, 0.125], [0.25, 0.875]]

@@ -82,7 +82,7 @@ def feature_log_odds(
         different: A proper model of K classes and one feature.
         classes: The number of classes, if the labels are traced.
 
-    Example:
+    Examples:
         >>> X = [[0, 5], [1, 1], [0, 2], [9, 4], [8, 0], [9, 3]]
         >>> int(obc.feature_log_odds(X, [0, 0, 0, 1, 1, 1]).argmax())
         0

@@ -87,7 +87,7 @@ def with_bayes_error(
         samples: Points a class, over all the draws, where Bayes errors are sampled.
         draws: Populations to draw from a model.
 
-    Example:
+    Examples:
         >>> truth = obc.with_bayes_error(obc.gaussian_population(mean=[[-3.0], [3.0]], cov=1.0), 0.158655)
         >>> truth.mean.round(3).tolist()
         [[-1.0], [1.0]]

@@ -99,7 +99,7 @@ def estimate_mse(
         samples: Points a class in each drawn population, if its error has to be sampled.
         draws: Populations to draw. The relative standard error is sqrt(2 / draws), or more for a skewed error.
 
-    Example:
+    Examples:
         >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])
         >>> print(f"{obc.estimate_mse(prior, obc.function_classifier(lambda x: x)).value:.5f}")
         0.04167

@@ -135,7 +135,7 @@ def finite_model(populations: Population | Sequence[Population], weights: Data =
         populations: A list of populations of one kind and shape, or a stack of them from ``jax.vmap``.
         weights: Their relative probabilities, (M,). Equal by default.
 
-    Example:
+    Examples:
         >>> make = lambda gap: obc.gaussian_population(mean=[[0.0], [gap]], cov=1.0)
         >>> model = obc.finite_model([make(-3.0), make(3.0)])
         >>> obc.update(model, [[2.5]], [1]).weights.round(3).tolist()

@@ -33,7 +33,7 @@ def transform(thing: Any, bijector: Bijector) -> Any:
         thing: A model, population or classifier of real features.
         bijector: From `affine`, `log_scale`, `johnson` or `bijector`.
 
-    Example:
+    Examples:
         >>> lognormal = obc.transform(obc.gaussian_population(mean=[[-1.0], [1.0]], cov=1.0), obc.log_scale())
         >>> obc.predict(obc.bayes_classifier(lognormal), [[0.9], [1.1]]).tolist()
         [0, 1]
@@ -71,7 +71,7 @@ def marginal(source: Any, features: Data) -> Any:
         source: A model or population of real features.
         features: Distinct indices, in the order wanted, or a concrete boolean mask.
 
-    Example:
+    Examples:
         >>> truth = obc.gaussian_population(mean=[[0, 1, 2], [3, 4, 5]], cov=1)
         >>> obc.marginal(truth, [2, 0]).mean.tolist()
         [[2.0, 0.0], [5.0, 3.0]]

@@ -67,7 +67,7 @@ def update(model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampli
         sampling: Needed if the class probabilities are unknown. "random" learns them from the class counts;
             "stratified" says that the experimenter chose the counts.
 
-    Example:
+    Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
         >>> obc.update(prior, [[-1.0], [2.0]], [0, 1]).m.tolist()
         [[-0.5], [1.5]]

@@ -76,7 +76,7 @@ def densities(
     pairs = zip(itertools.pairwise(x), itertools.pairwise(decisions), strict=True)
     edges = [sum(ends) / 2 for ends, sides in pairs if sides[0] != sides[1] and min(sides) >= 0]
     lines = [ax.axvline(edge, color="black", linewidth=1, linestyle=":") for edge in edges if len(edges) <= _MOST_EDGES]
-    ax.set(xlim=span, ylim=(0, 1.3 * heights.max() or 1))
+    ax.set(xlim=span, ylim=(0, 1.45 * heights.max() or 1))
     if bins is not None:
         ax.locator_params("x", integer=True)
     boundary = [(line, "boundary") for line in lines[:1]]

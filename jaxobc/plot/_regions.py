@@ -14,14 +14,16 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_feature_sample
 from jaxobc.base.protocols import Classifier, Space, expect
 from jaxobc.base.types import Data
+from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.classifiers.queries import predict
 from jaxobc.plot import _style as style
 
 _PLANE = Space((2,))
+_MOST_CLASSES = 1024
 
 
-def _on_plane(name: str, classifier: Classifier, classes: int | None) -> Classifier:
-    classifier = expect(name, classifier, Classifier).adapted(classes, _PLANE)
+def _on_plane(name: str, classifier: Classifier) -> Classifier:
+    classifier = expect(name, classifier, Classifier).adapted(None, _PLANE)
     if classifier.space != _PLANE:
         raise ValueError(f"regions draws two features, but {name} has {classifier.space}. Fit it on a marginal.")
     return classifier
@@ -73,19 +75,18 @@ def regions(
     if not named or (X is None) != (y is None) or (X is None and limits is None):
         raise ValueError("regions needs at least one classifier, and either a sample X and y, or limits=.")
     resolution = checks.whole_number("resolution", resolution, 8, 2048)
-    named = {name: _on_plane(f"the classifier {name!r}", each, None) for name, each in named.items()}
-    X = None if X is None else checks.numbers("X", X)
+    named = {name: _on_plane(f"the classifier {name!r}", each) for name, each in named.items()}
+    stated = [each.classes for each in named.values() if each.classes != ANY_LABEL]
     if X is not None:
-        y = np.asarray(as_feature_sample(X, y, None, max(each.classes or 2**24 for each in named.values())).y)
-        checks.shaped("X", X, (len(y), 2), "two features a row")
+        sample = as_feature_sample(X, y, None, max(stated) if len(stated) == len(named) else _MOST_CLASSES)
+        X, y = checks.shaped("X", np.asarray(sample.X), (len(sample.y), 2), "two features a row"), np.asarray(sample.y)
     box = style.padded(X.min(0), X.max(0)) if limits is None else limits
     box = style.as_limits(box, (2, 2), "((left, right), (bottom, top))")
     axes = [np.linspace(low, high, resolution) for low, high in box]
     labels = [_decisions(each, np.stack(np.meshgrid(*axes), -1)) for each in named.values()]
-    known = [each.classes or 0 for each in named.values()]
-    classes = max(
-        *known, 1 + np.max(labels), 0 if y is None else 1 + y.max(initial=0), len(class_names or ()) * (0 in known)
-    )
+    seen = 1 + max(np.max(labels), 0 if y is None else y.max(initial=0))
+    listed = 0 if class_names is None or stated else len(class_names)
+    classes = checks.whole_number("The number of classes to draw", max(*stated, seen, listed), 1, _MOST_CLASSES)
     names = style.names("class_names", class_names, classes, "class")
 
     ax = style.axis(ax, *style.names("feature_names", feature_names, 2, "feature"))
@@ -93,7 +94,12 @@ def regions(
     ax.imshow(tints[labels[0]], extent=tuple(box.ravel()), origin="lower", aspect="auto", interpolation="nearest")
     entries: list[tuple[Any, str]] = []
     for label, name in enumerate(names):
-        marks: dict[str, Any] = {"color": style.colour(label), "marker": style.marker(label), "edgecolors": "white", "linewidths": 0.5}
+        marks: dict[str, Any] = {
+            "color": style.colour(label),
+            "marker": style.marker(label),
+            "edgecolors": "white",
+            "linewidths": 0.5,
+        }
         shown = Patch(color=tints[label]) if X is None else ax.scatter(*X[y == label].T, zorder=3, **marks)
         entries.append((shown, name))
     for index, (name, decided) in enumerate(zip(named, labels, strict=True)):

@@ -68,7 +68,7 @@ def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPop
         cov: A scalar for that multiple of I, (D, D) for one covariance, or (K, D, D) for one a class.
             Given once, it makes the two-class Bayes classifier linear.
 
-    Example:
+    Examples:
         >>> truth = obc.gaussian_population(c=[0.5, 0.5], mean=[[-1.0], [1.0]], cov=1.0)
         >>> print(f"{obc.bayes_error(truth).value:.5f}")
         0.15866

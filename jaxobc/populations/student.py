@@ -46,13 +46,14 @@ def _log_kernel_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
     value = tx.stored(_log_kernel(u, dof))
     reciprocal = tx.stored(tx.exp(-value / 2) / tx.sqrt(dof))  # of the root of dof + |u|**2
     v = u * reciprocal[..., None]
-    return value, ((v * (2 * reciprocal)[..., None]) * du).sum(-1) - linalg.square_norm(v) * (d_dof / dof)
+    return value, ((v * (2 * reciprocal)[..., None]) * du).sum(-1) - tx.stored(linalg.square_norm(v)) * (d_dof / dof)
 
 
 def _studentised(dof: Array, noise: Any) -> Tensor:
     """Normal draws over sqrt(chi-square / dof), capped where a tiny dof would overflow the features."""
     cap = 0.6 * math.log(jnp.finfo(dof.dtype).max)
-    return noise["normal"] * tx.exp(tx.minimum(-log_gamma(dof / 2, noise["radius"]) / 2, cap))
+    log_radius = -log_gamma(dof / 2, noise["radius"]) / 2
+    return noise["normal"] * tx.exp(tx.where(log_radius > cap, cap, log_radius))  # minimum has a slower gradient
 
 
 @pytree

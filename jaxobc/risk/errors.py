@@ -57,7 +57,7 @@ def true_error(
         samples: Points a class, if it is sampled. Rounded up to a multiple of 16; a power of two is best.
         method: "auto" is exact where the types allow; "exact" raises where they do not; "sampled" always samples.
 
-    Example:
+    Examples:
         >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=1.0)
         >>> print(f"{obc.true_error(truth, obc.linear_classifier(a=[1.0], b=-0.5)).value:.5f}")
         0.18767

@@ -51,7 +51,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         prior_: The prior on those columns, as a jaxobc model.
         posterior_: Its posterior.
 
-    Example:
+    Examples:
         >>> from sklearn.datasets import load_wine
         >>> X, y = load_wine(return_X_y=True)
         >>> classifier = OptimalBayesianClassifier(check_level=None).fit(X[::5], y[::5])

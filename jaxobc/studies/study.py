@@ -88,7 +88,7 @@ class Study:
         draw: "statistics" draws a Gaussian sample's means and scatter directly, at a cost that does not grow with
             its size; "points" draws the points; "auto" draws statistics if the truth and all parts allow it.
 
-    Example:
+    Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3, shared=True)
         >>> study = obc.Study(truth=prior, rules={"lda": obc.rules.lda()}, sizes=[10, (14, 26)])
         >>> obc.simulate(jax.random.key(0), study, trials=8).error.shape

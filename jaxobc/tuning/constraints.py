@@ -138,7 +138,7 @@ def unconstrain(model: Model, *, freeze: Names = (), tie: Names = (), S: Form = 
         tie: Hyperparameters to hold equal across the classes. They start at the average of their real forms.
         S: "diagonal" or "scalar" holds S, or a known Sigma, to a diagonal or to a multiple of I.
 
-    Example:
+    Examples:
         >>> prior = obc.gaussian_model(nu=[1, 4], m=[[0, 0], [1, 1]], kappa=6, S=3)
         >>> obc.constrain(obc.unconstrain(prior, tie="nu")).nu.round(4).tolist()
         [2.0, 2.0]

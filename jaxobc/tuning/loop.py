@@ -210,7 +210,7 @@ def tune(
         tolerance: The run has converged when no entry of the gradient is larger.
         progress: Whether to show a progress bar on stderr. By default it appears after two seconds.
 
-    Example:
+    Examples:
         >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])
         >>> result = obc.tune(prior, lambda model: ((model.beta - 3) ** 2).sum(), freeze="c")
         >>> result.converged, result.model.beta.round(2).tolist()

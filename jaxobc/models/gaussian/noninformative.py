@@ -32,7 +32,7 @@ def noninformative_model(
         features: D.
         covariance: As in `gaussian_model`, and so are `shared`, `c`, `alpha` and `Sigma`.
 
-    Example:
+    Examples:
         >>> obc.noninformative_model("flat", classes=2, features=3).kappa.tolist()
         [-5.0, -5.0]
     """

@@ -136,7 +136,7 @@ def johnson(
         match: In place of `xi` and `lam`: a Gaussian population. `gamma` and `delta` then apply to each of its
             classes' standardised features, and the transformed population keeps their means and variances.
 
-    Example:
+    Examples:
         >>> truth = obc.gaussian_population(mean=[[0.0], [1.0]], cov=1.0)
         >>> skewed = obc.transform(truth, obc.johnson("SU", gamma=-1, delta=1.5, match=truth))
     """

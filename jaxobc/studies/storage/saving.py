@@ -13,7 +13,7 @@ def save(path: files.PathLike, value: Any) -> None:
 
     The file holds numbers and text, never code, so what holds a function of your own cannot be saved.
 
-    Example:
+    Examples:
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     obc.save(f"{folder}/prior.nc", obc.discrete_model(beta=[[1, 2], [3, 4]]))

@@ -22,7 +22,7 @@ from jaxobc.studies.sweeps.checkpoint import Checkpoint
 from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
 from jaxobc.studies.sweeps.interrupts import Interrupts
 from jaxobc.studies.sweeps.results import labelled
-from jaxobc.studies.sweeps.runner import Call, Runner, collected
+from jaxobc.studies.sweeps.runner import Call, Runner, collected, one_blas_thread
 from jaxobc.studies.sweeps.tally import Tally, gaps
 
 if TYPE_CHECKING:
@@ -182,6 +182,7 @@ def sweep(
         if tally.trials < trials:
             runners = [Runner(key, each, devices, bool(keep)) for each in studies]
             shown = progress if jax.process_index() == 0 else False
-            with progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials) as bar:
+            bar = progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials)
+            with bar, one_blas_thread(devices):
                 tally = _Sweep(tally, empty, runners, checkpoint).run(wanted, keep, bar)
     return labelled(tally)

@@ -1,5 +1,6 @@
 """A study compiled for some devices, that turns ranges of trials into their moments."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -59,6 +60,16 @@ def _specialised(study: Study, counts: Array | None) -> Study:
         return study
     setting = jax.device_get((counts, study.loss))
     return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
+
+
+def one_blas_thread(devices: tuple[Any, ...]) -> contextlib.AbstractContextManager[Any]:
+    """A context for several CPU devices, whose LAPACK calls would otherwise fight over the same cores."""
+    if len(devices) == 1 or devices[0].platform != "cpu":
+        return contextlib.nullcontext()
+    import scipy.linalg  # noqa: F401 (jaxlib uses SciPy's LAPACK, which must be loaded to be found)
+    import threadpoolctl
+
+    return threadpoolctl.threadpool_limits(1, "blas")
 
 
 class Call(NamedTuple):

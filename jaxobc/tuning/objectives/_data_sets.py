@@ -125,7 +125,7 @@ def evidence(X: Data, y: Data, *, weights: Data = None, sampling: Sampling = "st
         weights: As in `update`, shaped as `y`.
         sampling: "random" counts the labels as evidence too, which tunes c or alpha.
 
-    Example:
+    Examples:
         >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])
         >>> print(f"{obc.objectives.evidence([0, 0], [1, 1])(prior):.4f}")  # -log(1/2 * 2/3)
         1.0986
