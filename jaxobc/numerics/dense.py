@@ -1,9 +1,4 @@
-"""Products and factorisations of stacked matrices, by LAPACK or cuSOLVER, or on a CPU by `stack_last`.
-
-On a CPU, jaxlib spreads a batched LAPACK call over its thread pool and blocks a pool thread while it waits. As many
-concurrent calls as there are cores therefore deadlock, as a sweep with one device a core soon does. So on a CPU
-LAPACK takes one matrix at a time, under ``vmap`` too, and a long stack of small matrices avoids it altogether.
-"""
+"""Products and factorisations of stacked matrices, with their derivatives. `stacks` chooses how each one runs."""
 
 import functools
 import math
@@ -17,79 +12,11 @@ from jax import Array
 
 from jaxobc.numerics import stack_last
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.stacks import never_batched_on_cpu, vectorised_on_cpu
 
 # GPUs round the operands of a float32 product to 10 bits unless asked not to.
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 _product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
-
-
-SHORTEST_STACK = 64  # LLVM does not vectorise along a shorter one
-_LARGEST_SIDE = 32  # past this, LAPACK's blocking gains more than its calls cost
-
-
-def _vectorised_on_cpu(
-    plain: Callable[..., Array],
-    looped: Callable[..., Array],
-    *,
-    side: float = _LARGEST_SIDE,
-    stack: int = SHORTEST_STACK,
-    solver: Callable[..., Array] | None = None,
-) -> Callable[..., Array]:
-    """`plain` on stacks of matrices, or its `stack_last` form where that is faster, counting the axes of ``vmap``.
-
-    An operand that ``vmap`` leaves alone makes one large product of the rest, unless a batch of matrices is solved
-    with. Large ones go to `solver` one by one. The result must not be differentiated.
-    """
-
-    def along_stack(*operands: Array) -> Array:
-        # Reversing all axes puts that of the outermost vmap last, where `batch_last` has it already.
-        result = looped(*(each.mT.T.reshape(*each.shape[-2:], -1) for each in operands))
-        return result.reshape(result.shape[:2] + operands[0].shape[-3::-1]).T.mT
-
-    def one_by_one(lower: Array, b: Array) -> Array:
-        assert solver is not None
-        pairs = [each.reshape(-1, *each.shape[-2:]) for each in (lower, b)]
-        return jax.lax.map(lambda pair: solver(*pair), pairs).reshape(b.shape)
-
-    @jax.custom_batching.custom_vmap
-    def chosen(*operands: Array) -> Array:
-        batch, *others = {each.shape[:-2] for each in operands}
-        if others or min(each.size for each in operands) == 0:
-            return plain(*operands)
-        if math.prod(batch) >= stack and max(max(each.shape[-2:]) for each in operands) <= side:
-            return jax.lax.platform_dependent(*operands, cpu=along_stack, default=plain)
-        return jax.lax.platform_dependent(*operands, cpu=one_by_one, default=plain) if solver else plain(*operands)
-
-    @chosen.def_vmap
-    def _(size: int, batched: list[bool], *operands: Array) -> tuple[Array, bool]:
-        axes = [0 if each else None for each in batched]
-        if all(batched) or (solver and batched[0]):
-            return chosen(*jax.vmap(lambda *each: each, axes)(*operands)), True
-        return jax.vmap(plain, axes)(*operands), True
-
-    return jax.jit(chosen)
-
-
-def _never_batched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
-    """Extend a function of one matrix to stacks. The result must not be differentiated."""
-
-    @jax.custom_batching.custom_vmap
-    def stacked(matrices: Array) -> Any:
-        batch, flat = matrices.shape[:-2], matrices.reshape(-1, *matrices.shape[-2:])
-        if len(flat) == 1:
-            results = jax.vmap(function)(flat)
-        else:
-            results = jax.lax.platform_dependent(
-                flat, cpu=functools.partial(jax.lax.map, function), default=jax.vmap(function)
-            )
-        return jax.tree.map(lambda result: result.reshape(batch + result.shape[1:]), results)
-
-    @stacked.def_vmap
-    def _(size: int, batched: Any, matrices: Array) -> tuple[Any, Any]:
-        results = stacked(matrices)
-        return results, jax.tree.map(lambda _: True, results)
-
-    return jax.jit(stacked)
 
 
 def _invert(lower: Array) -> Array:
@@ -102,7 +29,7 @@ def _looped_inverse(lower: Array) -> Array:
 
 
 def _solver(transpose: bool) -> Callable[[Array, Array], Array]:
-    return _vectorised_on_cpu(
+    return vectorised_on_cpu(
         functools.partial(_times_inverse, transpose),
         functools.partial(stack_last.solve, transpose=transpose),
         solver=functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=int(transpose)),
@@ -114,16 +41,16 @@ def _times_inverse(transpose: bool, lower: Array, b: Array) -> Array:
     return _product(inverse.mT if transpose else inverse, b)
 
 
-_matmul = _vectorised_on_cpu(_product, stack_last.product)
+_matmul = vectorised_on_cpu(_product, stack_last.product)
 _solvers = {transpose: _solver(transpose) for transpose in (False, True)}
-_inverse = _vectorised_on_cpu(_never_batched_on_cpu(_invert), _looped_inverse)
-_general_inverse = _never_batched_on_cpu(jnp.linalg.inv)
-_log_abs_det = _never_batched_on_cpu(lambda matrix: jnp.linalg.slogdet(matrix)[1])
-_cholesky = _vectorised_on_cpu(
-    _never_batched_on_cpu(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky
+_inverse = vectorised_on_cpu(never_batched_on_cpu(_invert), _looped_inverse)
+_general_inverse = never_batched_on_cpu(jnp.linalg.inv)
+_log_abs_det = never_batched_on_cpu(lambda matrix: jnp.linalg.slogdet(matrix)[1])
+_cholesky = vectorised_on_cpu(
+    never_batched_on_cpu(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky
 )
-_eigh = _never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
-_qr = _never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.qr(matrix)))
+_eigh = never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
+_qr = never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.qr(matrix)))
 
 
 @jax.custom_jvp
@@ -214,7 +141,7 @@ def unpacked(noise: Array, side: int) -> Array:
 @functools.cache
 def _unpacker(side: int) -> Callable[[Array], Array]:
     looped = functools.partial(stack_last.unpacked, side=side)
-    return _vectorised_on_cpu(lambda entries: entries[..., 0, places_below(side)], looped, side=math.inf, stack=8)
+    return vectorised_on_cpu(lambda entries: entries[..., 0, places_below(side)], looped, side=math.inf, stack=8)
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:

@@ -10,13 +10,14 @@ from jax.extend.core import Literal
 
 from jaxobc.base.memory import device_memory
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.dense import SHORTEST_STACK
+from jaxobc.numerics.stacks import SHORTEST_STACK
 from jaxobc.studies.kernel import traced_trial
 from jaxobc.studies.study import Study, needs, source
 
 # The most numbers in one array of a block, and the most trials in a block.
 CPU_BLOCK = (2**17, 2**10)
 ACCELERATOR_BLOCK = (2**27, 2**18)
+ACCELERATOR_STEPS = 8  # blocks in one call
 _HOST_BLOCK = 16  # trials fitted in Python are slow, and a block cannot be interrupted
 
 
@@ -75,3 +76,8 @@ def prefers_batch_last(study: Study, block: int, devices: tuple[Any, ...]) -> bo
     if devices[0].platform != "cpu" or block < SHORTEST_STACK or drawn is None:
         return False
     return drawn.matrix and not tx.is_small(truth.classes, *truth.space.shape)
+
+
+def fixed_steps(devices: tuple[Any, ...]) -> int | None:
+    """The blocks in every call, or None if a call may choose. An accelerator would wait for its host at each choice."""
+    return None if devices[0].platform == "cpu" else ACCELERATOR_STEPS

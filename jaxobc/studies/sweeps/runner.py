@@ -12,7 +12,7 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxobc.base.sharing import Distinct
-from jaxobc.studies.blocks import block_size, prefers_batch_last
+from jaxobc.studies.blocks import block_size, fixed_steps, prefers_batch_last
 from jaxobc.studies.kernel import Trials, epoch_seed, run_block
 from jaxobc.studies.study import Study, class_counts, parts, with_rules
 from jaxobc.studies.sweeps import moments
@@ -20,21 +20,36 @@ from jaxobc.studies.sweeps import moments
 _MAX_BLOCKS = 256  # for each device in one call
 
 
+class _Plan(NamedTuple):
+    """How a call runs.
+
+    Attributes:
+        block: The trials that a device runs at once.
+        steps: Its blocks in every call, or None for as many as the call needs.
+        batch_last: As in `run_block`.
+        keeps: Whether to give the trials of each device's last block too.
+    """
+
+    block: int
+    steps: int | None
+    batch_last: bool
+    keeps: bool
+
+
 @functools.lru_cache(maxsize=64)
-def _compiled(
-    structure: Any, mesh: Mesh, block: int, batch_last: bool, keeps: bool
-) -> Callable[..., tuple[Array, Trials | None]]:
+def _compiled(structure: Any, mesh: Mesh, plan: _Plan) -> Callable[..., tuple[Array, Trials | None]]:
     """A function that gives the moments of each block of `count` trials from lane `first` on.
 
-    If it `keeps` trials, it gives those of each device's last block too. The study's `structure` is only a key
-    of the cache, which bounds the compiled code that is held.
+    The study's `structure` is only a key of the cache, which bounds the compiled code that is held.
     """
+    block, steps, batch_last, keeps = plan
 
     def shard(distinct: Distinct, counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
         device = jax.lax.axis_index("trials").astype(jnp.uint32)
 
         @jax.jit
         def one(step: Array) -> tuple[Array, Trials | None]:
+            step = step.astype(jnp.uint32)
             offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
             # Were the seed the same in every step, XLA would compile each word of each key as a kernel of its own.
             trials = run_block(distinct.whole(), counts, jnp.where(step < count, seed, 0), first + offsets, batch_last)
@@ -46,8 +61,9 @@ def _compiled(
             return jax.lax.dynamic_update_index_in_dim(state[0], summary, step, 0), kept
 
         summary, kept = jax.tree.map(jnp.zeros_like, one.eval_shape(count))
-        table = jnp.broadcast_to(summary, (_MAX_BLOCKS, *summary.shape))
-        return jax.lax.fori_loop(jnp.uint32(0), (count - 1) // (block * mesh.size) + 1, store, (table, kept))
+        table = jnp.broadcast_to(summary, (steps or _MAX_BLOCKS, *summary.shape))
+        last = np.uint32(steps) if steps else (count - 1) // (block * mesh.size) + 1
+        return jax.lax.fori_loop(np.uint32(0), last, store, (table, kept))
 
     return jax.jit(
         jax.shard_map(shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec("trials"), check_vma=False)
@@ -89,10 +105,10 @@ class Runner:
         devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
         block, distinct = block_size(study, counts, devices), Distinct.of(study)
         mesh = Mesh(np.array(devices), ("trials",))
-        self.stride = block * len(devices)
-        self._run = _compiled(
-            jax.tree.structure(distinct), mesh, block, prefers_batch_last(study, block, devices), keeps
-        )
+        self._steps = fixed_steps(devices) and (1 if keeps else fixed_steps(devices))
+        self.stride = block * len(devices) * (self._steps or 1)
+        plan = _Plan(block, self._steps, prefers_batch_last(study, block, devices), keeps)
+        self._run = _compiled(jax.tree.structure(distinct), mesh, plan)
         self._arguments = jax.device_put(jax.device_get((distinct, counts)), jax.NamedSharding(mesh, PartitionSpec()))
         self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
 
@@ -101,7 +117,9 @@ class Runner:
         start = trials.start
         while start < trials.stop:
             epoch, first = divmod(start, 2**32)
-            count = min(self.stride * (1 if keep else _MAX_BLOCKS), trials.stop - start, 2**32 - first, 2**31)
+            count = min(
+                self.stride * (1 if keep or self._steps else _MAX_BLOCKS), trials.stop - start, 2**32 - first, 2**31
+            )
             table, kept = self._run(*self._arguments, self._seed(epoch), np.uint32(first), np.uint32(count))
             yield Call(count, table, kept if keep else None)
             start += count
