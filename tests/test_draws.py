@@ -123,3 +123,10 @@ def test_sobol_replicates_are_stratified_and_each_point_is_uniform():
     points = np.asarray(fill_evenly(Uniform((3,)), jnp.asarray(SEED), np.float32, jnp.arange(2000, dtype="u4"), 64))
     np.testing.assert_array_equal(np.sort(np.floor(64 * points[:, :, 0])), np.tile(np.arange(64), (3, 1)))
     assert stats.kstest(points[1, 5], "uniform").pvalue > LEVEL
+
+
+@pytest.mark.parametrize("dimensions", [3, 200])
+def test_pieces_of_sobol_noise_make_up_the_whole(dimensions):
+    arguments = Uniform((dimensions,)), jnp.asarray(SEED), np.float32, jnp.arange(2, dtype="u4"), 64
+    pieces = [fill_evenly(*arguments, jnp.uint32(piece), 4) for piece in range(4)]
+    np.testing.assert_array_equal(np.concatenate(pieces, 1), fill_evenly(*arguments))

@@ -5,9 +5,11 @@ import io
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
+from sklearn.neighbors import NearestCentroid
 
 import jaxobc as obc
 from jaxobc.cli import main
@@ -83,6 +85,21 @@ def test_boundaries_lie_where_the_classifiers_change(ax):
     assert legend(ax) == ["class 0", "class 1", "class 2", *ODD] and [ax.get_xlabel(), ax.get_ylabel()] == ODD
 
 
+def test_an_estimator_brings_its_labels_and_a_frame_its_columns(ax):
+    X, y = pandas.DataFrame([[0, 0], [0.2, 1], [2, 0], [2.2, 1]], columns=ODD), ["b", "b", "a", "a"]
+    obc.plot.regions(NearestCentroid().fit(X, y), X, y, resolution=50, ax=ax)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), [[2, 0], [np.float32(2.2), 1]])
+    assert abs(ax.collections[2].get_paths()[0].vertices[:, 0] - 1.1).max() < 0.06
+    assert legend(ax) == ["a", "b", "boundary"] and ax.get_xlabel() == ODD[0]
+
+
+def test_failed_trials_are_named(results, ax):
+    own = results.isel(a_b=0, strength=0).copy(deep=True)
+    own["failed"][0, 1] = 19
+    obc.plot.errors(own, ax=ax)
+    assert legend(ax)[0] == "_hidden (19 failed at n = 4)" and ax.get_title() == "a_b = _hidden, strength = 1"
+
+
 def test_a_function_of_labels_and_a_constant_rule_need_only_limits(ax):
     classifiers = {"f": obc.function_classifier(lambda x: (x > 0).sum()), "one": obc.linear_classifier([0, 0], 1)}
     obc.plot.regions(classifiers, limits=[[-1, 1], [-1, 1]], resolution=20, ax=ax)
@@ -121,7 +138,7 @@ def test_the_posterior_of_the_error_has_the_mean_and_spread_of_its_beta_variable
     sd = stats.beta.std(1, 3) / 2**0.5
     assert bars[:, 0] @ bars[:, 1] == pytest.approx(0.25, abs=4 * sd / 64)
     assert ((bars[:, 0] - 0.25) ** 2 @ bars[:, 1]) ** 0.5 == pytest.approx(sd, abs=4 * sd / 64)
-    assert legend(ax)[::2] == ["estimate 0.25", "true error 0.3"]
+    assert legend(ax)[::2] == ["BEE 0.25", "true error 0.3"]
 
 
 def test_history(ax):

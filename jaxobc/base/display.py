@@ -38,6 +38,8 @@ def text(value: Any) -> str:
         return f"<{value.dtype}{list(value.shape)}>" if array is None else _numbers(array)
     if isinstance(value, Mapping):
         return _bracketed("{", [f"{name!r}: {text(each)}" for name, each in value.items()], "}")
+    if type(value) in (tuple, list) and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
+        return _bracketed("[", [*map(text, value)], "]")
     return repr(value)
 
 

@@ -126,12 +126,21 @@ def _run(options: argparse.Namespace) -> None:
     results = run(trials=trials, start=options.start, out=options.out)
     speed = trials / (time.perf_counter() - compiled)
     if jax.process_index() == 0:
-        print(report(results, published))
         timing = f"{speed:,.0f} trials a second, after {compiled - start:.1f} s of compilation."
-        print(f"\n{trials:,} trials, seed {options.seed}, {results.attrs['dtype']}.", end=" ")
-        print(f"Device: {results.attrs['device']}. {timing if options.out is None else f'Saved in {options.out}.'}")
-        if options.plot is not None:
-            figure.draw(options.plot, results, published)
+        closing = (
+            f"{trials:,} trials, seed {options.seed}, {results.attrs['dtype']}. Device: {results.attrs['device']}."
+        )
+        closing += f" {timing if options.out is None else f'Saved in {options.out}.'}"
+        _present(results, published, closing, options.plot)
+
+
+def _present(results: Any, published: Any, closing: str, plot: str | None) -> None:
+    """A closed pipe does not cost the figure, nor a failed figure the tables."""
+    try:
+        print(f"{report(results, published)}\n\n{closing}", flush=True)
+    finally:
+        if plot is not None:
+            figure.draw(plot, results, published)
 
 
 def _merge(options: argparse.Namespace) -> None:
@@ -142,9 +151,8 @@ def _merge(options: argparse.Namespace) -> None:
         figure.check(options.plot, math.prod(results["error_mean"].shape[:-2]), [options.out, *options.files])
     if options.out is not None:
         save(options.out, results)
-    print(f"{report(results, {})}\n\n{results.attrs['trials']:,.0f} trials, in the ranges {results.attrs['ranges']}.")
-    if options.plot is not None:
-        figure.draw(options.plot, results, {})
+    closing = f"{results.attrs['trials']:,.0f} trials, in the ranges {results.attrs['ranges']}."
+    _present(results, {}, closing, options.plot)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,6 +1,6 @@
-"""A sweep's results as one figure: a panel for each plot at each point of the grid."""
+"""A sweep's results as one figure: a panel, or with estimators a row, for each point of the grid."""
 
-import functools
+import itertools
 import math
 import os
 from collections.abc import Callable
@@ -44,19 +44,24 @@ def _errors(results: Any, published: Published, ax: Any) -> None:
 def draw(path: str, results: Any, published: Published | Callable[..., Published]) -> None:
     from matplotlib.figure import Figure
 
-    from jaxobc.plot import _style as style
     from jaxobc.plot import estimates
 
-    panels: list[tuple[list[str], Callable[..., Any]]] = []
-    for title, own, known in grid_points(results, published):
-        panels.append(([title], functools.partial(_errors, own, known)))
-        for rule in own["rule"].values if "estimator" in own.dims else ():
-            panels += [([title, rule], functools.partial(estimates, own.sel(rule=rule), q)) for q in ("bias", "rms")]
-    columns = len(panels) if len(panels) <= 3 else math.ceil(len(panels) ** 0.5)
-    rows = -(-len(panels) // columns)
+    rules = results["rule"].values if "estimator" in results.dims else ()
+    points, width = list(grid_points(results, published)), 1 + 2 * len(rules)
+    columns = width if width > 1 else len(points) if len(points) <= 3 else math.ceil(len(points) ** 0.5)
+    rows = -(-len(points) * width // columns)
     figure = Figure((5 * columns, 3.8 * rows), layout="constrained")
-    for place, (titles, panel) in enumerate(panels, 1):
-        ax = figure.add_subplot(rows, columns, place)
-        panel(ax=ax)
-        ax.set_title("; ".join(filter(None, titles)), **style.LITERAL)
-    figure.savefig(path, dpi=150)
+    places = itertools.count(1)
+    first: dict[str, Any] = {}
+
+    def panel(quantity: str) -> Any:
+        ax = figure.add_subplot(rows, columns, next(places), sharey=first.get(quantity))
+        first.setdefault(quantity, ax)
+        return ax
+
+    for _, own, known in points:
+        _errors(own, known, panel("error"))
+        for rule in rules:
+            estimates(own.sel(rule=rule), "bias", ax=panel("bias"))
+            estimates(own.sel(rule=rule), "rms", ax=panel("rms"))
+    figure.savefig(path, dpi=150 if rows * columns <= 4 else 100)

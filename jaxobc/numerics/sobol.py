@@ -25,18 +25,24 @@ def _points(dimensions: int, count: int) -> np.ndarray:
     return (points[:count].T * 2.0**32).astype(np.uint32)
 
 
-def fill_evenly(requests: Any, seed: Array, dtype: DTypeLike, replicates: Array, count: int) -> Any:
+def fill_evenly(
+    requests: Any, seed: Array, dtype: DTypeLike, replicates: Array, count: int, piece: Array | int = 0, pieces: int = 1
+) -> Any:
     """Noise for `count` points in each of the numbered replicates, as (*request.shape, count, replicates).
 
-    Every point has the requested distribution, and replicates are independent of each other.
+    Every point has the requested distribution, and replicates are independent of each other. The noise may
+    be only one `piece` of the points' equal `pieces`.
     """
     leaves, structure = jax.tree.flatten(requests)
     ends = list(itertools.accumulate(math.prod(leaf.shape) for leaf in leaves))
+    size = count // pieces
+    start = jnp.asarray(piece, jnp.uint32) * np.uint32(size)
     if ends[-1] > MAX_DIMENSIONS:
-        lanes = replicates[None] * np.uint32(count) + jnp.arange(count, dtype=jnp.uint32)[:, None]
+        lanes = replicates[None] * np.uint32(count) + start + jnp.arange(size, dtype=jnp.uint32)[:, None]
         return fill(requests, seed, dtype, lanes)
     shifts = fill({"shift": Bits((2, ends[-1]))}, seed, dtype, replicates)["shift"]
-    points = _points(ends[-1], count)
+    points: Any = _points(ends[-1], count)
+    points = points if pieces == 1 else jax.lax.dynamic_slice_in_dim(points, start, size, 1)
 
     def draw(request: Request, end: int) -> Array:
         rows = slice(end - math.prod(request.shape), end)

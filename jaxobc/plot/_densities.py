@@ -34,6 +34,7 @@ def densities(
     *,
     limits: tuple[float, float] | None = None,
     class_names: Sequence[str] | None = None,
+    feature_name: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw c[y] f(x | y) for each class, the decision boundary, and the mistakes, whose shaded area is the error.
@@ -45,12 +46,15 @@ def densities(
         classifier: By default the Bayes classifier of those densities, which for a model is its OBC.
         limits: The range of x. By default nearly all of every class.
         class_names: A name for each class.
+        feature_name: The label of the x axis.
         ax: The axis to draw on.
     """
     population = as_population(source)
     bins, names = population.space.bins, style.names("class_names", class_names, population.classes, "class")
     if bins is None and population.space.shape != (1,):
-        raise ValueError(f"densities draws one feature, but source has {population.space}. Pass a marginal of it.")
+        raise ValueError(
+            f"densities draws one feature, but source has {population.space}. Fit a model to one, or take a marginal."
+        )
     if classifier is None:
         classifier, error = bayes_classifier(population), bayes_error(population, key=jax.random.key(0))
         title = "Bayes error"
@@ -67,10 +71,12 @@ def densities(
     heights = np.asarray(population.c) * np.nan_to_num(np.exp(jax.jit(log_density)(population, points)))
     decisions = np.asarray(jax.jit(predict)(classifier, points))
 
-    ax = style.axis(ax, "x" if bins is None else "bin", f"class probability × {'mass' if bins else 'density'}")
+    ax = style.axis(
+        ax, feature_name or ("x" if bins is None else "bin"), f"class probability × {'mass' if bins else 'density'}"
+    )
     entries = [(ax.plot(x, heights[:, y], **style.line(y))[0], name) for y, name in enumerate(names)]
     mistaken = np.where(np.arange(len(names))[None] == decisions[:, None], 0, heights).sum(1)
-    title = "estimated error" if isinstance(source, Model) else title
+    title = "BEE" if isinstance(source, Model) else title
     noise = f" ± {float(error.stderr):.1g}" if error.stderr > 0 else ""
     shade = ax.fill_between(x, mistaken, color=style.GREY, alpha=0.35, linewidth=0)
     pairs = zip(itertools.pairwise(x), itertools.pairwise(decisions), strict=True)

@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 _MOST_TICKS, _MOST_WRITTEN = 12, 80
 
 
-def _text(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
 def heat_map(values: "xarray.DataArray", *, ax: Axes | None = None) -> Axes:
     """Draw a value over two dimensions, with equal cells. Values of both signs get a scale that is white at 0.
 
@@ -34,11 +30,12 @@ def heat_map(values: "xarray.DataArray", *, ax: Axes | None = None) -> Axes:
     cells = np.ma.masked_invalid(np.asarray(table.values, float))
     signed = bool(cells.count() and cells.min() < 0 < cells.max())
     ax = style.axis(ax, *map(str, table.dims[::-1]))
+    style.title(ax, table)
     scale: dict[str, Any] = {"cmap": "RdBu_r", "norm": CenteredNorm()} if signed else {"cmap": "viridis"}
     image = ax.imshow(cells, origin="lower", aspect="auto", **scale)
     for ticks, name in zip((ax.set_yticks, ax.set_xticks), table.dims, strict=True):
         labels, step = table[name].values.tolist(), -(-table.sizes[name] // _MOST_TICKS)
-        ticks(range(0, len(labels), step), [*map(_text, labels[::step])], **style.LITERAL)
+        ticks(range(0, len(labels), step), [*map(style.value_text, labels[::step])], **style.LITERAL)
     ax.figure.colorbar(image, ax=ax).set_label(str(table.attrs.get("long_name", table.name or "")), **style.LITERAL)
     if cells.size <= _MOST_WRITTEN:
         light = image.to_rgba(cells)[..., :3] @ [0.3, 0.59, 0.11] > 0.5

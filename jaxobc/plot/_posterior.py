@@ -46,7 +46,7 @@ def error_posterior(
     ax.hist(np.asarray(values, float), bins, weights=np.asarray(weights, float), density=True, color=style.colour(5))
     span = ax.axvspan(low, high, color=style.GREY, alpha=0.15, linewidth=0, zorder=0)
     entries: list[tuple[Any, str]] = [
-        (ax.axvline(estimate, color="black"), f"estimate {estimate:.3g}"),
+        (ax.axvline(estimate, color="black"), f"BEE {estimate:.3g}"),
         (span, f"{100 * level:g}% interval {low:.3g} to {high:.3g}"),
     ]
     if true_error is not None:

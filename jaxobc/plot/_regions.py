@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
@@ -11,30 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_feature_sample
-from jaxobc.base.protocols import Classifier, Space, expect
+from jaxobc.base.protocols import Classifier
 from jaxobc.base.types import Data
-from jaxobc.classifiers.function import ANY_LABEL
-from jaxobc.classifiers.queries import predict
+from jaxobc.plot import _plane
 from jaxobc.plot import _style as style
-
-_PLANE = Space((2,))
-_MOST_CLASSES = 1024
-
-
-def _on_plane(name: str, classifier: Classifier) -> Classifier:
-    classifier = expect(name, classifier, Classifier).adapted(None, _PLANE)
-    if classifier.space != _PLANE:
-        raise ValueError(f"regions draws two features, but {name} has {classifier.space}. Fit it on a marginal.")
-    return classifier
-
-
-def _decisions(classifier: Classifier, grid: np.ndarray) -> np.ndarray:
-    """Under jit, a point outside a bijector's domain gets the class -1, and is left blank."""
-    labels = np.asarray(jax.jit(predict)(classifier, grid))
-    if (labels < 0).all():
-        predict(classifier, grid)  # which says why
-    return labels
 
 
 def _boundaries(ax: Axes, axes: list[np.ndarray], labels: np.ndarray, look: dict[str, Any]) -> None:
@@ -49,7 +28,7 @@ def _boundaries(ax: Axes, axes: list[np.ndarray], labels: np.ndarray, look: dict
 
 
 def regions(
-    classifiers: Classifier | Mapping[str, Classifier],
+    classifiers: Classifier | Mapping[str, Any] | Any,
     X: Data = None,
     y: Data = None,
     *,
@@ -62,12 +41,12 @@ def regions(
     """Draw decision boundaries on two features, for any number of classes, over the first classifier's regions.
 
     Args:
-        classifiers: One classifier, or several by name.
+        classifiers: One classifier or fitted scikit-learn estimator, or several by name.
         X: A sample to show, (n, 2).
-        y: Its labels, (n,).
+        y: Its labels, (n,): class numbers, an estimator's labels, or text, whose classes are in sorted order.
         limits: ((left, right), (bottom, top)). By default around the sample.
         class_names: A name for each class.
-        feature_names: A name for each feature.
+        feature_names: A name for each feature. By default a DataFrame's columns.
         resolution: Grid points along each side, at most 2,048.
         ax: The axis to draw on.
     """
@@ -75,18 +54,19 @@ def regions(
     if not named or (X is None) != (y is None) or (X is None and limits is None):
         raise ValueError("regions needs at least one classifier, and either a sample X and y, or limits=.")
     resolution = checks.whole_number("resolution", resolution, 8, 2048)
-    named = {name: _on_plane(f"the classifier {name!r}", each) for name, each in named.items()}
-    stated = [each.classes for each in named.values() if each.classes != ANY_LABEL]
+    fitted = [_plane.on_plane(repr(name) if named is classifiers else "the classifier", named[name]) for name in named]
+    own, stated = _plane.class_labels(fitted, y), _plane.stated_classes(fitted)
+    feature_names = getattr(X, "columns", None) if feature_names is None else feature_names
     if X is not None:
-        sample = as_feature_sample(X, y, None, max(stated) if len(stated) == len(named) else _MOST_CLASSES)
-        X, y = checks.shaped("X", np.asarray(sample.X), (len(sample.y), 2), "two features a row"), np.asarray(sample.y)
+        X, y = _plane.as_marks(X, y, own, max(stated) if len(stated) == len(fitted) else _plane.MOST_CLASSES)
     box = style.padded(X.min(0), X.max(0)) if limits is None else limits
     box = style.as_limits(box, (2, 2), "((left, right), (bottom, top))")
     axes = [np.linspace(low, high, resolution) for low, high in box]
-    labels = [_decisions(each, np.stack(np.meshgrid(*axes), -1)) for each in named.values()]
+    labels = [_plane.decisions(each, np.stack(np.meshgrid(*axes), -1)) for each in fitted]
+    class_names = own if class_names is None else class_names
     seen = 1 + max(np.max(labels), 0 if y is None else y.max(initial=0))
     listed = 0 if class_names is None or stated else len(class_names)
-    classes = checks.whole_number("The number of classes to draw", max(*stated, seen, listed), 1, _MOST_CLASSES)
+    classes = checks.whole_number("The number of classes to draw", max(*stated, seen, listed), 1, _plane.MOST_CLASSES)
     names = style.names("class_names", class_names, classes, "class")
 
     ax = style.axis(ax, *style.names("feature_names", feature_names, 2, "feature"))

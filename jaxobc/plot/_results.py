@@ -32,8 +32,9 @@ def _table(results: Any, name: str, series: str) -> Any:
     return table.squeeze(others).transpose(series, "n").sortby("n")
 
 
-def _curves(ax: Axes, means: Any, widths: Any) -> list[tuple[Any, Any]]:
-    """A line for each series, in a band of the given half widths."""
+def _curves(ax: Axes, means: Any, widths: Any, failed: Any) -> list[tuple[Any, Any]]:
+    """A line for each series, in a band of the given half widths. A hollow mark has failed trials left out."""
+    style.title(ax, means)
     sizes, entries = means["n"].values, []
     for index, name in enumerate(means[means.dims[0]].values):
         mean = means.values[index]
@@ -43,7 +44,10 @@ def _curves(ax: Axes, means: Any, widths: Any) -> list[tuple[Any, Any]]:
             ax.fill_between(sizes, low, high, color=style.colour(index), alpha=0.2, linewidth=0)
         elif widths is not None:
             ax.errorbar(sizes, mean, widths.values[index], color=style.colour(index), capsize=3)
-        entries.append((curve, name if np.isfinite(mean).any() else f"{name} (every trial failed)"))
+        if (lost := failed.values[index] > 0).any():
+            ax.plot(sizes[lost], mean[lost], style.marker(index), color=style.colour(index), markerfacecolor="white")
+            name = f"{name} ({int(failed[index].max()):,} failed at n = {sizes[failed.values[index].argmax()]})"
+        entries.append((curve, name))
     if sizes[0] > 0 and sizes[-1] >= 16 * sizes[0] and len(set(np.diff(sizes))) > 1:
         ax.set_xscale("log")
         ax.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
@@ -73,6 +77,8 @@ def errors(
 ) -> Axes:
     """Draw each rule's mean true error against the sample size.
 
+    A hollow mark is a mean that leaves failed trials out, and the legend gives the size at which most failed.
+
     Args:
         results: From `sweep`, at one point of any grid.
         band: "stderr" shades two standard errors of the mean each way; "sd", one standard deviation of the error.
@@ -88,7 +94,7 @@ def errors(
     )
     spread = {"stderr": " ± 2 standard errors", "sd": " ± standard deviation", None: ""}[band]
     ax = style.axis(ax, "sample size n", f"mean true error{spread}")
-    entries = _curves(ax, means, widths)
+    entries = _curves(ax, means, widths, _table(results, "failed", "rule"))
     if level is not None:
         entries.append((ax.axhline(float(level), color=style.GREY, linewidth=1), "Bayes error"))
     return style.legend(ax, entries)
@@ -106,9 +112,9 @@ def estimates(results: "xarray.Dataset", quantity: Literal["rms", "bias"] = "rms
     values = _table(results, f"estimate_{quantity}", "estimator")
     widths = 2 * _table(results, "estimate_bias_stderr", "estimator") if biased else None
     ax = style.axis(ax, "sample size n", "bias ± 2 standard errors" if biased else "RMS of estimate less true error")
-    entries = _curves(ax, values, widths)
+    entries = _curves(ax, values, widths, _table(results, "estimate_failed", "estimator"))
     if biased:
         ax.axhline(0, color=style.GREY, linewidth=1, zorder=1)
     else:
-        ax.set_ylim(bottom=0)
+        ax.axhline(0, linewidth=0).sticky_edges.y.append(0)  # from zero, and still open to more curves
     return style.legend(ax, entries)

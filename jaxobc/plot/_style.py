@@ -1,5 +1,6 @@
 """Colours, marks and text, alike in every plot."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -75,3 +76,14 @@ def padded(low: Any, high: Any) -> np.ndarray:
     """Limits with a margin, as (..., 2)."""
     margin = np.where(high > low, (high - low) / 10, 1)
     return np.stack([low - margin, high + margin], -1)
+
+
+def value_text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def title(ax: Axes, table: Any) -> None:
+    """Name what was selected from a sweep's results to leave this table."""
+    chosen = [f"{name} = {value_text(label.item())}" for name, label in table.coords.items() if label.ndim == 0]
+    if chosen:
+        ax.set_title(textwrap.fill(", ".join(chosen), 60), fontsize="medium", **LITERAL)

@@ -32,18 +32,30 @@ Integrand = Callable[[Any, Any], Array]
 
 
 class Plan(NamedTuple):
-    """Points a class, as `groups` passes over `replicates` runs of `run` points."""
+    """Points a class, as `groups` passes over `replicates` runs of `run` points.
+
+    A `JointMean` takes each pass in `pieces`.
+    """
 
     groups: int
     replicates: int
     run: int
+    pieces: int = 1
 
     @property
     def points(self) -> int:
-        return math.prod(self)
+        return self.groups * self.replicates * self.run
 
     def numbers(self) -> Array:
         return jnp.arange(self.groups * self.replicates, dtype=jnp.uint32).reshape(self.groups, -1)
+
+    def steps(self) -> tuple[Array, Array]:
+        """The replicates' numbers and the piece, for each piece of each pass."""
+        return self.numbers().repeat(self.pieces, 0), jnp.tile(jnp.arange(self.pieces, dtype=jnp.uint32), self.groups)
+
+    def joined(self, means: Array) -> Array:
+        """Each replicate's mean, from those of the steps."""
+        return means.reshape(self.groups, self.pieces, -1).mean(1).ravel()
 
 
 def plan(population: Population, samples: int, cpu_pass: int = 256) -> Plan:
@@ -56,7 +68,8 @@ def plan(population: Population, samples: int, cpu_pass: int = 256) -> Plan:
     total = max(-(-samples // run), REPLICATES)
     most = max(1, (min(room, cpu_pass) if jax.default_backend() == "cpu" else room) // run)
     replicates = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
-    return Plan(total // replicates, replicates, run)
+    split = jax.default_backend() == "cpu" and run % cpu_pass == 0
+    return Plan(total // replicates, replicates, run, run // cpu_pass if split else 1)
 
 
 def _one_pass(function: Integrand, by_class: Any, noise: Any, run: int) -> Array:
@@ -92,9 +105,9 @@ class JointMean(NamedTuple):
     requests: Any
     layout: Plan
 
-    def _one_pass(self, arguments: tuple[Array, Any, Any], seed: Array, numbers: Array) -> Array:
-        (c, common, by_class), run = arguments, self.layout.run
-        noise = fill_evenly(self.requests, seed, c.dtype, numbers, run)
+    def _one_pass(self, arguments: tuple[Array, Any, Any], seed: Array, step: tuple[Array, Array]) -> Array:
+        (c, common, by_class), run = arguments, self.layout.run // self.layout.pieces
+        noise = fill_evenly(self.requests, seed, c.dtype, step[0], self.layout.run, step[1], self.layout.pieces)
         each = by_class, jnp.arange(len(c), dtype=jnp.int32)
         return (c[None] * _one_pass(lambda own, z: self.function(common, own[0], own[1], z), each, noise, run)).sum(1)
 
@@ -105,7 +118,7 @@ class JointMean(NamedTuple):
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _joint_replicates(mean: JointMean, arguments: Any, seed: Array) -> Array:
-    return jax.lax.map(functools.partial(mean._one_pass, arguments, seed), mean.layout.numbers()).ravel()
+    return mean.layout.joined(jax.lax.map(functools.partial(mean._one_pass, arguments, seed), mean.layout.steps()))
 
 
 @_joint_replicates.defjvp
@@ -113,14 +126,14 @@ def _joint_replicates_jvp(mean: JointMean, primals: Any, tangents: Any) -> tuple
     """Each pass gives its gradient with its value, while its points are in cache."""
     arguments, seed = no_derivative(primals[0], FIRST_ORDER_ONLY), primals[1]
 
-    def add(total: Any, numbers: Array) -> tuple[Any, Array]:
-        values, pull = jax.vjp(lambda moving: mean._one_pass(moving, seed, numbers), arguments)
+    def add(total: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
+        values, pull = jax.vjp(lambda moving: mean._one_pass(moving, seed, step), arguments)
         return jax.tree.map(jnp.add, total, pull(jnp.ones_like(values))[0]), values
 
     arguments = varying_as(arguments, primals)
-    gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, arguments), mean.layout.numbers())
+    gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, arguments), mean.layout.steps())
     change = sum(jax.tree.leaves(jax.tree.map(lambda g, t: (g * t).sum(), gradient, tangents[0])))
-    return values.ravel(), jnp.broadcast_to(change / values.size, values.size)
+    return mean.layout.joined(values), jnp.broadcast_to(change / values.size, values.size // mean.layout.pieces)
 
 
 def pooled(replicates: Array, floor: Array | float = 0.0) -> Estimate:

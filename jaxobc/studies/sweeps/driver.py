@@ -22,7 +22,7 @@ from jaxobc.studies.sweeps.checkpoint import Checkpoint
 from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
 from jaxobc.studies.sweeps.interrupts import Interrupts
 from jaxobc.studies.sweeps.results import labelled
-from jaxobc.studies.sweeps.runner import Call, Runner, collected, one_blas_thread
+from jaxobc.studies.sweeps.runner import Call, Runner, collected, compile_side_by_side, one_blas_thread
 from jaxobc.studies.sweeps.tally import Tally, gaps
 
 if TYPE_CHECKING:
@@ -181,6 +181,7 @@ def sweep(
         tally = checkpoint.resume(empty, wanted, keep)
         if tally.trials < trials:
             runners = [Runner(key, each, devices, bool(keep)) for each in studies]
+            compile_side_by_side(runners)
             shown = progress if jax.process_index() == 0 else False
             bar = progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials)
             with bar, one_blas_thread(devices):

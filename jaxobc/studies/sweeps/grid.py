@@ -62,6 +62,8 @@ def as_grid(grid: Grid | None) -> dict[str, list[Any]]:
 
 def studies_at(study: Study | Callable[..., Study], axes: dict[str, list[Any]]) -> list[Study]:
     """The study at each point, in row-major order."""
+    if not axes and callable(study):
+        raise ValueError("study is a function, so sweep needs grid= to give its arguments. Or pass a jaxobc.Study.")
     if not axes:
         return [expect_study(study)]
     if not callable(study):

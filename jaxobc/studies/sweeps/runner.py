@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from jaxobc.studies.study import Study, class_counts, parts, with_rules
 from jaxobc.studies.sweeps import moments
 
 _MAX_BLOCKS = 256  # for each device in one call
+_COMPILERS = 2  # each takes up to a gigabyte, and has threads of its own
 
 
 class _Plan(NamedTuple):
@@ -37,7 +39,7 @@ class _Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(structure: Any, mesh: Mesh, plan: _Plan) -> Callable[..., tuple[Array, Trials | None]]:
+def _compiled(structure: Any, mesh: Mesh, plan: _Plan) -> Any:
     """A function that gives the moments of each block of `count` trials from lane `first` on.
 
     The study's `structure` is only a key of the cache, which bounds the compiled code that is held.
@@ -78,14 +80,19 @@ def _specialised(study: Study, counts: Array | None) -> Study:
     return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
 
 
+@functools.cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401 (jaxlib uses SciPy's LAPACK, which must be loaded to be found)
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController()
+
+
 def one_blas_thread(devices: tuple[Any, ...]) -> contextlib.AbstractContextManager[Any]:
     """A context for several CPU devices, whose LAPACK calls would otherwise fight over the same cores."""
     if len(devices) == 1 or devices[0].platform != "cpu":
         return contextlib.nullcontext()
-    import scipy.linalg  # noqa: F401 (jaxlib uses SciPy's LAPACK, which must be loaded to be found)
-    import threadpoolctl
-
-    return threadpoolctl.threadpool_limits(1, "blas")
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 class Call(NamedTuple):
@@ -112,6 +119,14 @@ class Runner:
         self._arguments = jax.device_put(jax.device_get((distinct, counts)), jax.NamedSharding(mesh, PartitionSpec()))
         self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
 
+    @property
+    def program(self) -> Any:
+        """Equal for runners that share a compilation."""
+        return self._run, tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(self._arguments))
+
+    def lowered(self) -> Any:
+        return self._run.lower(*self._arguments, self._seed(0), np.uint32(0), np.uint32(0))
+
     def launch(self, trials: range, keep: bool) -> Iterator[Call]:
         """Queue the calls for some trials, without waiting for them."""
         start = trials.start
@@ -123,6 +138,15 @@ class Runner:
             table, kept = self._run(*self._arguments, self._seed(epoch), np.uint32(first), np.uint32(count))
             yield Call(count, table, kept if keep else None)
             start += count
+
+
+def compile_side_by_side(runners: list[Runner]) -> None:
+    """Fill JAX's cache for the different programs of a grid, compiling some while the next is traced."""
+    distinct = {runner.program: runner for runner in runners}
+    if len(distinct) > 1:
+        with ThreadPoolExecutor(_COMPILERS) as pool:
+            for future in [pool.submit(runner.lowered().compile) for runner in distinct.values()]:
+                future.result()
 
 
 def collected(calls: list[Call]) -> tuple[np.ndarray, Trials | None]:

@@ -1,0 +1,76 @@
+"""What `regions` draws, from the library's classifiers or scikit-learn's, and labels of any kind."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_feature_sample
+from jaxobc.base.protocols import Classifier, Space, expect
+from jaxobc.base.types import Data
+from jaxobc.classifiers.function import ANY_LABEL
+from jaxobc.classifiers.queries import predict
+
+MOST_CLASSES = 1024
+_PLANE = Space((2,))
+
+
+def _is_estimator(classifier: Any) -> bool:
+    return hasattr(classifier, "classes_") and hasattr(classifier, "predict")
+
+
+def on_plane(name: str, classifier: Any) -> Any:
+    if _is_estimator(classifier):
+        space = Space((getattr(classifier, "n_features_in_", 2),))
+    else:
+        classifier = expect(f"{name}, unless it is a fitted estimator,", classifier, Classifier).adapted(None, _PLANE)
+        space = classifier.space
+    if space != _PLANE:
+        raise ValueError(f"regions draws two features, but {name} has {space}. Fit it on two.")
+    return classifier
+
+
+def class_labels(classifiers: list[Any], y: Data) -> list[Any] | None:
+    """The classes' own labels, if an estimator or a sample of text has any."""
+    own = [np.asarray(each.classes_).tolist() for each in classifiers if _is_estimator(each)]
+    if any(each != own[0] for each in own):
+        raise ValueError("The estimators must have the same classes_.")
+    if own or y is None:
+        return own[0] if own else None
+    return np.unique(y).tolist() if any(isinstance(label, str) for label in np.ravel(y)) else None
+
+
+def stated_classes(classifiers: list[Any]) -> list[int]:
+    """The numbers of classes of the classifiers that say."""
+    counts = (len(each.classes_) if _is_estimator(each) else each.classes for each in classifiers)
+    return [count for count in counts if count != ANY_LABEL]
+
+
+def _numbered(y: Data, labels: list[Any]) -> np.ndarray:
+    places = {label: place for place, label in enumerate(labels)}
+    try:
+        return np.array([places[label] for label in np.asarray(y).tolist()], int)
+    except (KeyError, TypeError):
+        raise ValueError(f"y must hold one of the labels {labels} for each row.") from None
+
+
+def as_marks(X: Data, y: Data, labels: list[Any] | None, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Checked points and class numbers."""
+    sample = as_feature_sample(X, y if labels is None else _numbered(y, labels), None, classes)
+    return checks.shaped("X", np.asarray(sample.X), (len(sample.y), 2), "two features a row"), np.asarray(sample.y)
+
+
+def decisions(classifier: Any, grid: np.ndarray) -> np.ndarray:
+    """The class number at each point of a grid; -1 outside a bijector's domain."""
+    if _is_estimator(classifier):
+        rows: Any = grid.reshape(-1, 2)
+        if hasattr(classifier, "feature_names_in_"):
+            import pandas
+
+            rows = pandas.DataFrame(rows, columns=classifier.feature_names_in_)
+        return _numbered(classifier.predict(rows), np.asarray(classifier.classes_).tolist()).reshape(grid.shape[:2])
+    labels = np.asarray(jax.jit(predict)(classifier, grid))
+    if (labels < 0).all():
+        predict(classifier, grid)  # which says why
+    return labels
