@@ -5,6 +5,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import jaxobc as obc
 from tests import oracle
@@ -119,3 +120,9 @@ def test_an_empty_sample_leaves_the_prior():
     prior = obc.gaussian_model(nu=1, m=[[0.1, 0], [1, 1]], kappa=4, S=1)
     for ours, theirs in zip(*map(jax.tree.leaves, (obc.update(prior, [], []), prior)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_far_first_class_leaves_the_bayes_error_of_the_others_alone(key):
+    truth = obc.gaussian_population(mean=[[1e8, 0], [0, 0], [1, 0]], cov=[[1, 0.6], [0.6, 1]])
+    error = obc.bayes_error(truth, key=key)
+    assert abs(error.value - 2 / 3 * stats.norm.sf(0.5 / 0.8)) < 4 * error.stderr < 0.002

@@ -76,8 +76,11 @@ class EllipticalPopulation(LocatedPopulation):
         return tx.unroll(mistakes) if tx.is_unrolled(self.mean) else mistakes
 
     def untransformed(self) -> Self:
-        """In the coordinates of a shared root, where the Bayes classifier is a sphere or a plane."""
-        if not (self.factor.shared and self.factor.full):
+        """Two classes in the coordinates of a shared root, where their Bayes classifier is a sphere or a plane.
+
+        Among more, a far first class would round away the gaps between the others.
+        """
+        if not (self.classes == 2 and self.factor.shared and self.factor.full):
             return self
         mean, one = self.supported().mean, tx.constant(np.ones((1, 1)), self.mean) * jnp.ones((), self.dtype)
         steps = Factor(self.factor.root).solve(mean - mean[:1])
