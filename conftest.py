@@ -3,26 +3,34 @@
 import os
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processes share a GPU
+os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")  # the command line would fill the user's cache folder
 
 import jax
 import jaxlib
 import pytest
 
 import jaxobc
+from jaxobc.compiler import cache
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
 collect_ignore_glob = ["jaxobc/studies/builtin/*"]
 
 
+TIERS = {"slow": "the tests that compile a great deal", "long": "the long simulations, compiled as users' code is"}
+
+
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the long simulations, and only them")
+    for tier, meaning in TIERS.items():
+        parser.addoption(f"--{tier}", action="store_true", help=f"run only {meaning}")
     parser.addoption("--optimised", action="store_true", help="compile the other tests as users' code is compiled")
 
 
 def pytest_configure(config):
-    """Nearly all of a short test's time is compilation, so on a CPU LLVM does not optimise them."""
-    config.addinivalue_line("markers", "long: a long simulation, which runs under --long")
+    """Nearly all the time goes on compiling, so on a CPU LLVM optimises only the long simulations."""
+    for tier, meaning in TIERS.items():
+        config.addinivalue_line("markers", f"{tier}: {meaning}, which run under --{tier}")
     if config.getoption("--long") or config.getoption("--optimised"):
         return
     if jaxlib.__version__.startswith("0.10."):  # later ones lack the flag
@@ -31,9 +39,11 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    others = [item for item in items if bool(item.get_closest_marker("long")) != config.getoption("--long")]
-    config.hook.pytest_deselected(items=others)
-    items[:] = [item for item in items if item not in others]
+    def is_chosen(item):
+        return all(bool(item.get_closest_marker(tier)) == config.getoption(f"--{tier}") for tier in TIERS)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
+    items[:] = filter(is_chosen, items)
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +55,22 @@ def _doctest_names(doctest_namespace):
 def _release_compiled_code():
     """Each compiled kernel takes memory maps, of which a Linux process has about 65,000."""
     yield
+    for each in (cache.CALLS, cache.TRACES, cache.STUDIES):
+        each.keep(0)
     jax.clear_caches()
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one whenever XLA compiles."""
+    seen = []
+
+    def note(event, seconds, **_):
+        seen.extend([seconds] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(note)
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@
 import importlib as _importlib
 import typing as _typing
 
+from jaxobc.base.fields import field
 from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.spaces import Bins, Counts, Reals
 from jaxobc.base.types import Estimate, Interval
 from jaxobc.base.version import VERSION as __version__
 from jaxobc.classifiers.bayes import bayes_classifier
@@ -11,6 +13,8 @@ from jaxobc.classifiers.boundary import decision_boundary
 from jaxobc.classifiers.function import function_classifier
 from jaxobc.classifiers.polynomial import linear_classifier, quadratic_classifier
 from jaxobc.classifiers.queries import discriminant, predict
+from jaxobc.classifiers.selected import selected_features
+from jaxobc.empirical import tags as _empirical_tags  # noqa: F401
 from jaxobc.inference.best_linear import best_linear_classifier
 from jaxobc.inference.classification import optimal_classifier, predict_log_proba, predict_proba
 from jaxobc.inference.confusion import class_errors, confusion_matrix
@@ -19,45 +23,59 @@ from jaxobc.inference.features import feature_log_odds
 from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.inference.robust import intrinsically_robust_classifier, minimax_classifier, model_constrained_classifier
 from jaxobc.inference.separation import with_bayes_error
-from jaxobc.inference.trust import error_interval, estimate_mse, estimate_rms
+from jaxobc.inference.trust import CollapseWarning, error_interval, estimate_mse, estimate_rms
 from jaxobc.models.discrete import discrete_model
 from jaxobc.models.finite import finite_model
 from jaxobc.models.gaussian.calibration import calibrated_model
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.noninformative import noninformative_model
 from jaxobc.models.mappings import marginal, transform
+from jaxobc.models.mixture import mixture_model
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
 from jaxobc.populations.bijectors.affine import affine
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.bijectors.custom import bijector
 from jaxobc.populations.bijectors.johnson import johnson, log_scale
+from jaxobc.populations.bijectors.johnson_moments import johnson_from_moments
 from jaxobc.populations.discrete import discrete_population
 from jaxobc.populations.gaussian import gaussian_population
+from jaxobc.populations.mixture import mixture_population
 from jaxobc.populations.queries import log_density
 from jaxobc.populations.sampling import draw_sample
+from jaxobc.populations.structures import block_diagonal, diagonal, low_rank
+from jaxobc.populations.student import student_population
 from jaxobc.risk.errors import bayes_error, true_error
+from jaxobc.storage import moved as _moved
+from jaxobc.storage.saving import load, save
+from jaxobc.storage.structure import register
 from jaxobc.studies import estimators, metrics, rules
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.simulation import simulate
-from jaxobc.studies.storage.saving import load, save
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.driver import sweep
 from jaxobc.studies.sweeps.merging import merge
+from jaxobc.studies.sweeps.stopping import ToleranceWarning
 from jaxobc.tuning import objectives
-from jaxobc.tuning.constraints import constrain, unconstrain
+from jaxobc.tuning import tags as _tuning_tags  # noqa: F401 (it says how those types are pickled)
+from jaxobc.tuning.constraints import constrain, log_jacobian, unconstrain
 from jaxobc.tuning.loop import Tuned, tune
 
 __all__ = [
     "Bijector",
+    "Bins",
     "Classifier",
+    "CollapseWarning",
+    "Counts",
     "Dataset",
     "Estimate",
     "Interval",
     "Model",
     "ModelCheck",
     "Population",
+    "Reals",
     "Study",
+    "ToleranceWarning",
     "Trials",
     "Tuned",
     "__version__",
@@ -66,12 +84,14 @@ __all__ = [
     "bayes_error",
     "best_linear_classifier",
     "bijector",
+    "block_diagonal",
     "calibrated_model",
     "check_model",
     "class_errors",
     "confusion_matrix",
     "constrain",
     "decision_boundary",
+    "diagonal",
     "discrete_model",
     "discrete_population",
     "discriminant",
@@ -84,21 +104,27 @@ __all__ = [
     "estimate_rms",
     "estimators",
     "feature_log_odds",
+    "field",
     "finite_model",
     "function_classifier",
     "gaussian_model",
     "gaussian_population",
     "intrinsically_robust_classifier",
     "johnson",
+    "johnson_from_moments",
     "linear_classifier",
     "load",
     "log_density",
     "log_evidence",
+    "log_jacobian",
     "log_scale",
+    "low_rank",
     "marginal",
     "merge",
     "metrics",
     "minimax_classifier",
+    "mixture_model",
+    "mixture_population",
     "model_constrained_classifier",
     "noninformative_model",
     "objectives",
@@ -107,9 +133,12 @@ __all__ = [
     "predict_log_proba",
     "predict_proba",
     "quadratic_classifier",
+    "register",
     "rules",
     "save",
+    "selected_features",
     "simulate",
+    "student_population",
     "sweep",
     "transform",
     "true_error",
@@ -119,13 +148,16 @@ __all__ = [
     "with_bayes_error",
 ]
 
+_moved.keep_old_paths()
+
 if _typing.TYPE_CHECKING:
     from jaxobc import plot as plot
     from jaxobc import sklearn as sklearn
+    from jaxobc import testing as testing
 else:
 
     def __getattr__(name: str) -> object:
         """The fronts need extras, so they are imported on first use."""
-        if name in ("plot", "sklearn"):
+        if name in ("plot", "sklearn", "testing"):
             return _importlib.import_module(f"jaxobc.{name}")
         raise AttributeError(f"module 'jaxobc' has no attribute {name!r}")

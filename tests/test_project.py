@@ -1,6 +1,7 @@
 """The layering of the package, its import, and the examples in its documents."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -11,17 +12,21 @@ import pytest
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     "base",
+    "compiler",
     "numerics",
     "populations",
     "classifiers",
     "risk",
     "models",
     "inference",
+    "storage",
     "studies",
     "tuning",
+    "empirical",
     "sklearn",
     "plot",
     "cli",
+    "testing",
 ]
 DOCUMENTS = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
 
@@ -40,16 +45,52 @@ def test_each_layer_imports_only_from_those_above():
                     assert "._src" not in name, f"{path} imports the private {name}"
 
 
+def imports():
+    """Each module, and those of the package that it imports anywhere in its text."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("jaxobc/**/*.py")
+    }
+
+    def named(node):
+        if isinstance(node, ast.ImportFrom):
+            return [
+                f"{node.module}.{a.name}" if f"{node.module}.{a.name}" in paths else node.module for a in node.names
+            ]
+        return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+    return {
+        module: {name for node in ast.walk(ast.parse(path.read_text())) for name in named(node) if name in paths}
+        for module, path in paths.items()
+    }
+
+
+def test_no_modules_form_a_cycle():
+    graph = imports()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_only_the_lowest_layers_import_unrolled_tensors():
+    layers = {module.split(".")[1] for module, names in imports().items() if "jaxobc.compiler.unrolled" in names}
+    assert layers == {"compiler", "numerics"}
+
+
 def test_import_starts_no_backend_and_changes_no_setting():
     program = (
-        "import sys, jax; before = dict(jax.config.values); import jaxobc; assert before == jax.config.values;"
+        "import sys, jax.extend; before = dict(jax.config.values); import jaxobc; assert before == jax.config.values;"
         "assert not {'xarray', 'sklearn', 'scipy.stats', 'optax', 'matplotlib'} & set(sys.modules);"
         "jax.config.update('jax_num_cpu_devices', 3); print(len(jax.devices('cpu')))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3\n"
 
 
-@pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.name, marks=pytest.mark.long if "family" in path.name else pytest.mark.slow)
+        for path in DOCUMENTS
+    ],
+)
 def test_examples_run(path, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)), {})

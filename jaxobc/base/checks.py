@@ -4,9 +4,11 @@ Concrete input is checked in NumPy, in float64, before anything is compiled or c
 raise, so each check returns whether it passed, and the caller marks a failure with NaN.
 """
 
+import dataclasses
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import singledispatch
 from typing import Any
 
 import jax
@@ -14,7 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.types import Data, T
+from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.types import Data, T, is_float, is_key
 
 MAX_ELEMENTS = 2**30
 """The most numbers that one array made on the user's behalf may hold."""
@@ -37,20 +40,40 @@ def float_dtype(*values: Data) -> np.dtype:
     return np.dtype(np.float32) if single else jnp.result_type(float)
 
 
-def numbers(name: str, value: Data) -> Any:
-    """A traced float array, or a concrete NumPy one in the precision that it came in."""
+def points(name: str, value: Data) -> Any:
+    """As `numbers`, but integers of 32 bits or more stay, since a float may not hold them."""
     if is_traced(value):
-        traced = jnp.asarray(value)
-        return traced if jnp.issubdtype(traced.dtype, jnp.floating) else traced.astype(float)
+        array: Any = jnp.asarray(value)
+        if array.dtype.kind == "c":
+            raise ValueError(f"{name} must hold real numbers, not complex ones.")
+        is_short_float = array.dtype.itemsize < 4 and jnp.issubdtype(array.dtype, jnp.floating)
+        return array if array.dtype.itemsize >= 4 else array.astype(np.float32 if is_short_float else float)
     if value is None:
         raise ValueError(f"{name} is required.")
     try:
-        array = np.asarray(value)
+        array = np.asarray(gaps_as_nan(value))
         if array.dtype.kind in "cSUMm" or (array.dtype == object and any(isinstance(v, str) for v in array.flat)):
             raise TypeError("it holds text, dates or complex numbers")
-        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+        return array if array.dtype.kind in "iuf" and array.dtype.itemsize in (4, 8) else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}.") from None
+
+
+def numbers(name: str, value: Data) -> Any:
+    """A traced float array, or a concrete NumPy one, in the precision that it came in and at least float32."""
+    array = points(name, value)
+    return array if array.dtype.kind == "f" else array.astype(float)
+
+
+def rounding(values: Any, used: Any, dtype: np.dtype) -> tuple[Any, Any]:
+    """For the `used` entries of each column: how far a cast moves them against each other, and their range."""
+    xp, is_integer = namespace(values, used), values.dtype.kind in "iu"
+    values = values if xp is np else jax.lax.stop_gradient(jnp.asarray(values))
+    values = xp.where(used, values, values[xp.argmax(used[:, 0])][None])
+    low = values.min(0, keepdims=True)
+    exact = (values - low).astype(f"u{values.dtype.itemsize}").astype(float) if is_integer else values - low
+    moved = (values.astype(dtype) - low.astype(dtype)).astype(exact.dtype) - exact
+    return xp.ptp(moved, axis=0) / 2, exact.max(0)
 
 
 def require(ok: Any, message: str | Callable[..., str]) -> Any:
@@ -70,10 +93,17 @@ def shown(value: Any) -> str:
     return "(traced)" if is_traced(value) else f"{float(value):.7g}"
 
 
+def is_finite_in(array: Any, dtype: np.dtype) -> Any:
+    if array.dtype.kind != "f":
+        return array == array
+    return abs(array) <= float(min(np.finfo(dtype).max, np.finfo(array.dtype).max))
+
+
 def finite(name: str, array: Any, dtype: np.dtype) -> Any:
     """Require every entry to be finite, and to stay so in `dtype`."""
-    ok = abs(array) <= np.finfo(dtype).max
-    return require(ok, lambda *at: f"{name} must be finite in {dtype}, but {entry(name, array, at)}.")
+    return require(
+        is_finite_in(array, dtype), lambda *at: f"{name} must be finite in {dtype}, but {entry(name, array, at)}."
+    )
 
 
 def non_negative(name: str, array: Any, dtype: np.dtype) -> Any:
@@ -84,15 +114,19 @@ def non_negative(name: str, array: Any, dtype: np.dtype) -> Any:
 
 
 def entry(name: str, array: Any, at: tuple[int, ...]) -> str:
-    return f"{name}{list(map(int, at)) if at else ''} is {shown(array[at])}"
+    value = shown(array[at])
+    return f"{name}{list(map(int, at)) if at else ''} is {value}{' (NaN, masked or missing)' * (value == 'nan')}"
 
 
 def cast(array: Any, dtype: np.dtype, ok: Any = True) -> Array:
     """The array on the device; all NaN, in its gradient too, if a traced check failed."""
     if not is_traced(array):
-        array = np.asarray(array, dtype)
+        array = np.array(array, dtype)  # a copy, since JAX may share the memory of an array that is later changed
     array = jnp.asarray(array, dtype)
-    return array if ok is True else array * jnp.where(ok, 1, np.nan).astype(dtype)
+    if ok is True:
+        return array
+    factor = jnp.where(ok, 1, np.nan).astype(dtype)
+    return array * factor + (factor - 1)  # as in compiler.poison
 
 
 def probabilities(name: str, array: Any, dtype: np.dtype) -> Any:
@@ -116,7 +150,7 @@ def shaped(name: str, array: Any, shape: tuple[int, ...], meaning: str) -> Any:
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     """A static integer in a range. A float such as 1e6 will do."""
     try:
-        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+        number = int(value) if isinstance(value, float | np.floating) and value.is_integer() else operator.index(value)
     except TypeError:
         raise ValueError(f"{name} must be a whole number that is not traced, not {value!r}.") from None
     if isinstance(value, bool) or not least <= number <= most:
@@ -125,9 +159,11 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
 
 
 def one_of(name: str, value: T, choices: Sequence[Any]) -> T:
-    if not any(type(value) is type(choice) and value == choice for choice in choices):
+    """The choice that a value stands for, as a plain Python value."""
+    plain: Any = value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+    if not any(type(plain) is type(choice) and plain == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-    return value
+    return plain
 
 
 def fits(what: str, shape: tuple[int, ...], remedy: str) -> None:
@@ -140,24 +176,52 @@ def random_key(key: Any) -> Array:
     """One typed JAX key, from a typed or a raw one."""
     if getattr(key, "dtype", None) == np.uint32 and key.ndim == 1:
         key = jax.random.wrap_key_data(key)
-    if not (isinstance(key, Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.ndim == 0):
+    if not (is_key(key) and key.ndim == 0):
         raise ValueError(f"key must be one JAX key, such as jax.random.key(0), not {type(key).__name__}.")
     return key
 
 
 def is_marked(result: Any) -> bool:
-    """Whether a result is concrete and holds NaN or the class -1."""
-    arrays = () if is_traced(result) else map(np.asarray, jax.tree.leaves(result))
-    return any((array < 0 if array.dtype.kind == "i" else np.isnan(array)).any() for array in arrays)
+    """Whether a result is concrete and holds NaN or the class -1. The integers in a dataclass are not classes."""
+    leaves = () if is_traced(result) else jax.tree.leaves(result)
+    arrays = (np.asarray(leaf) for leaf in leaves if is_float(leaf) or not dataclasses.is_dataclass(result))
+    least = (array.min(initial=0) for array in arrays)  # NaN if any entry is, and without a copy
+    return any(each < 0 if each.dtype.kind == "i" else np.isnan(each) for each in least)
+
+
+def require_no_nan(thing: Any) -> None:
+    if any(is_float(leaf) and np.isnan(leaf).any() for leaf in jax.tree.leaves(thing)):
+        raise ValueError(
+            f"The {type(thing).__name__} holds NaN, which marks bad input or an improper model under jit or "
+            "vmap. Repeat the call that made it eagerly, on this one problem, to see the cause."
+        )
+
+
+@singledispatch
+def diagnose(thing: Any) -> None:
+    """Raise a `ValueError` that says what is wrong with a thing's concrete values, if anything is."""
+    require_no_nan(thing)
 
 
 def explained(result: T, *things: Any) -> T:
     """Return a result, unless it is marked bad: then ask the things that it came from why."""
     if is_marked(result):
         for thing in things:
-            thing.check()
+            diagnose(thing)
         raise ValueError(
             "The result is NaN. Either points fell outside a bijector's domain, or the numbers are beyond the range or "
-            "precision of their float type: then centre and rescale the features, or turn on x64."
+            "precision of their float type: then centre and rescale the features, or turn on x64. In a family of your "
+            "own, a method may have returned NaN or broken a field's constraint: try jaxobc.testing.check."
         )
     return result
+
+
+def check_defined(c: Array, parameters: Array) -> None:
+    """Raise if a class of probability 0 has the NaN parameters that stand for an improper model."""
+    require(
+        ~(np.isnan(parameters).all(-1) & (np.asarray(c) == 0)),
+        lambda y: (
+            f"Class {y} has no density: its model is improper, which is allowed only because its probability "
+            "is 0. Give it training points or a proper prior."
+        ),
+    )

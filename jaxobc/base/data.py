@@ -2,26 +2,32 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Sample, Space
+from jaxobc.base.frames import gaps_as_nan, in_label_order
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 
 
-def _check_spread(X: np.ndarray, dtype: np.dtype) -> None:
-    """Refuse float64 data whose spread would not survive the cast to float32."""
-    if X.dtype.itemsize <= dtype.itemsize or X.size == 0:
-        return
-    lost, spread = np.abs(X.astype(dtype) - X).max(0), np.ptp(X, axis=0)
-    constant = spread <= 64 * np.finfo(X.dtype).eps * np.abs(X).max(0)
-    checks.require(
-        constant | (lost <= spread / 100),
+def _keeps_spread(X: Any, used: Any, dtype: np.dtype) -> Any:
+    """Require integer or float64 data to keep their spread through the cast to a shorter float."""
+    if X.size == 0 or (X.dtype.kind == "f" and X.dtype.itemsize <= dtype.itemsize):
+        return True
+    lost, spread = checks.rounding(X, used, dtype)
+    kept = lost <= spread / 100
+    if X.dtype.kind == "f":  # or else constant, to rounding
+        kept |= spread <= 64 * float(np.finfo(X.dtype).eps) * checks.namespace(X, used).where(used, abs(X), 0).max(0)
+    return checks.require(
+        kept,
         lambda column: (
-            f"Column {column} of X spans only {spread[column]:.3g} around {X[0, column]:.9g}, which "
-            "float32 cannot resolve. Centre and rescale it, or turn on x64 and build the model in float64."
+            f"Column {column} of X spans only {spread[column]:.3g} around {X[used[:, 0].argmax(), column]:.9g}, which "
+            f"{dtype} cannot resolve. Centre and rescale it"
+            + (", or turn on x64 and build the model in float64." if dtype == np.float32 else ".")
         ),
     )
 
@@ -52,7 +58,7 @@ def count_classes(y: Data, weights: Data = None) -> int:
     if checks.is_traced(y, weights):
         raise ValueError("The number of classes cannot be read from traced labels. Pass c or a loss matrix.")
     y = as_labels(y)
-    used = np.isfinite(y) & (np.asarray(weights) != 0 if np.shape(weights) == y.shape else True)
+    used = np.isfinite(y) & (checks.numbers("weights", weights) != 0 if np.shape(weights) == y.shape else True)
     classes = int(y[used].max(initial=1)) + 1
     if classes > max(len(y), 2):
         raise ValueError(f"y holds the label {classes - 1} but only {len(y)} rows. {_ENCODE}")
@@ -61,7 +67,7 @@ def count_classes(y: Data, weights: Data = None) -> int:
 
 def as_sample(X: Data, y: Data, weights: Data, classes: int, space: Space, dtype: np.dtype) -> Sample:
     """A checked sample. Rows of zero weight may hold anything; a bad traced sample gets NaN weights."""
-    X, y = checks.numbers("X", X), as_labels(y)
+    X, y = checks.points("X", X), as_labels(y)
     if X.size == 0 == len(y):
         X = X.reshape((0, *space.shape))
     checks.shaped("X", X, (len(y), *space.shape), f"a row for each of the {len(y)} labels in y")
@@ -71,8 +77,8 @@ def as_sample(X: Data, y: Data, weights: Data, classes: int, space: Space, dtype
     unused = weights == 0
     ok &= _are_indices("y", y, classes, unused, "class labels", _ENCODE)
     X, valid = _clean("X", X, space, dtype, unused[:, None] if space.shape else unused)
-    if not checks.is_traced(X, unused) and space.bins is None:
-        _check_spread(X[~unused], dtype)
+    if space.bins is None:
+        ok &= _keeps_spread(X, ~unused[:, None], dtype)
     xp = checks.namespace(y)
     labels = xp.where((y >= 0) & (y < classes), y, 0).astype(np.int32)
     weights = checks.cast(weights, dtype, ok & _all(valid))
@@ -86,8 +92,15 @@ def _all(valid: Any) -> Any:
 def _clean(name: str, x: Any, space: Space, dtype: np.dtype, ignored: Any) -> tuple[Any, Any]:
     """Points with 0 for each bad entry, and True or a traced mask of the entries that were good or ignored."""
     xp = checks.namespace(x, ignored)
-    if space.bins is None:
-        good = abs(x) <= np.finfo(dtype).max
+    if isinstance(space, Counts):
+        good = checks.is_finite_in(x, dtype) & (x >= 0) & (x == xp.floor(x))
+        passed = checks.require(
+            good | ignored, lambda *at: f"{name} must hold counts, whole and from 0, but {checks.entry(name, x, at)}."
+        )
+    elif space.bins is None:
+        if xp is np and checks.is_finite_in(np.array([x.min(initial=0), x.max(initial=0)]), dtype).all():
+            return x, True  # without a copy
+        good = checks.is_finite_in(x, dtype)
         passed = checks.require(
             good | ignored,
             lambda *at: (
@@ -110,12 +123,12 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype) -> tuple[A
 
     A bad traced point is left for the computation to turn into NaN: it is NaN, or bin -1.
     """
-    x = checks.numbers("x", x)
+    x = checks.points("x", x)
     if space.shape and x.shape[-1:] != space.shape:
         raise ValueError(f"x must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}.")
     ignored: Any = np.False_
     if observed is not None:
-        observed = checks.namespace(observed).asarray(observed)
+        observed = checks.namespace(observed).asarray(gaps_as_nan(observed))
         if space.bins is not None or observed.dtype != bool or observed.shape not in (space.shape, x.shape):
             raise ValueError(
                 f"observed must be a boolean mask of real features, with shape {space.shape} or {x.shape}, "
@@ -123,32 +136,35 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype) -> tuple[A
             )
         ignored = ~observed[(None,) * (x.ndim - observed.ndim)]
         observed = jnp.asarray(observed)
-    if checks.is_traced(x) and space.bins is None and observed is None:
+    if checks.is_traced(x) and not space.is_discrete and observed is None:
         return checks.cast(x, dtype), None  # NaN and infinity spread by themselves, and this path is hot
     x, valid = _clean("x", x, space, dtype, ignored)
     if valid is not True:
-        x = x * jnp.where(valid, 1, np.nan).astype(x.dtype) if space.bins is None else jnp.where(valid, x, -1)
-    return _stored(x, space, dtype), observed
+        x = _stored(x, space, dtype)
+        return checks.cast(x, dtype, valid) if space.bins is None else jnp.where(valid, x, -1), observed
+    x = x.astype(dtype if space.bins is None else np.int32, copy=False)
+    return (x if checks.is_traced(x) else jax.device_put(x)), observed  # jnp.asarray would copy it twice
 
 
 def as_loss(loss: Data, classes: int, dtype: np.dtype) -> Array | None:
     """A checked loss matrix, or None for the 0-1 loss."""
     if loss is None:
         return None
-    loss = checks.shaped("loss", checks.numbers("loss", loss), (classes, classes), "as loss[decision, true class]")
+    loss = checks.numbers("loss", in_label_order(loss, 2))
+    loss = checks.shaped("loss", loss, (classes, classes), "as loss[decision, true class]")
     return checks.cast(loss, dtype, checks.finite("loss", loss, dtype))
 
 
 def as_class_probabilities(c: Data, classes: int, dtype: np.dtype) -> Array:
     """Checked class probabilities, equal by default."""
-    c = np.full(classes, 1 / classes) if c is None else checks.numbers("c", c)
+    c = np.full(classes, 1 / classes) if c is None else checks.numbers("c", in_label_order(c))
     checks.shaped("c", c, (classes,), "one probability a class")
     return checks.cast(c, dtype, checks.probabilities("c", c, dtype))
 
 
 def as_feature_sample(X: Data, y: Data, weights: Data, classes: int | None, dtype: Any = None) -> Sample:
     """A checked sample of real features, with no model to say how many there are."""
-    dtype, X = dtype or checks.float_dtype(X), checks.numbers("X", X)
+    dtype, X = dtype or checks.float_dtype(X), checks.points("X", X)
     if X.ndim != 2 or X.shape[1] == 0:
         raise ValueError(f"X must have shape (n, D), but has shape {X.shape}.")
     if classes is None and checks.is_traced(y, weights):
@@ -160,7 +176,7 @@ def as_feature_sample(X: Data, y: Data, weights: Data, classes: int | None, dtyp
 def as_feature_indices(name: str, features: Data, side: int) -> tuple[Array, Any]:
     """Distinct indices from indices or a concrete mask, and whether traced ones passed."""
     xp = checks.namespace(features)
-    indices = xp.asarray(features)
+    indices = xp.asarray(gaps_as_nan(features))
     if xp is np and indices.dtype == bool:
         indices = np.flatnonzero(checks.shaped("A mask of features", indices, (side,), "one entry a feature"))
     if indices.ndim != 1 or indices.dtype.kind not in "iu" or not len(indices):
@@ -171,3 +187,11 @@ def as_feature_indices(name: str, features: Data, side: int) -> tuple[Array, Any
         f"{name} must be distinct indices from 0 to {side - 1}.",
     )
     return jnp.asarray(indices, jnp.int32), jnp.asarray(ok)
+
+
+def for_each_class(name: str, value: Data, classes: int) -> Any:
+    """A number given once or for each class, as (K,)."""
+    array = checks.numbers(name, in_label_order(value))
+    if array.ndim:
+        checks.shaped(name, array, (classes,), "one for each class, unless it is a scalar")
+    return checks.namespace(array).broadcast_to(array, (classes,))

@@ -44,7 +44,7 @@ def text(value: Any) -> str:
 
 
 def fields_of(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
 
 
 def record(value: Any) -> str:

@@ -20,6 +20,13 @@ def host_memory() -> float:
     return min(limits)
 
 
+def spare_maps() -> float:
+    """How many more memory maps Linux allows this process. Compiled code takes some, and XLA aborts without them."""
+    with contextlib.suppress(OSError):
+        return int(Path("/proc/sys/vm/max_map_count").read_text()) - Path("/proc/self/maps").read_bytes().count(b"\n")
+    return math.inf
+
+
 def device_memory(devices: tuple[Any, ...]) -> float:
     """The bytes that each of these devices can count on. CPU devices share the host's."""
     return min((device.memory_stats() or {}).get("bytes_limit", host_memory() / len(devices)) for device in devices)

@@ -9,4 +9,6 @@ def progress_bar(progress: bool | None, total: int, unit: str, **options: Any) -
     # In a notebook without widgets, tqdm.auto warns and then falls back on text.
     tqdm = importlib.import_module("tqdm.auto" if importlib.util.find_spec("ipywidgets") else "tqdm").tqdm
 
-    return tqdm(total=total, unit=f" {unit}", disable=progress is False, delay=0 if progress else 2, **options)
+    return tqdm(
+        total=total, unit=f" {unit}", disable=not (progress is None or progress), delay=0 if progress else 2, **options
+    )

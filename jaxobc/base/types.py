@@ -1,6 +1,7 @@
 """The pytree decorator, type aliases and result types."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
 
 import jax
@@ -11,7 +12,7 @@ from jaxobc.base import display
 T = TypeVar("T")
 
 Tensor: TypeAlias = Any
-"""A JAX array or, inside a computation, its unrolled form from `jaxobc.numerics.tensors`."""
+"""A JAX array or, inside a computation, its unrolled form from `jaxobc.compiler.unrolled`."""
 
 Data: TypeAlias = Any
 """What users may pass for an array: nested lists, NumPy or JAX arrays, or pandas objects."""
@@ -20,41 +21,55 @@ Sampling: TypeAlias = Literal["random", "stratified"]
 Method: TypeAlias = Literal["auto", "exact", "sampled"]
 
 
+def is_key(value: object) -> bool:
+    """Whether this is an array of typed random keys."""
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
 def static(**options: Any) -> Any:
     """A dataclass field that is structure, not a leaf."""
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-def _frozen(cls: type[T], init: bool = True) -> type[T]:
+def is_static(field: dataclasses.Field[Any]) -> bool:
+    return field.metadata.get("static", field.name in ("classes", "space"))
+
+
+def _registered(cls: type[T], init: bool) -> type[T]:
+    """Not by ``register_dataclass``, whose tree structures compare equal across types that have the same fields."""
     if cls.__repr__ is object.__repr__:
         cls.__repr__ = display.record  # type: ignore[method-assign]
-    return dataclasses.dataclass(frozen=True, eq=False, repr=False, init=init)(cls)
+    fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False, repr=False, init=init)(cls))  # type: ignore[arg-type]
+    structure = [field.name for field in fields if is_static(field)]
+    children = [field.name for field in fields if field.name not in structure]
+    keys, names = [*map(jax.tree_util.GetAttrKey, children)], structure + children
+
+    def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(self, name) for name in children], tuple([getattr(self, name) for name in structure])
+
+    def flatten_with_keys(self: T) -> tuple[Any, tuple[Any, ...]]:
+        values, statics = flatten(self)
+        return [*zip(keys, values, strict=True)], statics
+
+    def unflatten(statics: tuple[Any, ...], values: Any) -> T:
+        self = object.__new__(cls)
+        self.__dict__.update(zip(names, (*statics, *values), strict=True))
+        return self
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    return cls
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
 def pytree(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass that JAX can transform."""
-    return jax.tree_util.register_dataclass(_frozen(cls))
+    return _registered(cls, init=True)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
 def checked_pytree(cls: type[T]) -> type[T]:
     """As `pytree`, for a class whose own ``__init__`` checks user input. JAX rebuilds it without the checks."""
-    fields = dataclasses.fields(_frozen(cls, init=False))  # type: ignore[arg-type]
-    structure = [field.name for field in fields if field.metadata.get("static")]
-    children = [field.name for field in fields if field.name not in structure]
-
-    def flatten(self: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
-        keyed = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in children]
-        return keyed, tuple(getattr(self, name) for name in structure)
-
-    def unflatten(statics: tuple[Any, ...], values: Any) -> T:
-        self = object.__new__(cls)
-        self.__dict__.update(zip(structure + children, (*statics, *values), strict=True))
-        return self
-
-    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
-    return cls
+    return _registered(cls, init=False)
 
 
 @pytree
@@ -92,3 +107,19 @@ class Interval:
     def __repr__(self) -> str:
         low, high = display.with_stderr(self.low, self.low_stderr), display.with_stderr(self.high, self.high_stderr)
         return f"Interval(low={low}, high={high})" if low and high else display.record(self)
+
+
+def is_float(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(jax.numpy.result_type(leaf), jax.numpy.floating)
+
+
+def map_floats(function: Callable[[Any], Any], tree: T) -> T:
+    """``jax.tree.map`` on the floats alone. A user's fields may hold indices, masks or keys too."""
+    return jax.tree.map(lambda leaf: function(leaf) if is_float(leaf) else leaf, tree)
+
+
+def with_fields(value: T, **fields: Any) -> T:
+    """``dataclasses.replace``, without the conversions and checks of a constructor."""
+    changed = object.__new__(type(value))
+    changed.__dict__.update({each.name: getattr(value, each.name) for each in dataclasses.fields(value)}, **fields)  # type: ignore[arg-type]
+    return changed

@@ -1,18 +1,22 @@
 """The classifier of least expected loss under a population."""
 
 import dataclasses
-from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.data import as_loss
-from jaxobc.base.protocols import Classifier, Population, Space, expect
-from jaxobc.base.regions import Region
-from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.base.expect import expect, is_batch
+from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data, Tensor
+from jaxobc.classifiers.base import BuiltinClassifier
 from jaxobc.classifiers.table import least_risk_table, regrets_of
-from jaxobc.numerics import linalg, regions
+from jaxobc.compiler.layout import unrolled
+from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
+from jaxobc.populations.densities import bin_table, diagnose_points, fill_empty_classes, relative_log_density
 from jaxobc.populations.queries import log_joint, posterior
 
 
@@ -23,8 +27,7 @@ def stakes(c: Tensor, loss: Tensor | None) -> tuple[Array, Array]:
     return c[0] * (loss[1, 0] - loss[0, 0]), c[1] * (loss[0, 1] - loss[1, 1])
 
 
-@pytree
-class BayesClassifier(Classifier):
+class BayesClassifier(BuiltinClassifier):
     """Picks the i that minimises sum_y loss[i, y] c[y] f(x | y); a tie goes to the lowest class."""
 
     population: Population
@@ -38,20 +41,7 @@ class BayesClassifier(Classifier):
     def space(self) -> Space:
         return self.population.space
 
-    def is_batch(self) -> bool:
-        return self.population.is_batch()
-
-    def unrolled(self) -> Self:
-        return dataclasses.replace(self, population=self.population.unrolled())
-
-    def check_points(self, x: Array, observed: Array | None) -> None:
-        self.population.check_points(x, observed)
-
-    def check(self) -> None:
-        self.population.check()
-        super().check()
-
-    def _orientation(self) -> tuple[Array, Array]:
+    def orientation(self) -> tuple[Array, Array]:
         """s and t such that class 1 wins where s log(f1 / f0) + t > 0. A constant rule has s = 0."""
         zero, one = stakes(self.population.c, self.loss)
         sign = (jnp.sign(zero) + jnp.sign(one)) / 2
@@ -60,16 +50,16 @@ class BayesClassifier(Classifier):
         return jnp.where(constant, 0, sign), jnp.where(constant, jnp.where(one > zero, 1, -1), sign * odds)
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        sign, threshold = self._orientation()
-        densities = self.population.supported().relative_log_density(x, observed)
+        sign, threshold = self.orientation()
+        densities = relative_log_density(fill_empty_classes(self.population), x, observed)
         ratio = densities[1] - densities[0]
         return sign * jnp.where((sign == 0) & jnp.isinf(ratio), 0, ratio) + threshold
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         if self.classes == 2:
             return super().decide(x, observed)
-        scores = self.scores(x, observed)
-        return jnp.where(scores.max() > -jnp.inf, tx.argmin(-scores), -1)
+        decision, cost = tx.least(-self.scores(x, observed))
+        return jnp.where(cost < jnp.inf, decision, -1)
 
     def scores(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
         if self.classes == 2:
@@ -79,23 +69,10 @@ class BayesClassifier(Classifier):
         regrets = regrets_of(self.loss, self.population.c)  # sums of positive terms do not cancel
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
-    def narrowed(self, population: Population) -> tuple[Population, Classifier]:
-        if population is not self.population:
-            return population, self
-        simpler = population.untransformed()
-        return simpler, BayesClassifier(simpler, self.loss)
-
-    def region(self) -> Region | None:
-        if self.classes != 2:
-            return None
-        sign, threshold = self._orientation()
-        favoured = self.population.supported().boundary(sign * threshold)
-        return None if favoured is None else regions.oriented(favoured, sign, threshold)
-
 
 def best_for(population: Population, loss: Tensor | None) -> Classifier:
     """A population's Bayes classifier, for a checked loss."""
-    table = population.table()
+    table = bin_table(population)
     return BayesClassifier(population, loss) if table is None else least_risk_table(population.c, table, loss)
 
 
@@ -110,3 +87,24 @@ def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier
     """
     expect("population", population, Population)
     return best_for(population, as_loss(loss, population.classes, population.dtype))
+
+
+@is_batch.register
+def _(classifier: BayesClassifier) -> bool:
+    return is_batch(classifier.population)
+
+
+@unrolled.register
+def _(classifier: BayesClassifier) -> BayesClassifier:
+    return dataclasses.replace(classifier, population=unrolled(classifier.population))
+
+
+@diagnose.register
+def _(classifier: BayesClassifier) -> None:
+    diagnose(classifier.population)
+    require_no_nan(classifier)
+
+
+@diagnose_points.register
+def _(classifier: BayesClassifier, x: Array, observed: Array | None) -> None:
+    diagnose_points(classifier.population, x, observed)

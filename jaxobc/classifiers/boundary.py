@@ -1,26 +1,28 @@
 """The decision boundary of a two-class rule on one feature."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier
+from jaxobc.classifiers.regions import decision_region
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import regions
-from jaxobc.numerics import tensors as tx
 
 
-@jax.jit
+@jit()
 def _edges(classifier: Classifier) -> Array:
-    region = classifier.region()
+    region = decision_region(classifier)
     if region is None:
         raise ValueError(
             "decision_boundary takes a linear or quadratic rule, or the Bayes classifier or OBC of Gaussian or "
             "Student classes. For others, look for sign changes of discriminant on a grid."
         )
     edges, first = regions.as_intervals(region)
-    return tx.poison(jnp.pad(edges, (0, 4 - len(edges)), constant_values=jnp.inf), ~jnp.isnan(first))
+    return poison(jnp.pad(edges, (0, 4 - len(edges)), constant_values=jnp.inf), ~jnp.isnan(first))
 
 
 def decision_boundary(classifier: Classifier) -> Float[Array, " 4"]:

@@ -12,17 +12,20 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Space
-from jaxobc.base.types import Tensor, pytree, static
-from jaxobc.classifiers.polynomial import refuse_missing
+from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.expect import is_batch
+from jaxobc.base.spaces import Space, is_point
+from jaxobc.base.types import Tensor, is_float, static
+from jaxobc.classifiers.base import BuiltinClassifier, adapted, cast_to, indicator, may_jump, only_votes, refuse_missing
+from jaxobc.compiler.closures import PointFunctions, hoisted
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.closures import Opaque, hoisted
 
 ANY_LABEL = 2**31 - 1
 
 
-@pytree
-class FunctionClassifier(Classifier, Opaque):
+class FunctionClassifier(BuiltinClassifier, PointFunctions):
     """``function(x)`` or ``function(params, x)``, which gives a label, one score, or a score for each class."""
 
     params: Any
@@ -40,68 +43,49 @@ class FunctionClassifier(Classifier, Opaque):
             raise ValueError("This use needs the size of a point: pass features= or bins= to function_classifier.")
         return self.stated_space
 
-    def is_batch(self) -> bool:
-        return False
-
-    def astype(self, dtype: np.dtype) -> Self:
-        return self
-
     @property
-    def may_jump(self) -> bool:
-        return True
+    def domain(self) -> Space | None:
+        return self.stated_space
 
     def explicit(self, point: Array) -> Self:
-        return dataclasses.replace(self, params=hoisted(self._output, point), function=operator.call)
+        return dataclasses.replace(self, params=hoisted(self.outputs, point), function=operator.call)
 
-    def _output(self, x: Tensor) -> Array:
-        x = tx.pack(x)
+    def outputs(self, x: Tensor) -> Array:
+        x = pack(x)
         output = jnp.asarray(self.function(x) if self.params is None else self.function(self.params, x))
         return output[0] if output.shape == (1,) else output
 
-    def scores(self, x: Tensor) -> Tensor | None:
-        output = self._output(x)
+    def output_type(self, space: Space) -> jax.ShapeDtypeStruct:
+        return jax.eval_shape(lambda x: self.outputs(x), space.point(self.dtype))  # a new function, so a new trace
+
+    def scores(self, x: Tensor) -> Tensor:
+        output = self.outputs(x)
         if not jnp.issubdtype(output.dtype, jnp.floating):
-            return None
-        return (output if output.ndim else jnp.pad(output[None], (1, 0))).astype(x.dtype)
-
-    def adapted(self, classes: int | None, space: Space) -> Self:
-        space = self.stated_space or space
-        output = jax.eval_shape(self._output, space.point(self.dtype))
-        if output.ndim > 1:
-            raise ValueError(f"A classifier's function takes one point, and must not return shape {output.shape}.")
-        implied = output.size if output.ndim else None if jnp.issubdtype(output.dtype, jnp.integer) else 2
-        if implied and self.stated_classes not in (None, implied):
-            raise ValueError(f"The function's output suits {implied} classes, not {self.stated_classes}.")
-        return dataclasses.replace(self, stated_classes=implied or self.stated_classes or classes, stated_space=space)
-
-    def _is_valid(self, x: Tensor) -> Array:
-        return tx.isfinite(x).all() if self.space.bins is None else x >= 0
+            return indicator(self.decide(x), self.classes, self.dtype)
+        return (output if output.ndim else jnp.pad(output[None], (1, 0))).astype(
+            x.dtype if is_float(x.dtype) else self.dtype
+        )
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         refuse_missing(self, observed)
-        output = self._output(x)
+        output = self.outputs(x)
         if output.ndim or jnp.issubdtype(output.dtype, jnp.floating):
-            return tx.poison(output[1] - output[0] if output.ndim else output, self._is_valid(x))
+            output = output.astype(checks.float_dtype(output))  # a difference of unsigned scores would wrap around
+            return poison(output[1] - output[0] if output.ndim else output, is_point(pack(x)))
         label = self.decide(x)
-        return tx.poison(2 * label.astype(self.dtype) - 1, label >= 0)
+        return poison(2 * label.astype(self.dtype) - 1, label >= 0)
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         refuse_missing(self, observed)
-        output = self._output(x)
+        output = self.outputs(x)
         if output.ndim:
-            label = tx.argmin(-output.astype(jnp.result_type(output, float)))
+            label = tx.argmin(-output.astype(checks.float_dtype(output)))
         elif jnp.issubdtype(output.dtype, jnp.floating):
-            label = jnp.where(jnp.isnan(output), -1, output > 0)
+            label = jnp.where(jnp.isnan(output), -1, (output > 0).astype(jnp.int32))
         else:
             label = output
         label = label.astype(jnp.int32)
-        return jnp.where(self._is_valid(x) & (label >= 0) & (label < self.classes), label, -1)
-
-    def check(self) -> None:
-        super().check()
-        raise ValueError(
-            "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
-        )
+        return jnp.where(is_point(pack(x)) & (label >= 0) & (label < self.classes), label, -1)
 
 
 def function_classifier(
@@ -117,8 +101,8 @@ def function_classifier(
     Args:
         function: ``function(x)``, or ``function(params, x)``, of one point. It returns an integer label; or a
             float that is positive for class 1; or a score for each class, of which the highest wins.
-        params: A pytree of arrays. New ones need no new compilation, so `function` must depend on nothing else
-            that changes.
+        params: A pytree of arrays. New ones need no new compilation, unlike new values of anything else that
+            `function` reads.
         classes: The number of classes. By default it follows from the output, or from the population.
         features: The number of features. By default it follows from the points or the population.
         bins: In place of `features`: the number of bins, which `predict` needs to tell bins from features.
@@ -136,8 +120,50 @@ def function_classifier(
         None if value is None else checks.whole_number(name, value, 1, checks.MAX_ELEMENTS)
         for name, value in (("classes", classes), ("features", features), ("bins", bins))
     )
-    # jit knows a function by its identity, so a fresh one is needed in case what it closes over has changed.
+    # A user's own jit knows a function by its identity, so give it a new one in case what it reads has changed.
     classifier = FunctionClassifier(params, functools.partial(function) if params is None else function, classes)
     if features is None and bins is None:
         return classifier
-    return classifier.adapted(None, Space(() if features is None else (features,), bins))
+    return adapted(classifier, None, Space(() if features is None else (features,), bins))
+
+
+@is_batch.register
+def _(classifier: FunctionClassifier) -> bool:
+    return False
+
+
+@diagnose.register
+def _(classifier: FunctionClassifier) -> None:
+    require_no_nan(classifier)
+    raise ValueError(
+        "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
+    )
+
+
+@adapted.register
+def _(classifier: FunctionClassifier, classes: int | None, space: Space) -> FunctionClassifier:
+    space = classifier.stated_space or space
+    output = classifier.output_type(space)
+    if output.ndim > 1:
+        raise ValueError(f"A classifier's function takes one point, and must not return shape {output.shape}.")
+    implied = output.size if output.ndim else None if jnp.issubdtype(output.dtype, jnp.integer) else 2
+    if implied and classifier.stated_classes not in (None, implied):
+        raise ValueError(f"The function's output suits {implied} classes, not {classifier.stated_classes}.")
+    return dataclasses.replace(
+        classifier, stated_classes=implied or classifier.stated_classes or classes, stated_space=space
+    )
+
+
+@cast_to.register
+def _(classifier: FunctionClassifier, dtype: np.dtype) -> FunctionClassifier:
+    return classifier
+
+
+@may_jump.register
+def _(classifier: FunctionClassifier) -> bool:
+    return True
+
+
+@only_votes.register
+def _(classifier: FunctionClassifier) -> bool:
+    return not is_float(classifier.output_type(classifier.space))

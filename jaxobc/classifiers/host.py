@@ -1,23 +1,31 @@
 """A classifier that is fitted and evaluated in Python, through a callback."""
 
 import contextlib
-import functools
+import dataclasses
 import zlib
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Sample, Space
-from jaxobc.base.types import Tensor, pytree, static
-from jaxobc.classifiers.polynomial import refuse_missing
-from jaxobc.numerics import tensors as tx
+from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.expect import is_batch
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Tensor, static
+from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, indicator, only_votes, refuse_missing
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
 
-Learner = Callable[[np.ndarray, np.ndarray, np.ndarray, int, np.ndarray], np.ndarray]
-"""From X, y, weights, a seed and query points to their labels. It raises a `ValueError` if it cannot be fitted."""
+
+class Learner(Protocol):
+    def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
+        """The labels of query points. It raises a `ValueError` if it cannot be fitted."""
+
+    def fingerprint(self, sample: Sample) -> str:
+        """Text that tells it from other learners, for samples of this shape."""
 
 
 def _labels(learner: Learner, *arrays: Array) -> np.ndarray:
@@ -42,14 +50,22 @@ def _labels(learner: Learner, *arrays: Array) -> np.ndarray:
     return labels
 
 
-@pytree
-class HostClassifier(Classifier):
+@dataclasses.dataclass(frozen=True)
+class _Callback:
+    """Equal for one learner, so that its programs are."""
+
+    learner: Learner
+
+    def __call__(self, *arrays: Array) -> np.ndarray:
+        return _labels(self.learner, *arrays)
+
+
+class HostClassifier(BuiltinClassifier):
     """Holds its training sample, and is fitted anew for each batch of points."""
 
     sample: Sample
     seed: Array
     learner: Learner = static()
-    on_host = True
 
     @property
     def classes(self) -> int:
@@ -59,28 +75,42 @@ class HostClassifier(Classifier):
     def space(self) -> Space:
         return self.sample.space
 
-    def is_batch(self) -> bool:
-        return self.seed.ndim > 0
-
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         refuse_missing(self, observed)
-        x, sample = tx.pack(x), self.sample
-        stamp = np.uint32(zlib.crc32(str(self.learner).encode()))  # tells learners apart in a traced program
+        x, sample = pack(x), self.sample
+        stamp = np.uint32(
+            zlib.crc32(self.learner.fingerprint(sample).encode())
+        )  # tells learners apart in a traced program
         arguments = *jax.lax.stop_gradient((sample.X, sample.y, sample.weights, self.seed, x)), stamp
         label = jax.ShapeDtypeStruct((), jnp.int32)
-        label = jax.pure_callback(
-            functools.partial(_labels, self.learner), label, *arguments, vmap_method="expand_dims"
-        )
+        label = jax.pure_callback(_Callback(self.learner), label, *arguments, vmap_method="expand_dims")
         return jnp.where((label < self.classes) & (self.space.bins is None or x >= 0), label, -1)
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         label = self.decide(x, observed)
-        return tx.poison(2 * label.astype(self.dtype) - 1, label >= 0)
+        return poison(2 * label.astype(self.dtype) - 1, label >= 0)
 
-    def scores(self, x: Tensor) -> None:
-        return None
+    def scores(self, x: Tensor) -> Array:
+        return indicator(self.decide(x), self.classes, self.dtype)
 
-    def check(self) -> None:
-        super().check()
-        X, y, weights = jax.device_get((self.sample.X, self.sample.y, self.sample.weights))
-        self.learner(X, y, weights, int(self.seed), X.reshape(len(X), -1))
+
+@is_batch.register
+def _(classifier: HostClassifier) -> bool:
+    return classifier.seed.ndim > 0
+
+
+@diagnose.register
+def _(classifier: HostClassifier) -> None:
+    require_no_nan(classifier)
+    X, y, weights = jax.device_get((classifier.sample.X, classifier.sample.y, classifier.sample.weights))
+    classifier.learner(X, y, weights, int(classifier.seed), X.reshape(len(X), -1))
+
+
+@decides_on_host.register
+def _(classifier: HostClassifier) -> bool:
+    return True
+
+
+@only_votes.register
+def _(classifier: HostClassifier) -> bool:
+    return True

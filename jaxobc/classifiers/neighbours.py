@@ -4,16 +4,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Space
-from jaxobc.base.types import Tensor, pytree, static
-from jaxobc.classifiers.polynomial import refuse_missing
-from jaxobc.classifiers.table import least_regret, regret_score
-from jaxobc.numerics import dense, linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.base.expect import is_batch
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Tensor, static
+from jaxobc.classifiers.base import BuiltinClassifier, only_votes, refuse_missing
+from jaxobc.classifiers.table import least_regret, regret_score, tied
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics import linalg
+from jaxobc.numerics.columns import inverse_unit
+from jaxobc.numerics.linalg import dense
 
 
-@pytree
-class NeighboursClassifier(Classifier):
+class NeighboursClassifier(BuiltinClassifier):
     """The nearest rows fill k votes, each with as many as its weight. Equally near rows vote in their order.
 
     Attributes:
@@ -34,22 +37,35 @@ class NeighboursClassifier(Classifier):
     def space(self) -> Space:
         return Space(self.X.shape[-1:])
 
-    def is_batch(self) -> bool:
-        return self.X.ndim > 2
-
-    def _regrets(self, x: Tensor, observed: Tensor | None) -> Array:
+    def _regrets(self, x: Tensor, observed: Tensor | None, sloped: bool = False) -> Array:
         refuse_missing(self, observed)
-        distances = linalg.square_norm(self.X - tx.pack(x)[None])
+        used = self.weights != 0
+        distances = linalg.square_norm((self.X - pack(x)[None]) * inverse_unit(self.X, used))
         nearest = jax.lax.top_k(jnp.where(self.weights > 0, -distances, -jnp.inf), min(self.k, len(self.X)))[1]
         weights = self.weights[nearest]
         votes = jnp.clip(self.k - (jnp.cumsum(weights) - weights), 0, weights)
-        return tx.poison(dense.act(self.regrets[:, self.y[nearest]], votes), jnp.isfinite(distances).all())
+        regrets = dense.act(self.regrets[:, self.y[nearest]], votes)
+        if sloped:  # weight given to a nearer row of weight 0 would be taken from the last voter
+            last = nearest[(votes > 0).sum() - 1]
+            gained = jnp.where(~used & (distances < distances[last]), self.weights, 0)
+            regrets += dense.act(self.regrets[:, self.y] - self.regrets[:, self.y[last], None], gained)
+        return poison(regrets, (jnp.isfinite(distances) | ~used).all())
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         return least_regret(self._regrets(x, observed))
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return regret_score(self._regrets(x, observed))
+        return regret_score(self._regrets(x, observed, sloped=True))
 
-    def scores(self, x: Tensor) -> None:
-        return None
+    def scores(self, x: Tensor) -> Array:
+        return -tied(self._regrets(x, None))
+
+
+@is_batch.register
+def _(classifier: NeighboursClassifier) -> bool:
+    return classifier.X.ndim > 2
+
+
+@only_votes.register
+def _(classifier: NeighboursClassifier) -> bool:
+    return True

@@ -1,29 +1,20 @@
 """Two-class rules given by the coefficients of their discriminant."""
 
-from typing import Self
-
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Space
-from jaxobc.base.regions import Quadric
-from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.base.expect import is_batch
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data, Tensor
+from jaxobc.classifiers.base import BuiltinClassifier, refuse_missing
+from jaxobc.compiler.layout import is_small, unrolled
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 
 
-def refuse_missing(classifier: Classifier, observed: Tensor | None) -> None:
-    if observed is not None:
-        raise ValueError(
-            f"A {type(classifier).__name__} cannot integrate out missing features, so it takes no observed=. "
-            "Use a classifier from optimal_classifier or bayes_classifier."
-        )
-
-
-@pytree
-class LinearClassifier(Classifier):
+class LinearClassifier(BuiltinClassifier):
     """Class 1 where a.x + b > 0."""
 
     a: Tensor
@@ -37,21 +28,11 @@ class LinearClassifier(Classifier):
     def space(self) -> Space:
         return Space(self.a.shape[-1:])
 
-    def is_batch(self) -> bool:
-        return self.a.ndim > 1
-
-    def unrolled(self) -> Self:
-        return tx.unroll(self) if tx.is_small(2, len(self.a)) else self
-
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         refuse_missing(self, observed)
-        return tx.poison((self.a * x).sum() + self.b, tx.isfinite(x).all())
-
-    def region(self) -> Quadric:
-        return Quadric(None, self.a, self.b, jnp.zeros(len(self.a), self.dtype))
+        return poison((self.a * x).sum() + self.b, tx.isfinite(x).all())
 
 
-@pytree
 class QuadraticClassifier(LinearClassifier):
     """Class 1 where x.A x + a.x + b > 0."""
 
@@ -59,10 +40,6 @@ class QuadraticClassifier(LinearClassifier):
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         return (linalg.matvec(self.A, x) * x).sum() + super().discriminant(x, observed)
-
-    def region(self) -> Quadric:
-        frame = jnp.ones(len(self.a), self.dtype)
-        return super().region()._replace(A=linalg.symmetrise(self.A), frame=frame)
 
 
 def _linear_part(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
@@ -102,3 +79,13 @@ def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
     ok = checks.finite("A", A, dtype)
     A = checks.shaped("A", A * np.eye(len(a)) if A.ndim == 0 else A, a.shape * 2, "to match a")
     return QuadraticClassifier(a, b, checks.cast(A, dtype, ok))
+
+
+@is_batch.register
+def _(classifier: LinearClassifier) -> bool:
+    return classifier.a.ndim > 1
+
+
+@unrolled.register
+def _(classifier: LinearClassifier) -> LinearClassifier:
+    return tx.unroll(classifier) if is_small(2, len(classifier.a)) else classifier

@@ -4,22 +4,17 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Space, expect
-from jaxobc.base.types import Data, Tensor
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data
+from jaxobc.classifiers.base import adapted, decision_at, discriminant_at
 from jaxobc.populations.queries import at_points
 
 
-def _decide(classifier: Classifier, x: Tensor, observed: Tensor | None) -> Array:
-    return classifier.decide(x, observed)
-
-
-def _discriminant(classifier: Classifier, x: Tensor, observed: Tensor | None) -> Array:
-    return classifier.discriminant(x, observed)
-
-
 def _for_points(classifier: Classifier, x: Data) -> Classifier:
-    shape = checks.numbers("x", x).shape[-1:] or (1,)
-    return expect("classifier", classifier, Classifier).adapted(None, Space(shape))
+    shape = checks.points("x", x).shape[-1:] or (1,)
+    return adapted(expect("classifier", classifier, Classifier), None, Space(shape))
 
 
 def predict(classifier: Classifier, x: Data, *, observed: Data = None) -> Int[Array, "..."]:
@@ -30,7 +25,7 @@ def predict(classifier: Classifier, x: Data, *, observed: Data = None) -> Int[Ar
         x: Points, (..., D), or bins, (...).
         observed: A boolean mask of the features to use, as in `log_density`.
     """
-    return at_points(_decide, _for_points(classifier, x), x, observed)
+    return at_points(decision_at, _for_points(classifier, x), x, observed)
 
 
 def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> Float[Array, "..."]:
@@ -45,4 +40,4 @@ def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> F
             "discriminant needs two classes. For more, use predict_log_proba; for a function that returns labels, "
             "pass classes=2 to function_classifier."
         )
-    return at_points(_discriminant, classifier, x, observed)
+    return at_points(discriminant_at, classifier, x, observed)

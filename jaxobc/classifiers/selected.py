@@ -1,18 +1,24 @@
 """A classifier that reads only some features."""
 
 import dataclasses
-from typing import Self
+from functools import singledispatch
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Int
 
-from jaxobc.base.protocols import Classifier, Population, Space
-from jaxobc.base.types import Tensor, pytree, static
+from jaxobc.base.checks import diagnose
+from jaxobc.base.expect import expect, is_batch
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Tensor, static
+from jaxobc.classifiers.base import decision_at, discriminant_at, scores_at
+from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.classifiers.wrapping import Wrapping
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.layout import pack, unrolled
 
 
-@pytree
 class SelectedClassifier(Wrapping):
     """Decides as `base` does on the `selected` ones of so many `features`."""
 
@@ -26,31 +32,72 @@ class SelectedClassifier(Wrapping):
 
     @property
     def space(self) -> Space:
-        return Space((self.features,))
-
-    def is_batch(self) -> bool:
-        return self.selected.ndim > 1
-
-    def unrolled(self) -> Self:
-        return dataclasses.replace(self, base=self.base.unrolled())
+        return self.base.space.resized(self.features)
 
     def _kept(self, x: Tensor, observed: Tensor | None) -> tuple[Array, Array | None]:
-        return tx.pack(x)[self.selected], None if observed is None else jnp.asarray(observed)[self.selected]
+        return pack(x)[self.selected], None if observed is None else jnp.asarray(observed)[self.selected]
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return self.base.discriminant(*self._kept(x, observed))
+        return discriminant_at(self.base, *self._kept(x, observed))
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return self.base.decide(*self._kept(x, observed))
+        return decision_at(self.base, *self._kept(x, observed))
 
-    def scores(self, x: Tensor) -> Tensor | None:
-        return self.base.scores(self._kept(x, None)[0])
+    def scores(self, x: Tensor) -> Tensor:
+        return scores_at(self.base, self._kept(x, None)[0])
 
-    def narrowed(self, population: Population) -> tuple[Population, Classifier]:
-        try:
-            return tx.pack(population).select(self.selected).unrolled(), self.base
-        except ValueError:  # it has no marginal
-            return population, self
 
-    def check(self) -> None:
-        self.base.check()
+@is_batch.register
+def _(classifier: SelectedClassifier) -> bool:
+    return classifier.selected.ndim > 1
+
+
+@unrolled.register
+def _(classifier: SelectedClassifier) -> SelectedClassifier:
+    return dataclasses.replace(classifier, base=unrolled(classifier.base))
+
+
+@diagnose.register
+def _(classifier: SelectedClassifier) -> None:
+    diagnose(classifier.base)
+
+
+def selected_features(classifier: Classifier) -> Int[Array, " count"]:
+    """The indices of the features that a classifier from `rules.filtered` reads, in rising order; or else of all.
+
+    Examples:
+        >>> X = [[0, 5, 1], [1, 1, 0], [0, 2, 3], [9, 4, 2], [8, 0, 1], [9, 3, 1]]
+        >>> classifier = obc.rules.filtered(1, obc.rules.lda())(None, X, [0, 0, 0, 1, 1, 1])
+        >>> obc.selected_features(classifier).tolist()
+        [0]
+    """
+    if not expect("classifier", classifier, Classifier).space.shape:
+        raise ValueError(f"classifier has {classifier.space}, and so no features.")
+    return features_read(classifier)
+
+
+@singledispatch
+def features_read(classifier: Classifier) -> Array:
+    return jnp.arange(classifier.space.shape[0], dtype=jnp.int32)
+
+
+@features_read.register
+def _(classifier: SelectedClassifier) -> Array:
+    return classifier.selected[features_read(classifier.base)]
+
+
+@features_read.register
+def _(classifier: TransformedClassifier) -> Array:
+    return (
+        features_read(classifier.base)
+        if classifier.bijector.elementwise
+        else features_read.dispatch(Classifier)(classifier)
+    )
+
+
+def on_selected(classifier: Classifier, sample: Sample) -> tuple[Classifier, Sample]:
+    """The classifier that follows any selection, and the columns of the sample that it reads."""
+    while isinstance(classifier, SelectedClassifier):
+        sample = dataclasses.replace(sample, X=sample.X[:, classifier.selected])
+        classifier = classifier.base
+    return classifier, sample

@@ -1,12 +1,16 @@
 """Classifiers of discrete points."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Space
-from jaxobc.base.types import Tensor, pytree
-from jaxobc.numerics import dense
+from jaxobc.base.expect import is_batch
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Tensor
+from jaxobc.classifiers.base import BuiltinClassifier
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import dense
 
 
 def regrets_of(loss: Array | None, c: Array) -> Array:
@@ -14,24 +18,23 @@ def regrets_of(loss: Array | None, c: Array) -> Array:
     return 1 - jnp.eye(len(c), dtype=c.dtype) if loss is None else loss - loss.min(0, keepdims=True)
 
 
-def _tied(regrets: Array) -> Array:
+def tied(regrets: Array) -> Array:
     """Regrets with ties made exact. Counts tie often, and rounding must not pick the winner."""
     return jnp.where(regrets <= regrets.min() * (1 + 4 * jnp.finfo(regrets.dtype).eps), regrets.min(), regrets)
 
 
 def least_regret(regrets: Array) -> Array:
-    return tx.argmin(_tied(regrets))
+    return tx.argmin(tied(regrets))
 
 
 def regret_score(regrets: Array) -> Array:
     """The log ratio of two decisions' regrets, positive for class 1."""
-    regrets = _tied(regrets)
-    logs = jnp.log(jnp.where(regrets[0] == regrets[1], 1, regrets))
-    return logs[0] - logs[1]
+    even, logs = tied(regrets), jnp.log(jnp.where((regrets == 0).all(), 1, regrets))
+    score = logs[0] - logs[1]
+    return score - jax.lax.stop_gradient(jnp.where(even[0] == even[1], score, 0))  # a tie is 0, and keeps its slope
 
 
-@pytree
-class TableClassifier(Classifier):
+class TableClassifier(BuiltinClassifier):
     """In each bin, the lowest class among those whose regret is least, to rounding.
 
     Attributes:
@@ -48,17 +51,22 @@ class TableClassifier(Classifier):
     def space(self) -> Space:
         return Space((), self.regrets.shape[-2])
 
-    def is_batch(self) -> bool:
-        return self.regrets.ndim > 2
-
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return least_regret(tx.poison(self.regrets[x], x >= 0))
+        return least_regret(poison(self.regrets[x], x >= 0))
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return regret_score(tx.poison(self.regrets[x], x >= 0))
+        return regret_score(poison(self.regrets[x], x >= 0))
+
+    def scores(self, x: Tensor) -> Array:
+        return -tied(poison(self.regrets[x], x >= 0))
 
 
 def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassifier:
     """The Bayes classifier of class probabilities and P(bin | class). A class of probability 0 is masked."""
     joint = c[:, None] * jnp.where((c[:, None] <= 0) & jnp.isnan(table), 0, table)
     return TableClassifier(dense.einsum("iy,yj->ji", regrets_of(loss, c), joint))
+
+
+@is_batch.register
+def _(classifier: TableClassifier) -> bool:
+    return classifier.regrets.ndim > 2

@@ -1,46 +1,50 @@
 """A classifier carried through an invertible map."""
 
 import dataclasses
-from typing import Self
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Space
-from jaxobc.base.regions import Region
-from jaxobc.base.types import Tensor, pytree
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Tensor
+from jaxobc.classifiers.base import adapted, cast_to, decision_at, discriminant_at, scores_at
 from jaxobc.classifiers.wrapping import Wrapping
+from jaxobc.compiler.layout import pack
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Transformed, check_domain
+from jaxobc.populations.densities import diagnose_points
 
 
-@pytree
 class TransformedClassifier(Transformed, Wrapping):
     """Decides at x as `base` does at the bijector's inverse of x."""
 
-    def adapted(self, classes: int | None, space: Space) -> Self:
-        return dataclasses.replace(self, base=self.base.adapted(classes, space))
-
-    def astype(self, dtype: np.dtype) -> Self:
-        bijector = jax.tree.map(lambda leaf: leaf.astype(dtype), self.bijector)
-        return dataclasses.replace(self, base=self.base.astype(dtype), bijector=bijector)
-
     def _source(self, x: Tensor, observed: Tensor | None) -> Array:
-        z, _, inside = self.bijector.pull(tx.pack(x), 0, observed)
+        z, _, inside = self.bijector.pull(pack(x), 0, observed)
         return z + tx.where(inside, 0.0, np.nan)
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return self.base.discriminant(self._source(x, observed), observed)
+        return discriminant_at(self.base, self._source(x, observed), observed)
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return self.base.decide(self._source(x, observed), observed)
+        return decision_at(self.base, self._source(x, observed), observed)
 
-    def scores(self, x: Tensor) -> Tensor | None:
-        return self.base.scores(self._source(x, None))
+    def scores(self, x: Tensor) -> Tensor:
+        return scores_at(self.base, self._source(x, None))
 
-    def region(self) -> Region | None:
-        return self.bijector.image(self.base.region())
 
-    def check_points(self, x: Array, observed: Array | None) -> None:
-        check_domain("x", x, jax.vmap(self.bijector.pull, (0, None, 0))(x, 0, observed)[2])
+@diagnose_points.register
+def _(classifier: TransformedClassifier, x: Array, observed: Array | None) -> None:
+    check_domain("x", x, jax.vmap(classifier.bijector.pull, (0, None, 0))(x, 0, observed)[2])
+
+
+@adapted.register
+def _(classifier: TransformedClassifier, classes: int | None, space: Space) -> TransformedClassifier:
+    base = adapted(classifier.base, classes, space)
+    return dataclasses.replace(classifier, base=base, bijector=classifier.bijector.on(base.space))
+
+
+@cast_to.register
+def _(classifier: TransformedClassifier, dtype: np.dtype) -> TransformedClassifier:
+    bijector = jax.tree.map(lambda leaf: leaf.astype(dtype), classifier.bijector)
+    return dataclasses.replace(classifier, base=cast_to(classifier.base, dtype), bijector=bijector)

@@ -2,18 +2,25 @@
 
 from typing import Any
 
-from jaxobc.base.protocols import Classifier
+from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, may_jump, only_votes
 
 
-class Wrapping(Classifier):
+class Wrapping(BuiltinClassifier):
     """A classifier whose decisions and scores are those of `base`, at other coordinates."""
 
     base: Any
 
-    @property
-    def on_host(self) -> bool:  # type: ignore[override]
-        return self.base.on_host
 
-    @property
-    def may_jump(self) -> bool:
-        return self.base.may_jump
+@may_jump.register
+def _(classifier: Wrapping) -> bool:
+    return may_jump(classifier.base)
+
+
+@decides_on_host.register
+def _(classifier: Wrapping) -> bool:
+    return decides_on_host(classifier.base)
+
+
+@only_votes.register
+def _(classifier: Wrapping) -> bool:
+    return only_votes(classifier.base)

@@ -9,6 +9,7 @@ import runpy
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,15 @@ import jax
 from jaxobc.base import checks
 from jaxobc.base.version import VERSION
 from jaxobc.cli import figure
+from jaxobc.cli.cache import use_compilation_cache
 from jaxobc.cli.report import report
+from jaxobc.storage.saving import save
 from jaxobc.studies import builtin
-from jaxobc.studies.storage.saving import save
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.driver import MAX_TRIALS, sweep
 from jaxobc.studies.sweeps.grid import as_grid
 from jaxobc.studies.sweeps.merging import merge
+from jaxobc.studies.sweeps.stopping import ToleranceWarning, as_tolerance
 
 _DEFAULT_TRIALS = 10_000
 
@@ -37,6 +40,13 @@ def _whole_number(least: int, most: int) -> Callable[[str], int]:
             raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}") from None
 
     return parse
+
+
+def _tolerance(text: str) -> float | None:
+    try:
+        return as_tolerance(float(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number") from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -58,13 +68,17 @@ def _parser() -> argparse.ArgumentParser:
         "--trials",
         type=_whole_number(1, MAX_TRIALS),
         metavar="N",
-        help=f"such as 5000 or 1e6 (default: the file's `trials`, or {_DEFAULT_TRIALS})",
+        help=f"such as 5000 or 1e6 (default: the file's `trials`, or {_DEFAULT_TRIALS}; with --tolerance, no limit)",
+    )
+    run.add_argument(
+        "--tolerance", type=_tolerance, metavar="T", help="stop once every error's standard error is this small"
     )
     run.add_argument("--seed", type=_whole_number(0, 2**32 - 1), default=0, metavar="S", help="(default: 0)")
     run.add_argument(
         "--start", type=_whole_number(0, MAX_TRIALS), default=0, metavar="I", help="the first trial, in a job array"
     )
     run.add_argument("--out", metavar="FILE", help="a netCDF file to save to as it runs, and to resume from")
+    run.add_argument("--no-cache", action="store_true", help="neither read nor keep compiled code")
 
     join = commands.add_parser("merge", help="join and print results", description="Join the parts of a sweep.")
     join.set_defaults(action=_merge)
@@ -112,8 +126,10 @@ def _list(options: argparse.Namespace) -> None:
 
 def _run(options: argparse.Namespace) -> None:
     _use_every_core()
+    use_compilation_cache(not options.no_cache)
     variables = _load(options.study)
-    trials = checks.whole_number("trials", options.trials or variables.get("trials", _DEFAULT_TRIALS), 1, MAX_TRIALS)
+    usual = MAX_TRIALS - options.start if options.tolerance else variables.get("trials", _DEFAULT_TRIALS)
+    trials = checks.whole_number("trials", options.trials or usual, 1, MAX_TRIALS)
     grid, published = as_grid(variables.get("grid")), variables.get("published", {})
     if options.plot is not None:
         figure.check(options.plot, math.prod(map(len, grid.values())), [options.out])
@@ -123,7 +139,11 @@ def _run(options: argparse.Namespace) -> None:
     if options.out is None:  # a resumed run may have nothing to compile, and has no speed to report
         run(trials=1, progress=False)
     compiled = time.perf_counter()
-    results = run(trials=trials, start=options.start, out=options.out)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", ToleranceWarning)
+        warnings.showwarning = lambda message, *_: print(f"jaxobc: warning: {message}", file=sys.stderr)
+        results = run(trials=trials, start=options.start, out=options.out, tolerance=options.tolerance)
+    trials = int(results.attrs["trials"])
     speed = trials / (time.perf_counter() - compiled)
     if jax.process_index() == 0:
         timing = f"{speed:,.0f} trials a second, after {compiled - start:.1f} s of compilation."

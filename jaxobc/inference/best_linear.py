@@ -1,7 +1,5 @@
 """The linear classifier of least expected error."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,13 +9,17 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.polynomial import LinearClassifier
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.poison import poison
 from jaxobc.inference.classification import as_population
-from jaxobc.numerics import dense
-from jaxobc.numerics import tensors as tx
+from jaxobc.inference.plane_errors import location_scale, smoothed, smoothing_noise
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.minimise import minimise
-from jaxobc.numerics.noise import seed_of
-from jaxobc.numerics.sobol import fill_evenly
+from jaxobc.numerics.random.noise import seed_of
+from jaxobc.numerics.random.sobol import fill_evenly
+from jaxobc.numerics.special import divide
+from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_options
 from jaxobc.risk.routes import Route
@@ -29,21 +31,20 @@ def _starts(gap: Array, contrast: Array) -> Array:
     """Planes (a, b) in white coordinates: across the means, and along the axes where the spreads differ most."""
     axes = dense.eigh(contrast)[1]
     length = jnp.sqrt((gap * gap).sum())
-    directions = jnp.stack([jnp.where(length > 0, tx.divide(gap, length), axes[:, 0]), axes[:, 0], axes[:, -1]])
+    directions = jnp.stack([jnp.where(length > 0, divide(gap, length), axes[:, 0]), axes[:, 0], axes[:, -1]])
     offsets = np.array([0, -1.5, 1.5], gap.dtype)
     planes = jnp.column_stack([jnp.repeat(directions, 3, 0), np.tile(offsets, 3)])
     return jnp.concatenate([planes, -planes])
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@jit(3)
 def _best_linear(population: Population, loss: Array | None, key: Array | None, route: Route) -> LinearClassifier:
     message = "The best linear classifier is found by a search that has no derivative. Stop its gradient."
-    population, loss = no_derivative((population.supported(), loss), message)
-    centres, scales = population.outline()
-    if (requests := population.smoothing_noise()) is not None:
+    population, loss = no_derivative((fill_empty_classes(population), loss), message)
+    centres, scales = location_scale(population)
+    if (requests := smoothing_noise(population)) is not None:
         seed = seed_of(routes.key_for_sampling("the best linear classifier of a diagonal model", key, route))
-        noise = fill_evenly(requests, seed, population.dtype, jnp.zeros(1, jnp.uint32), route.samples)
-        population = population.smoothed(jax.tree.map(lambda draws: draws[..., 0], noise))
+        population = smoothed(population, fill_evenly(requests, seed, population.dtype, route.samples))
     whiten, middle = dense.inverse_lower(dense.cholesky(scales.mean(0))), centres.mean(0)
 
     def classifier(plane: Array) -> LinearClassifier:
@@ -62,7 +63,7 @@ def _best_linear(population: Population, loss: Array | None, key: Array | None, 
     planes = jax.vmap(descend)(_starts(dense.act(whiten, centres[1] - centres[0]), contrast))
     planes = jnp.concatenate([jnp.zeros_like(planes[:2]).at[:, -1].set(np.array([-1, 1], planes.dtype)), planes])
     errors = jax.vmap(error)(planes)
-    return classifier(tx.poison(planes[jnp.argmin(errors)], jnp.isfinite(errors).all()))
+    return classifier(poison(planes[jnp.argmin(errors)], jnp.isfinite(errors).all()))
 
 
 def best_linear_classifier(

@@ -3,7 +3,8 @@
 from jax import Array
 from jaxtyping import Float
 
-from jaxobc.base.protocols import Classifier, Model, Population, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.bayes import bayes_classifier
 from jaxobc.models.operations import effective

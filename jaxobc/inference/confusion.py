@@ -1,27 +1,28 @@
 """Errors class by class."""
 
-import jax
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import unrolled
 from jaxobc.inference.classification import as_population
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.routes import SAMPLES, Route
 
 
-@jax.jit(static_argnums=3)
+@jit(3)
 def _confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Estimate:
-    return routes.confusion(population.unrolled(), classifier.unrolled(), key, route)
+    return routes.confusion(unrolled(population), unrolled(classifier), key, route).estimate()
 
 
-@jax.jit(static_argnums=4)
+@jit(4)
 def _class_errors(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Estimate:
-    return routes.class_errors(population.unrolled(), classifier.unrolled(), loss, key, route)
+    return routes.class_errors(unrolled(population), unrolled(classifier), loss, key, route).estimate()
 
 
 def confusion_matrix(

@@ -2,7 +2,8 @@
 
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Model, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.models.operations import effective
 from jaxobc.risk.errors import as_classifier_for, bayes_error, true_error

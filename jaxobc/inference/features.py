@@ -11,9 +11,18 @@ from jaxtyping import Float
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_sample
-from jaxobc.base.protocols import Model, Sample, Space, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.fusion import materialize, sum_leading
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison
+from jaxobc.models.base import evidence_of
 from jaxobc.models.gaussian.factory import gaussian_model
+from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.columns import standardised
 from jaxobc.numerics.derivatives import no_derivative
@@ -21,8 +30,20 @@ from jaxobc.numerics.derivatives import no_derivative
 
 def _evidences(model: Model, sample: Sample) -> Array:
     """Of each feature on its own."""
-    one = model.unrolled()
-    return jax.vmap(lambda x: one.log_evidence(dataclasses.replace(sample, X=x[:, None]), None), 1)(sample.X)
+    one = unrolled(model)
+    return jax.vmap(lambda x: evidence_of(one, dataclasses.replace(sample, X=x[:, None]), None), 1)(sample.X)
+
+
+def _standard_evidences(statistics: Statistics, shared: bool) -> Array:
+    """Of each standardised feature on its own, from statistics whose last axis is the features."""
+    prior = unrolled(_standard_prior(len(statistics.count), shared, statistics.count.dtype))
+    columns = statistics.centre, statistics.residual, statistics.pooled, statistics.scatter
+
+    def evidence(*own: Any) -> Array:
+        one = Statistics(statistics.count, statistics.rows, *jax.tree.map(lambda each: each[:, None], own))
+        return prior.log_evidence(tx.unroll(one) if tx.is_unrolled(prior.m) else one)
+
+    return jax.vmap(evidence, 1)(*columns)
 
 
 def _standard_prior(classes: int, shared: bool, dtype: np.dtype) -> Model:
@@ -30,17 +51,20 @@ def _standard_prior(classes: int, shared: bool, dtype: np.dtype) -> Model:
     return gaussian_model(nu=1, m=np.zeros((classes, 1), dtype), dof=3, S=2, covariance="diagonal", shared=shared)
 
 
-@jax.jit(static_argnums=1)
+@jit(1)
 def log_bayes_factors(sample: Sample, shared: bool, priors: tuple[Model, Model] | None = None) -> Array:
     """Each feature's log evidence for differing between the classes, less that for being the same in all."""
-    varies: Any = True
     if priors is None:
         z, _, _, varies = standardised(sample.X, sample.weights)
-        sample = dataclasses.replace(sample, X=z)
-        priors = _standard_prior(1, shared, z.dtype), _standard_prior(sample.classes, shared, z.dtype)
-    pooled = dataclasses.replace(sample, y=jnp.zeros_like(sample.y), classes=1)
-    factors = jnp.where(varies, _evidences(priors[1], sample) - _evidences(priors[0], pooled), -jnp.inf)
-    return tx.poison(factors, ~jnp.isnan(sample.weights.sum()))
+        apart = pack(statistics_of(dataclasses.replace(sample, X=materialize(z)), Needs(by_class=not shared)))
+        total, zero = sum_leading(apart.count), jnp.zeros_like(apart.pooled)
+        together = Statistics(total, sum_leading(apart.rows), zero, zero, zero + total[:, None], None)  # z is standard
+        factors = _standard_evidences(apart, shared) - _standard_evidences(together, shared)
+        factors = jnp.where(varies, factors, -jnp.inf)
+    else:
+        pooled = dataclasses.replace(sample, y=jnp.zeros_like(sample.y), classes=1)
+        factors = _evidences(priors[1], sample) - _evidences(priors[0], pooled)
+    return poison(factors, ~jnp.isnan(sample.weights.sum()))
 
 
 def best_features(sample: Sample, count: int, shared: bool) -> Array:

@@ -1,6 +1,7 @@
 """A predictive check: whether a sample looks like those that a model gives."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,18 +10,32 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Model, Sample, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree
+from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import is_unmarked, poison_all
+from jaxobc.inference.table_probability import log_table_probability
+from jaxobc.models.base import diagnose_sample, draw_from, effective_of, evidence_of, population_noise
+from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.models.operations import sample_for
 from jaxobc.models.transformed import TransformedModel
-from jaxobc.numerics import dense
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batching import in_batches
 from jaxobc.numerics.columns import averaged, residuals, standardised
+from jaxobc.numerics.copies import bin_counts, copies_of, on_copies, room_for_copies, total_copies
 from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.noise import fill, repeated, seed_of
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.random.counts import multinomial, multinomial_noise
+from jaxobc.numerics.random.noise import fill, repeated, seed_of
+from jaxobc.numerics.special import divide
+from jaxobc.numerics.sums import norm
+from jaxobc.populations.base import draw_point, point_noise
+from jaxobc.populations.densities import bin_table, fill_empty_classes
 
 _TWO_SIDED = ("spread", "tails")
+_MOST_COUNTED = 2**30  # points in a table of counts
 
 
 @pytree
@@ -30,6 +45,7 @@ class ModelCheck:
     Attributes:
         p_value: The chance that a sample from the model looks at least as odd. It is never below 1 / (draws + 1).
         scores: By aspect, how many standard deviations the sample lies from the model's samples, on the odd side.
+            It is infinite for a sample that is impossible or out of range.
     """
 
     p_value: Array
@@ -38,12 +54,12 @@ class ModelCheck:
 
 def shape_statistics(sample: Sample, observed: Array) -> dict[str, Array]:
     """Aspects of the observed features within their classes, each larger or further out where it is odder."""
-    weights, shares = sample.class_weights(), tx.divide(sample.weights, sample.weights.sum())
+    weights, shares = sample.class_weights(), divide(sample.weights, sample.weights.sum())
     z, _, sd, varies = standardised(residuals(sample.X, sample.y, weights), sample.weights)
-    z = jnp.where(observed[None], z, 0)
+    z = jnp.where(observed[None] & (sample.weights != 0)[:, None], z, 0)
 
     def typical(values: Array) -> Array:
-        return tx.divide(jnp.where(observed & varies, values, 0).sum(), (observed & varies).sum(dtype=z.dtype))
+        return divide(jnp.where(observed & varies, values, 0).sum(), (observed & varies).sum(dtype=z.dtype))
 
     def log(value: Array) -> Array:
         return jnp.log(value + 1e-3)
@@ -59,62 +75,115 @@ def shape_statistics(sample: Sample, observed: Array) -> dict[str, Array]:
     }
 
 
+def _ranked(statistics: dict[str, Array], ok: Array) -> ModelCheck:
+    """The rank of the first sample among all. They are treated alike, so the p-value is exact if they are alike.
+
+    A drawn sample whose statistics overflowed is left out. The first is then the oddest, as it is if it is impossible.
+    """
+
+    def score(name: str, values: Array) -> Array:
+        known = jnp.isfinite(values)
+        gaps = jnp.where(known, values - values[jnp.argmax(known)], 0)  # exactly 0 if they are all alike
+        count = known.sum(dtype=values.dtype)
+        centred = jnp.where(known, gaps - divide(gaps, count).sum(), 0)
+        z = divide(centred, norm(centred)) * jnp.sqrt(count)
+        return jnp.where(known | ~known.any(), abs(z) if name in _TWO_SIDED else z, jnp.inf)
+
+    scores = {name: score(name, values) for name, values in statistics.items()}
+    oddness = jnp.stack(list(scores.values())).max(0)
+    counted, dtype = jnp.isfinite(oddness).at[0].set(True), oddness.dtype
+    p_value = (counted & (oddness >= oddness[0] - 1e-4)).sum(dtype=dtype) / counted.sum(dtype=dtype)
+    return poison_all(ModelCheck(p_value, {name: z[0] for name, z in scores.items()}), ok)
+
+
+def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: int, width: int) -> Any:
+    """``function(population, its function that fills noise, whether it is the first)`` for each drawn population."""
+    seed, formed = seed_of(key), unrolled(source)
+
+    def one(lane: Array) -> Any:
+        filled = functools.partial(fill, seed=seed, dtype=source.dtype, lanes=lane)
+        return function(
+            draw_from(formed, filled({"population": population_noise(source)})["population"]), filled, lane == 0
+        )
+
+    size = max(1, 2**20 // max(width, sum(leaf.size for leaf in jax.tree.leaves(source))))
+    return in_batches(one, jnp.arange(draws + 1, dtype=jnp.uint32), size)
+
+
+def _is_sound(source: Model, sample: Sample) -> Array:
+    return ~jnp.isnan(sample.weights.sum() + pack(effective_of(unrolled(source)).c).sum())
+
+
 def ranked(
     key: Array, source: Model, sample: Sample, statistics: Callable[[Sample], dict[str, Array]], draws: int
 ) -> ModelCheck:
-    """The rank of a sample among others with its labels, each from its own population.
+    """The rank of a sample of real points among others with its labels, each from its own population."""
 
-    All are treated alike, so the p-value is exact if the sample came from the source too.
-    """
-    seed, source = seed_of(key), source.unrolled()
+    def one(population: Population, filled: Callable[[Any], Any], is_first: Array) -> dict[str, Array]:
+        noise = filled(repeated({"point": point_noise(population)}, len(sample.y)))["point"]
+        X = jax.vmap(lambda y, each: pack(draw_point(population, y, each)))(sample.y, noise)
+        return statistics(
+            dataclasses.replace(sample, X=jnp.where(is_first | (sample.weights == 0)[:, None], sample.X, X))
+        )
 
-    def one(lane: Array) -> dict[str, Array]:
-        population = source.draw(fill({"population": source.noise()}, seed, source.dtype, lane)["population"])
-        noise = fill(repeated({"point": population.noise()}, len(sample.y)), seed, source.dtype, lane)["point"]
-        X = jax.vmap(lambda y, each: tx.pack(population.point(y, each)))(sample.y, noise)
-        X = jnp.where((lane == 0) | (sample.weights == 0)[(..., *(None,) * (X.ndim - 1))], sample.X, X)
-        return statistics(dataclasses.replace(sample, X=X))
-
-    def score(name: str, values: Array) -> Array:
-        centred = (values - values[0]) - jnp.nanmean(values - values[0])  # exactly 0 if they are all alike
-        z = jnp.nan_to_num(tx.divide(centred, jnp.sqrt(jnp.nanmean(centred**2))))
-        return abs(z) if name in _TWO_SIDED else z
-
-    size = max(1, 2**20 // max(sample.classes * sample.X.size, sum(leaf.size for leaf in jax.tree.leaves(source))))
-    drawn = in_batches(one, jnp.arange(draws + 1, dtype=jnp.uint32), size)
-    scores = {name: score(name, values) for name, values in drawn.items()}
-    oddness = jnp.stack(list(scores.values())).max(0)
-    result = ModelCheck((oddness >= oddness[0] - 1e-4).mean(dtype=source.dtype), {n: z[0] for n, z in scores.items()})
-    return tx.poison_all(result, ~jnp.isnan(sample.weights.sum() + tx.pack(source.effective().c).sum()))
+    return _ranked(_on_draws(key, source, one, draws, sample.classes * sample.X.size), _is_sound(source, sample))
 
 
-@jax.jit(static_argnums=3)
-def _check(key: Array, model: Any, sample: Sample, draws: int) -> ModelCheck:
+def _ranked_table(key: Array, source: Model, sample: Sample, draws: int, total: int | None) -> ModelCheck:
+    """The rank of a table of counts among others with its class sizes, by its probability."""
+    counts = bin_counts(dataclasses.replace(sample, weights=copies_of(sample.weights)))
+    sizes, most = counts.sum(1), _MOST_COUNTED if total is None else total
+    # With the classes last but for the bins, the draws do not depend on how many more the total could have been.
+    requests = jax.tree.map(
+        lambda each: type(each)((*each.shape[:-1], sample.classes, each.shape[-1])),
+        multinomial_noise(counts.shape[1], most),
+    )
+
+    def one(population: Any, filled: Callable[[Any], Any], is_first: Array) -> tuple[Array, Array]:
+        table: Any = bin_table(fill_empty_classes(population))
+        drawn = jax.vmap(multinomial, (0, 0, -2))(sizes, table, filled(requests))
+        return log_table_probability(source, jnp.where(is_first, counts, drawn))
+
+    logs, rounding = _on_draws(key, source, one, draws, counts.size)
+    logs = jnp.where(abs(logs - logs[0]) <= rounding + rounding[0], logs[0], logs)  # rounding must not break a tie
+    return _ranked({"evidence": -logs}, _is_sound(source, sample) & (sizes.max() <= float(_MOST_COUNTED)))
+
+
+@jit(3, 4)
+def _check(key: Array, model: Any, sample: Sample, draws: int, rows: int | None) -> ModelCheck:
     model, sample = no_derivative((model, sample), "A p-value is a rank, and has no derivative. Stop its gradient.")
     while isinstance(model, TransformedModel):
         model, sample = model.base, model.pulled(sample)[0]
-    proper = ~jnp.isnan(tx.pack(model.unrolled().effective().c).sum())
-    posterior = tx.pack(model.unrolled().condition(sample, "stratified"))
-    source = jax.tree.map(lambda before, after: jnp.where(proper, before, after), model, posterior)
+    source = model
+    if isinstance(model, ConjugateModel):
+        # A class of probability 0 may be improper in a proper prior, but cannot be drawn from.
+        proper, posterior = (
+            is_unmarked(unrolled(model).effective()),
+            pack(unrolled(model).condition(sample, "stratified")),
+        )
+        source = jax.tree.map(lambda before, after: jnp.where(proper, before, after), model, posterior)
+    if sample.bins:
+        return _ranked_table(key, source, sample, draws, rows)
 
     def statistics(each: Sample) -> dict[str, Array]:
-        surprise = -model.unrolled().log_evidence(each, None)
-        shapes = {} if each.bins else shape_statistics(each, jnp.ones(each.X.shape[1], bool))
-        return {"evidence": surprise} | shapes
+        surprise = -evidence_of(unrolled(model), each, None)
+        return {"evidence": surprise} | shape_statistics(each, jnp.ones(each.X.shape[1], bool))
 
-    return ranked(key, source, sample, statistics, draws)
+    return on_copies(lambda copies: ranked(key, source, copies, statistics, draws), sample, rows)
 
 
 def check_model(prior: Model, X: Data, y: Data, *, key: Array, weights: Data = None, draws: int = 999) -> ModelCheck:
     """Test whether a sample contradicts a prior, in which case the BEE and its RMS should not be trusted.
 
     The sample is ranked among samples drawn from the prior with the same labels, on its evidence and on the spread,
-    skewness, tails, correlation and equality of variances within its classes. If it came from the prior, the chance
-    of ``p_value <= a`` is at most a. An improper prior is replaced by its posterior, which makes the test conservative.
+    skewness, tails, correlation and equality of variances within its classes; or, for discrete points, on the
+    probability of its table of counts. If it came from the prior, the chance of ``p_value <= a`` is at most a. One that
+    the prior rules out gets the least p-value. An improper prior is replaced by its posterior, which makes the test
+    conservative.
 
     Args:
         prior: Any model, as it was before it saw the sample.
-        X: Points, with `y` and `weights` as in `update`.
+        X: Points, with `y` and `weights` as in `update`. A row of weight w is drawn floor(w) times, and at least once.
         key: A JAX random key.
         draws: The number of samples to draw.
 
@@ -124,7 +193,9 @@ def check_model(prior: Model, X: Data, y: Data, *, key: Array, weights: Data = N
         True
     """
     sample = sample_for(expect("prior", prior, Model), X, y, weights)
-    result = _check(checks.random_key(key), prior, sample, checks.whole_number("draws", draws, 19, 2**24))
+    rows = (total_copies if sample.bins else room_for_copies)(sample, weights)
+    checks.require((rows or 0) <= _MOST_COUNTED, f"weights must stand for at most {_MOST_COUNTED:,} points.")
+    result = _check(checks.random_key(key), prior, sample, checks.whole_number("draws", draws, 19, 2**24), rows)
     if checks.is_marked(result):
-        prior.check_sample(sample, "stratified")
+        diagnose_sample(prior, sample, "stratified")
     return checks.explained(result)

@@ -1,6 +1,5 @@
 """Robust classifiers: chosen from a model alone, among all classifiers or within a family."""
 
-import functools
 from typing import Any, Literal
 
 import jax
@@ -8,15 +7,21 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model, Population, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.bayes import best_for
+from jaxobc.compiler.batching import in_batches, varying_as
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison_all
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.inference.posterior_errors import batch_size, member_errors
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batching import in_batches, varying_as
+from jaxobc.models.base import draw_from, effective_of, population_noise
+from jaxobc.models.members import member_at, member_weights
 from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.noise import fill, seed_of
+from jaxobc.numerics.random.noise import fill, seed_of
+from jaxobc.numerics.special import divide
 from jaxobc.populations.mixture import mixture
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_options
@@ -31,21 +36,23 @@ def intrinsically_robust_classifier(model: Model, *, loss: Data = None) -> Class
 
 
 def _marked(classifier: Classifier, scores: Array) -> Classifier:
-    return tx.poison_all(tx.pack(classifier), jnp.isfinite(scores).all())
+    return poison_all(pack(classifier), jnp.isfinite(scores).all())
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@jit(3, 4)
 def _model_constrained(model: Model, loss: Array | None, key: Array | None, route: Route, draws: int) -> Classifier:
-    weights = model.member_weights()
+    weights = member_weights(model)
 
     def candidate(model: Model, index: Array) -> Population:
         if weights is not None:
-            return model.member(index).unrolled()
+            return unrolled(member_at(model, index))
         seed = seed_of(routes.key_for_sampling(f"candidates from a {type(model).__name__}", key, route))
-        return model.unrolled().draw(fill({"candidate": model.noise()}, seed, model.dtype, index)["candidate"])
+        return draw_from(
+            unrolled(model), fill({"candidate": population_noise(model)}, seed, model.dtype, index)["candidate"]
+        )
 
     fixed, fixed_loss = jax.lax.stop_gradient((model, loss))  # the winner moves with the model; the choice does not
-    effective = fixed.unrolled().effective()
+    effective = effective_of(unrolled(fixed))
 
     def score(index: Array) -> Array:
         return routes.error(effective, best_for(candidate(fixed, index), fixed_loss), fixed_loss, key, route).value
@@ -73,35 +80,37 @@ def model_constrained_classifier(
     return checks.explained(classifier, model)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@jit(3, 4)
 def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, among: str) -> Classifier:
     fixed, fixed_loss = jax.lax.stop_gradient((model, loss))
-    prior = fixed.member_weights()
+    prior = member_weights(fixed)
     assert prior is not None
     indices = jnp.arange(len(prior), dtype=jnp.int32)
 
     def errors(population: Population) -> Array:
         return member_errors(fixed, best_for(population, fixed_loss), fixed_loss, key, route).errors.value
 
-    worst = jax.lax.map(lambda index: errors(fixed.member(index).unrolled()).max(), indices)
+    worst = jax.lax.map(lambda index: errors(unrolled(member_at(fixed, index))).max(), indices)
     if among == "members":
-        return _marked(best_for(model.member(jnp.argmin(worst)), loss), worst + prior)
+        return _marked(best_for(member_at(model, jnp.argmin(worst)), loss), worst + prior)
     message = "The minimax classifier among mixtures is found by a search that has no derivative. Stop its gradient."
     model, loss = no_derivative((model, loss), message)
-    members = jax.vmap(fixed.member)(indices)
+    members = jax.vmap(member_at, (None, 0))(fixed, indices)
 
     def play(logits: Array, round_: Array) -> tuple[Array, Any]:
         """Nature moves weight to the members that hurt. The first two rounds try the prior and the best member."""
-        opening = jnp.where(round_ == 0, prior, indices == jnp.argmin(worst))
+        opening = jnp.where(round_ == 0, prior, jax.nn.one_hot(jnp.argmin(worst), len(prior), dtype=prior.dtype))
         weights = jnp.where(round_ < 2, opening, jax.nn.softmax(logits))
         suffered = errors(mixture(members, weights))
-        step = tx.divide(suffered - suffered.max(), jnp.ptp(suffered)) * (round_ >= 2) * 0.97**round_
+        step = divide(suffered - suffered.max(), jnp.ptp(suffered)) * jnp.where(round_ >= 2, 0.97**round_, 0)
         return logits + step, (weights, suffered.max())
 
     _, (weights, worst) = jax.lax.scan(
         play, varying_as(jnp.zeros_like(prior), worst), jnp.arange(_ROUNDS, dtype=prior.dtype)
     )
-    return _marked(best_for(mixture(jax.vmap(model.member)(indices), weights[jnp.argmin(worst)]), loss), worst)
+    return _marked(
+        best_for(mixture(jax.vmap(member_at, (None, 0))(model, indices), weights[jnp.argmin(worst)]), loss), worst
+    )
 
 
 def minimax_classifier(
@@ -121,7 +130,7 @@ def minimax_classifier(
             case is no higher than that, or than the OBC's.
         loss: As in `true_error`, and so are `key` and `samples`.
     """
-    if expect("model", model, Model).member_weights() is None:
+    if member_weights(expect("model", model, Model)) is None:
         raise ValueError("minimax_classifier needs a finite set of populations: make the model with finite_model.")
     options = as_options(model, loss, key, samples, "auto")
     return checks.explained(_minimax(model, *options, checks.one_of("among", among, ("members", "mixtures"))), model)

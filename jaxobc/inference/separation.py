@@ -8,15 +8,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Model, Population, expect
+from jaxobc.base.checks import diagnose
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data
+from jaxobc.compiler.batching import in_batches, varying_as
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import unrolled
+from jaxobc.compiler.poison import poison
 from jaxobc.inference.posterior_errors import batch_size
+from jaxobc.models.base import draw_from, population_noise
 from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batching import in_batches, varying_as
 from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.noise import seed_of
-from jaxobc.numerics.sobol import fill_evenly
+from jaxobc.numerics.random.noise import seed_of
+from jaxobc.numerics.random.sobol import fill_evenly
 from jaxobc.populations.bijectors.base import Transformed
 from jaxobc.populations.located import LocatedPopulation
 from jaxobc.risk import routes
@@ -43,19 +48,19 @@ def _stretched(source: Any, factor: Array) -> Any:
 
 def _mean_bayes_error(source: Any, loss: Array | None, key: Any, route: Route, draws: int) -> Array:
     if isinstance(source, Population):
-        return routes.least_error(source.unrolled(), loss, key, route).value
+        return routes.least_error(unrolled(source), loss, key, route).value
     seed = seed_of(routes.key_for_sampling("a model's expected Bayes error", key, route))
-    noise = fill_evenly(source.noise(), seed, source.dtype, jnp.zeros(1, jnp.uint32), draws)
+    noise = fill_evenly(population_noise(source), seed, source.dtype, draws)
     inner = route._replace(samples=-(-route.samples // draws))
 
     def on_draw(index: Array) -> Array:
-        population = source.unrolled().draw(jax.tree.map(lambda each: each[..., index, 0], noise))
+        population = draw_from(unrolled(source), jax.tree.map(lambda each: each[..., index], noise))
         return routes.least_error(population, loss, jax.random.fold_in(key, index), inner).value
 
     return in_batches(on_draw, jnp.arange(draws), batch_size(source, inner.samples)).mean()
 
 
-@jax.jit(static_argnums=(4, 5))
+@jit(4, 5)
 def _search(source: Any, target: Array, loss: Array | None, key: Any, route: Route, draws: int) -> tuple[Any, Array]:
     """The moved source, NaN if the target is out of reach, and the last error seen."""
     source, target, loss = no_derivative((source, target, loss), "The search has no derivative. Stop its gradient.")
@@ -68,7 +73,7 @@ def _search(source: Any, target: Array, loss: Array | None, key: Any, route: Rou
     start = varying_as(jnp.array([-_REACH, _REACH], target.dtype), (source, target, loss, key))
     bracket, errors = jax.lax.scan(halve, start, length=_STEPS)
     reached = (abs(bracket) < _REACH).all() & ~jnp.isnan(errors[-1])
-    return _stretched(source, tx.poison(2 ** bracket.mean(), reached)), errors[-1]
+    return _stretched(source, poison(2 ** bracket.mean(), reached)), errors[-1]
 
 
 def with_bayes_error(
@@ -98,7 +103,7 @@ def with_bayes_error(
     options = as_options(source, loss, key, samples, "auto")
     moved, nearest = _search(source, level, *options, checks.whole_number("draws", draws, 1, 2**20))
     if checks.is_marked(moved):
-        source.check()
+        diagnose(source)
         raise ValueError(
             f"No spread of these means gives a Bayes error of {float(level):.4g}: the nearest is {float(nearest):.4g}. "
             "Equal means cannot be spread, and a small nu or unequal covariances separate the classes anyway."

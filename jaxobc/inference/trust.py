@@ -1,20 +1,39 @@
 """How far to trust an error estimate: the posterior variance and quantiles of the true error."""
 
-import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.functions import callers_level
+from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Data, Estimate, Interval, Method
 from jaxobc.classifiers.bayes import best_for
+from jaxobc.classifiers.regions import flattened
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.branching import anywhere, is_differentiated
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.inference import posterior_errors
 from jaxobc.inference.posterior_errors import DRAWS, INNER_SAMPLES
-from jaxobc.numerics import tensors as tx
+from jaxobc.models.base import effective_of, expected_c_of
+from jaxobc.models.error_variance import error_variance
+from jaxobc.models.members import member_weights
+from jaxobc.models.mixture import MixtureModel
+from jaxobc.models.weighted import effective_number
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.populations.bijectors.base import Transformed
+from jaxobc.populations.members import member_of
+from jaxobc.risk.coordinates import untransformed
 from jaxobc.risk.errors import as_classifier_for, as_options
+from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, loss_matrix
 
 _NO_GRADIENT = (
@@ -23,26 +42,68 @@ _NO_GRADIENT = (
 )
 
 
+class CollapseWarning(UserWarning):
+    """So few members of a finite model carry its weight that the spread of its errors may be far too small."""
+
+
+def _warn_of_collapse(model: Model) -> None:
+    if isinstance(model, Transformed):
+        return _warn_of_collapse(model.base)
+    if isinstance(model, MixtureModel) and not checks.is_traced(shares := model.weights):
+        for place in np.flatnonzero(np.asarray(shares) > 0.1).tolist():
+            _warn_of_collapse(member_of(model.members, place))
+    if (weights := member_weights(model)) is None or len(weights) == 1 or checks.is_traced(weights):
+        return
+    if (members := float(effective_number(weights))) < 1 + min(len(weights) / 20, 9):
+        warnings.warn(
+            f"The weights of this finite model have collapsed: its {len(weights):,} members count as {members:.3g}. "
+            "Unless the truth is known to be one of them, the RMS and the interval are far too small. Draw more "
+            "members, or draw them from the posterior, or use a conjugate model or a mixture_model of them.",
+            CollapseWarning,
+            stacklevel=callers_level(),
+        )
+
+
 def _subject(model: Model, classifier: Classifier | None, loss: Array | None) -> tuple[Model, Classifier]:
     if classifier is not None:
-        return model.unrolled(), classifier.unrolled()
-    model = model.untransformed().unrolled()
-    return model, best_for(model.effective(), loss)
+        return unrolled(model), unrolled(classifier)
+    model = unrolled(untransformed(model) if shortcuts.is_on("coordinates") else model)
+    return model, best_for(effective_of(model), loss)
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5))
+def _exact_where(known: Array, exact: Array, sampled: Callable[[], Integral], inputs: Any) -> Integral:
+    """An exact value where it is known, with the derivative of the sampled one. It draws only if need be."""
+    sampled = jax.jit(sampled)
+    zeros = jax.tree.map(jnp.zeros_like, sampled.eval_shape())
+    drawn = jax.lax.cond(anywhere(~known | is_differentiated(inputs)), sampled, lambda: varying_as(zeros, inputs))
+    value = exact + (drawn.value - jax.lax.stop_gradient(drawn.value))
+    chosen = Integral.exact(value)._replace(resolution=zeros.resolution)
+    return jax.tree.map(lambda one, other: jnp.where(known, one, other), chosen, drawn)
+
+
+@jit(4, 5)
 def mse_of(
     model: Model, classifier: Classifier | None, loss: Array | None, key: Array | None, route: Route, draws: int
-) -> Estimate:
+) -> Integral:
+    """Unbiased, and so at times negative where errors are sampled."""
     model, classifier = _subject(model, classifier, loss)
-    if route.method != "sampled":
-        exact = model.error_variance(classifier, tx.pack(loss_matrix(loss, model.expected_c())))
+    matrix = pack(loss_matrix(loss, expected_c_of(model)))
+
+    def sampled() -> Integral:
+        return posterior_errors.draw(model, classifier, loss, key, route, draws).variance()
+
+    if not route.may_be_exact:
+        return sampled()
+    if (exact := error_variance(model, classifier, matrix)) is not None:
+        return Integral.exact(exact)
+    if shortcuts.is_on("planes") and (flat := flattened(classifier)):
+        exact = error_variance(*jax.lax.stop_gradient((model, flat[0], matrix)))
         if exact is not None:
-            return Estimate.exact(exact)
-    return posterior_errors.draw(model, classifier, loss, key, route, draws).variance()
+            return _exact_where(flat[1], exact, sampled, (model, classifier, loss, key))
+    return sampled()
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5))
+@jit(4, 5)
 def distribution_of(
     model: Model,
     classifier: Classifier | None,
@@ -57,6 +118,12 @@ def distribution_of(
     return *errors.distribution(), no_derivative(errors.interval(level), _NO_GRADIENT)
 
 
+@jit()
+def _not_negative(mse: Integral) -> Estimate:
+    """The derivative stays that of the unbiased value."""
+    return mse._replace(value=mse.value - jax.lax.stop_gradient(jnp.minimum(mse.value, 0))).estimate()
+
+
 def as_draws(draws: int) -> int:
     return checks.whole_number("draws", draws, 4, 2**24)
 
@@ -64,14 +131,14 @@ def as_draws(draws: int) -> int:
 def as_level(level: Data, model: Model, draws: int) -> Array:
     level = checks.shaped("level", checks.numbers("level", level), (), "a scalar")
     ok = checks.require((level > 0) & (level < 1), "level must be between 0 and 1, such as 0.95.")
-    if model.member_weights() is None:
+    if member_weights(model) is None:
         enough = (draws + 1) * (1 - level) >= 1.999
         ok &= checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
     return checks.cast(level, model.dtype, ok)
 
 
 def _checked(model: Model, classifier: Classifier | None, draws: int) -> tuple[Classifier | None, int]:
-    expect("model", model, Model)
+    _warn_of_collapse(expect("model", model, Model))
     classifier = None if classifier is None else as_classifier_for(classifier, "model", model)
     return classifier, as_draws(draws)
 
@@ -90,7 +157,8 @@ def estimate_mse(
 
     It is exact for two-class linear rules, unless the covariance is diagonal, and for discrete models. Otherwise
     it is the variance of the error over populations drawn from the model, less the integration noise, and is
-    never negative. A finite model's members are enumerated, not drawn.
+    never negative. A finite model's members are enumerated, not drawn. The OBC of a shared covariance needs a key, but
+    its MSE is exact wherever it is a plane: where both classes have one nu and equal stakes.
 
     Args:
         model: Usually a posterior.
@@ -105,16 +173,17 @@ def estimate_mse(
         0.04167
     """
     classifier, draws = _checked(model, classifier, draws)
-    estimate = mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws)
+    estimate = _not_negative(mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws))
     return checks.explained(estimate, model, classifier or model)
 
 
-@jax.jit
+@jit()
 def _root(mse: Estimate) -> Estimate:
     value = jnp.where(mse.value <= 0, 0, jnp.sqrt(jnp.where(mse.value <= 0, 1, mse.value)))
     # Half the width of the root's one-sigma range, which unlike the delta method stays finite at zero.
     low, high = (jnp.sqrt(jnp.maximum(jax.lax.stop_gradient(mse.value) + s * mse.stderr, 0)) for s in (-1, 1))
-    return Estimate(value, (high - low) / 2)
+    width = jnp.where(low > 0, mse.stderr / jnp.where(low > 0, high + low, 1), high / 2)  # (high - low) / 2
+    return Estimate(value, width)
 
 
 def estimate_rms(

@@ -9,17 +9,26 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Sample, Space
-from jaxobc.base.types import Data, Sampling, Tensor, pytree
-from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior, log_dirichlet_evidence
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.gamma import dirichlet, gamma_noise
-from jaxobc.numerics.special import masked_log
+from jaxobc.base.checks import diagnose
+from jaxobc.base.fields import field
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data, Sampling
+from jaxobc.compiler.poison import poison
+from jaxobc.models.base import diagnose_sample, expected_population, for_averaging
+from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior, check_class_prior, log_dirichlet_evidence
+from jaxobc.models.error_variance import error_variance, variance_over_classes
+from jaxobc.models.left_out import left_out_densities
+from jaxobc.numerics.copies import bin_counts
+from jaxobc.numerics.derivatives import undefined_slope
+from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
+from jaxobc.numerics.special import divide
+from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.discrete import DiscretePopulation, as_bin_table
 from jaxobc.risk.exact import bin_decisions
 
 
-@pytree
 class DiscreteModel(ConjugateModel):
     """A prior or posterior over discrete populations. Make one with `discrete_model`.
 
@@ -27,70 +36,33 @@ class DiscreteModel(ConjugateModel):
         beta: The Dirichlet parameters of each class's bin probabilities, (K, bins).
     """
 
-    beta: Array
+    beta: Array = field(constraint="positive")
 
     @property
     def space(self) -> Space:
         return Space((), self.beta.shape[-1])
 
-    def condition(self, sample: Sample, sampling: Sampling | None) -> Self:
-        counts = sample.bin_counts()
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+        counts = bin_counts(sample)
         return dataclasses.replace(self, beta=self.beta + counts).with_counts(counts.sum(1), sampling)
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
-        counts = sample.bin_counts()
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+        counts = bin_counts(sample)
         return log_dirichlet_evidence(self.beta, counts) + self.log_label_evidence(counts.sum(1), sampling)
 
-    def left_out(self, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None) -> Array:
-        counts = sample.bin_counts()
-
-        def row(x: Array, taken: Array) -> Array:
-            kept = counts.sum(1) - taken
-            c, total = self.with_counts(kept, sampling).expected_c(), self.beta.sum(1) + kept
-            p = tx.divide(self.beta[:, x] + (counts[:, x] - taken), total)
-            return masked_log(tx.poison(c * p, ((total > 0) | (c <= 0)).all()))
-
-        return jax.vmap(row)(sample.X, dataclasses.replace(sample, weights=removed).class_weights().mT)
-
-    def _proper(self) -> Array:
+    def proper(self) -> Array:
         return (self.beta >= 0).all(1) & (self.beta.sum(1) > 0)
 
     def effective(self) -> DiscretePopulation:
-        p = tx.divide(self.beta, self.beta.sum(1, keepdims=True))
-        return DiscretePopulation(*self.marked(self.expected_c(), p, self._proper()))
-
-    def expected_population(self) -> DiscretePopulation:
-        return self.effective()
+        p = divide(self.beta, self.beta.sum(1, keepdims=True))
+        return DiscretePopulation(*self.marked(self.expected_c(), p, self.proper()))
 
     def noise(self) -> Any:
         return {"c": self.c_noise(), "p": gamma_noise(*self.beta.shape)}
 
     def draw(self, noise: Any) -> DiscretePopulation:
-        p = dirichlet(jnp.where(self._proper()[:, None], self.beta, 1), noise["p"])
-        return DiscretePopulation(*self.marked(self.draw_c(noise["c"]), p, self._proper()))
-
-    def class_error_moments(self, classifier: Classifier, loss: Tensor) -> tuple[Array, Array]:
-        p = self.effective().supported().p
-        losses = jax.vmap(lambda decision: tx.poison(tx.pack(loss)[decision], decision >= 0), out_axes=1)(
-            bin_decisions(classifier)
-        )
-        means = (p * losses).sum(1)
-        return means, jnp.diag((p * (losses - means[:, None]) ** 2).sum(1) / (self.beta.sum(1) + 1))
-
-    def check_sample(self, sample: Sample, sampling: Sampling | None) -> None:
-        self.check()
-        checks.require(self.beta > 0, lambda y, j: f"The evidence needs a proper prior, but beta[{y}, {j}] is 0.")
-
-    def check(self) -> None:
-        super().check()
-        checks.non_negative("beta", np.asarray(self.beta), self.dtype)
-        checks.require(
-            self._proper() | (self.expected_c() <= 0),
-            lambda y: (
-                f"The model is improper in class {y}: its beta is all 0. It needs at least 1 more point of "
-                f"class {y}, or a proper prior."
-            ),
-        )
+        p = dirichlet(jnp.where(self.proper()[:, None], self.beta, 1), noise["p"])
+        return DiscretePopulation(*self.marked(self.draw_c(noise["c"]), p, self.proper()))
 
 
 def discrete_model(*, beta: Data, c: Data = None, alpha: Data = None) -> DiscreteModel:
@@ -109,3 +81,59 @@ def discrete_model(*, beta: Data, c: Data = None, alpha: Data = None) -> Discret
     dtype, beta = checks.float_dtype(beta, c, alpha), as_bin_table("beta", beta)
     beta = checks.cast(beta, dtype, checks.non_negative("beta", beta, dtype))
     return DiscreteModel(*as_class_prior(c, alpha, len(beta), dtype), beta)
+
+
+@diagnose.register
+def _(model: DiscreteModel) -> None:
+    check_class_prior(model)
+    checks.non_negative("beta", np.asarray(model.beta), model.dtype)
+    checks.require(
+        model.proper() | (model.expected_c() <= 0),
+        lambda y: (
+            f"The model is improper in class {y}: its beta is all 0. It needs at least 1 more point of "
+            f"class {y}, or a proper prior."
+        ),
+    )
+
+
+@for_averaging.register
+def _(model: DiscreteModel) -> DiscreteModel:
+    return dataclasses.replace(
+        for_averaging.dispatch(ConjugateModel)(model), beta=undefined_slope(model.beta, model.beta <= 0)
+    )
+
+
+@expected_population.register
+def _(model: DiscreteModel) -> DiscretePopulation:
+    return model.effective()
+
+
+@diagnose_sample.register
+def _(model: DiscreteModel, sample: Sample, sampling: Sampling | None) -> None:
+    diagnose(model)
+    checks.require(model.beta > 0, lambda y, j: f"The evidence needs a proper prior, but beta[{y}, {j}] is 0.")
+
+
+@left_out_densities.register
+def _(
+    model: DiscreteModel, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
+) -> tuple[Array, Array]:
+    counts = bin_counts(sample)
+
+    def row(x: Array, taken: Array) -> tuple[Array, Array]:
+        kept = counts.sum(1) - taken
+        c, total = model.with_counts(kept, sampling).expected_c(), model.beta.sum(1) + kept
+        p = divide(model.beta[:, x] + (counts[:, x] - taken), total)
+        return poison(c * p, ((total > 0) | (c <= 0)).all()), jnp.zeros_like(p)
+
+    return jax.vmap(row)(sample.X, dataclasses.replace(sample, weights=removed).class_weights().mT)
+
+
+@error_variance.register
+def _(model: DiscreteModel, classifier: Classifier, loss: Array) -> Array:
+    p = fill_empty_classes(model.effective()).p
+    losses = jax.vmap(lambda decision: poison(loss[decision], decision >= 0), out_axes=1)(bin_decisions(classifier))
+    means = (p * losses).sum(1)
+    return variance_over_classes(
+        model, means, jnp.diag((p * (losses - means[:, None]) ** 2).sum(1) / (model.beta.sum(1) + 1))
+    )

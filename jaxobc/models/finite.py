@@ -1,6 +1,7 @@
 """A weighted finite set of populations as a model."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -10,126 +11,94 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Model, Population, Sample, Space
-from jaxobc.base.types import Data, Sampling, pytree
-from jaxobc.models.class_probabilities import SAMPLING_IS_NEEDED
+from jaxobc.base.checks import diagnose
+from jaxobc.base.protocols import Population
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Data, Sampling
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison_all
+from jaxobc.models.base import SAMPLING_IS_NEEDED, diagnose_sample, is_ruled_out
+from jaxobc.models.members import member_at, member_weights
+from jaxobc.models.weighted import WeightedModel, as_log_weights
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.counts import category
-from jaxobc.numerics.derivatives import no_derivative_of_choice
-from jaxobc.numerics.noise import Uniform
+from jaxobc.numerics.derivatives import undefined_slope
+from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import masked_log
-from jaxobc.populations.mixture import for_each, member_of, mixture
+from jaxobc.numerics.sums import sum_over_rows
+from jaxobc.populations.base import class_log_densities
+from jaxobc.populations.densities import bin_table
+from jaxobc.populations.members import as_members, for_each, member_of, stacked
+from jaxobc.populations.mixture import mixture
 
 
-@pytree
-class FiniteModel(Model):
-    """A prior or posterior over a finite set of populations. Make one with `finite_model`.
+class FiniteModel(WeightedModel):
+    """A prior or posterior over a finite set of populations. Make one with `finite_model`."""
 
-    Attributes:
-        members: The populations, with a leading axis on every leaf.
-        log_weights: Their log probabilities, which survive where a posterior probability underflows.
-    """
-
-    members: Population
-    log_weights: Array
-
-    @property
-    def weights(self) -> Array:
-        """The members' probabilities."""
-        return jax.nn.softmax(self.log_weights)
-
-    @property
-    def classes(self) -> int:
-        return self.members.classes
-
-    @property
-    def space(self) -> Space:
-        return self.members.space
-
-    def is_batch(self) -> bool:
-        return self.log_weights.ndim > 1
-
-    def _log_likelihoods(self, sample: Sample, labels_count: bool) -> Array:
+    def log_likelihoods(self, sample: Sample, labels_count: bool) -> Array:
         """Of each member and weighted row. A row that a member cannot produce gives minus infinity."""
 
         def of_member(member: Population) -> Array:
-            logs = jax.vmap(lambda x, y: tx.take(member.log_density(x), y))(sample.X, sample.y)
-            logs = logs + masked_log(tx.pack(member.c))[sample.y] if labels_count else logs
+            logs = jax.vmap(lambda x, y: tx.take(class_log_densities(member, x), y))(sample.X, sample.y)
+            logs = logs + masked_log(pack(member.c))[sample.y] if labels_count else logs
             possible = logs > -jnp.inf
-            return sample.weights * jnp.where(possible, logs, 0) - jnp.where(
-                possible | (sample.weights == 0), 0, jnp.inf
+            # A log weight of minus infinity cannot carry the derivative in the probability that ruled the member out.
+            table = bin_table(member)
+            chances = (pack(member.c)[sample.y] if labels_count else 1) * (
+                1 if table is None else table[sample.y, sample.X]
+            )
+            chances = jnp.broadcast_to(jnp.asarray(chances, logs.dtype), logs.shape)
+            lost = 0 * undefined_slope(chances, (chances == 0) & (sample.weights != 0))
+            return (
+                lost
+                + sample.weights * jnp.where(possible, logs, 0)
+                - jnp.where(possible | (sample.weights == 0), 0, jnp.inf)
             )
 
         return for_each(self.members, of_member)
 
-    def _has_one_c(self) -> Array:
+    def _log_likelihood(self, sample: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
+        """Each member's, less a common term that would round the gaps between them away; and that term."""
+
+        def of_rows(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+            logs = self.log_likelihoods(dataclasses.replace(sample, X=X, y=y, weights=weights), sampling == "random")
+            common = jax.lax.stop_gradient(logs.max(0, keepdims=True))
+            return (logs - common).sum(1), common.sum()
+
+        return sum_over_rows(of_rows, sample.X, sample.y, sample.weights, width=self.row_width)
+
+    @property
+    def row_width(self) -> int:
+        """The numbers held while one row is weighed."""
+        return 4 * self.members.c.size * math.prod(self.space.shape)
+
+    def has_one_c(self) -> Array:
         return (self.members.c == self.members.c[:1]).all()
 
-    def condition(self, sample: Sample, sampling: Sampling | None) -> Self:
-        logs = self._log_likelihoods(sample, sampling == "random")
-        logs = logs - jax.lax.stop_gradient(logs.max(0, keepdims=True))  # keeps a long sum from rounding the gaps away
-        log_weights = jax.nn.log_softmax(self.log_weights + logs.sum(1))
-        return dataclasses.replace(self, log_weights=tx.poison(log_weights, sampling is not None or self._has_one_c()))
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+        logs, _ = self._log_likelihood(sample, sampling)
+        return dataclasses.replace(self, log_weights=self.reweighed(logs, sampling is not None or self.has_one_c()))
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
-        logs = self._log_likelihoods(sample, sampling == "random").sum(1)
-        value = jax.nn.logsumexp(jax.nn.log_softmax(self.log_weights) + logs)
-        return tx.poison(value, value > -jnp.inf)
-
-    def expected_c(self) -> Array:
-        return self.effective().c
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+        logs, common = self._log_likelihood(sample, sampling)
+        return common + self.log_average(logs)
 
     def effective(self) -> Population:
         return mixture(self.members, self.weights)
-
-    def member_weights(self) -> Array:
-        return self.weights
-
-    def member(self, index: Array) -> Population:
-        return member_of(self.members, index)
 
     def noise(self) -> Any:
         return {"member": Uniform()}
 
     def draw(self, noise: Any) -> Population:
-        weights = no_derivative_of_choice(self.weights)
-        drawn = self.member(category(weights, noise["member"]))
-        return tx.poison_all(drawn, jnp.isfinite(weights).all()).unrolled()
-
-    def select(self, features: Array) -> Self:
-        return dataclasses.replace(self, members=jax.vmap(lambda member: member.select(features))(self.members))
-
-    def check_sample(self, sample: Sample, sampling: Sampling | None) -> None:
-        self.check()
-        logs = np.asarray(self._log_likelihoods(sample, sampling == "random")) + np.asarray(self.log_weights)[:, None]
-        checks.require(
-            np.isfinite(logs).cumprod(1).any(0),
-            lambda row: (
-                f"No member of the finite model could have produced the sample: row {row} rules out the last "
-                "of them. Add members, or check the data."
-            ),
-        )
-        checks.require(sampling is not None or self._has_one_c(), SAMPLING_IS_NEEDED)
-
-
-def _stacked(populations: Population | Sequence[Population]) -> Population:
-    if isinstance(populations, Population) and populations.c.ndim == 2:
-        return populations
-    if not (isinstance(populations, Sequence) and populations and all(isinstance(p, Population) for p in populations)):
-        raise ValueError("populations must be a list of populations, or a stack of them such as jax.vmap returns.")
-    forms = {(jax.tree.structure(p), *(leaf.shape for leaf in jax.tree.leaves(p))) for p in populations}
-    if len(forms) > 1 or populations[0].is_batch():
-        raise ValueError(
-            "The populations must be of one kind and shape. For Gaussian ones, give every cov in the same form."
-        )
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *populations)
+        index, ok = self.drawn_index(noise["member"])
+        return unrolled(poison_all(member_of(self.members, index), ok))
 
 
 def finite_model(populations: Population | Sequence[Population], weights: Data = None) -> FiniteModel:
     """A model that says the truth is one of finitely many populations.
 
     It suits a small uncertainty class, or MCMC draws from the posterior of any other model. If the members differ in
-    their class probabilities, `update` needs ``sampling=``.
+    their class probabilities, `update` needs ``sampling=``. Its `weights` follow the data, and `effective_members`
+    says how many members still count.
 
     Args:
         populations: A list of populations of one kind and shape, or a stack of them from ``jax.vmap``.
@@ -141,12 +110,45 @@ def finite_model(populations: Population | Sequence[Population], weights: Data =
         >>> obc.update(model, [[2.5]], [1]).weights.round(3).tolist()
         [0.0, 1.0]
     """
-    members = _stacked(populations)
-    count, dtype = len(members.c), members.dtype
-    weights = np.ones(count) if weights is None else checks.numbers("weights", weights)
-    checks.shaped("weights", weights, (count,), "one for each population")
-    ok = checks.non_negative("weights", weights, dtype) & checks.require(
-        weights.sum() > 0, "weights must not all be 0."
-    )
-    model = FiniteModel(members, jnp.log(checks.cast(weights / weights.sum(), dtype, ok)))
+    members = stacked(as_members("populations", populations, Population))
+    if isinstance(members, tuple):
+        raise ValueError(
+            "The populations must be of one kind and shape. For Gaussian ones, give every cov in the same form."
+        )
+    model = FiniteModel(members, as_log_weights(weights, members))
     return checks.explained(model, model)
+
+
+@is_ruled_out.register
+def _(model: FiniteModel, sample: Sample, sampling: Sampling | None) -> Array:
+    def of_rows(X: Array, y: Array, weights: Array) -> Array:
+        logs = model.log_likelihoods(dataclasses.replace(sample, X=X, y=y, weights=weights), sampling == "random")
+        return jnp.isneginf(logs).sum(1, dtype=logs.dtype)
+
+    model, sample = jax.lax.stop_gradient((model, sample))
+    impossible = sum_over_rows(of_rows, sample.X, sample.y, sample.weights, width=model.row_width)
+    return ((impossible > 0) | jnp.isneginf(model.log_weights)).all()
+
+
+@diagnose_sample.register
+def _(model: FiniteModel, sample: Sample, sampling: Sampling | None) -> None:
+    diagnose(model)
+    logs = np.asarray(model.log_likelihoods(sample, sampling == "random")) + np.asarray(model.log_weights)[:, None]
+    checks.require(
+        np.isfinite(logs).cumprod(1).any(0),
+        lambda row: (
+            f"No member of the finite model could have produced the sample: row {row} rules out the last "
+            "of them. Add members, or check the data."
+        ),
+    )
+    checks.require(sampling is not None or model.has_one_c(), SAMPLING_IS_NEEDED)
+
+
+@member_weights.register
+def _(model: FiniteModel) -> Array:
+    return model.weights
+
+
+@member_at.register
+def _(model: FiniteModel, index: Array) -> Population:
+    return member_of(model.members, index)

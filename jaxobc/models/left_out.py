@@ -1,15 +1,22 @@
 """Each training point's class probabilities, given the other points."""
 
 import dataclasses
+from functools import singledispatch
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Model, Sample
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
-from jaxobc.numerics import tensors as tx
-from jaxobc.populations.queries import log_joint
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.models.base import effective_of, posterior_of
+from jaxobc.numerics.special import masked_log
+from jaxobc.numerics.sums import log_normalised
+from jaxobc.populations.queries import joint
 
 
 def left_out_log_posterior(
@@ -18,10 +25,38 @@ def left_out_log_posterior(
     """log P(class | x, the sample less one copy of x), (n, K). A model without a closed form is reweighted."""
     removed = jnp.minimum(sample.weights, 1)
 
-    def reweighted(row: Array) -> Array:
+    def reweighted(row: Array) -> tuple[Array, Array]:
         rest = dataclasses.replace(sample, weights=sample.weights.at[row].add(-removed[row]))
-        return tx.pack(log_joint(model.unrolled().condition(rest, sampling).effective(), sample.X[row], observed))
+        return pack(joint(effective_of(posterior_of(unrolled(model), rest, sampling)), sample.X[row], observed))
 
-    logs = model.unrolled().left_out(sample, removed, sampling, observed)
-    logs = jax.vmap(reweighted)(jnp.arange(len(removed))) if logs is None else logs
-    return jax.nn.log_softmax(jnp.where(removed[:, None] == 0, 0, logs))
+    closed = (
+        left_out_densities(unrolled(model), sample, removed, sampling, observed)
+        if shortcuts.is_on("exact routes")
+        else None
+    )
+    return jax.vmap(log_normalised)(
+        *finite_where_unused(closed or in_batches(reweighted, jnp.arange(len(removed))), sample)
+    )
+
+
+def finite_where_unused(joints: tuple[Array, Array], sample: Sample) -> tuple[Array, Array]:
+    """Rows' joint densities, with a stand-in at a row of weight 0 whose own class has none.
+
+    Other such rows keep theirs, which the derivative in their weight needs.
+    """
+    factors, logs = joints
+    own = jnp.take_along_axis(masked_log(factors) + logs, sample.y[:, None], 1)
+    void = (sample.weights[:, None] == 0) & ~(jnp.isfinite(own) & ~jnp.isnan(logs).any(1, keepdims=True))
+    return jnp.where(void, 1, factors), jnp.where(void, 0, logs)
+
+
+@singledispatch
+def left_out_densities(
+    model: Model, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
+) -> tuple[Array, Array] | None:
+    """Shortcut: each row's joint densities, (n, K), given the sample less `removed` of that row's weight.
+
+    Each is a factor, which may be 0, and a log. They are of the `observed` features, and may be off by a factor
+    common to the classes.
+    """
+    return None

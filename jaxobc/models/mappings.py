@@ -6,14 +6,17 @@ import jax
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
-from jaxobc.base.protocols import Classifier, Model, Population, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.function import FunctionClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.poison import poison_all
 from jaxobc.models.transformed import TransformedModel
-from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.located import LocatedPopulation
+from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.transformed import TransformedPopulation
 
 
@@ -42,9 +45,10 @@ def transform(thing: Any, bijector: Bijector) -> Any:
     if not isinstance(bijector, Bijector):
         raise ValueError("bijector must come from affine, log_scale, johnson or bijector(forward, inverse).")
     if not (isinstance(thing, FunctionClassifier) and thing.stated_space is None):
-        if thing.space.bins is not None:
+        if thing.space.is_discrete:
             raise ValueError(f"transform needs real features, but the {type(thing).__name__} has {thing.space}.")
         bijector.check_shape(thing.classes, thing.space.shape[0])
+        bijector = bijector.on(thing.space)
     bijector = jax.tree.map(lambda leaf: leaf.astype(thing.dtype), bijector)
     if isinstance(thing, LocatedPopulation) and not checks.is_traced(thing, bijector):
         bijector.check_centres(thing.mean)
@@ -55,9 +59,9 @@ def transform(thing: Any, bijector: Bijector) -> Any:
     return TransformedClassifier(thing, bijector)
 
 
-@jax.jit
+@jit()
 def _marginal(source: Any, features: jax.Array, ok: jax.Array) -> Any:
-    return tx.poison_all(source.select(features), ok)
+    return poison_all(marginalise(source, features), ok)
 
 
 @overload

@@ -1,28 +1,30 @@
 """What can be done with any model: update it, weigh it, average it and draw from it."""
 
-from typing import TypeVar
+from typing import TypeVar, cast
 
-import jax
 from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_sample
-from jaxobc.base.protocols import Model, Population, Sample, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, T
-from jaxobc.models.class_probabilities import SAMPLING_IS_NEEDED
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.noise import fill, seed_of
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.models.base import (
+    as_sampling,
+    diagnose_sample,
+    draw_from,
+    effective_of,
+    evidence_of,
+    population_noise,
+    posterior_of,
+)
+from jaxobc.numerics.random.noise import fill, seed_of
 
 M = TypeVar("M", bound=Model)
-
-
-def as_sampling(model: Model, sampling: Sampling | None) -> Sampling | None:
-    """How a sample was drawn, if that matters to the model."""
-    checks.one_of("sampling", sampling, ("random", "stratified", None))
-    if model.learns_c and sampling is None:
-        raise ValueError(SAMPLING_IS_NEEDED)
-    return sampling
 
 
 def sample_for(model: Model, X: Data, y: Data, weights: Data) -> Sample:
@@ -32,32 +34,38 @@ def sample_for(model: Model, X: Data, y: Data, weights: Data) -> Sample:
 
 def _explained(result: T, model: Model, sample: Sample, sampling: Sampling | None) -> T:
     if checks.is_marked(result):
-        model.check_sample(sample, sampling)
+        diagnose_sample(model, sample, sampling)
     return checks.explained(result, model)
 
 
-@jax.jit(static_argnums=2)
-def _update(model: M, sample: Sample, sampling: Sampling | None) -> M:
-    return tx.pack(model.unrolled().condition(sample, sampling))
+@jit(2)
+def _update(model: Model, sample: Sample, sampling: Sampling | None, key: Array | None) -> Model:
+    return pack(posterior_of(unrolled(model), sample, sampling, key))
 
 
-@jax.jit(static_argnums=2)
+@jit(2)
 def _log_evidence(model: Model, sample: Sample, sampling: Sampling) -> Array:
-    return model.unrolled().log_evidence(sample, sampling)
+    return evidence_of(unrolled(model), sample, sampling)
 
 
-@jax.jit
+@jit()
 def _effective(model: Model) -> Population:
-    return tx.pack(model.unrolled().effective())
+    return pack(effective_of(unrolled(model)))
 
 
-@jax.jit
+@jit()
 def _draw_population(key: Array, model: Model) -> Population:
-    return tx.pack(model.unrolled().draw(fill({"population": model.noise()}, seed_of(key), model.dtype)["population"]))
+    return pack(
+        draw_from(
+            unrolled(model), fill({"population": population_noise(model)}, seed_of(key), model.dtype)["population"]
+        )
+    )
 
 
-def update(model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampling | None = None) -> M:
-    """The posterior of a model after a labelled sample. It has the prior's structure, shapes and dtypes.
+def update(
+    model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampling | None = None, key: Array | None = None
+) -> M:
+    """The posterior of a model after a labelled sample. A built-in model keeps its structure, shapes and dtypes.
 
     Args:
         model: A prior, or an earlier posterior.
@@ -66,6 +74,7 @@ def update(model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampli
         weights: How many times each row counts, (n,). A row of weight 0 may hold anything, NaN included.
         sampling: Needed if the class probabilities are unknown. "random" learns them from the class counts;
             "stratified" says that the experimenter chose the counts.
+        key: A JAX random key, for a model of your own whose update draws.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
@@ -74,7 +83,8 @@ def update(model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampli
     """
     sampling = as_sampling(expect("model", model, Model), sampling)
     sample = sample_for(model, X, y, weights)
-    return _explained(_update(model, sample, sampling), model, sample, sampling)
+    key = None if key is None else checks.random_key(key)
+    return _explained(cast(M, _update(model, sample, sampling, key)), model, sample, sampling)
 
 
 def log_evidence(
@@ -84,7 +94,7 @@ def log_evidence(
 
     Arguments are as in `update`. With ``sampling="random"`` it is that of the points and the labels together.
     """
-    checks.one_of("sampling", sampling, ("random", "stratified"))
+    sampling = checks.one_of("sampling", sampling, ("random", "stratified"))
     sample = sample_for(expect("model", model, Model), X, y, weights)
     return _explained(_log_evidence(model, sample, sampling), model, sample, sampling)
 

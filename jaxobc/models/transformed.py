@@ -7,69 +7,135 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Model, Population, Sample
-from jaxobc.base.types import Sampling, Tensor, pytree
+from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Sampling, Tensor
 from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.poison import poison
+from jaxobc.models.base import (
+    BuiltinModel,
+    diagnose_sample,
+    draw_from,
+    effective_of,
+    evidence_of,
+    expected_c_of,
+    expected_population,
+    for_averaging,
+    is_ruled_out,
+    learns_c,
+    population_noise,
+    posterior_of,
+)
+from jaxobc.models.constraints import Choices, Shapes, as_free, from_free, hyperparameters, natural_steps
+from jaxobc.models.error_variance import error_variance
+from jaxobc.models.left_out import left_out_densities
+from jaxobc.models.members import member_at, member_weights
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.transformed import TransformedPopulation
 
 
-@pytree
-class TransformedModel(Transformed, Model):
+class TransformedModel(Transformed, BuiltinModel):
     """The belief `base` about the bijector's inverse of the features."""
-
-    @property
-    def learns_c(self) -> bool:
-        return self.base.learns_c
 
     def pulled(self, sample: Sample) -> tuple[Sample, Array, Array]:
         """The sample in the base's coordinates, its log Jacobian, and which rows are allowed."""
         Z, log_slopes, inside = jax.vmap(self.bijector.pull)(sample.X, sample.y)
         allowed = inside | (sample.weights == 0)
-        weights = tx.poison(sample.weights, allowed.all())
+        weights = poison(sample.weights, allowed.all())
         return dataclasses.replace(sample, X=Z, weights=weights), jnp.sum(weights * log_slopes), allowed
 
-    def condition(self, sample: Sample, sampling: Sampling | None) -> Self:
-        return dataclasses.replace(self, base=self.base.condition(self.pulled(sample)[0], sampling))
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+        return dataclasses.replace(self, base=posterior_of(self.base, self.pulled(sample)[0], sampling, key))
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None) -> Array:
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
         pulled, log_jacobian, _ = self.pulled(sample)
-        return self.base.log_evidence(pulled, sampling) + log_jacobian
-
-    def left_out(
-        self, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
-    ) -> Array | None:
-        return (
-            None if self.bijector.by_class else self.base.left_out(self.pulled(sample)[0], removed, sampling, observed)
-        )
+        return evidence_of(self.base, pulled, sampling) + log_jacobian
 
     def expected_c(self) -> Tensor:
-        return self.base.expected_c()
+        return expected_c_of(self.base)
 
     def effective(self) -> Population:
-        return TransformedPopulation(self.base.effective(), self.bijector)
-
-    def expected_population(self) -> Population:
-        return TransformedPopulation(self.base.expected_population(), self.bijector)
+        return TransformedPopulation(effective_of(self.base), self.bijector)
 
     def noise(self) -> Any:
-        return self.base.noise()
+        return population_noise(self.base)
 
     def draw(self, noise: Any) -> Population:
-        return TransformedPopulation(self.base.draw(noise), self.bijector)
+        return TransformedPopulation(draw_from(self.base, noise), self.bijector)
 
-    def member_weights(self) -> Array | None:
-        return self.base.member_weights()
 
-    def member(self, index: Array) -> Population:
-        return TransformedPopulation(self.base.member(index), self.bijector)
+@learns_c.register
+def _(model: TransformedModel) -> bool:
+    return learns_c(model.base)
 
-    def error_variance(self, classifier: Classifier, loss: Tensor) -> Array | None:
-        undo = self.bijector.reversed()
-        return None if undo is None else self.base.error_variance(TransformedClassifier(classifier, undo), loss)
 
-    def check_sample(self, sample: Sample, sampling: Sampling | None) -> None:
-        pulled, _, allowed = self.pulled(sample)
-        check_domain("X", sample.X, allowed)
-        self.base.check_sample(pulled, sampling)
+@for_averaging.register
+def _(model: TransformedModel) -> TransformedModel:
+    return dataclasses.replace(model, base=for_averaging(model.base))
+
+
+@expected_population.register
+def _(model: TransformedModel) -> Population:
+    return TransformedPopulation(expected_population(model.base), model.bijector)
+
+
+@is_ruled_out.register
+def _(model: TransformedModel, sample: Sample, sampling: Sampling | None) -> Array:
+    pulled, _, allowed = model.pulled(sample)
+    return ~allowed.all() | is_ruled_out(model.base, pulled, sampling)
+
+
+@diagnose_sample.register
+def _(model: TransformedModel, sample: Sample, sampling: Sampling | None) -> None:
+    pulled, _, allowed = model.pulled(sample)
+    check_domain("X", sample.X, allowed)
+    diagnose_sample(model.base, pulled, sampling)
+
+
+@member_weights.register
+def _(model: TransformedModel) -> Array | None:
+    return member_weights(model.base)
+
+
+@member_at.register
+def _(model: TransformedModel, index: Array) -> Population:
+    return TransformedPopulation(member_at(model.base, index), model.bijector)
+
+
+@left_out_densities.register
+def _(
+    model: TransformedModel, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
+) -> tuple[Array, Array] | None:
+    return (
+        None
+        if model.bijector.by_class
+        else left_out_densities(model.base, model.pulled(sample)[0], removed, sampling, observed)
+    )
+
+
+@error_variance.register
+def _(model: TransformedModel, classifier: Classifier, loss: Tensor) -> Array | None:
+    undo = model.bijector.reversed()
+    return None if undo is None else error_variance(model.base, TransformedClassifier(classifier, undo), loss)
+
+
+@hyperparameters.register
+def _(model: TransformedModel) -> list[str]:
+    return hyperparameters(model.base)
+
+
+@as_free.register
+def _(model: TransformedModel, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+    free, base, shapes = as_free(model.base, choices)
+    return free, TransformedModel(base, model.bijector), shapes
+
+
+@from_free.register
+def _(frozen: TransformedModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+    base, log_jacobian = from_free(frozen.base, free, shapes)
+    return TransformedModel(base, frozen.bijector), log_jacobian
+
+
+@natural_steps.register
+def _(model: TransformedModel, free: dict[str, Any]) -> dict[str, Any]:
+    return natural_steps(model.base, free)

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.numerics import dense
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.special import divide
+from jaxobc.numerics.sums import weighted_sum
 
 
 class Standardised(NamedTuple):
@@ -21,23 +21,40 @@ class Standardised(NamedTuple):
 
 def averaged(weights: Array, values: Array) -> Array:
     """The weighted mean of the rows, for weights (n,) or for each of (G, n); 0 without weight."""
-    return dense.einsum("...n,nd->...d", tx.divide(weights, weights.sum(-1, keepdims=True)), values)
+    return weighted_sum(divide(weights, weights.sum(-1, keepdims=True)), values)
 
 
 def standardised(X: Array, weights: Array) -> Standardised:
     used = (weights > 0)[:, None]
-    X = jnp.where(used, X, 0)
     high, low = jax.lax.stop_gradient(
         (jnp.max(X, 0, where=used, initial=-jnp.inf), jnp.min(X, 0, where=used, initial=jnp.inf))
     )
     varies = high / 2 - low / 2 > 4 * jnp.finfo(X.dtype).eps * jnp.maximum(abs(high), abs(low))
     middle, unit = jnp.where(used.any(), high / 2 + low / 2, 0), jnp.where(varies, high / 2 - low / 2, 1)
-    u = jnp.where(used & varies[None], (X - middle[None]) / unit[None], 0)  # its squares cannot overflow
+    # A row of weight 0 keeps its place, which the derivative in its weight needs, short of overflowing a square.
+    far = float(jnp.finfo(X.dtype).max) ** 0.25
+    u = jnp.clip(jnp.where(varies[None], X - middle[None], 0) / unit[None], -far, far)
     mean = averaged(weights, u)
     sd = jnp.sqrt(jnp.where(varies, averaged(weights, (u - mean[None]) ** 2), 1))
-    return Standardised(jnp.where(used, (u - mean[None]) / sd[None], 0), middle + unit * mean, unit * sd, varies)
+    return Standardised(jnp.clip((u - mean[None]) / sd[None], -far, far), middle + unit * mean, unit * sd, varies)
 
 
 def residuals(X: Array, y: Array, class_weights: Array) -> Array:
-    """Each row less its own class's mean."""
-    return X - averaged(class_weights, X)[y]
+    """Each row less its own class's mean; exactly 0 in a column that is constant within the class."""
+    offsets = X - first_rows(X, class_weights > 0)[y]
+    return offsets - averaged(class_weights, offsets)[y]
+
+
+def first_rows(X: Array, members: Array) -> Array:
+    """The first row of each group, (G, n), or zeros if it has none. Offsets from it lose nothing to rounding."""
+    return jnp.pad(X, ((0, 1), (0, 0)))[jnp.argmax(jnp.pad(members, ((0, 0), (0, 1)), constant_values=True), axis=1)]
+
+
+def inverse_unit(X: Array, used: Array) -> Array:
+    """A power of two that keeps squared distances between the used rows in range. It is 1 unless they are extreme."""
+    X, rows = jax.lax.stop_gradient(X), used[:, None]
+    span = (jnp.max(X, 0, where=rows, initial=-jnp.inf) / 2 - jnp.min(X, 0, where=rows, initial=jnp.inf) / 2).max()
+    exponent, most = jnp.frexp(jnp.maximum(span, 0))[1], jnp.finfo(X.dtype).maxexp
+    return jnp.ldexp(
+        jnp.ones((), X.dtype), jnp.where(abs(exponent) > most // 8, jnp.clip(-exponent, 2 - most, most - 2), 0)
+    )

@@ -6,11 +6,13 @@ from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from jaxobc.base.types import T
-from jaxobc.numerics.tensors import stored
+from jaxobc.base.checks import is_traced
+from jaxobc.base.types import T, is_float
+from jaxobc.compiler.fusion import materialize
 
 COUNT_HAS_NO_GRADIENT = (
     "A count of mistakes on given points is a step function, whose zero derivative says nothing. Differentiate "
@@ -57,7 +59,30 @@ def no_derivative_of_choice(probabilities: T) -> T:
     )
 
 
-def with_stored_slopes(function: Callable[..., Array]) -> Callable[..., Array]:
+@jax.custom_jvp
+def undefined_slope(values: Array, at: Array) -> Array:
+    """The identity, whose derivative is lost at some entries. It raises there, or under ``jit`` is NaN."""
+    return values
+
+
+@undefined_slope.defjvp
+def _undefined_slope_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    values, at = primals
+    if not is_traced(at) and at.any():
+        raise NotImplementedError(
+            "This derivative is not available at a weight or probability of exactly 0. Use a small positive one, or "
+            "stop its gradient."
+        )
+    # A linear map with a transpose of its own, so that in forward mode an entry that does not move does no harm.
+    return values, jax.lax.custom_linear_solve(
+        lambda step: step,
+        tangents[0],
+        lambda _, step: jnp.where(at & (step != 0), np.nan, step),
+        lambda _, slope: jnp.where(at, np.nan, slope),
+    )
+
+
+def with_materialized_slopes(function: Callable[..., Array]) -> Callable[..., Array]:
     """An elementwise function whose partial derivatives are each one kernel, by forward mode.
 
     Reverse mode through a long formula keeps every intermediate, and XLA compiles each with all that leads to it.
@@ -70,10 +95,33 @@ def with_stored_slopes(function: Callable[..., Array]) -> Callable[..., Array]:
             def along(moved: Array) -> Array:
                 return function(*primals[:place], moved, *primals[place + 1 :])
 
-            return stored(jax.jvp(along, (primals[place],), (jnp.ones_like(primals[place]),))[1])
+            return materialize(jax.jvp(along, (primals[place],), (jnp.ones_like(primals[place]),))[1])
 
         value = wrapped(*primals)
         terms = (slope(place) * step for place, step in enumerate(tangents) if not isinstance(step, SymbolicZero))
         return value, sum(terms, jnp.zeros_like(value))
 
     return wrapped
+
+
+@jax.custom_jvp
+def likelihood_ratio(log_density: Array) -> Array:
+    """1, with the derivative of a log density. Times a function of a fixed draw, it is the score-function estimator."""
+    return jnp.ones_like(log_density)
+
+
+likelihood_ratio.defjvps(lambda step, *_: step)
+
+
+def moving_leaves(tree: T, tangent: Any) -> tuple[list[Array], list[Array], Callable[[list[Array]], T]]:
+    """The leaves whose tangents are not symbolic zeros, those tangents, and the tree as a function of such leaves."""
+    (leaves, structure), steps = jax.tree.flatten(tree), jax.tree.leaves(tangent)
+    places = [
+        place for place, step in enumerate(steps) if not isinstance(step, SymbolicZero) and is_float(leaves[place])
+    ]
+
+    def rebuilt(moved: list[Array]) -> T:
+        new = dict(zip(places, moved, strict=True))
+        return jax.tree.unflatten(structure, [new.get(place, leaf) for place, leaf in enumerate(leaves)])
+
+    return [leaves[place] for place in places], [steps[place] for place in places], rebuilt

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.numerics import dense
-from jaxobc.numerics.batching import varying_as
+from jaxobc.compiler.batching import varying_as
+from jaxobc.numerics.linalg import dense
 
 _STEPS = np.r_[0, 3.0 ** np.arange(-8, 4)]
 

@@ -5,18 +5,19 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.regions import Intervals, Quadric, Region
-from jaxobc.numerics import dense
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_second_derivative
-from jaxobc.numerics.polynomials import horner
+from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.roots import monotone_roots, moving_with, quadratic_roots
 from jaxobc.numerics.special import is_double
+from jaxobc.numerics.special.polynomials import horner
 
 
 def oriented(region: Region, sign: Array, otherwise: Array) -> Region:
     """The region if sign is 1, its complement if -1; if 0, everything or nothing as `otherwise` is positive."""
     if isinstance(region, Intervals):
-        first = jnp.where(sign == 0, otherwise > 0, (1 - sign) / 2 + sign * region.first)
+        first = jnp.where(sign == 0, (otherwise > 0).astype(sign.dtype), (1 - sign) / 2 + sign * region.first)
         return Intervals(jnp.where(sign == 0, jnp.inf, region.edges), first)
     b = sign * region.b + jnp.where(sign == 0, otherwise, 0)
     return region._replace(A=None if region.A is None else sign * region.A, a=sign * region.a, b=b)
@@ -36,7 +37,7 @@ def _placed(roots: Array, first: Array, origin: Array, unit: Array) -> Intervals
     found = jnp.isfinite(roots)
     edges = jnp.sort(jnp.where(found, origin + unit * jnp.where(found, roots, 0), jnp.inf))
     turns = jnp.where(unit < 0, found.sum(dtype=first.dtype), 0)
-    return Intervals(edges, tx.poison((first + turns) % 2, jnp.isfinite(origin + unit)))
+    return Intervals(edges, poison((first + turns) % 2, jnp.isfinite(origin + unit)))
 
 
 def as_intervals(region: Region) -> Intervals:
@@ -48,12 +49,12 @@ def as_intervals(region: Region) -> Intervals:
     roots = quadratic_roots(A, a, b)
     first = jnp.where(A != 0, A > 0, jnp.where(a != 0, a < 0, b > 0)).astype(a.dtype)
     unit = jnp.ones_like(a) if region.frame is None else 1 / region.frame.reshape(())
-    return _placed(roots, tx.poison(first, ~jnp.isnan(A + a + b)), origin, unit)
+    return _placed(roots, poison(first, ~jnp.isnan(A + a + b)), origin, unit)
 
 
 def mapped(region: Region, matrix: Array, inverse: Array, shift: Array) -> Region:
     """The image of a region under x = matrix z + shift."""
-    region = tx.pack(region)
+    region = pack(region)
     if isinstance(region, Intervals):
         return _placed(region.edges, region.first, shift[0], matrix.reshape(()))
     origin = dense.act(matrix, region.origin) + shift
@@ -88,4 +89,4 @@ def student_crossings(level: Array, centres: Array, widths: Array, powers: Array
     roots = moving_with(gap, monotone_roots(gap, turns, reach))
     left = jax.lax.stop_gradient(gap(jnp.asarray(-reach, level.dtype)))
     first = jnp.where(swap, left <= 0, left > 0).astype(level.dtype)
-    return _placed(roots, tx.poison(first, ~jnp.isnan(left)), centres[0], widths[0])
+    return _placed(roots, poison(first, ~jnp.isnan(left)), centres[0], widths[0])

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.numerics.batching import varying_as
+from jaxobc.compiler.batching import varying_as
 from jaxobc.numerics.special import is_double
 
 

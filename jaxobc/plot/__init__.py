@@ -11,5 +11,16 @@ from jaxobc.plot._history import history
 from jaxobc.plot._posterior import error_posterior
 from jaxobc.plot._regions import regions
 from jaxobc.plot._results import errors, estimates
+from jaxobc.plot._trials import deviations, scatter
 
-__all__ = ["densities", "error_posterior", "errors", "estimates", "heat_map", "history", "regions"]
+__all__ = [
+    "densities",
+    "deviations",
+    "error_posterior",
+    "errors",
+    "estimates",
+    "heat_map",
+    "history",
+    "regions",
+    "scatter",
+]

@@ -1,6 +1,7 @@
 """Weighted class densities of one feature, with a classifier's boundary and mistakes."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import jax
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.classifiers.bayes import bayes_classifier
 from jaxobc.classifiers.queries import predict
+from jaxobc.compiler.cache import jit
 from jaxobc.inference.classification import as_population
 from jaxobc.plot import _style as style
 from jaxobc.populations.queries import log_density
@@ -65,14 +67,22 @@ def densities(
         span = style.as_limits(limits, (2,), "(low, high)")
     else:
         span = _span(population) if bins is None else np.array([-0.5, bins - 0.5])
-    x = np.linspace(span[0], span[1], _POINTS) if bins is None else np.repeat(np.arange(bins + 1) - 0.5, 2)[1:-1]
-    points = x[:, None] if bins is None else np.repeat(np.arange(bins), 2)
+        span[0] = max(span[0], -0.5) if population.space.is_discrete else span[0]
+    discrete = population.space.is_discrete
+    if discrete:  # a step for each whole number, or for evenly spaced ones if they are many
+        first, last = (max(0, math.ceil(span[0])), max(0, math.ceil(span[1]))) if bins is None else (0, bins - 1)
+        step = 1 if bins else 1 + (last - first) // _POINTS
+        values = np.arange(first, last + 1, step)
+        x, values = np.repeat(np.append(values, values[-1] + step) - step / 2, 2)[1:-1], np.repeat(values, 2)
+    else:
+        x = values = np.linspace(span[0], span[1], _POINTS)
+    points = values[:, None] if bins is None else values
     # Under jit, a point outside a bijector's domain is marked and not refused.
-    heights = np.asarray(population.c) * np.nan_to_num(np.exp(jax.jit(log_density)(population, points)))
-    decisions = np.asarray(jax.jit(predict)(classifier, points))
+    heights = np.asarray(population.c) * np.nan_to_num(np.exp(jit()(log_density)(population, points)))
+    decisions = np.asarray(jit()(predict)(classifier, points))
 
     ax = style.axis(
-        ax, feature_name or ("x" if bins is None else "bin"), f"class probability × {'mass' if bins else 'density'}"
+        ax, feature_name or ("x" if bins is None else "bin"), f"class probability × {'mass' if discrete else 'density'}"
     )
     entries = [(ax.plot(x, heights[:, y], **style.line(y))[0], name) for y, name in enumerate(names)]
     mistaken = np.where(np.arange(len(names))[None] == decisions[:, None], 0, heights).sum(1)
@@ -83,7 +93,7 @@ def densities(
     edges = [sum(ends) / 2 for ends, sides in pairs if sides[0] != sides[1] and min(sides) >= 0]
     lines = [ax.axvline(edge, color="black", linewidth=1, linestyle=":") for edge in edges if len(edges) <= _MOST_EDGES]
     ax.set(xlim=span, ylim=(0, 1.45 * heights.max() or 1))
-    if bins is not None:
+    if discrete:
         ax.locator_params("x", integer=True)
     boundary = [(line, "boundary") for line in lines[:1]]
     return style.legend(ax, [*entries, *boundary, (shade, f"{title} {float(error.value):.4g}{noise}")])

@@ -2,15 +2,19 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_sample
-from jaxobc.base.protocols import Classifier, Space, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
+from jaxobc.classifiers.base import adapted
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.classifiers.queries import predict
+from jaxobc.compiler.cache import jit
 
 MOST_CLASSES = 1024
 _PLANE = Space((2,))
@@ -24,9 +28,9 @@ def on_plane(name: str, classifier: Any) -> Any:
     if _is_estimator(classifier):
         space = Space((getattr(classifier, "n_features_in_", 2),))
     else:
-        classifier = expect(f"{name}, unless it is a fitted estimator,", classifier, Classifier).adapted(None, _PLANE)
+        classifier = adapted(expect(f"{name}, unless it is a fitted estimator,", classifier, Classifier), None, _PLANE)
         space = classifier.space
-    if space != _PLANE:
+    if space.shape != _PLANE.shape:
         raise ValueError(f"regions draws two features, but {name} has {space}. Fit it on two.")
     return classifier
 
@@ -38,7 +42,7 @@ def class_labels(classifiers: list[Any], y: Data) -> list[Any] | None:
         raise ValueError("The estimators must have the same classes_.")
     if own or y is None:
         return own[0] if own else None
-    return np.unique(y).tolist() if any(isinstance(label, str) for label in np.ravel(y)) else None
+    return sorted({label for label in np.ravel(np.asarray(gaps_as_nan(y), object)) if isinstance(label, str)}) or None
 
 
 def stated_classes(classifiers: list[Any]) -> list[int]:
@@ -50,7 +54,7 @@ def stated_classes(classifiers: list[Any]) -> list[int]:
 def _numbered(y: Data, labels: list[Any]) -> np.ndarray:
     places = {label: place for place, label in enumerate(labels)}
     try:
-        return np.array([places[label] for label in np.asarray(y).tolist()], int)
+        return np.array([places[label] for label in np.asarray(gaps_as_nan(y)).tolist()], int)
     except (KeyError, TypeError):
         raise ValueError(f"y must hold one of the labels {labels} for each row.") from None
 
@@ -61,16 +65,27 @@ def as_marks(X: Data, y: Data, labels: list[Any] | None, classes: int) -> tuple[
     return checks.shaped("X", np.asarray(sample.X), (len(sample.y), 2), "two features a row"), np.asarray(sample.y)
 
 
-def decisions(classifier: Any, grid: np.ndarray) -> np.ndarray:
-    """The class number at each point of a grid; -1 outside a bijector's domain."""
+def columns_of(classifiers: list[Any], X: Data) -> list[str] | None:
+    """The names along the two axes: a frame's, or else those of the first estimator that knows any."""
+    known = [each.feature_names_in_.tolist() for each in classifiers if hasattr(each, "feature_names_in_")]
+    given = list(getattr(X, "columns", ()))
+    names = given if given and all(isinstance(name, str) for name in given) else known[0] if known else None
+    if strange := [each for each in known if sorted(each) != sorted(names or ())]:
+        raise ValueError(f"An estimator was fitted on the columns {strange[0]}, but the plot's are {names}.")
+    return names
+
+
+def decisions(classifier: Any, grid: np.ndarray, columns: list[str] | None) -> np.ndarray:
+    """The class number at each point of a grid, or at the nearest counts; -1 where no point can be."""
     if _is_estimator(classifier):
         rows: Any = grid.reshape(-1, 2)
         if hasattr(classifier, "feature_names_in_"):
             import pandas
 
-            rows = pandas.DataFrame(rows, columns=classifier.feature_names_in_)
+            rows = pandas.DataFrame(rows, columns=columns)[classifier.feature_names_in_]
         return _numbered(classifier.predict(rows), np.asarray(classifier.classes_).tolist()).reshape(grid.shape[:2])
-    labels = np.asarray(jax.jit(predict)(classifier, grid))
+    grid = grid.round() if classifier.space.is_discrete else grid
+    labels = np.asarray(jit()(predict)(classifier, grid))
     if (labels < 0).all():
         predict(classifier, grid)  # which says why
     return labels

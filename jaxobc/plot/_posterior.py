@@ -39,7 +39,8 @@ def error_posterior(
         checks.shaped("true_error", true_error, (), "a number")
     values, weights, interval = error_distribution(model, classifier, level, loss, key, samples, draws)
     estimate, low, high = map(
-        float, (estimate_error(model, classifier, loss=loss, key=key).value, interval.low, interval.high)
+        float,
+        (estimate_error(model, classifier, loss=loss, key=key, samples=samples).value, interval.low, interval.high),
     )
     ax = style.axis(ax, "true error", "posterior density")
     bins = max(20, min(60, round(len(values) ** 0.5)))

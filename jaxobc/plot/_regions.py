@@ -46,7 +46,7 @@ def regions(
         y: Its labels, (n,): class numbers, an estimator's labels, or text, whose classes are in sorted order.
         limits: ((left, right), (bottom, top)). By default around the sample.
         class_names: A name for each class.
-        feature_names: A name for each feature. By default a DataFrame's columns.
+        feature_names: A name for each feature. By default a DataFrame's columns, or an estimator's.
         resolution: Grid points along each side, at most 2,048.
         ax: The axis to draw on.
     """
@@ -56,13 +56,14 @@ def regions(
     resolution = checks.whole_number("resolution", resolution, 8, 2048)
     fitted = [_plane.on_plane(repr(name) if named is classifiers else "the classifier", named[name]) for name in named]
     own, stated = _plane.class_labels(fitted, y), _plane.stated_classes(fitted)
-    feature_names = getattr(X, "columns", None) if feature_names is None else feature_names
+    columns = _plane.columns_of(fitted, X)
+    feature_names = getattr(X, "columns", columns) if feature_names is None else feature_names
     if X is not None:
         X, y = _plane.as_marks(X, y, own, max(stated) if len(stated) == len(fitted) else _plane.MOST_CLASSES)
     box = style.padded(X.min(0), X.max(0)) if limits is None else limits
     box = style.as_limits(box, (2, 2), "((left, right), (bottom, top))")
     axes = [np.linspace(low, high, resolution) for low, high in box]
-    labels = [_plane.decisions(each, np.stack(np.meshgrid(*axes), -1)) for each in fitted]
+    labels = [_plane.decisions(each, np.stack(np.meshgrid(*axes), -1), columns) for each in fitted]
     class_names = own if class_names is None else class_names
     seen = 1 + max(np.max(labels), 0 if y is None else y.max(initial=0))
     listed = 0 if class_names is None or stated else len(class_names)

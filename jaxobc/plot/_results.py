@@ -10,7 +10,7 @@ from matplotlib.ticker import NullLocator, ScalarFormatter
 from jaxobc.base import checks
 from jaxobc.base.types import Data, Estimate
 from jaxobc.plot import _style as style
-from jaxobc.studies.metrics._truth import BayesError
+from jaxobc.studies.tags import BAYES_ERROR
 
 if TYPE_CHECKING:
     import xarray
@@ -21,15 +21,19 @@ def _table(results: Any, name: str, series: str) -> Any:
     if name not in getattr(results, "data_vars", ()):
         needs = " of a study with estimators" if name.startswith("estimate") else ""
         raise ValueError(f"results must be the Dataset from a sweep{needs}, which holds {name}.")
-    table = results[name]
-    table = table.expand_dims([each for each in (series, "n") if each not in table.dims])
-    others = [each for each in table.dims if each not in (series, "n")]
+    return only_along(results[name], series, "n").sortby("n")
+
+
+def only_along(table: Any, *dimensions: str) -> Any:
+    """A variable with just these dimensions. Any other must have one value."""
+    table = table.expand_dims([each for each in dimensions if each not in table.dims])
+    others = [each for each in table.dims if each not in dimensions]
     if several := [each for each in others if table.sizes[each] > 1]:
         example = table[several[0]].values.tolist()[0]
         raise ValueError(
             f"results vary over {several}. Choose one of each, as in results.sel({several[0]}={example!r})."
         )
-    return table.squeeze(others).transpose(series, "n").sortby("n")
+    return table.squeeze(others).transpose(*dimensions)
 
 
 def _curves(ax: Axes, means: Any, widths: Any, failed: Any) -> list[tuple[Any, Any]]:
@@ -61,7 +65,7 @@ def _measured_bayes_error(results: Any) -> Any:
     """The mean Bayes error, if the study has it as a metric."""
     metrics = json.loads(results.attrs.get("study", "{}")).get("metrics", {})
     for name, part in metrics.items():
-        if part.get("type") == BayesError.__name__ and name in np.atleast_1d(results.coords.get("metric", ())):
+        if part.get("type") == BAYES_ERROR and name in np.atleast_1d(results.coords.get("metric", ())):
             own = results.sel(metric=name) if "metric" in results.dims else results
             means, failed = (_table(own, each, "rule").values for each in ("metric_mean", "metric_failed"))
             return means.flat[failed.argmin()]  # all sizes and rules of a trial share its population

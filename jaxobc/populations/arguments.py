@@ -1,14 +1,17 @@
 """Class means and covariance-like arguments, whose rank alone gives their meaning."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxobc.base import checks
+from jaxobc.base.frames import in_label_order
 from jaxobc.base.types import Data
-from jaxobc.numerics import dense
+from jaxobc.numerics.linalg import dense
+from jaxobc.populations.structures import BlockDiagonal, Diagonal, LowRank
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Matrices:
 
 def as_centres(name: str, value: Data, dtype: np.dtype) -> jax.Array:
     """Checked class means, which set the numbers of classes and features."""
-    array = checks.numbers(name, value)
+    array = checks.numbers(name, in_label_order(value))
     if array.ndim != 2 or 0 in array.shape:
         raise ValueError(
             f"{name} must have shape (classes, features), but has shape {array.shape}. "
@@ -47,11 +50,7 @@ def as_centres(name: str, value: Data, dtype: np.dtype) -> jax.Array:
     return checks.cast(array, dtype, checks.finite(name, array, dtype))
 
 
-def _whose(name: str, by_class: bool, group: int) -> str:
-    return f"{name} of class {group}" if by_class else name
-
-
-def _check_semidefinite(name: str, stack: Any, by_class: bool, dtype: np.dtype, definite: bool) -> Any:
+def check_semidefinite(whose: Callable[[int], str], stack: Any, dtype: np.dtype, definite: bool) -> Any:
     """Test symmetry and eigenvalues on the scale of the diagonal, so that units do not matter."""
     xp, side = checks.namespace(stack), stack.shape[-1]
     eps = float(max(np.finfo(dtype).eps, np.finfo(stack.dtype).eps))
@@ -61,7 +60,7 @@ def _check_semidefinite(name: str, stack: Any, by_class: bool, dtype: np.dtype, 
     ok = checks.require(
         abs(stack - stack.mT) <= eps**0.5 * scale,
         lambda group, i, j: (
-            f"{_whose(name, by_class, group)} is not symmetric: entries [{i}, {j}] and [{j}, {i}] "
+            f"{whose(group)} is not symmetric: entries [{i}, {j}] and [{j}, {i}] "
             "differ. Pass a covariance-like matrix, not its factor."
         ),
     )
@@ -70,7 +69,7 @@ def _check_semidefinite(name: str, stack: Any, by_class: bool, dtype: np.dtype, 
     return ok & checks.require(
         least > eps if definite else least >= -8 * side * eps,
         lambda group: (
-            f"{_whose(name, by_class, group)} is not positive {'' if definite else 'semi'}definite in "
+            f"{whose(group)} is not positive {'' if definite else 'semi'}definite in "
             f"{dtype}: scaled to a unit diagonal, its least eigenvalue is {checks.shown(least[group])}. "
             "Add a multiple of the identity."
         ),
@@ -81,7 +80,11 @@ def as_matrices(
     name: str, value: Data, shape: tuple[int, ...], dtype: np.dtype, *, diagonal: bool = False, definite: bool = False
 ) -> Matrices:
     """Read a scalar, (D, D) or (K, D, D); with `diagonal`, (D,) or (K, D). `shape` is (K, D)."""
-    array, (classes, side) = checks.numbers(name, value), shape
+    if isinstance(value, BlockDiagonal | LowRank):
+        raise ValueError(f"{name} takes a whole matrix or obc.diagonal. Blocks and low ranks are for populations.")
+    value, diagonal = (value.variances, True) if isinstance(value, Diagonal) else (value, diagonal)
+    by_rows = diagonal and getattr(value, "ndim", 0) == 2
+    array, (classes, side) = checks.numbers(name, in_label_order(value, int(by_rows))), shape
     once = (side,) if diagonal else (side, side)
     if array.shape not in ((), once, (classes, *once)):
         raise ValueError(
@@ -92,7 +95,7 @@ def as_matrices(
     stack = array.reshape(1, 1) if array.ndim == 0 else array if by_class else array[None]
     ok = checks.finite(name, array, dtype)
     if full:
-        ok &= _check_semidefinite(name, stack, by_class, dtype, definite)
+        ok &= check_semidefinite(lambda y: f"{name} of class {y}" if by_class else name, stack, dtype, definite)
     else:
         ok &= checks.require(
             array > 0 if definite else array >= 0,
@@ -103,16 +106,21 @@ def as_matrices(
     return Matrices(name, stack, side, full, by_class, ok)
 
 
-def check_resolved(name: str, value: Data, scales: Matrices, dtype: np.dtype) -> None:
-    """Refuse concrete centres that the cast would move by a fair part of both their spread and the classes' width."""
-    centres = checks.numbers(name, value)
-    if checks.is_traced(centres, scales.values):
-        return
-    lost, widths = np.abs(centres.astype(dtype) - centres).max(0), np.sqrt(scales.diagonals().min(0))
-    checks.require(
-        (widths == 0) | (100 * lost <= np.maximum(widths, np.ptp(centres, axis=0))),
+def resolved(name: str, value: Data, scale_name: str, variances: Any, dtype: np.dtype) -> Any:
+    """Require that the cast moves centres by no fair part of both their spread and the classes' width."""
+    centres = checks.points(name, value)
+    if centres.dtype.kind == "f" and centres.dtype.itemsize <= dtype.itemsize:
+        return True
+    if checks.is_traced(centres):
+        lost, spread = checks.rounding(centres, np.ones((len(centres), 1), bool), dtype)
+    else:
+        centres = centres.astype(float)
+        lost, spread = np.abs(centres.astype(dtype) - centres).max(0), np.ptp(centres, axis=0)
+    variances = variances.min(0)
+    return checks.require(
+        (variances == 0) | (100 * lost <= spread) | ((100 * lost) ** 2 <= variances),
         lambda column: (
             f"Column {column} of {name} is near {centres[0, column]:.9g}, where {dtype} cannot resolve "
-            f"the scale of {scales.name}. Centre the feature, or turn on x64 and give float64 arrays."
+            f"the scale of {scale_name}. Centre the feature, or turn on x64 and give float64 arrays."
         ),
     )

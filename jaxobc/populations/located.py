@@ -1,6 +1,7 @@
 """Populations whose classes are one standard distribution, moved and stretched."""
 
 import abc
+import contextlib
 import dataclasses
 from typing import Any, Self
 
@@ -10,14 +11,19 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import display
-from jaxobc.base.protocols import Population, Space, check_defined
-from jaxobc.base.types import Tensor, pytree
+from jaxobc.base.checks import check_defined, diagnose, require_no_nan
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Tensor
+from jaxobc.compiler.layout import is_small, unrolled
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.factors import Factor
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.structured import as_dense
+from jaxobc.populations.base import BuiltinPopulation, is_pathwise
+from jaxobc.populations.densities import fill_empty_classes
+from jaxobc.populations.marginals import marginalise
 
 
-@pytree
-class LocatedPopulation(Population):
+class LocatedPopulation(BuiltinPopulation):
     """Class y is mean[y] + F[y] Z, for a standard vector Z.
 
     Attributes:
@@ -28,7 +34,7 @@ class LocatedPopulation(Population):
 
     c: Tensor
     mean: Tensor
-    factor: Factor
+    factor: Any  # a Factor or a StructuredFactor
 
     @property
     def space(self) -> Space:
@@ -42,25 +48,19 @@ class LocatedPopulation(Population):
     def _shown(self) -> dict[str, Any]:
         """The scale matrices in place of their factors, where they are few and at hand."""
         fields = display.fields_of(self)
-        if not display.is_readable(self) or tx.is_unrolled(self.mean) or self.is_batch() or self.features > 8:
+        if not (display.is_readable(self) and self._has_usual_shapes()) or self.features > 8:
             return fields
         del fields["factor"]
         return fields | {"scale" if "dof" in fields else "cov": self.scale_matrices()}
 
-    def unrolled(self) -> Self:
-        formed = tx.unroll(self) if tx.is_small(self.classes, self.features) else self
-        return dataclasses.replace(formed, factor=formed.factor.triangular())
-
-    def supported(self) -> Self:
-        undefined = (self.c <= 0)[:, None] & tx.isnan(self.mean)
-        return dataclasses.replace(self, mean=tx.where(undefined, 0.0, self.mean))
-
-    def select(self, features: Array) -> "LocatedPopulation":
-        return dataclasses.replace(self, mean=self.mean[:, features], factor=self.factor.select(features))
-
-    def check(self) -> None:
-        check_defined(self.c, self.mean)
-        super().check()
+    def _has_usual_shapes(self) -> bool:
+        """A pytree's leaves may be anything: None, flags, or the norms of its gradient."""
+        arrays = self.mean, getattr(self.factor, "root", None)
+        if not all(isinstance(each, jax.Array | np.ndarray) and each.dtype.kind == "f" for each in arrays):
+            return False
+        with contextlib.suppress(TypeError, ValueError, IndexError):
+            return self.mean.ndim == 2 and jax.eval_shape(type(self).scale_matrices, self).ndim == 3
+        return False
 
     @abc.abstractmethod
     def standard_point(self, y: Array, noise: Any) -> Tensor:
@@ -73,35 +73,48 @@ class LocatedPopulation(Population):
     def whiten(self, offsets: Tensor, observed: Tensor | None) -> Tensor:
         """Offsets (K or 1, D) in each class's standard coordinates, with 0 for the features not observed."""
         if observed is None:
-            return self.factor.inverse().times(offsets)
-        return self.factor.masked(observed).inverse().times(tx.where(observed[None], offsets, 0.0))
+            return self.factor.whiten(offsets)
+        return self.factor.masked(observed).whiten(tx.where(observed[None], offsets, 0.0))
 
     def volume(self, observed: Tensor | None) -> tuple[Tensor, Any]:
         """log det F over the observed features, and their number."""
-        if observed is None:
-            return tx.log(self.factor.diagonal(self.features)).sum(-1), self.features
-        logs = tx.log(self.factor.masked(observed).diagonal(self.features))
-        return tx.where(observed[None], logs, 0.0).sum(-1), jnp.sum(observed, dtype=self.dtype)
+        count = self.features if observed is None else jnp.sum(observed, dtype=self.dtype)
+        return self.factor.log_det(self.features, observed), count
 
-    def views(self) -> Self | None:
-        if not tx.is_unrolled(self.mean) or self.classes == 1:
-            return None
-
-        def rolled(field: Tensor) -> Tensor:
-            orders = [tx.Unrolled(np.roll(field.entries, -y, 0)) for y in range(self.classes)]
-            return tx.apply(lambda *each: each[0] if all(type(e) is float for e in each) else jnp.array(each), *orders)
-
-        def standardised(population: Self) -> Self:
-            first, factor = population.factor.in_frame_of_first(self.classes, self.features)
-            steps = first.times(population.mean[1:] - population.mean[:1])
-            mean = tx.stack([tx.constant(np.zeros(self.features), steps), *tx.stored(steps)], steps)
-            return dataclasses.replace(population, mean=mean, factor=factor)
-
-        return jax.vmap(standardised)(jax.tree.map(rolled, self, is_leaf=tx.is_unrolled))
-
-    def outline(self) -> tuple[Array, Array]:
-        return self.mean, self.scale_matrices()
+    def with_dense_factor(self) -> Self | None:
+        """The same population without a block or low-rank structure; None if it is too large for that."""
+        factor = as_dense(self.factor, self.features)
+        return None if factor is None else dataclasses.replace(self, factor=factor)
 
     def scale_matrices(self) -> Array:
         """F F^T for every class, (K, D, D)."""
         return jnp.broadcast_to(self.factor.product(self.features), (*self.mean.shape, self.features))
+
+
+@unrolled.register
+def _(population: LocatedPopulation) -> LocatedPopulation:
+    small = isinstance(population.factor, Factor) and is_small(population.classes, population.features)
+    formed = tx.unroll(population) if small else population
+    return dataclasses.replace(formed, factor=formed.factor.triangular())
+
+
+@marginalise.register
+def _(population: LocatedPopulation, features: Array) -> LocatedPopulation:
+    return dataclasses.replace(population, mean=population.mean[:, features], factor=population.factor.select(features))
+
+
+@diagnose.register
+def _(population: LocatedPopulation) -> None:
+    check_defined(population.c, population.mean)
+    require_no_nan(population)
+
+
+@fill_empty_classes.register
+def _(population: LocatedPopulation) -> LocatedPopulation:
+    undefined = (population.c <= 0)[:, None] & tx.isnan(population.mean)
+    return dataclasses.replace(population, mean=tx.where(undefined, 0.0, population.mean))
+
+
+@is_pathwise.register
+def _(population: LocatedPopulation) -> bool:
+    return True

@@ -1,105 +1,149 @@
 """Finite mixtures of populations."""
 
-from collections.abc import Callable
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population, Space
-from jaxobc.base.regions import Region
-from jaxobc.base.types import Tensor, pytree
-from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.counts import category
-from jaxobc.numerics.derivatives import no_derivative_of_choice
-from jaxobc.numerics.noise import Uniform
-from jaxobc.numerics.special import masked_log
+from jaxobc.base import checks
+from jaxobc.base.protocols import Population
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data, Tensor
+from jaxobc.compiler.closures import holds_users_thing
+from jaxobc.compiler.layout import draws_from_each
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.derivatives import no_derivative_of_choice, undefined_slope
+from jaxobc.numerics.random.counts import category
+from jaxobc.numerics.random.noise import Uniform
+from jaxobc.numerics.special import divide, masked_log
+from jaxobc.numerics.sums import scaled_products
+from jaxobc.populations.base import BuiltinPopulation, class_log_densities, draw_point, point_noise
 from jaxobc.populations.bijectors.base import check_domain
+from jaxobc.populations.densities import bin_table, check_densities, diagnose_points, in_support, relative_log_density
 from jaxobc.populations.discrete import check_possible
+from jaxobc.populations.marginals import marginalise
+from jaxobc.populations.members import (
+    Members,
+    abstract_member,
+    as_member_weights,
+    as_members,
+    count_of,
+    for_each,
+    marginal_members,
+    member_of,
+    stacked,
+)
 
 
-def member_of(members: Population, index: Array | int) -> Population:
-    """One population of a stack."""
-    return jax.tree.map(lambda leaf: leaf[index], members)
-
-
-def for_each(members: Population, function: Callable[[Population], Any]) -> Any:
-    """A function of each population of a stack, stacked."""
-    return jax.vmap(lambda member: tx.pack(function(member.unrolled())))(members)
-
-
-@pytree
-class MixturePopulation(Population):
-    """The average of the joint distributions of stacked populations: a finite model's effective population.
+class MixturePopulation(BuiltinPopulation):
+    """The average of the joint distributions of some populations.
 
     Attributes:
         c: Class probabilities, (K,).
-        members: The populations, with a leading axis on every leaf.
+        members: The populations: a stack of them, or a tuple if they are not alike.
         shares: P(member | class), (members, K).
     """
 
     c: Array
-    members: Population
+    members: Members
     shares: Array
 
     @property
     def space(self) -> Space:
-        return self.members.space
+        return abstract_member(self.members).space
 
-    def _averaged(self, function: Callable[[Population], Any]) -> Array | None:
-        """The mixture of something linear in the densities, (K, ...), or None if the members do not offer it."""
+    def averaged(self, function: Callable[[Population], Any]) -> Array | None:
+        """The mixture of something linear in the densities, (K, ...), or None unless all members offer it."""
         values = for_each(self.members, function)
-        return None if values is None else (self.shares[(..., *(None,) * (values.ndim - 2))] * values).sum(0)
-
-    def table(self) -> Array | None:
-        return self._averaged(lambda member: member.table())
-
-    def mistakes(self, region: Region) -> Array | None:
-        return self._averaged(lambda member: member.mistakes(region))
+        if values is None or isinstance(values, tuple):
+            return None
+        return (self.shares[(..., *(None,) * (values.ndim - 2))] * values).sum(0)
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        logs = masked_log(self.shares) + for_each(self.members, lambda member: member.log_density(x, observed))
-        impossible = jnp.isneginf(logs).all(0)
-        return jnp.where(impossible, -jnp.inf, jax.nn.logsumexp(jnp.where(impossible[None], 0, logs), 0))
-
-    def relative_log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
-        logs = self.log_density(x, observed)
-        rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
-        return tx.poison(logs, (rounding < 1) | ((logs >= logs.max() - rounding).sum() == 1))
-
-    def contains(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return for_each(self.members, lambda member: member.contains(x, observed)).any()
+        logs = for_each(self.members, lambda member: class_log_densities(member, x, observed))
+        impossible = jnp.isneginf(masked_log(self.shares) + logs).all(0, keepdims=True)
+        products, shift = scaled_products(self.shares, jnp.where(impossible, 0, logs))
+        return jnp.where(impossible, -jnp.inf, shift + jnp.log(products.sum(0, keepdims=True)))[0]
 
     def noise(self) -> Any:
-        return {"member": Uniform(), "point": member_of(self.members, 0).noise()}
+        if isinstance(self.members, tuple):
+            return {"member": Uniform(), "point": tuple(map(point_noise, self.members))}
+        return {"member": Uniform(), "point": point_noise(member_of(self.members, 0))}
 
     def point(self, y: Array, noise: Any) -> Array:
         index = category(no_derivative_of_choice(self.shares).T, noise["member"], y)
-        return member_of(self.members, index).point(y, noise["point"])
-
-    def outline(self) -> tuple[Array, Array]:
-        if member_of(self.members, 0).smoothing_noise() is not None:
-            return super().outline()
-        centres, scales = jax.vmap(lambda member: member.outline())(self.members)
-        centre = (self.shares[..., None] * centres).sum(0)
-        gaps = centres - centre[None]
-        return centre, (self.shares[..., None, None] * (scales + linalg.outer(gaps, gaps))).sum(0)
-
-    def select(self, features: Array) -> Population:
-        return MixturePopulation(self.c, jax.vmap(lambda member: member.select(features))(self.members), self.shares)
-
-    def check_points(self, x: Array, observed: Array | None) -> None:
-        if self.space.bins is not None:
-            check_possible(self, x)
+        if isinstance(self.members, tuple):
+            points = [draw_point(member, y, own) for member, own in zip(self.members, noise["point"], strict=True)]
+        elif draws_from_each(count := count_of(self.members)) and not holds_users_thing(self):
+            points = [draw_point(member_of(self.members, i), y, noise["point"]) for i in range(count)]
         else:
-            check_domain("x", x, jax.vmap(self.contains)(x, observed))
+            return draw_point(member_of(self.members, index), y, noise["point"])
+        return functools.reduce(
+            lambda kept, i: jnp.where(index == i, points[i], kept), range(1, len(points)), points[0]
+        )
 
 
-def mixture(members: Population, weights: Array) -> MixturePopulation:
+def mixture(members: Members, weights: Array) -> MixturePopulation:
     """The mixture with these probabilities of the members."""
-    joint = weights[:, None] * members.c
+    each_c = jnp.stack([member.c for member in members]) if isinstance(members, tuple) else members.c
+    absent = (each_c <= 0).all(0, keepdims=True)  # its density would jump to that of whichever member gained it
+    joint = weights[:, None] * undefined_slope(each_c, absent)
     c = joint.sum(0, keepdims=True)
-    return MixturePopulation(c[0], members, jnp.where(c <= 0, weights[:, None], tx.divide(joint, c)))
+    return MixturePopulation(c[0], members, jnp.where(c <= 0, weights[:, None], divide(joint, c)))
+
+
+def mixture_population(populations: Population | Sequence[Population], weights: Data = None) -> MixturePopulation:
+    """A population whose every point, with its label, comes from one of several populations.
+
+    Its errors are exact where all the members' are.
+
+    Args:
+        populations: A list of populations of any kinds, with the same classes and points; or a stack from ``jax.vmap``.
+        weights: Their relative probabilities, (M,). Equal by default.
+
+    Examples:
+        >>> make = lambda gap: obc.gaussian_population(mean=[[0.0], [gap]], cov=1.0)
+        >>> two_modes = obc.mixture_population([make(-3.0), make(3.0)])
+        >>> obc.predict(obc.bayes_classifier(two_modes), [[-3], [0], [3]]).tolist()
+        [1, 0, 1]
+    """
+    members = as_members("populations", populations, Population)
+    population = mixture(stacked(members), as_member_weights(weights, members))
+    return checks.explained(population, population)
+
+
+@marginalise.register
+def _(population: MixturePopulation, features: Array) -> Population:
+    return dataclasses.replace(population, members=marginal_members(population.members, features))
+
+
+@relative_log_density.register
+def _(population: MixturePopulation, x: Tensor, observed: Tensor | None = None) -> Array:
+    """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
+    logs = population.log_density(x, observed)
+    rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
+    return poison(logs, (rounding < 1) | ((logs >= logs.max() - rounding).sum() == 1))
+
+
+@in_support.register
+def _(population: MixturePopulation, x: Tensor, observed: Tensor | None = None) -> Array:
+    return for_each(population.members, lambda member: in_support(member, x, observed)).any()
+
+
+@bin_table.register
+def _(population: MixturePopulation) -> Array | None:
+    return population.averaged(bin_table)
+
+
+@diagnose_points.register
+def _(population: MixturePopulation, x: Array, observed: Array | None) -> None:
+    if population.space.bins is not None:
+        check_possible(population, x)
+    else:
+        check_domain("x", x, jax.vmap(in_support, (None, 0, 0))(population, x, observed))
+        if holds_users_thing(population):
+            check_densities(population, x)

@@ -4,51 +4,71 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
+from jaxobc.base.checks import diagnose
 from jaxobc.base.data import as_points
-from jaxobc.base.protocols import Population, Thing, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Population, Thing
 from jaxobc.base.types import Data, Tensor
+from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.special import masked_log
+from jaxobc.numerics.sums import log_normalised, scaled_products
+from jaxobc.populations.base import class_log_densities
+from jaxobc.populations.densities import (
+    bin_table,
+    diagnose_points,
+    fill_empty_classes,
+    in_support,
+    relative_log_density,
+)
 
 
 def log_joint(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
     """log c + log f(x | y), up to a common term; minus infinity for a class of probability 0."""
     log_c = tx.apply(masked_log, population.c)
-    return (log_c - log_c.max()) + population.supported().relative_log_density(x, observed)
+    return (log_c - log_c.max()) + relative_log_density(fill_empty_classes(population), x, observed)
+
+
+def joint(population: Population, x: Tensor, observed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """c f(x | y) up to a common factor, as a part that may be 0 and the log of the rest."""
+    population = fill_empty_classes(population)
+    if (table := bin_table(population)) is None:
+        return population.c, relative_log_density(population, x, observed)
+    return population.c * poison(table[:, x], x >= 0), jnp.zeros_like(population.c)
 
 
 def log_posterior(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
     """log P(y | x)."""
-    joint = log_joint(population, x, observed)
-    joint = joint - jax.lax.stop_gradient(joint.max())
-    return joint - jnp.log(tx.exp(joint).sum())
+    return log_normalised(*joint(population, x, observed))
 
 
 def posterior(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
     """P(y | x)."""
-    joint = log_joint(population, x, observed)
-    odds = tx.exp(joint - jax.lax.stop_gradient(joint.max()))
+    odds, _ = scaled_products(*joint(population, x, observed))
     return odds / odds.sum()
 
 
-@jax.jit(static_argnums=0)
+@jit(0)
 def _mapped(query: Callable[..., Tensor], thing: Thing, x: Array, observed: Array | None) -> Array:
-    shape, thing = thing.space.shape, thing.unrolled()
+    shape, thing = thing.space.shape, unrolled(thing)
     batch = x.shape[: x.ndim - len(shape)]
     each = observed is not None and observed.ndim > 1
     flat = (math.prod(batch), *shape)
 
-    def one(point: Array, mask: Array | None) -> Array:
-        return tx.pack(query(thing, point, mask))
+    def one(row: tuple[Array, Array | None]) -> Array:
+        return pack(query(thing, row[0], row[1] if each else observed))
 
-    masks = observed.reshape(flat) if observed is not None and each else observed
-    values = jax.vmap(one, (0, 0 if each else None))(x.reshape(flat), masks)
+    values = at_each_point(
+        one, (x.reshape(flat), observed.reshape(flat) if observed is not None and each else None), thing
+    )
     return values.reshape(batch + values.shape[1:])
 
 
@@ -57,14 +77,16 @@ def at_points(query: Callable[[Any, Tensor, Tensor | None], Tensor], thing: Thin
     x, observed = as_points(x, observed, thing.space, thing.dtype)
     result = _mapped(query, thing, x, observed)
     if checks.is_marked(result):
-        thing.check()
+        diagnose(thing)
         mask = None if observed is None else jnp.broadcast_to(observed, x.shape).reshape(-1, *thing.space.shape)
-        thing.check_points(x.reshape(-1, *thing.space.shape), mask)
+        diagnose_points(thing, x.reshape(-1, *thing.space.shape), mask)
     return checks.explained(result)
 
 
 def _log_density(population: Population, x: Tensor, observed: Tensor | None) -> Tensor:
-    return tx.poison(population.log_density(x, observed), jnp.isfinite(x).all() & population.contains(x, observed))
+    return poison(
+        class_log_densities(population, x, observed), jnp.isfinite(x).all() & in_support(population, x, observed)
+    )
 
 
 def log_density(population: Population, x: Data, *, observed: Data = None) -> Float[Array, "... K"]:

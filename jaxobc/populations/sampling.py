@@ -10,11 +10,17 @@ from jax import Array
 from jaxtyping import Int, Shaped
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Population, expect
-from jaxobc.numerics import counts as counting
-from jaxobc.numerics import tensors as tx
+from jaxobc.base.expect import expect
+from jaxobc.base.frames import in_label_order
+from jaxobc.base.protocols import Population
+from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_derivative_of_choice
-from jaxobc.numerics.noise import Uniform, fill, repeated, seed_of
+from jaxobc.numerics.random import counts as counting
+from jaxobc.numerics.random.noise import Uniform, fill, repeated, seed_of
+from jaxobc.populations.base import draw_point, point_noise
 
 MAX_POINTS = 2**24
 """The largest sample: float32 counts are exact up to here."""
@@ -26,7 +32,9 @@ def as_size(name: str, size: int | Sequence[int], classes: int) -> Size:
     """A checked total, or a checked count for each class."""
     if np.ndim(size) == 0:
         return checks.whole_number(name, size, 0, MAX_POINTS)
-    counts = tuple(checks.whole_number(name, count, 0, MAX_POINTS) for count in np.asarray(size).tolist())
+    counts = tuple(
+        checks.whole_number(name, count, 0, MAX_POINTS) for count in np.asarray(in_label_order(size)).tolist()
+    )
     if len(counts) != classes:
         raise ValueError(f"{name} gives {len(counts)} class counts, {counts}, but there are {classes} classes.")
     checks.whole_number(f"The total of {name}", sum(counts), 0, MAX_POINTS)
@@ -39,7 +47,7 @@ def total_of(size: Size) -> int:
 
 def sample_noise(population: Population, rows: int) -> dict[str, Any]:
     """The noise behind a sample of this many rows."""
-    return repeated({"label": Uniform(), "point": population.noise()}, rows)
+    return repeated({"label": Uniform(), "point": point_noise(population)}, rows)
 
 
 def stratified_labels(counts: Array, rows: int) -> Array:
@@ -50,21 +58,21 @@ def stratified_labels(counts: Array, rows: int) -> Array:
 
 def draw_points(population: Population, counts: Array | None, noise: dict[str, Any]) -> tuple[Array, Array]:
     """Points and labels, with these class counts or else random labels. NaN or -1 marks a bad population."""
-    c = tx.pack(population.c)
+    c = pack(population.c)
     if counts is None:
         c = no_derivative_of_choice(c)
         y = jax.vmap(counting.category, (None, 0))(c, noise["label"])
     else:
         y = stratified_labels(counts, len(noise["label"]))
-    X = jax.vmap(lambda label, draws: tx.pack(population.point(label, draws)))(y, noise["point"])
+    X = at_each_point(lambda row: pack(draw_point(population, *row)), (y, noise["point"]), population)
     ok = jnp.isfinite(c).all()
-    return (tx.poison(X, ok) if population.space.bins is None else jnp.where(ok, X, -1)), jnp.where(ok, y, -1)
+    return (poison(X, ok) if population.space.bins is None else jnp.where(ok, X, -1)), jnp.where(ok, y, -1)
 
 
-@jax.jit(static_argnums=2)
+@jit(2)
 def _draw_sample(key: Array, population: Population, size: Size) -> tuple[Array, Array]:
     noise = fill({"sample": sample_noise(population, total_of(size))}, seed_of(key), population.dtype)
-    return draw_points(population.unrolled(), None if isinstance(size, int) else jnp.array(size), noise["sample"])
+    return draw_points(unrolled(population), None if isinstance(size, int) else jnp.array(size), noise["sample"])
 
 
 def draw_sample(

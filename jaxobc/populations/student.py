@@ -1,4 +1,4 @@
-"""Student populations: the effective populations of Gaussian models with unknown covariance."""
+"""Student populations, which are also the effective populations of Gaussian models with unknown covariance."""
 
 import math
 from typing import Any
@@ -7,18 +7,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population
-from jaxobc.base.regions import Region
-from jaxobc.base.types import Tensor, pytree
-from jaxobc.numerics import linalg, regions, student
+from jaxobc.base import checks
+from jaxobc.base.data import as_class_probabilities, for_each_class
+from jaxobc.base.frames import in_label_order
+from jaxobc.base.types import Data, Tensor
+from jaxobc.compiler.fusion import apply_packed, materialize
+from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.factors import Factor
-from jaxobc.numerics.gamma import gamma_noise, log_gamma
-from jaxobc.numerics.noise import Normal
+from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
+from jaxobc.numerics.random.noise import Position
+from jaxobc.numerics.special import student
+from jaxobc.populations.densities import relative_log_density
 from jaxobc.populations.elliptical import EllipticalPopulation
-from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.located import LocatedPopulation
-from jaxobc.populations.mixture import mixture
+from jaxobc.populations.marginals import marginalise
+from jaxobc.populations.scales import as_location_scale
 
 
 @jax.custom_jvp
@@ -43,20 +46,19 @@ def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
 def _log_kernel_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
     """Without the guards against overflow, whose own derivatives would cost more than the kernel's."""
     (u, dof), (du, d_dof) = primals, tangents
-    value = tx.stored(_log_kernel(u, dof))
-    reciprocal = tx.stored(tx.exp(-value / 2) / tx.sqrt(dof))  # of the root of dof + |u|**2
+    value = materialize(_log_kernel(u, dof))
+    reciprocal = materialize(tx.exp(-value / 2) / tx.sqrt(dof))  # of the root of dof + |u|**2
     v = u * reciprocal[..., None]
-    return value, ((v * (2 * reciprocal)[..., None]) * du).sum(-1) - tx.stored(linalg.square_norm(v)) * (d_dof / dof)
+    return value, ((v * (2 * reciprocal)[..., None]) * du).sum(-1) - materialize(linalg.square_norm(v)) * (d_dof / dof)
 
 
-def _studentised(dof: Array, noise: Any) -> Tensor:
+def studentised(dof: Array, noise: Any) -> Tensor:
     """Normal draws over sqrt(chi-square / dof), capped where a tiny dof would overflow the features."""
     cap = 0.6 * math.log(jnp.finfo(dof.dtype).max)
     log_radius = -log_gamma(dof / 2, noise["radius"]) / 2
     return noise["normal"] * tx.exp(tx.where(log_radius > cap, cap, log_radius))  # minimum has a slower gradient
 
 
-@pytree
 class StudentPopulation(EllipticalPopulation):
     """Multivariate t classes with probabilities `c`, centres `mean`, scale matrices `scale` and `dof`.
 
@@ -75,45 +77,25 @@ class StudentPopulation(EllipticalPopulation):
     def degrees(self) -> Tensor:
         return self.dof
 
-    def _peak_and_power(self, observed: Tensor | None) -> tuple[Tensor, Tensor]:
+    def peak_and_power(self, observed: Tensor | None) -> tuple[Tensor, Tensor]:
         """The log density is peak - power log(1 + distance**2 / dof)."""
         log_det, dimension = self.volume(observed)
-        return tx.together(student.log_normaliser, self.dof, dimension) - log_det, (self.dof + dimension) / 2
+        return apply_packed(student.log_normaliser, self.dof, dimension) - log_det, (self.dof + dimension) / 2
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
-        peak, power = self._peak_and_power(observed)
+        peak, power = self.peak_and_power(observed)
         return peak - power * _log_kernel(self.whiten(x[None] - self.mean, observed), self.dof)
 
-    def relative_log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
-        if not self.factor.shared:
-            return self.log_density(x, observed)
-        peak, power = self._peak_and_power(observed)
-        gaps, nearest, scale = self.distance_gaps(x, observed)
-        ratio = gaps / (self.dof * scale * scale + nearest)  # near -1 only for a class of probability 0
-        return (peak - peak[0]) - power * tx.log1p(tx.maximum(ratio, -0.999))
-
     def noise(self) -> Any:
-        return {"normal": Normal((self.features,)), "radius": gamma_noise()}
+        return {"normal": Position((self.features,)), "radius": gamma_noise()}
 
     def standard_point(self, y: Array, noise: Any) -> Tensor:
-        return _studentised(tx.take(self.dof, y), noise)
+        return studentised(tx.take(self.dof, y), noise)
 
     def standard_cdf(self, t: Tensor) -> Tensor:
         return tx.apply(student.t_cdf, t, self.dof)
 
-    def boundary(self, threshold: Array) -> Region | None:
-        peak, power = self._peak_and_power(None)
-        level = threshold + (peak[1] - peak[0])
-        if self.factor.shared:
-            exponent = level / power[0]
-            return self.distance_quadric(jnp.exp(exponent), self.dof[0] * jnp.expm1(exponent))
-        if self.features > 1:
-            return None
-        widths = self.factor.diagonal(1)[:, 0] * tx.sqrt(self.dof)
-        return regions.student_crossings(level, *tx.pack((self.mean[:, 0], widths, power)))
 
-
-@pytree
 class IndependentStudentPopulation(LocatedPopulation):
     """Classes whose features are independent t variables: the diagonal model's effective population.
 
@@ -131,28 +113,51 @@ class IndependentStudentPopulation(LocatedPopulation):
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
         log_det, dimension = self.volume(observed)
         kernel = _log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof[:, None]).sum(-1)
-        return dimension * tx.together(student.log_normaliser, self.dof, 1) - log_det - (self.dof + 1) / 2 * kernel
+        return dimension * apply_packed(student.log_normaliser, self.dof, 1) - log_det - (self.dof + 1) / 2 * kernel
 
     def noise(self) -> Any:
-        return {"normal": Normal((self.features,)), "radius": gamma_noise(self.features)}
+        return {"normal": Position((self.features,)), "radius": gamma_noise(self.features)}
 
     def standard_point(self, y: Array, noise: Any) -> Tensor:
-        return _studentised(tx.take(self.dof, y), noise)
+        return studentised(tx.take(self.dof, y), noise)
 
-    def select(self, features: Array) -> LocatedPopulation:
-        kept = super().select(features)
-        return kept if len(features) > 1 else StudentPopulation(kept.c, kept.mean, kept.factor, self.dof)
 
-    def smoothing_noise(self) -> Any:
-        return gamma_noise(self.features)
+def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) -> StudentPopulation:
+    """A population of multivariate t classes, whose tails are heavier than a Gaussian's.
 
-    def smoothed(self, noise: Any) -> Population:
-        """Given each feature's chi-square draw, the classes are Gaussian."""
+    Args:
+        c: Class probabilities, (K,). Equal by default.
+        mean: Class centres, (K, D).
+        scale: The scale matrices, in any form of `gaussian_population`'s `cov`. A class's covariance is
+            dof / (dof - 2) times its scale.
+        dof: Positive degrees of freedom: a scalar or (K,).
 
-        def gaussian(radius: Any) -> Population:
-            radius = jax.tree.map(lambda draws: draws[None], radius)
-            scales = _studentised(self.dof[:, None], {"normal": self.factor.diagonal(self.features), "radius": radius})
-            return GaussianPopulation(self.c, self.mean, Factor(scales, full=False))
+    Examples:
+        >>> cauchy = obc.student_population(mean=[[-1.0], [1.0]], scale=1.0, dof=1)
+        >>> print(f"{obc.bayes_error(cauchy).value:.4f}")
+        0.2500
+    """
+    dtype = checks.float_dtype(c, mean, scale, dof)
+    (centres, factor), dof = as_location_scale(mean, "scale", scale, dtype), checks.numbers("dof", in_label_order(dof))
+    classes = len(centres)
+    groups = 1 if factor.shared and dof.ndim == 0 else classes  # a shared factor promises one shape for all classes
+    dof = for_each_class("dof", dof, groups)
+    ok = checks.finite("dof", dof, dtype) & checks.require(dof > 0, "dof must be positive.")
+    factor = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (groups, *leaf.shape[1:])), factor)
+    return StudentPopulation(as_class_probabilities(c, classes, dtype), centres, factor, checks.cast(dof, dtype, ok))
 
-        members = jax.vmap(gaussian, -1)(noise)
-        return mixture(members, jnp.full(len(members.c), 1 / len(members.c), self.dtype))
+
+@marginalise.register
+def _(population: IndependentStudentPopulation, features: Array) -> LocatedPopulation:
+    kept = marginalise.dispatch(LocatedPopulation)(population, features)
+    return kept if len(features) > 1 else StudentPopulation(kept.c, kept.mean, kept.factor, population.dof)
+
+
+@relative_log_density.register
+def _(population: StudentPopulation, x: Tensor, observed: Tensor | None = None) -> Tensor:
+    if not population.factor.shared:
+        return population.log_density(x, observed)
+    peak, power = population.peak_and_power(observed)
+    gaps, nearest, scale = population.distance_gaps(x, observed)
+    ratio = gaps / (population.dof * scale * scale + nearest)  # near -1 only for a class of probability 0
+    return (peak - peak[0]) - power * tx.log1p(tx.maximum(ratio, -0.999))

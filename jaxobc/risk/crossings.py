@@ -20,12 +20,17 @@ from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.types import Tensor
+from jaxobc.classifiers.base import decision_at, may_jump, only_votes, scores_at
+from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.closures import holds_users_thing
+from jaxobc.compiler.layout import pack
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batching import varying_as
-from jaxobc.numerics.noise import Normal, Uniform
+from jaxobc.numerics.random.noise import Normal, Position, Uniform
+from jaxobc.populations.base import draw_point, point_noise
+from jaxobc.populations.densities import relative_log_density
 
 _CELLS = 8
-_CURIOSITY = (0.03, 0.004, 0.002, 0.002, 0.002, 0.002)  # at each depth, the odds of a cell whose ends agree
+_EXPLORATION_ODDS = (0.03, 0.004, 0.002, 0.002, 0.002, 0.002)  # at each depth, the odds of a cell whose ends agree
 _NEAR = 0.01  # a score whose zero is more standard deviations than this from the crossing has jumped
 
 _NEEDS_SCORES = (
@@ -37,24 +42,31 @@ _NEEDS_SCORES = (
 def line_noise(population: Population) -> dict[str, Any]:
     """The noise behind one line. The names sort so that the most telling draws get the first Sobol coordinates."""
     return {
-        "base": population.noise(),
+        "base": point_noise(population),
         "direction": Normal(population.space.shape),
-        "path": Uniform((len(_CURIOSITY),)),
+        "path": Uniform((len(_EXPLORATION_ODDS),)),
     }
 
 
 def _of_normal(population: Population, y: Array, noise: Any) -> tuple[Callable[[Array], Tensor], Array]:
-    """A point of class y as a function of its standard normal vector, and the vector that was drawn."""
-    requests, (draws, structure) = jax.tree.leaves(population.noise()), jax.tree.flatten(noise)
-    if Normal(population.space.shape) not in requests:
+    """A point of class y as a function of its standard normal vector, and the vector that was drawn.
+
+    The members of a mixture each have one. A point comes from only one member, so they can all share the first.
+    """
+    requests, (draws, structure) = jax.tree.leaves(point_noise(population)), jax.tree.flatten(noise)
+    moves = [isinstance(request, Position) for request in requests]
+    if not any(moves) or holds_users_thing(population):
         raise NotImplementedError(
-            f"A sampled error under a {type(population).__name__} has no derivative in the classifier. "
-            "Use method='exact'."
+            f"A sampled error under a {type(population).__name__} has no derivative in the classifier. Stop the "
+            "classifier's gradient, or use an exact route. The error of a model's own OBC has a derivative, as "
+            "estimate_error(model)."
         )
-    place = requests.index(Normal(population.space.shape))
-    return lambda z: population.point(
-        y, jax.tree.unflatten(structure, [*draws[:place], z, *draws[place + 1 :]])
-    ), draws[place]
+
+    def point(z: Array) -> Tensor:
+        moved = [z if is_position else each for is_position, each in zip(moves, draws, strict=True)]
+        return draw_point(population, y, jax.tree.unflatten(structure, moved))
+
+    return point, draws[moves.index(True)]
 
 
 def _position(v: Array) -> Array:
@@ -68,26 +80,26 @@ def _descend(decide: Callable[[Array], Array], path: Array) -> tuple[Array, Arra
     widths = 2.0 / _CELLS ** np.arange(1, len(path) + 1)
 
     def split(state: tuple[Array, Array], level: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
-        (low, weight), (uniform, curiosity, width) = state, level
+        (low, weight), (uniform, exploration, width) = state, level
         ends = _position(low + width * steps)
         labels = jax.vmap(decide)(ends)
         crossed = (labels[:-1] != labels[1:]) & (jnp.minimum(labels[:-1], labels[1:]) >= 0)
-        odds = jnp.where(crossed, 1, curiosity) / (1 + ends[:-1] * ends[1:])
+        odds = jnp.where(crossed, 1, exploration) / (1 + ends[:-1] * ends[1:])
         totals = jnp.cumsum(odds)
         cell = jnp.sum(totals[:-1] <= uniform * totals[-1], dtype=jnp.int32)
         state = low + width * cell.astype(low.dtype), weight * totals[-1] / odds[cell]
         return state, jnp.stack([labels[cell], labels[cell + 1]])
 
-    levels = path, jnp.asarray(_CURIOSITY, path.dtype), jnp.asarray(widths, path.dtype)
+    levels = path, jnp.asarray(_EXPLORATION_ODDS, path.dtype), jnp.asarray(widths, path.dtype)
     start = -jnp.ones((), path.dtype), jnp.ones((), path.dtype)
     (low, weight), labels = jax.lax.scan(split, varying_as(start, (path, decide(start[0]))), levels)
     return _position(low + float(widths[-1]) / 2), labels[-1, 0], labels[-1, 1], weight
 
 
 def _margin(classifier: Classifier, x: Tensor, before: Array, after: Array) -> Array:
-    scores = classifier.scores(x)
-    if scores is None:
+    if only_votes(classifier):
         raise NotImplementedError(_NEEDS_SCORES)
+    scores = scores_at(classifier, x)
     return tx.take(scores, after) - tx.take(scores, before)
 
 
@@ -100,23 +112,23 @@ def boundary_flow(population: Population, fixed: Classifier, moving: Classifier,
     point, z = _of_normal(population, y, noise["base"])
     direction = noise["direction"] / jnp.sqrt((noise["direction"] ** 2).sum())
     foot = z - (z * direction).sum() * direction
-    t, before, after, weight = _descend(lambda t: fixed.decide(point(foot + t * direction)), noise["path"])
+    t, before, after, weight = _descend(lambda t: decision_at(fixed, point(foot + t * direction)), noise["path"])
     found = (before != after) & (jnp.minimum(before, after) >= 0)
     before, after, at = jnp.where(found, before, 0), jnp.where(found, after, 1), foot + t * direction
 
     gap, slope = jax.value_and_grad(lambda z: _margin(fixed, point(z), before, after))(at)
     size = abs(slope).max()
     slope = slope / size
-    shares = jax.nn.softmax(tx.pack(population.relative_log_density(point(at))))
+    shares = jax.nn.softmax(pack(relative_log_density(population, point(at))))
     density = jnp.exp(-t * t / 2) / math.sqrt(2 * math.pi)
     flow = weight * density * len(z) * abs((slope * direction).sum()) / ((slope * slope).sum() * size) * shares
     smooth = (abs(gap) < _NEAR * size) & jnp.isfinite(flow).all()
     # A user's score may jump, and then has no derivative to give. A built-in one only does so by rounding.
-    flow = jnp.where(found & smooth, flow, jnp.where(found & fixed.may_jump, np.nan, 0))
+    flow = jnp.where(found & smooth, flow, jnp.where(found & may_jump(fixed), np.nan, 0))
 
     labels = jnp.arange(population.classes, dtype=after.dtype)
     gained = (labels == after).astype(z.dtype) - (labels == before).astype(z.dtype)
     margin = _margin(moving, point(jnp.where(found & smooth, at, z)), before, after)
-    if fixed.may_jump:  # a score made of steps has no derivative at all, and would drop the NaN
+    if may_jump(fixed):  # a score made of steps has no derivative at all, and would drop the NaN
         margin += 0 * sum(leaf.sum().astype(z.dtype) for leaf in jax.tree.leaves(moving))
     return gained[:, None] * flow[None] * margin

@@ -1,21 +1,24 @@
 """True errors and Bayes errors."""
 
-import jax
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss
-from jaxobc.base.protocols import Classifier, Population, Thing, expect, expect_match
+from jaxobc.base.expect import expect, expect_match
+from jaxobc.base.protocols import Classifier, Population, Thing
 from jaxobc.base.types import Data, Estimate, Method
+from jaxobc.classifiers.base import adapted, cast_to
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import unrolled
 from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route
 
 
 def as_classifier_for(classifier: Classifier, name: str, thing: Thing) -> Classifier:
     """A classifier checked against a population or model, in its precision."""
-    classifier = expect("classifier", classifier, Classifier).adapted(thing.classes, thing.space)
+    classifier = adapted(expect("classifier", classifier, Classifier), thing.classes, thing.space)
     expect_match("classifier", classifier, name, thing)
-    return classifier if classifier.dtype == thing.dtype else classifier.astype(thing.dtype)
+    return classifier if classifier.dtype == thing.dtype else cast_to(classifier, thing.dtype)
 
 
 def as_options(
@@ -26,16 +29,16 @@ def as_options(
     return as_loss(loss, thing.classes, thing.dtype), key, routes.as_route(method, samples)
 
 
-@jax.jit(static_argnums=4)
+@jit(4)
 def _error(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Estimate:
-    return routes.error(population.unrolled(), classifier.unrolled(), loss, key, route)
+    return routes.error(unrolled(population), unrolled(classifier), loss, key, route).estimate()
 
 
-@jax.jit(static_argnums=3)
+@jit(3)
 def _least_error(population: Population, loss: Array | None, key: Array | None, route: Route) -> Estimate:
-    return routes.least_error(population.unrolled(), loss, key, route)
+    return routes.least_error(unrolled(population), loss, key, route).estimate()
 
 
 def true_error(

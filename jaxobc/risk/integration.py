@@ -9,12 +9,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population
+from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.types import Estimate, Tensor
-from jaxobc.numerics.batching import varying_as
-from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.noise import seed_of
-from jaxobc.numerics.sobol import fill_evenly
+from jaxobc.compiler.batching import in_batches, is_light, varying_as
+from jaxobc.compiler.layout import points_in_pass
+from jaxobc.numerics.derivatives import moving_leaves, no_derivative
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.random.noise import seed_of
+from jaxobc.numerics.random.sobol import EvenNoise
+from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.populations.base import draw_point, point_noise
 
 REPLICATES = 16
 """The fewest independent randomisations. Their spread gives the standard error."""
@@ -46,19 +50,23 @@ class Plan(NamedTuple):
     def points(self) -> int:
         return self.groups * self.replicates * self.run
 
-    def numbers(self) -> Array:
-        return jnp.arange(self.groups * self.replicates, dtype=jnp.uint32).reshape(self.groups, -1)
+    def noise(self, requests: Any, seed: Array, dtype: Any, pieces: int = 1) -> EvenNoise:
+        return EvenNoise(requests, seed, dtype, self.groups * self.replicates, self.run, pieces)
+
+    def firsts(self) -> Array:
+        """The first replicate of each pass."""
+        return jnp.arange(self.groups, dtype=jnp.uint32) * self.replicates
 
     def steps(self) -> tuple[Array, Array]:
-        """The replicates' numbers and the piece, for each piece of each pass."""
-        return self.numbers().repeat(self.pieces, 0), jnp.tile(jnp.arange(self.pieces, dtype=jnp.uint32), self.groups)
+        """The first replicate and the piece, for each piece of each pass."""
+        return self.firsts().repeat(self.pieces, 0), jnp.tile(jnp.arange(self.pieces, dtype=jnp.uint32), self.groups)
 
     def joined(self, means: Array) -> Array:
         """Each replicate's mean, from those of the steps."""
         return means.reshape(self.groups, self.pieces, -1).mean(1).ravel()
 
 
-def plan(population: Population, samples: int, cpu_pass: int = 256) -> Plan:
+def plan(population: Population, samples: int, cpu_pass: int = 64) -> Plan:
     """A layout of at least `samples` points a class whose memory does not grow with `samples`.
 
     On a CPU a pass holds about `cpu_pass` points, so that a batch of problems stays in cache.
@@ -66,36 +74,62 @@ def plan(population: Population, samples: int, cpu_pass: int = 256) -> Plan:
     room = max(1, _WORKING_SET // (population.classes**2 * math.prod(population.space.shape)))
     run = min(-(-samples // REPLICATES), _MAX_RUN, 2 ** (room.bit_length() - 1))
     total = max(-(-samples // run), REPLICATES)
-    most = max(1, (min(room, cpu_pass) if jax.default_backend() == "cpu" else room) // run)
+    at_once = points_in_pass(cpu_pass)
+    most = max(1, min(room, at_once or room) // run)
     replicates = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
-    split = jax.default_backend() == "cpu" and run % cpu_pass == 0
-    return Plan(total // replicates, replicates, run, run // cpu_pass if split else 1)
+    return Plan(total // replicates, replicates, run, run // at_once if at_once and run % at_once == 0 else 1)
 
 
-def _one_pass(function: Integrand, by_class: Any, noise: Any, run: int) -> Array:
+def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any) -> Array:
     """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
-    noise = jax.tree.map(lambda draws: draws.reshape(*draws.shape[:-2], -1), noise)
-    values = jax.vmap(jax.vmap(function, (None, -1)), (0, None))(by_class, noise)
-    return values.reshape(len(values), run, -1, *values.shape[2:]).mean(1).swapaxes(0, 1)
+    classes, (replicates, points) = len(jax.tree.leaves(by_class)[0]), jax.tree.leaves(noise)[0].shape[-2:]
+    if is_light(classes * replicates * points, reads):
+        at_points = jax.vmap(function, (None, -1))
+        if replicates == 1:  # a gradient that sums over two axes takes twice as long, even if one has length 1
+            values = jax.vmap(at_points, (0, None))(by_class, jax.tree.map(lambda z: z[..., 0, :], noise))[:, None]
+        else:
+            values = jax.vmap(jax.vmap(at_points, (None, -2)), (0, None))(by_class, noise)
+    else:
+        rows = jax.tree.map(lambda z: jnp.moveaxis(z.reshape(*z.shape[:-2], replicates * points), -1, 0), noise)
+        values = in_batches(lambda z: jax.vmap(function, (0, None))(by_class, z), rows).swapaxes(0, 1)
+        values = values.reshape(classes, replicates, points, *values.shape[2:])
+    return dense.matmul_with_ones(jnp.moveaxis(values, 2, -1)).swapaxes(0, 1) / points
 
 
-def noise_means(population: Population, requests: Any, function: Integrand, key: Array, layout: Plan) -> Array:
-    """Independent estimates of E[function(y, noise)] for each class y, as (replicate, class, ...)."""
-    seed, labels = seed_of(key), jnp.arange(population.classes, dtype=jnp.int32)
+def noise_means(
+    population: Population,
+    classifier: Classifier,
+    requests: Any,
+    function: Integrand,
+    key: Array,
+    layout: Plan,
+    by_class: Any = None,
+) -> Array:
+    """Independent estimates of E[function(y, noise)], as (replicate, class, ...). `by_class` may stand for the y."""
+    noise = layout.noise(requests, seed_of(key), population.dtype)
+    by_class = jnp.arange(population.classes, dtype=jnp.int32) if by_class is None else by_class
 
     @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient keeps no points
-    def one(numbers: Array) -> Array:
-        return _one_pass(
-            function, labels, fill_evenly(requests, seed, population.dtype, numbers, layout.run), layout.run
-        )
+    def one(first: Array) -> Array:
+        return _one_pass(function, by_class, noise.part(first, layout.replicates), (population, classifier))
 
-    means = jax.lax.map(one, layout.numbers())
+    means = jax.lax.map(one, layout.firsts())
     return means.reshape(-1, *means.shape[2:])
 
 
-def class_means(population: Population, integrand: Callable[[Tensor, Array], Array], key: Array, layout: Plan) -> Array:
+def class_means(
+    population: Population,
+    classifier: Classifier,
+    integrand: Callable[[Tensor, Array], Array],
+    key: Array,
+    layout: Plan,
+) -> Array:
     """Independent estimates of E[integrand(X, y) | y], as (replicate, class, ...)."""
-    return noise_means(population, population.noise(), lambda y, z: integrand(population.point(y, z), y), key, layout)
+
+    def at_point(y: Array, noise: Any) -> Array:
+        return integrand(draw_point(population, y, noise), y)
+
+    return noise_means(population, classifier, point_noise(population), at_point, key, layout)
 
 
 class JointMean(NamedTuple):
@@ -105,11 +139,15 @@ class JointMean(NamedTuple):
     requests: Any
     layout: Plan
 
-    def _one_pass(self, arguments: tuple[Array, Any, Any], seed: Array, step: tuple[Array, Array]) -> Array:
-        (c, common, by_class), run = arguments, self.layout.run // self.layout.pieces
-        noise = fill_evenly(self.requests, seed, c.dtype, step[0], self.layout.run, step[1], self.layout.pieces)
+    def _noise(self, arguments: tuple[Array, Any, Any], seed: Array) -> EvenNoise:
+        return self.layout.noise(self.requests, seed, arguments[0].dtype, self.layout.pieces)
+
+    def _one_pass(self, arguments: tuple[Array, Any, Any], even: EvenNoise, step: tuple[Array, Array]) -> Array:
+        c, common, by_class = arguments
+        noise = even.part(step[0], self.layout.replicates, step[1])
         each = by_class, jnp.arange(len(c), dtype=jnp.int32)
-        return (c[None] * _one_pass(lambda own, z: self.function(common, own[0], own[1], z), each, noise, run)).sum(1)
+        means = _one_pass(lambda own, z: self.function(common, own[0], own[1], z), each, noise, arguments)
+        return (c[None] * means).sum(1)
 
     def replicates(self, arguments: tuple[Array, Any, Any], key: Array) -> Array:
         """Independent estimates. Their mean, and nothing else of them, has a pathwise first derivative."""
@@ -118,25 +156,49 @@ class JointMean(NamedTuple):
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _joint_replicates(mean: JointMean, arguments: Any, seed: Array) -> Array:
-    return mean.layout.joined(jax.lax.map(functools.partial(mean._one_pass, arguments, seed), mean.layout.steps()))
+    one_pass = functools.partial(mean._one_pass, arguments, mean._noise(arguments, seed))
+    return mean.layout.joined(jax.lax.map(one_pass, mean.layout.steps()))
 
 
-@_joint_replicates.defjvp
+@functools.partial(_joint_replicates.defjvp, symbolic_zeros=True)
 def _joint_replicates_jvp(mean: JointMean, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Each pass gives its gradient with its value, while its points are in cache."""
-    arguments, seed = no_derivative(primals[0], FIRST_ORDER_ONLY), primals[1]
+    leaves, steps, rebuilt = moving_leaves(no_derivative(primals[0], FIRST_ORDER_ONLY), tangents[0])
+    leaves, noise = varying_as(leaves, primals), mean._noise(*primals)
 
     def add(total: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
-        values, pull = jax.vjp(lambda moving: mean._one_pass(moving, seed, step), arguments)
+        values, pull = jax.vjp(lambda moved: mean._one_pass(rebuilt(moved), noise, step), leaves)
         return jax.tree.map(jnp.add, total, pull(jnp.ones_like(values))[0]), values
 
-    arguments = varying_as(arguments, primals)
-    gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, arguments), mean.layout.steps())
-    change = sum(jax.tree.leaves(jax.tree.map(lambda g, t: (g * t).sum(), gradient, tangents[0])))
+    gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, leaves), mean.layout.steps())
+    change = sum(((g * t).sum() for g, t in zip(gradient, steps, strict=True)), jnp.zeros((), values.dtype))
     return mean.layout.joined(values), jnp.broadcast_to(change / values.size, values.size // mean.layout.pieces)
 
 
-def pooled(replicates: Array, floor: Array | float = 0.0) -> Estimate:
-    """The mean of independent replicates along the first axis, with a standard error of at least `floor`."""
-    spread = jax.lax.stop_gradient(replicates).std(0, ddof=1) / len(replicates) ** 0.5
-    return Estimate(replicates.mean(0), jnp.maximum(spread, jax.lax.stop_gradient(floor)))
+class Integral(NamedTuple):
+    """A value that may have been sampled.
+
+    Attributes:
+        noise: The standard error that the replicates show. Its square is unbiased, as removing noise from a spread
+            requires, but it is 0 where they agree by chance.
+        resolution: The least standard error that can be claimed, such as the change that one point would make to a
+            count; None if there is no such floor.
+    """
+
+    value: Array
+    noise: Array
+    resolution: Array | None = None
+
+    @staticmethod
+    def exact(value: Array) -> "Integral":
+        return Integral(value, Estimate.exact(value).stderr)
+
+    def estimate(self) -> Estimate:
+        """As users see it."""
+        return Estimate(self.value, self.noise if self.resolution is None else jnp.maximum(self.noise, self.resolution))
+
+
+def mean_with_stderr(replicates: Array, resolution: Array | float) -> Integral:
+    """The mean of independent replicates along the first axis."""
+    floor = jax.lax.stop_gradient(jnp.asarray(resolution, replicates.dtype))
+    return Integral(replicates.mean(0), stderr_of_mean(replicates), floor)

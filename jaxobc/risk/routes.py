@@ -11,32 +11,41 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.base.types import Estimate, Method, Tensor
+from jaxobc.base.types import Method, Tensor
+from jaxobc.classifiers.base import decides_on_host, decision_at, indicator
 from jaxobc.classifiers.bayes import best_for
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.closures import explicit
+from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.layout import pack, unrolled_for_points, unrolls
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.closures import explicit
+from jaxobc.numerics.derivatives import likelihood_ratio
+from jaxobc.numerics.special import divide
+from jaxobc.populations.base import class_log_densities, draw_point, is_pathwise, point_noise
+from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.queries import posterior
+from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class
 from jaxobc.risk.empirical import loss_of
-from jaxobc.risk.exact import exact_confusion, indicator
-from jaxobc.risk.integration import JointMean, Plan, class_means, plan, pooled
-from jaxobc.risk.sensitivity import moving_counts
+from jaxobc.risk.exact import exact_confusion
+from jaxobc.risk.integration import Integral, JointMean, Plan, class_means, mean_with_stderr, plan
+from jaxobc.risk.quadric_counts import shares_in_quadric
+from jaxobc.risk.sensitivity import attach_count_gradient, with_score_function
 
 SAMPLES = 4096
 """The default number of points a class."""
 
 
 class Route(NamedTuple):
-    """How an error may be computed.
-
-    Attributes:
-        floored: Whether a count's standard error is at least the change that one point would make, since
-            replicates can agree by chance. Without the floor its square is unbiased, as removing noise requires.
-    """
+    """How an error may be computed. Nothing reads `floored`, which stored studies and their digests hold."""
 
     method: Method = "auto"
     samples: int = SAMPLES
     floored: bool = True
+
+    @property
+    def may_be_exact(self) -> bool:
+        return self.method == "exact" or (self.method == "auto" and shortcuts.is_on("exact routes"))
 
 
 def as_route(method: Method, samples: int) -> Route:
@@ -62,17 +71,21 @@ def loss_matrix(loss: Tensor | None, like: Tensor) -> Tensor:
     return tx.constant(1 - np.eye(len(like)), like) if loss is None else loss
 
 
+def _simplest(population: Population, classifier: Classifier) -> tuple[Population, Classifier]:
+    return narrowed(classifier, population) if shortcuts.is_on("coordinates") else (population, classifier)
+
+
 def _exact_confusion(population: Population, classifier: Classifier, route: Route) -> Tensor | None:
-    return None if route.method == "sampled" else exact_confusion(population, classifier)
+    return exact_confusion(population, classifier) if route.may_be_exact else None
 
 
 def _by_class(confusion: Tensor, loss: Tensor | None) -> Tensor:
     return (loss_matrix(loss, confusion) * confusion).sum(0)
 
 
-def _exact_error(population: Population, classifier: Classifier, loss: Tensor | None, route: Route) -> Estimate | None:
+def _exact_error(population: Population, classifier: Classifier, loss: Tensor | None, route: Route) -> Integral | None:
     exact = _exact_confusion(population, classifier, route)
-    return None if exact is None else Estimate.exact((population.c * _by_class(exact, loss)).sum())
+    return None if exact is None else Integral.exact((population.c * _by_class(exact, loss)).sum())
 
 
 def _counted(
@@ -80,84 +93,102 @@ def _counted(
 ) -> tuple[Array, float]:
     """Replicate means of ``tally(decision, y)`` in each class, and the floor of a proportion's standard error."""
     key = key_for_sampling(describe(population, classifier), key, route)
-    population, classifier, key = explicit((population, classifier, key), population.space.point(population.dtype))
-    layout = plan(population, route.samples, cpu_pass=2**30) if classifier.on_host else plan(population, route.samples)
+    population, classifier, key = explicit((population, classifier, key), population.space, population.dtype)
+    layout = (
+        plan(population, route.samples, cpu_pass=2**30)
+        if decides_on_host(classifier)
+        else plan(population, route.samples)
+    )
     fixed, decider = jax.lax.stop_gradient((population, classifier))
-    means = class_means(fixed, lambda x, y: tally(decider.decide(x), y), key, layout)
     labels = jnp.arange(population.classes, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
-    return moving_counts(means, tallies, population, classifier, key, route.samples), route.floored / layout.points
+    if (shares := shares_in_quadric(fixed, decider, key, layout)) is None:
+        if not unrolls.value:
+            fixed, decider = unrolled_for_points(fixed), unrolled_for_points(decider)
+        means = class_means(fixed, decider, lambda x, y: tally(decision_at(decider, x), y), key, layout)
+    else:
+        shares = shares[(..., *(None,) * (tallies.ndim - 2))]
+        means = (1 - shares) * tallies[:1] + shares * tallies[1:]
+    return attach_count_gradient(
+        means, tallies, with_score_function(population), classifier, key, route.samples
+    ), 1 / layout.points
 
 
 def _counted_losses(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
 ) -> tuple[Array, Array]:
     """Replicate estimates of each class's error, and the floors of their standard errors."""
-    c = tx.pack(population.c)
+    c = pack(population.c)
     means, floor = _counted(population, classifier, functools.partial(loss_of, loss=loss, dtype=c.dtype), key, route)
-    return means, jnp.ptp(tx.pack(loss_matrix(loss, c)), axis=0) * floor
+    return means, jnp.ptp(pack(loss_matrix(loss, c)), axis=0) * floor
 
 
-def confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Estimate:
+def confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Integral:
     """P(decision i | class y) at [i, y]."""
+    population, classifier = _simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
-        return Estimate.exact(tx.pack(exact))
+        return Integral.exact(pack(exact))
     classes, dtype = population.classes, population.dtype
     means, floor = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
-    return pooled(means.mT, floor)
+    return mean_with_stderr(means.mT, floor)
 
 
 def class_errors(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
-) -> Estimate:
+) -> Integral:
     """The expected loss within each class."""
+    population, classifier = _simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
-        return Estimate.exact(tx.pack(_by_class(exact, loss)))
-    return pooled(*_counted_losses(population, classifier, loss, key, route))
+        return Integral.exact(pack(_by_class(exact, loss)))
+    return mean_with_stderr(*_counted_losses(population, classifier, loss, key, route))
 
 
 def error(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
-) -> Estimate:
+) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
-    population, classifier = classifier.narrowed(population)
-    population = population.supported()
+    population, classifier = _simplest(population, classifier)
+    population = fill_empty_classes(population)
     if (exact := _exact_error(population, classifier, loss, route)) is not None:
         return exact
-    c, (means, steps) = tx.pack(population.c), _counted_losses(population, classifier, loss, key, route)
-    return pooled((c[None] * means).sum(1), (c * steps).max())
+    c, (means, steps) = pack(population.c), _counted_losses(population, classifier, loss, key, route)
+    return mean_with_stderr((c[None] * means).sum(1), (c * steps).max())
 
 
-def _least_risk(common: Any, own: Any, y: Array, noise: Any) -> Array:
-    population, loss = common if own is None else own
-    probabilities = posterior(population, population.point(y if own is None else 0, noise))
-    return tx.stored(linalg.matvec(loss_matrix(loss, probabilities), probabilities).min())
+def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
+    (population, loss), y = (common, y) if own is None else (own, 0)
+    # A bin of probability 0 is never drawn, and so has no score. Drawing from a table refuses the derivative.
+    pathwise = is_pathwise(population) or population.space.bins is not None
+    x = draw_point(population if pathwise else jax.lax.stop_gradient(population), y, noise)
+    probabilities = posterior(population, x)
+    risk = materialize(linalg.matvec(loss_matrix(loss, probabilities), probabilities).min())
+    return risk if pathwise else risk * likelihood_ratio(pack(class_log_densities(population, x))[y])
 
 
 def _least_risks(population: Population, loss: Tensor | None, key: Array, layout: Plan) -> Array:
     """Replicate means of the least conditional risk."""
-    c, views, mean = tx.pack(population.c), population.views(), JointMean(_least_risk, population.noise(), layout)
-    if views is None:
-        population, key = explicit((population, key), population.space.point(population.dtype))
-        return mean.replicates((c, (population, loss), None), key)
-    losses = None if loss is None else jnp.stack([jnp.roll(tx.pack(loss), -y, 1) for y in range(len(c))])
+    c, mean = pack(population.c), JointMean(_least_risk, point_noise(population), layout)
+    if not shortcuts.is_on("coordinates") or (views := whitened_per_class(population)) is None:
+        population, key = explicit((population, key), population.space, population.dtype)
+        return mean.replicates((c, (with_score_function(population), loss), None), key)
+    losses = None if loss is None else jnp.stack([jnp.roll(pack(loss), -y, 1) for y in range(len(c))])
     return mean.replicates((c, None, (views, losses)), key)
 
 
-def least_error(population: Population, loss: Tensor | None, key: Array | None, route: Route) -> Estimate:
+def least_error(population: Population, loss: Tensor | None, key: Array | None, route: Route) -> Integral:
     """The error of a population's own Bayes classifier.
 
     Sampled, it averages the least conditional risk, which is continuous and far less noisy than a count.
     """
-    population = population.untransformed().supported()
+    population = fill_empty_classes(untransformed(population) if shortcuts.is_on("coordinates") else population)
     classifier = best_for(population, loss)
     if (exact := _exact_error(population, classifier, loss, route)) is not None:
         return exact
     key = key_for_sampling(describe(population, classifier), key, route)
-    c, layout = tx.pack(population.c), plan(population, route.samples, cpu_pass=64)
+    c, layout = pack(population.c), plan(population, route.samples)
     replicates = _least_risks(population, loss, key, layout)
-    matrix = tx.pack(loss_matrix(loss, c))
+    matrix = pack(loss_matrix(loss, c))
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
     step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points
-    mistakes = tx.divide(replicates.mean() - (c * matrix.min(0)).sum(), step)
-    return pooled(replicates, route.floored * step / 2 * jnp.exp(-mistakes / 8))
+    mistakes = divide(replicates.mean() - (c * matrix.min(0)).sum(), step)
+    return mean_with_stderr(replicates, step / 2 * jnp.exp(-mistakes / 8))

@@ -14,26 +14,43 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.spaces import Counts
 from jaxobc.base.types import Tensor
+from jaxobc.classifiers.base import decision_at, indicator
+from jaxobc.compiler.closures import holds_users_thing
+from jaxobc.compiler.continuity import if_continuous
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.derivatives import moving_leaves, no_derivative
+from jaxobc.populations.base import class_log_densities
+from jaxobc.populations.densities import bin_table
 from jaxobc.risk.crossings import boundary_flow, line_noise
-from jaxobc.risk.exact import indicator
+from jaxobc.risk.exact import exact_confusion
 from jaxobc.risk.integration import FIRST_ORDER_ONLY, class_means, noise_means, plan
 
 _POINTS_A_LINE = 4  # a line costs more than a point, and has less variance
 
+_DENSITY_JUMPS = (
+    "log_density compares or rounds a value that depends on both x and a parameter being differentiated, as where the "
+    "support moves. A sampled error's derivative would miss the jump. Stop that parameter's gradient; or, if the "
+    "density is continuous after all, write it with abs, minimum and maximum, or give it a jax.custom_jvp."
+)
+
 
 def _through_population(
     moving: Population, fixed: Population, classifier: Classifier, key: Array, samples: int
-) -> Array:
+) -> Tensor:
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed classifier."""
+    if bin_table(moving) is not None:  # a bin of probability 0 is never drawn, and so has no score
+        return exact_confusion(moving, classifier)
 
     def scored(x: Tensor, y: Array) -> Array:
-        decided, own = (indicator(label, fixed.classes, fixed.dtype) for label in (classifier.decide(x), y))
-        return (decided - own) * tx.take(moving.log_density(x), y)  # the score has mean 0, so `own` only cuts noise
+        decided, own = (indicator(label, fixed.classes, fixed.dtype) for label in (decision_at(classifier, x), y))
+        return (decided - own) * tx.take(
+            class_log_densities(moving, x), y
+        )  # the score has mean 0, so `own` only cuts noise
 
-    return class_means(fixed, scored, jax.random.fold_in(key, 1), plan(fixed, samples)).mean(0).mT
+    return class_means(fixed, classifier, scored, jax.random.fold_in(key, 1), plan(fixed, samples)).mean(0).mT
 
 
 def _through_classifier(
@@ -42,39 +59,39 @@ def _through_classifier(
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed population."""
     flow = functools.partial(boundary_flow, population, fixed, moving)
     layout = plan(population, -(-samples // _POINTS_A_LINE))
-    return noise_means(population, line_noise(population), flow, jax.random.fold_in(key, 2), layout).mean(0).sum(0)
+    means = noise_means(population, fixed, line_noise(population), flow, jax.random.fold_in(key, 2), layout)
+    return means.mean(0).sum(0)
 
 
 def _change(surrogate: Callable[[Any], Array], thing: Any, tangent: Any) -> Any:
     """The surrogate's derivative in those leaves of a thing that move. Nothing is traced if none does."""
-    leaves, structure = jax.tree.flatten(thing)
-    steps = {
-        place: step
-        for place, step in enumerate(jax.tree.leaves(tangent))
-        if not isinstance(step, SymbolicZero) and step.dtype != jax.dtypes.float0
-    }
+    leaves, steps, rebuilt = moving_leaves(thing, tangent)
+    return jax.jvp(lambda moved: surrogate(rebuilt(moved)), (leaves,), (steps,))[1] if steps else 0.0
 
-    def of_moving(moved: dict[int, Array]) -> Array:
-        return surrogate(jax.tree.unflatten(structure, [moved.get(place, leaf) for place, leaf in enumerate(leaves)]))
 
-    return jax.jvp(of_moving, ({place: leaves[place] for place in steps},), (steps,))[1] if steps else 0.0
+def with_score_function(population: Population) -> Population:
+    """The population, whose derivative raises if a user's density may jump in it. The score would miss that."""
+    if population.space.is_discrete or not holds_users_thing(population):
+        return population
+    return if_continuous(class_log_densities, population, population.space.point(population.dtype), _DENSITY_JUMPS)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(5,))
-def moving_counts(
+def attach_count_gradient(
     means: Array, tallies: Array, population: Population, classifier: Classifier, key: Array, samples: int
 ) -> Array:
     """The identity on means of tallies[decision, y], (replicate, y, ...), with the derivative that counting lost."""
     return means
 
 
-@functools.partial(moving_counts.defjvp, symbolic_zeros=True)
-def _moving_counts_jvp(samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+@functools.partial(attach_count_gradient.defjvp, symbolic_zeros=True)
+def _attach_count_gradient_jvp(samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     means, tallies = primals[:2]
     population, classifier = no_derivative(primals[2:4], FIRST_ORDER_ONLY)
     fixed = population, classifier, primals[4], samples
     change = jnp.zeros(tallies.shape[:2], means.dtype)
     change += _change(lambda moving: _through_population(moving, *fixed), population, tangents[2])
-    change += _change(lambda moving: _through_classifier(moving, *fixed), classifier, tangents[3])
-    drift = tx.poison((change[(..., *(None,) * (tallies.ndim - 2))] * tallies).sum(0)[None], ~jnp.isnan(means))
+    if not isinstance(population.space, Counts):  # a boundary between counts moves without changing a decision
+        change += _change(lambda moving: _through_classifier(moving, *fixed), classifier, tangents[3])
+    drift = poison((change[(..., *(None,) * (tallies.ndim - 2))] * tallies).sum(0)[None], ~jnp.isnan(means))
     return means, drift if isinstance(tangents[0], SymbolicZero) else drift + tangents[0]

@@ -1,22 +1,28 @@
 """The optimal Bayesian classifier as a scikit-learn estimator."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities, as_loss
-from jaxobc.base.protocols import Model, Space, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.protocols import Model
+from jaxobc.base.spaces import Space
+from jaxobc.empirical.left_out_error import ErrorPosterior, error_posterior
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
+from jaxobc.models.base import learns_c
+from jaxobc.populations.queries import log_posterior
 from jaxobc.sklearn._fits import Recipe, fitted, left_out_scores
-from jaxobc.sklearn._tables import Table, as_weights
-from jaxobc.tuning.left_out_error import ErrorPosterior, error_posterior
+from jaxobc.sklearn._inputs import in_class_order, require_two_classes, training_rows
+from jaxobc.sklearn._tables import Table
 
 _FLOAT = np.dtype(np.float64)
 
@@ -28,13 +34,16 @@ class ModelCheckWarning(UserWarning):
 class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
     """The classifier of least expected error under a Gaussian model, with an estimate of its error.
 
-    By default the prior is learned from the sample, and does not depend on the features' units. NaN marks a missing
-    feature: at prediction it is integrated out, and in training it is replaced by its column's mean, with a warning.
+    By default the prior is learned from the sample, and does not depend on the features' units. NaN, NA or a mask
+    marks a missing feature: at prediction it is integrated out, and in training it is replaced by its column's mean,
+    with a warning.
 
     Args:
         prior: Your own model, whose classes are in the order of `classes_`. It takes the place of `c` and `covariance`.
         loss: (K, K), as loss[decision, true class] in the order of `classes_`. It guides `predict` and scores `error_`.
-        c: Known class probabilities. By default they are learned from the class counts.
+            A frame that is indexed by the labels is read by them.
+        c: Known class probabilities: in that order, or a Series or dict by label.
+            By default they are learned from the class counts.
         covariance: "general", "diagonal", or "auto" for general up to 512 features.
         shared: Whether the classes share one covariance.
         select: The number of features to keep, by Bayesian filtering. The error estimate allows for the choice.
@@ -89,8 +98,9 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
-    def _checked(self, classes: int, features: int) -> Recipe:
-        prior, c, select = self.prior, self.c, self.select
+    def _checked(self, labels: np.ndarray, features: int) -> Recipe:
+        prior, classes, select = self.prior, len(labels), self.select
+        c = None if self.c is None else in_class_order("c", self.c, labels)
         if prior is not None:
             checks.require(
                 c is None and self.covariance == "auto", "A prior has its own c and covariance: give neither."
@@ -98,7 +108,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
             if (expect("prior", prior, Model).classes, prior.space) != (classes, Space((features,))):
                 raise ValueError(
                     f"prior has {prior.classes} classes and {prior.space}, but the data have {classes} classes and "
-                    f"{features} features."
+                    f"{features} features of real numbers."
                 )
             prior = jax.tree.map(lambda leaf: np.asarray(leaf, _FLOAT), prior)
         if self.check_level is not None:
@@ -116,17 +126,13 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
             None if select is None or select >= features else select,
         )
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        X, y = validate_data(self, X, y, dtype=_FLOAT, ensure_all_finite="allow-nan", reset=reset)
-        check_classification_targets(y)
-        return X, y, as_weights(sample_weight, len(y))
-
     def _learn(self, table: Table, classes: np.ndarray, *, complete: bool) -> Self:
         if len(classes) < 2:
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
         table = table.rows(table.weights > 0)
         with jax.enable_x64():
-            recipe, loss = self._checked(len(classes), table.X.shape[1]), as_loss(self.loss, len(classes), _FLOAT)
+            loss = None if self.loss is None else in_class_order("loss", self.loss, classes)
+            recipe, loss = self._checked(classes, table.X.shape[1]), as_loss(loss, len(classes), _FLOAT)
             fit = fitted(recipe, table, self.check_level is not None)
             if complete and recipe.prior is not None:
                 fit.expected_c()  # refuses a posterior that is improper, which more batches might have mended
@@ -142,11 +148,9 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a sample. A weight is the number of times that its row counts, so its scale matters."""
         self.__dict__.pop("_fit", None)
-        X, y, weights = self._rows(X, y, sample_weight, reset=True)
+        X, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=True)
         classes, labels = np.unique(y, return_inverse=True)
-        checks.require(
-            np.ptp(labels[weights > 0]) > 0, "A classifier needs at least 2 classes, but the sample has 1 class."
-        )
+        require_two_classes(labels, weights)
         return self._learn(Table(X, labels, weights, len(classes)), classes, complete=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -157,7 +161,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         known = np.unique(classes) if first else self.classes_
         if classes is not None and not np.array_equal(np.unique(classes), known):
             raise ValueError(f"classes is {classes}, which is not the same as on the first call, {known}.")
-        X, y, weights = self._rows(X, y, sample_weight, reset=first)
+        X, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=first)
         places = {label: place for place, label in enumerate(known.tolist())}
         if strangers := set(y.tolist()) - set(places):
             raise ValueError(f"y holds the label {strangers.pop()!r}, which is not among the classes {known}.")
@@ -165,29 +169,33 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         X, y, weights = arrays if first else map(np.concatenate, zip(self._table[:3], arrays, strict=True))
         return self._learn(Table(X, y, weights, len(known)), known, complete=False)
 
+    def _at_rows(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        check_is_fitted(self)
+        floats = [np.float64, np.float32]  # either is taken as it is, and cast a chunk at a time
+        X = validate_data(self, gaps_as_nan(X), dtype=floats, ensure_all_finite="allow-nan", reset=False)
+        with jax.enable_x64():
+            return self._fit.at_rows(X, log_posterior, function)
+
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log probability of each class."""
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=_FLOAT, ensure_all_finite="allow-nan", reset=False)
-        with jax.enable_x64():
-            return self._fit.log_proba(X)
+        return self._at_rows(X, np.asarray)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class."""
-        return np.exp(self.predict_log_proba(X))
+        return self._at_rows(X, np.exp)
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of least expected loss."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[(probabilities @ (self._loss - self._loss.min(0)).T).argmin(1)]
+        places = self._at_rows(X, lambda logs: (np.exp(logs) @ (self._loss - self._loss.min(0)).T).argmin(1))
+        return self.classes_[places]
 
     def _left_out_error(self) -> ErrorPosterior | None:
         check_is_fitted(self)
         if not (self._recipe.trusts_model or self._cache):
             with jax.enable_x64():
-                scores, c = left_out_scores(self._recipe, self._table), self._fit.expected_c()
-            knows_c = self._recipe.sampling == "stratified" or not self._fit.posterior.learns_c
-            self._cache["error"] = error_posterior(scores, self._table.y, self._table.weights, c, self._loss, knows_c)
+                left_out, c = left_out_scores(self._recipe, self._table), self._fit.expected_c()
+            knows_c = self._recipe.sampling == "stratified" or not learns_c(self._fit.posterior)
+            self._cache["error"] = error_posterior(*left_out, c, self._loss, knows_c)
         return self._cache.get("error")
 
     def _under_posterior(self, function: Any, **options: Any) -> Any:

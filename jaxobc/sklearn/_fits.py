@@ -1,21 +1,25 @@
 """One fit of the core to a table, with x64 on. It holds NumPy arrays, which keep their float64 through pickle."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Model
-from jaxobc.inference.classification import predict_log_proba
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.types import Tensor
+from jaxobc.empirical.default_prior import check_family, learn
 from jaxobc.inference.model_check import ModelCheck, check_model
-from jaxobc.models.gaussian.factory import check_general_fits
+from jaxobc.models.gaussian.covariances import check_general_fits
 from jaxobc.models.gaussian.model import Covariance
 from jaxobc.models.mappings import marginal
 from jaxobc.models.operations import effective, update
+from jaxobc.numerics.copies import copies_of
+from jaxobc.populations.densities import fill_empty_classes, relative_log_density
+from jaxobc.populations.queries import at_points
 from jaxobc.sklearn._tables import Table, evenly, highest, padded, room_for
-from jaxobc.tuning.default_prior import check_family, learn
 
 MOST_GENERAL = 512
 """The most features for which the default covariance is general, and not diagonal."""
@@ -74,18 +78,21 @@ class Fit:
     def expected_c(self) -> np.ndarray:
         return np.asarray(effective(self.posterior).c)
 
-    def log_proba(self, X: np.ndarray) -> np.ndarray:
-        """Rows with NaN go apart, since each needs a factorisation of its own."""
-        X, population, side = X[:, self.selected], effective(self.posterior), len(self.usable)
-        result, gaps = np.zeros((len(X), population.classes)), np.isnan(X).any(1)
-        for rows, masked in ((np.flatnonzero(~gaps), False), (np.flatnonzero(gaps), True)):
-            size = min(16 if masked else 256, max(1, 2**21 // side))
-            for start in range(0, len(rows), size):
-                x = padded(X[rows[start : start + size]], min(size, len(rows) - start), side)
-                x = np.pad(x, ((0, size - len(x)), (0, 0)), mode="edge")
-                observed = self.usable & ~np.isnan(x) if masked else self.usable
-                logs = np.asarray(predict_log_proba(population, x, observed=observed))
-                result[rows[start : start + size]] = logs[: len(rows) - start]
+    def at_rows(self, X: np.ndarray, query: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A function of a query's values, a chunk of rows at a time. Chunks have few sizes, so seldom compile."""
+        population, side = effective(self.posterior), len(self.usable)
+        example = function(np.zeros((0, population.classes)))
+        result, step = np.zeros((len(X), *example.shape[1:]), example.dtype), max(1, 2**21 // side)
+        for first in range(0, len(X), step):
+            block, out = X[first : first + step, self.selected], result[first : first + step]
+            gaps = np.isnan(block).any(1)  # rows with NaN go apart, since each needs a factorisation of its own
+            for rows, masked in ((np.flatnonzero(~gaps), False), (np.flatnonzero(gaps), True)):
+                size = min(16 if masked else 256 if len(X) < 2**16 else 2**13, step)
+                for start in range(0, len(rows), size):
+                    own = rows[start : start + size]
+                    x = np.pad(padded(block[own], len(own), side), ((0, size - len(own)), (0, 0)), mode="edge")
+                    observed = self.usable & ~np.isnan(x) if masked else self.usable
+                    out[own] = function(np.asarray(at_points(query, population, x, observed))[: len(own)])
         return result
 
 
@@ -130,12 +137,21 @@ def fitted(recipe: Recipe, table: Table, checked: bool) -> Fit:
     return dataclasses.replace(fit, check=jax.device_get(fit.check))
 
 
-def left_out_scores(recipe: Recipe, table: Table) -> np.ndarray:
-    """Each row's log densities, up to a common term, from a fit that selected and learned without its fold."""
-    folds = np.argsort(np.argsort(table.y, kind="stable")) % _FOLDS
-    scores = np.zeros((len(table.y), table.classes))
-    for held in (folds == fold for fold in np.unique(folds)):
-        refit = fitted(recipe, table._replace(weights=table.weights * ~held), checked=False)
-        c = refit.expected_c()
-        scores[held] = refit.log_proba(table.X[held]) - np.log(np.where(c > 0, c, 1))
-    return scores
+def _log_densities(population: Population, x: Tensor, observed: Tensor) -> Tensor:
+    return relative_log_density(fill_empty_classes(population), x, observed)
+
+
+def left_out_scores(recipe: Recipe, table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Log densities, up to a common term, from fits that selected and learned without a fold; and labels and weights.
+
+    The copies that the rows stand for are dealt out to the folds in turn, class by class.
+    """
+    copies, order = copies_of(table.weights), np.argsort(table.y, kind="stable")
+    ends, worth, parts = np.cumsum(copies[order])[np.argsort(order)], table.weights / copies, []
+    for fold in range(_FOLDS):
+        out = np.ceil((ends - fold) / _FOLDS) - np.ceil((ends - copies - fold) / _FOLDS)
+        if (held := out > 0).any():
+            refit = fitted(recipe, table._replace(weights=(copies - out) * worth), checked=False)
+            parts.append((refit.at_rows(table.X[held], _log_densities, np.asarray), table.y[held], (out * worth)[held]))
+    scores, y, weights = map(np.concatenate, zip(*parts, strict=True))
+    return scores, y, weights

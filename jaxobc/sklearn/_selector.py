@@ -7,14 +7,21 @@ import numpy as np
 import scipy.special
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.base import checks
-from jaxobc.sklearn._tables import Table, as_weights, highest
+from jaxobc.base.frames import gaps_as_nan
+from jaxobc.sklearn._inputs import require_two_classes, training_rows
+from jaxobc.sklearn._tables import Table, highest
 
 
-class BayesianFeatureSelector(SelectorMixin, BaseEstimator):
+class _MaskAware(SelectorMixin):
+    def transform(self, X: Any) -> Any:
+        """Reduce X to the selected features. A masked entry counts as NaN."""
+        return super().transform(gaps_as_nan(X))
+
+
+class BayesianFeatureSelector(_MaskAware, BaseEstimator):
     """Keeps the features most likely to differ between the classes, by `jaxobc.feature_log_odds`.
 
     A classifier later in a pipeline cannot know that its features were chosen on its own sample, so its `error_` is
@@ -41,10 +48,10 @@ class BayesianFeatureSelector(SelectorMixin, BaseEstimator):
             checks.whole_number("count", self.count, 1, 2**63)
         chance = checks.shaped("probability", checks.numbers("probability", self.probability), (), "a scalar")
         checks.require(0 < chance < 1, "probability must be between 0 and 1.")
-        X, y = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(y)
+        X, y, weights = training_rows(self, X, y, sample_weight)
         classes, labels = np.unique(y, return_inverse=True)
-        table = Table(X, labels, as_weights(sample_weight, len(y)), len(classes))
+        require_two_classes(labels, weights)
+        table = Table(X, labels, weights, len(classes))
         with jax.enable_x64():
             factors = table.log_bayes_factors(checks.one_of("shared", self.shared, (True, False)))
         self.scores_ = factors + scipy.special.logit(chance)

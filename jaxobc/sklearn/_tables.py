@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.utils import check_array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Sample
+from jaxobc.base.samples import Sample
 from jaxobc.inference.features import log_bayes_factors
+from jaxobc.numerics.copies import copies_of
 
 
 def room_for(size: int, least: int) -> int:
@@ -44,16 +45,21 @@ class Table(NamedTuple):
         return self._replace(X=self.X[:, index])
 
     def completed(self) -> "Table":
-        """NaN replaced by its column's mean."""
+        """NaN replaced by its column's mean, which rounding must not take off the value of a constant column."""
         if not (gaps := np.isnan(self.X)).any():
             return self
-        seen = self.weights @ ~gaps
-        means = self.weights @ np.where(gaps, 0, self.X) / np.where(seen > 0, seen, 1)
+        seen, known = self.weights @ ~gaps, ~gaps & (self.weights > 0)[:, None]
+        first = np.where(seen > 0, self.X[known.argmax(0), np.arange(gaps.shape[1])], 0)
+        means = first + self.weights @ np.where(known, self.X - first, 0) / np.where(seen > 0, seen, 1)
         return self._replace(X=np.where(gaps, means, self.X))
 
     def thinned(self, most: int) -> "Table":
-        """At most so many rows, spread evenly over the classes and the table."""
-        return self.rows(evenly(np.argsort(self.y, kind="stable"), most)) if len(self.y) > most else self
+        """At most so many of the copies that the rows stand for, spread evenly over the classes and the table."""
+        copies = copies_of(self.weights)
+        order = np.argsort(self.y, kind="stable") if copies.sum() > most else np.arange(len(copies))
+        places = np.linspace(0, copies.sum() - 1, int(min(most, copies.sum()))).round()
+        rows = order[np.searchsorted(np.cumsum(copies[order]), places, side="right")]
+        return self._replace(weights=self.weights / copies).rows(rows)
 
     def sample(self, pad_features: bool = True) -> Sample:
         """With rows of weight 0 added, and perhaps constant features. At least 16 of those keep the algebra dense."""

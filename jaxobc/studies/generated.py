@@ -1,5 +1,6 @@
 """A user's function of a key as a study's truth."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,48 +8,51 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population, Space, expect
-from jaxobc.base.types import pytree
-from jaxobc.numerics.noise import Bits, key_of
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Population
+from jaxobc.base.spaces import Space
+from jaxobc.compiler.layout import unrolled
+from jaxobc.numerics.random.noise import Bits, key_of
 from jaxobc.studies.truths import Simulated
 
 _DRAWS = 4096  # behind the expected class probabilities
 
 
-@pytree
 class Generated(Simulated):
     """``source(key)`` gives each trial's population."""
 
     source: Callable[[Array], Population]  # type: ignore[assignment]
 
-    def outline(self) -> Any:
-        return expect("What the truth returns", _drawn.eval_shape(self.source, jnp.zeros(2, jnp.uint32)), Population)
+    def _drawn(self, words: Array) -> Population:
+        return expect("What the truth returns", self.source(key_of(words)), Population)
+
+    @functools.cached_property
+    def _abstract_population(self) -> Any:
+        return jax.eval_shape(lambda words: self._drawn(words), jax.ShapeDtypeStruct((2,), jnp.uint32))
+
+    def abstract_population(self) -> Any:
+        return self._abstract_population
 
     @property
     def classes(self) -> int:
-        return self.outline().classes
+        return self.abstract_population().classes
 
     @property
     def space(self) -> Space:
-        return self.outline().space
+        return self.abstract_population().space
 
     @property
     def dtype(self) -> Any:
-        return self.outline().c.dtype
+        return self.abstract_population().c.dtype
 
     def expected_c(self) -> Array:
         """The mean over fixed keys, which is exact if the class probabilities do not vary."""
         words = jax.random.bits(jax.random.key(0), (_DRAWS, 2), jnp.uint32)
-        c = jax.lax.map(lambda each: _drawn(self.source, each).c, words)
+        c = jax.lax.map(lambda each: self._drawn(each).c, words)
         return c[0] + (c - c[:1]).mean(0)
 
-    def population_noise(self) -> Any:
+    def source_noise(self) -> Any:
         return Bits((2,))
 
     def realised(self, noise: Any) -> Simulated:
-        return Simulated(_drawn(self.source, noise["population"]).unrolled())
-
-
-@jax.jit
-def _drawn(function: Callable[[Array], Population], words: Array) -> Population:
-    return function(key_of(words))
+        return Simulated(unrolled(self._drawn(noise["population"])))

@@ -1,24 +1,34 @@
 """One trial of a study, and a block of them."""
 
+import functools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jaxobc.base.protocols import expect_match
-from jaxobc.base.sharing import Distinct
-from jaxobc.base.types import Estimate, pytree
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batch_last import vmap_last
-from jaxobc.numerics.noise import Bits, fill, key_of, seed_of
+from jaxobc.base.expect import expect_match
+from jaxobc.base.types import T, pytree
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batch_last import vmap_last
+from jaxobc.compiler.cache import Cache, jit
+from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.lapack import without_batched_lapack
+from jaxobc.compiler.programs import Code, traced_afresh
+from jaxobc.compiler.sharing import Distinct
+from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
+from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route
+from jaxobc.studies.design import Design, needs, parts, source, totals
 from jaxobc.studies.protocols import Outcome, Setting
-from jaxobc.studies.study import Study, needs, parts, source, totals
-from jaxobc.studies.truths import Order, Truth
+from jaxobc.studies.truths import SampleRequest, Truth
+
+_STAGES = Cache(1024)  # these are only traced, and so hold no compiled code
 
 
 @pytree
@@ -41,72 +51,119 @@ class Trials:
     metric_stderr: Float[Array, "rule metric n trial"]
 
 
-def values_a_trial(study: Study) -> int:
+class Integrals(NamedTuple):
+    """The fields of `Trials`, with the noise and the resolution that make up each standard error kept apart."""
+
+    error: Integral
+    estimate: Integral
+    metric: Integral
+
+    def as_trials(self) -> Trials:
+        return Trials(*jax.tree.leaves([each.estimate() for each in self]))
+
+
+def values_a_trial(study: Design) -> int:
     """How many numbers `Trials` holds for one trial."""
     return 2 * math.prod([len(study.rules), 1 + len(study.estimators) + len(study.metrics), len(study.sizes)])
 
 
-def _noise(study: Study) -> Any:
+def trial_noise(study: Design) -> Any:
     keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "metric")}
     return {"keys": keys} | source(study).noise(max(totals(study)), needs(study), study.sampling == "random")
 
 
-def _at_size(study: Study, truth: Truth, order: Order, noise: Any) -> Trials:
+def _call(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
+    return function(*arguments)
+
+
+def _staged(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
+    """A study with users' code is traced at every use. Keeping the traces of the library's parts makes that quick."""
+    return (function if users_code(arguments) else jit(*static, cache=_STAGES)(function))(*arguments)
+
+
+def _table(results: list[Integral], shape: tuple[int, ...], dtype: Any) -> Integral:
+    def stacked(values: list[Any]) -> Array:
+        return jnp.array([0.0 if value is None else materialize(value) for value in values], dtype).reshape(shape)
+
+    values, noises, resolutions = ([result[field] for result in results] for field in range(3))
+    is_sampled = any(each is not None for each in resolutions)
+    return Integral(stacked(values), stacked(noises), stacked(resolutions) if is_sampled else None)
+
+
+def _at_size(study: Design, call: Callable[..., Any], truth: Truth, request: SampleRequest, noise: Any) -> Integrals:
     setting, loss = Setting(study.sampling, study.samples), study.loss
     keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
-    sample, score = truth.sample(order, noise)
-    errors: list[Estimate] = []
-    estimates: list[Estimate] = []
-    metrics: list[Estimate] = []
+    sample = call(type(truth).sample, truth, request, noise)
+    errors: list[Integral] = []
+    estimates: list[Integral] = []
+    metrics: list[Integral] = []
     for name, given in study.rules.items():
         rule = given.within(setting)
-        classifier = rule.fit(keys["rule"], sample, loss)
+        classifier = call(type(rule).fit, rule, keys["rule"], sample, loss)
         expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
-        errors.append(score(classifier, loss, keys["score"], Route(samples=study.samples, floored=False)))
+        scoring = request, noise, classifier, loss, keys["score"], Route(samples=study.samples)
+        errors.append(call(type(truth).score, truth, *scoring, static=(6,)))
         own = {
-            label: estimator.within(setting).assess(keys["estimator"], rule, classifier, sample, loss)
-            for label, estimator in study.estimators.items()
+            label: call(type(each).assess, each.within(setting), keys["estimator"], rule, classifier, sample, loss)
+            for label, each in study.estimators.items()
         }
         outcome = Outcome(truth.population, sample, classifier, loss, errors[-1], own)
         estimates += own.values()
-        metrics += (metric.within(setting).measure(keys["metric"], outcome) for metric in study.metrics.values())
+        metrics += [
+            call(type(each).measure, each.within(setting), keys["metric"], outcome) for each in study.metrics.values()
+        ]
+    return Integrals(
+        _table(errors, (len(errors),), truth.dtype),
+        _table(estimates, (len(errors), len(study.estimators)), truth.dtype),
+        _table(metrics, (len(errors), len(study.metrics)), truth.dtype),
+    )
 
-    def table(results: list[Estimate], *shape: int) -> Iterator[Array]:
-        for field in ("value", "stderr"):
-            values = [tx.stored(getattr(result, field)) for result in results]
-            yield jnp.array(values, truth.dtype).reshape(len(errors), *shape)
 
-    return Trials(*table(errors), *table(estimates, len(study.estimators)), *table(metrics, len(study.metrics)))
-
-
-@jax.jit
-def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Trials:
+@jit()
+def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
     """One trial, with the sizes along the last axis."""
     study = distinct.whole()
-    truth, sizes = source(study).realised(noise), totals(study)
-    each = jnp.array(sizes, truth.dtype), counts
-    if len(sizes) > 1 and all(part.takes_padding for _, part in parts(study)):
-        results = jax.lax.map(lambda size: _at_size(study, truth, Order(size[0], size[1], max(sizes)), noise), each)
+    call, sizes, origin = _staged if users_code(study) else _call, totals(study), source(study)
+    truth = call(type(origin).realised, origin, noise)
+    each = jnp.array(sizes, truth.dtype) if counts is None else counts.sum(1), counts  # so other sizes reuse a program
+    at_size = functools.partial(_at_size, study, call, truth)
+    if len(sizes) > 1 and all(part.takes_padding for _, part in parts(study)) and shortcuts.is_on("padding"):
+        results = jax.lax.map(lambda size: at_size(SampleRequest(size[0], size[1], max(sizes)), noise), each)
         return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), results)
-    orders = (Order(each[0][i], None if counts is None else counts[i], rows) for i, rows in enumerate(sizes))
-    return jax.tree.map(lambda *values: jnp.stack(values, -1), *(_at_size(study, truth, o, noise) for o in orders))
+    requests = (SampleRequest(each[0][i], None if counts is None else counts[i], rows) for i, rows in enumerate(sizes))
+    return jax.tree.map(lambda *values: jnp.stack(values, -1), *(at_size(request, noise) for request in requests))
 
 
-def traced_trial(study: Study, counts: Array | None) -> Any:
-    """The jaxpr of one trial."""
-    noise = jax.eval_shape(lambda: fill(_noise(study), jnp.zeros(2, jnp.uint32), source(study).dtype))
-    return _trial.trace(Distinct.of(study), counts, noise).jaxpr
+def distinct_leaves(study: Design) -> Distinct:
+    """With users' code no leaves are shared: its program identifies it, so must not depend on which are one object."""
+    return Distinct.of(study, shared=not users_code(study))
 
 
-@jax.jit
-def epoch_seed(key: Array, epoch: int | Array) -> Array:
+def traced_trial(study: Design) -> Code:
+    """One trial as it is now: a function of the distinct leaves, the class counts and the noise."""
+    truth = source(study)
+    noise = jax.eval_shape(lambda: fill(trial_noise(study), jnp.zeros(2, jnp.uint32), truth.dtype))
+    counts = (
+        None if study.sampling == "random" else jax.ShapeDtypeStruct((len(study.sizes), truth.classes), truth.dtype)
+    )
+    return traced_afresh(_trial, distinct_leaves(study), counts, noise)[0].code
+
+
+@jit()
+def epoch_seed(key: Array, epoch: int | np.uint32) -> Array:
     """The seed of trials epoch * 2**32 and on. A trial's lane is the rest of its index."""
     return seed_of(jax.random.fold_in(key, epoch))
 
 
-def run_block(study: Study, counts: Array | None, seed: Array, lanes: Array, batch_last: bool = False) -> Trials:
+def run_block(
+    study: Design, counts: Array | None, seed: Array, lanes: Array, platform: str, batch_last: bool = False
+) -> Integrals:
     """The trials with these lanes. `batch_last` is faster for many of them on a CPU, and must not be differentiated."""
-    noise, distinct = fill(_noise(study), seed, source(study).dtype, lanes), Distinct.of(study)
-    if batch_last:
-        return vmap_last(lambda common, own: _trial(*common, own), (distinct, counts), noise)
-    return jax.vmap(_trial, (None, None, -1), -1)(distinct, counts, noise)
+    noise, distinct = fill(trial_noise(study), seed, source(study).dtype, lanes), distinct_leaves(study)
+
+    def block() -> Integrals:
+        if batch_last:
+            return vmap_last(lambda common, own: _trial(common[0], common[1], own), (distinct, counts), noise)
+        return jax.vmap(_trial, (None, None, -1), -1)(distinct, counts, noise)
+
+    return without_batched_lapack(block) if platform == "cpu" and users_code(study) else block()

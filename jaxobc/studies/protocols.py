@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import operator
+import types
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,10 +11,17 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model, Needs, Population, Sample, Space, expect, expect_match
-from jaxobc.base.types import Estimate, Sampling, pytree, static
-from jaxobc.models.gaussian.statistics import Statistics
-from jaxobc.models.operations import as_sampling
+from jaxobc.base.expect import expect, expect_match
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Sampling, pytree, static
+from jaxobc.classifiers.selected import on_selected
+from jaxobc.compiler.closures import holds_users_thing
+from jaxobc.compiler.layout import unrolled
+from jaxobc.models.base import as_sampling, posterior_of
+from jaxobc.models.gaussian.statistics import Statistics, statistics_needed
+from jaxobc.risk.integration import Integral
 
 Training = Sample | Statistics
 
@@ -45,6 +53,9 @@ class Part:
     def check_truth(self, name: str, truth: Any) -> None:
         """Raise a `ValueError` if the part cannot serve this truth."""
 
+    def check_rule(self, name: str, rule: "Rule", truth: Any) -> None:
+        """Raise a `ValueError` if the part cannot assess this rule."""
+
     def within(self, setting: Setting) -> Self:
         """The part as a study uses it."""
         return self
@@ -64,7 +75,7 @@ class PriorPart(Part):
 
     @property
     def needs(self) -> Needs | None:
-        return self.prior.needs
+        return statistics_needed(self.prior)
 
     def check_truth(self, name: str, truth: Any) -> None:
         expect_match(f"The prior of {name}", self.prior, "the truth", truth)
@@ -74,13 +85,50 @@ class PriorPart(Part):
     def within(self, setting: Setting) -> Self:
         return dataclasses.replace(self, sampling=as_sampling(self.prior, self.sampling or setting.sampling))
 
-    def posterior(self, sample: Training) -> Model:
-        return self.prior.unrolled().condition(sample, self.sampling)
+    @property
+    def takes_padding(self) -> bool:  # type: ignore[override]
+        """A user's update that overlooked the weights would learn from the padding."""
+        return not holds_users_thing(self.prior)
+
+    def posterior(self, key: Array | None, sample: Training) -> Model:
+        """The rest of the part's work may use the key too."""
+        own = jax.random.fold_in(key, 2**31 - 1) if key is not None and holds_users_thing(self.prior) else None
+        return posterior_of(unrolled(self.prior), sample, self.sampling, own)
 
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""
         (mine, structure), (theirs, their_structure) = jax.tree.flatten(self.prior), jax.tree.flatten(other.prior)
         return (structure, self.sampling) == (their_structure, other.sampling) and all(map(operator.is_, mine, theirs))
+
+
+@pytree
+class AssessingPart(PriorPart):
+    """A part that judges a classifier by a prior: of all the features, or of only as many as the rule selects."""
+
+    def _is_for_fewer(self, space: Space) -> bool:
+        return bool(self.prior.space.shape) and self.prior.space.shape < space.shape
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        fewer = self._is_for_fewer(truth.space)
+        super().check_truth(name, with_features(truth, *self.prior.space.shape) if fewer else truth)
+
+    def check_rule(self, name: str, rule: "Rule", truth: Any) -> None:
+        if not rule.may_select:
+            super().check_truth(name, truth)
+
+    def subject(self, classifier: Classifier, sample: Any) -> tuple[Classifier, Training]:
+        """The classifier and the sample on the prior's features."""
+        if not (isinstance(sample, Sample) and self._is_for_fewer(sample.space)):
+            return classifier, sample
+        classifier, sample = on_selected(classifier, sample)
+        if self.prior.space.shape != sample.space.shape:
+            raise ValueError(f"The prior has {self.prior.space}, but the classifier reads {sample.space}.")
+        return classifier, sample
+
+
+def with_features(truth: Any, count: int) -> Any:
+    """What the checks of a part read of a truth, after so many of its features are selected."""
+    return types.SimpleNamespace(classes=truth.classes, space=truth.space.resized(count), dtype=truth.dtype)
 
 
 def as_prior(prior: Model, sampling: Sampling | None) -> tuple[Model, Sampling | None]:
@@ -94,6 +142,9 @@ class Rule(Part, abc.ABC):
     on_host = False
     """Whether it runs in Python, where more devices do not help."""
 
+    may_select = False
+    """Whether its classifiers may read only some features."""
+
     @abc.abstractmethod
     def fit(self, key: Array, sample: Any, loss: Array | None) -> Classifier:
         """The classifier for a checked sample or its statistics."""
@@ -106,6 +157,11 @@ class Rule(Part, abc.ABC):
         """Shortcut: a part's effective population, if this rule worked it out for the classifier."""
         return None
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether its errors are known to have no closed form."""
+        return False
+
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> "Rule":
         """A faster rule with the same decisions, if not scores or gradients, at these concrete (size, class) counts."""
         return self
@@ -115,7 +171,7 @@ class Estimator(Part, abc.ABC):
     """A map from a rule, its classifier and their sample to an estimate of the error."""
 
     @abc.abstractmethod
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Any, loss: Array | None) -> Estimate:
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Any, loss: Array | None) -> Integral:
         """The estimate for a checked sample or its statistics."""
 
 
@@ -126,13 +182,13 @@ class Outcome(NamedTuple):
     sample: Training
     classifier: Classifier
     loss: Array | None
-    error: Estimate
-    estimates: dict[str, Estimate]
+    error: Integral
+    estimates: dict[str, Integral]
 
 
 class Metric(Part, abc.ABC):
     """A further value of each trial."""
 
     @abc.abstractmethod
-    def measure(self, key: Array, outcome: Outcome) -> Estimate:
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
         """The value."""

@@ -5,9 +5,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.compiler.cache import STUDIES, jit
 from jaxobc.studies.blocks import block_size
-from jaxobc.studies.kernel import Trials, epoch_seed, run_block, values_a_trial
-from jaxobc.studies.study import Study, class_counts
+from jaxobc.studies.design import class_counts
+from jaxobc.studies.kernel import Trials, epoch_seed, run_block, traced_trial, values_a_trial
+from jaxobc.studies.study import Study
 
 
 def expect_study(study: object) -> Study:
@@ -16,12 +18,13 @@ def expect_study(study: object) -> Study:
     return study
 
 
-@jax.jit(static_argnums=2)
+@jit(2, cache=STUDIES)
 def _simulate(key: Array, study: Study, trials: int) -> Trials:
     counts, seed = class_counts(study), epoch_seed(key, 0)
-    blocks = -(-trials // block_size(study, counts, tuple(jax.local_devices()[:1])))
+    device = jax.local_devices()[0]
+    blocks = -(-trials // block_size(study, traced_trial(study), (device,)))
     lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
-    results = jax.lax.map(lambda block: run_block(study, counts, seed, block), lanes)
+    results = jax.lax.map(lambda block: run_block(study, counts, seed, block, device.platform).as_trials(), lanes)
 
     def joined(values: Array) -> Array:
         return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], lanes.size)[..., :trials]

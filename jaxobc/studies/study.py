@@ -1,30 +1,28 @@
 """The description of a simulation study."""
 
 import collections
+import contextlib
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss
+from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
-from jaxobc.base.protocols import Model, Needs, Population, expect
+from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Sampling, checked_pytree, static
-from jaxobc.numerics.counts import apportion
+from jaxobc.compiler.closures import users_code
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk.routes import as_route
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.generated import Generated
-from jaxobc.studies.protocols import Estimator, Metric, Part, Rule
-from jaxobc.studies.truths import Simulated, Truth
+from jaxobc.studies.design import Design, Draw, as_source, class_counts, needs, parts, source, totals
+from jaxobc.studies.kernel import traced_trial
+from jaxobc.studies.protocols import Estimator, Metric, Rule
 from jaxobc.studies.users import as_part
-
-Draw = Literal["auto", "statistics", "points"]
 
 
 def as_name(what: str, name: Any) -> str:
@@ -51,10 +49,6 @@ def _as_truth(truth: Any) -> Any:
     return expect("truth, unless it is a Dataset or a function of a key,", truth, Model, Population)
 
 
-def _source(truth: Any) -> Truth:
-    return truth if isinstance(truth, Truth) else Generated(truth) if callable(truth) else Simulated(truth)
-
-
 def _sizes(sizes: Any, classes: int, sampling: Sampling) -> tuple[Size, ...]:
     if not np.iterable(sizes) or not (sizes := tuple(as_size("sizes", size, classes) for size in sizes)):
         raise ValueError("sizes must be a list of at least one sample size, such as [10, 20, (14, 26)].")
@@ -66,7 +60,7 @@ def _sizes(sizes: Any, classes: int, sampling: Sampling) -> tuple[Size, ...]:
 
 
 @checked_pytree
-class Study:
+class Study(Design):
     """A simulation study: in each trial, draw a truth and samples from it, then fit and score every rule.
 
     All rules of a trial see one sample, and all sizes one population. A study is a pytree: its numbers are leaves,
@@ -95,15 +89,7 @@ class Study:
         (1, 2, 8)
     """
 
-    truth: Model | Population | Dataset | Callable[[Array], Population]
-    rules: Mapping[str, Rule]
-    estimators: Mapping[str, Estimator]
-    metrics: Mapping[str, Metric]
-    loss: Array | None
-    sizes: tuple[Size, ...] = static()
-    sampling: Sampling = static()
-    samples: int = static()
-    draw: Draw = static()
+    _program: str | None = static(init=False, repr=False, default=None)
 
     def __init__(
         self,
@@ -119,60 +105,29 @@ class Study:
         draw: Draw = "auto",
     ) -> None:
         truth = _as_truth(truth)
-        classes, dtype = _source(truth).classes, _source(truth).dtype
+        origin = as_source(truth)
+        classes, dtype = origin.classes, origin.dtype
         self.__dict__.update(
             truth=truth,
             rules=_named("rules", rules, Rule),
             estimators=_named("estimators", estimators, Estimator),
             metrics=_named("metrics", metrics, Metric),
             loss=as_loss(loss, classes, dtype),
-            sampling=checks.one_of("sampling", sampling, ("stratified", "random")),
+            sampling=(sampling := checks.one_of("sampling", sampling, ("stratified", "random"))),
             sizes=_sizes(sizes, classes, sampling),
             samples=as_route("auto", samples).samples,
             draw=checks.one_of("draw", draw, ("auto", "statistics", "points")),
         )
         _check(self)
+        if users_code(self):  # a user's own jit would otherwise take it for an earlier study of the same functions
+            with contextlib.suppress(Exception):  # a function that cannot be traced raises when the study is run
+                self.__dict__.update(_program=traced_trial(self).summary.digest)
 
 
-def source(study: Study) -> Truth:
-    return _source(study.truth)
-
-
-def parts(study: Study) -> list[tuple[str, Part]]:
-    kinds = ("rules", "estimators", "metrics")
-    return [(f"{kind}[{name!r}]", part) for kind in kinds for name, part in getattr(study, kind).items()]
-
-
-def totals(study: Study) -> list[int]:
-    return [total_of(size) for size in study.sizes]
-
-
-def needs(study: Study) -> Needs | None:
-    """The statistics that the study draws, or None if it draws points."""
-    wanted = [part.needs for _, part in parts(study)]
-    known = [each for each in wanted if each is not None]
-    if study.draw == "points" or len(known) < len(wanted) or not source(study).is_gaussian:
-        return None
-    return Needs(*map(any, zip(*known, strict=True)))
-
-
-def class_counts(study: Study) -> Array | None:
-    """The (size, class) counts of a stratified study."""
-    return None if study.sampling == "random" else _class_counts(source(study), study.sizes)
-
-
-@jax.jit(static_argnums=1)
-def _class_counts(truth: Truth, sizes: tuple[Size, ...]) -> Array:
-    c = truth.expected_c()
-    split = jax.vmap(apportion, (0, None))(jnp.array([total_of(size) for size in sizes], c.dtype), c)
-    given = np.array([(-1,) * len(c) if isinstance(size, int) else size for size in sizes], c.dtype)
-    return jnp.where(given < 0, split, given)
-
-
-def with_rules(study: Study, rules: Mapping[str, Rule]) -> Study:
-    """The study with equivalent rules in place of its own."""
+def with_rules(study: Study, rules: Mapping[str, Rule], **fields: Any) -> Study:
+    """The study with these rules, and any other fields, in place of its own. Nothing is checked."""
     changed = copy.copy(study)
-    changed.__dict__.update(rules=collections.OrderedDict(rules))
+    changed.__dict__.update(rules=collections.OrderedDict(rules), **fields)
     return changed
 
 
@@ -183,6 +138,8 @@ def _check(study: Study) -> None:
         raise ValueError("rules must name at least one rule.")
     for name, part in parts(study):
         part.check_truth(name, truth)
+        for rule in study.rules.values():
+            part.check_rule(name, rule, truth)
         if min(totals(study)) < part.least_size:
             raise ValueError(f"{name} needs sizes of at least {part.least_size}.")
     drawn = needs(study)

@@ -2,33 +2,36 @@
 
 import abc
 import dataclasses
-import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Model, Needs, Population, Sample, Space, Thing
-from jaxobc.base.types import Estimate, pytree
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Model, Population, Thing
+from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import pytree, static
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison
+from jaxobc.models.base import draw_from, expected_c_of, for_averaging, population_noise
 from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_noise
-from jaxobc.models.operations import effective
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.counts import multinomial, multinomial_noise
 from jaxobc.numerics.derivatives import no_derivative_of_choice
-from jaxobc.numerics.noise import fill
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.random.counts import multinomial, multinomial_noise
+from jaxobc.numerics.random.noise import fill
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.sampling import draw_points, sample_noise
 from jaxobc.risk import routes
+from jaxobc.risk.integration import Integral
 from jaxobc.studies.protocols import Training
 
-Score = Callable[[Classifier, Array | None, Array, routes.Route], Estimate]
-"""Gives a classifier's true error, from the loss, a key and a route."""
 
-
-class Order(NamedTuple):
+@pytree
+class SampleRequest:
     """The sample wanted of a truth.
 
     Attributes:
@@ -39,7 +42,7 @@ class Order(NamedTuple):
 
     total: Array
     counts: Array | None
-    rows: int
+    rows: int = static()
 
     def weights(self) -> Array:
         return (jnp.arange(self.rows, dtype=self.total.dtype) < self.total).astype(self.total.dtype)
@@ -78,11 +81,22 @@ class Truth(Thing):
         return self
 
     @abc.abstractmethod
-    def sample(self, order: Order, noise: Any) -> tuple[Training, Score]:
-        """A training sample, and the way to score what is learned from it."""
+    def sample(self, request: SampleRequest, noise: Any) -> Training:
+        """A training sample."""
+
+    @abc.abstractmethod
+    def score(
+        self,
+        request: SampleRequest,
+        noise: Any,
+        classifier: Classifier,
+        loss: Array | None,
+        key: Array,
+        route: routes.Route,
+    ) -> Integral:
+        """The true error of a classifier that was learned from that sample."""
 
 
-@pytree
 class Simulated(Truth):
     """A population, or a model that gives a new one in each trial."""
 
@@ -98,55 +112,70 @@ class Simulated(Truth):
 
     def check_sizes(self, totals: list[int], counts: Array | None) -> None:
         if isinstance(self.source, Model):
-            effective(self.source)
+            checks.diagnose(self.source)
 
-    def outline(self) -> Any:
+    def abstract_population(self) -> Any:
         """A population with the structure, but not the values, of a trial's."""
-        return self.source if isinstance(self.source, Population) else jax.eval_shape(_any_draw, self.source)
+        return (
+            self.source if isinstance(self.source, Population) else jax.eval_shape(lambda m: _any_draw(m), self.source)
+        )
 
     @property
     def is_gaussian(self) -> bool:
-        return isinstance(self.outline(), GaussianPopulation)
+        population = self.abstract_population()
+        return isinstance(population, GaussianPopulation) and isinstance(population.factor, Factor)
 
     def expected_c(self) -> Array:
-        return self.source.c if isinstance(self.source, Population) else self.source.expected_c()
+        return self.source.c if isinstance(self.source, Population) else expected_c_of(self.source)
 
-    def population_noise(self) -> Any:
-        return self.source.noise() if isinstance(self.source, Model) else None
+    def source_noise(self) -> Any:
+        return population_noise(self.source) if isinstance(self.source, Model) else None
 
     def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
-        noise = {"population": self.population_noise()}
+        noise = {"population": self.source_noise()}
         if needs is None:
-            return noise | {"sample": sample_noise(self.outline(), rows)}
+            return noise | {"sample": sample_noise(self.abstract_population(), rows)}
         counts = multinomial_noise(self.classes, rows) if random else None
-        return noise | {"statistics": statistics_noise(self.outline(), needs), "counts": counts}
+        return noise | {"statistics": statistics_noise(self.abstract_population(), needs), "counts": counts}
 
     @property
     def population(self) -> Any:
         return self.source
 
     def realised(self, noise: Any) -> "Simulated":
-        source = self.source.unrolled()
+        source = unrolled(self.source)
         return dataclasses.replace(
-            self, source=source.draw(noise["population"]) if isinstance(source, Model) else source
+            self, source=draw_from(for_averaging(source), noise["population"]) if isinstance(source, Model) else source
         )
 
-    def sample(self, order: Order, noise: Any) -> tuple[Training, Score]:
+    def score(
+        self,
+        request: SampleRequest,
+        noise: Any,
+        classifier: Classifier,
+        loss: Array | None,
+        key: Array,
+        route: routes.Route,
+    ) -> Integral:
+        return routes.error(self.population, classifier, loss, key, route)
+
+    def sample(self, request: SampleRequest, noise: Any) -> Training:
         population: Any = self.source
-        score = functools.partial(routes.error, population)
         if "statistics" in noise:
-            counts = order.counts
+            counts = request.counts
             if counts is None:
-                counts = multinomial(order.total, no_derivative_of_choice(tx.pack(population.c)), noise["counts"])
-            return draw_statistics(population, counts, noise["statistics"]), score
-        X, y = draw_points(population, order.counts, jax.tree.map(lambda draws: draws[: order.rows], noise["sample"]))
-        weights = order.weights()
+                counts = multinomial(request.total, no_derivative_of_choice(pack(population.c)), noise["counts"])
+            return draw_statistics(population, counts, noise["statistics"])
+        X, y = draw_points(
+            population, request.counts, jax.tree.map(lambda draws: draws[: request.rows], noise["sample"])
+        )
+        weights = request.weights()
         good = jnp.isfinite(X) if self.space.bins is None else X >= 0
-        ok = jnp.all(good.reshape(order.rows, math.prod(self.space.shape)) | (weights[:, None] == 0))
+        ok = jnp.all(good.reshape(request.rows, math.prod(self.space.shape)) | (weights[:, None] == 0))
         X, y = jnp.where(good, X, 0), jnp.maximum(y, 0)
-        return Sample(X, y, tx.poison(weights, ok), self.classes, self.space.bins), score
+        return Sample(X, y, poison(weights, ok), self.classes, self.space.bins)
 
 
-@jax.jit
+@jit()
 def _any_draw(model: Model) -> Population:
-    return model.draw(fill(model.noise(), jnp.zeros(2, jnp.uint32), model.dtype))
+    return draw_from(model, fill(population_noise(model), jnp.zeros(2, jnp.uint32), model.dtype))

@@ -7,10 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
-from jaxobc.base.protocols import Classifier, Population, Sample, expect
+from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Estimate, pytree
-from jaxobc.numerics import tensors as tx
+from jaxobc.classifiers.base import adapted, cast_to
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import loss_matrix
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Part, Rule
 from jaxobc.studies.rules._host import sklearn
@@ -20,12 +24,12 @@ def _spelled_out(sample: Any, loss: Array | None) -> tuple[Array, Array, Array, 
     return sample.X, sample.y, sample.weights, loss_matrix(loss, jnp.zeros(sample.classes, sample.weights.dtype))
 
 
-def _as_estimate(what: str, result: Any, sample: Any) -> Estimate:
+def _as_integral(what: str, result: Any, sample: Any) -> Integral:
     value, stderr = (result.value, result.stderr) if isinstance(result, Estimate) else (result, 0.0)
     if result is None or np.shape(value) or np.shape(stderr):
         found = "None" if result is None else f"shape {np.shape(value)}"
         raise ValueError(f"{what} must return one Estimate or number, not {found}.")
-    return Estimate(jnp.asarray(value, sample.weights.dtype), jnp.asarray(stderr, sample.weights.dtype))
+    return Integral(jnp.asarray(value, sample.weights.dtype), jnp.asarray(stderr, sample.weights.dtype))
 
 
 @pytree
@@ -39,23 +43,23 @@ class UsersPart(Part):
 class UserRule(UsersPart, Rule):
     """Any ``function(key, X, y, weights, loss)`` that returns a classifier."""
 
-    allows_shortcuts = True
+    allows_shortcuts = may_select = True
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
         return self.function(key, X, y, weights, loss)
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
         classifier = expect("What a rule returns", self(key, *_spelled_out(sample, loss)), Classifier)
-        return classifier.adapted(sample.classes, sample.space).astype(sample.weights.dtype).unrolled()
+        return unrolled(cast_to(adapted(classifier, sample.classes, sample.space), sample.weights.dtype))
 
 
 @pytree
 class UserEstimator(UsersPart, Estimator):
     """Any ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate` or an exact value."""
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
-        result = self.function(key, rule, tx.pack(classifier), *_spelled_out(sample, loss))
-        return _as_estimate("An estimator", result, sample)
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
+        result = self.function(key, rule, pack(classifier), *_spelled_out(sample, loss))
+        return _as_integral("An estimator", result, sample)
 
 
 @pytree
@@ -85,12 +89,12 @@ class Trial:
 class UserMetric(UsersPart, Metric):
     """Any ``function(key, trial)`` that returns an `Estimate` or an exact value."""
 
-    def measure(self, key: Array, outcome: Outcome) -> Estimate:
-        population, classifier = tx.pack((outcome.population, outcome.classifier))
-        trial = Trial(
-            population, *_spelled_out(outcome.sample, outcome.loss), classifier, outcome.error, outcome.estimates
-        )
-        return _as_estimate("A metric", self.function(key, trial), outcome.sample)
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        population, classifier = pack((outcome.population, outcome.classifier))
+        estimates = {name: each.estimate() for name, each in outcome.estimates.items()}
+        sample = _spelled_out(outcome.sample, outcome.loss)
+        trial = Trial(population, *sample, classifier, outcome.error.estimate(), estimates)
+        return _as_integral("A metric", self.function(key, trial), outcome.sample)
 
 
 _KINDS: dict[type, tuple[type[UsersPart], str]] = {

@@ -1,6 +1,6 @@
 """The host loop that minimises an objective with an optax optimiser."""
 
-import dataclasses
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -15,7 +15,9 @@ from jaxobc.base import checks
 from jaxobc.base.progress import progress_bar
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import pytree, static
-from jaxobc.tuning.constraints import Form, Names, Unconstrained, constrain, unconstrain, units
+from jaxobc.compiler.cache import STUDIES, jit
+from jaxobc.models.constraints import Form, natural_steps
+from jaxobc.tuning.constraints import Names, Unconstrained, constrain, unconstrain
 from jaxobc.tuning.protocols import Objective, as_objective
 
 _AUDITS = 25  # how often a noisy run is measured on common terms
@@ -50,24 +52,37 @@ class _Problem(NamedTuple):
 
     def model(self, position: Any) -> Model:
         free = jax.tree.map(lambda start, unit, step: start + unit * step, self.start.free, self.units, position)
-        return constrain(dataclasses.replace(self.start, free=free))
+        return constrain(self.start.with_free(free))
 
     def value(self, position: Any, key: Array | None, batch: Array | None) -> Array:
         model = self.model(position)
         return (self.objective if batch is None else self.objective.subset(batch)).value(model, key).astype(model.dtype)
 
 
-_value, _value_and_gradient = jax.jit(_Problem.value), jax.jit(jax.value_and_grad(_Problem.value, 1))
+_value = jit(cache=STUDIES)(_Problem.value)
+_value_and_gradient = jit(cache=STUDIES)(jax.value_and_grad(_Problem.value, 1))
 
 
 def _stepper(optimizer: Any) -> Callable[..., tuple[Any, Any]]:
     import optax
 
     optimizer = optax.with_extra_args_support(optimizer)
+    takes = inspect.signature(optimizer.update).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in takes.values())
 
     @jax.jit
     def step(problem: _Problem, position: Any, state: Any, value: Array, gradient: Any, *draws: Any) -> tuple[Any, Any]:
-        extra = {"value": value, "grad": gradient, "value_fn": lambda trial: problem.value(trial, *draws)}
+        def at(trial: Any, obj_fn: Any = None, grad_fn: Any = None) -> Array:  # a line search hands on the extras
+            return problem.value(trial, *draws)
+
+        extra = {
+            "value": value,
+            "grad": gradient,
+            "value_fn": at,
+            "obj_fn": at,
+            "grad_fn": lambda x, _: jax.grad(at)(x),
+        }
+        extra = {name: each for name, each in extra.items() if takes_any or name in takes}
         updates, state = optimizer.update(gradient, state, position, **extra)
         return optax.apply_updates(position, updates), state
 
@@ -109,7 +124,8 @@ class _Run:
         self.problem, self.audit_key, self.batch_size = problem, audit_key, batch_size
         self.noisy = audit_key is not None or batch_size is not None
         self.position = self.best = jax.tree.map(jnp.zeros_like, problem.start.free)
-        self.state, self.step = optimizer.init(self.position), _stepper(optimizer)
+        self.optimizer, self.state, self.step = optimizer, None, _stepper(optimizer)
+        self.value, self.value_and_gradient = _value.pinned(), _value_and_gradient.pinned()
         self.history: list[float] = []
         self.least = self._audited()
         if not math.isfinite(self.least):
@@ -119,7 +135,7 @@ class _Run:
     def _audited(self) -> float:
         """The objective on common terms. The least of noisy values would be the luckiest, not the best."""
         arguments = self.problem, self.position, self.audit_key, None
-        return float(_value_and_gradient(*arguments)[0] if self.batch_size is None else _value(*arguments))
+        return float(self.value_and_gradient(*arguments)[0] if self.batch_size is None else self.value(*arguments))
 
     def _offer(self, value: float) -> None:
         if math.isfinite(value) and value <= self.least:
@@ -131,10 +147,25 @@ class _Run:
         value, history = (jnp.asarray(np.asarray(each, model.dtype)) for each in (self.least, self.history))
         return Tuned(model, value, history, converged, reason)
 
+    def _advance(self, value: Array, gradient: Any, draws: tuple[Any, ...]) -> None:
+        is_first = self.state is None
+        try:
+            with jax.numpy_dtype_promotion("standard"):  # optax mixes its counts with floats
+                state = self.optimizer.init(self.position) if is_first else self.state
+                self.position, self.state = self.step(self.problem, self.position, state, value, gradient, *draws)
+        except (TypeError, AttributeError, ValueError) as error:
+            if not is_first:
+                raise
+            name = getattr(self.optimizer.update, "__qualname__", "").partition(".")[0]
+            raise ValueError(
+                f"tune cannot drive this optimizer ({name}): {error}. It passes the gradient, the parameters, value, "
+                "grad, value_fn, obj_fn and grad_fn. For any other, write a loop with unconstrain and constrain."
+            ) from error
+
     def finish(self, steps: int, key: Array | None, tolerance: float, bar: Any) -> Tuned:
         drift, failures = _Drift(), 0
         for index, draws in zip(range(steps), _draws(self.problem.objective, key, self.batch_size), strict=False):
-            value, gradient = _value_and_gradient(self.problem, self.position, *draws)
+            value, gradient = self.value_and_gradient(self.problem, self.position, *draws)
             slopes = np.concatenate([leaf.ravel() for leaf in jax.device_get(jax.tree.leaves(gradient))], dtype=float)
             self.history.append(float(value))
             bar.set_postfix(objective=self.history[-1], refresh=False)
@@ -152,7 +183,7 @@ class _Run:
                 return self._result(True, "The gradient is within the tolerance.")
             if 4 * index >= 3 * steps:
                 drift.add(slopes)
-            self.position, self.state = self.step(self.problem, self.position, self.state, value, gradient, *draws)
+            self._advance(value, gradient, draws)
         if self.noisy and drift.is_noise(tolerance):
             return self._result(True, "Over the last quarter of the steps, the mean gradient is within its noise.")
         return self._result(False, "The steps ran out.")
@@ -225,7 +256,7 @@ def tune(
     checks.non_negative("tolerance", checks.numbers("tolerance", tolerance), prior.dtype)
     audit_key, batch_size = objective.key_for(key), _checked_batch(objective, batch_size, key)
     optimizer = _checked_optimizer(optimizer, steps, noisy=objective.is_random or batch_size is not None)
-    problem = _Problem(start, units(constrain(start), start), jax.device_put(objective))
+    problem = _Problem(start, natural_steps(constrain(start), start.free), jax.device_put(objective))
     run = _Run(problem, optimizer, audit_key, batch_size)
     with progress_bar(progress, steps, "steps") as bar:
         return run.finish(steps, None if key is None else checks.random_key(key), tolerance, bar)

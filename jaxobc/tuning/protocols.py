@@ -10,9 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
-from jaxobc.base.protocols import Model, expect
+from jaxobc.base.protocols import Model
 from jaxobc.base.types import pytree, static
+from jaxobc.compiler.cache import jit
 
 
 class Objective(abc.ABC):
@@ -56,7 +58,7 @@ class Objective(abc.ABC):
         return checks.explained(value, model)
 
 
-@jax.jit
+@jit()
 def _value(objective: Objective, model: Model, key: Array | None) -> Array:
     return objective.value(model, key)
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_labels
-from jaxobc.base.protocols import Model, Sample
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
 from jaxobc.models.operations import sample_for
 
 
 def _padded(name: str, arrays: list[Any], rows: list[int]) -> Any:
-    arrays = [checks.numbers(name, array) for array in arrays]
+    arrays = [(checks.points if name == "X" else checks.numbers)(name, array) for array in arrays]
     if [array.shape[:1] for array in arrays] != [(count,) for count in rows] or len({a.shape[1:] for a in arrays}) > 1:
         raise ValueError(f"{name} must hold a row for each label of each data set, with the same features in all.")
     checks.fits(f"The padded {name}", (len(rows), max(rows), *arrays[0].shape[1:]), "Use fewer data sets.")
@@ -28,7 +29,7 @@ def as_arrays(X: Data, y: Data, weights: Data) -> tuple[Any, Any, Any]:
         weights = [np.ones(count) for count in rows] if weights is None else weights
         return _padded("X", list(X), rows), _padded("y", list(y), rows), _padded("weights", list(weights), rows)
     y = checks.numbers("y", y) if np.ndim(y) == 2 else as_labels(y)
-    return checks.numbers("X", X), y, np.ones(y.shape) if weights is None else checks.numbers("weights", weights)
+    return checks.points("X", X), y, np.ones(y.shape) if weights is None else checks.numbers("weights", weights)
 
 
 def as_stack(model: Model, X: Any, y: Any, weights: Any) -> Sample:

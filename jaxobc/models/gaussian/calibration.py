@@ -1,18 +1,20 @@
 """A prior for chosen features, from the many that were discarded (after Dalton and Dougherty, 2011)."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import digamma, polygamma
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices, as_feature_sample
-from jaxobc.base.protocols import Sample
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.poison import poison_all
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.columns import averaged, residuals, standardised
+from jaxobc.numerics.linalg import least_square
+from jaxobc.numerics.special import divide
 
 _MOST = 1e3  # points that nu or k may be worth, where the features look alike to within their noise
 
@@ -24,14 +26,16 @@ def _inverse_trigamma(value: Array) -> Array:
     return x
 
 
-@jax.jit
+@jit()
 def calibrated_hyperparameters(sample: Sample, selected: Array) -> tuple[Array, Array, Array, Array]:
     """nu, m, k and S, common to all features, by matching moments of logs, which heavy tails do not upset."""
     weights = sample.class_weights()
     counts, means = weights.sum(1), averaged(weights, sample.X)
     left = counts.sum() - (counts > 0).sum(dtype=counts.dtype)
-    scatter = averaged(sample.weights, residuals(sample.X, sample.y, weights) ** 2) * counts.sum()
-    used = (standardised(sample.X, sample.weights).varies & (scatter > 0)).at[selected].set(False)
+    within = standardised(residuals(sample.X, sample.y, weights), sample.weights)
+    used = (standardised(sample.X, sample.weights).varies & within.varies).at[selected].set(False)
+    scatter = within.sd**2 * counts.sum()
+    in_range = (~used | ((scatter > least_square(scatter.dtype)) & jnp.isfinite(scatter))).all()
     scatter, seen = jnp.where(used, scatter, 1), (counts > 0)[:, None] & used[None]
 
     # scatter / S is chi-square(left) over chi-square(k)
@@ -41,13 +45,13 @@ def calibrated_hyperparameters(sample: Sample, selected: Array) -> tuple[Array, 
     S = jnp.exp(jnp.mean(logs, where=used) - digamma(left / 2) + digamma(k / 2))
 
     # (mean - m)**2 / scatter is 1 / nu + 1 / n times chi-square(1) over chi-square(left)
-    precisions = jnp.where(seen, 1 / (S + scatter)[None], 0)
+    precisions = jnp.where(seen, S / (S + scatter)[None], 0)
     m = (precisions * means).sum() / precisions.sum()
-    squares = (means - m) ** 2 / scatter[None]
+    squares = ((means - m) / jnp.sqrt(scatter)[None]) ** 2
     seen &= squares > 0
     spread = jnp.exp(jnp.mean(jnp.log(jnp.where(seen, squares, 1)), where=seen) - digamma(0.5) + digamma(left / 2))
-    nu = 1 / jnp.maximum(spread - jnp.mean(tx.divide(1.0, counts), where=counts > 0), 1 / _MOST)
-    return tx.poison_all((nu, m, k, S), (used.sum() > 2) & (left > 0))
+    nu = 1 / jnp.maximum(spread - jnp.mean(divide(1.0, counts), where=counts > 0), 1 / _MOST)
+    return poison_all((nu, m, k, S), (used.sum() > 2) & (left > 0) & in_range)
 
 
 def model_from(hyperparameters: tuple[Array, ...], shape: tuple[int, int], **options: Data) -> GaussianModel:
@@ -78,12 +82,15 @@ def calibrated_model(
         shared: As in `gaussian_model`, and so are `c` and `alpha`.
         classes: The number of classes, if the labels are traced.
     """
-    checks.one_of("covariance", covariance, ("diagonal", "general"))
+    covariance = checks.one_of("covariance", covariance, ("diagonal", "general"))
     sample = as_feature_sample(X, y, weights, classes)
     indices, ok = as_feature_indices("selected", selected, sample.X.shape[1])
-    hyperparameters = tx.poison_all(calibrated_hyperparameters(sample, indices), ok)
+    hyperparameters = poison_all(calibrated_hyperparameters(sample, indices), ok)
     if checks.is_marked(hyperparameters):
-        raise ValueError("Calibration needs more points than classes, and at least 3 discarded features that vary.")
+        raise ValueError(
+            "Calibration needs more points than classes, at least 3 discarded features that vary, and units whose "
+            "squares are in range."
+        )
     return model_from(
         hyperparameters, (sample.classes, len(indices)), covariance=covariance, shared=shared, c=c, alpha=alpha
     )

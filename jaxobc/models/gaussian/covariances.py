@@ -12,17 +12,30 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base import checks
+from jaxobc.base.memory import host_memory
 from jaxobc.base.types import Tensor
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.factors import Factor
-from jaxobc.numerics.gamma import bartlett, bartlett_noise, chi, gamma_noise
-from jaxobc.numerics.special import log_gamma_ratio
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.random.gamma import bartlett, bartlett_noise, chi, gamma_noise
+from jaxobc.numerics.special import log_rising
 
 
 def _log_gamma_step(dof: Tensor, added: Tensor) -> Tensor:
     """log Gamma((dof + added) / 2) - log Gamma(dof / 2)."""
-    return tx.apply(log_gamma_ratio, dof / 2, added / 2) + added / 2 * tx.log(dof / 2)
+    return tx.apply(log_rising, dof / 2, added / 2)
+
+
+def check_general_fits(shape: tuple[int, ...], width: int) -> None:
+    """Refuse full covariances that an update and a factorisation, with their copies, would not fit in memory for."""
+    remedy = "Use covariance='diagonal' or 'spherical', or select fewer features with feature_log_odds."
+    checks.fits("The full covariances", shape, remedy)
+    if (needed := 8 * width * math.prod(shape)) > (memory := host_memory()):
+        raise ValueError(
+            f"Full covariances need about {needed / 1e9:.0f} GB, but there are {memory / 1e9:.0f}. {remedy}"
+        )
 
 
 class Structure(abc.ABC):
@@ -71,7 +84,7 @@ class Structure(abc.ABC):
 
     def _shrink(self, loss: Array) -> Array:
         """sqrt(1 - loss), or NaN where what is left is rounding error."""
-        return jnp.sqrt(tx.poison(1 - loss, 1 - loss > linalg.pivot_tolerance(self.side, loss.dtype)))
+        return jnp.sqrt(poison(1 - loss, 1 - loss > linalg.pivot_tolerance(self.side, loss.dtype)))
 
 
 class Diagonal(Structure):
@@ -83,7 +96,7 @@ class Diagonal(Structure):
 
     def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
         scales = self._scales(S)
-        definite = ((scales > 0) & tx.isfinite(scales)).all(-1)
+        definite = ((scales > linalg.least_square(scales.dtype)) & tx.isfinite(scales)).all(-1)
         return Factor(tx.sqrt(tx.where((usable & definite)[:, None], scales, 1.0)), full=False), definite
 
     def noise(self, groups: int) -> Any:
@@ -146,7 +159,10 @@ class General(Structure):
 
     def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
         growth = linalg.log_det_one_plus(linalg.whitened(root.root, scatter))
-        log_det = tx.log(root.diagonal(self.side)).sum(-1)
+        return self.log_evidence_of_growth(growth, root.log_det(self.side, None), dof, count)
+
+    def log_evidence_of_growth(self, growth: Tensor, log_det: Tensor, dof: Tensor, count: Tensor) -> Tensor:
+        """The same, from log det S* - log det S and half of log det S."""
         volume = (dof + (self.side - 1) + count) / 2 * growth + count * (log_det + self.side / 2 * math.log(math.pi))
         return _log_gamma_step(self._ladder(dof), count[:, None]).sum(-1) - volume
 

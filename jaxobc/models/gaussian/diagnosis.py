@@ -1,15 +1,22 @@
 """Why a concrete Gaussian model is improper, and what would mend it."""
 
 import math
-from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
+from jax import Array
 
-if TYPE_CHECKING:
-    from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.base.checks import diagnose
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Sampling
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.models.base import diagnose_sample
+from jaxobc.models.class_probabilities import check_class_prior
+from jaxobc.models.gaussian.model import GaussianModel
 
 
-def explain_improper(model: "GaussianModel", improper: np.ndarray, dof: np.ndarray | None) -> str:
+def _explanation(model: GaussianModel, improper: np.ndarray, dof: np.ndarray | None) -> str:
     """The message for the first class marked `improper`. `dof` is k for each group."""
     y = int(improper.argmax())
     members = np.flatnonzero(improper) if model.shared else np.array([y])
@@ -34,6 +41,26 @@ def explain_improper(model: "GaussianModel", improper: np.ndarray, dof: np.ndarr
         )
     return (
         f"The model is improper in {whose}: {'Sigma' if dof is None else 'S'} is singular in {model.dtype}. "
-        "Features that are constant or collinear do this, as do data far from the prior's m on the scale of S. "
-        "Drop such features, centre the data, give the prior a larger S, or turn on x64."
+        "Features that are constant or collinear do this, as do data far from the prior's m on the scale of S, "
+        "and units so large or small that their squares are out of range. "
+        "Drop such features, centre and rescale the data, give the prior a larger S, or turn on x64."
     )
+
+
+@jit()
+def _propriety(model: GaussianModel) -> tuple[Array, Array | None, Array]:
+    model = unrolled(model)
+    return pack((model.belief().proper, model.effective_dof(), model.expected_c() > 0))
+
+
+@diagnose.register
+def _check_proper(model: GaussianModel, every_class: bool = False) -> None:
+    check_class_prior(model)
+    proper, dof, possible = jax.device_get(_propriety(model))
+    if (improper := ~proper & (possible | every_class)).any():
+        raise ValueError(_explanation(jax.device_get(model), improper, dof))
+
+
+@diagnose_sample.register
+def _(model: GaussianModel, sample: Sample, sampling: Sampling | None) -> None:
+    _check_proper(model, every_class=True)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxobc.base.protocols import Needs
+from jaxobc.base.samples import Needs
 from jaxobc.base.types import Tensor
+from jaxobc.compiler.fusion import materialize, sum_leading
 from jaxobc.models.gaussian.statistics import Statistics
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.gamma import bartlett, bartlett_noise, chi, gamma_noise
-from jaxobc.numerics.noise import Normal
+from jaxobc.numerics.random.gamma import bartlett, bartlett_noise, chi, gamma_noise
+from jaxobc.numerics.random.noise import Normal
 from jaxobc.populations.gaussian import GaussianPopulation
 
 
@@ -58,13 +59,13 @@ def _scatters(population: GaussianPopulation, dofs: Tensor, noise: dict[str, Any
         else:
             norms = linalg.square_norm(roots)
             scatter = _gram((lengths / tx.sqrt(tx.where(norms > 0, norms, 1.0)))[..., None] * roots)
-        return tx.pooled(scatter), scatter
+        return sum_leading(scatter), scatter
     matrix = factor.matrix(side)
     if "pooled" in noise:
         root = linalg.matmul(matrix, _wishart_root(dofs.sum(0, keepdims=True), side, noise["pooled"]))
         return _gram(root), None if roots is None else _gram(_split(root, roots))
     scatter = _gram(linalg.matmul(matrix, roots))
-    return tx.pooled(scatter), scatter
+    return sum_leading(scatter), scatter
 
 
 def draw_statistics(population: GaussianPopulation, counts: Tensor, noise: dict[str, Any]) -> Statistics:
@@ -72,6 +73,6 @@ def draw_statistics(population: GaussianPopulation, counts: Tensor, noise: dict[
     if tx.is_unrolled(population.mean):
         counts, noise = tx.unroll((counts, noise))
     wobble = population.factor.times(noise["mean"]) / tx.sqrt(tx.maximum(counts, 1.0))[:, None]
-    centre = tx.stored(tx.where(counts[:, None] > 0, population.mean + wobble, 0.0))
+    centre = materialize(tx.where(counts[:, None] > 0, population.mean + wobble, 0.0))
     residual = tx.constant(np.zeros(centre.shape), centre)
     return Statistics(counts, counts, centre, residual, *_scatters(population, tx.maximum(counts - 1, 0.0), noise))

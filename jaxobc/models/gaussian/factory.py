@@ -1,17 +1,19 @@
 """Gaussian models from the many ways that users state them."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.base.memory import host_memory
+from jaxobc.base.data import for_each_class
+from jaxobc.base.frames import in_label_order
 from jaxobc.base.types import Data
-from jaxobc.models.class_probabilities import as_class_prior, for_each_class
-from jaxobc.models.gaussian.covariances import STRUCTURES
+from jaxobc.models.class_probabilities import as_class_prior
+from jaxobc.models.gaussian.covariances import STRUCTURES, check_general_fits
+from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
-from jaxobc.populations.arguments import Matrices, as_centres, as_matrices, check_resolved
+from jaxobc.populations.arguments import Matrices, as_centres, as_matrices, resolved
+from jaxobc.populations.structures import Diagonal
 
 
 def _the_one(covariance: str, **options: Data) -> tuple[str, Data]:
@@ -29,23 +31,13 @@ def _refuse_by_class(name: str, by_class: bool, shared: bool) -> None:
 
 def _shape(name: str, value: Data, covariance: str, shared: bool, size: tuple[int, ...]) -> Any:
     """kappa, or k if spherical, for each group. Concrete values convert in float64, where they do not cancel."""
-    (classes, side), value = size, checks.numbers(name, value)
+    (classes, side), value = size, checks.numbers(name, in_label_order(value))
     _refuse_by_class(name, value.ndim > 0, shared)
     value = for_each_class(name, value, 1 if shared else classes)
     value = value if checks.is_traced(value) else value.astype(np.float64)
     if covariance == "spherical" and name == "kappa":
         return (value + (side + 1)) * side - 2
     return value + (side - 1) if covariance == "general" and name == "dof" else value
-
-
-def check_general_fits(shape: tuple[int, ...], width: int) -> None:
-    """Refuse full covariances that an update and a factorisation, with their copies, would not fit in memory for."""
-    remedy = "Use covariance='diagonal' or 'spherical', or select fewer features with feature_log_odds."
-    checks.fits("The full covariances", shape, remedy)
-    if (needed := 8 * width * math.prod(shape)) > (memory := host_memory()):
-        raise ValueError(
-            f"Full covariances need about {needed / 1e9:.0f} GB, but there are {memory / 1e9:.0f}. {remedy}"
-        )
 
 
 def _stored(given: Matrices, covariance: str, groups: int) -> Any:
@@ -57,9 +49,9 @@ def _stored(given: Matrices, covariance: str, groups: int) -> Any:
     return checks.namespace(values).broadcast_to(values, (groups, *values.shape[1:]))
 
 
-def _unknown_covariance(given: Matrices, shape: Any, covariance: str) -> tuple[dict[str, Any], Any]:
+def _unknown_covariance(given: Matrices, shape: Any, covariance: str, low_rank: bool) -> tuple[dict[str, Any], Any]:
     """The fields of a model that learns its covariance, and whether they passed their checks."""
-    S, ok = _stored(given, covariance, len(shape)), True
+    S, ok = _stored(given, "diagonal" if low_rank else covariance, len(shape)), True
     if given.name == "mean_covariance":
         excess = STRUCTURES[covariance](given.side).dof(shape) - 2
         ok = checks.require(
@@ -102,7 +94,9 @@ def gaussian_model(
         m: Expected class means, (K, D). It sets the numbers of classes and features.
         kappa: A scalar or (K,).
         S: A scalar for that multiple of I, (D, D), or (K, D, D); positive semidefinite. A diagonal model depends
-            only on its diagonal, and a spherical one only on its trace.
+            only on its diagonal, and a spherical one only on its trace. With a positive ``obc.diagonal(v)``, a general
+            model's posterior holds S as that diagonal and a factor, `S_factor`, until it has as many columns as there
+            are features.
         covariance: "general", "diagonal", "spherical", or "known" with `Sigma` in place of `kappa` and `S`.
         shared: Whether all classes have one covariance.
         c: Known class probabilities, (K,). Equal by default.
@@ -117,8 +111,8 @@ def gaussian_model(
         >>> prior.S.shape, round(float(prior.S[0, 0, 0]), 6)
         ((2, 2, 2), 0.9)
     """
-    checks.one_of("covariance", covariance, tuple(STRUCTURES))
-    shared = checks.one_of("shared", bool(shared) if isinstance(shared, np.bool_) else shared, (True, False))
+    covariance = checks.one_of("covariance", covariance, tuple(STRUCTURES))
+    shared = checks.one_of("shared", shared, (True, False))
     dtype = checks.float_dtype(nu, m, kappa, S, c, alpha, dof, S_diag, mean_covariance, Sigma)
     centres, m = m, as_centres("m", m, dtype)
     nu = for_each_class("nu", nu, len(m))
@@ -130,19 +124,22 @@ def gaussian_model(
             "Sigma goes with covariance='known', and takes the place of kappa and S: give both or neither."
         )
     name, value = ("Sigma", Sigma) if known else _the_one(covariance, **scales)
-    given = as_matrices(name, value, m.shape, dtype, diagonal=name == "S_diag", definite=known)
+    low_rank = covariance == "general" and isinstance(value, Diagonal)
+    given = as_matrices(name, value, m.shape, dtype, diagonal=name == "S_diag", definite=known or low_rank)
     _refuse_by_class(name, given.by_class, shared)
-    check_resolved("m", centres, given, dtype)
+    ok &= resolved("m", centres, given.name, given.diagonals(), dtype)
     if known:
         fields = {"Sigma": _stored(given, covariance, 1 if shared else len(m))}
     else:
         name, value = _the_one(covariance, kappa=kappa, dof=dof)
         shape = _shape(name, value, covariance, shared, m.shape)
         ok &= checks.finite(name, shape, dtype)
-        fields, passed = _unknown_covariance(given, shape, covariance)
+        fields, passed = _unknown_covariance(given, shape, covariance, low_rank)
         ok &= passed
     ok &= given.ok
     held: dict[str, Any] = dict.fromkeys(("kappa", "dof", "S", "Sigma", "missing_rank"))
     held |= {name: checks.cast(value[0] if shared else value, dtype, ok) for name, value in fields.items()}
     c, alpha = as_class_prior(c, alpha, len(m), dtype)
-    return GaussianModel(c, alpha, checks.cast(nu, dtype, ok), m, **held, covariance=covariance, shared=shared)
+    held |= {"S_factor": checks.cast(np.zeros((*held["S"].shape, 0)), dtype)} if low_rank else {}
+    kind = LowRankGaussianModel if low_rank else GaussianModel
+    return kind(c, alpha, checks.cast(nu, dtype, ok), m, **held, covariance=covariance, shared=shared)

@@ -36,7 +36,7 @@ def noninformative_model(
         >>> obc.noninformative_model("flat", classes=2, features=3).kappa.tolist()
         [-5.0, -5.0]
     """
-    checks.one_of("kind", kind, ("flat", "jeffreys", "independence_jeffreys"))
+    kind = checks.one_of("kind", kind, ("flat", "jeffreys", "independence_jeffreys"))
     classes = checks.whole_number("classes", classes, 1, checks.MAX_ELEMENTS)
     side = checks.whole_number("features", features, 1, checks.MAX_ELEMENTS // classes)
     means = classes if shared else 1

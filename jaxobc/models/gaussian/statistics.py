@@ -1,12 +1,23 @@
 """The sufficient statistics of a Gaussian sample, computed from its points."""
 
+import dataclasses
+from functools import singledispatch
+
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from jaxobc.base.protocols import Needs, Sample
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import Tensor, pytree
-from jaxobc.numerics import dense, linalg
+from jaxobc.compiler.fusion import sum_leading
+from jaxobc.compiler.layout import is_small
+from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.columns import first_rows
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.special import divide
+from jaxobc.numerics.sums import sum_over_rows
 
 
 @pytree
@@ -34,27 +45,48 @@ class Statistics:
         held = self.scatter if needs.by_class and self.scatter is not None else self.pooled
         return linalg.diagonal(held) if held.ndim == 3 and not needs.matrix else held
 
+    @property
+    def mean(self) -> Tensor:
+        return self.centre + divide(self.residual, self.count[:, None])
+
+    def scatter_about_means(self, needs: Needs) -> Tensor:
+        """That about the centres has the same value and first derivative, but not the second."""
+        step = divide(self.residual, self.count[:, None])
+        excess = linalg.outer(step, self.residual) if needs.matrix else step * self.residual
+        return self.scatter_for(needs) - (excess if needs.by_class else sum_leading(excess))
+
 
 def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
     """The statistics of a sample, unless they are what was drawn."""
     if isinstance(sample, Statistics):
         return sample
-    X, y, weights = sample.X, sample.y, sample.class_weights()
-    count = weights.sum(1)
-    # Averaging offsets from a class's own row makes a constant column's scatter exactly zero.
-    padded = jnp.pad(X, ((0, 1), (0, 0)))
-    first = padded[jnp.argmax(jnp.pad(weights > 0, ((0, 0), (0, 1)), constant_values=True), axis=1)]
-    shift = tx.divide(dense.einsum("kn,nd->kd", weights, X - first[y]), count[:, None])
-    centre = jax.lax.stop_gradient(first + shift)
-    offsets = X - centre[y]
-    weighted = (weights if needs.by_class else sample.weights[None])[:, :, None] * offsets[None]
-    scatter = dense.einsum("kni,nj->kij" if needs.matrix else "kni,ni->ki", weighted, offsets)
-    statistics = Statistics(
-        count=count,
-        rows=jnp.sum(weights > 0, axis=1, dtype=count.dtype),
-        centre=centre,
-        residual=dense.einsum("kn,nd->kd", weights, offsets),
-        pooled=tx.pooled(scatter),
-        scatter=scatter if needs.by_class else None,
-    )
-    return tx.unroll(statistics) if tx.is_small(*centre.shape) else statistics
+    first = first_rows(sample.X, sample.class_weights() > 0)
+
+    def by_class(y: Array, weights: Array) -> Array:
+        return dataclasses.replace(sample, y=y, weights=weights).class_weights()
+
+    def totals(X: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+        weights = by_class(y, weights)
+        rows = jnp.sum(weights > 0, axis=1, dtype=weights.dtype)
+        return weights.sum(1), rows, dense.einsum("kn,nd->kd", weights, X - first[y])
+
+    def moments(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+        own, offsets = by_class(y, weights), X - centre[y]
+        weighted = (own if needs.by_class else weights[None])[:, :, None] * offsets[None]
+        if needs.matrix:
+            scatter = dense.einsum("kni,nj->kij", weighted, offsets)
+        else:
+            scatter = dense.einsum("kn,kni->ki", jnp.ones_like(weighted[..., 0]), weighted * offsets[None])
+        return dense.einsum("kn,nd->kd", own, offsets), scatter
+
+    count, rows, shift = sum_over_rows(totals, sample.X, sample.y, sample.weights)
+    centre = jax.lax.stop_gradient(first + divide(shift, count[:, None]))
+    residual, scatter = sum_over_rows(moments, sample.X, sample.y, sample.weights)
+    statistics = Statistics(count, rows, centre, residual, sum_leading(scatter), scatter if needs.by_class else None)
+    return tx.unroll(statistics) if is_small(*centre.shape) else statistics
+
+
+@singledispatch
+def statistics_needed(model: Model) -> Needs | None:
+    """The Gaussian statistics that `condition` accepts in place of a sample; None if it needs points."""
+    return None

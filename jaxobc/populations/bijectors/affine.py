@@ -7,7 +7,8 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.regions import Region
 from jaxobc.base.types import Data, pytree
-from jaxobc.numerics import dense, regions
+from jaxobc.numerics import regions
+from jaxobc.numerics.linalg import dense
 from jaxobc.populations.bijectors.base import Bijector, check_sizes
 
 

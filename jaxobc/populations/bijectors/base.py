@@ -10,9 +10,15 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Space, Thing
+from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.expect import is_batch
+from jaxobc.base.frames import in_label_order
+from jaxobc.base.protocols import Thing
 from jaxobc.base.regions import Region
-from jaxobc.base.types import Data, pytree
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data
+from jaxobc.compiler.layout import unrolled
+from jaxobc.populations.marginals import marginalise
 
 
 class Bijector(abc.ABC):
@@ -43,6 +49,10 @@ class Bijector(abc.ABC):
     @abc.abstractmethod
     def check_shape(self, classes: int | None, features: int) -> None:
         """Raise a `ValueError` unless the map suits so many classes and features."""
+
+    def on(self, space: Space) -> Self:
+        """The map for such points, if it left them open."""
+        return self
 
     def select(self, features: Array) -> Self:
         """An elementwise map on some of its features."""
@@ -91,7 +101,6 @@ def check_domain(name: str, x: Array, inside: Any) -> None:
     )
 
 
-@pytree
 class Transformed(Thing):
     """A thing of z, carried to x by a bijector."""
 
@@ -106,35 +115,44 @@ class Transformed(Thing):
     def space(self) -> Space:
         return self.base.space
 
-    def is_batch(self) -> bool:
-        return self.base.is_batch()
 
-    def unrolled(self) -> Self:
-        return dataclasses.replace(self, base=self.base.unrolled())
-
-    def untransformed(self) -> Any:
-        return self if self.bijector.by_class else self.base.untransformed()
-
-    def select(self, features: Array) -> Self:
-        self.bijector.require_elementwise("marginal")
-        return dataclasses.replace(self, base=self.base.select(features), bijector=self.bijector.select(features))
-
-    def check(self) -> None:
-        self.base.check()
-        super().check()
+def parameter_values(name: str, value: Data, dtype: np.dtype) -> tuple[Any, Any]:
+    """A parameter given once, by feature, or by class and feature, as (1 or K, 1 or D); and whether it is finite."""
+    array = checks.numbers(name, in_label_order(value, int(getattr(value, "ndim", 0) == 2)))
+    if array.ndim > 2:
+        raise ValueError(f"{name} must be a scalar, (features,) or (classes, features), but has shape {array.shape}.")
+    return array[(None,) * (2 - array.ndim)], checks.finite(name, array, dtype)
 
 
 def parameter(name: str, value: Data, dtype: np.dtype, *, positive: bool = False) -> Array:
-    """A parameter given once, for each feature, or for each class and feature, as (1 or K, 1 or D)."""
-    array = checks.numbers(name, value)
-    if array.ndim > 2:
-        raise ValueError(f"{name} must be a scalar, (features,) or (classes, features), but has shape {array.shape}.")
-    ok = checks.finite(name, array, dtype)
+    array, ok = parameter_values(name, value, dtype)
     if positive:
         ok &= checks.require(array > 0, lambda *at: f"{name} must be positive, but {checks.entry(name, array, at)}.")
-    return checks.cast(array[(None,) * (2 - array.ndim)], dtype, ok)
+    return checks.cast(array, dtype, ok)
 
 
 def check_sizes(name: str, sizes: tuple[int, ...], wanted: tuple[int | None, ...]) -> None:
     if any(size not in (1, want) for size, want in zip(sizes, wanted, strict=True)):
         raise ValueError(f"The bijector's {name} has shape {sizes}, which does not broadcast to {wanted}.")
+
+
+@is_batch.register
+def _(thing: Transformed) -> bool:
+    return is_batch(thing.base)
+
+
+@unrolled.register
+def _(thing: Transformed) -> Transformed:
+    return dataclasses.replace(thing, base=unrolled(thing.base))
+
+
+@marginalise.register
+def _(thing: Transformed, features: Array) -> Transformed:
+    thing.bijector.require_elementwise("marginal")
+    return dataclasses.replace(thing, base=marginalise(thing.base, features), bijector=thing.bijector.select(features))
+
+
+@diagnose.register
+def _(thing: Transformed) -> None:
+    diagnose(thing.base)
+    require_no_nan(thing)

@@ -1,32 +1,45 @@
 """A user's own pair of functions as a bijector."""
 
+import dataclasses
 from collections.abc import Callable
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import pytree, static
-from jaxobc.numerics import dense
-from jaxobc.numerics.closures import Opaque, hoisted
+from jaxobc.compiler.closures import PointFunctions, hoisted
+from jaxobc.numerics.linalg import dense
 from jaxobc.populations.bijectors.base import Bijector
 
 
 @pytree
-class Custom(Bijector, Opaque):
+class Custom(Bijector, PointFunctions):
     """Two functions of one point that undo each other."""
 
     there: Callable[[Array], Array]
     back: Callable[[Array], Array]
     is_elementwise: bool = static()
+    domain: Space | None = static(default=None)
 
     @property
     def elementwise(self) -> bool:
         return self.is_elementwise
 
-    def explicit(self, point: Array) -> "Custom":
-        return Custom(hoisted(self.there, point), hoisted(self.back, point), self.is_elementwise)
+    def outputs(self, point: Array) -> tuple[Array, Array]:
+        return self.there(point), self.back(point)
+
+    def explicit(self, point: Array) -> Self:
+        return dataclasses.replace(self, there=hoisted(self.there, point), back=hoisted(self.back, point))
+
+    def on(self, space: Space) -> Self:
+        return dataclasses.replace(self, domain=space)
+
+    def select(self, features: Array) -> Self:
+        return self.on(Space((len(features),)))
 
     def forward(self, z: Array, y: Array | int) -> Array:
         return jnp.asarray(self.there(z), z.dtype)

@@ -1,16 +1,20 @@
 """Johnson's families, which bend a Gaussian one feature at a time. The log-normal is one of them."""
 
+import dataclasses
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.expect import is_batch
 from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.base.types import Data, pytree, static
-from jaxobc.numerics import linalg, regions
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack
+from jaxobc.numerics import regions
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Bijector, check_sizes, parameter
 from jaxobc.populations.gaussian import GaussianPopulation
@@ -60,7 +64,7 @@ class Johnson(Bijector):
         """The region as intervals, if there is one feature and one map: it rises, so it keeps their order."""
         if region is None or self.by_class or (isinstance(region, Quadric) and len(region.origin) > 1):
             return None
-        return regions.as_intervals(tx.pack(region))
+        return regions.as_intervals(pack(region))
 
     def image(self, region: Region | None) -> Intervals | None:
         if (line := self._on_a_line(region)) is None:
@@ -104,14 +108,25 @@ def _moments(family: Family, gamma: Array, delta: Array) -> tuple[Array, Array]:
     return -jnp.exp(spread / 2) * jnp.sinh(shift), jnp.expm1(spread) * (jnp.exp(spread) * jnp.cosh(2 * shift) + 1) / 2
 
 
-@jax.jit
-def _matched(shape: Johnson, population: GaussianPopulation) -> Johnson:
-    factor, centre = population.factor, population.mean
-    side = population.features
-    sd = jnp.sqrt(linalg.square_norm(factor.matrix(side))) if factor.full else factor.diagonal(side)
+@jit()
+def _standardised(shape: Johnson) -> Johnson:
     mean, variance = _moments(shape.family, shape.gamma, shape.delta)
-    lam = sd / jnp.sqrt(variance)
-    return Johnson(centre + sd * shape.gamma, sd * shape.delta, centre - lam * mean, lam, shape.family)
+    return dataclasses.replace(shape, xi=-mean / jnp.sqrt(variance), lam=1 / jnp.sqrt(variance))
+
+
+@jit()
+def _rescaled(standard: Johnson, population: GaussianPopulation) -> Johnson:
+    centre, sd = population.mean, jnp.sqrt(population.factor.variances(population.features))
+    gamma, xi = centre + sd * standard.gamma, centre + sd * standard.xi
+    return Johnson(gamma, sd * standard.delta, xi, sd * standard.lam, standard.family)
+
+
+def matched(standard: Johnson, population: Any) -> Johnson:
+    """A map that keeps mean 0 and variance 1, as one that keeps those of each class of a Gaussian population."""
+    if not isinstance(population, GaussianPopulation) or is_batch(population):
+        raise ValueError("match must be one Gaussian population.")
+    standard.check_shape(population.classes, population.features)
+    return checks.explained(_rescaled(standard, population), population)
 
 
 def johnson(
@@ -140,7 +155,7 @@ def johnson(
         >>> truth = obc.gaussian_population(mean=[[0.0], [1.0]], cov=1.0)
         >>> skewed = obc.transform(truth, obc.johnson("SU", gamma=-1, delta=1.5, match=truth))
     """
-    checks.one_of("family", family, tuple(_BENDS))
+    family = checks.one_of("family", family, tuple(_BENDS))
     dtype = checks.float_dtype(gamma, delta, xi, lam, match)
     bijector = Johnson(
         parameter("gamma", gamma, dtype),
@@ -151,10 +166,9 @@ def johnson(
     )
     if match is None:
         return bijector
-    if not isinstance(match, GaussianPopulation) or match.is_batch() or xi is not None or lam is not None:
+    if xi is not None or lam is not None:
         raise ValueError("match must be one Gaussian population, and takes the place of xi and lam.")
-    bijector.check_shape(match.classes, match.features)
-    return checks.explained(_matched(bijector, match), match)
+    return matched(_standardised(bijector), match)
 
 
 def log_scale() -> Bijector:

@@ -5,23 +5,28 @@ from typing import Any, Self
 
 from jax import Array
 
+from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Estimate, Sampling, pytree, static
+from jaxobc.classifiers.selected import SelectedClassifier
+from jaxobc.compiler import shortcuts
 from jaxobc.inference.estimation import estimate_error
+from jaxobc.models.base import effective_of
 from jaxobc.models.operations import update
 from jaxobc.risk import routes
-from jaxobc.studies.protocols import Estimator, PriorPart, Rule, Setting, Training, as_prior
+from jaxobc.risk.integration import Integral
+from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Setting, Training, as_prior
 
 
 @pytree
-class BayesianEstimator(PriorPart, Estimator):
+class BayesianEstimator(AssessingPart, Estimator):
     """The BEE under a prior's posterior."""
 
     samples: int | None = static()
 
     @property
     def _route(self) -> routes.Route:
-        return routes.Route(samples=self.samples or routes.SAMPLES, floored=False)
+        return routes.Route(samples=self.samples or routes.SAMPLES)
 
     def within(self, setting: Setting) -> Self:
         return dataclasses.replace(super().within(setting), samples=self.samples or setting.samples)
@@ -29,19 +34,29 @@ class BayesianEstimator(PriorPart, Estimator):
     def __call__(
         self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
     ) -> Estimate:
-        posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling)
+        X = checks.points("X", X)
+        while (
+            isinstance(classifier, SelectedClassifier)
+            and classifier.space.shape == X.shape[1:] != self.prior.space.shape
+        ):
+            X = checks.namespace(X, classifier.selected).take(X, classifier.selected, 1)
+            classifier = classifier.base
+        posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
         return estimate_error(posterior, classifier, loss=loss, key=key, samples=self._route.samples)
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Estimate:
-        population = rule.effective_behind(classifier, self) or self.posterior(sample).effective()
-        return routes.error(population, classifier, loss, key, self._route)
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Integral:
+        classifier, sample = self.subject(classifier, sample)
+        borrowed = rule.effective_behind(classifier, self) if shortcuts.is_on("shared posteriors") else None
+        return routes.error(borrowed or effective_of(self.posterior(key, sample)), classifier, loss, key, self._route)
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:
     """The estimator that updates a prior and returns the Bayesian error estimate of any classifier.
 
     Args:
-        prior: Any model.
+        prior: Any model of all the features. For `rules.filtered` it may instead be of as many as are selected, and
+            then is of those, in rising order. Neither allows for the selection, so the estimate is optimistic
+            unless the prior describes how the truth was drawn.
         sampling: As in `update`. In a study it defaults to the study's.
         samples: As in `estimate_error`. In a study it defaults to the study's.
     """

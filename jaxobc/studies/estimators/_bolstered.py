@@ -1,6 +1,6 @@
 """Bolstered resubstitution (Braga-Neto and Dougherty, Pattern Recognition 37, 2004)."""
 
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -8,19 +8,28 @@ import scipy.special
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Sample
+from jaxobc.base.protocols import Classifier
 from jaxobc.base.regions import Quadric
-from jaxobc.base.types import Data, Estimate, pytree, static
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Counts
+from jaxobc.base.types import Data, pytree, static
+from jaxobc.classifiers.regions import decision_region
+from jaxobc.classifiers.selected import on_selected
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.closures import explicit
+from jaxobc.compiler.layout import unrolled
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.closures import explicit
+from jaxobc.numerics.columns import inverse_unit
+from jaxobc.numerics.copies import copies_of
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
-from jaxobc.numerics.factors import Factor
-from jaxobc.numerics.noise import Normal, fill, seed_of
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.random.noise import Normal, fill, seed_of
+from jaxobc.numerics.special import divide
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.risk import routes
 from jaxobc.risk.empirical import point_losses
-from jaxobc.risk.integration import pooled
+from jaxobc.risk.integration import Integral, mean_with_stderr
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
 from jaxobc.studies.protocols import Rule, require_features
 from jaxobc.studies.rules._sample import as_known_c
@@ -28,12 +37,13 @@ from jaxobc.studies.rules._sample import as_known_c
 
 def _widths(sample: Sample) -> Array:
     """Each row's kernel width, at which half the kernel lies within its class's mean nearest-neighbour distance."""
-    X, y, weights = sample.X, sample.y, sample.class_weights()
+    scale, y, weights = inverse_unit(sample.X, sample.weights != 0), sample.y, sample.class_weights()
+    X = sample.X * scale
     others = (y[:, None] == y[None]) & (sample.weights > 0)[None] & ~jnp.eye(len(y), dtype=bool)
     squares = jnp.min(linalg.square_norm(X[:, None] - X[None]), axis=1, where=others, initial=jnp.inf)
-    distances = jnp.sqrt(jnp.where(others.any(1), squares, 0))
+    distances = jnp.sqrt(jnp.where(others.any(1) & (copies_of(sample.weights) == 1), squares, 0)) / scale
     median_radius = float(2 * scipy.special.gammaincinv(X.shape[1] / 2, 0.5)) ** 0.5
-    return tx.divide((weights * distances[None]).sum(1), weights.sum(1))[y] / median_radius
+    return divide((weights * distances[None]).sum(1), weights.sum(1))[y] / median_radius
 
 
 @pytree
@@ -45,21 +55,23 @@ class Bolstered(CountingEstimator):
         super().check_truth(name, truth)
         require_features(name, truth.space)
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
+        if isinstance(classifier.space, Counts):
+            raise ValueError("Bolstering spreads points between the counts, where a classifier of counts is undefined.")
         dtype = sample.weights.dtype
-        classifier, sample = no_derivative(
-            explicit((classifier, sample), sample.space.point(dtype)), COUNT_HAS_NO_GRADIENT
-        )
-        widths, plane = _widths(sample), classifier.region()
-        if isinstance(plane, Quadric) and plane.A is None:
+        classifier, sample = no_derivative(explicit((classifier, sample), sample.space, dtype), COUNT_HAS_NO_GRADIENT)
+        widths = _widths(sample)
+        classifier, sample = on_selected(classifier, sample)  # a spherical kernel is as wide on any of its features
+        plane = decision_region(classifier)
+        if isinstance(plane, Quadric) and plane.A is None and shortcuts.is_on("exact routes"):
 
             def exact(x: Array, y: Array, width: Array) -> Array:
                 root = Factor(jnp.where(width > 0, width, 1)[None, None], full=False)
-                kernel = GaussianPopulation(jax.nn.one_hot(y, 2, dtype=dtype), jnp.stack([x, x]), root).unrolled()
+                kernel = unrolled(GaussianPopulation(jax.nn.one_hot(y, 2, dtype=dtype), jnp.stack([x, x]), root))
                 return routes.error(kernel, classifier, loss, None, routes.Route("exact")).value
 
             losses, bare = jax.vmap(exact)(sample.X, sample.y, widths), row_losses(classifier, sample, loss)
-            return Estimate.exact(self.mean(sample, jnp.where(widths > 0, losses, bare)))
+            return Integral.exact(self.mean(sample, jnp.where(widths > 0, losses, bare)))
 
         def sampled(draw: Array) -> Array:
             noise = fill({"kernel": Normal(sample.X.shape)}, seed_of(key), dtype, draw)["kernel"]
@@ -67,10 +79,17 @@ class Bolstered(CountingEstimator):
                 sample, point_losses(classifier, sample.X + widths[:, None] * noise, sample.y, loss, dtype)
             )
 
-        return pooled(jax.vmap(sampled)(jnp.arange(self.samples, dtype=jnp.uint32)))
+        step = self.shares(sample).max() * (1 if loss is None else jnp.ptp(loss, axis=0).max()) / self.samples
+        return mean_with_stderr(in_batches(sampled, jnp.arange(self.samples, dtype=jnp.uint32)), step)
 
 
-def bolstered(*, c: Data = None, samples: int = 32) -> CountingEstimator:
+@pytree
+class BolsteredOnSelected(Bolstered):
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
+        return super().assess(key, rule, *on_selected(classifier, sample), loss)
+
+
+def bolstered(*, c: Data = None, samples: int = 32, features: Literal["all", "selected"] = "all") -> CountingEstimator:
     """Bolstered resubstitution: the error on spherical Gaussian kernels at the training points.
 
     Half of a kernel lies within the mean distance from a point of its class to the nearest other one. The error is
@@ -79,5 +98,9 @@ def bolstered(*, c: Data = None, samples: int = 32) -> CountingEstimator:
     Args:
         c: As in `resubstitution`.
         samples: Draws from each kernel, for any other rule.
+        features: Where the distances are measured for a `rules.filtered` classifier. Among "all" the features, a
+            kernel is about 1.4 typical standard deviations wide if there are many, however few are read. Among the
+            "selected" ones it is narrower, and the estimate is that of the inner classifier on those columns alone.
     """
-    return Bolstered(as_known_c(c), checks.whole_number("samples", samples, 2, 2**20))
+    kind = Bolstered if checks.one_of("features", features, ("all", "selected")) == "all" else BolsteredOnSelected
+    return kind(as_known_c(c), checks.whole_number("samples", samples, 2, 2**20))

@@ -8,11 +8,20 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss, as_sample, count_classes
-from jaxobc.base.protocols import Classifier, Sample, Space, expect
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Estimate, pytree
+from jaxobc.classifiers.base import adapted, cast_to
 from jaxobc.classifiers.function import ANY_LABEL
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import unrolled
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.copies import on_copies, room_for_copies
+from jaxobc.populations.densities import diagnose_points
 from jaxobc.risk.empirical import point_losses
+from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES
 from jaxobc.studies.protocols import Estimator, Rule, Setting
 from jaxobc.studies.rules._sample import as_known_c, check_known_c, point_worth
@@ -31,6 +40,7 @@ class CountingEstimator(Estimator):
 
     is_random = False
     refits = False
+    splits_copies = False  # whether it must be given each copy of a point as a row
     least_size = 1
 
     @property
@@ -49,27 +59,28 @@ class CountingEstimator(Estimator):
 
     def mean(self, sample: Sample, losses: Array, tested: Array | float = 1.0) -> Array:
         shares = self.shares(sample, tested)
-        return tx.poison(jnp.where(shares == 0, 0, shares * losses).sum(), sample.weights.sum() > 0)
+        return poison(jnp.where(shares == 0, 0, shares * losses).sum(), sample.weights.sum() > 0)
 
     def __call__(
         self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
     ) -> Estimate:
         if key is None and self.is_random:
             raise ValueError("This estimator is random, and so needs a key: pass jax.random.key(0).")
-        dtype, X, known = checks.float_dtype(X), checks.numbers("X", X), loss if self.c is None else self.c
-        classifier = expect("classifier", classifier, Classifier).adapted(None, Space(X.shape[1:]))
+        dtype, X, known = checks.float_dtype(X), checks.points("X", X), loss if self.c is None else self.c
+        classifier = adapted(expect("classifier", classifier, Classifier), None, Space(X.shape[1:]))
         if classifier.classes == ANY_LABEL:
-            classifier = classifier.adapted(
-                count_classes(y, weights) if known is None else len(known), classifier.space
+            classifier = adapted(
+                classifier, count_classes(y, weights) if known is None else len(known), classifier.space
             )
         self.check_truth("The estimator", classifier)
         sample = as_sample(X, y, weights, classifier.classes, classifier.space, dtype)
         checks.require(len(sample.y) > 0, "X has no rows, so there is nothing to count.")
         rule = as_part("rule", rule, Rule).within(Setting(None, SAMPLES)) if self.refits else None
         key = jax.random.key(0) if key is None else checks.random_key(key)
-        estimate = _assess(self, key, rule, classifier.astype(dtype), sample, as_loss(loss, sample.classes, dtype))
+        loss, room = as_loss(loss, sample.classes, dtype), room_for_copies(sample, weights) if self.splits_copies else 0
+        estimate = _assess(self, key, rule, cast_to(classifier, dtype), sample, loss, room)
         if checks.is_marked(estimate):
-            classifier.check_points(sample.X, None)
+            diagnose_points(classifier, sample.X, None)
             raise ValueError(
                 "The estimate is undefined: the classifier is NaN, the rule fails with rows left out, or a class that "
                 "counts has no row to test on. Give more points."
@@ -77,11 +88,13 @@ class CountingEstimator(Estimator):
         return estimate
 
 
-@jax.jit
+@jit(6)
 def _assess(
-    estimator: Estimator, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Any
+    estimator: Estimator, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Any, room: int | None
 ) -> Estimate:
-    return estimator.assess(key, rule, classifier.unrolled(), sample, loss)
+    return on_copies(
+        lambda rows: estimator.assess(key, rule, unrolled(classifier), rows, loss).estimate(), sample, room
+    )
 
 
 def row_losses(classifier: Classifier, sample: Sample, loss: Array | None) -> Array:
@@ -90,8 +103,8 @@ def row_losses(classifier: Classifier, sample: Sample, loss: Array | None) -> Ar
 
 @pytree
 class Resubstitution(CountingEstimator):
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
-        return Estimate.exact(self.mean(sample, row_losses(classifier, sample, loss)))
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
+        return Integral.exact(self.mean(sample, row_losses(classifier, sample, loss)))
 
 
 def resubstitution(*, c: Data = None) -> CountingEstimator:

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Sample
-from jaxobc.base.types import Data, Estimate, pytree, static
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.batching import in_batches
-from jaxobc.numerics.noise import Bits, Uniform, fill, seed_of
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Data, pytree, static
+from jaxobc.compiler.batching import in_batches
+from jaxobc.numerics.random.noise import Bits, Uniform, fill, seed_of
+from jaxobc.numerics.special import divide
 from jaxobc.risk.empirical import point_losses
+from jaxobc.risk.integration import Integral
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.rules._sample import as_known_c
@@ -27,8 +29,7 @@ def _each_refit(function: Callable[[Array], Any], count: int, sample: Sample) ->
     return in_batches(function, jnp.arange(count, dtype=jnp.uint32), size)
 
 
-def _refit(key: Array, index: Array, rule: Rule, sample: Sample, copies: Array, loss: Array | None) -> Classifier:
-    weights = sample.weights * copies.astype(sample.weights.dtype)
+def _refit(key: Array, index: Array, rule: Rule, sample: Sample, weights: Array, loss: Array | None) -> Classifier:
     return rule.fit(jax.random.fold_in(key, index), dataclasses.replace(sample, weights=weights), loss)
 
 
@@ -53,30 +54,41 @@ def bootstrap_copies(key: Array, draw: Array, sample: Sample) -> Array:
 class LeaveOneOut(CountingEstimator):
     refits = True
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
         def without(row: Array) -> Array:
-            refit = _refit(key, row, rule, sample, jnp.arange(len(sample.y), dtype=row.dtype) != row, loss)
+            is_out = jnp.arange(len(sample.y), dtype=row.dtype) == row
+            refit = _refit(
+                key, row, rule, sample, jnp.where(is_out, jnp.maximum(sample.weights - 1, 0), sample.weights), loss
+            )
             return point_losses(refit, sample.X[row][None], sample.y[row][None], loss, sample.weights.dtype)[0]
 
-        return Estimate.exact(self.mean(sample, _each_refit(without, len(sample.y), sample)))
+        return Integral.exact(self.mean(sample, _each_refit(without, len(sample.y), sample)))
 
 
 @pytree
 class CrossValidation(CountingEstimator):
     folds: int = static()
     repeats: int = static()
-    refits = is_random = True
+    refits = is_random = splits_copies = True
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
         repeats = jnp.arange(self.repeats, dtype=jnp.uint32)
         numbers = jax.vmap(lambda repeat: fold_numbers(key, repeat, sample, self.folds))(repeats)
 
         def on_fold(index: Array) -> Array:
             held = numbers[index // self.folds] == (index % self.folds).astype(numbers.dtype)
-            return jnp.where(held, row_losses(_refit(key, index, rule, sample, ~held, loss), sample, loss), 0)
+            return jnp.where(
+                held,
+                row_losses(
+                    _refit(key, index, rule, sample, sample.weights * (~held).astype(sample.weights.dtype), loss),
+                    sample,
+                    loss,
+                ),
+                0,
+            )
 
         losses = _each_refit(on_fold, self.folds * self.repeats, sample).sum(0) / self.repeats
-        return Estimate.exact(self.mean(sample, losses))
+        return Integral.exact(self.mean(sample, losses))
 
 
 @pytree
@@ -85,24 +97,31 @@ class Bootstrap(CountingEstimator):
 
     draws: int = static()
     weight: float = static()
-    refits = is_random = True
+    refits = is_random = splits_copies = True
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Estimate:
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
         def on_draw(draw: Array) -> Array:
             copies = bootstrap_copies(key, draw, sample)
-            losses = row_losses(_refit(key, draw, rule, sample, copies, loss), sample, loss)
+            losses = row_losses(
+                _refit(key, draw, rule, sample, sample.weights * copies.astype(sample.weights.dtype), loss),
+                sample,
+                loss,
+            )
             tested = (copies == 0) & ~jnp.isnan(losses)
             return jnp.stack([jnp.where(tested, losses, 0), tested.astype(losses.dtype)])
 
         total, tested = _each_refit(on_draw, self.draws, sample).sum(0)
-        value = self.mean(sample, tx.divide(total, tested), tested)
+        value = self.mean(sample, divide(total, tested), tested)
         if self.weight < 1:
             value = self.weight * value + (1 - self.weight) * self.mean(sample, row_losses(classifier, sample, loss))
-        return Estimate.exact(value)
+        return Integral.exact(value)
 
 
 def leave_one_out(*, c: Data = None) -> CountingEstimator:
-    """The mean loss at each row of the rule refitted without it. `c` is as in `resubstitution`."""
+    """The mean loss at each point of the rule refitted without it. `c` is as in `resubstitution`.
+
+    A row of weight above 1 stands for copies of a point, of which one is left out.
+    """
     return LeaveOneOut(as_known_c(c))
 
 

@@ -4,43 +4,45 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.protocols import Model
-from jaxobc.base.types import Estimate, Sampling, pytree, static
+from jaxobc.base.types import Sampling, pytree, static
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
 from jaxobc.inference import trust
-from jaxobc.numerics import tensors as tx
+from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, as_route
-from jaxobc.studies.protocols import Metric, Outcome, PriorPart, as_prior
+from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, as_prior
 
 
 @pytree
-class ConditionalMSE(PriorPart, Metric):
+class ConditionalMSE(AssessingPart, Metric):
     route: Route = static()
     draws: int = static()
 
-    def measure(self, key: Array, outcome: Outcome) -> Estimate:
-        posterior = tx.pack(self.posterior(outcome.sample))
-        return trust.mse_of(posterior, outcome.classifier, outcome.loss, key, self.route, self.draws)
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        classifier, sample = self.subject(outcome.classifier, outcome.sample)
+        posterior = pack(self.posterior(key, sample))
+        return trust.mse_of(posterior, classifier, outcome.loss, key, self.route, self.draws)
 
 
 @pytree
 class IntervalCoverage(ConditionalMSE):
     level: Array
 
-    def measure(self, key: Array, outcome: Outcome) -> Estimate:
-        posterior, error = tx.pack(self.posterior(outcome.sample)), outcome.error.value
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        classifier, sample = self.subject(outcome.classifier, outcome.sample)
+        posterior, error = pack(self.posterior(key, sample)), outcome.error.value
         level = self.level.astype(error.dtype)
-        *_, ends = trust.distribution_of(
-            posterior, outcome.classifier, outcome.loss, key, self.route, self.draws, level
-        )
+        *_, ends = trust.distribution_of(posterior, classifier, outcome.loss, key, self.route, self.draws, level)
         slack = 16 * jnp.finfo(error.dtype).eps * abs(error)  # an atom at an end is inside, whatever the rounding
         inside = (ends.low - slack <= error) & (error <= ends.high + slack)
-        return Estimate.exact(tx.poison(inside.astype(error.dtype), ~jnp.isnan(error + ends.low)))
+        return Integral.exact(poison(inside.astype(error.dtype), ~jnp.isnan(error + ends.low)))
 
 
 def conditional_mse(prior: Model, *, sampling: Sampling | None = None, samples: int = 256, draws: int = 64) -> Metric:
     """The `estimate_mse` of each rule's classifier, under a prior's posterior.
 
     Args:
-        prior: Any model.
+        prior: Any model, as in `estimators.bayesian`.
         sampling: As in `update`. It defaults to the study's.
         samples: As in `estimate_mse`, and so is `draws`. Both are small, since a mean over trials needs few.
     """

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from jax import Array
 
-from jaxobc.base.protocols import Needs
-from jaxobc.base.types import Estimate, pytree, static
+from jaxobc.base.samples import Needs
+from jaxobc.base.types import pytree, static
 from jaxobc.risk import routes
+from jaxobc.risk.integration import Integral
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.protocols import Metric, Outcome, Setting
 
@@ -27,11 +28,9 @@ class BayesError(Metric):
     def within(self, setting: Setting) -> Self:
         return dataclasses.replace(self, samples=setting.samples)
 
-    def measure(self, key: Array, outcome: Outcome) -> Estimate:
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
         assert outcome.population is not None
-        return routes.least_error(
-            outcome.population, outcome.loss, key, routes.Route("auto", self.samples, floored=False)
-        )
+        return routes.least_error(outcome.population, outcome.loss, key, routes.Route("auto", self.samples))
 
 
 def bayes_error() -> Metric:

@@ -1,22 +1,24 @@
 """Rules that update a prior: the OBC, and the plug-in of posterior means."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.checks import diagnose
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.regions import Region
 from jaxobc.base.types import Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
+from jaxobc.classifiers.regions import decision_region, flattened, with_one_dof
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.inference.classification import optimal_classifier
+from jaxobc.models.base import effective_of, expected_population, learns_c
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.operations import update
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.factors import Factor
-from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.studies.protocols import PriorPart, Rule, Training, as_prior
 
 
@@ -25,29 +27,51 @@ class OptimalRule(PriorPart, Rule):
     """The OBC of a prior's posterior."""
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
-        return optimal_classifier(update(self.prior, X, y, weights=weights, sampling=self.sampling), loss=loss)
+        return optimal_classifier(update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key), loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
-        return best_for(self.posterior(sample).effective(), loss)
+        return best_for(effective_of(self.posterior(key, sample)), loss)
 
     def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
         if not (isinstance(classifier, BayesClassifier) and self.has_posterior_of(part)):
             return None
         return classifier.effective if isinstance(classifier, PlanarClassifier) else classifier.population
 
+    @property
+    def is_counted(self) -> bool:
+        if not isinstance(prior := self.prior, GaussianModel):
+            return False
+        return prior.classes > 2 or not (prior.shared or prior.covariance == "known" or prior.features == 1)
+
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> Rule:
         prior = self.prior
-        if not (isinstance(prior, GaussianModel) and prior.classes == 2 and prior.shared):
+        if not (isinstance(prior, GaussianModel) and prior.classes == 2):
             return self
+        if not prior.shared:
+            return QuadricOptimalRule(prior, self.sampling) if _has_one_dof(prior, counts) else self
         nu = np.asarray(prior.nu) + counts
         c = np.asarray(prior.c if prior.alpha is None else prior.alpha) + np.zeros_like(counts)
-        c = c + counts if prior.learns_c and self.sampling == "random" else c
+        c = c + counts if learns_c(prior) and self.sampling == "random" else c
         balanced = prior.covariance == "known" or np.array_equal(*stakes(c.T, loss))
         planar = prior.covariance != "diagonal" and np.array_equal(nu[:, 0], nu[:, 1]) and balanced
         return PlanarOptimalRule(prior, self.sampling) if planar else self
 
 
+def _has_one_dof(prior: GaussianModel, counts: np.ndarray) -> bool:
+    """Whether the effective classes are multivariate t, with equal degrees of freedom at every size."""
+    if type(prior) is not GaussianModel or prior.covariance not in ("general", "spherical") or prior.features == 1:
+        return False
+    return np.array_equal(*(jax.device_get(prior).effective_dof() + prior.structure.step * counts).T)
+
+
 @pytree
+class QuadricOptimalRule(OptimalRule):
+    """The OBC where it is known to be a quadric."""
+
+    def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
+        return with_one_dof(cast(Any, effective_of(self.posterior(key, sample))), loss)
+
+
 class PlanarClassifier(BayesClassifier):
     """The Bayes classifier of Gaussians, which decides as that of an `effective` population does.
 
@@ -57,19 +81,15 @@ class PlanarClassifier(BayesClassifier):
     effective: Population | None = None
     plane: Region | None = None
 
-    def region(self) -> Region | None:
-        return self.plane
-
 
 @pytree
 class PlanarOptimalRule(OptimalRule):
     """The OBC where it is known to be a plane: that of two Gaussians with the effective centres and scale."""
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        effective: Any = self.posterior(sample).effective()
-        factor = Factor(effective.factor.root * effective.factor.stretch[0], full=effective.factor.full)
-        gaussian = GaussianPopulation(effective.c, effective.mean, factor)
-        return PlanarClassifier(gaussian, loss, effective, BayesClassifier(gaussian, loss).region())
+        effective = effective_of(self.posterior(key, sample))
+        flat, _ = cast(Any, flattened(BayesClassifier(effective, loss)))
+        return PlanarClassifier(flat.population, loss, effective, decision_region(flat))
 
 
 @pytree
@@ -77,20 +97,20 @@ class PlugInRule(PriorPart, Rule):
     """The Bayes classifier of the population with the posterior's expected parameters."""
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
-        posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling)
+        posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
         population = _expected_population(posterior)
         if checks.is_marked(population.c):
-            posterior.check()
+            diagnose(posterior)
             raise ValueError("The posterior has no expected covariance, which needs k > 2. Give more points.")
         return bayes_classifier(population, loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
-        return best_for(self.posterior(sample).expected_population(), loss)
+        return best_for(expected_population(self.posterior(key, sample)), loss)
 
 
-@jax.jit
+@jit()
 def _expected_population(model: Model) -> Population:
-    return tx.pack(model.unrolled().expected_population())
+    return pack(expected_population(unrolled(model)))
 
 
 def plug_in(prior: Model, *, sampling: Sampling | None = None) -> Rule:
@@ -109,3 +129,8 @@ def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
         sampling: As in `update`. In a study it defaults to the study's.
     """
     return OptimalRule(*as_prior(prior, sampling))
+
+
+@decision_region.register
+def _(classifier: PlanarClassifier) -> Region | None:
+    return classifier.plane

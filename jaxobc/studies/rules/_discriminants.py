@@ -7,14 +7,18 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Needs, Sample, Space
+from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Tensor, pytree, static
 from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.compiler.fusion import sum_leading
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
 from jaxobc.models.gaussian.covariances import Diagonal, General
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.factors import Factor
+from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.shrinkage import ledoit_wolf
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.studies.protocols import Rule, Training
@@ -24,8 +28,7 @@ from jaxobc.studies.rules._sample import SampleRule, as_known_c
 def _classifier(statistics: Statistics, c: Tensor, factor: Factor, usable: Tensor, loss: Array | None) -> Any:
     """The Bayes classifier; NaN unless every class that can occur has points and a usable covariance."""
     ok = ((usable & (statistics.rows > 0)) | (c <= 0)).all()
-    mean = statistics.centre + tx.divide(statistics.residual, statistics.count[:, None])
-    return BayesClassifier(GaussianPopulation(tx.poison(c, ok), tx.poison(mean, ok), factor), loss)
+    return BayesClassifier(GaussianPopulation(poison(c, ok), poison(statistics.mean, ok), factor), loss)
 
 
 @pytree
@@ -57,16 +60,18 @@ class DiscriminantRule(SampleRule):
         rows = (1 if self.diagonal or self.automatic or self.shrinkage is not None else side) + (
             sample.classes if self.shared else 1
         )
-        return f"a point in every class that can occur, {rows} points {where}, and no constant or collinear features"
+        features = "no constant or collinear features, and units whose squares are in range"
+        return f"a point in every class that can occur, {rows} points {where}, {features}"
 
     def _pooled(self, by_class: Tensor) -> Tensor:
-        return tx.pooled(by_class) if self.shared else by_class
+        return sum_leading(by_class) if self.shared else by_class
 
     def _scatter(self, sample: Any, statistics: Statistics) -> Tensor:
         if self.automatic:
-            scatter = self._pooled(ledoit_wolf(sample.X - tx.pack(statistics.centre)[sample.y], sample.class_weights()))
+            offsets = sample.X - pack(statistics.mean)[sample.y]
+            scatter = self._pooled(ledoit_wolf(offsets, sample.y, sample.weights, sample.classes))
             return tx.unroll(scatter) if tx.is_unrolled(statistics.count) else scatter
-        scatter = statistics.scatter_for(Needs(not self.diagonal, not self.shared))
+        scatter = statistics.scatter_about_means(Needs(not self.diagonal, not self.shared))
         if self.shrinkage is None:
             return scatter
         weight = self.shrinkage.astype(scatter.dtype)
@@ -98,20 +103,23 @@ class NearestMeanRule(SampleRule):
         return Needs()
 
     def requirements(self, sample: Sample) -> str:
-        return "a point in every class that can occur"
+        return "a point in every class that can occur, and units whose squares are in range"
 
     def fit(self, key: Array | None, sample: Training, loss: Array | None) -> BayesClassifier:
         statistics = statistics_of(sample, self.needs)
-        count, scatter = statistics.count, statistics.scatter_for(self.needs)
+        count, scatter = statistics.count, statistics.scatter_about_means(self.needs)
         variance = scatter.sum(-1, keepdims=True) / (count.sum() * scatter.shape[-1])
+        # Without a spread the means alone set the units. Squares that underflow would make every class as near.
+        gaps, least = abs(statistics.mean - statistics.mean[:1]).max(), linalg.least_square(variance.dtype)
+        in_range = tx.isfinite(variance).all() & ((variance > least).all() | (gaps * gaps > least) | (gaps == 0))
         factor = Factor(tx.sqrt(tx.where(variance > 0, variance, 1.0)), full=False)
         c = tx.broadcast_to(tx.constant(np.ones(1), count) * jnp.asarray(1 / len(count), count.dtype), count.shape)
-        return _classifier(statistics, c if self.equal else self.probabilities(count), factor, True, loss)
+        return _classifier(statistics, c if self.equal else self.probabilities(count), factor, in_range, loss)
 
 
 def _discriminant(c: Data, shared: bool, diagonal: bool, shrinkage: Any, unbiased: bool) -> Rule:
-    for name, flag in (("diagonal", diagonal), ("unbiased", unbiased)):
-        checks.one_of(name, flag, (True, False))
+    diagonal = checks.one_of("diagonal", diagonal, (True, False))
+    unbiased = checks.one_of("unbiased", unbiased, (True, False))
     automatic, weight = isinstance(shrinkage, str), None
     if automatic:
         checks.one_of("shrinkage, unless it is a number,", shrinkage, ("auto",))

@@ -1,20 +1,21 @@
 """A rule that first chooses its features, and so chooses them anew in every refit."""
 
 import dataclasses
-import types
 from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Sample, Space
+from jaxobc.base.protocols import Classifier, Model
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.inference.features import best_features
 from jaxobc.models.gaussian.calibration import calibrated_hyperparameters, model_from
 from jaxobc.risk.routes import SAMPLES
-from jaxobc.studies.protocols import Rule, Setting
+from jaxobc.studies.protocols import PriorPart, Rule, Setting, with_features
 from jaxobc.studies.rules._bayesian import OptimalRule
 from jaxobc.studies.rules._sample import SampleRule, as_known_c
 from jaxobc.studies.users import as_part
@@ -27,6 +28,7 @@ class FilteredRule(SampleRule):
     rule: Rule | None
     count: int = static()
     shared: bool = static()
+    may_select = True
 
     @property
     def takes_padding(self) -> bool:  # type: ignore[override]
@@ -41,8 +43,11 @@ class FilteredRule(SampleRule):
         if truth.space.shape[0] < self.count:
             raise ValueError(f"{name} selects {self.count} features, but there are only {truth.space.shape[0]}.")
         if self.rule is not None:
-            chosen = types.SimpleNamespace(classes=truth.classes, space=Space((self.count,)), dtype=truth.dtype)
-            self.rule.check_truth(f"{name}, which sees only the selected features,", chosen)
+            self.rule.check_truth(f"{name}, which sees only the selected features,", with_features(truth, self.count))
+
+    def space_of(self, X: Any) -> Space:
+        space = super().space_of(X)
+        return self.rule.prior.space.resized(*space.shape) if isinstance(self.rule, PriorPart) else space
 
     def within(self, setting: Setting) -> Self:
         return dataclasses.replace(self, rule=self.rule and self.rule.within(setting))
@@ -54,16 +59,23 @@ class FilteredRule(SampleRule):
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
         selected, rule = best_features(sample, self.count, self.shared), self.rule
         if rule is None:
-            c = self.probabilities(sample.class_weights().sum(1))
-            hyperparameters = calibrated_hyperparameters(sample, selected)
-            prior = model_from(hyperparameters, (len(c), self.count), covariance="diagonal", shared=self.shared, c=c)
-            rule = OptimalRule(prior, None)
+            rule = OptimalRule(calibrated_prior(sample, selected, self.c, self.shared), None)
         base = rule.within(Setting(None, SAMPLES)).fit(key, dataclasses.replace(sample, X=sample.X[:, selected]), loss)
         return SelectedClassifier(base, selected.astype(jnp.int32), sample.X.shape[1])
 
 
+def calibrated_prior(sample: Sample, selected: Array, c: Array | None, shared: bool) -> Model:
+    """The diagonal `calibrated_model` of the selected features, with the sample's proportions unless c is known."""
+    counts = sample.class_weights().sum(1)
+    c = counts / counts.sum() if c is None else c.astype(counts.dtype)
+    hyperparameters = calibrated_hyperparameters(sample, selected)
+    return model_from(hyperparameters, (len(c), len(selected)), covariance="diagonal", shared=shared, c=c)
+
+
 def filtered(count: int, rule: Any = None, *, shared: bool = True, c: Data = None) -> Rule:
     """A rule on the features with the highest `feature_log_odds`. Resampling estimators select inside each refit.
+
+    `selected_features` of its classifier says which were chosen.
 
     Args:
         count: The number of features to keep.

@@ -1,9 +1,11 @@
 """Any scikit-learn classifier as a rule."""
 
+import contextlib
 import dataclasses
-import hashlib
+import functools
 import inspect
-import types
+import math
+import sys
 import warnings
 from typing import Any
 
@@ -13,12 +15,16 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.functions import lasting_text, outer_values
-from jaxobc.base.protocols import Classifier, Sample
+from jaxobc.base.functions import is_installed, lasting_text
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.classifiers.host import HostClassifier
+from jaxobc.compiler.programs import array_digest
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.rules._sample import SampleRule
+
+_PROBES = 512  # points at which a learner with a user's code is asked for labels
 
 
 def _settings(value: Any) -> Any:
@@ -29,15 +35,29 @@ def _settings(value: Any) -> Any:
         return [(name, _settings(each)) for name, each in value.items()]
     if isinstance(value, list | tuple | np.ndarray):
         return [_settings(each) for each in value]
-    if isinstance(value, types.CodeType):
-        return hashlib.sha256(value.co_code).hexdigest()[:16], value.co_names, _settings(value.co_consts)
-    if isinstance(value, types.FunctionType) and not str(value.__module__).startswith(("sklearn.", "numpy", "scipy.")):
-        read = (
-            getattr(each, "__name__", each) if callable(each) or inspect.ismodule(each) else each
-            for each in outer_values(value)
-        )
-        return value.__name__, _settings(value.__code__), _settings(list(read))
     return getattr(value, "__name__", value) if callable(value) else value
+
+
+def _is_users_code(value: Any) -> bool:
+    """Whether a parameter is, or is an instance of, something that is neither built in nor installed."""
+    if isinstance(value, functools.partial):
+        return any(map(_is_users_code, (value.func, *value.args, *value.keywords.values())))
+    owner = value if inspect.isroutine(value) or inspect.isclass(value) else type(value)
+    name = getattr(owner, "__module__", None) or "builtins"
+    is_standard = name.partition(".")[0] in sys.stdlib_module_names
+    return not (is_standard or is_installed(getattr(sys.modules.get(name), "__file__", None)))
+
+
+def _rounded_digest(value: Any) -> str:
+    """The last digits of a double differ between processors."""
+    array = np.asarray(value)
+    with np.errstate(over="ignore"):
+        return array_digest(array.astype(np.float32)) if array.dtype.kind in "biuf" else lasting_text(value)
+
+
+def probe_values(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Positive numbers of many sizes."""
+    return rng.lognormal(0, 2, shape)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,6 +68,39 @@ class Learner:
 
     def __str__(self) -> str:
         return lasting_text(_settings(self.estimator))
+
+    @property
+    def holds_users_code(self) -> bool:
+        return any(map(_is_users_code, [self.estimator, *self.estimator.get_params().values()]))
+
+    def fingerprint(self, sample: Sample) -> str:
+        """Users' code cannot be traced, so it is known by what it gives on two fixed samples of this one's shape."""
+        from sklearn.base import clone
+
+        seen: list[Any] = []
+
+        def recorded(function: Any) -> Any:
+            @functools.wraps(function)
+            def call(*arguments: Any, **options: Any) -> Any:
+                seen.append(result := function(*arguments, **options))
+                return result
+
+            return call
+
+        if self.holds_users_code:
+            own = {
+                name: each
+                for name, each in self.estimator.get_params().items()
+                if callable(each) and _is_users_code(each)
+            }
+            learner = Learner(clone(self.estimator).set_params(**{name: recorded(each) for name, each in own.items()}))
+            rng, rows = np.random.default_rng(0), max(len(sample.y), 4 * sample.classes)
+            shape, y = (rows + _PROBES, math.prod(sample.space.shape)), np.arange(rows) % sample.classes
+            sizes = probe_values(rng, shape) if sample.bins is None else rng.integers(sample.bins, size=shape)
+            for X in (sizes, rng.normal(size=shape) * np.sqrt(sizes)):
+                with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+                    seen.append(learner(X[:rows], y, np.ones(rows), 0, X[rows:]))
+        return str(self) + "".join(map(_rounded_digest, jax.tree.leaves(seen)))
 
     def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
         from sklearn.base import clone
@@ -69,6 +122,10 @@ class Learner:
 class HostRule(SampleRule):
     learner: Learner = static()
     on_host = True
+
+    @property
+    def holds_users_code(self) -> bool:
+        return self.learner.holds_users_code
 
     def check_truth(self, name: str, truth: Any) -> None:
         """A bin serves as one feature."""

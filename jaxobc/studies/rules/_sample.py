@@ -4,16 +4,21 @@ import abc
 import types
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, count_classes
-from jaxobc.base.protocols import Classifier, Sample, Space
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.special import divide
 from jaxobc.studies.protocols import Rule, require_features
 
 
@@ -30,8 +35,8 @@ def check_known_c(name: str, c: Array | None, classes: int) -> None:
 def point_worth(c: Array | None, count: Array) -> Array:
     """What one point of each class counts for; NaN if a class that is known to occur has none."""
     if c is None:
-        return tx.poison(jnp.ones_like(count), ~jnp.isnan(count))
-    return tx.poison(tx.divide(c.astype(count.dtype), count), ((count > 0) | (c <= 0)).all())
+        return poison(jnp.ones_like(count), ~jnp.isnan(count))
+    return poison(divide(c.astype(count.dtype), count), ((count > 0) | (c <= 0)).all())
 
 
 @pytree
@@ -66,9 +71,9 @@ class SampleRule(Rule):
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
         known = self.c if self.c is not None else loss
         classes = count_classes(y, weights) if known is None else len(known)
-        dtype, X = checks.float_dtype(X), checks.numbers("X", X)
+        dtype, X = checks.float_dtype(X), checks.points("X", X)
         sample = as_sample(X, y, weights, classes, self.space_of(X), dtype)
-        self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=sample.space, dtype=dtype))
+        self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=self.space_of(X), dtype=dtype))
         classifier = _fit(self, None if key is None else checks.random_key(key), sample, as_loss(loss, classes, dtype))
         if checks.is_marked(classifier):
             raise ValueError(
@@ -78,6 +83,6 @@ class SampleRule(Rule):
         return classifier
 
 
-@jax.jit
-def _fit(rule: SampleRule, key: Array, sample: Sample, loss: Array | None) -> Classifier:
-    return tx.pack(rule.fit(key, sample, loss))
+@jit()
+def _fit(rule: SampleRule, key: Any, sample: Sample, loss: Array | None) -> Classifier:
+    return pack(rule.fit(key, sample, loss))

@@ -5,11 +5,14 @@ from typing import Any
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Sample, Space
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.neighbours import NeighboursClassifier
 from jaxobc.classifiers.table import least_risk_table, regrets_of
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.copies import bin_counts
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c, point_worth
 
@@ -23,7 +26,7 @@ class NeighboursRule(SampleRule):
         return f"at least {self.k} points, and one in every class that is known to occur"
 
     def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
-        worth = tx.poison(point_worth(self.c, sample.class_weights().sum(1)), sample.weights.sum() >= self.k)
+        worth = poison(point_worth(self.c, sample.class_weights().sum(1)), sample.weights.sum() >= self.k)
         regrets = regrets_of(loss, worth) * worth[None]
         return NeighboursClassifier(sample.X, sample.y, sample.weights, regrets, self.k)
 
@@ -46,7 +49,7 @@ class HistogramRule(SampleRule):
         return "a point in every class that is known to occur"
 
     def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
-        return least_risk_table(point_worth(self.c, sample.class_weights().sum(1)), sample.bin_counts(), loss)
+        return least_risk_table(point_worth(self.c, sample.class_weights().sum(1)), bin_counts(sample), loss)
 
 
 def knn(k: int = 3, *, c: Data = None) -> Rule:

@@ -4,9 +4,9 @@ import contextlib
 import time
 from typing import Any, Self
 
-from jaxobc.studies.storage import files, netcdf
+from jaxobc.storage import files, netcdf
 from jaxobc.studies.sweeps import hosts
-from jaxobc.studies.sweeps.results import as_tally, labelled
+from jaxobc.studies.sweeps.results import as_tally, check_savable, labelled
 from jaxobc.studies.sweeps.tally import Tally, gaps, joined
 
 SECONDS = 3.0
@@ -32,6 +32,7 @@ class Checkpoint:
         """What the file holds, if that is part of the sweep wanted."""
         if (path := self.path) is None:
             return empty
+        check_savable(empty.subject)
 
         def read() -> bytes | None:
             self._stack.enter_context(files.locked(path))

@@ -1,6 +1,7 @@
 """The host loop that feeds rounds of trials to the devices and keeps only their moments."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,11 +14,13 @@ from jaxobc.base import checks
 from jaxobc.base.memory import host_memory
 from jaxobc.base.progress import progress_bar
 from jaxobc.base.version import VERSION
+from jaxobc.compiler.closures import users_code
+from jaxobc.storage.files import PathLike
+from jaxobc.studies.description import describe, digest, parts_of_study
+from jaxobc.studies.design import needs, source
 from jaxobc.studies.kernel import Trials, values_a_trial
-from jaxobc.studies.storage.description import digest
-from jaxobc.studies.storage.files import PathLike
-from jaxobc.studies.study import Study, needs, source
-from jaxobc.studies.sweeps import hosts
+from jaxobc.studies.study import Study
+from jaxobc.studies.sweeps import hosts, stopping
 from jaxobc.studies.sweeps.checkpoint import Checkpoint
 from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
 from jaxobc.studies.sweeps.interrupts import Interrupts
@@ -44,16 +47,22 @@ class _Round(NamedTuple):
 class _Sweep:
     """Rounds run in step at every grid point and in every process, so the tally is always whole."""
 
-    def __init__(self, tally: Tally, empty: Tally, runners: list[Runner], checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, tally: Tally, empty: Tally, runners: list[Runner], checkpoint: Checkpoint, tolerance: float | None
+    ) -> None:
         self.tally, self.empty, self.runners, self.checkpoint = tally, empty, runners, checkpoint
+        self.tolerance = tolerance
         strides = hosts.exchange_arrays([np.array(max(runner.stride for runner in runners))])
         self.size, self.clock = int(np.sum(strides)), time.monotonic()
 
     def _rounds(self, wanted: range, keep: range) -> Iterator[_Round]:
+        queued = self.tally.trials
         for part, kept in ((keep, True), (wanted[len(keep) :], False)):
             for gap in list(gaps(part, self.tally.ranges)):
                 while gap:
-                    trials, gap = gap[: self.size], gap[self.size :]
+                    size = self.size if self.tolerance is None else min(self.size, stopping.next_look(queued) - queued)
+                    trials, gap = gap[:size], gap[size:]
+                    queued += len(trials)
                     own = hosts.share(trials, jax.process_index())
                     yield _Round(trials, [list(runner.launch(own, kept)) for runner in self.runners])
 
@@ -82,14 +91,16 @@ class _Sweep:
             interrupts.deliver()
 
     def run(self, wanted: range, keep: range, bar: Any) -> Tally:
-        """The next round is queued before the last is read."""
+        """The next round is queued before the last is read, and is dropped if that reaches the tolerance."""
         with Interrupts(active=self.checkpoint.path is not None) as interrupts:
             try:
                 rounds = self._rounds(wanted, keep)
                 running, interrupts.holding = next(rounds, None), True
-                while running is not None:
+                while running is not None and not stopping.is_reached(self.tally, self.tolerance):
                     finished, running = running, next(rounds, None)
                     self._gather(finished, interrupts)
+                    if self.tolerance is not None:
+                        bar.total = min(len(wanted), stopping.expected_trials(self.tally, self.tolerance))
                     bar.update(len(finished.trials))
             except BaseException:
                 if jax.process_count() == 1:  # the others would not be there to agree
@@ -107,9 +118,12 @@ def _as_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
     return tuple(devices)
 
 
-def _kept_range(keep_trials: int | bool, wanted: range, studies: list[Study]) -> range:
-    count = len(wanted) * keep_trials if isinstance(keep_trials, bool) else keep_trials
-    keep = wanted[: checks.whole_number("keep_trials", count, 0, MAX_TRIALS)]
+def _kept_range(keep_trials: int | bool, wanted: range) -> range:
+    count = len(wanted) * bool(keep_trials) if isinstance(keep_trials, bool | np.bool_) else keep_trials
+    return wanted[: checks.whole_number("keep_trials", count, 0, MAX_TRIALS)]
+
+
+def _check_kept(keep: range, studies: list[Study]) -> None:
     numbers, width = len(keep) * sum(map(values_a_trial, studies)), source(studies[0]).dtype.itemsize
     most = min(MAX_KEPT, host_memory() / (4 * width))  # saving makes copies
     if numbers > most:
@@ -117,7 +131,6 @@ def _kept_range(keep_trials: int | bool, wanted: range, studies: list[Study]) ->
             f"keep_trials would keep {numbers:,} numbers ({numbers * width / 1e9:,.1f} GB), but the limit here is "
             f"{most:,.0f}. Keep at most {int(most * len(keep) / numbers):,} trials."
         )
-    return keep
 
 
 def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str]:
@@ -147,6 +160,7 @@ def sweep(
     out: PathLike | None = None,
     progress: bool | None = None,
     devices: Sequence[Any] | None = None,
+    tolerance: float | None = None,
 ) -> "xarray.Dataset":
     """Run a study and summarise it, in memory that does not grow with the number of trials.
 
@@ -155,7 +169,7 @@ def sweep(
     Args:
         key: A JAX random key. Trial i depends on it and on i alone.
         study: The study; with `grid`, a function of the grid's names that returns one.
-        trials: The number of trials.
+        trials: The number of trials; with `tolerance`, the most.
         grid: Values by name. Each name becomes a dimension, and all points use the same random numbers.
         start: The index of the first trial, for a part of a larger sweep. `merge` joins the parts.
         keep_trials: How many of the first trials to keep one by one, or True for all.
@@ -163,6 +177,8 @@ def sweep(
             extends it. A file from another sweep, or a damaged one, is refused and left as it is.
         progress: Whether to show a progress bar on stderr. By default it appears after two seconds.
         devices: The devices to share the trials. By default all local ones.
+        tolerance: Stop once every `error_stderr` is this small. That is tested at fixed numbers of trials, from 256
+            on and at most an eighth apart, so a key always stops at the same one. If `trials` are too few, it warns.
 
     Returns:
         `error_mean`, `error_sd`, `error_stderr` and `failed` over (rule, n), and paired differences between rules.
@@ -172,18 +188,30 @@ def sweep(
     """
     key, trials = checks.random_key(key), checks.whole_number("trials", trials, 1, MAX_TRIALS)
     start, axes = checks.whole_number("start", start, 0, MAX_TRIALS - trials), as_grid(grid)
-    wanted, studies, devices = range(start, start + trials), studies_at(study, axes), _as_devices(devices)
-    keep = _kept_range(keep_trials, wanted, studies)
-    empty = Tally(subject_of(key, studies, axes), _provenance(studies, devices))
-    if len(set(hosts.exchange(digest([empty.subject, start, trials, len(keep), out is None]).encode()))) > 1:
+    wanted, devices = range(start, start + trials), _as_devices(devices)
+    keep, tolerance = _kept_range(keep_trials, wanted), stopping.as_tolerance(tolerance)
+    studies, descriptions, parts, makers = [], [], [], []
+    for each in studies_at(study, axes):
+        if checks.is_traced(key, each):
+            raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
+        studies.append(each)
+        descriptions.append(describe(each))
+        parts.append(parts_of_study(each, descriptions[-1]))
+        makers.append(functools.cache(functools.partial(Runner, key, each, devices, bool(keep))))
+        if users_code(each):
+            makers[-1]()  # now, since the next point may change what its functions read
+    _check_kept(keep, studies)
+    empty = Tally(subject_of(key, studies, descriptions, parts, axes), _provenance(studies, devices))
+    if len(set(hosts.exchange(digest([empty.subject, start, trials, len(keep), out is None, tolerance]).encode()))) > 1:
         raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
     with Checkpoint(out) as checkpoint:
         tally = checkpoint.resume(empty, wanted, keep)
-        if tally.trials < trials:
-            runners = [Runner(key, each, devices, bool(keep)) for each in studies]
+        if tally.trials < trials and not stopping.is_reached(tally, tolerance):
+            runners = [make() for make in makers]
             compile_side_by_side(runners)
             shown = progress if jax.process_index() == 0 else False
             bar = progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials)
             with bar, one_blas_thread(devices):
-                tally = _Sweep(tally, empty, runners, checkpoint).run(wanted, keep, bar)
+                tally = _Sweep(tally, empty, runners, checkpoint, tolerance).run(wanted, keep, bar)
+    stopping.warn_if_short(tally, tolerance)
     return labelled(tally)

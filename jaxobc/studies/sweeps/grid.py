@@ -3,18 +3,18 @@
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxobc.base import checks
 from jaxobc.base.functions import lasting_text
+from jaxobc.studies.description import digest, listed_parts
+from jaxobc.studies.design import totals
 from jaxobc.studies.simulation import expect_study
-from jaxobc.studies.storage.description import describe, digest
-from jaxobc.studies.study import Study, as_name, totals
+from jaxobc.studies.study import Study, as_name
 from jaxobc.studies.sweeps.results import is_reserved
 from jaxobc.studies.sweeps.tally import Subject
 
@@ -50,7 +50,7 @@ def as_grid(grid: Grid | None) -> dict[str, list[Any]]:
     for name, values in grid.items():
         if not (isinstance(name, str) and name.isidentifier() and name.isascii()) or is_reserved(name):
             raise ValueError(f"grid has the name {name!r}. Use an ASCII identifier that the results do not use.")
-        axes[name] = (
+        axes[name := str(name)] = (
             [] if isinstance(values, str) or not np.iterable(values) else list(itertools.islice(values, MAX_POINTS + 1))
         )
         if not axes[name]:
@@ -60,40 +60,40 @@ def as_grid(grid: Grid | None) -> dict[str, list[Any]]:
     return axes
 
 
-def studies_at(study: Study | Callable[..., Study], axes: dict[str, list[Any]]) -> list[Study]:
-    """The study at each point, in row-major order."""
+def studies_at(study: Study | Callable[..., Study], axes: dict[str, list[Any]]) -> Iterator[Study]:
+    """The study at each point, in row-major order, each made only when the one before it has been dealt with."""
     if not axes and callable(study):
         raise ValueError("study is a function, so sweep needs grid= to give its arguments. Or pass a jaxobc.Study.")
     if not axes:
-        return [expect_study(study)]
+        yield expect_study(study)
+        return
     if not callable(study):
         raise ValueError("With grid=, study must be a function that takes the grid's names and returns a Study.")
-    studies = []
     for values in itertools.product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
         try:
-            studies.append(expect_study(study(**point)))
+            made = expect_study(study(**point))
         except ValueError as error:
             raise ValueError(f"At the grid point {point}: {error}") from error
-    return studies
+        yield made
 
 
 def _names(study: Study) -> dict[str, list[Any]]:
     return {"rule": [*study.rules], "estimator": [*study.estimators], "metric": [*study.metrics], "n": totals(study)}
 
 
-def subject_of(key: Array, studies: list[Study], axes: dict[str, list[Any]]) -> Subject:
-    if checks.is_traced(key, studies):
-        raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
+def subject_of(
+    key: Array, studies: list[Study], descriptions: list[Any], parts: list[dict[str, str]], axes: dict[str, list[Any]]
+) -> Subject:
     labels, *others = map(_names, studies)
     for other in others:
         if changed := [name for name in labels if other[name] != labels[name]]:
             name = changed[0]
             raise ValueError(f"Every study of a grid must have the same {name}, not {labels[name]} and {other[name]}.")
-    descriptions = [describe(each) for each in studies]
     identity = {
         "study": json.dumps(descriptions[0]),
         "study_digest": digest(descriptions),
+        "study_parts": listed_parts({name: [each[name] for each in parts] for name in parts[0]}),
         "key": json.dumps(jax.random.key_data(key).tolist()),
         "key_impl": str(jax.random.key_impl(key)),
     }

@@ -1,10 +1,10 @@
 """The results of a sweep that was run in parts."""
 
-import functools
 import os
 from typing import TYPE_CHECKING, Any
 
-from jaxobc.studies.storage.saving import load
+from jaxobc.storage.saving import load
+from jaxobc.studies.sweeps.joining import join
 from jaxobc.studies.sweeps.results import as_tally, labelled
 from jaxobc.studies.sweeps.tally import Tally
 
@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 
 def merge(*parts: Any) -> "xarray.Dataset":
-    """Join sweeps of one study and key over different trials, such as those of a job array.
+    """Join sweeps of one key: over different trials, as in a job array, or of different rules or grid points.
 
-    Overlapping trials and different studies are refused. Gaps are allowed: the `ranges` attribute says which trials
-    the result holds.
+    Overlapping trials and studies that differ in anything else are refused. Gaps are allowed: the `ranges` attribute
+    says which trials the result holds. Sweeps of different rules or points must hold the same trials, and between them
+    have every rule at every point. Two rules that never ran together have an `error_difference_stderr` of NaN, unless
+    all trials were kept.
 
     Args:
         parts: Results of `sweep` or `merge`, or the paths of their files; or one list of those.
@@ -33,4 +35,9 @@ def merge(*parts: Any) -> "xarray.Dataset":
         as_tally(str(part), load(part)) if isinstance(part, str | os.PathLike) else as_tally(f"Part {place}", part)
         for place, part in enumerate(parts)
     )
-    return labelled(functools.reduce(Tally.plus, tallies))
+    sweeps: dict[Any, Tally] = {}
+    for tally in tallies:
+        layout = tuple(map(tuple, (tally.subject.labels["rule"], *tally.subject.grid.values())))
+        sweeps[layout] = sweeps[layout].plus(tally) if layout in sweeps else tally
+    first, *others = sweeps.values()
+    return labelled(join([first, *others]) if others else first)

@@ -2,20 +2,26 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.studies.kernel import Trials
+from jaxobc.numerics.sums import norm
+from jaxobc.studies.kernel import Integrals
 
 
 class Moments(NamedTuple):
-    """Of the trials that did not fail: their number, mean, squared deviations, and summed integration variance."""
+    """Of the trials that did not fail.
+
+    Their number, mean, squared deviations and summed integration variance, and their coarsest resolution.
+    """
 
     count: Any
     mean: Any
     squares: Any
     noise: Any
+    resolution: Any
 
     def average(self) -> np.ndarray:
         return np.where(self.count > 0, self.mean, np.nan)
@@ -24,8 +30,8 @@ class Moments(NamedTuple):
         return total / np.where(self.count > lost, self.count - lost, np.nan)
 
     def stderr(self) -> np.ndarray:
-        """The standard error of the mean, integration noise included."""
-        return np.sqrt(self._per(self._per(self.squares, 1), 0))
+        """The standard error of the mean, integration noise included. Counts may all agree by chance."""
+        return np.maximum(np.sqrt(self._per(self._per(self.squares, 1), 0)), self._per(self.resolution, 0))
 
     def sd(self) -> np.ndarray:
         """The standard deviation, with the integration noise removed."""
@@ -36,31 +42,66 @@ class Moments(NamedTuple):
         return np.sqrt(np.maximum(self.mean**2 + self._per(self.squares - self.noise, 0), 0))
 
 
-def summarise(trials: Trials, wanted: Array) -> Array:
-    """One block's moments over its `wanted` trials, as (moment, rule, series, n).
+def summarise(trials: Integrals, wanted: Array) -> Array:
+    """One block's moments over its `wanted` trials, as (moment, rule, series, n), with `squares` as its root.
 
     The series are the error; each estimate; each estimate less the error; each metric; and, with several rules, the
     error less each rule's. An estimate or a metric counts only beside its true error.
     """
-    error, error_noise = trials.error[:, None], trials.error_stderr[:, None] ** 2
-    estimate, estimate_noise = trials.estimate + 0 * error, trials.estimate_stderr**2
-    differences = (error - trials.error[None])[:, : len(error) if len(error) > 1 else 0]
-    values = jnp.concatenate([error, estimate, estimate - error, trials.metric + 0 * error, differences], 1)
-    noises = [error_noise, estimate_noise, estimate_noise + error_noise, trials.metric_stderr**2]
+    error, estimate, metric = jax.tree.map(lambda field: field[:, None], trials.error), trials.estimate, trials.metric
+    others = slice(len(error.value) if len(error.value) > 1 else 0)
+    paired, differences = estimate.value + 0 * error.value, (error.value - trials.error.value[None])[:, others]
+    values = jnp.concatenate(
+        [error.value, paired, paired - error.value, metric.value + 0 * error.value, differences], 1
+    )
+    noises = [error.noise**2, estimate.noise**2, estimate.noise**2 + error.noise**2, metric.noise**2]
     variances = jnp.concatenate([*noises, jnp.zeros_like(differences)], 1)
     used = wanted[None, None, None] & jnp.isfinite(values)
     count, total, noise = jnp.where(used[None], jnp.stack([jnp.ones_like(values), values, variances]), 0).sum(-1)
-    mean = total / jnp.maximum(count, 1)
-    return jnp.stack([count, mean, jnp.where(used, (values - mean[..., None]) ** 2, 0).sum(-1), noise])
+    mean, resolution = total / jnp.maximum(count, 1), jnp.zeros_like(count)
+    if any(each.resolution is not None for each in trials):
+        own, *rest = (
+            jnp.zeros_like(e.value) if e.resolution is None else e.resolution for e in (error, estimate, metric)
+        )
+        pairs = jnp.where(np.eye(len(own), dtype=bool)[..., None, None], 0, jnp.maximum(own, own.swapaxes(0, 1)))
+        steps = jnp.concatenate([own, rest[0], jnp.maximum(rest[0], own), rest[1], pairs[:, others]], 1)
+        resolution = jnp.where(used, steps, 0).max(-1)
+    return jnp.stack([count, mean, norm(jnp.where(used, values - mean[..., None], 0), -1), noise, resolution])
+
+
+def from_blocks(summaries: np.ndarray) -> np.ndarray:
+    """Pool what `summarise` gave for several blocks. Squares of small errors would underflow in float32."""
+    blocks = Moments(*summaries.astype(np.float64).swapaxes(0, 1))
+    return merge(np.stack(blocks._replace(squares=blocks.squares**2), 1))
 
 
 def merge(tables: np.ndarray) -> np.ndarray:
-    """Pool (part, moment, ...) into float64 (moment, ...)."""
-    parts = Moments(*tables.astype(np.float64).swapaxes(0, 1))
+    """Pool float64 (part, moment, ...) into (moment, ...)."""
+    parts = Moments(*tables.swapaxes(0, 1))
     count = parts.count.sum(0)
     mean = (parts.count * parts.mean).sum(0) / np.maximum(count, 1)
     squares = (parts.squares + parts.count * (parts.mean - mean) ** 2).sum(0)
-    return np.stack([count, mean, squares, parts.noise.sum(0)])
+    return np.stack([count, mean, squares, parts.noise.sum(0), parts.resolution.max(0)])
+
+
+def differences(table: np.ndarray, trials: int, errors: np.ndarray | None) -> np.ndarray:
+    """The moments of each rule's error less each other's, from the errors' (grid point, moment, rule, n).
+
+    Their spreads need every trial's `errors`, as (trial, grid point, rule, n), and are NaN without. So are their means
+    where a trial failed.
+    """
+    own = Moments(*table.swapaxes(0, 1))
+    one, other = Moments(*(each[:, :, None] for each in own)), Moments(*(each[:, None] for each in own))
+    is_itself = np.eye(table.shape[2], dtype=bool)[..., None]
+    if errors is None:
+        count = np.where(is_itself, one.count, trials * (np.minimum(one.count, other.count) == trials))
+        mean, squares = one.mean - other.mean, np.where(is_itself, 0, np.nan * count)
+    else:
+        pairs = (np.ma.masked_invalid(errors - errors[:, :, [rule]].astype(float)) for rule in range(len(is_itself)))
+        each = [(p.count(0), p.mean(0).filled(0), (p.var(0) * p.count(0)).filled(0)) for p in pairs]
+        count, mean, squares = np.stack(each, 3)
+    resolution = np.where(is_itself, 0, np.maximum(one.resolution, other.resolution))
+    return np.stack([count, mean, squares, np.zeros_like(mean), resolution], 1)
 
 
 def series(table: np.ndarray, estimators: int, metrics: int) -> list[Moments]:

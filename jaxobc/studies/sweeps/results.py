@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxobc.storage.netcdf import stamped, verified
+from jaxobc.studies.description import digest
 from jaxobc.studies.kernel import Trials
-from jaxobc.studies.storage.description import digest
-from jaxobc.studies.storage.netcdf import stamped
 from jaxobc.studies.sweeps.moments import Moments, series
 from jaxobc.studies.sweeps.tally import Subject, Tally, joined
 
@@ -20,6 +20,7 @@ _IDENTITY = ("study", "study_digest", "key", "key_impl")
 _PROVENANCE = ("sampling", "draw", "dtype", "device", "jaxobc_version", "jax_version", "numpy_version")
 _LABELS = ("rule", "estimator", "metric", "n")
 _RAW = ("moment", "rule", "series", "n")
+_RESOLUTION = "error_resolution"  # absent where it is 0, as it is if nothing is sampled
 
 # For each field of `Trials`: its variable, and its dimension between rule and n.
 _KEPT = {
@@ -85,6 +86,21 @@ def _labels_digest(*groups: dict[str, list[Any]]) -> str:
     return digest({name: [each if isinstance(each, str) else float(each) for each in named[name]] for name in named})
 
 
+def _coordinates(labels: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        name: np.array(values, object if isinstance(values[0], str) else None)
+        for name, values in labels.items()
+        if len(values)
+    }
+
+
+def check_savable(subject: Subject) -> None:
+    """Refuse names and labels that a file could not give back."""
+    import xarray
+
+    verified(xarray.Dataset(coords=_coordinates(subject.grid | subject.labels)), KIND)
+
+
 def labelled(tally: Tally) -> "xarray.Dataset":
     import xarray  # slow to import
 
@@ -100,24 +116,21 @@ def labelled(tally: Tally) -> "xarray.Dataset":
     for between, group in _summaries(tally).items():
         for name, (values, meaning) in group.items():
             add(name, ("rule", *between, "n"), values, meaning)
-    add("moments", _RAW, tally.table, "count, mean, squared deviations and integration variance, for merging")
+    add("moments", _RAW, tally.table[:, :-1], "count, mean, squared deviations and integration variance, for merging")
+    if tally.table[:, -1].any():
+        add(_RESOLUTION, _RAW[1:], tally.table[:, -1], "the least standard error of one trial's value, for merging")
     if tally.kept:
         ranges, runs = zip(*sorted(tally.kept, key=lambda run: run[0].start), strict=True)
         coordinates["trial"] = np.concatenate([np.arange(each.start, each.stop) for each in ranges])
         for field, (name, between) in _KEPT.items():
             values = np.moveaxis(np.concatenate([getattr(run, field) for run in runs]), 0, -1)
             add(name, ("rule", *between, "n", "trial"), values, f"each trial's {field}")
-    coordinates = {
-        name: np.array(values, object if isinstance(values[0], str) else None)
-        for name, values in coordinates.items()
-        if len(values)
-    }
     attributes = {
         "trials": tally.trials if tally.trials < 2**31 else float(tally.trials),  # netCDF 3 has no longer integer
         "ranges": json.dumps([[each.start, each.stop] for each in tally.ranges]),
         "labels_digest": _labels_digest(grid, labels),
     }
-    return stamped(xarray.Dataset(variables, coordinates, attributes | tally.provenance | identity), KIND)
+    return stamped(xarray.Dataset(variables, _coordinates(coordinates), attributes | tally.provenance | identity), KIND)
 
 
 def _kept(results: Any, points: int) -> tuple[tuple[range, Trials], ...]:
@@ -146,8 +159,11 @@ def as_tally(name: str, results: Any) -> Tally:
             each: results[each].values.tolist() if each in results.dims else [] for each in _LABELS
         }
         grid = {each: results[each].values.tolist() for each in raw.dims[: -len(_RAW)]}
-        subject = Subject(grid, labels, {each: attributes[each] for each in _IDENTITY})
+        parts = {"study_parts": attributes["study_parts"]} if "study_parts" in attributes else {}  # not in 0.1.0
+        subject = Subject(grid, labels, {each: attributes[each] for each in _IDENTITY} | parts)
         table = raw.values.reshape(-1, *raw.shape[-len(_RAW) :])
+        resolution = results[_RESOLUTION].values if _RESOLUTION in results else np.zeros_like(table[:, 0])
+        table = np.concatenate([table, resolution.reshape(table[:, :1].shape)], 1)
         if attributes["labels_digest"] != _labels_digest(grid, labels):
             raise KeyError
         ranges = joined(range(*each) for each in json.loads(attributes["ranges"]))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +12,21 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxobc.base.sharing import Distinct
-from jaxobc.studies.blocks import block_size, fixed_steps, prefers_batch_last
-from jaxobc.studies.kernel import Trials, epoch_seed, run_block
-from jaxobc.studies.study import Study, class_counts, parts, with_rules
+from jaxobc.base.memory import spare_maps
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.cache import STUDIES
+from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.layout import fixed_steps, sweep_options, unrolls
+from jaxobc.compiler.sharing import Distinct
+from jaxobc.studies.blocks import block_size, prefers_batch_last, prefers_unrolling
+from jaxobc.studies.design import class_counts, parts
+from jaxobc.studies.kernel import Trials, distinct_leaves, epoch_seed, run_block, traced_trial, trial_noise
+from jaxobc.studies.study import Study, with_rules
 from jaxobc.studies.sweeps import moments
 
 _MAX_BLOCKS = 256  # for each device in one call
 _COMPILERS = 2  # each takes up to a gigabyte, and has threads of its own
+_MEASURED = 8  # programs compiled before the maps that a whole grid needs are foretold
 
 
 class _Plan(NamedTuple):
@@ -28,34 +35,35 @@ class _Plan(NamedTuple):
     Attributes:
         block: The trials that a device runs at once.
         steps: Its blocks in every call, or None for as many as the call needs.
+        unrolled: Whether a trial's own algebra may be.
         batch_last: As in `run_block`.
         keeps: Whether to give the trials of each device's last block too.
     """
 
     block: int
     steps: int | None
+    unrolled: bool
     batch_last: bool
     keeps: bool
 
 
-@functools.lru_cache(maxsize=64)
-def _compiled(structure: Any, mesh: Mesh, plan: _Plan) -> Any:
-    """A function that gives the moments of each block of `count` trials from lane `first` on.
+def _blocks(distinct: Distinct, mesh: Mesh, plan: _Plan) -> Any:
+    """A function of a study's leaves that gives the moments of each block of `count` trials from `first` on."""
+    block, steps, unrolled, batch_last, keeps = plan
+    platform, structure = mesh.devices.flat[0].platform, jax.tree.structure(distinct)
 
-    The study's `structure` is only a key of the cache, which bounds the compiled code that is held.
-    """
-    block, steps, batch_last, keeps = plan
-
-    def shard(distinct: Distinct, counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
-        device = jax.lax.axis_index("trials").astype(jnp.uint32)
+    def shard(leaves: list[Array], counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
+        study, device = jax.tree.unflatten(structure, leaves).whole(), jax.lax.axis_index("trials").astype(jnp.uint32)
 
         @jax.jit
         def one(step: Array) -> tuple[Array, Trials | None]:
             step = step.astype(jnp.uint32)
             offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
             # Were the seed the same in every step, XLA would compile each word of each key as a kernel of its own.
-            trials = run_block(distinct.whole(), counts, jnp.where(step < count, seed, 0), first + offsets, batch_last)
-            kept = jax.tree.map(lambda values: jnp.moveaxis(values, -1, 0), trials) if keeps else None
+            own = jnp.where(step < count, seed, 0)
+            with unrolls(unrolled):
+                trials = run_block(study, counts, own, first + offsets, platform, batch_last)
+            kept = jax.tree.map(lambda values: jnp.moveaxis(values, -1, 0), trials.as_trials()) if keeps else None
             return moments.summarise(trials, offsets < count), kept
 
         def store(step: Array, state: Any) -> Any:
@@ -68,13 +76,28 @@ def _compiled(structure: Any, mesh: Mesh, plan: _Plan) -> Any:
         return jax.lax.fori_loop(np.uint32(0), last, store, (table, kept))
 
     return jax.jit(
-        jax.shard_map(shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec("trials"), check_vma=False)
+        jax.shard_map(shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec("trials"), check_vma=False),
+        compiler_options=sweep_options(tuple(mesh.devices.flat)),
     )
+
+
+class _Executable:
+    """A jitted function for arguments of one type, traced and then compiled when each is first needed."""
+
+    def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
+        # None of these refers to self, so that the compiled code is freed as soon as this is dropped.
+        self.traced = traced = functools.cache(lambda: function.trace(*arguments))
+        self.lowered = lowered = functools.cache(lambda: traced().lower())
+        self.compiled = functools.cache(lambda: lowered().compile())
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.compiled.cache_info().currsize > 0
 
 
 def _specialised(study: Study, counts: Array | None) -> Study:
     # A user's estimator or metric may read a classifier's scores, and a refit has other counts.
-    if counts is None or not all(part.allows_shortcuts for _, part in parts(study)):
+    if counts is None or not shortcuts.is_on("planes") or not all(part.allows_shortcuts for _, part in parts(study)):
         return study
     setting = jax.device_get((counts, study.loss))
     return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
@@ -104,54 +127,72 @@ class Call(NamedTuple):
 
 
 class Runner:
-    """Runs any trials of one study. Nothing is compiled until the first are asked for."""
+    """Runs any trials of one study. Nothing is compiled until the first are asked for.
+
+    Users' functions are traced at once, since the next point of a grid may change what they read.
+    """
 
     def __init__(self, key: Array, study: Study, devices: tuple[Any, ...], keeps: bool) -> None:
         counts = class_counts(study)
         study = _specialised(study, counts)
         devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
-        block, distinct = block_size(study, counts, devices), Distinct.of(study)
+        with unrolls(unrolled := prefers_unrolling(study, devices)):
+            trial, distinct = traced_trial(study), distinct_leaves(study)
+            block = block_size(study, trial, devices)
+            batch_last = prefers_batch_last(study, block, devices)
         mesh = Mesh(np.array(devices), ("trials",))
-        self._steps = fixed_steps(devices) and (1 if keeps else fixed_steps(devices))
+        steps = fixed_steps(devices)
+        self._steps = 1 if steps and keeps else steps
         self.stride = block * len(devices) * (self._steps or 1)
-        plan = _Plan(block, self._steps, prefers_batch_last(study, block, devices), keeps)
-        self._run = _compiled(jax.tree.structure(distinct), mesh, plan)
-        self._arguments = jax.device_put(jax.device_get((distinct, counts)), jax.NamedSharding(mesh, PartitionSpec()))
+        plan = _Plan(block, self._steps, unrolled, batch_last, keeps)
+        self.trial, self.plan = trial, plan
+        everywhere = jax.NamedSharding(mesh, PartitionSpec())
+        self._arguments = jax.device_put(jax.device_get((distinct.leaves, counts)), everywhere)
         self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
-
-    @property
-    def program(self) -> Any:
-        """Equal for runners that share a compilation."""
-        return self._run, tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(self._arguments))
-
-    def lowered(self) -> Any:
-        return self._run.lower(*self._arguments, self._seed(0), np.uint32(0), np.uint32(0))
+        example = *self._arguments, np.zeros(2, np.uint32), np.uint32(0), np.uint32(0)
+        program = trial.evaluation, repr(trial_noise(study)), mesh, plan, shortcuts.state()
+        self.executable = STUDIES.get(program, lambda: _Executable(_blocks(distinct, mesh, plan), example))
+        if users_code(study):
+            self.executable.traced()
 
     def launch(self, trials: range, keep: bool) -> Iterator[Call]:
         """Queue the calls for some trials, without waiting for them."""
-        start = trials.start
+        start, run = trials.start, self.executable.compiled()
         while start < trials.stop:
             epoch, first = divmod(start, 2**32)
             count = min(
                 self.stride * (1 if keep or self._steps else _MAX_BLOCKS), trials.stop - start, 2**32 - first, 2**31
             )
-            table, kept = self._run(*self._arguments, self._seed(epoch), np.uint32(first), np.uint32(count))
+            table, kept = run(*self._arguments, self._seed(epoch), np.uint32(first), np.uint32(count))
             yield Call(count, table, kept if keep else None)
             start += count
 
 
 def compile_side_by_side(runners: list[Runner]) -> None:
-    """Fill JAX's cache for the different programs of a grid, compiling some while the next is traced."""
-    distinct = {runner.program: runner for runner in runners}
-    if len(distinct) > 1:
-        with ThreadPoolExecutor(_COMPILERS) as pool:
-            for future in [pool.submit(runner.lowered().compile) for runner in distinct.values()]:
-                future.result()
+    """Compile the different programs of a grid, some while the next is traced. All must be held at once."""
+    executables = [each for each in dict.fromkeys(runner.executable for runner in runners) if not each.is_compiled]
+    if len(executables) < 2:
+        return
+    spare, futures = spare_maps(), list[Future[Any]]()
+    with ThreadPoolExecutor(_COMPILERS) as pool:
+        for each in executables:
+            each.lowered()
+            if (done := len(futures) - _COMPILERS + 1) > 0:
+                futures[done - 1].result()
+            if done >= _MEASURED and (spare - spare_maps()) / done * len(executables) > spare:
+                raise ValueError(
+                    f"The grid has {len(executables):,} different programs, which need more memory maps than Linux "
+                    "allows. Bind its numbers to your functions with jax.tree_util.Partial, so that they share one, "
+                    "or split it over several sweeps."
+                )
+            futures.append(pool.submit(each.compiled))
+        for future in futures:
+            future.result()
 
 
 def collected(calls: list[Call]) -> tuple[np.ndarray, Trials | None]:
     """Wait for calls, and give their merged moments and their kept trials, with the trial axis first."""
     fetched = jax.device_get(calls)
     kept = [jax.tree.map(lambda values, call=call: values[: call.trials], call.kept) for call in fetched]
-    table = moments.merge(np.concatenate([call.table for call in fetched]))
+    table = moments.from_blocks(np.concatenate([call.table for call in fetched]))
     return table, jax.tree.map(lambda *values: np.concatenate(values), *kept)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxobc.studies.description import first_difference, has_unknown_parts
 from jaxobc.studies.kernel import Trials
-from jaxobc.studies.storage.description import first_difference
 from jaxobc.studies.sweeps import moments
 
 
@@ -37,7 +37,7 @@ class Subject(NamedTuple):
     Attributes:
         grid: The grid's labels, by dimension.
         labels: Those of rule, estimator, metric and n.
-        identity: The key, the description of the first study, and a digest of all, as text.
+        identity: The key, the description of the first study, a digest of all, and one of each of their parts, as text.
     """
 
     grid: dict[str, list[Any]]
@@ -49,7 +49,11 @@ class Subject(NamedTuple):
             return f"the key differs ({self.identity['key']} against {other.identity['key']})"
         if list(self.grid.items()) != list(other.grid.items()):
             return "the grid differs"
-        if (self.identity["study_digest"], self.labels) == (other.identity["study_digest"], other.labels):
+        parts = self.identity.get("study_parts", "")  # these identify a joined sweep, unless some are unknown
+        same_parts = parts == other.identity.get("study_parts") and not has_unknown_parts(parts)
+        if self.labels == other.labels and (
+            same_parts or self.identity["study_digest"] == other.identity["study_digest"]
+        ):
             return None
         where = first_difference(*(json.loads(each.identity["study"]) for each in (self, other)))
         return f"the study differs, in {where or 'its labels or at a later point of the grid'}"
@@ -81,8 +85,12 @@ class Tally:
             raise ValueError(f"These are results of different sweeps: {difference}.")
         ranges, tables = joined(self.ranges + other.ranges), [t.table for t in (self, other) if t.ranges]
         table = moments.merge(np.stack(tables).swapaxes(1, 2)).swapaxes(0, 1)
-        provenance = {
-            name: "; ".join(dict.fromkeys(f"{self.provenance.get(name, text)}; {text}".split("; ")))
-            for name, text in (self.provenance | other.provenance).items()
-        }
-        return Tally(self.subject, provenance, ranges, table, self.kept + other.kept)
+        return Tally(self.subject, joined_provenance(self, other), ranges, table, self.kept + other.kept)
+
+
+def joined_provenance(*tallies: Tally) -> dict[str, str]:
+    texts: dict[str, list[str]] = {}
+    for tally in tallies:
+        for name, text in tally.provenance.items():
+            texts.setdefault(name, []).extend(text.split("; "))
+    return {name: "; ".join(dict.fromkeys(each)) for name, each in texts.items()}

@@ -1,6 +1,8 @@
 """Objectives that are means over data sets."""
 
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,13 +12,19 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.checks import diagnose
+from jaxobc.base.frames import gaps_as_nan
 from jaxobc.base.functions import as_pytree
-from jaxobc.base.protocols import Model, Sample
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, pytree, static
-from jaxobc.models.left_out import left_out_log_posterior
-from jaxobc.models.operations import as_sampling
-from jaxobc.numerics import tensors as tx
-from jaxobc.populations.queries import log_posterior
+from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.models.base import as_sampling, diagnose_sample, effective_of, evidence_of, posterior_of
+from jaxobc.models.left_out import finite_where_unused, left_out_log_posterior
+from jaxobc.numerics.sums import log_normalised
+from jaxobc.populations.queries import joint
 from jaxobc.tuning.protocols import Objective, scalar
 from jaxobc.tuning.stacks import as_arrays, as_stack
 
@@ -42,7 +50,7 @@ class MeanOver(Objective):
         return self._each(model).mean()
 
     def explain(self, model: Model) -> None:
-        index = int(np.isnan(jax.jit(MeanOver._each)(self, model)).argmax())
+        index = int(np.isnan(jit()(MeanOver._each)(self, model)).argmax())
         try:
             self.explain_one(model, *jax.tree.map(lambda leaf: leaf[index], self.data))
         except ValueError as error:
@@ -62,12 +70,16 @@ class Score:
         as_sampling(model, self.sampling)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
-        tx.pack(model.condition(sample, self.sampling)).check()
+        diagnose(pack(posterior_of(model, sample, self.sampling)))
 
 
 def _log_loss(log_probabilities: Array, sample: Sample) -> Array:
     own = jnp.take_along_axis(log_probabilities, sample.y[:, None], 1)[:, 0]
-    return -tx.divide((sample.weights * jnp.where(sample.weights == 0, 0, own)).sum(), sample.weights.sum())
+    return -(sample.weights * own).sum() / sample.weights.sum()
+
+
+def _require_points(sample: Sample, which: str) -> None:
+    checks.require(sample.weights.sum() > 0, f"The {which} has no row of positive weight, so it has no mean loss.")
 
 
 @pytree
@@ -76,10 +88,10 @@ class Evidence(Score):
         checks.one_of("sampling", self.sampling, ("random", "stratified"))
 
     def __call__(self, model: Model, sample: Sample) -> Array:
-        return -model.unrolled().log_evidence(sample, self.sampling)
+        return -evidence_of(unrolled(model), sample, self.sampling)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
-        model.check_sample(sample, self.sampling)
+        diagnose_sample(model, sample, self.sampling)
 
 
 @pytree
@@ -88,6 +100,7 @@ class LeaveOneOut(Score):
         return _log_loss(left_out_log_posterior(model, sample, self.sampling), sample)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
+        _require_points(sample, "sample")
         super().explain(model, sample)
         raise ValueError("Leaving out a point makes the posterior improper. Give more points, or a stronger prior.")
 
@@ -95,8 +108,13 @@ class LeaveOneOut(Score):
 @pytree
 class HeldOut(Score):
     def __call__(self, model: Model, sample: Sample, test: Sample) -> Array:
-        population = model.unrolled().condition(sample, self.sampling).effective()
-        return _log_loss(jax.vmap(lambda x: tx.pack(log_posterior(population, x)))(test.X), test)
+        population = effective_of(posterior_of(unrolled(model), sample, self.sampling))
+        joints = at_each_point(lambda x: pack(joint(population, x)), test.X, population)
+        return _log_loss(jax.vmap(log_normalised)(*finite_where_unused(joints, test)), test)
+
+    def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
+        _require_points(rest[0], "test set")
+        super().explain(model, sample)
 
 
 @pytree
@@ -167,7 +185,9 @@ def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
         data: Arrays whose first axis runs over the data sets, lists of equal arrays, or dicts of either.
     """
     try:
-        data = jax.tree.map(jnp.asarray, data, is_leaf=lambda node: isinstance(node, list))
+        data = jax.tree.map(
+            lambda each: jnp.asarray(gaps_as_nan(each)), data, is_leaf=lambda node: isinstance(node, list)
+        )
     except (TypeError, ValueError):
         raise ValueError(
             "The data sets of mean_over must be numbers of one shape. Pad them, and pass weights."
@@ -175,4 +195,5 @@ def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
     lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(data)}
     if not callable(function) or len(lengths) != 1 or lengths & {(), (0,)}:
         raise ValueError("mean_over takes a function, then arrays whose first axes have one length, of at least 1.")
-    return MeanOver(as_pytree(function), data)
+    # A user's own jit knows a function by its identity, so give it a new one in case what it reads has changed.
+    return MeanOver(as_pytree(functools.partial(function) if inspect.isfunction(function) else function), data)

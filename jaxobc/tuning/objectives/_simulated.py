@@ -10,6 +10,7 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.studies.design import source
 from jaxobc.studies.rules import optimal
 from jaxobc.studies.simulation import simulate
 from jaxobc.studies.study import Study
@@ -42,7 +43,7 @@ class ExpectedError(Objective):
         return dataclasses.replace(self, loss=self._study(model).loss)
 
     def value(self, model: Model, key: Any) -> Array:
-        model = model if model.space.bins is None else no_derivative(model, _FLAT)
+        model = no_derivative(model, _FLAT) if source(self._study(model)).space.is_discrete else model
         return simulate(key if self.key is None else self.key, self._study(model), self.trials).error.mean()
 
 

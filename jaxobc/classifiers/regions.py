@@ -1,0 +1,150 @@
+"""Shortcut: a two-class rule's decision region in closed form, which exact errors and boundaries start from."""
+
+import dataclasses
+from functools import singledispatch
+from typing import Any, cast
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.regions import Quadric, Region
+from jaxobc.classifiers.bayes import BayesClassifier, stakes
+from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
+from jaxobc.classifiers.transformed import TransformedClassifier
+from jaxobc.compiler.layout import pack
+from jaxobc.numerics import linalg, regions
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.linalg.structured import as_dense
+from jaxobc.populations.densities import fill_empty_classes
+from jaxobc.populations.elliptical import EllipticalPopulation
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.populations.student import StudentPopulation
+from jaxobc.populations.transformed import TransformedPopulation
+
+
+@singledispatch
+def odds_region(population: Population, threshold: Array) -> Region | None:
+    """Shortcut: the region where log f(x | 1) - log f(x | 0) + threshold is positive."""
+    return None
+
+
+@odds_region.register
+def _(population: GaussianPopulation, threshold: Array) -> Quadric | None:
+    if not population.factor.shared or population.factor.stretch is not None:
+        peaks = tx.broadcast_to(population.log_peak(None), (2,))
+        return _distance_quadric(population, 1.0, 2 * (threshold + (peaks[1] - peaks[0])))
+    step = population.mean[1:] - population.mean[:1]
+    a = population.factor.solve(population.factor.solve(step), transpose=True)[0]
+    return Quadric(None, a, threshold - (a * step[0]).sum() / 2, population.mean[0])
+
+
+def _equal_dof_quadric(population: StudentPopulation, threshold: Array) -> Quadric | None:
+    peak, power = population.peak_and_power(None)
+    exponent = (threshold + (peak[-1] - peak[0])) / power[0]
+    return _distance_quadric(population, jnp.exp(exponent), population.dof[0] * jnp.expm1(exponent))
+
+
+@odds_region.register
+def _(population: StudentPopulation, threshold: Array) -> Region | None:
+    if population.factor.shared:
+        return _equal_dof_quadric(population, threshold)
+    if population.features > 1:
+        return None
+    peak, power = population.peak_and_power(None)
+    level = threshold + (peak[-1] - peak[0])
+    widths = (as_dense(population.factor, 1) or population.factor).diagonal(1)[:, 0] * tx.sqrt(population.dof)
+    return regions.student_crossings(level, *pack((population.mean[:, 0], widths, power)))
+
+
+@odds_region.register
+def _(population: TransformedPopulation, threshold: Array) -> Region | None:
+    return population.bijector.image(odds_region(population.base, threshold))
+
+
+@singledispatch
+def decision_region(classifier: Classifier) -> Region | None:
+    """Shortcut: with two classes, where class 1 is decided."""
+    return None
+
+
+@decision_region.register
+def _(classifier: BayesClassifier) -> Region | None:
+    if classifier.classes != 2:
+        return None
+    sign, threshold = classifier.orientation()
+    favoured = odds_region(fill_empty_classes(classifier.population), sign * threshold)
+    return None if favoured is None else regions.oriented(favoured, sign, threshold)
+
+
+@decision_region.register
+def _(classifier: LinearClassifier) -> Quadric:
+    return Quadric(None, classifier.a, classifier.b, jnp.zeros(len(classifier.a), classifier.dtype))
+
+
+@decision_region.register
+def _(classifier: QuadraticClassifier) -> Quadric:
+    frame = jnp.ones(len(classifier.a), classifier.dtype)
+    return Quadric(linalg.symmetrise(classifier.A), classifier.a, classifier.b, jnp.zeros_like(frame), frame)
+
+
+@decision_region.register
+def _(classifier: TransformedClassifier) -> Region | None:
+    return classifier.bijector.image(decision_region(classifier.base))
+
+
+class QuadricClassifier(BayesClassifier):
+    """The Bayes classifier of two Student classes with one dof, and its boundary, by which its mistakes are counted.
+
+    The quadric is not its `decision_region`, since the exact integral costs more than a count of `samples` points.
+    """
+
+    quadric: Quadric | None = None
+
+
+def with_one_dof(population: StudentPopulation, loss: Array | None) -> QuadricClassifier:
+    """The Bayes classifier of two classes whose degrees of freedom are known to be equal."""
+    population = dataclasses.replace(population, dof=population.dof[:1])
+    sign, threshold = BayesClassifier(population, loss).orientation()
+    favoured: Any = _equal_dof_quadric(fill_empty_classes(population), sign * threshold)
+    return QuadricClassifier(population, loss, cast(Quadric, regions.oriented(favoured, sign, threshold)))
+
+
+def flattened(classifier: Classifier) -> tuple[BayesClassifier, Array] | None:
+    """A rule whose boundary is a plane, and whether it decides as this one does; None if this cannot be a plane.
+
+    Two classes that differ in their centres alone are parted as Gaussians are, if they are Gaussian or have equal
+    stakes. The derivatives of the two rules differ even then.
+    """
+    if not (isinstance(classifier, BayesClassifier) and classifier.classes == 2):
+        return None
+    population = classifier.population
+    if not (isinstance(population, EllipticalPopulation) and population.factor.shared):
+        return None
+    factor, agrees = population.factor, jnp.asarray(True)
+    if (stretch := factor.stretch) is not None:
+        factor, agrees = (
+            dataclasses.replace(factor, root=factor.root * stretch[0], stretch=None),
+            stretch[0] == stretch[-1],
+        )
+    if population.degrees is not None:
+        agrees &= jnp.equal(*stakes(population.c, classifier.loss))
+    return BayesClassifier(GaussianPopulation(population.c, population.mean, factor), classifier.loss), agrees
+
+
+def _distance_quadric(population: EllipticalPopulation, weight: Array | float, constant: Array) -> Quadric | None:
+    """weight q0 - q1 + constant, where q is the squared distance from a class, in class 0's standard frame."""
+    if (packed := pack(population).with_dense_factor()) is None:
+        return None
+    first, second = packed.class_roots()
+    invert = dense.inverse_lower if packed.factor.full else jnp.reciprocal
+    if population.factor.shared:
+        stretch = jnp.ones(2, first.dtype) if packed.factor.stretch is None else packed.factor.stretch
+        ratio = stretch[:1] / stretch[1:]
+    else:
+        ratio = dense.compose(invert(second), first)
+    step = dense.act(invert(second), packed.mean[1] - packed.mean[0])
+    identity = jnp.eye(population.features, dtype=first.dtype) if ratio.ndim == 2 else 1
+    A = weight * identity - dense.compose(ratio.T, ratio)
+    return Quadric(A, 2 * dense.act(ratio.T, step), constant - (step * step).sum(), packed.mean[0], invert(first))

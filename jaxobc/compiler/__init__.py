@@ -1,0 +1,1 @@
+"""Tracing, caching and batching: what is aimed at JAX and XLA, and knows nothing of statistics."""

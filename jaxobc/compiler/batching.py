@@ -1,0 +1,68 @@
+"""Loops and maps that keep their memory bounded and work under ``shard_map``."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.types import is_key
+from jaxobc.compiler.jaxprs import footprint
+
+WORKING_SET = 2**25
+"""The most numbers that a map keeps in flight."""
+
+_UNSEEN = 1024  # numbers allowed for what a function reads but does not hold as leaves
+
+
+def is_light(count: int, reads: Any) -> bool:
+    """Whether so many calls of a function of one point surely fit at once, going by the size of what it reads."""
+    return count * (_UNSEEN + sum(map(np.size, jax.tree.leaves(reads)))) <= WORKING_SET
+
+
+def in_batches(function: Callable[[Any], Any], inputs: Any, most: int | None = None) -> Any:
+    """``vmap`` over as many inputs at a time as fit in the working set, and at most `most`."""
+    count, function = len(jax.tree.leaves(inputs)[0]), jax.jit(functools.partial(function))
+    if count <= 1:
+        return jax.vmap(function)(inputs)
+    first = jax.tree.map(lambda leaf: leaf[0], inputs)
+    traced = function.trace(first)
+    room = max(1, WORKING_SET // max(1, footprint(traced.jaxpr, [True] * len(jax.tree.leaves(first))).alive))
+    if (batches := -(-count // min(room, most or room))) == 1:
+        return jax.vmap(function)(inputs)
+    size = -(-count // batches)
+
+    def batch(start: Array) -> Any:
+        return jax.vmap(function)(jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), inputs))
+
+    def store(results: Any, start: Array) -> tuple[Any, None]:
+        """A gradient keeps nothing of a batch that fills the working set."""
+        values = (jax.checkpoint(batch, prevent_cse=False) if most is None or room < most else batch)(start)
+        write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return jax.tree.map(write, results, values), None
+
+    # The last batch overlaps the one before it, so one body serves all and nothing is copied to pad it.
+    starts = jnp.minimum(jnp.arange(batches, dtype=jnp.int32) * size, count - size)
+    empty = jax.tree.map(lambda leaf: jnp.broadcast_to(jnp.zeros_like(leaf), (count, *leaf.shape)), function(first))
+    return jax.lax.scan(store, empty, starts)[0]
+
+
+def at_each_point(function: Callable[[Any], Any], inputs: Any, reads: Any) -> Any:
+    """`in_batches`, without its tracing where the points are too few to matter."""
+    light = is_light(len(jax.tree.leaves(inputs)[0]), reads)
+    return jax.vmap(function)(inputs) if light else in_batches(function, inputs)
+
+
+def _first(leaf: Any) -> Array:
+    leaf = jnp.asarray(leaf)
+    leaf = jax.random.key_data(leaf) if is_key(leaf) else jax.lax.stop_gradient(leaf)
+    return leaf.ravel()[:1].astype(np.float32).sum()
+
+
+def varying_as(carry: Any, inputs: Any) -> Any:
+    """A loop's first carry, unchanged, but varying under ``vmap`` and ``shard_map`` wherever the inputs do."""
+    anchor = sum(_first(leaf) for leaf in jax.tree.leaves(inputs)) > 0
+    return jax.tree.map(lambda leaf: jnp.where(anchor, leaf, leaf), carry)

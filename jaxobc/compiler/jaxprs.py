@@ -1,0 +1,63 @@
+"""Walks over a traced program: its equations, and the memory that it needs."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import Literal
+
+
+def opened(jaxpr: Any) -> Any:
+    """A jaxpr, closed or not, without its constants."""
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def is_jaxpr(value: Any) -> bool:
+    return hasattr(value, "eqns")
+
+
+def inner_jaxprs(equation: Any) -> Iterator[Any]:
+    return filter(is_jaxpr, jax.tree.leaves(equation.params))
+
+
+class Footprint(NamedTuple):
+    """The numbers in a program's largest array, and the most that are alive at once if nothing is fused."""
+
+    largest: int
+    alive: int
+
+
+def _varying(jaxpr: Any, inputs: list[bool] | None) -> set[Any]:
+    """The variables that depend on the marked last inputs; with no marks, all."""
+    if inputs is None:
+        made = (variable for equation in jaxpr.eqns for variable in equation.outvars)
+        return {*jaxpr.constvars, *jaxpr.invars, *made}
+    found = {variable for variable, marked in zip(jaxpr.invars[::-1], inputs[::-1], strict=False) if marked}
+    for equation in jaxpr.eqns:
+        if any(not isinstance(variable, Literal) and variable in found for variable in equation.invars):
+            found.update(equation.outvars)
+    return found
+
+
+def footprint(jaxpr: Any, batched: list[bool] | None = None) -> Footprint:
+    """Of a program; or, given which inputs ``vmap`` would batch, of what each member of the batch adds."""
+    jaxpr = opened(jaxpr)
+    counted = _varying(jaxpr, batched)
+    alive: dict[Any, int] = {}
+    largest = peak = total = 0
+
+    def size(variable: Any) -> int:
+        return math.prod(getattr(variable.aval, "shape", ())) if variable in counted else 0
+
+    for equation in reversed(jaxpr.eqns):  # a value is alive from where it is made to its last use
+        marks = [not isinstance(variable, Literal) and variable in counted for variable in equation.invars]
+        inner = [footprint(each, batched and marks) for each in inner_jaxprs(equation) if not batched or any(marks)]
+        for variable in (*equation.invars, *equation.outvars):
+            if not isinstance(variable, Literal) and variable not in alive:
+                alive[variable] = size(variable)
+                total += alive[variable]
+        largest = max([largest, *map(size, equation.outvars), *(each.largest for each in inner)])
+        peak = max(peak, total + max((each.alive for each in inner), default=0))
+        total -= sum(alive.pop(variable, 0) for variable in equation.outvars)
+    return Footprint(largest, peak)

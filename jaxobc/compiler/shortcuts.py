@@ -1,0 +1,41 @@
+"""The switch that turns shortcuts off, so that tests can hold each to the plain path, which defines the answer."""
+
+import contextlib
+import typing
+from typing import Literal
+
+import jax
+
+Shortcut = Literal[
+    "unrolling",  # small matrices as grids of scalars
+    "batch-last",  # stacks of matrices with the stack as their last axis
+    "drawn statistics",  # a Gaussian sample's means and scatter in place of its points
+    "padding",  # all of a study's sizes in one loop, with rows of weight 0
+    "planes",  # an OBC that concrete counts show to be linear, or a quadric
+    "shared posteriors",  # an estimator that borrows its rule's posterior
+    "exact routes",  # closed forms for errors, their variances and left-out densities
+    "coordinates",  # integrating in whitened, untransformed or selected coordinates
+    "products",  # distances from many centres by matrix products
+    "low rank",  # a posterior's scale as a diagonal and a factor
+    "strata",  # quasi-random normal draws whose tails are known beforehand
+    "caches",  # traced and compiled programs kept between calls
+]
+ALL: tuple[Shortcut, ...] = typing.get_args(Shortcut)
+
+_off = jax.make_user_context(frozenset())  # part of the key of every cache of JAX's
+
+
+def state() -> frozenset[Shortcut]:
+    """The shortcuts that are off, for the key of a cache that is not JAX's."""
+    return _off.value
+
+
+def is_on(shortcut: Shortcut) -> bool:
+    return shortcut not in _off.value
+
+
+def turned_off(*shortcuts: Shortcut) -> contextlib.AbstractContextManager[None]:
+    """A context in which this thread does without these shortcuts."""
+    if unknown := set(shortcuts) - set(ALL):
+        raise ValueError(f"There is no shortcut {unknown.pop()!r}.")
+    return _off(_off.value | frozenset(shortcuts))

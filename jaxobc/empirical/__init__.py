@@ -1,0 +1,1 @@
+"""The prior learned from one sample, and its cross-fitted error."""

@@ -1,0 +1,135 @@
+"""A model's hyperparameters as real numbers, by the constraints that its fields declare."""
+
+import dataclasses
+from functools import singledispatch
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.fields import Constraint, declared_constraint
+from jaxobc.base.functions import is_library_type
+from jaxobc.base.protocols import Model
+from jaxobc.base.types import is_float, is_static, with_fields
+from jaxobc.numerics import linalg
+
+Form = Literal["full", "diagonal", "scalar"]
+
+
+class Choices(NamedTuple):
+    """What `unconstrain` was asked for."""
+
+    freeze: frozenset[str]
+    tie: frozenset[str]
+    form: Form
+
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+def _matrices_to_real(S: Array, form: Form) -> dict[str, Array]:
+    """Log variances and, if full, a unit-free triangle: S = V L L^T V, with L = I + below and V diagonal."""
+    if S.ndim == 3 and form == "full" and S.shape[-1] > 1:
+        lower = linalg.cholesky(S)
+        pivots, (rows, columns) = linalg.diagonal(lower), np.tril_indices(S.shape[-1], -1)
+        return {"log": 2 * jnp.log(pivots), "below": (lower / pivots[..., None])[:, rows, columns]}
+    variances = linalg.diagonal(S) if S.ndim == 3 else S.reshape(len(S), -1)
+    return {"log": jnp.log(variances.mean(1, keepdims=True) if form == "scalar" else variances)}
+
+
+def _matrices_from_real(real: dict[str, Array], shape: tuple[int, ...]) -> tuple[Array, Array]:
+    logs = real["log"]
+    if len(shape) < 3:
+        return jnp.exp(logs if len(shape) == 2 else logs[:, 0]), logs.sum()
+    side, all_logs = shape[-1], jnp.broadcast_to(logs, (len(logs), shape[-1]))
+    if "below" not in real:
+        return linalg.diagonal_matrix(jnp.exp(all_logs)), logs.sum()
+    rows, columns = np.tril_indices(side, -1)
+    unit = linalg.diagonal_matrix(jnp.ones_like(logs)).at[:, rows, columns].set(real["below"])
+    lower = jnp.exp(logs / 2)[..., None] * unit
+    return linalg.symmetrise(linalg.matmul(lower, lower.mT)), (side + 1) / 2 * logs.sum()
+
+
+def _simplex_log_jacobian(logits: Array) -> Array:
+    """K logits have one direction that changes nothing. A standard normal density on it keeps a sampler in place."""
+    total = jax.nn.logsumexp(logits, -1)
+    return jax.nn.log_softmax(logits).sum() + jax.scipy.stats.norm.logpdf(total).sum()
+
+
+def to_real(name: str, value: Array, constraint: Constraint, choices: Choices) -> Any:
+    """A hyperparameter's real form. Matrices come as a stack, or as one of their diagonals or multiples of I."""
+    if constraint == "positive_definite":
+        real: Any = _matrices_to_real(value, choices.form)
+    elif constraint == "unit_interval":
+        real = jax.scipy.special.logit(value)
+    else:
+        real = jnp.log(value) if constraint in ("positive", "simplex") else value
+    return jax.tree.map(lambda leaf: leaf.mean(0, keepdims=True), real) if name in choices.tie and value.ndim else real
+
+
+def from_real(real: Any, constraint: Constraint, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The hyperparameter, and the log Jacobian of its distinct entries in the real numbers."""
+    if constraint == "positive_definite":
+        value, log_jacobian = _matrices_from_real(real, shape)
+    elif constraint in ("simplex", "log_simplex"):
+        normalised = jax.nn.softmax if constraint == "simplex" else jax.nn.log_softmax
+        value, log_jacobian = normalised(jnp.broadcast_to(real, shape)), _simplex_log_jacobian(real)
+    elif constraint == "unit_interval":
+        value, log_jacobian = jax.nn.sigmoid(real), (jax.nn.log_sigmoid(real) + jax.nn.log_sigmoid(-real)).sum()
+    elif constraint == "positive":
+        value, log_jacobian = jnp.exp(real), real.sum()
+    else:
+        value, log_jacobian = real, jnp.zeros((), real.dtype)
+    return jnp.broadcast_to(value, shape), log_jacobian
+
+
+def _constraints(model: Any) -> dict[str, Constraint]:
+    return {each.name: declared_constraint(each) or "real" for each in dataclasses.fields(model) if not is_static(each)}
+
+
+def _is_once(constraint: Constraint, shape: tuple[int, ...]) -> bool:
+    """Whether it is one matrix or the weights of members, and so has no axis of classes to tie along."""
+    return (constraint, len(shape)) in (("positive_definite", 2), ("log_simplex", 1))
+
+
+@singledispatch
+def hyperparameters(model: Model) -> list[str]:
+    """The names of the fields that can be tuned: those that are arrays of floats."""
+    held = {name: getattr(model, name) for name in _constraints(model)}
+    return [name for name, value in held.items() if isinstance(value, jax.Array | np.ndarray) and is_float(value)]
+
+
+@singledispatch
+def as_free(model: Model, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+    """The real form of each hyperparameter that is not frozen, the model without them, and their shapes."""
+    constraints, free, shapes = _constraints(model), {}, {}
+    for name in (name for name in hyperparameters(model) if name not in choices.freeze):
+        value = getattr(model, name)
+        if constraints[name] == "positive_definite" and (value.ndim not in (2, 3) or len({*value.shape[-2:]}) > 1):
+            raise ValueError(f"{name} must be a square matrix or a stack of them, but has shape {value.shape}.")
+        is_once = _is_once(constraints[name], value.shape)
+        free[name] = to_real(name, value[None] if is_once else value, constraints[name], choices)
+        shapes[name] = value.shape
+    return free, with_fields(model, **dict.fromkeys(free)), shapes
+
+
+@singledispatch
+def from_free(frozen: Model, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+    """The model that `as_free` took apart, and the log Jacobian of its hyperparameters."""
+    constraints, fields, total = _constraints(frozen), {}, []
+    for name, real in free.items():
+        is_weights = name == "log_weights" and is_library_type(type(frozen))
+        shape = shapes[name][-1:] if is_weights else shapes[name]  # pickles of 0.1.0 have (1, members)
+        is_once = _is_once(constraints[name], shape)
+        value, log_jacobian = from_real(real, constraints[name], (1,) * is_once + shape)
+        fields[name] = value[0] if is_once else value
+        total.append(log_jacobian)
+    return with_fields(frozen, **fields), sum(total)
+
+
+@singledispatch
+def natural_steps(model: Model, free: dict[str, Any]) -> dict[str, Any]:
+    """A step in each free number that changes the model about as much as any other."""
+    return jax.tree.map(jnp.ones_like, free)

@@ -1,0 +1,89 @@
+"""The real form of a Gaussian model. S is held over k, since along their ridge only the ratio matters much."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.fields import Constraint
+from jaxobc.base.types import with_fields
+from jaxobc.models.constraints import (
+    Choices,
+    Shapes,
+    as_free,
+    from_free,
+    from_real,
+    hyperparameters,
+    natural_steps,
+    to_real,
+)
+from jaxobc.models.gaussian.model import GaussianModel
+
+_CONSTRAINTS: dict[str, Constraint] = {
+    "nu": "positive",
+    "m": "real",
+    "kappa": "positive",  # past D - 1, if the covariance is general
+    "dof": "positive",
+    "S": "positive_definite",
+    "Sigma": "positive_definite",
+    "c": "simplex",
+    "alpha": "positive",
+}
+
+
+def _is_once(model: GaussianModel, name: str) -> bool:
+    """Whether a field has no axis of classes."""
+    return model.shared and name in ("kappa", "dof", "S", "Sigma")
+
+
+def _least(model: GaussianModel, name: str, features: int) -> int:
+    return features - 1 if name == "kappa" and model.covariance == "general" else 0
+
+
+def _with_scale(free: dict[str, Any], power: int) -> dict[str, Any]:
+    """The real numbers with S multiplied by a power of k, if both are free."""
+    if "S" not in free or (log_dof := free.get("kappa", free.get("dof"))) is None:
+        return free
+    logs = free["S"]["log"]
+    log_dof = log_dof if len(logs) > 1 else log_dof.mean(keepdims=True)
+    return free | {"S": free["S"] | {"log": logs + power * log_dof[:, None]}}
+
+
+@hyperparameters.register
+def _(model: GaussianModel) -> list[str]:
+    return [name for name in _CONSTRAINTS if getattr(model, name) is not None]
+
+
+@as_free.register
+def _(model: GaussianModel, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+    free, shapes = {}, {}
+    for name in (name for name in hyperparameters(model) if name not in choices.freeze):
+        value = getattr(model, name)[None] if _is_once(model, name) else getattr(model, name)
+        free[name] = to_real(name, value - _least(model, name, model.features), _CONSTRAINTS[name], choices)
+        shapes[name] = value.shape
+    emptied = dict.fromkeys([*free, "missing_rank"] if "S" in free else free)
+    return _with_scale(free, -1), with_fields(model, **emptied), shapes
+
+
+@from_free.register
+def _(frozen: GaussianModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+    features, fields, total = (shapes["m"] if "m" in free else frozen.m.shape)[-1], {}, []
+    for name, real in _with_scale(free, 1).items():
+        value, log_jacobian = from_real(real, _CONSTRAINTS[name], shapes[name])
+        if least := _least(frozen, name, features):  # it must not round to the improper edge
+            value = least + jnp.maximum(value, 2 * least * jnp.finfo(value.dtype).eps)
+        fields[name] = value[0] if _is_once(frozen, name) else value
+        total.append(log_jacobian)
+    if "S" in free:
+        fields["missing_rank"] = jnp.zeros(() if frozen.shared else shapes["S"][:1], fields["S"].dtype)
+    return with_fields(frozen, **fields), sum(total)
+
+
+@natural_steps.register
+def _(model: GaussianModel, free: dict[str, Any]) -> dict[str, Any]:
+    """1, except in m, where it is the rough standard deviation of the feature."""
+    steps, (_, dof, root, _) = jax.tree.map(jnp.ones_like, free), model.belief()
+    scales = jnp.sqrt(root.variances(model.features))
+    scales = (scales if dof is None else scales / jnp.sqrt(dof)[:, None]).mean(0)
+    return steps | ({"m": steps["m"] * jnp.where(jnp.isfinite(scales), scales, 1)[None]} if "m" in steps else {})

@@ -1,0 +1,127 @@
+"""A general covariance whose S is a diagonal plus a term of low rank, as it is after fewer points than features.
+
+With m* the posterior mean, S* = S + sum_i w_i (x_i - m*)(x_i - m*)^T + nu (m - m*)(m - m*)^T. So each row, and each
+class's prior mean, adds one column to a factor.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.types import Sampling, Tensor
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.models.gaussian.covariances import Diagonal, General, check_general_fits
+from jaxobc.models.gaussian.model import Belief, GaussianModel
+from jaxobc.models.gaussian.statistics import Statistics, statistics_needed
+from jaxobc.models.left_out import left_out_densities
+from jaxobc.numerics import linalg
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.structured import LowRankFactor
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.populations.marginals import marginalise
+
+
+class _DiagonalPart(General):
+    """An inverse-Wishart belief, of whose S only the diagonal term is handled here. A sample leaves that alone."""
+
+    full = False
+
+    def stored(self, scatter: Tensor) -> Tensor:
+        return 0.0
+
+    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
+        return Diagonal(self.side).root(S, usable)
+
+
+class LowRankGaussianModel(GaussianModel):
+    """A general `GaussianModel` whose inverse-Wishart scale is ``diag(S) + S_factor @ S_factor.T``.
+
+    Attributes:
+        S: The diagonal term, (K, D).
+        S_factor: (K, D, rank).
+    """
+
+    S_factor: Array
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    @property
+    def structure(self) -> _DiagonalPart:
+        return _DiagonalPart(self.features)
+
+    def dense(self) -> GaussianModel:
+        """The same model with S as whole matrices."""
+        check_general_fits((*self._grouped(self.S).shape, self.features), self.dtype.itemsize)
+        fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(GaussianModel)}
+        S = linalg.diagonal_matrix(self.S) + linalg.mirror_lower(linalg.matmul(self.S_factor, self.S_factor.mT))
+        return unrolled(GaussianModel(**fields | {"S": S}))
+
+    def _stays_low(self, sample: Sample | Statistics) -> bool:
+        if isinstance(sample, Statistics) or not shortcuts.is_on("low rank"):
+            return False
+        return self.S_factor.shape[-1] + len(sample.y) + (self.classes if self.shared else 1) < self.features
+
+    def _added_columns(self, sample: Sample, m: Array) -> Array:
+        """A factor of S* - S for each group, given m*."""
+        rows = jnp.sqrt(sample.weights)[:, None] * (sample.X - m[sample.y])
+        pulls = jnp.sqrt(self.nu)[:, None] * (self.m - m)
+        if self.shared:
+            return jnp.concatenate([rows, pulls]).mT[None]
+        own = sample.y[None] == jnp.arange(self.classes, dtype=sample.y.dtype)[:, None]
+        return jnp.concatenate([jnp.where(own[..., None], rows[None], 0), pulls[:, None]], 1).mT
+
+    def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Any:
+        if not self._stays_low(sample):
+            return self.dense().condition(sample, sampling)
+        posterior = pack(super().condition(sample, sampling))
+        columns = self._added_columns(sample, posterior.m)
+        factor = jnp.concatenate([self.S_factor, columns[0] if self.shared else columns], -1)
+        return dataclasses.replace(posterior, S_factor=factor)
+
+    def belief(self) -> Belief:
+        nu, dof, diagonal, proper = belief = super().belief()
+        if self.S_factor.shape[-1] == 0:
+            return belief
+        root: Any = LowRankFactor(diagonal.root, self._grouped(self.S_factor) / diagonal.root[..., None])
+        return Belief(nu, dof, root, proper & root.is_definite())
+
+    def draw(self, noise: Any) -> GaussianPopulation:
+        return self.dense().draw(noise)
+
+    def covariance_evidence(self, sample: Sample, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
+        columns = self._added_columns(sample, pack(self.updated_means(statistics)))
+        whitened = jax.vmap(belief.root.solve, -1, -1)(columns)
+        gram, count = linalg.matmul(whitened.mT, whitened), pack(self.pooled(statistics.count))
+        growth, log_det = linalg.log_det_one_plus(gram), belief.root.log_det(self.features, None)
+        return self.structure.log_evidence_of_growth(growth, log_det, belief.dof, count), jnp.isfinite(gram).all()
+
+    def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
+        return GaussianModel.log_evidence(self if self._stays_low(sample) else self.dense(), sample, sampling)
+
+
+@unrolled.register
+def _(model: LowRankGaussianModel) -> LowRankGaussianModel:
+    return model
+
+
+@marginalise.register
+def _(model: LowRankGaussianModel, features: Array) -> LowRankGaussianModel:
+    kept = {"m": model.m[:, features], "S": model.S[..., features], "S_factor": model.S_factor[..., features, :]}
+    return dataclasses.replace(model, kappa=model.kappa - (model.features - len(features)), **kept)
+
+
+@statistics_needed.register
+def _(model: LowRankGaussianModel) -> None:
+    return None
+
+
+@left_out_densities.register
+def _(model: LowRankGaussianModel, sample: Sample, *options: Any) -> tuple[Array, Array] | None:
+    return None if model._stays_low(sample) else left_out_densities(model.dense(), sample, *options)

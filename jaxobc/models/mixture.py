@@ -1,0 +1,183 @@
+"""Model averaging: a belief that one of several models is right."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Data, Sampling
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison, poison_all
+from jaxobc.models.base import (
+    SAMPLING_IS_NEEDED,
+    diagnose_sample,
+    draw_from,
+    effective_of,
+    evidence_of,
+    expected_c_of,
+    for_averaging,
+    is_ruled_out,
+    learns_c,
+    population_noise,
+    posterior_of,
+)
+from jaxobc.models.error_variance import error_variance
+from jaxobc.models.weighted import WeightedModel, as_log_weights
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.random.noise import Uniform
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.populations.members import as_members, count_of, for_each, map_members, member_of, stacked
+from jaxobc.populations.mixture import mixture
+from jaxobc.risk import routes
+
+
+def _as_seen_by(member: Model, sample: Sample, sampling: Sampling | None) -> tuple[Sample, Array | bool]:
+    """The sample, and whether it rules the member out. Such a member sees no rows, and so stays a sound model."""
+    if (ruled_out := is_ruled_out(member, sample, sampling)) is False:
+        return sample, False
+    return dataclasses.replace(sample, weights=sample.weights * jnp.where(ruled_out, 0, 1)), ruled_out
+
+
+class MixtureModel(WeightedModel):
+    """A prior or posterior that averages models. Make one with `mixture_model`."""
+
+    def has_one_c(self) -> Array:
+        c = for_each(self.members, expected_c_of)
+        return (c == c[:1]).all()
+
+    def _log_evidences(self, sample: Sample, sampling: Sampling | None) -> Array:
+        def of_member(member: Model) -> Array:
+            seen, ruled_out = _as_seen_by(member, sample, sampling)
+            return evidence_of(member, seen, sampling) - jnp.where(ruled_out, jnp.inf, 0)
+
+        return for_each(self.members, of_member)
+
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+        log_weights = self.reweighed(self._log_evidences(sample, sampling), sampling is not None or self.has_one_c())
+        members = map_members(
+            self.members, lambda member: posterior_of(member, _as_seen_by(member, sample, sampling)[0], sampling, key)
+        )
+        return dataclasses.replace(self, members=members, log_weights=log_weights)
+
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+        return self.log_average(self._log_evidences(sample, sampling))
+
+    def effective(self) -> Population:
+        return mixture(for_each(self.members, effective_of), self.weights)
+
+    def noise(self) -> Any:
+        members = stacked(self.members)
+        if isinstance(members, tuple):
+            return {"member": Uniform(), "population": tuple(map(population_noise, members))}
+        return {"member": Uniform(), "population": population_noise(member_of(members, 0))}
+
+    def draw(self, noise: Any) -> Population:
+        """One member serves all classes. Draws of unlike kinds become a mixture that gives that one all the weight."""
+        (index, ok), members = self.drawn_index(noise["member"]), stacked(self.members)
+        if not isinstance(members, tuple):
+            return poison_all(draw_from(unrolled(member_of(members, index)), noise["population"]), ok)
+        pairs = zip(members, noise["population"], strict=True)
+        drawn = stacked(_made_alike(tuple(pack(draw_from(unrolled(member), own)) for member, own in pairs)))
+        if isinstance(drawn, tuple):
+            return mixture(drawn, poison(jax.nn.one_hot(index, len(drawn), dtype=self.dtype), ok))
+        return unrolled(poison_all(member_of(drawn, index), ok))
+
+
+def _made_alike(populations: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Gaussian populations with their factors in the widest form among them, so that they keep their exact routes."""
+    if not all(isinstance(each, GaussianPopulation) and isinstance(each.factor, Factor) for each in populations):
+        return populations
+    full, side = any(each.factor.full for each in populations), populations[0].features
+    roots = [each.factor.matrix(side) if full else each.factor.diagonal(side) for each in populations]
+    shape = max(map(len, roots)), *roots[0].shape[1:]
+    return tuple(
+        dataclasses.replace(each, factor=Factor(jnp.broadcast_to(root, shape), full=full))
+        for each, root in zip(populations, roots, strict=True)
+    )
+
+
+def mixture_model(models: Model | Sequence[Model], weights: Data = None) -> MixtureModel:
+    """A model that says one of several models is right. `update` updates each, and reweighs them by their evidence.
+
+    Its `members` are the models, `weights` their probabilities, and `effective_members` how many still count. Its
+    BEE is the weighted mean of theirs. Its MSE is the mean of theirs plus the variance of their BEEs.
+
+    Args:
+        models: A list of proper models of any kinds, with the same classes and points; or a stack of them from
+            ``jax.vmap``, as over hyperparameters. An improper prior has no evidence: first update all the models
+            with the same few rows. If their class probabilities differ, `update` needs ``sampling=``.
+        weights: Their relative prior probabilities, (M,). Equal by default.
+
+    Examples:
+        >>> make = lambda shared: obc.gaussian_model(nu=1, m=[[0], [2]], kappa=4, S=3, shared=shared)
+        >>> X, y = [[0], [1], [-1], [2], [5], [0], [3]], [0, 0, 0, 1, 1, 1, 1]
+        >>> print(f"{obc.update(obc.mixture_model([make(True), make(False)]), X, y).weights[0]:.4f}")
+        0.3973
+    """
+    members = as_members("models", models, Model)
+    model = MixtureModel(members, as_log_weights(weights, members))
+    return checks.explained(model, model)
+
+
+def _on_each_concrete(model: MixtureModel, check: Callable[[Model], None]) -> None:
+    for place in range(count_of(model.members)):
+        try:
+            check(member_of(model.members, place))
+        except ValueError as error:
+            raise ValueError(f"In member {place} of the mixture: {error}") from None
+
+
+@diagnose.register
+def _(model: MixtureModel) -> None:
+    _on_each_concrete(model, diagnose)
+    require_no_nan(model)
+
+
+@is_ruled_out.register
+def _(model: MixtureModel, sample: Sample, sampling: Sampling | None) -> Array:
+    each = for_each(model.members, lambda member: jnp.asarray(is_ruled_out(member, sample, sampling)))
+    return (each | jnp.isneginf(model.log_weights)).all()
+
+
+@diagnose_sample.register
+def _(model: MixtureModel, sample: Sample, sampling: Sampling | None) -> None:
+    def seen_by(member: Model) -> Sample:
+        return sample if none_is_left else _as_seen_by(member, sample, sampling)[0]
+
+    none_is_left = is_ruled_out(model, sample, sampling)
+    _on_each_concrete(model, lambda member: diagnose_sample(member, seen_by(member), sampling))
+    checks.require(sampling is not None or model.has_one_c(), SAMPLING_IS_NEEDED)
+
+
+@learns_c.register
+def _(model: MixtureModel) -> bool:
+    return any(map(learns_c, model.members if isinstance(model.members, tuple) else [model.members]))
+
+
+@for_averaging.register
+def _(model: MixtureModel) -> MixtureModel:
+    return dataclasses.replace(model, members=map_members(model.members, for_averaging))
+
+
+@error_variance.register
+def _(model: MixtureModel, classifier: Classifier, loss: Array) -> Array | None:
+    """The law of total variance."""
+
+    def moments(member: Model) -> Array | None:
+        if (variance := error_variance(member, classifier, loss)) is None:
+            return None
+        mean = routes.error(effective_of(member), classifier, loss, None, routes.Route("exact")).value
+        return jnp.stack([mean, variance])
+
+    found = for_each(model.members, moments)
+    if found is None or isinstance(found, tuple):
+        return None
+    (means, variances), weights = found.T, model.weights
+    return (weights * (variances + (means - (weights * means).sum()) ** 2)).sum()

@@ -1,0 +1,86 @@
+"""What the models that weigh a list of members have in common."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.expect import is_batch
+from jaxobc.base.fields import field
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data
+from jaxobc.compiler.poison import poison
+from jaxobc.models.base import BuiltinModel
+from jaxobc.numerics.derivatives import no_derivative_of_choice, undefined_slope
+from jaxobc.numerics.random.counts import category
+from jaxobc.populations.marginals import marginalise
+from jaxobc.populations.members import Members, abstract_member, as_member_weights, marginal_members
+
+
+class WeightedModel(BuiltinModel):
+    """A belief that one of several members is right.
+
+    Attributes:
+        members: A tuple of them, or one with a leading axis on every leaf.
+        log_weights: Their log probabilities, which survive where a posterior probability underflows.
+    """
+
+    members: Members
+    log_weights: Array = field(constraint="log_simplex")
+
+    @property
+    def weights(self) -> Array:
+        """The members' probabilities."""
+        return jax.nn.softmax(self.log_weights)
+
+    @property
+    def effective_members(self) -> Array:
+        """1 / sum(weights**2): the number of members if their weights are equal, and 1 if one has it all."""
+        return effective_number(self.weights)
+
+    @property
+    def classes(self) -> int:
+        return abstract_member(self.members).classes
+
+    @property
+    def space(self) -> Space:
+        return abstract_member(self.members).space
+
+    def expected_c(self) -> Array:
+        return self.effective().c
+
+    def reweighed(self, log_likelihoods: Array, ok: Any) -> Array:
+        """The log weights after the members' log likelihoods, which may be off by a common term."""
+        return poison(jax.nn.log_softmax(self.log_weights + log_likelihoods), ok)
+
+    def log_average(self, log_likelihoods: Array) -> Array:
+        """The log of the members' mean likelihood; NaN if it is 0."""
+        value = jax.nn.logsumexp(jax.nn.log_softmax(self.log_weights) + log_likelihoods)
+        return poison(value, value > -jnp.inf)
+
+    def drawn_index(self, uniform: Array) -> tuple[Array, Array]:
+        """A member's index, and whether the weights are sound."""
+        weights = no_derivative_of_choice(self.weights)
+        return category(weights, uniform), jnp.isfinite(weights).all()
+
+
+def effective_number(weights: Array) -> Array:
+    """Kish's effective size of a sample with these normalised weights."""
+    return 1 / (weights * weights).sum(-1)
+
+
+def as_log_weights(weights: Data, members: Members) -> Array:
+    shares = as_member_weights(weights, members)
+    return jnp.log(undefined_slope(shares, shares == 0))
+
+
+@is_batch.register
+def _(model: WeightedModel) -> bool:
+    return model.log_weights.ndim > 1
+
+
+@marginalise.register
+def _(model: WeightedModel, features: Array) -> WeightedModel:
+    return dataclasses.replace(model, members=marginal_members(model.members, features))

@@ -1,0 +1,176 @@
+"""Products and factorisations of stacked matrices, with their derivatives. `stacks` chooses how each one runs."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.compiler.fusion import materialize, sum_leading
+from jaxobc.compiler.layout import FEW
+from jaxobc.numerics.linalg import stack_last
+from jaxobc.numerics.linalg.stacks import never_batched_on_cpu, vectorised_on_cpu
+
+# GPUs round the operands of a float32 product to 10 bits unless asked not to.
+einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
+_product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+
+
+def _invert(lower: Array) -> Array:
+    return jnp.tril(jax.scipy.linalg.solve_triangular(lower, jnp.eye(len(lower), dtype=lower.dtype), lower=True))
+
+
+def _looped_inverse(lower: Array) -> Array:
+    identity = jnp.broadcast_to(jnp.eye(len(lower), dtype=lower.dtype)[..., None], lower.shape)
+    return stack_last.solve(lower, identity, transpose=False)
+
+
+def _solver(transpose: bool) -> Callable[[Array, Array], Array]:
+    return vectorised_on_cpu(
+        functools.partial(_times_inverse, transpose),
+        functools.partial(stack_last.solve, transpose=transpose),
+        solver=functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=int(transpose)),
+    )
+
+
+def _times_inverse(transpose: bool, lower: Array, b: Array) -> Array:
+    inverse = inverse_lower(lower)
+    return _product(inverse.mT if transpose else inverse, b)
+
+
+_matmul = vectorised_on_cpu(_product, stack_last.product)
+_solvers = {transpose: _solver(transpose) for transpose in (False, True)}
+_inverse = vectorised_on_cpu(never_batched_on_cpu(_invert), _looped_inverse)
+_general_inverse = never_batched_on_cpu(jnp.linalg.inv)
+_log_abs_det = never_batched_on_cpu(lambda matrix: jnp.linalg.slogdet(matrix)[1])
+_cholesky = vectorised_on_cpu(
+    never_batched_on_cpu(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky
+)
+_eigh = never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
+_qr = never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.qr(matrix)))
+
+
+@jax.custom_jvp
+def matmul(a: Array, b: Array) -> Array:
+    """The products of stacks of one rank."""
+    return _matmul(a, b)
+
+
+matmul.defjvps(lambda da, _, a, b: _product(da, b), lambda db, _, a, b: _product(a, db))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def solve_lower(transpose: bool, lower: Array, b: Array) -> Array:
+    """Solve ``lower @ x = b``, or ``lower.mT @ x = b``, for stacks of one rank."""
+    return _solvers[transpose](lower, b)
+
+
+@solve_lower.defjvp
+def _solve_lower_jvp(transpose: bool, primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    x, moved = solve_lower(transpose, *primals), jnp.tril(tangents[0])
+    return x, _times_inverse(transpose, primals[0], tangents[1] - _product(moved.mT if transpose else moved, x))
+
+
+@jax.custom_jvp
+def inverse_lower(lower: Array) -> Array:
+    """The inverses of lower triangular matrices."""
+    return _inverse(lower)
+
+
+@inverse_lower.defjvp
+def _inverse_lower_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverse = inverse_lower(*primals)
+    return inverse, -_product(_product(inverse, jnp.tril(*tangents)), inverse)
+
+
+@jax.custom_jvp
+def cholesky(matrices: Array) -> Array:
+    """The lower factors of the matrices' symmetric parts, with NaN on the diagonal where one breaks down."""
+    return _cholesky((matrices + matrices.mT) / 2)
+
+
+@cholesky.defjvp
+def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    lower = cholesky(*primals)
+    inverse = inverse_lower(lower)
+    change = _product(_product(inverse, (tangents[0] + tangents[0].mT) / 2), inverse.mT)
+    return lower, _product(lower, (jnp.tril(change) + jnp.tril(change, -1)) / 2)
+
+
+@jax.custom_jvp
+def inverse(matrices: Array) -> Array:
+    """The inverses of square matrices."""
+    return _general_inverse(matrices)
+
+
+@inverse.defjvp
+def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverted = inverse(*primals)
+    return inverted, -_product(_product(inverted, *tangents), inverted)
+
+
+@jax.custom_jvp
+def log_abs_det(matrices: Array) -> Array:
+    """log |det| of square matrices."""
+    return _log_abs_det(matrices)
+
+
+@log_abs_det.defjvp
+def _log_abs_det_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return log_abs_det(*primals), (inverse(*primals).mT * tangents[0]).sum((-2, -1))
+
+
+def matmul_with_ones(array: Array) -> Array:
+    """The sums along the last axis, which a CPU forms sooner this way."""
+    return _product(array, jnp.ones(array.shape[-1], array.dtype))
+
+
+def places_below(side: int) -> np.ndarray:
+    """The number of each place below a diagonal, counting row by row; 0 elsewhere."""
+    places = np.zeros((side, side), int)
+    places[np.tril_indices(side, -1)] = np.arange(side * (side - 1) // 2)
+    return places
+
+
+def unpacked(noise: Array, side: int) -> Array:
+    """``noise[..., places_below(side)]`` below the diagonal, for draws that are not differentiated.
+
+    XLA would fuse a gather with the draws, make each twice over, and not vectorise them.
+    """
+    return _unpacker(side)(jax.lax.stop_gradient(noise)[..., None, :])
+
+
+@functools.cache
+def _unpacker(side: int) -> Callable[[Array], Array]:
+    looped = functools.partial(stack_last.unpacked, side=side)
+    return vectorised_on_cpu(lambda entries: entries[..., 0, places_below(side)], looped, side=math.inf, stack=8)
+
+
+def eigh(matrices: Array) -> tuple[Array, Array]:
+    """Rising eigenvalues and their vectors, as constants: their derivatives fail at repeated eigenvalues."""
+    return _eigh(jax.lax.stop_gradient(matrices))
+
+
+def qr(matrices: Array) -> tuple[Array, Array]:
+    """Thin QR factors, as constants."""
+    return _qr(jax.lax.stop_gradient(matrices))
+
+
+def compose(left: Array, right: Array) -> Array:
+    """The product of two square matrices, each given whole or as its diagonal."""
+    if left.ndim == right.ndim:
+        return left * right if left.ndim == 1 else matmul(left, right)
+    return left[:, None] * right if left.ndim == 1 else left * right[None]
+
+
+def act(matrix: Array, vector: Array) -> Array:
+    """A square matrix, given whole or as its diagonal, times a vector."""
+    if matrix.ndim == 1:
+        return matrix * vector
+    if len(vector) <= FEW:  # a batch of tiny products is a slow loop
+        return materialize(sum_leading(matrix.T * vector[:, None]))[0]
+    return matmul(matrix, vector[:, None])[:, 0]

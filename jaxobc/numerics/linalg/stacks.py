@@ -1,0 +1,80 @@
+"""How a function of matrices runs on a stack of them: by LAPACK or cuSOLVER, or on a CPU by `stack_last`.
+
+A batched LAPACK call can deadlock on a CPU, as `compiler.lapack` explains. So there LAPACK takes one matrix at a
+time, under ``vmap`` too, and a long stack of small matrices avoids it altogether.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxobc.compiler import layout
+
+
+def vectorised_on_cpu(
+    plain: Callable[..., Array],
+    looped: Callable[..., Array],
+    *,
+    side: float = layout.LARGEST_LOOPED_SIDE,
+    stack: int = layout.SHORTEST_STACK,
+    solver: Callable[..., Array] | None = None,
+) -> Callable[..., Array]:
+    """`plain` on stacks of matrices, or its `stack_last` form where that is faster, counting the axes of ``vmap``.
+
+    An operand that ``vmap`` leaves alone makes one large product of the rest, unless a batch of matrices is solved
+    with. Large ones go to `solver` one by one. The result must not be differentiated.
+    """
+
+    def along_stack(*operands: Array) -> Array:
+        # Reversing all axes puts that of the outermost vmap last, where `batch_last` has it already.
+        result = looped(*(each.mT.T.reshape(*each.shape[-2:], -1) for each in operands))
+        return result.reshape(result.shape[:2] + operands[0].shape[-3::-1]).T.mT
+
+    def one_by_one(lower: Array, b: Array) -> Array:
+        assert solver is not None
+        pairs = [each.reshape(-1, *each.shape[-2:]) for each in (lower, b)]
+        return jax.lax.map(lambda pair: solver(*pair), pairs).reshape(b.shape)
+
+    @jax.custom_batching.custom_vmap
+    def chosen(*operands: Array) -> Array:
+        batch, *others = {each.shape[:-2] for each in operands}
+        if others or min(each.size for each in operands) == 0:
+            return plain(*operands)
+        if layout.is_looped(math.prod(batch), max(max(each.shape[-2:]) for each in operands), stack, side):
+            return jax.lax.platform_dependent(*operands, cpu=along_stack, default=plain)
+        return jax.lax.platform_dependent(*operands, cpu=one_by_one, default=plain) if solver else plain(*operands)
+
+    @chosen.def_vmap
+    def _(size: int, batched: list[bool], *operands: Array) -> tuple[Array, bool]:
+        axes = [0 if each else None for each in batched]
+        if all(batched) or (solver and batched[0]):
+            return chosen(*jax.vmap(lambda *each: each, axes)(*operands)), True
+        return jax.vmap(plain, axes)(*operands), True
+
+    return jax.jit(chosen)
+
+
+def never_batched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    """Extend a function of one matrix to stacks. The result must not be differentiated."""
+
+    @jax.custom_batching.custom_vmap
+    def stacked(matrices: Array) -> Any:
+        batch, flat = matrices.shape[:-2], matrices.reshape(-1, *matrices.shape[-2:])
+        if len(flat) == 1:
+            results = jax.vmap(function)(flat)
+        else:
+            results = jax.lax.platform_dependent(
+                flat, cpu=functools.partial(jax.lax.map, function), default=jax.vmap(function)
+            )
+        return jax.tree.map(lambda result: result.reshape(batch + result.shape[1:]), results)
+
+    @stacked.def_vmap
+    def _(size: int, batched: Any, matrices: Array) -> tuple[Any, Any]:
+        results = stacked(matrices)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return jax.jit(stacked)

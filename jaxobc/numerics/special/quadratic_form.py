@@ -1,0 +1,278 @@
+"""The probabilities that a quadratic form in a normal or Student t vector is negative and positive.
+
+Write ``z = x / sqrt(w)`` with ``x`` standard normal and ``w = chi2_k / k``. In the eigenbasis of ``A``,
+``w`` times the form has the moment generating function
+
+    M(s) = prod_j (1 - 2 s l_j)^(-1/2) (1 - 2 G / k)^(-k/2),   G = s c + sum_j 2 s^2 b_j^2 / (1 - 2 s l_j),
+
+whose last factor is ``exp(G)`` for the normal. Its singularities are all real, so the inversion integral may leave the
+real axis at any ``s0 > 0`` short of them, along any ray ``s = s0 + r exp(i t)`` on which ``M`` dies out:
+``P(positive) = integral Im(M(s) (s - s0) / s) dlog(r) / pi``. From the saddle point of ``M(s) / s`` nothing cancels,
+so a tail keeps its relative accuracy. Tilting the ray off the vertical turns oscillation into decay. A coarse probe
+finds the side on which ``M`` dies first, and where; the trapezoid rule in ``log(r)`` spends all its nodes below that.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxobc.base.checks import float_dtype
+from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.fusion import materialize, sum_leading
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.special import divide, pairs
+from jaxobc.numerics.special.pairs import Pair
+
+
+class _Rule(NamedTuple):
+    nodes: int  # Set by the hardest forms: perfect squares (normal), many tiny equal eigenvalues (Student).
+    dead: float  # The log|M| below which the rest of the ray is negligible.
+    reach: float  # The largest log(r). Student |M| can fall as slowly as r^(-k/2); float32 overflows at 88.
+
+
+_RULES = {  # By (bits, is Student).
+    (32, False): _Rule(80, -14.0, 50.0),
+    (32, True): _Rule(144, -14.0, 80.0),
+    (64, False): _Rule(192, -22.0, 60.0),
+    (64, True): _Rule(256, -22.0, 110.0),
+}
+_TILT = math.pi / 8  # Midway between pure oscillation (0) and growth of the factor exp(2 s^2 b^2) (pi / 4).
+_PROBES = 24  # Per side, spaced quadratically because most forms die within a few units of log(r).
+_KNEE = -1.5  # Below this log(r), Im M is nearly linear in r and the nodes thin out double exponentially.
+_SEARCH = {32: (-12.0, 32.0, 17), 64: (-12.0, 80.0, 21)}  # The range of log(s0), and the halvings of it.
+_NORMAL_DOF = 1e18  # Student t equals the normal to rounding here, and 1 / dof is still far from underflow.
+
+
+class _Form(NamedTuple):
+    """A form in its eigenbasis, by decreasing size of eigenvalue."""
+
+    eigenvalues: Array
+    b: Array
+    c: Array
+    drifts: Array  # Entry n is the constant left after completing the first n squares.
+    dof: Array | None
+    repeats: int  # Of each eigenvalue: more than 1 for a multiple of I, whose b is then its length.
+
+
+def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[_Form, Array]:
+    """The form of ``scale * A`` and its eigenvectors or, if ``A`` is a diagonal, the order of its entries.
+
+    Scaling last lets forms that share ``A`` share its decomposition under ``vmap``.
+    """
+    repeats = len(b) // len(A)
+    if repeats > 1:
+        b = jnp.sqrt((b * b).sum(keepdims=True))
+    values, vectors = dense.eigh(A) if A.ndim == 2 else (A, None)
+    order = jnp.argsort(-jnp.abs(values))
+    values, basis = scale * values[order], order if vectors is None else vectors[:, order]
+    b = b[order] if vectors is None else dense.act(basis.T, b)
+    drifts = jnp.cumsum(jnp.append(c, -(b * b) / jnp.where(values == 0, 1, values)))
+    return _Form(values, b, c, drifts, dof, repeats), basis
+
+
+def _completed(form: _Form, sizes: Array) -> tuple[Array, Array]:
+    """Which squares are completed at each |s|, and the constant that they leave.
+
+    Those with large |s l| are, so that what cancels against c cancels alike at every node.
+    """
+    reach, values = sizes[None], form.eigenvalues[:, None]
+    far, next_far = reach * abs(values) > 1, reach * abs(jnp.pad(values[1:], ((0, 1), (0, 0)))) > 1
+    return far, jnp.where(far[0], 0, form.c) + _total(jnp.where(far & ~next_far, form.drifts[1:, None], 0))
+
+
+def _log_mgf(form: _Form, s: Pair) -> tuple[Pair, Pair]:
+    """Return ``log M`` and ``log(1 - 2 G / k)`` (zero for the normal) at a vector of points."""
+    values, row, sizes = form.eigenvalues[:, None], Pair(s.real[None], s.imag[None]), abs(s.real) + abs(s.imag)
+    y, (far, drift) = row.scaled(-2 * values), _completed(form, sizes)
+    top = Pair(jnp.where(far, 1 / values, 2 * row.real), jnp.where(far, 0, 2 * row.imag))
+    terms = top.times(pairs.reciprocal(Pair(1 + y.real, y.imag))).scaled(form.b[:, None] ** 2)
+    g, log_det = (
+        Pair(drift + _total(terms.real), _total(terms.imag)),
+        Pair(*map(_total, pairs.log1p(y))).scaled(form.repeats),
+    )
+    if form.dof is None:
+        log_m, log_base = s.times(g), s.scaled(0)
+    else:
+        v = g.scaled(-2 / form.dof)
+        # s v can overflow; above exp(40) the 1 is lost to rounding, so the excess can be taken out of the log.
+        excess = jnp.maximum(jnp.log(sizes) + jnp.log(abs(v.real) + abs(v.imag)) - 40, 0)
+        shrink = jnp.exp(-excess / 2)
+        log_base = pairs.log1p(s.scaled(shrink).times(v.scaled(shrink)))
+        log_base = Pair(log_base.real + excess, log_base.imag)
+        log_m = log_base.scaled(-form.dof / 2)
+    return Pair(log_m.real - log_det.real / 2, log_m.imag - log_det.imag / 2), log_base
+
+
+def _total(terms: Array) -> Array:
+    return materialize(sum_leading(terms)[0])
+
+
+def _direction(tilt: Array) -> Pair:
+    return Pair(-jnp.sin(tilt), jnp.cos(tilt))
+
+
+def _slopes(form: _Form, s: Array) -> tuple[Array, Array, Array]:
+    """At a real s: whether M is finite; s times the slope of log M; and (s / the distance over which M changes)^2."""
+    values, squares = form.eigenvalues, form.b**2
+    (far, drift), q = (each[..., 0] for each in _completed(form, s[None])), 1 / (1 - 2 * s * values)
+    g = s * (drift + _total(squares * q * jnp.where(far, 1 / values, 2 * s)))
+    g1 = s * (drift + _total(squares * q * jnp.where(far, q / values, 2 * s * (1 + q))))
+    g2, turns, inside = 4 * _total(squares * (s * q) ** 2 * q), s * values * q, 2 * s * values.max() < 1
+    if form.dof is not None:  # Heavy tails bring the first singularity nearer than the curvature says.
+        base = 1 - 2 * g / form.dof
+        inside, g1 = inside & (base > 0), g1 / base
+        g2 = g2 / base * (1 + 4 / form.dof) + 2 * g1**2 * (1 + 8 / form.dof) / form.dof
+    return inside, form.repeats * _total(turns) + g1, 2 * form.repeats * _total(turns**2) + g2
+
+
+def _saddle(form: _Form) -> tuple[Array, Array]:
+    """A point just short of the least M(s) / s on the positive axis, and the width of the peak across it."""
+    low, high, steps = _SEARCH[jnp.finfo(form.c.dtype).bits]
+
+    def halve(log_s: Array, step: Array) -> tuple[Array, None]:
+        inside, slope, _ = _slopes(form, jnp.exp(log_s + step))
+        return jnp.where(inside & (slope < 1), log_s + step, log_s), None
+
+    widths = jnp.asarray((high - low) / 2.0 ** np.arange(1, steps + 1), form.c.dtype)
+    s = materialize(jnp.exp(jax.lax.scan(halve, varying_as(jnp.full_like(form.c, low), form[:5]), widths)[0]))
+    _, slope, curvature = _slopes(form, s)
+    return s, materialize(s / (abs(slope - 1) + jnp.sqrt(1 + curvature)))
+
+
+class _Contour(NamedTuple):
+    """Nodes s, and what a sum over them needs: P = sum(weights Im(exp(log_m - log_pole)))."""
+
+    s: Pair
+    log_m: Pair
+    log_base: Pair
+    log_pole: Pair  # log(s / (s - s0))
+    weights: Array
+    vanishes: Array  # P is 0, or its bound M(s0) underflows. The nodes then mean nothing.
+
+
+def _contour(form: _Form, for_gradient: bool) -> _Contour:
+    info, values = jnp.finfo(form.c.dtype), form.eigenvalues
+    nodes, dead, reach = _RULES[info.bits, form.dof is not None]
+    saddle, unit = _saddle(form)
+
+    def on_ray(radii: Array, tilt: Array) -> Pair:
+        offsets = _direction(tilt).scaled(radii)
+        return Pair(saddle + offsets.real, offsets.imag)
+
+    # The first pair of probes is at the saddle itself.
+    span = jnp.minimum(reach, math.log(info.max) - 6 - jnp.log(unit)) - 2
+    grid = 2 + span * np.repeat(np.r_[0, np.linspace(0, 1, _PROBES) ** 2], 2).astype(info.dtype)
+    radii = unit * jnp.exp(grid) * (np.arange(len(grid)) > 1).astype(info.dtype)
+    log_m, log_base = _log_mgf(form, on_ray(radii, jnp.asarray(np.tile([_TILT, -_TILT], _PROBES + 1), info.dtype)))
+    peak, level = log_m.real[0], log_m.real - log_m.real[0]
+    if for_gradient:  # These integrands carry up to one more power of r, so they last longer.
+        nodes *= 2
+        damping = jnp.minimum(log_base.real - log_base.real[0], jnp.log1p(radii * jnp.abs(values[-1])))
+        level += jnp.maximum(grid - damping, 0)
+    level = level[2:].reshape(_PROBES, 2)
+    first = jnp.argmax((level.min(1) < dead) | (jnp.arange(_PROBES) == _PROBES - 1))
+    tilt = jnp.where(level[first, 0] < level[first, 1], _TILT, -_TILT).astype(info.dtype)
+    # What never dies is a slow power law, whose imaginary part is smallest on the vertical.
+    tilt = jnp.where(level[first].min() < dead, tilt, 0)
+
+    start = -math.log(-dead)  # Maps to a log(r) below `dead`; the integrand is of order r there.
+    step = (grid[2::2][first] - _KNEE - start) / (nodes - 1)
+    t = start + step * jnp.arange(nodes, dtype=info.dtype)
+    radii = unit * jnp.exp(_KNEE + t - jnp.exp(-t))
+    s, direction = on_ray(radii, tilt), _direction(tilt)
+    log_pole = pairs.log1p(Pair(direction.real, -direction.imag).scaled(saddle / radii))
+    never_positive = ((values < 0) | ((values == 0) & (form.b == 0))).all() & (form.drifts[-1] <= 0)
+    vanishes = never_positive | (peak < math.log(info.tiny))
+    return _Contour(s, *_log_mgf(form, s), log_pole, step * (1 + jnp.exp(-t)) / math.pi, vanishes)
+
+
+def _invert(form: _Form) -> Array:
+    _, log_m, _, log_pole, weights, vanishes = _contour(form, for_gradient=False)
+    terms = materialize(weights * jnp.exp(log_m.real - log_pole.real) * pairs.sine(log_m.imag - log_pole.imag))
+    return jnp.where(vanishes, 0, jnp.clip(terms.sum(), 0, 1))
+
+
+@jax.custom_jvp
+def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[Array, list[Array]]:
+    """Differentiate under the integral. ``M`` depends on ``A`` through its resolvent, so no gap divides."""
+    form, basis = _diagonalize(A, b, c, dof, scale)
+    contour = _contour(form, for_gradient=True)
+    s, log_m, log_base, log_pole = map(Pair.joined, contour[:4])
+    weights = contour.weights.astype(s.dtype)
+    m = weights * jnp.exp(log_m - log_pole)
+    by_c = weights * jnp.exp(log_m - log_pole - log_base + jnp.log(s))
+    resolvent = s[:, None] / (1 - 2 * s[:, None] * form.eigenvalues[None, :].astype(s.dtype))
+    mean = 2 * resolvent * form.b[None, :].astype(s.dtype)
+    by_b = by_c[:, None] * mean
+    by_values, by_offsets = form.repeats * (m[:, None] * resolvent).imag.sum(0), 2 * by_b.imag.sum(0)
+    if A.ndim == 2:
+        by_A = dense.einsum("ni,nj->ij", by_b, mean).imag + jnp.diag(by_values)
+        gradient = [dense.einsum("ij,jk,lk->il", basis, by_A, basis), dense.einsum("ij,j->i", basis, by_offsets)]
+    else:
+        back = jnp.argsort(basis)
+        gradient = [((by_b * mean).imag.sum(0) + by_values)[back], by_offsets[back]]
+    if form.repeats > 1:
+        gradient[1] *= divide(b, form.b)
+    gradient = [scale * gradient[0], gradient[1], by_c.imag.sum()]
+    if dof is not None:
+        gradient.append(-(m * (log_base + jnp.expm1(-log_base))).imag.sum() / 2)
+    return _invert(form), [jnp.where(contour.vanishes, 0, each) for each in gradient]
+
+
+@_value_and_gradient.defjvp
+def _refuse_second_derivatives(primals: tuple, tangents: tuple) -> tuple:
+    raise NotImplementedError(
+        "The exact error of a quadratic rule has first derivatives only. Take finite differences of the gradient."
+    )
+
+
+@jax.custom_jvp
+def _probability(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> Array:
+    return _invert(_diagonalize(A, b, c, dof, scale)[0])
+
+
+@_probability.defjvp
+def _probability_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    value, gradient = _value_and_gradient(*primals)
+    return value, jnp.stack([jnp.sum(g * t) for g, t in zip(gradient, tangents, strict=False)]).sum()
+
+
+@jax.jit
+def sign_probabilities(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike | None = None) -> Array:
+    """Return P(Q <= 0) and P(Q > 0) for ``Q = z^T A z + 2 b^T z + c``, with symmetric ``A`` (D, D) and ``b`` (D,).
+
+    ``A`` may also be a diagonal, (D,), or a multiple of I, (1,).
+    ``z`` is standard normal, or spherical Student t if ``dof`` (0.1 to infinity) is given. The error of each is below
+    1e-7 in float64 and 1e-5 in float32, and below 1e-6 and 1e-3 of its own size, unless rounding the entries of the
+    form moves the answer more.
+    Tails with ``dof < 1`` feel even a tiny ``A``: there the bound needs a nonzero ``A`` to be
+    at least 1e-18 (float32: 1e-13) of ``b`` and ``c``, and a nonzero ``b`` 1e-18 (1e-13) of ``c``.
+
+    First derivatives are available in both modes; higher ones raise ``NotImplementedError``. Where the true
+    derivative is infinite (in ``A`` at ``A = 0`` with ``dof <= 1``, say) the result has no meaning.
+    """
+    dtype = float_dtype(A, b, c)
+    A, b, c = (jnp.asarray(x, dtype) for x in (A, b, c))
+    if b.ndim != 1 or A.shape not in ((1,), b.shape, b.shape * 2) or c.ndim != 0:
+        raise ValueError(f"Expected A (D, D), b (D,) and scalar c; got {A.shape}, {b.shape}, {c.shape}.")
+    size = jnp.maximum(jnp.abs(A).max(), jnp.abs(b).max())
+    valid = jnp.isfinite(A).all() & jnp.isfinite(b).all() & ~jnp.isnan(c)
+    if dof is not None:
+        dof = jnp.minimum(jnp.asarray(dof, dtype), _NORMAL_DOF)
+        valid &= dof > 0
+    constant = (size == 0) | jnp.isinf(c)
+    offset = jnp.where(constant, 1, c)
+    # Scaling by a power of two rounds nothing, so a perfect square stays one.
+    exponent = jnp.frexp(jax.lax.stop_gradient(jnp.maximum(size, jnp.abs(offset))))[1]
+    # The integral is taken on the side away from the mean, which is the only one that can be small.
+    flipped = offset + (jnp.trace(A) if A.ndim == 2 else A.sum() * (len(b) // len(A))) > 0
+    scale = jnp.ldexp(jnp.where(flipped, -1, 1).astype(dtype), -exponent)
+    tail = jnp.where(constant, 0, _probability(A, b * scale, offset * scale, dof, scale))
+    return poison(tx.both_sides(tail, jnp.where(constant, c > 0, flipped)), valid)

@@ -1,0 +1,114 @@
+"""Sums that keep their digits, whatever the number and the size of their terms."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.types import T, Tensor
+from jaxobc.compiler.batching import WORKING_SET, varying_as
+from jaxobc.compiler.continuity import known_continuous
+from jaxobc.compiler.fusion import materialize
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.special import masked_log
+
+_RUN = 256  # terms that may be added one after another; float32 loses up to a unit of rounding to each
+_PANEL = 2048  # the same for a matrix product, which has several accumulators
+
+
+def norm(values: Array, axis: int = 0) -> Array:
+    """The root of a sum of squares that would underflow or overflow. It is a constant under differentiation."""
+    values = jax.lax.stop_gradient(values)
+    size = abs(values).max(axis, keepdims=True, initial=0)
+    return (size * jnp.sqrt(((values / jnp.where(size > 0, size, 1)) ** 2).sum(axis, keepdims=True))).squeeze(axis)
+
+
+def stderr_of_mean(values: Array) -> Array:
+    """Of independent values along the first axis."""
+    return norm(values - values.mean(0, keepdims=True)) / (len(values) * (len(values) - 1)) ** 0.5
+
+
+def _in_runs(array: Array, length: int) -> Array:
+    """The first axis, padded with zeros and split."""
+    padded = jnp.pad(array, [(0, -len(array) % length)] + [(0, 0)] * (array.ndim - 1))
+    return padded.reshape(-1, length, *array.shape[1:])
+
+
+def _compensated(total: Array, added: Array) -> tuple[Array, Array]:
+    """Kahan's step: a sum, and what it rounded away."""
+    after = total + added
+    return after, jnp.where(jnp.isfinite(after), added - (after - total), 0)
+
+
+def sum_over_rows(function: Callable[..., T], *arrays: Array, width: int = 1) -> T:
+    """A function that sums over the rows of its arguments, and to which rows of zeros add nothing, taken in panels.
+
+    Args:
+        width: About how many numbers it makes for each row.
+    """
+    if len(arrays[0]) <= (length := max(1, min(_PANEL, WORKING_SET // width))):
+        return function(*arrays)
+    panels = [_in_runs(array, length) for array in arrays]
+    function = jax.checkpoint(jax.jit(functools.partial(function)), prevent_cse=False)
+    zeros, structure = jax.tree.flatten(jax.tree.map(jnp.zeros_like, function(*(each[0] for each in panels))))
+
+    def add(state: list[tuple[Array, Array]], panel: list[Array]) -> tuple[Any, None]:
+        terms = zip(state, jax.tree.leaves(function(*panel)), strict=True)
+        return [_compensated(total, pending + term) for (total, pending), term in terms], None
+
+    sums, _ = jax.lax.scan(add, [(zero, zero) for zero in zeros], panels)
+    return jax.tree.unflatten(structure, [total for total, _ in sums])
+
+
+def weighted_sum(weights: Array, values: Array) -> Array:
+    """``weights @ values`` for (..., n) and (n, D)."""
+    return sum_over_rows(functools.partial(dense.einsum, "n...,nd->...d"), jnp.moveaxis(weights, -1, 0), values)
+
+
+def scaled_products(weights: Tensor, logs: Tensor) -> tuple[Tensor, Tensor]:
+    """``weights * exp(logs - shift)``, whose largest entry along the first axis is about 1, and that shift.
+
+    The weights stay out of the exponent, so that the derivative in one that is 0 is right.
+    """
+    shift = jax.lax.stop_gradient((tx.apply(masked_log, weights) + logs).max(0, keepdims=True))
+    exponents, most = logs - shift, -math.log(jnp.finfo(logs.dtype).tiny)
+    with known_continuous():
+        capped = tx.where(exponents > most, most, exponents)
+    return weights * tx.exp(capped), shift
+
+
+def log_normalised(weights: Tensor, logs: Tensor) -> Tensor:
+    """The logs of probabilities in proportion to ``weights * exp(logs)``, to relative accuracy near 0 too."""
+    weights = weights / jax.lax.stop_gradient(weights.max())
+    logs = logs - jax.lax.stop_gradient(tx.where(weights > 0, logs, -math.inf).max())  # or the weights are rounded away
+    products, joint = scaled_products(weights, logs)[0], materialize(tx.apply(masked_log, weights) + logs)
+    gaps, total = joint - jax.lax.stop_gradient(joint.max()), products.sum()
+    is_sure = total < 1.1  # then one gap is 0, and the others are far below -1
+    excess = tx.where(gaps < -1, products, tx.apply(jnp.expm1, gaps)).sum()
+    return gaps - jnp.where(is_sure, jnp.log1p(jnp.where(is_sure, excess, 0)), jnp.log(total))
+
+
+@jax.custom_jvp
+def add_by_index(table: Array, indices: Array, terms: Array) -> Array:
+    """``table.at[indices].add(terms)`` for vectors, with Kahan's compensation between runs of terms."""
+    if len(terms) <= _RUN:
+        return table.at[indices].add(terms)
+
+    def add(state: tuple[Array, Array], run: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+        (total, pending), (at, own) = state, run
+        pending = pending.at[at].add(own)
+        after, lost = _compensated(total[at], pending[at])
+        return (total.at[at].set(after), pending.at[at].set(lost)), None
+
+    start = varying_as((table, jnp.zeros_like(table)), (indices, terms))
+    return jnp.add(*jax.lax.scan(add, start, (_in_runs(indices, _RUN), _in_runs(terms, _RUN)))[0])
+
+
+@add_by_index.defjvp
+def _add_by_index_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    return add_by_index(*primals), tangents[0].at[primals[1]].add(tangents[2])

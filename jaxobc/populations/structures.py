@@ -1,0 +1,66 @@
+"""Covariances stated by their structure. The population that takes one checks its values."""
+
+from typing import Any
+
+from jaxobc.base import checks
+from jaxobc.base.frames import in_label_order
+from jaxobc.base.types import Data, pytree
+
+
+@pytree
+class Diagonal:
+    variances: Any
+
+
+@pytree
+class BlockDiagonal:
+    blocks: Any
+
+
+@pytree
+class LowRank:
+    variances: Any
+    factor: Any
+
+
+def _of_rank(name: str, value: Data, once: int, form: str) -> Any:
+    """An array with `once` axes, or with one for the classes before them."""
+    array = checks.numbers(name, in_label_order(value, int(getattr(value, "ndim", 0) > once)))
+    if array.ndim not in (once, once + 1) or 0 in array.shape:
+        raise ValueError(f"{name} must have shape ({form}), or that with K first, but has shape {array.shape}.")
+    return array
+
+
+def diagonal(variances: Data) -> Diagonal:
+    """A diagonal covariance, for ``cov=``, ``scale=`` or ``S=``.
+
+    Args:
+        variances: The diagonal, (D,), or one for each class, (K, D).
+    """
+    return Diagonal(_of_rank("variances", variances, 1, "D,"))
+
+
+def block_diagonal(blocks: Data) -> BlockDiagonal:
+    """A covariance of B independent groups of d neighbouring features, for a population's ``cov=`` or ``scale=``.
+
+    Args:
+        blocks: The groups' covariances, (B, d, d), or those of each class, (K, B, d, d).
+
+    Examples:
+        >>> cov = obc.block_diagonal([[[1, 0.5], [0.5, 1]]] * 3)
+        >>> obc.gaussian_population(mean=[[0] * 6, [1] * 6], cov=cov).cov[0, 2].tolist()
+        [0.0, 0.0, 1.0, 0.5, 0.0, 0.0]
+    """
+    blocks = _of_rank("blocks", blocks, 3, "B, d, d")
+    return BlockDiagonal(checks.shaped("blocks", blocks, (*blocks.shape[:-1], blocks.shape[-2]), "of square matrices"))
+
+
+def low_rank(variances: Data, factor: Data) -> LowRank:
+    """The covariance ``diag(variances) + factor @ factor.T``, for a population's ``cov=`` or ``scale=``.
+
+    Args:
+        variances: Positive: a scalar, (D,) or (K, D).
+        factor: (D, rank) or (K, D, rank).
+    """
+    variances = checks.numbers("variances", in_label_order(variances, int(getattr(variances, "ndim", 0) == 2)))
+    return LowRank(variances, _of_rank("factor", factor, 2, "D, rank"))

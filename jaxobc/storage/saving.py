@@ -1,0 +1,47 @@
+"""Saving and loading models, populations, classifiers and results."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Thing
+from jaxobc.storage import files, netcdf, structure
+
+
+def save(path: files.PathLike, value: Any) -> None:
+    """Write a model, population, classifier or sweep's results as netCDF, replacing the file whole or not at all.
+
+    The file holds numbers and text, never code, so what holds a function of your own cannot be saved, and a class of
+    your own needs `register`. What would not load equal is refused by name, and nothing is written.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     obc.save(f"{folder}/prior.nc", obc.discrete_model(beta=[[1, 2], [3, 4]]))
+        ...     obc.load(f"{folder}/prior.nc").beta.tolist()
+        [[1.0, 2.0], [3.0, 4.0]]
+    """
+    target, format_ = files.as_path("path", path), getattr(value, "attrs", {}).get("format", "")
+    if isinstance(value, Thing) and not checks.is_traced(value):
+        data = netcdf.verified(structure.to_dataset(value), structure.KIND)
+    elif hasattr(value, "data_vars") and format_.startswith("jaxobc "):
+        data = netcdf.verified(value, format_.removeprefix("jaxobc "))
+    else:
+        raise ValueError(
+            f"value must be a concrete model, population, classifier or sweep result, not a {type(value).__name__}."
+        )
+    with files.locked(target):
+        files.replace(target, data)
+
+
+def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = None) -> Any:
+    """What `save`, or a sweep's ``out=``, wrote. A damaged file is refused.
+
+    Args:
+        path: The file.
+        dtype: The float type to cast a model, population or classifier to. By default it keeps its own.
+    """
+    dtype = checks.one_of("dtype", dtype, (None, "float32", "float64"))
+    source = Path(path).expanduser()
+    dataset = netcdf.decoded(netcdf.contents(source), source)
+    return structure.from_dataset(dataset, dtype) if dataset.attrs["format"] == f"jaxobc {structure.KIND}" else dataset

@@ -1,0 +1,91 @@
+"""The tags and fields under which models, populations and classifiers are stored."""
+
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Bins, Counts, Reals, Space
+from jaxobc.base.types import Estimate, Interval
+from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.classifiers.function import FunctionClassifier
+from jaxobc.classifiers.host import HostClassifier
+from jaxobc.classifiers.neighbours import NeighboursClassifier
+from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
+from jaxobc.classifiers.selected import SelectedClassifier
+from jaxobc.classifiers.table import TableClassifier
+from jaxobc.classifiers.transformed import TransformedClassifier
+from jaxobc.inference.model_check import ModelCheck
+from jaxobc.models.discrete import DiscreteModel
+from jaxobc.models.finite import FiniteModel
+from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
+from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.mixture import MixtureModel
+from jaxobc.models.transformed import TransformedModel
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.structured import BlockFactor, LowRankFactor
+from jaxobc.populations.bijectors.affine import Affine
+from jaxobc.populations.bijectors.custom import Custom
+from jaxobc.populations.bijectors.johnson import Johnson
+from jaxobc.populations.discrete import DiscretePopulation
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.populations.mixture import MixturePopulation
+from jaxobc.populations.structures import BlockDiagonal, Diagonal, LowRank
+from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
+from jaxobc.populations.transformed import TransformedPopulation
+from jaxobc.risk.routes import Route
+from jaxobc.storage.tags import BY_TYPE, Pinned, pin
+
+_GAUSSIAN = "c alpha nu m kappa dof S Sigma missing_rank covariance shared"
+
+# Only these types, and users' registered ones, are ever built from a file.
+# Each has its tag in files, its tag elsewhere, and its fields.
+_SAVED: list[tuple[type, str, str, str]] = [
+    (GaussianModel, "gaussian model", "GaussianModel", _GAUSSIAN),
+    (LowRankGaussianModel, "low-rank gaussian model", "LowRankGaussianModel", f"{_GAUSSIAN} S_factor"),
+    (DiscreteModel, "discrete model", "DiscreteModel", "c alpha beta"),
+    (FiniteModel, "finite model", "FiniteModel", "members log_weights"),
+    (MixtureModel, "mixture model", "MixtureModel", "members log_weights"),
+    (TransformedModel, "transformed model", "TransformedModel", "base bijector"),
+    (GaussianPopulation, "gaussian population", "GaussianPopulation", "c mean factor"),
+    (StudentPopulation, "student population", "StudentPopulation", "c mean factor dof"),
+    (
+        IndependentStudentPopulation,
+        "independent student population",
+        "IndependentStudentPopulation",
+        "c mean factor dof",
+    ),
+    (DiscretePopulation, "discrete population", "DiscretePopulation", "c p"),
+    (MixturePopulation, "mixture population", "MixturePopulation", "c members shares"),
+    (TransformedPopulation, "transformed population", "TransformedPopulation", "base bijector"),
+    (LinearClassifier, "linear classifier", "LinearClassifier", "a b"),
+    (QuadraticClassifier, "quadratic classifier", "QuadraticClassifier", "a b A"),
+    (BayesClassifier, "bayes classifier", "BayesClassifier", "population loss"),
+    (TableClassifier, "table classifier", "TableClassifier", "regrets"),
+    (NeighboursClassifier, "neighbours classifier", "NeighboursClassifier", "X y weights regrets k"),
+    (TransformedClassifier, "transformed classifier", "TransformedClassifier", "base bijector"),
+    (SelectedClassifier, "selected classifier", "SelectedClassifier", "base selected features"),
+    (Factor, "factor", "Factor", "root stretch full"),
+    (BlockFactor, "block factor", "BlockFactor", "root"),
+    (LowRankFactor, "low-rank factor", "LowRankFactor", "root loadings stretch"),
+    (Affine, "affine", "Affine", "A b"),
+    (Johnson, "johnson", "Johnson", "gamma delta xi lam family"),
+    (Reals, "reals", "Reals", "shape bins"),
+    (Counts, "counts", "Counts", "shape bins"),
+    (Bins, "bins", "Bins", "shape bins"),
+]
+SAVED: dict[str, Pinned] = {}
+SAVED_TYPES: dict[type, Pinned] = {}
+for _kind, _in_files, _tag, _fields in _SAVED:
+    pin(_kind, _tag, _fields)
+    SAVED[_in_files] = SAVED_TYPES[_kind] = BY_TYPE[_kind]._replace(tag=_in_files)
+
+# These can only be pickled.
+pin(FunctionClassifier, "FunctionClassifier", "params function stated_classes stated_space")
+pin(HostClassifier, "HostClassifier", "sample seed learner")
+pin(Custom, "Custom", "there back is_elementwise domain")
+pin(Space, "Space", "shape bins")
+pin(Sample, "Sample", "X y weights classes bins sampling")
+pin(Diagonal, "Diagonal", "variances")
+pin(BlockDiagonal, "BlockDiagonal", "blocks")
+pin(LowRank, "LowRank", "variances factor")
+pin(Route, "Route", "method samples floored")
+pin(Estimate, "Estimate", "value stderr")
+pin(Interval, "Interval", "low high low_stderr high_stderr")
+pin(ModelCheck, "ModelCheck", "p_value scores")

@@ -1,0 +1,40 @@
+"""Metrics of the features that a rule selects."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_feature_indices
+from jaxobc.base.types import Data, pytree
+from jaxobc.classifiers.selected import features_read
+from jaxobc.compiler.poison import poison
+from jaxobc.risk.integration import Integral
+from jaxobc.studies.protocols import Metric, Outcome, require_features
+
+
+@pytree
+class SelectedShare(Metric):
+    features: Array
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        require_features(name, truth.space)
+        as_feature_indices(f"The features of {name}", self.features, *truth.space.shape)
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        share = jnp.isin(self.features, features_read(outcome.classifier)).mean(dtype=outcome.error.value.dtype)
+        return Integral.exact(poison(share, ~jnp.isnan(outcome.error.value)))
+
+
+def selected(features: Data) -> Metric:
+    """The share of these features that are among each rule's `selected_features`.
+
+    Args:
+        features: An index, whose mean over trials is how often that feature is chosen; or indices or a mask, such
+            as of the features that truly differ.
+    """
+    features = [features] if np.ndim(features) == 0 else features
+    side = len(features) if np.asarray(features).dtype == bool else checks.MAX_ELEMENTS
+    return SelectedShare(as_feature_indices("features", features, side)[0])

@@ -1,0 +1,170 @@
+"""One tally from sweeps of the same trials that differ in their rules or their grid points."""
+
+import itertools
+import json
+import operator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxobc.studies.description import RULE, digest, listed_parts, parts_of_description
+from jaxobc.studies.kernel import Trials
+from jaxobc.studies.sweeps import moments
+from jaxobc.studies.sweeps.tally import Subject, Tally, joined, joined_provenance
+
+_REFUSAL = "These are results of different sweeps: {}."
+
+
+class _Place(NamedTuple):
+    """A tally, and the indices of its grid points and its rules among those of all."""
+
+    tally: Tally
+    points: np.ndarray
+    rules: np.ndarray
+
+
+def _union(name: str, lists: list[list[Any]]) -> list[Any]:
+    """In order of appearance; but numbers that ascend in every list still ascend."""
+    labels = list(dict.fromkeys(itertools.chain(*lists)))
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise ValueError(_REFUSAL.format(f"the grid's {name} has numbers in one and text in another"))
+    ascends = not isinstance(labels[0], str) and all(each == sorted(each) for each in lists)
+    return np.array(sorted(labels)).tolist() if ascends else labels
+
+
+def _placed(tally: Tally, grid: dict[str, list[Any]], rules: list[str]) -> _Place:
+    def indices(own: list[Any], everyone: list[Any]) -> np.ndarray:
+        index = {label: place for place, label in enumerate(everyone)}
+        return np.array([index[label] for label in own])
+
+    points = np.zeros(1, int)
+    for name, labels in grid.items():
+        points = np.add.outer(points * len(labels), indices(tally.subject.grid[name], labels)).ravel()
+    return _Place(tally, points, indices(tally.subject.labels["rule"], rules))
+
+
+def _check_alike(first: Tally, other: Tally) -> None:
+    one, two = first.subject, other.subject
+    same_key = all(one.identity[name] == two.identity[name] for name in ("key", "key_impl"))
+    same_labels = all(one.labels[name] == two.labels[name] for name in one.labels if name != "rule")
+    if not (same_key and same_labels and list(one.grid) == list(two.grid)):
+        raise ValueError(_REFUSAL.format(one.difference(two)))
+    if first.ranges != other.ranges:
+        held = (", ".join(f"{each.start:,} to {each.stop - 1:,}" for each in t.ranges) for t in (first, other))
+        raise ValueError(
+            "Sweeps of different rules or grid points must hold the same trials, but these hold {} and {}. "
+            "Extend the shorter one.".format(*held)
+        )
+    if len({joined(trials for trials, _ in each.kept) for each in (first, other)}) > 1:
+        raise ValueError(
+            "Sweeps of different rules or grid points must keep the same trials. To do without them, pass "
+            "results.drop_dims('trial')."
+        )
+
+
+def _check_covered(places: list[_Place], grid: dict[str, list[Any]], rules: list[str]) -> None:
+    missing = np.ones((np.prod([*map(len, grid.values())], dtype=int), len(rules)), bool)
+    for place in places:
+        missing[np.ix_(place.points, place.rules)] = False
+    if missing.any():
+        *at, rule = np.unravel_index(missing.argmax(), (*map(len, grid.values()), len(rules)))
+        point = {name: labels[index] for (name, labels), index in zip(grid.items(), at, strict=True)}
+        raise ValueError(f"No part has the rule {rules[rule]!r} at the grid point {point}. Sweep that too, and add it.")
+
+
+def _known_parts(place: _Place) -> dict[str, list[str | None]]:
+    """Each part's digest at each of a tally's points. A file of 0.1.0 describes only its first point."""
+    identity, points = place.tally.subject.identity, len(place.points)
+    if "study_parts" in identity:
+        return {name: each * (points // len(each)) for name, each in json.loads(identity["study_parts"]).items()}
+    first = parts_of_description(json.loads(identity["study"]))
+    return {name: [each, *[None] * (points - 1)] for name, each in first.items()}
+
+
+def _joined_parts(places: list[_Place], grid: dict[str, list[Any]], points: int) -> dict[str, list[str | None]]:
+    """A part must be the same wherever it is known twice, and everywhere if it is constant over some sweep's grid."""
+    parts: dict[str, list[str | None]] = {}
+    constant: dict[str, str | None] = {}
+    for place in places:
+        spans = all(len(own) > 1 or len(grid[name]) == 1 for name, own in place.tally.subject.grid.items())
+        for name, digests in _known_parts(place).items():
+            known = parts.setdefault(name, [None] * points)
+            if spans and len(digests) > 1 and len(set(digests)) == 1:
+                constant[name] = digests[0]
+            for point, each in zip(place.points, digests, strict=True):
+                if each and known[point] not in (None, each):
+                    raise ValueError(_REFUSAL.format(f"the study differs, in {name}"))
+                known[point] = known[point] or each
+    for name, each in constant.items():
+        if set(parts[name]) - {None, each}:
+            raise ValueError(_REFUSAL.format(f"the study differs, in {name}, which one's grid does not change"))
+    return parts
+
+
+def _identity(places: list[_Place], grid: dict[str, list[Any]], rules: list[str], points: int) -> dict[str, str]:
+    identities = [place.tally.subject.identity for place in places]
+    firsts = [json.loads(each["study"]) for each, place in zip(identities, places, strict=True) if place.points[0] == 0]
+    described = {name: rule for each in firsts for name, rule in each["rules"].items()}
+    study = (firsts or [json.loads(identities[0]["study"])])[0] | {"rules": {r: described.get(r) for r in rules}}
+    parts = _joined_parts(places, grid, points)
+    ordered = {name: each for name, each in parts.items() if not name.startswith(RULE)}
+    return identities[0] | {
+        "study": json.dumps(study),
+        "study_digest": digest([each["study_digest"] for each in identities]),
+        "study_parts": listed_parts(ordered | {RULE + rule: parts[RULE + rule] for rule in rules}),
+    }
+
+
+def _kept(places: list[_Place], shape: tuple[int, int]) -> tuple[tuple[range, Trials], ...]:
+    def assembled(*fields: np.ndarray) -> np.ndarray:
+        whole = np.empty((len(fields[0]), *shape, *fields[0].shape[3:]), fields[0].dtype)
+        for place, field in reversed(list(zip(places, fields, strict=True))):
+            whole[:, place.points[:, None], place.rules] = field
+        return whole
+
+    def in_order(tally: Tally) -> Trials:
+        runs = (run for _, run in sorted(tally.kept, key=lambda run: run[0].start))
+        return jax.tree.map(lambda *values: np.concatenate(values), *runs)
+
+    if not (ranges := joined(trials for trials, _ in places[0].tally.kept)):
+        return ()
+    whole, edges = jax.tree.map(assembled, *(in_order(place.tally) for place in places)), np.cumsum([*map(len, ranges)])
+    return tuple(
+        (trials, jax.tree.map(operator.itemgetter(slice(stop - len(trials), stop)), whole))
+        for trials, stop in zip(ranges, edges, strict=True)
+    )
+
+
+def _table(places: list[_Place], shape: tuple[int, int], kept: tuple[tuple[range, Trials], ...]) -> np.ndarray:
+    """The moments. Where several tallies hold a result, the first gives it."""
+    first, (points, rules) = places[0].tally, shape
+    own = 1 + 2 * len(first.subject.labels["estimator"]) + len(first.subject.labels["metric"])
+    table = np.zeros((points, len(moments.Moments._fields), rules, own + rules * (rules > 1), first.table.shape[-1]))
+    cells = table.transpose(0, 2, 3, 1, 4)  # a view, with the axes to index first
+    for tally, at, among in reversed(places):
+        cells[np.ix_(at, among, range(own))] = tally.table.transpose(0, 2, 3, 1, 4)[:, :, :own]
+    if rules > 1:
+        whole = kept and sum(len(trials) for trials, _ in kept) == first.trials
+        errors = np.concatenate([run.error for _, run in kept]) if whole else None
+        table[:, :, :, own:] = moments.differences(table[:, :, :, 0], first.trials, errors)
+    for tally, at, among in reversed(places):
+        if len(among) > 1:
+            cells[np.ix_(at, among, own + among)] = tally.table.transpose(0, 2, 3, 1, 4)[:, :, own:]
+    return table
+
+
+def join(tallies: list[Tally]) -> Tally:
+    """The tally of all their rules at all their grid points, which they must cover between them."""
+    first = tallies[0]
+    for other in tallies[1:]:
+        _check_alike(first, other)
+    grid = {name: _union(name, [each.subject.grid[name] for each in tallies]) for name in first.subject.grid}
+    rules = _union("rule", [each.subject.labels["rule"] for each in tallies])
+    if (points := int(np.prod([*map(len, grid.values())], dtype=float))) > sum(len(each.table) for each in tallies):
+        raise ValueError(f"The parts' grids span {points:,} points, but do not hold them all. Sweep the rest too.")
+    places, shape = [_placed(each, grid, rules) for each in tallies], (points, len(rules))
+    _check_covered(places, grid, rules)
+    subject = Subject(grid, first.subject.labels | {"rule": rules}, _identity(places, grid, rules, points))
+    kept = _kept(places, shape)
+    return Tally(subject, joined_provenance(*tallies), first.ranges, _table(places, shape, kept), kept)

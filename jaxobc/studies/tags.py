@@ -1,0 +1,53 @@
+"""The tags and fields under which a study and its parts are pickled and described."""
+
+from jaxobc.storage.tags import pin
+from jaxobc.studies.dataset import Dataset
+from jaxobc.studies.estimators._bayesian import BayesianEstimator
+from jaxobc.studies.estimators._bolstered import Bolstered, BolsteredOnSelected
+from jaxobc.studies.estimators._calibrated import Calibrated
+from jaxobc.studies.estimators._counting import Resubstitution
+from jaxobc.studies.estimators._resampling import Bootstrap, CrossValidation, LeaveOneOut
+from jaxobc.studies.kernel import Trials
+from jaxobc.studies.metrics._posterior import ConditionalMSE, IntervalCoverage
+from jaxobc.studies.metrics._selection import SelectedShare
+from jaxobc.studies.metrics._truth import BayesError
+from jaxobc.studies.rules._bayesian import OptimalRule, PlugInRule
+from jaxobc.studies.rules._discriminants import DiscriminantRule, NearestMeanRule
+from jaxobc.studies.rules._filtered import FilteredRule
+from jaxobc.studies.rules._host import HostRule, Learner
+from jaxobc.studies.rules._votes import HistogramRule, NeighboursRule
+from jaxobc.studies.study import Study
+from jaxobc.studies.users import UserEstimator, UserMetric, UserRule
+
+BAYES_ERROR = "BayesError"
+
+pin(Study, "Study", "truth rules estimators metrics loss sizes sampling samples draw _program")
+pin(Dataset, "Dataset", "X y bins _counts _is_counts")
+pin(Trials, "Trials", "error error_stderr estimate estimate_stderr metric metric_stderr")
+
+pin(OptimalRule, "OptimalRule", "prior sampling")
+pin(PlugInRule, "PlugInRule", "prior sampling")
+pin(DiscriminantRule, "DiscriminantRule", "c shrinkage shared diagonal automatic unbiased")
+pin(NearestMeanRule, "NearestMeanRule", "c equal")
+pin(NeighboursRule, "NeighboursRule", "c k")
+pin(HistogramRule, "HistogramRule", "c bins")
+pin(FilteredRule, "FilteredRule", "c rule count shared")
+pin(HostRule, "HostRule", "c learner")
+pin(Learner, "Learner", "estimator")
+pin(UserRule, "UserRule", "function")
+
+pin(BayesianEstimator, "BayesianEstimator", "prior sampling samples")
+pin(Resubstitution, "Resubstitution", "c")
+pin(Bolstered, "Bolstered", "c samples")
+pin(BolsteredOnSelected, "BolsteredOnSelected", "c samples")
+pin(Calibrated, "Calibrated", "c shared samples")
+pin(LeaveOneOut, "LeaveOneOut", "c")
+pin(CrossValidation, "CrossValidation", "c folds repeats")
+pin(Bootstrap, "Bootstrap", "c draws weight")
+pin(UserEstimator, "UserEstimator", "function")
+
+pin(BayesError, BAYES_ERROR, "samples")
+pin(ConditionalMSE, "ConditionalMSE", "prior sampling route draws")
+pin(IntervalCoverage, "IntervalCoverage", "prior sampling route draws level")
+pin(SelectedShare, "SelectedShare", "features")
+pin(UserMetric, "UserMetric", "function")

@@ -1,0 +1,72 @@
+"""The comparisons that the laws are made of."""
+
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxobc.base.protocols import Population
+from jaxobc.base.types import is_float
+from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.cache import jit
+
+Z = 6.0
+"""Standard errors past which a mean is not 0. By chance that happens to 2 in a thousand million."""
+
+
+def defines(thing: Any, method: str) -> bool:
+    """Whether a thing has a method of its protocol."""
+    return getattr(type(thing), method).__module__ != Population.__module__
+
+
+def require(ok: Any, law: str) -> None:
+    if not np.all(ok):
+        raise AssertionError(law)
+
+
+def require_close(found: Any, expected: Any, law: str) -> None:
+    """To rounding, on the scale of each leaf."""
+    try:
+        chex.assert_trees_all_equal_structs(found, expected)
+        for one, other in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+            tolerance = 4 * float(jnp.finfo(other.dtype).eps) ** 0.5 if is_float(other) else 0
+            size = np.max(np.abs(other), initial=1e-3, where=np.isfinite(other))
+            chex.assert_trees_all_close(one, other, rtol=tolerance, atol=tolerance * size / 4)
+    except AssertionError as error:
+        raise AssertionError(law) from error
+
+
+def require_zero_mean(terms: np.ndarray, law: str, allowance: Any = 0.0) -> None:
+    """Of each column of independent rows. The spread that a few more rare events would add is allowed for."""
+    terms = np.asarray(terms, float).reshape(len(terms), -1)
+    require(np.isfinite(terms), f"{law} Some values are not finite.")
+    mean, stderr = terms.mean(0), np.hypot(terms.std(0) / len(terms) ** 0.5, 2 * abs(terms).max() / len(terms))
+    excess = (abs(mean) - allowance) / np.maximum(stderr, 1e-7)
+    worst = excess.argmax()
+    require(excess[worst] <= Z, f"{law} A mean that should be 0 is {mean[worst]:.3g} ± {stderr[worst]:.2g}.")
+
+
+def require_transformable(name: str, method: Callable[..., Any], thing: Any, *arguments: Any) -> None:
+    """That ``method(thing, *arguments)`` is the same under ``jit``, and under ``vmap`` over the thing."""
+    eager = method(thing, *arguments)
+    try:
+        jitted = jax.jit(lambda *each: method(*each))(thing, *arguments)
+        pair = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), thing)
+        mapped = jax.jit(jax.vmap(lambda each: method(each, *arguments)))(pair)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise AssertionError(f"{name} does not work under jit and vmap: {str(error).splitlines()[0]}") from error
+    require_close(jitted, eager, f"{name} gives another result under jit.")
+    require_close(jax.tree.map(lambda leaf: leaf[1], mapped), eager, f"{name} gives another result under vmap.")
+
+
+@jit(0)
+def _mapped(function: Callable[..., Any], thing: Any, rows: tuple[Any, ...]) -> Any:
+    return in_batches(lambda row: function(thing, *row), rows)
+
+
+def for_rows(function: Callable[..., Any], thing: Any, *rows: Any) -> Any:
+    """``function(thing, *row)`` for each row, in NumPy."""
+    return jax.device_get(_mapped(function, thing, rows))

@@ -1,0 +1,207 @@
+"""The laws of a model."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.checks import diagnose
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import map_floats
+from jaxobc.compiler.closures import holds_users_thing
+from jaxobc.compiler.layout import pack
+from jaxobc.models.base import draw_from, effective_of, evidence_of, for_averaging, population_noise, posterior_of
+from jaxobc.models.operations import draw_population, effective
+from jaxobc.numerics.random.noise import fill, seed_of
+from jaxobc.populations.base import class_log_densities
+from jaxobc.testing._densities import indicators
+from jaxobc.testing._gradients import require_gradient, require_gradient_of_draws
+from jaxobc.testing._laws import defines, for_rows, require, require_close, require_transformable, require_zero_mean
+from jaxobc.testing._populations import (
+    check_population,
+    own_log_density,
+    point_of,
+    require_class_density,
+    require_points,
+)
+
+_ROWS = 4  # of a training sample
+
+
+def _population_of(model: Model, key: Array) -> Population:
+    return pack(draw_from(for_averaging(model), fill(population_noise(model), seed_of(key), model.dtype)))
+
+
+def _labelled(population: Population, key: Array) -> tuple[Array, Array]:
+    first, second = jax.random.split(key)
+    y = jax.random.categorical(first, jnp.log(population.c)).astype(jnp.int32)
+    return point_of(population, second, y), y
+
+
+def _rows_of_one_population(model: Model, key: Array) -> tuple[Array, Array]:
+    """A training sample and one more point."""
+    keys = jax.random.split(key, _ROWS + 2)
+    population = _population_of(model, keys[0]) if defines(model, "sample") else effective_of(model)
+    return jax.vmap(_labelled, (None, 0))(population, keys[1:])
+
+
+def _sample(model: Model, X: Any, y: Any, weights: Any = 1.0) -> Sample:
+    weights = jnp.broadcast_to(jnp.asarray(weights, model.dtype), (len(y),))
+    return Sample(
+        jnp.asarray(X, model.space.point(model.dtype).dtype), jnp.asarray(y), weights, model.classes, model.space.bins
+    )
+
+
+def _posterior(model: Model, sample: Sample, key: Array | None = None) -> Model:
+    return pack(posterior_of(model, sample, "random", key))
+
+
+def _log_joint(model: Model, x: Array) -> Array:
+    """log c f(x | y) of the effective population, (K,)."""
+    population = effective_of(model)
+    return jnp.log(population.c) + class_log_densities(population, x)
+
+
+def _check_average(model: Model, X: np.ndarray, y: np.ndarray) -> None:
+    """That the points of drawn populations follow the effective one."""
+    population, law = effective_of(model), "effective is not the average of the populations that sample draws"
+    require_zero_mean((y[:, None] == np.arange(model.classes)[None]) - np.asarray(population.c)[None], f"{law}, in c.")
+    for label in np.flatnonzero(np.bincount(y) >= 256).tolist():
+        require_class_density(X[y == label], population, label, f"{law}, in class {label}.")
+
+
+def _check_prediction(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> None:
+    """That a point from the posterior's effective population relates to the sample as a further true one does."""
+
+    def predicted(prior: Model, key: Array, X: Array, y: Array) -> tuple[Array, Array]:
+        first, second = jax.random.split(key)
+        return _labelled(effective_of(_posterior(prior, _sample(prior, X[:-1], y[:-1]), first)), second)
+
+    x_new, y_new = for_rows(predicted, model, jax.random.split(key, len(y)), X, y)
+    X, x_new = X.reshape(*y.shape, -1).astype(float), x_new.reshape(len(y), -1).astype(float)
+    h = indicators(X[:, -1])
+    seen = [h(X[:, row]) - h(X[:, row]).mean(0, keepdims=True) for row in range(_ROWS)]
+
+    def statistics(x: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """Of the point, and of how like the earlier points of its class it is."""
+        alike = (y[:, :-1] == label[:, None]).T[..., None]
+        return np.hstack([h(x), h(x) * (alike * seen).sum(0), alike.sum(0)])
+
+    law = "update does not give the posterior: its effective population mispredicts a further point."
+    require(np.isfinite(x_new).all() and (y_new >= 0).all(), f"{law} It holds NaN.")
+    require_zero_mean(statistics(X[:, -1], y[:, -1]) - statistics(x_new, y_new), law)
+
+
+def _check_weights(name: str, function: Callable[[Sample], Array], model: Model, X: np.ndarray, y: np.ndarray) -> None:
+    """That weights of 2, 0 and 1 count as so many copies, in any order."""
+    function, repeated = jax.jit(function), np.array([3, 2, 0, 0])
+    require_close(
+        function(_sample(model, X[:4], y[:4], [2, 0, 1, 1])),
+        function(_sample(model, X[repeated], y[repeated])),
+        f"{name} does not count a row of weight w as w copies, in any order. Does it read sample.weights?",
+    )
+
+
+def _needs_key(model: Model, sample: Sample) -> bool:
+    try:
+        jax.eval_shape(lambda: _posterior(model, sample))
+    except (TypeError, ValueError, AssertionError):
+        jax.eval_shape(lambda: _posterior(model, sample, jax.random.key(0)))  # or else the key is not the cause
+        return True
+    return False
+
+
+def _check_learning(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> dict[str, Callable[..., Array]]:
+    """The laws of update and log_evidence on one sample. It returns what should have a gradient, by name."""
+    sample, x = _sample(model, X[:-1], y[:-1]), jnp.asarray(X[-1])
+    smooth: dict[str, Callable[..., Array]] = {}
+
+    def predicted(prior: Model, sample: Sample) -> Array:
+        return _log_joint(_posterior(prior, sample), x.astype(sample.X.dtype))
+
+    is_exact = defines(model, "update") and not _needs_key(model, sample)
+    if is_exact:
+        require_transformable("update", predicted, model, sample)
+        _check_weights("update", functools.partial(predicted, model), model, X, y)
+        smooth["update"] = predicted
+    if defines(model, "log_evidence"):
+        smooth["log_evidence"] = evidence = functools.partial(evidence_of, sampling="stratified")
+        require_transformable("log_evidence", evidence, model, sample)
+        _check_weights("log_evidence", functools.partial(evidence, model), model, X, y)
+    if is_exact and defines(model, "log_evidence"):
+        with contextlib.suppress(NotImplementedError):  # a user's labels may have no evidence
+            weights = jnp.tri(_ROWS + 1, k=-1, dtype=model.dtype)[1:]
+            require_close(*_chain_rule(model, _sample(model, X, y), weights), _CHAIN_RULE)
+    return smooth
+
+
+_CHAIN_RULE = "log_evidence does not grow by the log of the effective density of each new row, as update gives it."
+
+
+def _chain_rule(model: Model, sample: Sample, weights: Array) -> tuple[Array, Array]:
+    """The evidence of the first 1, 2, ... rows, and the sums of their log predictions."""
+
+    def step(prior: Model, after: Array, row: Array) -> tuple[Array, Array]:
+        before = dataclasses.replace(sample, weights=after.at[row].set(0))
+        evidence = evidence_of(prior, dataclasses.replace(sample, weights=after), "random")
+        return evidence, _log_joint(_posterior(prior, before), sample.X[row])[sample.y[row]]
+
+    evidences, predictions = for_rows(step, model, weights, jnp.arange(len(weights)))
+    return evidences, predictions.cumsum()
+
+
+def _check_gradients(model: Model, keys: Array, X: np.ndarray, y: np.ndarray, smooth: dict[str, Any]) -> None:
+    probes, labels = jnp.asarray(X[:4, 0], None if model.space.bins else float), jnp.asarray(y[:4, 0])
+
+    def logs(population: Population) -> Array:
+        return jax.vmap(own_log_density, (None, 0, 0))(population, probes, labels)
+
+    def bounded(each: Model, key: Array) -> Array:
+        population = _population_of(each, key)
+        return jnp.concatenate([jax.nn.sigmoid(logs(population) - typical), population.c])
+
+    def on_sample(function: Any, each: Model, X: Array, y: Array) -> Array:
+        return function(each, _sample(each, X, y))
+
+    for name, function in smooth.items():
+        require_gradient(name, functools.partial(on_sample, function), model, X[:4, :-1], y[:4, :-1])
+    if defines(model, "effective"):
+        require_gradient("effective", _log_joint, model, probes)
+    if defines(model, "sample") and defines(model, "effective"):
+        typical = for_rows(
+            own_log_density, effective(map_floats(lambda leaf: leaf.astype(float), model)), probes, labels
+        )
+        require_gradient_of_draws(bounded, model, keys)
+
+
+def check_model(model: Model, key: Array, samples: int) -> None:
+    keys, has_sample, has_effective = jax.random.split(key, 5), defines(model, "sample"), defines(model, "effective")
+    if not (has_sample or has_effective):
+        raise ValueError(
+            f"The laws of a model need its sample or its effective, but {type(model).__name__} has neither."
+        )
+    diagnose(model)
+    for name, arguments in {"sample": (keys[0],), "effective": ()}.items():
+        if defines(model, name):
+            require_transformable(name, getattr(type(model), name), model, *arguments)
+            try:
+                population = draw_population(keys[0], model) if arguments else effective(model)
+                check_population(population, keys[1], samples, gradients=holds_users_thing(population))
+            except AssertionError as error:
+                raise AssertionError(f"In the population that {name} returns: {error}") from error
+    X, y = for_rows(_rows_of_one_population, model, jax.random.split(keys[2], samples * model.classes))
+    require_points(X, model.space)
+    if has_sample and has_effective:
+        _check_average(model, X[:, 0], y[:, 0])
+    smooth = _check_learning(model, keys[3], X[0], y[0])
+    if has_sample and defines(model, "update"):
+        _check_prediction(model, keys[3], X[: samples // 2], y[: samples // 2])
+    with jax.enable_x64():
+        _check_gradients(model, jax.random.split(keys[4], samples // 4), X, y, smooth)

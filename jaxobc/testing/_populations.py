@@ -1,0 +1,81 @@
+"""The laws of a population."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.protocols import Population
+from jaxobc.base.spaces import Space
+from jaxobc.numerics.random.noise import fill, seed_of
+from jaxobc.populations.base import class_log_densities, draw_point, point_noise
+from jaxobc.risk.sensitivity import with_score_function
+from jaxobc.testing._densities import require_density
+from jaxobc.testing._gradients import lines_through, require_gradient, require_gradient_of_draws
+from jaxobc.testing._laws import defines, for_rows, require, require_transformable, require_zero_mean
+
+
+def point_of(population: Population, key: Array, y: Array) -> Array:
+    """As the library draws it."""
+    return draw_point(population, y, fill(point_noise(population), seed_of(key), population.dtype))
+
+
+def own_log_density(population: Population, x: Array, y: Array) -> Array:
+    return class_log_densities(population, x)[y]
+
+
+def require_points(points: np.ndarray, space: Space) -> None:
+    require(np.isfinite(points), "sample draws points that are not finite.")
+    if space.is_discrete:
+        require((points >= 0) & (points == np.floor(points)), f"sample draws points that are not in {space!r}.")
+
+
+def require_class_density(points: np.ndarray, population: Population, y: int, law: str) -> None:
+    def log_density(x: np.ndarray) -> np.ndarray:
+        return for_rows(class_log_densities, population, x)[:, y]
+
+    require_density(points, log_density, population.space.is_discrete, law)
+
+
+def _check_gradients(population: Population, keys: Array, y: Array, X: np.ndarray) -> None:
+    rows = X.reshape(len(X), -1).astype(float)
+    centre, width = np.median(rows, 0), np.ptp(np.quantile(rows, [0.1, 0.9], axis=0), axis=0) + 1e-30
+
+    def bounded(each: Population, key: Array, y: Array) -> Array:
+        z = jnp.tanh((point_of(each, key, y).ravel() - centre) / width)[:12]
+        return jnp.concatenate([z, z * z])
+
+    def scored(each: Population, x: Array, y: Array) -> Array:
+        return own_log_density(with_score_function(each), x, y)
+
+    X = X if population.space.bins else X.astype(float)
+    if not population.space.is_discrete:
+        require_gradient_of_draws(bounded, population, keys, y)
+    if defines(population, "log_density"):
+        require_gradient("log_density", own_log_density, population, X[:256], y[:256])
+        for field, line in lines_through(scored, population, X, y):
+            scores = line(0)[1][:, None] * (np.asarray(y)[:, None] == np.unique(y)[None])
+            law = f"The gradient of log_density in {field} does not average to 0 over the draws."
+            require_zero_mean(scores, f"{law} Is a normalising term missing, or does the density jump?")
+
+
+def check_population(population: Population, key: Array, samples: int, gradients: bool = True) -> None:
+    c = np.asarray(population.c)
+    require(c.ndim == 1 and (c >= 0).all() and abs(c.sum() - 1) < 1e-4, f"c must be probabilities, but is {c}.")
+    if not defines(population, "sample"):
+        raise ValueError(
+            f"The laws of a population are about its draws, but {type(population).__name__} has no sample."
+        )
+    possible = np.flatnonzero(c > 0)
+    keys, y = jax.random.split(key, samples * len(possible)), jnp.asarray(np.tile(possible, samples), jnp.int32)
+    require_transformable("sample", type(population).sample, population, keys[0], y[0])
+    X = for_rows(point_of, population, keys, y)
+    require_points(X, population.space)
+    if defines(population, "log_density"):
+        require_transformable("log_density", type(population).log_density, population, jnp.asarray(X[0]))
+        for label in possible.tolist():
+            law = f"log_density is not the normalised density of what sample draws, in class {label}."
+            require_class_density(X[np.asarray(y) == label], population, label, law)
+    if gradients:
+        with jax.enable_x64():
+            _check_gradients(population, keys[: samples // 2], y[: samples // 2], X[: samples // 2])

@@ -1,0 +1,17 @@
+"""The tags and fields under which objectives and the results of tuning are pickled."""
+
+from jaxobc.storage.tags import pin
+from jaxobc.tuning.constraints import Unconstrained
+from jaxobc.tuning.loop import Tuned
+from jaxobc.tuning.objectives._data_sets import Evidence, HeldOut, LeaveOneOut, MeanOver, OnSamples
+from jaxobc.tuning.objectives._simulated import ExpectedError
+
+pin(Tuned, "Tuned", "model value history converged reason")
+pin(Unconstrained, "Unconstrained", "free frozen shapes")
+
+pin(MeanOver, "MeanOver", "function data")
+pin(OnSamples, "OnSamples", "function data")
+pin(Evidence, "EvidenceScore", "sampling")
+pin(LeaveOneOut, "LeaveOneOutScore", "sampling")
+pin(HeldOut, "HeldOutScore", "sampling")
+pin(ExpectedError, "ExpectedError", "truth loss key trials options")

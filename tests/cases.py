@@ -1,0 +1,105 @@
+"""Small random studies and calls, across truths, rules, estimators, losses and sampling. A seed gives one of each."""
+
+import jax
+import numpy as np
+
+import jaxobc as obc
+from tests import oracle
+
+
+def pick(rng, *options):
+    return options[rng.integers(len(options))]
+
+
+def random_loss(rng, classes):
+    return pick(rng, None, (1 - np.eye(classes)) * rng.uniform(0.5, 3, (classes, classes)) + 0.1 * np.eye(classes))
+
+
+def gaussian_prior(rng, classes, side, **options):
+    arguments = oracle.random_prior(*pick(rng, *oracle.STRUCTURES), classes, side, rng.integers(2**31))
+    return obc.gaussian_model(**arguments | pick(rng, {}, {"c": None, "alpha": rng.uniform(4, 9, classes)}) | options)
+
+
+def model(rng, kind, classes, side):
+    if kind == "discrete":
+        return obc.discrete_model(beta=rng.uniform(0.5, 3, (classes, side + 1)), alpha=pick(rng, None, 5))
+    prior = gaussian_prior(rng, classes, side)
+    if kind == "finite":
+        keys = jax.random.split(jax.random.key(rng.integers(2**31)), 3)
+        return obc.finite_model(jax.vmap(obc.draw_population, (0, None))(keys, prior))
+    return obc.transform(prior, pick(rng, obc.affine(2, 1), obc.johnson("SU", delta=2))) if kind == "bent" else prior
+
+
+KINDS = ("gaussian", "balanced", "wide", "discrete", "bent", "finite", "population", "dataset", "genes")
+
+
+def genes(rng):
+    """More features than points, and enough of them for distances by products."""
+    m, v = 0.3 * rng.normal(size=(3, 18)), obc.diagonal(rng.uniform(2, 6, 18))
+    prior = obc.gaussian_model(nu=[1, 2, 3], m=m, dof=6, S=v, shared=True)
+    parts = {"rules": {"obc": obc.rules.optimal(prior)}, "estimators": {"bee": obc.estimators.bayesian(prior)}}
+    return obc.Study(truth=prior, sizes=[(2, 3, 4)], samples=256, draw="points", **parts)
+
+
+def study(seed):
+    """Seeds take the kinds of truth in turn. "balanced" has an OBC that is a plane, and "wide" is not unrolled."""
+    rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
+    if kind == "genes":
+        return genes(rng)
+    classes, side = (2, 11) if kind == "wide" else (2 if kind == "balanced" else pick(rng, 2, 2, 3), pick(rng, 1, 2, 3))
+    options = {"sampling": pick(rng, "stratified", "random"), "loss": random_loss(rng, classes)}
+    options["sizes"] = [classes * (side + 6), classes * (side + 9)][: pick(rng, 1, 2)]
+    truth = prior = model(rng, kind, classes, side)
+    if kind in ("balanced", "wide"):
+        arguments = oracle.random_prior(
+            "general" if kind == "wide" else pick(rng, "known", "spherical", "general"), True, 2, side
+        )
+        truth = prior = obc.gaussian_model(**arguments | {"nu": 2, "c": None})
+        options |= {"sampling": "stratified", "loss": pick(rng, None, [[0, 2], [2, 0]])}
+    elif kind == "population":
+        truth = obc.draw_population(jax.random.key(seed), gaussian_prior(rng, classes, side))
+    elif kind == "dataset":
+        truth = obc.Dataset(*oracle.random_sample(40 * classes, classes, side))
+    rules, estimators, metrics = obc.rules, obc.estimators, obc.metrics
+    others = [rules.lda(), rules.lda(shrinkage=0.3), rules.qda(diagonal=True), rules.nearest_mean()]
+    counts = [estimators.bayesian(model(rng, kind, classes, side))]
+    if kind == "wide":  # exact errors keep a block long enough to be batched last
+        others, counts = others[:2], [estimators.bayesian(obc.gaussian_model(**arguments))]
+    elif kind not in ("gaussian", "balanced", "wide"):  # these keep to the parts that can do without points
+        others += [rules.knn(3), rules.filtered(1, rules.lda()), rules.lda(shrinkage="auto")]
+        counts = [estimators.resubstitution(), estimators.leave_one_out(), estimators.cross_validation(3)]
+        counts += [estimators.bootstrap632(4), *[estimators.bolstered(samples=4)] * (kind != "discrete")]
+    measures = [{}, {"bayes": metrics.bayes_error()}, {"mse": metrics.conditional_mse(prior, samples=16, draws=4)}]
+    return obc.Study(
+        truth=truth,
+        rules={"obc": rules.optimal(prior), "other": rules.histogram() if kind == "discrete" else pick(rng, *others)},
+        estimators={"bee": estimators.bayesian(prior), "other": pick(rng, *counts)},
+        metrics={} if kind in ("dataset", "wide") else pick(rng, *measures),
+        samples=32,
+        **options,
+    )
+
+
+def calls(seed):
+    """Named functions of nothing, each of which gives an `Estimate` or an array."""
+    rng, key = np.random.default_rng(seed), jax.random.key(seed)
+    kind, classes, side = ("gaussian", "bent", "finite", "discrete")[seed % 4], pick(rng, 2, 2, 3), pick(rng, 1, 2, 3)
+    prior, loss = model(rng, kind, classes, side), random_loss(rng, classes)
+    X, y = jax.device_get(obc.draw_sample(key, obc.draw_population(key, prior), (3,) * classes))
+    data, sampled = {"weights": rng.uniform(0.5, 2, len(y)), "sampling": "random"}, {"loss": loss, "key": key}
+    other = obc.optimal_classifier(model(rng, kind, classes, side))
+    if classes == 2 and kind != "discrete":
+        a = rng.normal(size=side)
+        other = pick(rng, other, obc.linear_classifier(a, 0.1), obc.quadratic_classifier(0.3, a, -0.5))
+
+    def posterior():
+        return obc.update(prior, X, y, **data)
+
+    return {
+        "predict_proba": lambda: obc.predict_proba(posterior(), X),
+        "log_evidence": lambda: obc.log_evidence(prior, X, y, **data),
+        "leave_one_out": lambda: obc.objectives.leave_one_out(X, y, **data)(prior),
+        "the OBC's BEE": lambda: obc.estimate_error(posterior(), **sampled),
+        "class_errors": lambda: obc.class_errors(posterior(), other, **sampled),
+        "estimate_mse": lambda: obc.estimate_mse(posterior(), other, samples=64, **sampled),
+    }

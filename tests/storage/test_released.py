@@ -1,0 +1,141 @@
+"""What users stored with a release opens, and what is stored now names nothing private."""
+
+import dataclasses
+import json
+import pickle
+import pickletools
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import xarray
+
+import jaxobc as obc
+from jaxobc.sklearn import BayesianFeatureSelector
+from jaxobc.storage import tags
+from tests import everything
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+FOLDER = Path(__file__).parent.parent / "stored" / "0.1.0"
+KNOWN = json.loads((FOLDER / "values.json").read_text())
+
+
+def opened(name):
+    return obc.load(FOLDER / name) if name.endswith(".nc") else pickle.loads((FOLDER / name).read_bytes())
+
+
+def values_of(thing):
+    points = np.array(KNOWN["points"])
+    if isinstance(thing, xarray.Dataset):
+        return thing["error_mean"].values.ravel()
+    if hasattr(thing, "error_"):
+        return [*thing.predict_proba(points)[:, 1], thing.error_]
+    return (
+        obc.discriminant(thing, points) if isinstance(thing, obc.Classifier) else obc.predict_proba(thing, points)[:, 1]
+    )
+
+
+@pytest.mark.parametrize("name", KNOWN["values"])
+def test_a_released_file_gives_its_values_and_survives_being_stored_again(name, tmp_path):
+    thing = opened(name)
+    copies = [thing, pickle.loads(pickle.dumps(thing))]
+    if name.endswith(".nc"):
+        obc.save(tmp_path / name, thing)
+        copies.append(obc.load(tmp_path / name))
+    for copy in copies:
+        np.testing.assert_allclose(values_of(copy), KNOWN["values"][name], rtol=2e-5, atol=1e-7)
+
+
+def test_the_released_sweep_resumes_extends_and_merges(key, tmp_path):
+    prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3)
+    rules, estimators = (
+        {"obc": obc.rules.optimal(prior), "lda": obc.rules.lda()},
+        {"bee": obc.estimators.bayesian(prior)},
+    )
+    study = obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[10, 20])
+    out, options = shutil.copy(FOLDER / "sweep.nc", tmp_path), {"keep_trials": 20, "progress": False}
+    xarray.testing.assert_equal(obc.sweep(key, study, 2000, out=out, **options), opened("sweep.nc"))
+    whole, rest = obc.sweep(key, study, 2100, **options), obc.sweep(key, study, 100, start=2000, **options)
+    merged = obc.merge(FOLDER / "sweep.nc", rest).isel(trial=slice(20))
+    for results in (merged, obc.sweep(key, study, 2100, out=out, **options), obc.load(out)):
+        xarray.testing.assert_allclose(results, whole, rtol=1e-4, atol=1e-6)
+        assert results.attrs["jaxobc_version"] == f"0.1.0; {obc.__version__}"
+
+
+def test_the_released_sweep_takes_one_more_rule_and_then_extends(key, tmp_path):
+    prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3)
+    rules = {"obc": obc.rules.optimal(prior), "lda": obc.rules.lda(), "mean": obc.rules.nearest_mean()}
+
+    def run(names, trials, **options):
+        chosen, estimators = {name: rules[name] for name in names}, {"bee": obc.estimators.bayesian(prior)}
+        study = obc.Study(truth=prior, rules=chosen, estimators=estimators, sizes=[10, 20])
+        return obc.sweep(key, study, trials, keep_trials=20, progress=False, **options)
+
+    obc.save(tmp_path / "all.nc", obc.merge(FOLDER / "sweep.nc", run(["mean"], 2000)))
+    names = ["error_mean", "error_sd", "estimate_rms", "error"]
+    xarray.testing.assert_allclose(run(rules, 2100, out=tmp_path / "all.nc")[names], run(rules, 2100)[names], rtol=1e-4)
+
+
+def test_a_checkpoint_of_every_rule_estimator_and_metric_is_still_known(key, tmp_path):
+    for place, study in enumerate(everything.studies()):
+        out = shutil.copy(FOLDER / f"study-{place}.nc", tmp_path)
+        xarray.testing.assert_equal(obc.sweep(key, study, 4, out=out), obc.load(out))
+
+
+def test_a_date_that_the_release_saved_loads():
+    assert opened("dated.nc")["date"] == np.datetime64("2026-01-02")
+
+
+def test_released_pickles_of_every_type_open_and_new_ones_hold_only_tags():
+    released, fresh = opened("everything.pickle"), list(everything.values())
+    for old, new in zip(released, fresh, strict=True):
+        for copy in (old, pickle.loads(pickle.dumps(new))):
+            assert type(copy) is type(new) and repr(copy)
+            for ours, theirs in zip(jax.tree.leaves(copy), jax.tree.leaves(new), strict=True):
+                is_key = isinstance(ours, jax.Array) and not isinstance(ours.dtype, np.dtype)
+                np.testing.assert_allclose(*map(jax.random.key_data if is_key else np.asarray, (ours, theirs)), 1e-5)
+    custom, function = (
+        next(each for each in released if name in repr(each)) for name in ("Custom", "FunctionClassifier")
+    )
+    assert abs(obc.true_error(custom, function, key=jax.random.key(0)).value - 0.3293) < 0.01
+    words = {str(word) for _, word, _ in pickletools.genops(pickle.dumps([*fresh, opened("estimator.pickle")]))}
+    assert {word for word in words if word.startswith("jaxobc")} == {"jaxobc.storage.tags"}
+
+
+def test_a_pickled_key_draws_as_before_and_names_no_generator_module_of_jax():
+    (old,) = (each for each in opened("everything.pickle") if type(each).__name__ == "ExpectedError")
+    assert jax.random.uniform(old.key) == jax.random.uniform(jax.random.key(0))
+    key = jax.random.key(3, impl="rbg")
+    stored = pickle.dumps(obc.objectives.expected_error(old.truth, 4, key=key))
+    assert b"prng" not in stored
+    assert jax.random.uniform(pickle.loads(stored).key) == jax.random.uniform(key)
+
+
+def test_functions_that_the_release_pickled_by_their_module_are_found():
+    for name in ("save", "load"):
+        assert pickle.loads(f"cjaxobc.studies.storage.saving\n{name}\n.".encode()) is getattr(obc, name)
+
+
+def test_the_pinned_fields_are_all_that_a_type_holds():
+    assert tags.BY_TYPE[BayesianFeatureSelector].tag == "sklearn.BayesianFeatureSelector"
+    for kind, pinned in tags.BY_TYPE.items():
+        held = [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else None
+        held = getattr(kind, "_fields", held)
+        assert held is None or set(held) == set(pinned.attributes.values()), kind
+
+
+def test_a_renamed_field_keeps_its_stored_name(monkeypatch):
+    @dataclasses.dataclass
+    class Renamed:
+        location: int
+
+    for table in ("BY_TAG", "BY_TYPE"):
+        monkeypatch.setattr(tags, table, {})
+    tags.pin(Renamed, "Old", "mean=location")
+    stored = pickle.dumps(Renamed(3))
+    assert pickle.loads(stored) == Renamed(3) and b"location" not in stored and b"Renamed" not in stored
+    with pytest.raises(ValueError, match="from a later jaxobc"):
+        tags.restore(tags.FORMAT_VERSION + 1, "Old", {})
