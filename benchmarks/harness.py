@@ -1,7 +1,8 @@
 """Runs each contender in its own process, so that compile time and peak memory are its own, and prints tables.
 
 A contender is a function that does its set-up and returns ``run, items``. ``run()`` does `items` trials or data sets
-and returns the answer to check. ``run.warm_up()``, if there is one, gives the first result with the least work.
+and returns the answer to check. ``run.warm_up()``, if there is one, gives the first result with the least work,
+and ``run.scratch()`` the bytes of XLA's temporaries.
 """
 
 import functools
@@ -22,13 +23,14 @@ UNITS = {"n": 1e9, "µ": 1e6, "m": 1e3, "s": 1}
 
 
 class Job(NamedTuple):
-    """A contender's name and options, and how JAX is set up for it."""
+    """A contender's name and options, how JAX is set up for it, and a folder with another version's jaxobc/."""
 
     target: str
     options: tuple = ()
     devices: int = CORES
     x64: bool = False
     block: int | None = None
+    checkout: str = ""
 
     def given(self, **options):
         return self._replace(options=tuple(sorted((dict(self.options) | options).items())))
@@ -40,12 +42,13 @@ class Result(NamedTuple):
     memory: str
     items: int
     answer: list | None
+    scratch: int | None
 
 
 def _measure(job):
     if job.block is not None:
         importlib.import_module("jaxobc.studies.sweeps.runner").block_size = lambda *_: job.block
-    module, function = job.target.split(".")
+    module, function = job.target.rsplit(".", 1)
     run, items = getattr(importlib.import_module(module), function)(**dict(job.options))
     start = time.perf_counter()
     getattr(run, "warm_up", run)()
@@ -60,11 +63,13 @@ def _measure(job):
     if "jax" in sys.modules and (device := sys.modules["jax"].devices()[0].memory_stats()):
         memory += f" + {device['peak_bytes_in_use'] / 2**20:,.0f} on the device"
     answer = None if answer is None else np.ravel(answer)[:: max(1, np.size(answer) // 997)].tolist()
-    return Result(min(times) / items, first, memory, items, answer)
+    return Result(min(times) / items, first, memory, items, answer, run.scratch() if hasattr(run, "scratch") else None)
 
 
 def in_process(*arguments, **environment):
     """What a Python process prints last, as JSON; None if it lacks a peer's package."""
+    paths = (os.environ | environment).get("PYTHONPATH"), os.path.dirname(os.path.abspath(__file__))
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=os.environ | environment)
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
@@ -73,10 +78,16 @@ def in_process(*arguments, **environment):
     raise SystemExit(done.stderr)
 
 
+def path_to(checkout):
+    return {"PYTHONPATH": os.path.abspath(checkout)} if checkout else {}
+
+
 @functools.cache
 def measured(job):
     settings = {"JAX_NUM_CPU_DEVICES": str(job.devices), "JAX_ENABLE_X64": str(int(job.x64))}
-    result = in_process(__file__, json.dumps(job), JAX_ENABLE_COMPILATION_CACHE="0", **settings)
+    result = in_process(
+        __file__, json.dumps(job), JAX_ENABLE_COMPILATION_CACHE="0", **settings, **path_to(job.checkout)
+    )
     return result and Result(*result)
 
 

@@ -4,14 +4,18 @@ import argparse
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-import costs
 import numpy as np
 from harness import CORES, Job, check, figure, heading, in_process, measured, row, table
+from speed import costs
 
-A, B = Job("workloads.linear_sweep"), Job("workloads.fit_and_score", devices=1)
-C, FIVE = Job("workloads.nonlinear_error"), Job("workloads.five_class")
-NUMPY_A = Job("peers_linear.vectorised_numpy")
+A, B = Job("speed.workloads.linear_sweep"), Job("speed.workloads.fit_and_score", devices=1)
+C, FIVE = Job("speed.workloads.nonlinear_error"), Job("speed.workloads.five_class")
+E, F = Job("speed.workloads.nonlinear_sweep"), Job("speed.workloads.genomics")
+G, H = Job("speed.workloads.few_shot", devices=1), Job("speed.workloads.many_classes").given(classes=50)
+NUMBA_E = Job("peers.nonlinear.threaded_numba")
+NUMPY_A = Job("peers.linear.vectorised_numpy")
 PEERS = {
     "threaded Numba": "threaded_numba",
     "vectorised NumPy": "vectorised_numpy",
@@ -19,6 +23,16 @@ PEERS = {
     "plain JAX": "plain_jax",
     "scikit-learn loop": "scikit_learn",
 }
+
+
+class Setting(NamedTuple):
+    """Whether JAX has an accelerator, and a folder that holds the release's jaxobc/, if it is to be a contender."""
+
+    gpu: bool
+    release: str
+
+    def versions(self, job):
+        return {"jaxobc": job} | ({"the release": job._replace(checkout=self.release)} if self.release else {})
 
 
 def monte_carlo(trials):
@@ -30,17 +44,19 @@ def peers(module):
     return {name: Job(f"{module}.{function}", devices=1) for name, function in PEERS.items()}
 
 
-def workload_a(gpu):
-    ours = {"jaxobc": A} | ({} if gpu else {"jaxobc, one CPU device": A._replace(devices=1)})
-    yield from table("A", "ns a trial", ours | peers("peers_linear"), monte_carlo)
+def workload_a(setting):
+    ours = setting.versions(A) | ({} if setting.gpu else {"jaxobc, one CPU device": A._replace(devices=1)})
+    yield from table("A", "ns a trial", ours | peers("peers.linear"), monte_carlo)
 
 
-def workload_b(gpu):
-    plain = {"plain NumPy": Job("peers_scoring.plain_numpy")}
-    yield from table("B", "µs a data set", {"jaxobc": B} | peers("peers_scoring") | plain, lambda _: 1e-3)
+def workload_b(setting):
+    plain = {"plain NumPy": Job("peers.scoring.plain_numpy")}
+    yield from table("B", "µs a data set", setting.versions(B) | peers("peers.scoring") | plain, lambda _: 1e-3)
+    common = {"jaxobc": B.given(common=True), "vectorised NumPy": Job("peers.scoring.common_numpy")}
+    yield from table("B, common points", "µs a data set", common, lambda _: 1e-3)
 
 
-def workload_c(gpu):
+def workload_c(setting):
     reference = measured(C.given(samples=2**17, sets=200)).answer
 
     def rms(result):
@@ -48,21 +64,67 @@ def workload_c(gpu):
         assert error < 0.001 * (1 + 4 / np.sqrt(2 * len(reference))), f"An RMS error of {error} misses 0.001."
         return f"{error:.5f}"
 
-    counts = {f"counting in {name}": Job(f"peers_error.{PEERS[name]}") for name in list(PEERS)[:2]}
+    counts = {f"counting in {name}": Job(f"peers.error.{PEERS[name]}") for name in list(PEERS)[:2]}
     yield from table("C", "µs a posterior", {"jaxobc": C} | counts, extra=("RMS error", rms))
 
 
-def workload_d(gpu):
+def workload_d(setting):
     yield from table("D", "µs a posterior", {"value": C, "value and gradient": C.given(gradient=True)}, lambda _: 1e-5)
 
 
-def five_class(gpu):
+def workload_e(setting):
+    numba = {"threaded Numba": NUMBA_E, "threaded Numba, 64 trials sharing their points": NUMBA_E.given(group=64)}
+    yield from table("E", "µs a trial", setting.versions(E) | numba, monte_carlo)
+
+
+def workload_f(setting):
+    for side in (2000, 20_000):
+        contenders = {"jaxobc": F.given(side=side), "NumPy loop": Job("peers.genomics.numpy_loop").given(side=side)}
+        yield from table(f"F, D = {side:,}", "ms a trial", contenders, monte_carlo)
+
+
+def workload_g(setting):
+    scratch = "scratch, MB", lambda result: figure(result.scratch / 2**20)
+    contenders = setting.versions(G) | {"by hand in JAX": Job("peers.few_shot.by_hand", devices=1)}
+    yield from table("G", "ms a step", contenders, lambda _: 1e-6, scratch)
+    yield from table("G, general", "ms a step", {"jaxobc": G.given(covariance="general")}, extra=scratch)
+
+
+def workload_h(setting):
+    yield from table("H", "ms a trial", setting.versions(H), monte_carlo)
+    yield heading("H with", "µs a trial", "over K², ns", "first result, s")
+    for classes in (4, 8, 9, 20, 50, 100):
+        result = measured(H.given(classes=classes))
+        times = result.seconds * 1e6, result.seconds * 1e9 / classes**2
+        yield row(f"K = {classes}", *map(figure, times), f"{result.first:.1f}")
+
+
+def budget(setting):
+    """The trials that a standard error of 1e-4 takes follow from the spread of a trial's error, noise included."""
+    yield heading("E to a standard error of 1e-4", "`samples`", "spread", "µs a trial", "s", "with the first result")
+    cases = [("jaxobc", E.given(spread=True), samples) for samples in (16, 64, 256, 1024)]
+    cases += [("threaded Numba", NUMBA_E, 64)]
+    for name, job, samples in cases:
+        spread = measured(E.given(samples=samples, spread=True)).answer[0]
+        if result := measured(job.given(samples=samples)):
+            seconds = result.seconds * (spread / 1e-4) ** 2
+            figures = map(figure, (spread, result.seconds * 1e6, seconds, seconds + result.first))
+            yield row(name, f"{samples:,}", *figures)
+
+
+def edits(setting):
+    yield from costs.edits({name: job.checkout for name, job in setting.versions(E).items()})
+
+
+def five_class(setting):
     loops = {"NumPy/SciPy loop": "scipy_loop", "NumPy loop, vectorised within a trial": "vectorised_loop"}
-    contenders = {"jaxobc": FIVE} | {name: Job(f"peers_five_class.{function}") for name, function in loops.items()}
+    contenders = setting.versions(FIVE) | {
+        name: Job(f"peers.five_class.{function}") for name, function in loops.items()
+    }
     yield from table("five-class", "µs a trial", contenders, monte_carlo)
 
 
-def variants(gpu):
+def variants(setting):
     cases = {f"D = {side}": {"side": side} for side in (2, 5, 10, 11, 20, 50)}
     cases |= {f"n = {2 * each:,}": {"per_class": each} for each in (10, 10_000)}
     cases |= {"float64": {"double": True}, "random sampling": {"random": True}}
@@ -75,7 +137,7 @@ def variants(gpu):
         yield row(name, *map(figure, times), f"{ours.first:.1f}", ours.memory)
 
 
-def precision(gpu):
+def precision(setting):
     """Both precisions see the same random numbers, so they must agree far inside the Monte Carlo error."""
     yield heading("float32 against float64", "largest difference")
     for name, job, bound in (("A, means", A, 1e-6), ("B, log odds", B, 1e-3), ("C, estimates", C, 1e-5)):
@@ -84,20 +146,27 @@ def precision(gpu):
         yield row(name, f"{np.abs(np.subtract(single.answer, double.answer)).max():.1e}")
 
 
-def blocks(gpu):
-    others = {f"2^{power} trials a block": A._replace(block=2**power) for power in ((16, 17, 20) if gpu else (8, 12))}
-    yield from table("A", "ns a trial", {f"2^{18 if gpu else 10} trials a block (default)": A} | others, lambda _: 1e-6)
+def blocks(setting):
+    others = {
+        f"2^{power} trials a block": A._replace(block=2**power) for power in ((16, 17, 20) if setting.gpu else (8, 12))
+    }
+    yield from table(
+        "A", "ns a trial", {f"2^{18 if setting.gpu else 10} trials a block (default)": A} | others, lambda _: 1e-6
+    )
 
 
-def tenfold(gpu):
-    study = Job("workloads.many_classes")
+def tenfold(setting):
     cases = {
         "A, trials": (A, A.given(times=10)),
         "A, features": (A, A.given(side=50)),
-        "five-class at n = 20 K, classes": (study, study.given(classes=50)),
         "B, data sets": (B, B.given(sets=20_000)),
         "B on 200 data sets, features": (B, B.given(side=100, sets=200)),
         "C, posteriors": (C, C.given(sets=20_000)),
+        "E, trials": (E, E.given(times=10)),
+        "E, features": (E, E.given(side=50)),
+        "G, episodes": (G, G.given(sets=40)),
+        "G, features": (G, G.given(side=5120)),
+        "G, classes": (G, G.given(classes=200)),
     }
     yield heading("ten times the", "µs each, usual", "tenfold", "peak memory, MB, usual", "tenfold")
     for name, jobs in cases.items():
@@ -105,8 +174,8 @@ def tenfold(gpu):
         yield row(name, *(figure(each.seconds * 1e6) for each in results), *(each.memory for each in results))
 
 
-def floor(gpu):
-    yield from costs.floor(measured(A).seconds, measured(B).seconds)
+def floor(setting):
+    yield from costs.floor(*(measured(job).seconds for job in (A, B, E)))
 
 
 USUAL = {
@@ -114,22 +183,28 @@ USUAL = {
     "B": workload_b,
     "C": workload_c,
     "D": workload_d,
+    "E": workload_e,
+    "F": workload_f,
+    "G": workload_g,
+    "H": workload_h,
     "five-class": five_class,
-    "variants": variants,
-    "precision": precision,
-    "blocks": blocks,
+    "edits": edits,
     "floor": floor,
 }
-SUITES = USUAL | {"tenfold": tenfold, "startup": costs.startup, "built-ins": costs.built_ins}
+SUITES = USUAL | {"variants": variants, "precision": precision, "blocks": blocks, "budget": budget}
+SUITES |= {"tenfold": tenfold, "startup": costs.startup, "built-ins": costs.built_ins}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; by default the first {len(USUAL)}")
     parser.add_argument("--out", type=Path, default="benchmark-results.md", help="(default: %(default)s)")
+    parser.add_argument("--release", default="", help="a folder that holds an earlier jaxobc/, to be timed too")
     options, start = parser.parse_args(), time.perf_counter()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}")
+    if options.release and not Path(options.release, "jaxobc").is_dir():
+        parser.error(f"{options.release} has no jaxobc/")
     describe = "import jax, json; d = jax.devices()[0]; print(json.dumps([jax.__version__, d.platform, d.device_kind]))"
     version, platform, device = in_process("-c", describe)
     with options.out.open("w", encoding="utf-8") as file:
@@ -140,7 +215,7 @@ def main():
 
         say(f"JAX {version} on {device}, {CORES} CPU cores. The best of at least three warm runs.")
         for name in options.suites or USUAL:
-            for line in SUITES[name](platform != "cpu"):
+            for line in SUITES[name](Setting(platform != "cpu", options.release)):
                 say(line)
         say(f"\n{time.perf_counter() - start:.0f} s in all.")
 

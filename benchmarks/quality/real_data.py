@@ -1,4 +1,4 @@
-"""The default estimator on real small samples. Usage: python benchmarks/real_data.py [FOLDER]
+"""The default estimator on real small samples. Usage: python benchmarks/quality/real_data.py [FOLDER]
 
 With a folder that holds alon.csv.gz and golub.csv.gz (raw intensities, a patient a row, the label first), it runs the
 gene-expression comparison. Without, it runs scikit-learn's data sets.

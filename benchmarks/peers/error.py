@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import CORES
-from workloads import CHECKED, error_data, hyperparameters
+from speed.workloads import CHECKED, error_data, hyperparameters
 
 D = 5
 POINTS = 86_016  # a class. With errors near 0.23, the count then has an RMS error of 0.001

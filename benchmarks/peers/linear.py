@@ -6,10 +6,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import numpy_linear
+from peers import numpy_linear
 from scipy import special, stats
-from workloads import PER_CLASS as N
-from workloads import hyperparameters, on_accelerator
+from speed.workloads import PER_CLASS as N
+from speed.workloads import hyperparameters, on_accelerator
 
 D = 5
 NU, KAPPA, SCALE, M = hyperparameters(D)

@@ -1,4 +1,7 @@
-"""Time and memory against the number of features, and the check's false alarms. Usage: python benchmarks/wide.py"""
+"""Time and memory against the number of features, and the check's false alarms.
+
+Usage: cd benchmarks && python -m speed.wide
+"""
 
 import json
 import resource
@@ -7,7 +10,7 @@ import time
 import warnings
 
 import numpy as np
-from run import in_process
+from harness import in_process
 
 
 def measure(covariance, side):

@@ -1,6 +1,6 @@
 """Workload A at scale: peak memory at 1e7 and 1e9 trials, and the cost of checkpoints.
 
-Usage: python benchmarks/scale.py [TRIALS]. Each sweep runs in its own process, with a checkpoint file.
+Usage: cd benchmarks && python -m speed.scale [TRIALS]. Each sweep has its own process and checkpoint file.
 """
 
 import json
@@ -11,7 +11,7 @@ import tempfile
 import time
 
 from harness import CORES, in_process
-from workloads import linear_study
+from speed.workloads import obc_study
 
 
 def measure(trials):
@@ -28,7 +28,7 @@ def measure(trials):
         save(*arguments)
         saves.append(time.perf_counter() - start)
 
-    key, study = jax.random.key(0), linear_study()
+    key, study = jax.random.key(0), obc_study()
     obc.sweep(key, study, 1, progress=False)
     Checkpoint.save, start = timed, time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:

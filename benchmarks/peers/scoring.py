@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from workloads import PER_CLASS as N
-from workloads import hyperparameters, scoring_data
+from speed.workloads import PER_CLASS as N
+from speed.workloads import hyperparameters, scoring_data
 
 D = 10
 NU, KAPPA, SCALE, M = hyperparameters(D)
@@ -31,6 +31,28 @@ def vectorised_numpy(block=16):
 
     def run():
         return np.concatenate([discriminants(np, X[i : i + block], x[i : i + block]) for i in range(0, len(X), block)])
+
+    return run, len(X)
+
+
+def common_numpy(block=32):
+    """All data sets have one set of points, so one product of their monomials with the forms gives every distance."""
+    (X, _, x), upper = scoring_data(), np.triu_indices(D + 1)
+    doubled = (2 - np.eye(D + 1, dtype=np.float32))[upper]
+
+    def run():
+        points, rows = np.vstack([x[0].T, np.ones_like(x[0, :, 0])]), X.reshape(-1, 2, N, D)
+        monomials, mean = points[upper[0]] * points[upper[1]], rows.mean(-2, keepdims=True)
+        gap, centred = mean - M[:, None], rows - mean
+        L = np.linalg.cholesky(S + centred.mT @ centred + PULL * gap.mT * gap)
+        inverse, log_det = np.linalg.inv(L), np.log(np.diagonal(L, 0, -2, -1)).sum(-1)
+        maps = np.concatenate([inverse, -inverse @ (M[:, None] + SHRINK * gap).mT], -1)
+        forms, out = (maps.mT @ maps)[..., *upper] * (RATIO * doubled), np.empty(x.shape[:2], np.float32)
+        forms[..., -1] += 1
+        for i in range(0, len(X), block):
+            q = (forms[i : i + block].reshape(-1, len(doubled)) @ monomials).reshape(-1, 2, x.shape[1])
+            out[i : i + block] = POWER * np.log(q[:, 0] / q[:, 1]) - np.diff(log_det[i : i + block])
+        return out
 
     return run, len(X)
 

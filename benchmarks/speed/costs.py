@@ -7,7 +7,7 @@ import tempfile
 import time
 
 import numpy as np
-from harness import Job, figure, heading, in_process, measured, row
+from harness import Job, figure, heading, in_process, measured, path_to, row
 
 
 def _finished(function, *arguments):
@@ -33,12 +33,13 @@ def bandwidth():
     return _finished(jax.jit(lambda a: a.sum((0, 2))), array), array.nbytes
 
 
-def floor(seconds_a, seconds_b):
+def floor(seconds_a, seconds_b, seconds_e):
     """docs/performance.md derives the counts. A multiply-add is one operation, and so is an integer step."""
-    rate, speed = (1 / measured(Job(f"costs.{name}", devices=1)).seconds for name in ("arithmetic", "bandwidth"))
+    rate, speed = (1 / measured(Job(f"speed.costs.{name}", devices=1)).seconds for name in ("arithmetic", "bandwidth"))
     yield f"\nCeilings: {figure(rate / 1e9)} operations a ns and {figure(speed / 1e9)} GB/s."
     yield heading("floor", "operations", "their time, ns", "bytes", "their time, ns", "measured, ns", "over the floor")
-    for name, operations, size, seconds in (("A", 11_600, 0, seconds_a), ("B", 215_000, 45_760, seconds_b)):
+    counts = ("A", 11_600, 0, seconds_a), ("B", 215_000, 45_760, seconds_b), ("E", 720_000, 0, seconds_e)
+    for name, operations, size, seconds in counts:
         times = operations / rate, size / speed
         cells = operations, times[0] * 1e9, size, times[1] * 1e9, seconds * 1e9, seconds / max(times)
         yield row(name, *map(figure, cells))
@@ -55,7 +56,7 @@ def _eager():
         "import jax": _timed(lambda: __import__("jax")),
         "then import jaxobc": _timed(lambda: __import__("jaxobc")),
     }
-    import workloads
+    from speed import workloads
 
     import jaxobc as obc
 
@@ -74,24 +75,48 @@ def _eager():
 
 def _first_result(name, sizes=None):
     import jax
-    import workloads
+    from speed import workloads
 
     import jaxobc as obc
     from jaxobc.studies import builtin
 
     def run():
         variables = runpy.run_path(str(builtin.files()[name])) if sizes is None else {}
-        study = variables.get("study") or workloads.linear_study(sizes=range(20, 20 + 2 * sizes, 2))
+        study = variables.get("study") or workloads.obc_study(sizes=range(20, 20 + 2 * sizes, 2))
         obc.sweep(jax.random.key(0), study, 1, grid=variables.get("grid"), progress=False)
 
     return _timed(run)
+
+
+def _edits():
+    def result(**options):
+        import jax
+        from speed import workloads
+
+        import jaxobc as obc
+
+        obc.sweep(jax.random.key(0), workloads.obc_study(shared=False, **options), 1, progress=False)
+
+    return {
+        "first result, from starting Python": _timed(lambda: result(sizes=[20, 40])),
+        "then other sizes": _timed(lambda: result(sizes=[30, 60])),
+        "then with QDA too": _timed(lambda: result(sizes=[30, 60], others=["qda"])),
+    }
+
+
+def edits(checkouts):
+    """What a user waits for while changing E. `checkouts` has a folder for each version's name."""
+    times = [_call("_edits", JAX_ENABLE_COMPILATION_CACHE="0", **path_to(each)) for each in checkouts.values()]
+    yield heading("E at two sizes, s", *checkouts)
+    for name in times[0]:
+        yield row(name, *(f"{each[name]:.1f}" for each in times))
 
 
 def _call(function, *arguments, **environment):
     return in_process(__file__, json.dumps([function, *arguments]), **environment)
 
 
-def startup(gpu):
+def startup(setting):
     yield heading("one eager call, D = 5", "ms")
     for name, seconds in _call("_eager").items():
         yield row(name, figure(seconds * 1e3))
@@ -104,7 +129,7 @@ def startup(gpu):
     yield row("1 sample size, from the persistent cache", f"{again:.1f}")
 
 
-def built_ins(gpu):
+def built_ins(setting):
     from jaxobc.studies import builtin
 
     yield heading("built-in study", "first result, s")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy import special
-from workloads import PER_CLASS, hyperparameters
+from speed.workloads import PER_CLASS, hyperparameters
 
 NODES = 24  # enough for 1e-5 on this workload, whose quadrics are nearly flat
 

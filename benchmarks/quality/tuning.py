@@ -1,4 +1,4 @@
-"""What tuning achieves. Usage: python benchmarks/tuning.py. The tests hold these results to their targets."""
+"""What tuning achieves, which the tests hold to its targets. Usage: python benchmarks/quality/tuning.py"""
 
 import jax
 import jax.numpy as jnp
