@@ -16,10 +16,13 @@ nav:
   - gradients.md
   - tuning.md
   - studies.md
+  - truths.md
   - sweeps.md
   - plots.md
   - real-data.md
+  - your-own-family.md
   - limits.md
+  - upgrading.md
   - performance.md
   - architecture.md
   - reference.md
