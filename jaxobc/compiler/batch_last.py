@@ -66,6 +66,8 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
             return _evaluate(equation.params[_CALLS[equation.primitive]], inputs, size)
         if _is_map(equation):
             return _map(equation, inputs, size)
+        if equation.primitive.name in ("concatenate", "stack"):  # vmap would join them with the batch first
+            return [_Value(*bind(*(_batched(value, size) for value in inputs)), True)]
         if equation.primitive.name in _BROADCASTING:
             shape = (*equation.outvars[0].aval.shape, size)
             inputs = [_Value(jnp.broadcast_to(_batched(value, size), shape), True) for value in inputs]

@@ -14,6 +14,9 @@ from jaxobc.compiler.unrolled import is_unrolled
 FEW = 8
 """The most terms of a dense sum that are added one by one."""
 
+TINY = 3
+"""The largest side whose column steps are written out, and so always beat a call to LAPACK."""
+
 SHORTEST_STACK = 64  # LLVM does not vectorise along a shorter one
 LARGEST_LOOPED_SIDE = 32  # past this, LAPACK's blocking gains more than its calls cost
 
@@ -54,7 +57,7 @@ def uses_products(centres: int, side: int) -> bool:
 
 def is_looped(matrices: int, side: int, fewest: int, largest: float) -> bool:
     """Whether a CPU should run a stack of matrices as loops over columns, with the stack last, and not by LAPACK."""
-    return matrices >= fewest and side <= largest and shortcuts.is_on("batch-last")
+    return (matrices >= fewest or side <= TINY) and side <= largest and shortcuts.is_on("batch-last")
 
 
 def keeps_batch_last(block: int, matrices: int, side: int, devices: tuple[Any, ...]) -> bool:
@@ -77,6 +80,11 @@ def unrolls_a_trial(is_mostly_counting: bool, devices: tuple[Any, ...]) -> bool:
 def points_in_pass(cached: int) -> int | None:
     """The points to integrate over at a time: so many as stay in a CPU's cache, or None for as many as fit."""
     return cached if jax.default_backend() == "cpu" else None
+
+
+def takes_turns(classes: int, side: int) -> bool:
+    """Whether to integrate over one class's points at a time, with the points last: all classes outgrow the cache."""
+    return jax.default_backend() == "cpu" and is_many_and_small(classes, side) and shortcuts.is_on("batch-last")
 
 
 def fixed_steps(devices: tuple[Any, ...]) -> int | None:

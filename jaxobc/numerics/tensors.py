@@ -43,8 +43,31 @@ def broadcast_to(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
     return jnp.broadcast_to(tensor, shape)
 
 
+def abreast(tensor: jax.Array) -> Tensor:
+    """An array unrolled in all axes but the first. That gets length 1, and each entry is a vector along it."""
+    return unroll(tensor) if len(tensor) == 1 else jax.vmap(lambda row: unroll(row[None]))(tensor)
+
+
+def is_abreast(tensor: Tensor) -> bool:
+    return is_unrolled(tensor) and any(map(np.ndim, tensor.entries.flat))
+
+
+def in_line(vector: Tensor) -> Tensor:
+    """A vector that may be `abreast`, with its entries along its axis again."""
+    return vector[0] if is_abreast(vector) else vector
+
+
+def total(vector: Tensor) -> jax.Array:
+    """The sum of a vector that may be `abreast`."""
+    if not is_abreast(vector):
+        return vector.sum()
+    return materialize((unroll(vector[0]) if is_chained(len(vector[0])) else vector[0]).sum())
+
+
 def take(tensor: Tensor, index: Any) -> Tensor:
     """``tensor[index]`` for a traced index in range. A first axis of length one stands for every index."""
+    if is_abreast(tensor):
+        return apply(lambda entry: entry[index] if np.ndim(entry) else entry, tensor[0])
     if len(tensor) == 1:
         return tensor[0]
     if not is_unrolled(tensor) or isinstance(index, int):

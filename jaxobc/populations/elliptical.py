@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.types import Tensor
-from jaxobc.compiler.fusion import sum_last
+from jaxobc.compiler.fusion import materialize, sum_last
 from jaxobc.compiler.layout import uses_products
 from jaxobc.numerics import distances, linalg
 from jaxobc.numerics import tensors as tx
@@ -34,16 +34,18 @@ class EllipticalPopulation(LocatedPopulation):
         """
         if observed is None and self.factor.shared and uses_products(self.classes, self.features):
             return self._gaps_by_products(x)
-        u = self.whiten(x[None] - self.mean, observed)
-        scale = overflow_guard(sum_last(abs(u)).sum())
+        each, x = self.abreast(x, observed)
+        u = each.whiten(x[None] - each.mean, observed)
+        scale = overflow_guard(tx.total(sum_last(abs(u))))
         u = u * scale
-        squares = linalg.square_norm(u)
-        nearest = jnp.maximum(tx.argmin(tx.where(self.c > 0, squares, np.inf)), 0)
-        centre = tx.take(self.mean, nearest)[None]
-        reach = self.whiten(x[None] - centre, observed)
-        change = reach - tx.take(reach, nearest)[None] - self.whiten(self.mean - centre, observed)
-        gaps = sum_last(change * scale * (u + tx.take(u, nearest)[None]))
-        return gaps, tx.take(squares, nearest), scale
+        nearest = jnp.maximum(tx.argmin(tx.where(self.c > 0, tx.in_line(linalg.square_norm(u)), np.inf)), 0)
+        centre = tx.take(each.mean, nearest)[None]
+        reach = each.whiten(x[None] - centre, observed)
+        if not (tx.is_unrolled(self.mean) or (self.factor.shared and self.factor.stretch is None)):
+            reach = materialize(reach)  # a fused multiply-add would leave a difference between equal factors
+        own = tx.take(reach, nearest)[None]
+        change = reach - own - each.whiten(each.mean - centre, observed)
+        return tx.in_line(sum_last(change * scale * (u + own * scale))), linalg.square_norm(own * scale)[0], scale
 
     def _gaps_by_products(self, x: Array) -> tuple[Array, Array, Array]:
         origin, root = distances.least_magnitudes(self.mean, self.c > 0)[None], self.factor.unstretched()

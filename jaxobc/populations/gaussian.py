@@ -31,7 +31,8 @@ class GaussianPopulation(EllipticalPopulation):
         return -log_det - dimension * (math.log(2 * math.pi) / 2)
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
-        return self.log_peak(observed) - linalg.square_norm(self.whiten(x[None] - self.mean, observed)) / 2
+        each, x = self.abreast(x, observed)
+        return self.log_peak(observed) - tx.in_line(linalg.square_norm(each.whiten(x[None] - each.mean, observed))) / 2
 
     def noise(self) -> Any:
         return {"normal": Position((self.features,))}

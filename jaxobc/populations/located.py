@@ -14,7 +14,8 @@ from jaxobc.base import display
 from jaxobc.base.checks import check_defined, diagnose, require_no_nan
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Tensor
-from jaxobc.compiler.layout import is_small, unrolled
+from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.layout import is_many_and_small, is_small, pack, unrolled
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.linalg.structured import as_dense
@@ -62,11 +63,24 @@ class LocatedPopulation(BuiltinPopulation):
             return self.mean.ndim == 2 and jax.eval_shape(type(self).scale_matrices, self).ndim == 3
         return False
 
+    @property
+    def _is_many_and_small(self) -> bool:
+        return isinstance(self.factor, Factor) and is_many_and_small(*self.mean.shape)
+
+    def abreast(self, x: Tensor, observed: Tensor | None) -> tuple[Self, Tensor]:
+        """The population and a point, with the features unrolled even where the classes are too many for it."""
+        if observed is not None or not self._is_many_and_small:
+            return self, x
+        return _triangular(jax.tree.map(tx.abreast, self)), tx.unroll(x)
+
     @abc.abstractmethod
     def standard_point(self, y: Array, noise: Any) -> Tensor:
         """A draw of Z."""
 
-    def point(self, y: Array, noise: Any) -> Tensor:
+    def point(self, y: Any, noise: Any) -> Tensor:
+        if self._is_many_and_small:
+            one = _triangular(tx.unroll(jax.tree.map(lambda field: tx.take(field, y)[None], self)))
+            return pack(materialize(one.point(0, noise)))
         noise = tx.unroll(noise) if tx.is_unrolled(self.mean) else noise
         return tx.take(self.mean, y) + self.factor.one_times(y, self.standard_point(y, noise))
 
@@ -91,11 +105,14 @@ class LocatedPopulation(BuiltinPopulation):
         return jnp.broadcast_to(self.factor.product(self.features), (*self.mean.shape, self.features))
 
 
+def _triangular(population: Any) -> Any:
+    return dataclasses.replace(population, factor=population.factor.triangular())
+
+
 @unrolled.register
 def _(population: LocatedPopulation) -> LocatedPopulation:
     small = isinstance(population.factor, Factor) and is_small(population.classes, population.features)
-    formed = tx.unroll(population) if small else population
-    return dataclasses.replace(formed, factor=formed.factor.triangular())
+    return _triangular(tx.unroll(population) if small else population)
 
 
 @marginalise.register

@@ -83,8 +83,8 @@ class StudentPopulation(EllipticalPopulation):
         return apply_packed(student.log_normaliser, self.dof, dimension) - log_det, (self.dof + dimension) / 2
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
-        peak, power = self.peak_and_power(observed)
-        return peak - power * _log_kernel(self.whiten(x[None] - self.mean, observed), self.dof)
+        (peak, power), (each, x) = self.peak_and_power(observed), self.abreast(x, observed)
+        return peak - power * tx.in_line(_log_kernel(each.whiten(x[None] - each.mean, observed), each.dof))
 
     def noise(self) -> Any:
         return {"normal": Position((self.features,)), "radius": gamma_noise()}

@@ -11,14 +11,16 @@ from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.types import Estimate, Tensor
+from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.compiler.batching import in_batches, is_light, varying_as
-from jaxobc.compiler.layout import points_in_pass
+from jaxobc.compiler.layout import points_in_pass, takes_turns
 from jaxobc.numerics.derivatives import moving_leaves, no_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.random.sobol import EvenNoise
 from jaxobc.numerics.sums import stderr_of_mean
 from jaxobc.populations.base import draw_point, point_noise
+from jaxobc.populations.located import LocatedPopulation
 
 REPLICATES = 16
 """The fewest independent randomisations. Their spread gives the standard error."""
@@ -38,13 +40,14 @@ Integrand = Callable[[Any, Any], Array]
 class Plan(NamedTuple):
     """Points a class, as `groups` passes over `replicates` runs of `run` points.
 
-    A `JointMean` takes each pass in `pieces`.
+    A `JointMean` takes each pass in `pieces`. With `turns` the classes take turns, and derivative rules are lost.
     """
 
     groups: int
     replicates: int
     run: int
     pieces: int = 1
+    turns: bool = False
 
     @property
     def points(self) -> int:
@@ -66,7 +69,7 @@ class Plan(NamedTuple):
         return means.reshape(self.groups, self.pieces, -1).mean(1).ravel()
 
 
-def plan(population: Population, samples: int, cpu_pass: int = 64) -> Plan:
+def plan(population: Population, samples: int, cpu_pass: int = 64, differentiated: bool = False) -> Plan:
     """A layout of at least `samples` points a class whose memory does not grow with `samples`.
 
     On a CPU a pass holds about `cpu_pass` points, so that a batch of problems stays in cache.
@@ -77,13 +80,19 @@ def plan(population: Population, samples: int, cpu_pass: int = 64) -> Plan:
     at_once = points_in_pass(cpu_pass)
     most = max(1, min(room, at_once or room) // run)
     replicates = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
-    return Plan(total // replicates, replicates, run, run // at_once if at_once and run % at_once == 0 else 1)
+    pieces = run // at_once if at_once and run % at_once == 0 else 1
+    turns = isinstance(population, LocatedPopulation) and takes_turns(*population.mean.shape)
+    return Plan(total // replicates, replicates, run, pieces, turns and not differentiated)
 
 
-def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any) -> Array:
+def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, turns: bool) -> Array:
     """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
     classes, (replicates, points) = len(jax.tree.leaves(by_class)[0]), jax.tree.leaves(noise)[0].shape[-2:]
-    if is_light(classes * replicates * points, reads):
+    if turns and is_light(replicates * points, reads):
+        flat = jax.tree.map(lambda z: z.reshape(*z.shape[:-2], replicates * points), noise)
+        values = jax.lax.map(lambda own: jnp.moveaxis(vmap_last(function, own, flat), -1, 0), by_class)
+        values = values.reshape(classes, replicates, points, *values.shape[2:])
+    elif is_light(classes * replicates * points, reads):
         at_points = jax.vmap(function, (None, -1))
         if replicates == 1:  # a gradient that sums over two axes takes twice as long, even if one has length 1
             values = jax.vmap(at_points, (0, None))(by_class, jax.tree.map(lambda z: z[..., 0, :], noise))[:, None]
@@ -111,7 +120,8 @@ def noise_means(
 
     @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient keeps no points
     def one(first: Array) -> Array:
-        return _one_pass(function, by_class, noise.part(first, layout.replicates), (population, classifier))
+        part = noise.part(first, layout.replicates)
+        return _one_pass(function, by_class, part, (population, classifier), layout.turns)
 
     means = jax.lax.map(one, layout.firsts())
     return means.reshape(-1, *means.shape[2:])
@@ -146,7 +156,9 @@ class JointMean(NamedTuple):
         c, common, by_class = arguments
         noise = even.part(step[0], self.layout.replicates, step[1])
         each = by_class, jnp.arange(len(c), dtype=jnp.int32)
-        means = _one_pass(lambda own, z: self.function(common, own[0], own[1], z), each, noise, arguments)
+        means = _one_pass(
+            lambda own, z: self.function(common, own[0], own[1], z), each, noise, arguments, self.layout.turns
+        )
         return (c[None] * means).sum(1)
 
     def replicates(self, arguments: tuple[Array, Any, Any], key: Array) -> Array:
@@ -163,6 +175,7 @@ def _joint_replicates(mean: JointMean, arguments: Any, seed: Array) -> Array:
 @functools.partial(_joint_replicates.defjvp, symbolic_zeros=True)
 def _joint_replicates_jvp(mean: JointMean, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Each pass gives its gradient with its value, while its points are in cache."""
+    mean = mean._replace(layout=mean.layout._replace(turns=False))
     leaves, steps, rebuilt = moving_leaves(no_derivative(primals[0], FIRST_ORDER_ONLY), tangents[0])
     leaves, noise = varying_as(leaves, primals), mean._noise(*primals)
 

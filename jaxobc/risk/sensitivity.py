@@ -50,7 +50,8 @@ def _through_population(
             class_log_densities(moving, x), y
         )  # the score has mean 0, so `own` only cuts noise
 
-    return class_means(fixed, classifier, scored, jax.random.fold_in(key, 1), plan(fixed, samples)).mean(0).mT
+    layout = plan(fixed, samples, differentiated=True)
+    return class_means(fixed, classifier, scored, jax.random.fold_in(key, 1), layout).mean(0).mT
 
 
 def _through_classifier(
@@ -58,7 +59,7 @@ def _through_classifier(
 ) -> Array:
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed population."""
     flow = functools.partial(boundary_flow, population, fixed, moving)
-    layout = plan(population, -(-samples // _POINTS_A_LINE))
+    layout = plan(population, -(-samples // _POINTS_A_LINE), differentiated=True)
     means = noise_means(population, fixed, line_noise(population), flow, jax.random.fold_in(key, 2), layout)
     return means.mean(0).sum(0)
 

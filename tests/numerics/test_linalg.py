@@ -81,9 +81,9 @@ def test_dense_derivatives_to_second_order(x64):
 def test_lapack_is_never_batched_on_a_cpu():
     """Concurrent batched calls deadlock jaxlib's thread pool."""
     batched = jax.jit(jax.vmap(lambda a: (linalg.solve_lower(linalg.cholesky(a), a[:, 0]), dense.eigh(a))))
-    text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 3, 3), "f4")).mlir_module()
+    text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 4, 4), "f4")).mlir_module()
     operands = re.findall(r"custom_call @lapack.*: \(tensor<(\w+)>", text)
-    assert len(operands) >= 3 and set(operands) == {"3x3xf32"}
+    assert len(operands) >= 3 and set(operands) == {"4x4xf32"}
 
 
 def stack_of(side, count=70):

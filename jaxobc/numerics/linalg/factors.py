@@ -7,8 +7,7 @@ import jax
 import numpy as np
 
 from jaxobc.base.types import Tensor, pytree, static
-from jaxobc.compiler.fusion import materialize, sum_last
-from jaxobc.compiler.layout import is_many_and_small
+from jaxobc.compiler.fusion import materialize
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 
@@ -64,11 +63,7 @@ class Factor:
 
     def whiten(self, x: Tensor) -> Tensor:
         """As `solve`, for use at many points."""
-        inverse = self.inverse()
-        return inverse._times_by_terms(x) if is_many_and_small(*x.shape[-2:]) else inverse.times(x)
-
-    def _times_by_terms(self, z: Tensor) -> Tensor:
-        return self._stretched(sum_last(self.root * z[:, None])) if self.full else self.times(z)
+        return self.inverse().times(x)
 
     def log_det(self, side: int, observed: Tensor | None) -> Tensor:
         """log det F, (K or 1,), of the scale matrices' observed rows and columns."""
@@ -106,10 +101,10 @@ class Factor:
 
     def one_times(self, index: jax.Array, z: Tensor) -> Tensor:
         """F[index] z for a traced index and one vector."""
-        if self.full and not tx.is_unrolled(self.root) and not is_many_and_small(*self.root.shape[:2]):
+        if self.full and not tx.is_unrolled(self.root):
             return tx.take(self.times(z[None]), index)  # under vmap, K products beat a gathered matrix a point
         one = jax.tree.map(lambda stack: tx.stack([tx.take(stack, index)], stack), self, is_leaf=tx.is_unrolled)
-        return one._times_by_terms(z[None])[0]
+        return one.times(z[None])[0]
 
     def select(self, features: jax.Array) -> Self:
         """The factor of the scale matrices' rows and columns at these indices."""

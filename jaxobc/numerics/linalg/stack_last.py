@@ -11,8 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.compiler.batching import varying_as
-
-_TINY = 3  # this few steps compile faster written out than as a loop
+from jaxobc.compiler.layout import TINY
 
 
 def product(a: Array, b: Array) -> Array:
@@ -20,7 +19,7 @@ def product(a: Array, b: Array) -> Array:
         return total + _at(a, k, 1)[:, None] * _at(b, k)[None], None
 
     zeros = varying_as(jnp.zeros((len(a), *b.shape[1:]), jnp.result_type(a, b)), (a, b))
-    return jax.lax.scan(add, zeros, jnp.arange(len(b), dtype=jnp.int32), unroll=len(b) <= _TINY or min(4, len(b) // 2))[
+    return jax.lax.scan(add, zeros, jnp.arange(len(b), dtype=jnp.int32), unroll=len(b) <= TINY or min(4, len(b) // 2))[
         0
     ]
 
@@ -41,7 +40,7 @@ def _eliminated(
     last = len(rest) - 1
     first = solved(rest, jnp.int32(last if reverse else 0))
     steps = jnp.arange(len(rest), dtype=jnp.int32)
-    return jax.lax.scan(step, (varying_as(rest, first), first), steps, reverse=reverse, unroll=len(rest) <= _TINY)[1]
+    return jax.lax.scan(step, (varying_as(rest, first), first), steps, reverse=reverse, unroll=len(rest) <= TINY)[1]
 
 
 def cholesky(a: Array) -> Array:
