@@ -2,6 +2,7 @@
 
 import abc
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,6 +12,7 @@ from jaxobc.compiler.fusion import materialize, sum_last
 from jaxobc.compiler.layout import uses_products
 from jaxobc.numerics import distances, linalg
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.special import overflow_guard
 from jaxobc.populations.located import LocatedPopulation
 
@@ -50,6 +52,9 @@ class EllipticalPopulation(LocatedPopulation):
     def _gaps_by_products(self, x: Array) -> tuple[Array, Array, Array]:
         origin, root = distances.least_magnitudes(self.mean, self.c > 0)[None], self.factor.unstretched()
         weights = jnp.ones_like(self.c) / (1 if self.factor.stretch is None else self.factor.stretch**2)
+        if isinstance(root, Factor) and root.root.shape[1:] == (1,):  # its derivative then needs no pass over a point
+            fixed = jax.lax.stop_gradient(root)
+            weights, root = weights * (fixed.root[0] / root.root[0]) ** 2, fixed
         point, centres = root.whiten(x[None] - origin)[0], root.whiten(self.mean - origin)
         return distances.distance_gaps(point, centres, weights, self.c > 0)
 

@@ -75,6 +75,8 @@ def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
         weighted = (own if needs.by_class else weights[None])[:, :, None] * offsets[None]
         if needs.matrix:
             scatter = dense.einsum("kni,nj->kij", weighted, offsets)
+        elif not needs.by_class:
+            scatter = (weighted * offsets[None]).sum(1)
         else:
             scatter = dense.einsum("kn,kni->ki", jnp.ones_like(weighted[..., 0]), weighted * offsets[None])
         return dense.einsum("kn,nd->kd", own, offsets), scatter
