@@ -68,7 +68,9 @@ def _gaps(point: Array, centres: Array, weights: Array, used: Array) -> tuple[Ar
     quick = gaps - gap, base + gap, jnp.ones_like(base)
 
     def mended() -> tuple[Array, Array, Array]:
-        return jax.tree.map(functools.partial(jnp.where, is_sound), quick, _about_nearest(point, centres, weights, used))
+        return jax.tree.map(
+            functools.partial(jnp.where, is_sound), quick, _about_nearest(point, centres, weights, used)
+        )
 
     return jax.lax.cond(anywhere(~is_sound), mended, lambda: varying_as(quick, (weights, used)))
 

@@ -64,8 +64,9 @@ def solve(lower: Array, b: Array, transpose: bool) -> Array:
 
 def unpacked(entries: Array, side: int) -> Array:
     """Matrices whose row i starts with i of the (1, entries, stack), in order. What follows in a row is arbitrary."""
-    padded, rows = jnp.pad(entries[0], ((0, 1), (0, 0))), jnp.arange(side, dtype=jnp.int32)
-    return jax.lax.map(lambda i: jax.lax.dynamic_slice_in_dim(padded, i * (i - 1) // 2, side), rows)
+    rows = jnp.arange(side, dtype=jnp.int32)
+    starts = jax.lax.map(lambda i: jax.lax.dynamic_slice_in_dim(entries[0], i * (i - 1) // 2, side - 1), rows)
+    return jnp.pad(starts, ((0, 0), (0, 1), (0, 0)))  # padding the entries would keep their draws from vectorising
 
 
 def _at(array: Array, index: Array, axis: int = 0) -> Array:

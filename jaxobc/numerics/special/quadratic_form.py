@@ -111,7 +111,8 @@ def _log_mgf(form: _Form, s: Pair) -> tuple[Pair, Pair]:
 
 
 def _total(terms: Array) -> Array:
-    return materialize(sum_leading(terms)[0])
+    """Fused with their sum, the terms would make a kernel too large for LLVM to vectorise."""
+    return materialize(sum_leading(materialize(terms) if len(terms) > 1 and terms.shape[1:] > (1,) else terms)[0])
 
 
 def _direction(tilt: Array) -> Pair:
