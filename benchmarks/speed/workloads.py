@@ -56,7 +56,7 @@ def _sweep(study, trials, answer):
     def run(trials=trials):
         return answer(obc.sweep(jax.random.key(0), study, trials=trials, progress=False))
 
-    run.warm_up = lambda: run(1)
+    run.warm_up, run.study = lambda: run(1), study
     return run, trials
 
 
@@ -123,6 +123,7 @@ def gradient_step(loss, X, x):
     def run():
         return jax.block_until_ready(step(*data))[0]
 
+    run.program = step, data
     run.scratch = lambda: step.lower(*data).compile().memory_analysis().temp_size_in_bytes
     return run, 1
 
@@ -175,7 +176,12 @@ def fit_and_score(side=10, sets=2000, double=False, common=False):
     batch, model = jax.jit(jax.vmap(one, (None, 0, 0, None if common else 0))), prior(side, False, double)
     X, y, x = scoring_data(side, sets)
     data = (*spread_over_devices((X, y)), jax.numpy.asarray(x[0])) if common else spread_over_devices((X, y, x))
-    return lambda: batch(model, *data).block_until_ready(), sets
+
+    def run():
+        return batch(model, *data).block_until_ready()
+
+    run.program = batch, (model, *data)
+    return run, sets
 
 
 def nonlinear_error(gradient=False, sets=2000, samples=2048, double=False):
@@ -190,4 +196,9 @@ def nonlinear_error(gradient=False, sets=2000, samples=2048, double=False):
     each = jax.value_and_grad(estimate) if gradient else lambda *arguments: (estimate(*arguments), None)
     batch, model = jax.jit(jax.vmap(each, (None, 0, 0, 0))), prior(5, False, double)
     data = spread_over_devices((*error_data(sets), jax.random.split(jax.random.key(samples), sets)))
-    return lambda: np.asarray(jax.block_until_ready(batch(model, *data))[0])[:CHECKED], sets
+
+    def run():
+        return np.asarray(jax.block_until_ready(batch(model, *data))[0])[:CHECKED]
+
+    run.program = batch, (model, *data)
+    return run, sets

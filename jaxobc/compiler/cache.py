@@ -12,7 +12,7 @@ import jax
 from jaxobc.base.checks import float_dtype, is_traced
 from jaxobc.base.memory import spare_maps
 from jaxobc.base.types import T
-from jaxobc.compiler import shortcuts
+from jaxobc.compiler import shortcuts, target
 from jaxobc.compiler.closures import PointFunctions, users_code
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.programs import Program, traced_afresh
@@ -105,10 +105,10 @@ class Jitted(Generic[P, T]):
             program, structure = traced_afresh(bound, *dynamic)
             programs, key = [program], tuple(map(jax.typeof, jax.tree.leaves((program, dynamic))))
         runs_now = not is_traced(dynamic, programs)  # and so is not differentiated
-        key = key, runs_now, *(each.code.evaluation if runs_now else each.code for each in programs)
+        key = key, runs_now, target.is_cpu(), *(each.code.evaluation if runs_now else each.code for each in programs)
 
         def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-            if nodes and runs_now and jax.default_backend() == "cpu":
+            if nodes and runs_now and target.is_cpu():
                 function = functools.partial(without_batched_lapack, function)
             return (self._cache or (CALLS if runs_now else TRACES)).get(key, lambda: jax.jit(function))
 
@@ -119,7 +119,8 @@ class Jitted(Generic[P, T]):
 
     def __call__(self, *arguments: P.args, **options: P.kwargs) -> T:
         bound, dynamic, key = self._split(arguments)
-        return self._resolved(bound, dynamic, key)(*dynamic, **options)
+        with target.planned_for_arrays(dynamic):
+            return self._resolved(bound, dynamic, key)(*dynamic, **options)
 
     def pinned(self) -> Callable[..., T]:
         """The function for a loop during which users' code does not change, and so is traced only once."""
@@ -127,9 +128,10 @@ class Jitted(Generic[P, T]):
 
         def call(*arguments: Any) -> T:
             bound, dynamic, key = self._split(arguments)
-            if key not in resolved:
-                resolved[key] = self._resolved(bound, dynamic, key)
-            return resolved[key](*dynamic)
+            with target.planned_for_arrays(dynamic):
+                if key not in resolved:
+                    resolved[key] = self._resolved(bound, dynamic, key)
+                return resolved[key](*dynamic)
 
         return call
 

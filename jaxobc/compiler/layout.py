@@ -1,7 +1,7 @@
 """The policy that picks a layout from the device and the sizes. docs/performance.md has the measurements."""
 
 from functools import singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxobc.base.protocols import Thing
 from jaxobc.base.types import T, Tensor
 from jaxobc.compiler import shortcuts
+from jaxobc.compiler.target import is_cpu
 from jaxobc.compiler.unrolled import is_unrolled
 
 FEW = 8
@@ -18,12 +19,20 @@ TINY = 3
 """The largest side whose column steps are written out, and so always beat a call to LAPACK."""
 
 SHORTEST_STACK = 64  # LLVM does not vectorise along a shorter one
-LARGEST_LOOPED_SIDE = 32  # past this, LAPACK's blocking gains more than its calls cost
+
+
+class Loops(NamedTuple):
+    """The fewest matrices, and their largest side, that a CPU runs as loops. Past 32, LAPACK's blocking wins."""
+
+    matrices: int = SHORTEST_STACK
+    side: float = 32
+
 
 # The most numbers in one array of a block of trials, and the most trials in a block.
 CPU_BLOCK = (2**17, 2**10)
 ACCELERATOR_BLOCK = (2**27, 2**18)
-ACCELERATOR_STEPS = 8  # blocks in one call
+ACCELERATOR_STEPS = 8  # the most blocks in one call
+SMALL_BLOCK = 32  # a warp
 
 unrolls = jax.make_user_context(True)
 """``with unrolls(False):`` keeps tensors whole. Unrolling pays at every point, but little once a trial."""
@@ -31,7 +40,7 @@ unrolls = jax.make_user_context(True)
 
 def is_small(matrices: int, side: int) -> bool:
     """Whether this many side x side matrices are worth unrolling; docs/performance.md has the measurement."""
-    fits = matrices <= 8 and matrices * side**3 <= 2000 and side <= 10
+    fits = matrices <= 8 and matrices * side**3 <= (2000 if is_cpu() else 700) and side <= 10
     return fits and unrolls.value and shortcuts.is_on("unrolling")
 
 
@@ -55,46 +64,67 @@ def uses_products(centres: int, side: int) -> bool:
     return side > 16 and centres <= 256 and shortcuts.is_on("products")
 
 
-def is_looped(matrices: int, side: int, fewest: int, largest: float) -> bool:
-    """Whether a CPU should run a stack of matrices as loops over columns, with the stack last, and not by LAPACK."""
-    return (matrices >= fewest or side <= TINY) and side <= largest and shortcuts.is_on("batch-last")
+def is_looped(matrices: int, side: int, on_cpu: Loops, on_accelerator: bool) -> bool:
+    """Whether to run a stack of matrices as loops with the stack last, and not by LAPACK, cuSOLVER or cuBLAS."""
+    if is_cpu():
+        pays = (matrices >= on_cpu.matrices or side <= TINY) and side <= on_cpu.side
+    else:  # cuSOLVER takes some kinds of matrix one call at a time, and others with a vast workspace
+        pays = on_accelerator and side <= (128 if matrices >= SHORTEST_STACK else 64)
+    return pays and shortcuts.is_on("batch-last")
 
 
-def keeps_batch_last(block: int, matrices: int, side: int, devices: tuple[Any, ...]) -> bool:
+def keeps_batch_last(block: int, matrices: int, side: int) -> bool:
     """Whether a block of trials that are mostly algebra on such matrices should run with the batch last."""
-    is_long = devices[0].platform == "cpu" and block >= SHORTEST_STACK
-    return is_long and shortcuts.is_on("batch-last") and not is_small(matrices, side)
+    return is_cpu() and block >= SHORTEST_STACK and shortcuts.is_on("batch-last") and not is_small(matrices, side)
 
 
-def trials_in_block(largest_array: int, most: float, devices: tuple[Any, ...]) -> int:
+def trials_in_block(largest_array: int, most: float) -> int:
     """A power of two, up to `most`, that suits a CPU's cache or fills an accelerator."""
-    room, longest = CPU_BLOCK if devices[0].platform == "cpu" else ACCELERATOR_BLOCK
+    room, longest = CPU_BLOCK if is_cpu() else ACCELERATOR_BLOCK
     return 2 ** (max(int(min(most, longest, room // largest_array)), 1).bit_length() - 1)
 
 
-def unrolls_a_trial(is_mostly_counting: bool, devices: tuple[Any, ...]) -> bool:
-    """Whether to unroll a trial's own algebra, which on a CPU doubles the time to compile it."""
-    return not (is_mostly_counting and devices[0].platform == "cpu")
+class CallShape(NamedTuple):
+    """A device's work in one call: `steps` blocks, or as many as asked, of `block` trials at `points` grid points."""
+
+    block: int
+    steps: int | None
+    points: int
+
+
+def call_shape(room: int, trials: int, points: int, keeps: bool) -> CallShape:
+    """For a device that holds `room` trials at once, and has so many to run at each of so many points.
+
+    An accelerator would wait for its host in a loop of unknown length, so its calls have a fixed size. That is
+    fitted to the work, which padding then at most doubles.
+    """
+    if is_cpu():
+        return CallShape(room, None, 1)
+    if trials >= room:
+        return CallShape(room, 1 if keeps else min(ACCELERATOR_STEPS, 2 ** ((trials // room).bit_length() - 1)), 1)
+    grain = max(SMALL_BLOCK, 2 ** max(trials.bit_length() - 3, 0))  # four sizes to a doubling, so programs are reused
+    block = min(room, -(-trials // grain) * grain)
+    return CallShape(block, 1, -(-points // -(-points // (room // block))))
+
+
+def unrolls_a_trial(is_mostly_counting: bool) -> bool:
+    """Whether to unroll a trial's own algebra, which doubles the time to compile it."""
+    return not (is_mostly_counting and is_cpu())
 
 
 def points_in_pass(cached: int) -> int | None:
     """The points to integrate over at a time: so many as stay in a CPU's cache, or None for as many as fit."""
-    return cached if jax.default_backend() == "cpu" else None
+    return cached if is_cpu() else None
 
 
 def takes_turns(classes: int, side: int) -> bool:
     """Whether to integrate over one class's points at a time, with the points last: all classes outgrow the cache."""
-    return jax.default_backend() == "cpu" and is_many_and_small(classes, side) and shortcuts.is_on("batch-last")
+    return is_cpu() and is_many_and_small(classes, side) and shortcuts.is_on("batch-last")
 
 
-def fixed_steps(devices: tuple[Any, ...]) -> int | None:
-    """The blocks in every call, or None if a call may choose. An accelerator would wait for its host at each choice."""
-    return None if devices[0].platform == "cpu" else ACCELERATOR_STEPS
-
-
-def sweep_options(devices: tuple[Any, ...]) -> dict[str, Any]:
+def sweep_options() -> dict[str, Any]:
     """XLA's options for a sweep. It would use 256-bit vectors even where a CPU has 512."""
-    return {"xla_cpu_prefer_vector_width": 512} if devices[0].platform == "cpu" else {}
+    return {"xla_cpu_prefer_vector_width": 512} if is_cpu() else {}
 
 
 def pack(tree: T) -> T:

@@ -6,9 +6,10 @@ JAX knows a function by its identity, and would reuse a trace after a variable t
 import contextlib
 import dataclasses
 import functools
+import gc
 import hashlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -151,3 +152,15 @@ def traced_afresh(function: Callable[..., Any], *arguments: Any) -> tuple[Progra
     constants = [None if is_traced(c) else c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts]
     free = [each for each in closed.consts if is_traced(each)]
     return Program(free, Code(closed.jaxpr, tuple(constants))), jax.tree.structure(shapes)
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Put off Python's cycle collector. A trace makes many objects that last, which it would walk in vain."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

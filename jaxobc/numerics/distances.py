@@ -40,7 +40,7 @@ def _along(centres: Array, point: Array) -> Array:
 
 
 def _about_nearest(point: Array, centres: Array, weights: Array, used: Array) -> tuple[Array, Array, Array]:
-    """As `_gaps`, for any point. A first product finds a centre that is about the nearest, and a second starts there."""
+    """As `_gaps`, for any point. One product finds about the nearest centre, and a second starts there."""
     reach = jnp.maximum(jnp.sqrt(weights.max()), 1)
     shrink = overflow_guard(abs(centres).sum(1).max() * reach)
     scale = jnp.minimum(shrink, overflow_guard(abs(point).sum() * reach))

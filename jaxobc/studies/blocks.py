@@ -26,16 +26,16 @@ def block_size(study: Study, trial: Code, devices: tuple[Any, ...]) -> int:
             "Use smaller sizes, fewer features or fewer devices, or rules and estimators that need only statistics."
         )
     on_host = any(rule.on_host for rule in study.rules.values())
-    return layout.trials_in_block(largest, min(memory / 4 / needed, _HOST_BLOCK if on_host else math.inf), devices)
+    return layout.trials_in_block(largest, min(memory / 4 / needed, _HOST_BLOCK if on_host else math.inf))
 
 
-def prefers_unrolling(study: Study, devices: tuple[Any, ...]) -> bool:
+def prefers_unrolling(study: Study) -> bool:
     """A study of statistics with no metric visits points only to count mistakes, and unrolls for that by itself."""
     is_counted = any(rule.is_counted for rule in study.rules.values())
-    return layout.unrolls_a_trial(is_counted and needs(study) is not None and not study.metrics, devices)
+    return layout.unrolls_a_trial(is_counted and needs(study) is not None and not study.metrics)
 
 
-def prefers_batch_last(study: Study, block: int, devices: tuple[Any, ...]) -> bool:
+def prefers_batch_last(study: Study, block: int) -> bool:
     """Whether a block is mostly dense algebra on small matrices. Other work gains nothing, or loses."""
     drawn, truth = needs(study), source(study)
-    return bool(drawn and drawn.matrix) and layout.keeps_batch_last(block, truth.classes, truth.space.shape[0], devices)
+    return bool(drawn and drawn.matrix) and layout.keeps_batch_last(block, truth.classes, truth.space.shape[0])

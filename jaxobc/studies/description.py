@@ -15,7 +15,7 @@ from jaxobc.compiler.programs import array_digest
 from jaxobc.storage import things  # noqa: F401 (for its tags)
 from jaxobc.storage.tags import BY_TYPE
 from jaxobc.studies import tags  # noqa: F401
-from jaxobc.studies.kernel import traced_trial
+from jaxobc.studies.kernel import trial_summary
 from jaxobc.studies.rules._host import Learner, probe_values
 from jaxobc.studies.study import Study, with_rules
 
@@ -58,7 +58,7 @@ def _answers(equation: Any) -> Any:
 
 
 def _program(study: Study) -> str:
-    summary = traced_trial(study).summary
+    summary = trial_summary(study)
     return digest(
         [summary.digest, [_answers(each) for each in summary.callbacks if each.primitive.name == "pure_callback"]]
     )

@@ -13,13 +13,14 @@ from jaxtyping import Float
 
 from jaxobc.base.expect import expect_match
 from jaxobc.base.types import T, pytree
-from jaxobc.compiler import shortcuts
+from jaxobc.compiler import shortcuts, target
 from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.compiler.cache import Cache, jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.lapack import without_batched_lapack
-from jaxobc.compiler.programs import Code, traced_afresh
+from jaxobc.compiler.meshes import without_mesh
+from jaxobc.compiler.programs import Code, Program, Summary, traced_afresh
 from jaxobc.compiler.sharing import Distinct
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.risk.integration import Integral
@@ -139,14 +140,24 @@ def distinct_leaves(study: Design) -> Distinct:
     return Distinct.of(study, shared=not users_code(study))
 
 
-def traced_trial(study: Design) -> Code:
-    """One trial as it is now: a function of the distinct leaves, the class counts and the noise."""
+def trial_program(study: Design) -> tuple[Program, Any]:
+    """One trial as it is now, of the distinct leaves, the class counts and the noise; and its result's structure."""
     truth = source(study)
     noise = jax.eval_shape(lambda: fill(trial_noise(study), jnp.zeros(2, jnp.uint32), truth.dtype))
     counts = (
         None if study.sampling == "random" else jax.ShapeDtypeStruct((len(study.sizes), truth.classes), truth.dtype)
     )
-    return traced_afresh(_trial, distinct_leaves(study), counts, noise)[0].code
+    return traced_afresh(_trial, distinct_leaves(study), counts, noise)
+
+
+def traced_trial(study: Design) -> Code:
+    return trial_program(study)[0].code
+
+
+def trial_summary(study: Design) -> Summary:
+    """What identifies a study with users' code, whatever the devices and the mesh."""
+    with target.planned_for("cpu"), without_mesh():
+        return traced_trial(study).summary
 
 
 @jit()
@@ -155,15 +166,36 @@ def epoch_seed(key: Array, epoch: int | np.uint32) -> Array:
     return seed_of(jax.random.fold_in(key, epoch))
 
 
-def run_block(
-    study: Design, counts: Array | None, seed: Array, lanes: Array, platform: str, batch_last: bool = False
-) -> Integrals:
-    """The trials with these lanes. `batch_last` is faster for many of them on a CPU, and must not be differentiated."""
-    noise, distinct = fill(trial_noise(study), seed, source(study).dtype, lanes), distinct_leaves(study)
+class Kernel(NamedTuple):
+    """A trial, and how to run a block of them.
 
-    def block() -> Integrals:
-        if batch_last:
-            return vmap_last(lambda common, own: _trial(common[0], common[1], own), (distinct, counts), noise)
-        return jax.vmap(_trial, (None, None, -1), -1)(distinct, counts, noise)
+    Attributes:
+        trial: A function of a study's distinct leaves, its class counts and one trial's noise.
+        requests: Those for that noise.
+        batch_last: Faster for many trials on a CPU, and must not be differentiated.
+        loops_lapack: Whether users' code could make batched LAPACK calls on a CPU.
+    """
 
-    return without_batched_lapack(block) if platform == "cpu" and users_code(study) else block()
+    trial: Callable[[Any, Array | None, Any], Integrals]
+    requests: Any
+    dtype: np.dtype
+    batch_last: bool
+    loops_lapack: bool
+
+    @staticmethod
+    def of(study: Design) -> "Kernel":
+        """For a study that may itself be traced."""
+        return Kernel(
+            _trial, trial_noise(study), source(study).dtype, False, target.is_cpu() and bool(users_code(study))
+        )
+
+    def run_block(self, leaves: Any, counts: Array | None, seed: Array, lanes: Array) -> Integrals:
+        """The trials with these lanes."""
+        noise = fill(self.requests, seed, self.dtype, lanes)
+
+        def block() -> Integrals:
+            if self.batch_last:
+                return vmap_last(lambda common, own: self.trial(common[0], common[1], own), (leaves, counts), noise)
+            return jax.vmap(self.trial, (None, None, -1), -1)(leaves, counts, noise)
+
+        return without_batched_lapack(block) if self.loops_lapack else block()

@@ -1,14 +1,17 @@
 """Every trial of a study, as a pure function."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.compiler import target
 from jaxobc.compiler.cache import STUDIES, jit
 from jaxobc.studies.blocks import block_size
 from jaxobc.studies.design import class_counts
-from jaxobc.studies.kernel import Trials, epoch_seed, run_block, traced_trial, values_a_trial
+from jaxobc.studies.kernel import Kernel, Trials, distinct_leaves, epoch_seed, traced_trial, values_a_trial
 from jaxobc.studies.study import Study
 
 
@@ -21,10 +24,10 @@ def expect_study(study: object) -> Study:
 @jit(2, cache=STUDIES)
 def _simulate(key: Array, study: Study, trials: int) -> Trials:
     counts, seed = class_counts(study), epoch_seed(key, 0)
-    device = jax.local_devices()[0]
-    blocks = -(-trials // block_size(study, traced_trial(study), (device,)))
+    blocks = -(-trials // block_size(study, traced_trial(study), (target.device(),)))
     lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
-    results = jax.lax.map(lambda block: run_block(study, counts, seed, block, device.platform).as_trials(), lanes)
+    run = functools.partial(Kernel.of(study).run_block, distinct_leaves(study), counts, seed)
+    results = jax.lax.map(lambda block: run(block).as_trials(), lanes)
 
     def joined(values: Array) -> Array:
         return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], lanes.size)[..., :trials]

@@ -20,7 +20,7 @@ from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk.routes import as_route
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.design import Design, Draw, as_source, class_counts, needs, parts, source, totals
-from jaxobc.studies.kernel import traced_trial
+from jaxobc.studies.kernel import trial_summary
 from jaxobc.studies.protocols import Estimator, Metric, Rule
 from jaxobc.studies.users import as_part
 
@@ -121,7 +121,7 @@ class Study(Design):
         _check(self)
         if users_code(self):  # a user's own jit would otherwise take it for an earlier study of the same functions
             with contextlib.suppress(Exception):  # a function that cannot be traced raises when the study is run
-                self.__dict__.update(_program=traced_trial(self).summary.digest)
+                self.__dict__.update(_program=trial_summary(self).digest)
 
 
 def with_rules(study: Study, rules: Mapping[str, Rule], **fields: Any) -> Study:

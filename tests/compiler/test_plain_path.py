@@ -10,7 +10,8 @@ import xarray
 import jaxobc as obc
 from jaxobc.compiler import shortcuts
 from jaxobc.studies.kernel import traced_trial
-from jaxobc.studies.sweeps.runner import Runner
+from jaxobc.studies.sweeps.points import Point
+from jaxobc.studies.sweeps.runner import runners_for
 from tests import cases
 
 TRIALS = 1024
@@ -72,11 +73,12 @@ def test_each_shortcut_alone(shortcut):
 @pytest.mark.parametrize("shortcut", shortcuts.ALL)
 def test_each_switch_changes_the_program_of_its_study(key, shortcut):
     study, devices = cases.study(TAKEN[shortcut]), tuple(jax.devices())
-    usual = Runner(key, study, devices, False)
+    usual = Point(study, devices)
     with shortcuts.turned_off(shortcut):
-        other = Runner(key, study, devices, False)
-        assert Runner(key, study, devices, False).executable is not other.executable or shortcut != "caches"
-    assert (usual.trial, usual.plan) != (other.trial, other.plan) or shortcut == "caches"
+        other = Point(study, devices)
+        once, again = runners_for(key, [other, other], 1, False)
+    assert (once.executable is again.executable) == (shortcut != "caches")
+    assert (usual.trial, usual.kernel.batch_last) != (other.trial, other.kernel.batch_last) or shortcut == "caches"
 
 
 @pytest.mark.parametrize("seed", [3, *map(long, (0, 1, 2, 4, 5, 8))])

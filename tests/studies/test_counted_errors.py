@@ -7,7 +7,7 @@ from scipy import stats
 
 import jaxobc as obc
 from jaxobc.compiler import shortcuts
-from jaxobc.studies.sweeps.runner import Runner
+from jaxobc.studies.sweeps.points import Point
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_a_quadric_is_counted_as_its_densities_would_be(key, covariance, heavy):
     study = obc.Study(truth=truth, rules={"obc": obc.rules.optimal(prior)}, **options)
 
     def errors():
-        program = Runner(key, study, tuple(jax.devices()), True).trial
+        program = Point(study, tuple(jax.devices())).trial
         return program, obc.sweep(key, study, 64, keep_trials=True, progress=False)["error"].values
 
     program, fast = errors()

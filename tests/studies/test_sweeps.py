@@ -24,7 +24,7 @@ from jaxobc.storage import files
 from jaxobc.studies import blocks
 from jaxobc.studies.description import describe
 from jaxobc.studies.kernel import traced_trial
-from jaxobc.studies.sweeps import runner
+from jaxobc.studies.sweeps import points
 from tests import sweeper
 from tests.sweeper import KEPT, run
 
@@ -48,7 +48,7 @@ def test_summaries_are_those_of_the_trials_for_any_blocks_and_devices(key, monke
     }
     for name, values in expected.items():
         np.testing.assert_allclose(results[name], values, rtol=1e-4)
-    monkeypatch.setattr(runner, "block_size", lambda *_: 8)
+    monkeypatch.setattr(points, "block_size", lambda *_: 8)
     assert_same(run(KEPT, devices=jax.devices()[:1]), results)
 
 

@@ -165,8 +165,7 @@ def orthonormal_rows(a: Tensor) -> Tensor:
 
     Rows past its rank come out arbitrary but finite."""
     if not tx.is_unrolled(a):
-        q, r = dense.qr(a.mT)
-        return jnp.where(diagonal(r)[:, None] < 0, -q.mT, q.mT)
+        return dense.orthonormal_rows(a)
     rows: list[Tensor] = []
     for row in a:
         for done in rows * 2:  # one pass loses orthogonality when the rows are nearly dependent

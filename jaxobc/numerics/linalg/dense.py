@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from jaxobc.compiler.fusion import materialize, sum_leading
-from jaxobc.compiler.layout import FEW
+from jaxobc.compiler.layout import FEW, Loops
 from jaxobc.numerics.linalg import stack_last
-from jaxobc.numerics.linalg.stacks import never_batched_on_cpu, vectorised_on_cpu
+from jaxobc.numerics.linalg.stacks import by_library, with_loops
 
 # GPUs round the operands of a float32 product to 10 bits unless asked not to.
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
@@ -30,7 +30,7 @@ def _looped_inverse(lower: Array) -> Array:
 
 
 def _solver(transpose: bool) -> Callable[[Array, Array], Array]:
-    return vectorised_on_cpu(
+    return with_loops(
         functools.partial(_times_inverse, transpose),
         functools.partial(stack_last.solve, transpose=transpose),
         solver=functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=int(transpose)),
@@ -42,16 +42,28 @@ def _times_inverse(transpose: bool, lower: Array, b: Array) -> Array:
     return _product(inverse.mT if transpose else inverse, b)
 
 
-_matmul = vectorised_on_cpu(_product, stack_last.product)
+def _values_over_vectors(matrix: Array) -> Array:
+    return jnp.vstack(jnp.linalg.eigh(matrix))
+
+
+def _rows_by_qr(wide: Array) -> Array:
+    q, r = jnp.linalg.qr(wide.T)
+    return jnp.where(jnp.diagonal(r)[:, None] < 0, -q.T, q.T)
+
+
+_matmul = with_loops(_product, stack_last.product, on_accelerator=False)
 _solvers = {transpose: _solver(transpose) for transpose in (False, True)}
-_inverse = vectorised_on_cpu(never_batched_on_cpu(_invert), _looped_inverse)
-_general_inverse = never_batched_on_cpu(jnp.linalg.inv)
-_log_abs_det = never_batched_on_cpu(lambda matrix: jnp.linalg.slogdet(matrix)[1])
-_cholesky = vectorised_on_cpu(
-    never_batched_on_cpu(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky
+_inverse = with_loops(by_library(_invert), _looped_inverse)
+_general_inverse = by_library(jnp.linalg.inv)
+_log_abs_det = by_library(lambda matrix: jnp.linalg.slogdet(matrix)[1])
+_cholesky = with_loops(by_library(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky)
+_eigh = with_loops(by_library(_values_over_vectors, False), stack_last.eigh, on_cpu=Loops(side=6))
+_orthonormal = with_loops(
+    by_library(_rows_by_qr, False),
+    stack_last.orthonormal_rows,
+    on_cpu=Loops(side=0),
+    side_of=lambda wide: wide.shape[-2],
 )
-_eigh = never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
-_qr = never_batched_on_cpu(lambda matrix: tuple(jnp.linalg.qr(matrix)))
 
 
 @jax.custom_jvp
@@ -147,17 +159,20 @@ def unpacked(noise: Array, side: int) -> Array:
 @functools.cache
 def _unpacker(side: int) -> Callable[[Array], Array]:
     looped = functools.partial(stack_last.unpacked, side=side)
-    return vectorised_on_cpu(lambda entries: entries[..., 0, places_below(side)], looped, side=math.inf, stack=8)
+    return with_loops(
+        lambda entries: entries[..., 0, places_below(side)], looped, on_cpu=Loops(8, math.inf), on_accelerator=False
+    )
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:
     """Rising eigenvalues and their vectors, as constants: their derivatives fail at repeated eigenvalues."""
-    return _eigh(jax.lax.stop_gradient(matrices))
+    both = _eigh(jax.lax.stop_gradient(matrices))
+    return both[..., 0, :], both[..., 1:, :]
 
 
-def qr(matrices: Array) -> tuple[Array, Array]:
-    """Thin QR factors, as constants."""
-    return _qr(jax.lax.stop_gradient(matrices))
+def orthonormal_rows(matrices: Array) -> Array:
+    """Gram-Schmidt on the rows of wide matrices, as constants."""
+    return _orthonormal(jax.lax.stop_gradient(matrices))
 
 
 def compose(left: Array, right: Array) -> Array:

@@ -1,6 +1,6 @@
 """Algebra on many small matrices held as (row, column, stack), one column at a time.
 
-Each step is elementwise along the stack, so a CPU vectorises it, and a loop compiles in a time that does not depend on
+Each step is elementwise along the stack, which suits any device, and a loop compiles in a time that does not depend on
 the size of the matrices. These functions are not differentiated; `dense` gives them their derivatives.
 """
 
@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.compiler.batching import varying_as
@@ -60,6 +61,60 @@ def solve(lower: Array, b: Array, transpose: bool) -> Array:
         return _at(rest, j) / _at(_at(lower, j), j)[None]
 
     return _eliminated(b, solved, lambda _, j: _at(lower, j, 0 if transpose else 1), reverse=transpose)
+
+
+def orthonormal_rows(wide: Array) -> Array:
+    """Gram-Schmidt, twice over, since one pass loses orthogonality when the rows are nearly dependent."""
+
+    def step(done: Array, i: Array) -> tuple[Array, None]:
+        row = _at(wide, i)
+        for _ in range(2):
+            row = row - ((done * row[None]).sum(1, keepdims=True) * done).sum(0)
+        length = (row * row).sum(0, keepdims=True)
+        return jax.lax.dynamic_update_index_in_dim(done, row / jnp.sqrt(jnp.where(length > 0, length, 1)), i, 0), None
+
+    return jax.lax.scan(step, varying_as(jnp.zeros_like(wide), wide), jnp.arange(len(wide), dtype=jnp.int32))[0]
+
+
+def eigh(a: Array) -> Array:
+    """Rising eigenvalues in a first row, over their vectors, by Jacobi's rotations in Brent and Luk's parallel order.
+
+    Each step rotates rows i and i + half, and the same columns. The rows then move round as in a tournament.
+    The values are NaN if the sweeps did not converge.
+    """
+    side, half = len(a), -(-len(a) // 2)
+    rounding = abs(a).max((0, 1)) * (jnp.finfo(a.dtype).eps / 2)
+    circle = np.r_[1:half, 2 * half - 1 : half - 1 : -1]
+    order = np.arange(2 * half)
+    order[circle] = np.roll(circle, 1)
+
+    def turned(rows: Array, cos: Array, sin: Array) -> Array:
+        (first, second), cos, sin = jnp.split(rows, 2), cos[:, None], sin[:, None]
+        return jnp.concatenate([cos * first - sin * second, sin * first + cos * second])[order]
+
+    def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+        (a, vectors), i = state, np.arange(half)
+        gap, off = (a[i + half, i + half] - a[i, i]) / 2, a[i, i + half]
+        skips = abs(off) <= rounding[None]  # within a repeated eigenvalue, noise would set large angles for ever
+        tan = jnp.where(skips, 0, off / jnp.where(skips, 1, gap + jnp.copysign(jnp.hypot(gap, off), gap)))
+        cos = jnp.where(skips, 1, jax.lax.rsqrt(1 + tan * tan))
+        a = turned(turned(a, cos, cos * tan).swapaxes(0, 1), cos, cos * tan)
+        return (a, turned(vectors, cos, cos * tan)), None
+
+    # An odd side gets a row of zeros, which is never rotated. After whole sweeps every row is back in its place.
+    padded = jnp.pad(a / 2 + a.swapaxes(0, 1) / 2, ((0, side % 2), (0, side % 2), (0, 0)))
+    start = (
+        padded,
+        varying_as(jnp.broadcast_to(jnp.eye(2 * half, side, dtype=a.dtype)[..., None], (2 * half, *a.shape[1:])), a),
+    )
+    sweeps = 1 if side <= 2 else 1 + side.bit_length() * a.dtype.itemsize // 2  # graded spectra are the slowest
+    rotated, vectors = (each[:side] for each in jax.lax.scan(step, start, length=sweeps * (2 * half - 1))[0])
+    # Rounded rotations stretch a vector, and its value by the square of that.
+    lengths = (vectors * vectors).sum(1)
+    rest = jnp.where(jnp.eye(side, dtype=bool)[..., None], 0, abs(rotated[:, :side])).max((0, 1))
+    values = jnp.where((rest <= 1024 * rounding)[None], jnp.diagonal(rotated).T / lengths, np.nan)
+    both = jnp.concatenate([values[None], (vectors * jax.lax.rsqrt(lengths)[:, None]).swapaxes(0, 1)])
+    return jnp.take_along_axis(both, jnp.argsort(values, 0)[None], 1)
 
 
 def unpacked(entries: Array, side: int) -> Array:

@@ -1,7 +1,7 @@
-"""How a function of matrices runs on a stack of them: by LAPACK or cuSOLVER, or on a CPU by `stack_last`.
+"""How a function of matrices runs on a stack of them: by the device's library, or by `stack_last`.
 
 A batched LAPACK call can deadlock on a CPU, as `compiler.lapack` explains. So there LAPACK takes one matrix at a
-time, under ``vmap`` too, and a long stack of small matrices avoids it altogether.
+time, under ``vmap`` too, whatever layout was planned.
 """
 
 import functools
@@ -14,19 +14,26 @@ from jax import Array
 
 from jaxobc.compiler import layout
 
+_USUAL = layout.Loops()
 
-def vectorised_on_cpu(
+
+def _longest_side(*operands: Array) -> int:
+    return max(max(each.shape[-2:]) for each in operands)
+
+
+def with_loops(
     plain: Callable[..., Array],
     looped: Callable[..., Array],
     *,
-    side: float = layout.LARGEST_LOOPED_SIDE,
-    stack: int = layout.SHORTEST_STACK,
+    on_cpu: layout.Loops = _USUAL,
+    on_accelerator: bool = True,
     solver: Callable[..., Array] | None = None,
+    side_of: Callable[..., int] = _longest_side,
 ) -> Callable[..., Array]:
-    """`plain` on stacks of matrices, or its `stack_last` form where that is faster, counting the axes of ``vmap``.
+    """`plain` on stacks of matrices, or its `stack_last` form where `layout` says, counting the axes of ``vmap``.
 
     An operand that ``vmap`` leaves alone makes one large product of the rest, unless a batch of matrices is solved
-    with. Large ones go to `solver` one by one. The result must not be differentiated.
+    with. On a CPU large ones go to `solver` one by one. The result must not be differentiated.
     """
 
     def along_stack(*operands: Array) -> Array:
@@ -44,8 +51,8 @@ def vectorised_on_cpu(
         batch, *others = {each.shape[:-2] for each in operands}
         if others or min(each.size for each in operands) == 0:
             return plain(*operands)
-        if layout.is_looped(math.prod(batch), max(max(each.shape[-2:]) for each in operands), stack, side):
-            return jax.lax.platform_dependent(*operands, cpu=along_stack, default=plain)
+        if layout.is_looped(math.prod(batch), side_of(*operands), on_cpu, on_accelerator):
+            return along_stack(*operands)
         return jax.lax.platform_dependent(*operands, cpu=one_by_one, default=plain) if solver else plain(*operands)
 
     @chosen.def_vmap
@@ -58,18 +65,22 @@ def vectorised_on_cpu(
     return jax.jit(chosen)
 
 
-def never_batched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
-    """Extend a function of one matrix to stacks. The result must not be differentiated."""
+def by_library(function: Callable[[Array], Any], has_batched_kernel: bool = True) -> Callable[[Array], Any]:
+    """Extend a function of one matrix to stacks. The result must not be differentiated.
+
+    Without a batched kernel of small workspace, an accelerator too takes the matrices one at a time.
+    """
+    one_by_one = functools.partial(jax.lax.map, function)
 
     @jax.custom_batching.custom_vmap
     def stacked(matrices: Array) -> Any:
         batch, flat = matrices.shape[:-2], matrices.reshape(-1, *matrices.shape[-2:])
         if len(flat) == 1:
             results = jax.vmap(function)(flat)
+        elif has_batched_kernel:
+            results = jax.lax.platform_dependent(flat, cpu=one_by_one, default=jax.vmap(function))
         else:
-            results = jax.lax.platform_dependent(
-                flat, cpu=functools.partial(jax.lax.map, function), default=jax.vmap(function)
-            )
+            results = one_by_one(flat)
         return jax.tree.map(lambda result: result.reshape(batch + result.shape[1:]), results)
 
     @stacked.def_vmap

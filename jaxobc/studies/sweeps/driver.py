@@ -14,7 +14,9 @@ from jaxobc.base import checks
 from jaxobc.base.memory import host_memory
 from jaxobc.base.progress import progress_bar
 from jaxobc.base.version import VERSION
+from jaxobc.compiler import target
 from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.meshes import without_mesh
 from jaxobc.storage.files import PathLike
 from jaxobc.studies.description import describe, digest, parts_of_study
 from jaxobc.studies.design import needs, source
@@ -24,8 +26,9 @@ from jaxobc.studies.sweeps import hosts, stopping
 from jaxobc.studies.sweeps.checkpoint import Checkpoint
 from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
 from jaxobc.studies.sweeps.interrupts import Interrupts
+from jaxobc.studies.sweeps.points import Point
 from jaxobc.studies.sweeps.results import labelled
-from jaxobc.studies.sweeps.runner import Call, Runner, collected, compile_side_by_side, one_blas_thread
+from jaxobc.studies.sweeps.runner import Call, Runner, collected, compile_side_by_side, one_blas_thread, runners_for
 from jaxobc.studies.sweeps.tally import Tally, gaps
 
 if TYPE_CHECKING:
@@ -34,11 +37,11 @@ if TYPE_CHECKING:
 MAX_TRIALS = 2**53  # counts are merged in float64
 MAX_KEPT = 2**28  # numbers, so that each variable fits in a netCDF 3 file
 _SECONDS_A_ROUND = 0.1  # long enough to hide the host's work, short enough for progress and Ctrl-C
-_SECONDS_A_POINT = 0.01  # the same, for each point of a grid
+_SECONDS_A_POINT = 0.01  # the same, for each runner of a grid
 
 
 class _Round(NamedTuple):
-    """Trials that every grid point runs, and this process's calls for each point."""
+    """Trials that every grid point runs, and this process's calls for each runner."""
 
     trials: range
     calls: list[list[Call]]
@@ -68,10 +71,7 @@ class _Sweep:
 
     def _gather(self, finished: _Round, interrupts: Interrupts) -> None:
         """Add a round to the tally. All processes then agree on whether to save, to stop, or to lengthen rounds."""
-        points = [collected(calls) for calls in finished.calls if calls]
-        arrays = [
-            np.stack(each, min(place, 1)) for place, each in enumerate(zip(*map(jax.tree.leaves, points), strict=True))
-        ]
+        arrays = jax.tree.leaves(collected(self.runners, finished.calls)) if finished.calls[0] else []
         elapsed, self.clock = time.monotonic() - self.clock, time.monotonic()
         due = self.checkpoint.is_due() and jax.process_index() == 0
         reports = hosts.exchange_arrays([np.array([elapsed, due, interrupts.pending]), *arrays])
@@ -133,6 +133,13 @@ def _check_kept(keep: range, studies: list[Study]) -> None:
         )
 
 
+def _work(trials: int, is_partly_kept: bool, tolerance: float | None) -> int:
+    """The trials that a process's calls should be sized for. A call ends at each look, and where keeping ends."""
+    if tolerance is not None:
+        trials = stopping.usual_gap(tolerance, trials)
+    return -(-trials // ((1 + is_partly_kept) * jax.process_count()))
+
+
 def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str]:
     def each(function: Callable[[Study], str]) -> str:
         return "; ".join(dict.fromkeys(map(function, studies)))
@@ -147,6 +154,45 @@ def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str
         "jax_version": jax.__version__,
         "numpy_version": np.__version__,
     }
+
+
+def _swept(
+    key: Array,
+    study: Study | Callable[..., Study],
+    axes: Any,
+    wanted: range,
+    keep: range,
+    out: PathLike | None,
+    progress: bool | None,
+    devices: tuple[Any, ...],
+    tolerance: float | None,
+) -> Tally:
+    start, trials = wanted.start, len(wanted)
+    studies, descriptions, parts, makers = [], [], [], []
+    for each in studies_at(study, axes):
+        if checks.is_traced(key, each):
+            raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
+        studies.append(each)
+        descriptions.append(describe(each))
+        parts.append(parts_of_study(each, descriptions[-1]))
+        makers.append(functools.cache(functools.partial(Point, each, devices)))
+        if users_code(each):
+            makers[-1]()  # now, since the next point may change what its functions read
+    _check_kept(keep, studies)
+    empty = Tally(subject_of(key, studies, descriptions, parts, axes), _provenance(studies, devices))
+    if len(set(hosts.exchange(digest([empty.subject, start, trials, len(keep), out is None, tolerance]).encode()))) > 1:
+        raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
+    with Checkpoint(out) as checkpoint:
+        tally = checkpoint.resume(empty, wanted, keep)
+        if tally.trials < trials and not stopping.is_reached(tally, tolerance):
+            work = _work(trials - tally.trials, 0 < len(keep) < trials, tolerance)
+            runners = runners_for(key, [make() for make in makers], work, bool(keep))
+            compile_side_by_side(runners)
+            shown = progress if jax.process_index() == 0 else False
+            bar = progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials)
+            with bar, one_blas_thread(devices):
+                tally = _Sweep(tally, empty, runners, checkpoint, tolerance).run(wanted, keep, bar)
+    return tally
 
 
 def sweep(
@@ -190,28 +236,7 @@ def sweep(
     start, axes = checks.whole_number("start", start, 0, MAX_TRIALS - trials), as_grid(grid)
     wanted, devices = range(start, start + trials), _as_devices(devices)
     keep, tolerance = _kept_range(keep_trials, wanted), stopping.as_tolerance(tolerance)
-    studies, descriptions, parts, makers = [], [], [], []
-    for each in studies_at(study, axes):
-        if checks.is_traced(key, each):
-            raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
-        studies.append(each)
-        descriptions.append(describe(each))
-        parts.append(parts_of_study(each, descriptions[-1]))
-        makers.append(functools.cache(functools.partial(Runner, key, each, devices, bool(keep))))
-        if users_code(each):
-            makers[-1]()  # now, since the next point may change what its functions read
-    _check_kept(keep, studies)
-    empty = Tally(subject_of(key, studies, descriptions, parts, axes), _provenance(studies, devices))
-    if len(set(hosts.exchange(digest([empty.subject, start, trials, len(keep), out is None, tolerance]).encode()))) > 1:
-        raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
-    with Checkpoint(out) as checkpoint:
-        tally = checkpoint.resume(empty, wanted, keep)
-        if tally.trials < trials and not stopping.is_reached(tally, tolerance):
-            runners = [make() for make in makers]
-            compile_side_by_side(runners)
-            shown = progress if jax.process_index() == 0 else False
-            bar = progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials)
-            with bar, one_blas_thread(devices):
-                tally = _Sweep(tally, empty, runners, checkpoint, tolerance).run(wanted, keep, bar)
+    with without_mesh(), target.planned_for(devices[0].platform):
+        tally = _swept(key, study, axes, wanted, keep, out, progress, devices, tolerance)
     stopping.warn_if_short(tally, tolerance)
     return labelled(tally)

@@ -1,8 +1,8 @@
-"""A study compiled for some devices, that turns ranges of trials into their moments."""
+"""Points of a grid compiled for some devices, that turn ranges of trials into their moments."""
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -13,58 +13,43 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxobc.base.memory import spare_maps
-from jaxobc.compiler import shortcuts
+from jaxobc.base.types import is_key
 from jaxobc.compiler.cache import STUDIES
-from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.layout import fixed_steps, sweep_options, unrolls
-from jaxobc.compiler.sharing import Distinct
-from jaxobc.studies.blocks import block_size, prefers_batch_last, prefers_unrolling
-from jaxobc.studies.design import class_counts, parts
-from jaxobc.studies.kernel import Trials, distinct_leaves, epoch_seed, run_block, traced_trial, trial_noise
-from jaxobc.studies.study import Study, with_rules
+from jaxobc.compiler.layout import CallShape, call_shape, sweep_options
+from jaxobc.compiler.programs import without_collection
+from jaxobc.studies.kernel import Kernel, Trials, epoch_seed
 from jaxobc.studies.sweeps import moments
+from jaxobc.studies.sweeps.points import Point
 
 _MAX_BLOCKS = 256  # for each device in one call
 _COMPILERS = 2  # each takes up to a gigabyte, and has threads of its own
 _MEASURED = 8  # programs compiled before the maps that a whole grid needs are foretold
 
 
-class _Plan(NamedTuple):
-    """How a call runs.
+def blocks(kernel: Kernel, mesh: Mesh, shape: CallShape, keeps: bool) -> Any:
+    """A function of some points' stacked arguments that gives the moments of each block of `count` trials from `first`.
 
-    Attributes:
-        block: The trials that a device runs at once.
-        steps: Its blocks in every call, or None for as many as the call needs.
-        unrolled: Whether a trial's own algebra may be.
-        batch_last: As in `run_block`.
-        keeps: Whether to give the trials of each device's last block too.
+    With `keeps` it gives the trials of each device's last block too. The point is the second axis of every result.
     """
+    block, steps, points = shape
 
-    block: int
-    steps: int | None
-    unrolled: bool
-    batch_last: bool
-    keeps: bool
+    def shard(arguments: Any, seed: Array, first: Array, count: Array) -> Any:
+        device = jax.lax.axis_index("trials").astype(jnp.uint32)
 
-
-def _blocks(distinct: Distinct, mesh: Mesh, plan: _Plan) -> Any:
-    """A function of a study's leaves that gives the moments of each block of `count` trials from `first` on."""
-    block, steps, unrolled, batch_last, keeps = plan
-    platform, structure = mesh.devices.flat[0].platform, jax.tree.structure(distinct)
-
-    def shard(leaves: list[Array], counts: Array | None, seed: Array, first: Array, count: Array) -> Any:
-        study, device = jax.tree.unflatten(structure, leaves).whole(), jax.lax.axis_index("trials").astype(jnp.uint32)
+        def at_point(step: Array, own: Any) -> tuple[Array, Trials | None]:
+            offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
+            # Were the seed the same in every step, XLA would compile each word of each key as a kernel of its own.
+            trials = kernel.run_block(own[0], own[1], jnp.where(step < count, seed, 0), first + offsets)
+            kept = jax.tree.map(lambda values: jnp.moveaxis(values, -1, 0), trials.as_trials()) if keeps else None
+            return moments.summarise(trials, offsets < count), kept
 
         @jax.jit
         def one(step: Array) -> tuple[Array, Trials | None]:
             step = step.astype(jnp.uint32)
-            offsets = (step * mesh.size + device) * block + jnp.arange(block, dtype=jnp.uint32)
-            # Were the seed the same in every step, XLA would compile each word of each key as a kernel of its own.
-            own = jnp.where(step < count, seed, 0)
-            with unrolls(unrolled):
-                trials = run_block(study, counts, own, first + offsets, platform, batch_last)
-            kept = jax.tree.map(lambda values: jnp.moveaxis(values, -1, 0), trials.as_trials()) if keeps else None
-            return moments.summarise(trials, offsets < count), kept
+            if points > 1:
+                return jax.vmap(at_point, (None, 0), (0, 1))(step, arguments)
+            summary, kept = at_point(step, jax.tree.map(lambda each: each[0], arguments))
+            return summary[None], jax.tree.map(lambda values: values[:, None], kept)
 
         def store(step: Array, state: Any) -> Any:
             summary, kept = one(step)
@@ -77,30 +62,21 @@ def _blocks(distinct: Distinct, mesh: Mesh, plan: _Plan) -> Any:
 
     return jax.jit(
         jax.shard_map(shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec("trials"), check_vma=False),
-        compiler_options=sweep_options(tuple(mesh.devices.flat)),
+        compiler_options=sweep_options(),
     )
 
 
 class _Executable:
-    """A jitted function for arguments of one type, traced and then compiled when each is first needed."""
+    """A jitted function for arguments of one type, lowered and then compiled when each is first needed."""
 
     def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
         # None of these refers to self, so that the compiled code is freed as soon as this is dropped.
-        self.traced = traced = functools.cache(lambda: function.trace(*arguments))
-        self.lowered = lowered = functools.cache(lambda: traced().lower())
+        self.lowered = lowered = functools.cache(without_collection()(lambda: function.lower(*arguments)))
         self.compiled = functools.cache(lambda: lowered().compile())
 
     @property
     def is_compiled(self) -> bool:
         return self.compiled.cache_info().currsize > 0
-
-
-def _specialised(study: Study, counts: Array | None) -> Study:
-    # A user's estimator or metric may read a classifier's scores, and a refit has other counts.
-    if counts is None or not shortcuts.is_on("planes") or not all(part.allows_shortcuts for _, part in parts(study)):
-        return study
-    setting = jax.device_get((counts, study.loss))
-    return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
 
 
 @functools.cache
@@ -126,46 +102,58 @@ class Call(NamedTuple):
     kept: Trials | None
 
 
-class Runner:
-    """Runs any trials of one study. Nothing is compiled until the first are asked for.
+def stacked_arguments(points: list[Point], count: int) -> Any:
+    """The last point is repeated to make up the count."""
+    padded = [point.arguments for point in points + points[-1:] * (count - len(points))]
+    return jax.tree.map(lambda *each: (jnp if is_key(each[0]) else np).stack(each), *padded)
 
-    Users' functions are traced at once, since the next point of a grid may change what they read.
+
+class Runner:
+    """Runs any trials at some points that share a program. Nothing is compiled until the first are asked for.
+
+    Attributes:
+        places: Those of its points in the grid.
+        stride: The fewest trials that keep all its devices busy.
     """
 
-    def __init__(self, key: Array, study: Study, devices: tuple[Any, ...], keeps: bool) -> None:
-        counts = class_counts(study)
-        study = _specialised(study, counts)
-        devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
-        with unrolls(unrolled := prefers_unrolling(study, devices)):
-            trial, distinct = traced_trial(study), distinct_leaves(study)
-            block = block_size(study, trial, devices)
-            batch_last = prefers_batch_last(study, block, devices)
-        mesh = Mesh(np.array(devices), ("trials",))
-        steps = fixed_steps(devices)
-        self._steps = 1 if steps and keeps else steps
-        self.stride = block * len(devices) * (self._steps or 1)
-        plan = _Plan(block, self._steps, unrolled, batch_last, keeps)
-        self.trial, self.plan = trial, plan
-        everywhere = jax.NamedSharding(mesh, PartitionSpec())
-        self._arguments = jax.device_put(jax.device_get((distinct.leaves, counts)), everywhere)
-        self._seed = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
-        example = *self._arguments, np.zeros(2, np.uint32), np.uint32(0), np.uint32(0)
-        program = trial.evaluation, repr(trial_noise(study)), mesh, plan, shortcuts.state()
-        self.executable = STUDIES.get(program, lambda: _Executable(_blocks(distinct, mesh, plan), example))
-        if users_code(study):
-            self.executable.traced()
+    def __init__(
+        self, seeds: Callable[[int], np.ndarray], points: dict[int, Point], shape: CallShape, keeps: bool
+    ) -> None:
+        self.places, self.shape, self._seeds, first = list(points), shape, seeds, next(iter(points.values()))
+        mesh = Mesh(np.array(first.devices), ("trials",))
+        self.stride = shape.block * mesh.size * (shape.steps or 1)
+        arguments = stacked_arguments(list(points.values()), shape.points)
+        self._arguments = jax.device_put(arguments, jax.NamedSharding(mesh, PartitionSpec()))
+        example = self._arguments, np.zeros(2, np.uint32), np.uint32(0), np.uint32(0)
+        self.executable = STUDIES.get(
+            (first.program, shape, keeps), lambda: _Executable(blocks(first.kernel, mesh, shape, keeps), example)
+        )
 
     def launch(self, trials: range, keep: bool) -> Iterator[Call]:
         """Queue the calls for some trials, without waiting for them."""
         start, run = trials.start, self.executable.compiled()
+        most = self.stride * (1 if keep or self.shape.steps else _MAX_BLOCKS)
         while start < trials.stop:
             epoch, first = divmod(start, 2**32)
-            count = min(
-                self.stride * (1 if keep or self._steps else _MAX_BLOCKS), trials.stop - start, 2**32 - first, 2**31
-            )
-            table, kept = run(*self._arguments, self._seed(epoch), np.uint32(first), np.uint32(count))
+            count = min(most, trials.stop - start, 2**32 - first, 2**31)
+            table, kept = run(self._arguments, self._seeds(epoch), np.uint32(first), np.uint32(count))
             yield Call(count, table, kept if keep else None)
             start += count
+
+
+def runners_for(key: Array, points: list[Point], trials: int, keeps: bool) -> list[Runner]:
+    """For this process to run about so many trials at each point. An accelerator takes several points in a call."""
+    seeds = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
+    programs: dict[Hashable, list[int]] = {}
+    for place, point in enumerate(points):
+        programs.setdefault(point.program, []).append(place)
+    runners = []
+    for places in programs.values():
+        first = points[places[0]]
+        shape = call_shape(first.room, -(-trials // len(first.devices)), len(places), keeps)
+        groups = (places[start : start + shape.points] for start in range(0, len(places), shape.points))
+        runners += [Runner(seeds, {place: points[place] for place in group}, shape, keeps) for group in groups]
+    return runners
 
 
 def compile_side_by_side(runners: list[Runner]) -> None:
@@ -190,9 +178,15 @@ def compile_side_by_side(runners: list[Runner]) -> None:
             future.result()
 
 
-def collected(calls: list[Call]) -> tuple[np.ndarray, Trials | None]:
-    """Wait for calls, and give their merged moments and their kept trials, with the trial axis first."""
-    fetched = jax.device_get(calls)
-    kept = [jax.tree.map(lambda values, call=call: values[: call.trials], call.kept) for call in fetched]
-    table = moments.from_blocks(np.concatenate([call.table for call in fetched]))
-    return table, jax.tree.map(lambda *values: np.concatenate(values), *kept)
+def collected(runners: list[Runner], calls: list[list[Call]]) -> tuple[np.ndarray, Trials | None]:
+    """Wait for each runner's calls. Gives the moments, (point, moment, ...), and any trials, (trial, point, ...)."""
+
+    def of_runner(count: int, own: list[Call]) -> tuple[np.ndarray, Trials | None]:
+        table = moments.from_blocks(np.concatenate([call.table[:, :count] for call in own]).swapaxes(1, 2))
+        kept = [jax.tree.map(lambda values, call=call: values[: call.trials, :count], call.kept) for call in own]
+        return table, jax.tree.map(lambda *values: np.concatenate(values), *kept)
+
+    results = [of_runner(len(runner.places), jax.device_get(own)) for runner, own in zip(runners, calls, strict=True)]
+    order = np.argsort([place for runner in runners for place in runner.places])
+    table, kept = jax.tree.map(lambda *values: np.concatenate(values, 1)[:, order], *results)
+    return table.swapaxes(0, 1), kept

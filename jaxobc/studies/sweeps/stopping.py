@@ -35,6 +35,11 @@ def next_look(trials: int) -> int:
     return (trials // step + 1) * step
 
 
+def usual_gap(tolerance: float, most: int) -> int:
+    """About the mean number of trials between looks, going by a spread of 0.1, before any trial has shown its own."""
+    return math.ceil(min((0.1 / max(tolerance, 1e-20)) ** 2, most) / 128)
+
+
 def _largest_stderr(tally: Tally) -> float:
     """Over the errors that have a mean, since more trials do nothing for a rule that always fails."""
     errors = Moments(*tally.table[:, :, :, 0].swapaxes(0, 1))
