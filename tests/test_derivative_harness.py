@@ -30,7 +30,7 @@ def weights(t):
 
 
 def pair(t):
-    return jnp.stack([t, 1 - t])
+    return jnp.array([t, 1 - t])
 
 
 def loss(t):
@@ -38,13 +38,13 @@ def loss(t):
 
 
 def prior(t, side=2, **options):
-    arguments = {"nu": jnp.stack([2 + t, 1.5]), "m": points(t, side)[:2], "dof": 4 + t, "S": 2 - t, "c": [0.4, 0.6]}
+    arguments = {"nu": jnp.array([2 + t, 1.5]), "m": points(t, side)[:2], "dof": 4 + t, "S": 2 - t, "c": [0.4, 0.6]}
     return obc.gaussian_model(**arguments | options)
 
 
 def truth(t, side=2, c=(0.4, 0.6)):
     return obc.gaussian_population(
-        c=c, mean=points(t, side)[:2], cov=jnp.stack([1 + t, 2.0])[:, None, None] * np.eye(side)[None]
+        c=c, mean=points(t, side)[:2], cov=jnp.array([1 + t, 2.0])[:, None, None] * np.eye(side)[None]
     )
 
 
@@ -57,7 +57,7 @@ def bins(t):
 
 
 def line(t):
-    return obc.linear_classifier(jnp.stack([1.0, t]), t - 0.5)
+    return obc.linear_classifier(jnp.array([1.0, t]), t - 0.5)
 
 
 def finite(t, shares=(1, 2)):

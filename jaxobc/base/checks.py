@@ -125,7 +125,7 @@ def cast(array: Any, dtype: np.dtype, ok: Any = True) -> Array:
     array = jnp.asarray(array, dtype)
     if ok is True:
         return array
-    factor = jnp.where(ok, 1, np.nan).astype(dtype)
+    factor = jnp.where(ok, jnp.asarray(ok, dtype), np.nan)  # JAX 0.10 cannot choose between constants on a mesh
     return array * factor + (factor - 1)  # as in compiler.poison
 
 

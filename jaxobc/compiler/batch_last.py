@@ -67,7 +67,7 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
         if _is_map(equation):
             return _map(equation, inputs, size)
         if equation.primitive.name in ("concatenate", "stack"):  # vmap would join them with the batch first
-            return [_Value(*bind(*(_batched(value, size) for value in inputs)), True)]
+            return [_Value(result, True) for result in bind(*(_batched(value, size) for value in inputs))]
         if equation.primitive.name in _BROADCASTING:
             shape = (*equation.outvars[0].aval.shape, size)
             inputs = [_Value(jnp.broadcast_to(_batched(value, size), shape), True) for value in inputs]

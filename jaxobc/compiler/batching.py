@@ -59,7 +59,7 @@ def at_each_point(function: Callable[[Any], Any], inputs: Any, reads: Any) -> An
 def _first(leaf: Any) -> Array:
     leaf = jnp.asarray(leaf)
     leaf = jax.random.key_data(leaf) if is_key(leaf) else jax.lax.stop_gradient(leaf)
-    return leaf.ravel()[:1].astype(np.float32).sum()
+    return leaf[(slice(1),) * leaf.ndim].astype(np.float32).sum()
 
 
 def varying_as(carry: Any, inputs: Any) -> Any:

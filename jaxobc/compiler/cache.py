@@ -15,6 +15,7 @@ from jaxobc.base.types import T
 from jaxobc.compiler import shortcuts, target
 from jaxobc.compiler.closures import PointFunctions, users_code
 from jaxobc.compiler.lapack import without_batched_lapack
+from jaxobc.compiler.meshes import with_automatic_axes
 from jaxobc.compiler.programs import Program, traced_afresh
 
 P = ParamSpec("P")
@@ -91,9 +92,12 @@ class Jitted(Generic[P, T]):
         dynamic = [each for place, each in enumerate(arguments) if place not in statics]
         function, count = self._function, len(arguments)
 
-        def bound(*given: Any) -> T:
+        def whole(*given: Any) -> T:
             rest = iter(given)
             return function(*(statics[place] if place in statics else next(rest) for place in range(count)))  # type: ignore[call-arg]
+
+        def bound(*given: Any) -> T:
+            return with_automatic_axes(whole, *given, is_closed=not users_code(given))
 
         bound.__name__ = getattr(function, "__name__", "call")
         leaves, structure = jax.tree.flatten(dynamic)

@@ -5,11 +5,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxobc.base.types import Tensor
+from jaxobc.base.types import T, Tensor
 from jaxobc.compiler.layout import FEW, pack
+from jaxobc.compiler.target import is_cpu
 from jaxobc.compiler.unrolled import elementwise, is_unrolled, unroll
 
 
@@ -21,6 +23,11 @@ def materialize(value: Any) -> Any:
     whatever ``optimization_barrier`` says, but it keeps the result of a division in memory.
     """
     return value if type(value) is float else value / jnp.where(jnp.isnan(value), np.nan, 1.0)
+
+
+def fenced(tree: T) -> T:
+    """Values that an accelerator may not fuse into their uses. For random draws, XLA takes minutes to weigh that."""
+    return tree if is_cpu() else jax.lax.optimization_barrier(tree)
 
 
 def apply_packed(function: Callable[..., Any], *operands: Tensor) -> Tensor:

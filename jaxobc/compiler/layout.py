@@ -40,7 +40,7 @@ unrolls = jax.make_user_context(True)
 
 def is_small(matrices: int, side: int) -> bool:
     """Whether this many side x side matrices are worth unrolling; docs/performance.md has the measurement."""
-    fits = matrices <= 8 and matrices * side**3 <= (2000 if is_cpu() else 700) and side <= 10
+    fits = matrices <= 8 and matrices * side**3 <= 2000 and side <= 10
     return fits and unrolls.value and shortcuts.is_on("unrolling")
 
 

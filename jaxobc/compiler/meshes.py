@@ -1,7 +1,55 @@
-"""Running inside a user's mesh of devices."""
+"""Running inside a user's mesh of devices.
+
+On a mesh with explicit axes JAX wants to be told how every gather, reshape and loop is sharded. The library leaves
+that to XLA, by making the axes automatic for the length of a call.
+"""
 
 import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AbstractMesh, PartitionSpec
+
+from jaxobc.base.types import T, is_key
 
 
-def without_mesh() -> contextlib.AbstractContextManager[None]:
-    return contextlib.nullcontext()
+def _explicit_mesh(tree: Any) -> AbstractMesh | None:
+    arrays = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array))
+    return next((mesh for mesh in (jax.sharding.get_abstract_mesh(), *arrays) if mesh.explicit_axes), None)
+
+
+def with_automatic_axes(function: Callable[..., T], *arguments: Any, is_closed: bool = True) -> T:
+    """``function(*arguments)``, whose result is sharded only along the axes of an enclosing ``vmap``.
+
+    Unless it `is_closed`, it may read arrays that are not arguments. Those keep their explicit axes, and so must it.
+    """
+    if (mesh := _explicit_mesh(arguments)) is None:
+        return function(*arguments)
+    with jax.sharding.use_abstract_mesh(mesh):
+        try:
+            return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=PartitionSpec())(*arguments)
+        except ValueError:
+            if is_closed:
+                raise
+        return function(*arguments)
+
+
+def without_mesh() -> contextlib.AbstractContextManager[Any]:
+    """A context for work that chooses its own devices."""
+    return contextlib.nullcontext() if jax.sharding.get_abstract_mesh().empty else jax.set_mesh(None)
+
+
+def off_mesh(tree: T) -> T:
+    """With each array that lies on a mesh copied to the default device. One that occurs twice stays one."""
+    leaves = {id(leaf): leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array)}
+    held = {place: leaf for place, leaf in leaves.items() if not jax.typeof(leaf).sharding.mesh.empty}
+    copies = {place: _copied(leaf) for place, leaf in held.items()}
+    return jax.tree.map(lambda leaf: copies.get(id(leaf), leaf), tree) if copies else tree
+
+
+def _copied(array: jax.Array) -> jax.Array:
+    if is_key(array):
+        return jax.random.wrap_key_data(np.asarray(jax.random.key_data(array)), impl=jax.random.key_impl(array))
+    return jax.device_put(np.asarray(array))

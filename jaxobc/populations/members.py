@@ -25,7 +25,7 @@ def stacked(members: Members) -> Members:
     if not isinstance(members, tuple):
         return members
     forms = {(jax.tree.structure(each), *map(np.shape, jax.tree.leaves(each))) for each in members}
-    return members if len(forms) > 1 else jax.tree.map(lambda *leaves: jnp.stack(leaves), *members)
+    return members if len(forms) > 1 else jax.tree.map(lambda *leaves: jnp.array(leaves), *members)
 
 
 def count_of(members: Members) -> int:

@@ -17,9 +17,9 @@ from jaxobc.compiler import shortcuts, target
 from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.compiler.cache import Cache, jit
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.fusion import fenced, materialize
 from jaxobc.compiler.lapack import without_batched_lapack
-from jaxobc.compiler.meshes import without_mesh
+from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.compiler.programs import Code, Program, Summary, traced_afresh
 from jaxobc.compiler.sharing import Distinct
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
@@ -157,7 +157,7 @@ def traced_trial(study: Design) -> Code:
 def trial_summary(study: Design) -> Summary:
     """What identifies a study with users' code, whatever the devices and the mesh."""
     with target.planned_for("cpu"), without_mesh():
-        return traced_trial(study).summary
+        return traced_trial(off_mesh(study)).summary
 
 
 @jit()
@@ -191,7 +191,7 @@ class Kernel(NamedTuple):
 
     def run_block(self, leaves: Any, counts: Array | None, seed: Array, lanes: Array) -> Integrals:
         """The trials with these lanes."""
-        noise = fill(self.requests, seed, self.dtype, lanes)
+        noise = fenced(fill(self.requests, seed, self.dtype, lanes))
 
         def block() -> Integrals:
             if self.batch_last:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -20,7 +21,7 @@ from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk.routes import as_route
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.design import Design, Draw, as_source, class_counts, needs, parts, source, totals
-from jaxobc.studies.kernel import trial_summary
+from jaxobc.studies.kernel import traced_trial
 from jaxobc.studies.protocols import Estimator, Metric, Rule
 from jaxobc.studies.users import as_part
 
@@ -121,7 +122,7 @@ class Study(Design):
         _check(self)
         if users_code(self):  # a user's own jit would otherwise take it for an earlier study of the same functions
             with contextlib.suppress(Exception):  # a function that cannot be traced raises when the study is run
-                self.__dict__.update(_program=trial_summary(self).digest)
+                self.__dict__.update(_program=traced_trial(self).summary.digest)
 
 
 def with_rules(study: Study, rules: Mapping[str, Rule], **fields: Any) -> Study:
@@ -151,4 +152,5 @@ def _check(study: Study) -> None:
     if any(part.needs and part.needs.matrix for _, part in parts(study)):
         checks.fits("One scatter", (truth.classes, *truth.space.shape * 2), "Use rules with diagonal covariance.")
     if not checks.is_traced(truth):
-        truth.check_sizes(totals(study), class_counts(study))
+        with jax.ensure_compile_time_eval():  # it may be built inside jit
+            truth.check_sizes(totals(study), class_counts(study))

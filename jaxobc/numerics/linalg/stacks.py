@@ -13,6 +13,7 @@ import jax
 from jax import Array
 
 from jaxobc.compiler import layout
+from jaxobc.compiler.meshes import with_automatic_axes
 
 _USUAL = layout.Loops()
 
@@ -62,7 +63,7 @@ def with_loops(
             return chosen(*jax.vmap(lambda *each: each, axes)(*operands)), True
         return jax.vmap(plain, axes)(*operands), True
 
-    return jax.jit(chosen)
+    return functools.partial(with_automatic_axes, jax.jit(chosen))
 
 
 def by_library(function: Callable[[Array], Any], has_batched_kernel: bool = True) -> Callable[[Array], Any]:
@@ -88,4 +89,4 @@ def by_library(function: Callable[[Array], Any], has_batched_kernel: bool = True
         results = stacked(matrices)
         return results, jax.tree.map(lambda _: True, results)
 
-    return jax.jit(stacked)
+    return functools.partial(with_automatic_axes, jax.jit(stacked))

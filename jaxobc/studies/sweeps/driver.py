@@ -16,7 +16,7 @@ from jaxobc.base.progress import progress_bar
 from jaxobc.base.version import VERSION
 from jaxobc.compiler import target
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.meshes import without_mesh
+from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.storage.files import PathLike
 from jaxobc.studies.description import describe, digest, parts_of_study
 from jaxobc.studies.design import needs, source
@@ -156,6 +156,11 @@ def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str
     }
 
 
+def _refuse_traced(*values: Any) -> None:
+    if checks.is_traced(*values):
+        raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
+
+
 def _swept(
     key: Array,
     study: Study | Callable[..., Study],
@@ -170,9 +175,8 @@ def _swept(
     start, trials = wanted.start, len(wanted)
     studies, descriptions, parts, makers = [], [], [], []
     for each in studies_at(study, axes):
-        if checks.is_traced(key, each):
-            raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
-        studies.append(each)
+        _refuse_traced(each)
+        studies.append(each := off_mesh(each))
         descriptions.append(describe(each))
         parts.append(parts_of_study(each, descriptions[-1]))
         makers.append(functools.cache(functools.partial(Point, each, devices)))
@@ -236,7 +240,8 @@ def sweep(
     start, axes = checks.whole_number("start", start, 0, MAX_TRIALS - trials), as_grid(grid)
     wanted, devices = range(start, start + trials), _as_devices(devices)
     keep, tolerance = _kept_range(keep_trials, wanted), stopping.as_tolerance(tolerance)
+    _refuse_traced(key, study)
     with without_mesh(), target.planned_for(devices[0].platform):
-        tally = _swept(key, study, axes, wanted, keep, out, progress, devices, tolerance)
+        tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, tolerance)
     stopping.warn_if_short(tally, tolerance)
     return labelled(tally)
