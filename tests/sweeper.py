@@ -1,5 +1,6 @@
 """A cheap study, and a program that sweeps it: python -m tests.sweeper MODE OUT TRIALS [ARGUMENT ...]."""
 
+import atexit
 import resource
 import signal
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from jax.experimental.multihost_utils import reached_preemption_sync_point
 
 import jaxobc as obc
 from jaxobc.studies.sweeps import checkpoint, hosts
@@ -50,21 +52,38 @@ def gather_through_files(folder):
     return gather
 
 
+def join(processes, process, port):
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(
+        address, processes, int(process), coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
+
+
+def await_notice():
+    for step in range(1000):
+        if reached_preemption_sync_point(step):
+            print("JAX had notice")
+            return
+        time.sleep(0.02)
+
+
 def main(mode, out, trials, *arguments):
-    checkpoint.SECONDS, checkpoint._MOST_SHARE = (1e9, 1) if mode == "signal" else (0, 1e9)
+    checkpoint.SECONDS, checkpoint._MOST_SHARE = (1e9, 1) if mode in ("signal", "preempted") else (0, 1e9)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     jax.config.update("jax_num_cpu_devices", 4 if mode == "kill" else 1)
     if mode == "full":
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+    if mode == "preempted":
+        jax.config.update("jax_cpu_collectives_implementation", None)  # Gloo picks its own interface
+        join(1, 0, *arguments)
+        run(1, out=f"{out}.earlier")
+        atexit.register(await_notice)
     if mode in ("gloo", "files"):
         if mode == "files":
             jax.config.update("jax_cpu_collectives_implementation", None)
             hosts._all_gather = gather_through_files(Path(out).parent)
-        address = f"127.0.0.1:{arguments[1]}"
-        jax.distributed.initialize(
-            address, 2, int(arguments[0]), coordinator_bind_address=address, cluster_detection_method="deactivate"
-        )
+        join(2, *arguments)
         run(KEPT + 1, out=out)
     print(repr(run(int(trials), out=out)["error_mean"].values[0, 0].item()))
 
