@@ -48,7 +48,10 @@ def locked(path: Path) -> Iterator[None]:
                         f"Another writer has {path}. Wait for it, or give each job its own file."
                     ) from None
                 raise OSError(
-                    error.errno, f"The file system cannot lock {path}. Use one that supports flock."
+                    error.errno,
+                    f"Cannot lock {path}: its file system does not support flock ({error.strerror}). Write to one "
+                    "that does, such as a local disk, and copy the file afterwards. Or ask for locks to be turned "
+                    "on: on Lustre, that is the mount option flock.",
                 ) from None
             # The last holder may have removed the marker between this opening and locking it.
             if marker.exists() and os.path.samestat(os.fstat(handle.fileno()), marker.stat()):

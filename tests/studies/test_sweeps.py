@@ -1,5 +1,6 @@
 """Grids, parts and files of sweeps: the same results however they are gathered, and nothing lost."""
 
+import errno
 import json
 import os
 import shlex
@@ -133,6 +134,22 @@ def test_what_is_refused_is_left_as_it_was(key, tmp_path):
     refused("not the whole of a sweep", out.read_bytes())
 
 
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_flock_is_named_with_the_way_out(code, tmp_path, monkeypatch):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    results = run(10, out=(out := tmp_path / "out.nc"))
+    before = out.read_bytes()
+    monkeypatch.setattr("fcntl.flock", flock)
+    for write in (lambda: run(20, out=out), lambda: obc.save(out, results)):
+        with pytest.raises(
+            OSError, match=rf"out.nc: .* not support flock \({os.strerror(code)}\).* local disk"
+        ) as caught:
+            write()
+        assert caught.value.errno == code and out.read_bytes() == before
+
+
 def test_a_function_that_reads_other_values_is_another_study(key, tmp_path):
     def sweep(level):
         rules = {"own": lambda key, X, y, weights, loss: obc.function_classifier(lambda x: level[x])}
@@ -242,12 +259,28 @@ def test_a_signal_saves_first(start, tmp_path, number):
     assert_same(held, run(held.attrs["trials"]))
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def test_a_distributed_sweep_saves_then_tells_jax_of_sigterm_and_ends(start, tmp_path):
+    """An earlier sweep in the process must have given JAX's handler back."""
+    wait_for_growth(out := tmp_path / "out.nc", process := start("preempted", out, 10**12, free_port()))
+    first = obc.load(out).attrs["trials"]  # no other checkpoint is due
+    process.terminate()
+    printed, errors = process.communicate(timeout=60)
+    assert (process.returncode, printed) == (128 + signal.SIGTERM, "JAX had notice\n"), errors
+    held = obc.load(out).attrs["trials"]
+    assert held > first
+    assert_same(run(held + 100, out=out), run(held + 100))
+
+
 def test_two_processes_share_and_resume_a_sweep(start, tmp_path):
     """Gloo picks its own interface, so it runs only in a network namespace that has nothing but loopback."""
     confined = ["unshare", "--map-root-user", "--net", "sh", "-c"]
     probe = subprocess.run(shlex.join([*confined, "ip link set lo up"]), shell=True, capture_output=True)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
+    port = free_port()
 
     def both(words):
         first, second = (shlex.join([*words, str(process), str(port)]) for process in (0, 1))
