@@ -1,4 +1,4 @@
-"""How much memory there is."""
+"""How much memory there is, and how many cores."""
 
 import contextlib
 import functools
@@ -7,17 +7,22 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jaxobc.base import cgroups
+
 
 @functools.cache
 def host_memory() -> float:
-    """The bytes of memory that the machine, or this process's container, has."""
-    limits = [math.inf]
+    """The bytes of memory that the machine, or this process's job or container, has."""
+    limits = [cgroups.memory_limit()]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(ValueError, OSError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
     return min(limits)
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or its CPU quota rounded up if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, cgroups.cpu_quota()))
 
 
 def spare_maps() -> float:

@@ -17,6 +17,7 @@ from typing import Any
 import jax
 
 from jaxobc.base import checks
+from jaxobc.base.memory import usable_cores
 from jaxobc.base.version import VERSION
 from jaxobc.cli import figure
 from jaxobc.cli.cache import use_compilation_cache
@@ -93,9 +94,8 @@ def _use_every_core() -> None:
     """One CPU device a core, unless the user chose a number or JAX has already started."""
     if "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in os.environ.get("XLA_FLAGS", ""):
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with contextlib.suppress(RuntimeError):
-        jax.config.update("jax_num_cpu_devices", cores or 1)
+        jax.config.update("jax_num_cpu_devices", usable_cores())
 
 
 def _load(name: str) -> dict[str, Any]:
