@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxobc.base import checks
@@ -20,6 +20,7 @@ from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.base import learns_c
 from jaxobc.populations.queries import log_posterior
+from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._fits import Recipe, fitted, left_out_scores
 from jaxobc.sklearn._inputs import in_class_order, require_two_classes, training_rows
 from jaxobc.sklearn._tables import Table
@@ -31,7 +32,7 @@ class ModelCheckWarning(UserWarning):
     """The training sample contradicts the model."""
 
 
-class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
+class OptimalBayesianClassifier(ClassifierMixin, OnDevice):
     """The classifier of least expected error under a Gaussian model, with an estimate of its error.
 
     By default the prior is learned from the sample, and does not depend on the features' units. NaN, NA or a mask
@@ -49,6 +50,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         select: The number of features to keep, by Bayesian filtering. The error estimate allows for the choice.
         sampling: "stratified" says that the class counts were chosen, and say nothing of the class probabilities.
         check_level: Warn with `ModelCheckWarning` if the model check's p-value is at most this. None skips the check.
+        device: Where to compute, such as "gpu" or "gpu:1". By default the CPU, unless JAX_PLATFORMS leaves it out.
 
     Attributes:
         classes_: The labels, sorted.
@@ -80,6 +82,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         select: int | None = None,
         sampling: str = "random",
         check_level: float | None = 0.01,
+        device: str | None = None,
     ) -> None:
         self.prior = prior
         self.loss = loss
@@ -89,6 +92,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         self.select = select
         self.sampling = sampling
         self.check_level = check_level
+        self.device = device
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -130,7 +134,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) < 2:
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
         table = table.rows(table.weights > 0)
-        with jax.enable_x64():
+        with self._computing():
             loss = None if self.loss is None else in_class_order("loss", self.loss, classes)
             recipe, loss = self._checked(classes, table.X.shape[1]), as_loss(loss, len(classes), _FLOAT)
             fit = fitted(recipe, table, self.check_level is not None)
@@ -173,7 +177,7 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         floats = [np.float64, np.float32]  # either is taken as it is, and cast a chunk at a time
         X = validate_data(self, gaps_as_nan(X), dtype=floats, ensure_all_finite="allow-nan", reset=False)
-        with jax.enable_x64():
+        with self._computing():
             return self._fit.at_rows(X, log_posterior, function)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -192,14 +196,14 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
     def _left_out_error(self) -> ErrorPosterior | None:
         check_is_fitted(self)
         if not (self._recipe.trusts_model or self._cache):
-            with jax.enable_x64():
+            with self._computing():
                 left_out, c = left_out_scores(self._recipe, self._table), self._fit.expected_c()
             knows_c = self._recipe.sampling == "stratified" or not learns_c(self._fit.posterior)
             self._cache["error"] = error_posterior(*left_out, c, self._loss, knows_c)
         return self._cache.get("error")
 
     def _under_posterior(self, function: Any, **options: Any) -> Any:
-        with jax.enable_x64():
+        with self._computing():
             return jax.device_get(function(self._fit.posterior, loss=self._loss, key=jax.random.key(0), **options))
 
     @property
@@ -223,13 +227,13 @@ class OptimalBayesianClassifier(ClassifierMixin, BaseEstimator):
     @property
     def prior_(self) -> Model:
         check_is_fitted(self)
-        with jax.enable_x64():
+        with self._computing():
             return self._fit.unpadded(self._fit.prior)
 
     @property
     def posterior_(self) -> Model:
         check_is_fitted(self)
-        with jax.enable_x64():
+        with self._computing():
             return self._fit.unpadded(self._fit.posterior)
 
 

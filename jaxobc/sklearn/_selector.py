@@ -2,15 +2,14 @@
 
 from typing import Any, Self
 
-import jax
 import numpy as np
 import scipy.special
-from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.base import checks
 from jaxobc.base.frames import gaps_as_nan
+from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._inputs import require_two_classes, training_rows
 from jaxobc.sklearn._tables import Table, highest
 
@@ -21,7 +20,7 @@ class _MaskAware(SelectorMixin):
         return super().transform(gaps_as_nan(X))
 
 
-class BayesianFeatureSelector(_MaskAware, BaseEstimator):
+class BayesianFeatureSelector(_MaskAware, OnDevice):
     """Keeps the features most likely to differ between the classes, by `jaxobc.feature_log_odds`.
 
     A classifier later in a pipeline cannot know that its features were chosen on its own sample, so its `error_` is
@@ -31,16 +30,20 @@ class BayesianFeatureSelector(_MaskAware, BaseEstimator):
         count: The most features to keep. None keeps those that more probably differ than not.
         probability: The prior probability that a feature differs.
         shared: Whether only the means may differ, and not the variances.
+        device: Where to compute, such as "gpu" or "gpu:1". By default the CPU, unless JAX_PLATFORMS leaves it out.
 
     Attributes:
         scores_: Each feature's posterior log odds of differing.
         probabilities_: The same as probabilities.
     """
 
-    def __init__(self, count: int | None = 10, *, probability: float = 0.01, shared: bool = False) -> None:
+    def __init__(
+        self, count: int | None = 10, *, probability: float = 0.01, shared: bool = False, device: str | None = None
+    ) -> None:
         self.count = count
         self.probability = probability
         self.shared = shared
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Score the features."""
@@ -52,7 +55,7 @@ class BayesianFeatureSelector(_MaskAware, BaseEstimator):
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)
         table = Table(X, labels, weights, len(classes))
-        with jax.enable_x64():
+        with self._computing():
             factors = table.log_bayes_factors(checks.one_of("shared", self.shared, (True, False)))
         self.scores_ = factors + scipy.special.logit(chance)
         self.probabilities_ = scipy.special.expit(self.scores_)
