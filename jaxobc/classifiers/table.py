@@ -18,20 +18,27 @@ def regrets_of(loss: Array | None, c: Array) -> Array:
     return 1 - jnp.eye(len(c), dtype=c.dtype) if loss is None else loss - loss.min(0, keepdims=True)
 
 
+def _is_least(regrets: Array) -> Array:
+    """Counts tie often, and rounding must not pick the winner. On a GPU each division may be off by two units."""
+    return regrets <= regrets.min() * (1 + 16 * jnp.finfo(regrets.dtype).eps)
+
+
 def tied(regrets: Array) -> Array:
-    """Regrets with ties made exact. Counts tie often, and rounding must not pick the winner."""
-    return jnp.where(regrets <= regrets.min() * (1 + 4 * jnp.finfo(regrets.dtype).eps), regrets.min(), regrets)
+    """Regrets with ties made exact."""
+    return jnp.where(_is_least(regrets), tx.lowest(regrets), regrets)
 
 
 def least_regret(regrets: Array) -> Array:
-    return tx.argmin(tied(regrets))
+    return tx.argmin(jnp.where(_is_least(regrets), -1, regrets))
 
 
 def regret_score(regrets: Array) -> Array:
     """The log ratio of two decisions' regrets, positive for class 1."""
-    even, logs = tied(regrets), jnp.log(jnp.where((regrets == 0).all(), 1, regrets))
+    logs = jnp.log(jnp.where((regrets == 0).all(), 1, regrets))
     score = logs[0] - logs[1]
-    return score - jax.lax.stop_gradient(jnp.where(even[0] == even[1], score, 0))  # a tie is 0, and keeps its slope
+    return score - jax.lax.stop_gradient(
+        jnp.where(_is_least(regrets).all(), score, 0)
+    )  # a tie is 0, and keeps its slope
 
 
 class TableClassifier(BuiltinClassifier):

@@ -97,7 +97,7 @@ class Jitted(Generic[P, T]):
             return function(*(statics[place] if place in statics else next(rest) for place in range(count)))  # type: ignore[call-arg]
 
         def bound(*given: Any) -> T:
-            return with_automatic_axes(whole, *given, is_closed=not users_code(given))
+            return with_automatic_axes(whole, *given)
 
         bound.__name__ = getattr(function, "__name__", "call")
         leaves, structure = jax.tree.flatten(dynamic)

@@ -20,9 +20,10 @@ def materialize(value: Any) -> Any:
     """The identity, as a division, for a costly value with several uses.
 
     XLA's CPU backend copies a chain of cheap operations into every consumer, however long the chain and
-    whatever ``optimization_barrier`` says, but it keeps the result of a division in memory.
+    whatever ``optimization_barrier`` says, but it keeps the result of a division in memory. An accelerator weighs
+    such copies by itself, and its division is not exact.
     """
-    return value if type(value) is float else value / jnp.where(jnp.isnan(value), np.nan, 1.0)
+    return value if type(value) is float or not is_cpu() else value / jnp.where(jnp.isnan(value), np.nan, 1.0)
 
 
 def fenced(tree: T) -> T:

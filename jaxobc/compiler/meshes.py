@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AbstractMesh, PartitionSpec
 
-from jaxobc.base.types import T, is_key
+from jaxobc.base.types import T, is_float, is_key
 
 
 def _explicit_mesh(tree: Any) -> AbstractMesh | None:
@@ -20,19 +21,22 @@ def _explicit_mesh(tree: Any) -> AbstractMesh | None:
     return next((mesh for mesh in (jax.sharding.get_abstract_mesh(), *arrays) if mesh.explicit_axes), None)
 
 
-def with_automatic_axes(function: Callable[..., T], *arguments: Any, is_closed: bool = True) -> T:
+def _onto_mesh(leaf: Any) -> Any:
+    """JAX cannot reshard a batch of gradients back to an array that is on no mesh. It can, through a product."""
+    return leaf * jnp.ones_like(leaf) if is_float(leaf) and jax.typeof(leaf).sharding.mesh.empty else leaf
+
+
+def with_automatic_axes(function: Callable[..., T], *arguments: Any) -> T:
     """``function(*arguments)``, whose result is sharded only along the axes of an enclosing ``vmap``.
 
-    Unless it `is_closed`, it may read arrays that are not arguments. Those keep their explicit axes, and so must it.
+    An array that it closes over keeps its explicit axes, which JAX refuses to mix with others. It then runs as it is.
     """
     if (mesh := _explicit_mesh(arguments)) is None:
         return function(*arguments)
     with jax.sharding.use_abstract_mesh(mesh):
-        try:
+        arguments = jax.tree.map(_onto_mesh, arguments)
+        with contextlib.suppress(ValueError):
             return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=PartitionSpec())(*arguments)
-        except ValueError:
-            if is_closed:
-                raise
         return function(*arguments)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxobc.base.types import Tensor
 from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import is_chained
+from jaxobc.compiler.layout import FEW, is_chained
 from jaxobc.compiler.unrolled import Unrolled as Unrolled
 from jaxobc.compiler.unrolled import apply as apply
 from jaxobc.compiler.unrolled import elementwise
@@ -78,13 +78,41 @@ def take(tensor: Tensor, index: Any) -> Tensor:
 def least(values: Tensor) -> tuple[jax.Array, jax.Array]:
     """The first index of the least entry of a vector, and that entry. Any NaN gives -1 and NaN."""
     if is_unrolled(values) or is_chained(len(values)):
-        lowest, *others = values if is_unrolled(values) else unroll(materialize(values))
+        low, *others = values if is_unrolled(values) else unroll(materialize(values))
         index = jnp.int32(0)
         for place, value in enumerate(others, 1):
-            index, lowest = jax.lax.select(value < lowest, np.int32(place), index), jnp.minimum(lowest, value)
+            index, low = jax.lax.select(value < low, np.int32(place), index), jnp.minimum(low, value)
     else:
-        index, lowest = jnp.argmin(values).astype(jnp.int32), values.min()
-    return jnp.where(jnp.isnan(lowest), -1, index), lowest
+        index, low = jnp.argmin(values).astype(jnp.int32), values.min()
+    return jnp.where(jnp.isnan(low), -1, index), low
+
+
+@jax.custom_jvp
+def _lesser(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.minimum(a, b)
+
+
+@_lesser.defjvp
+def _lesser_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    share = (1 + jnp.sign(jax.lax.stop_gradient(primals[1] - primals[0]))) / 2
+    return _lesser(*primals), share * tangents[0] + (1 - share) * tangents[1]
+
+
+def lowest(values: Tensor) -> jax.Array:
+    """The least of some finite values. JAX's derivative finds it by ==, which fails where XLA computes it twice."""
+    if is_unrolled(values) or len(values) <= FEW:
+        return functools.reduce(_lesser, (jnp.asarray(each, values.dtype) for each in unroll(values)))
+    return _lowest_of_many(values)
+
+
+@jax.custom_jvp
+def _lowest_of_many(values: jax.Array) -> jax.Array:
+    return values.min()
+
+
+_lowest_of_many.defjvps(
+    lambda change, _, values: jnp.where(jnp.arange(len(values)) == jnp.argmin(values), change, 0).sum()
+)
 
 
 def argmin(values: Tensor) -> jax.Array:

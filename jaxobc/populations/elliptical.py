@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.types import Tensor
-from jaxobc.compiler.fusion import materialize, sum_last
+from jaxobc.compiler.fusion import fenced, materialize, sum_last
 from jaxobc.compiler.layout import uses_products
 from jaxobc.numerics import distances, linalg
 from jaxobc.numerics import tensors as tx
@@ -44,7 +44,7 @@ class EllipticalPopulation(LocatedPopulation):
         centre = tx.take(each.mean, nearest)[None]
         reach = each.whiten(x[None] - centre, observed)
         if not (tx.is_unrolled(self.mean) or (self.factor.shared and self.factor.stretch is None)):
-            reach = materialize(reach)  # a fused multiply-add would leave a difference between equal factors
+            reach = fenced(materialize(reach))  # a fused multiply-add would leave a difference between equal factors
         own = tx.take(reach, nearest)[None]
         change = reach - own - each.whiten(each.mean - centre, observed)
         return tx.in_line(sum_last(change * scale * (u + own * scale))), linalg.square_norm(own * scale)[0], scale

@@ -33,8 +33,8 @@ from jaxobc.populations.densities import (
 
 def log_joint(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
     """log c + log f(x | y), up to a common term; minus infinity for a class of probability 0."""
-    log_c = tx.apply(masked_log, population.c)
-    return (log_c - log_c.max()) + relative_log_density(fill_empty_classes(population), x, observed)
+    log_c = tx.apply(masked_log, population.c / -tx.lowest(-population.c))
+    return log_c + relative_log_density(fill_empty_classes(population), x, observed)
 
 
 def joint(population: Population, x: Tensor, observed: Tensor | None = None) -> tuple[Tensor, Tensor]:

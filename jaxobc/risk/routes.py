@@ -161,7 +161,7 @@ def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
     pathwise = is_pathwise(population) or population.space.bins is not None
     x = draw_point(population if pathwise else jax.lax.stop_gradient(population), y, noise)
     probabilities = posterior(population, x)
-    risk = materialize(linalg.matvec(loss_matrix(loss, probabilities), probabilities).min())
+    risk = materialize(tx.lowest(linalg.matvec(loss_matrix(loss, probabilities), probabilities)))
     return risk if pathwise else risk * likelihood_ratio(pack(class_log_densities(population, x))[y])
 
 

@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import jaxobc as obc
-from jaxobc.compiler import shortcuts
+from jaxobc.compiler import shortcuts, target
 from jaxobc.studies.kernel import traced_trial
 from jaxobc.studies.sweeps.points import Point
 from jaxobc.studies.sweeps.runner import runners_for
@@ -61,6 +61,13 @@ def assert_alike(fast, plain, paired):
 def test_a_study_with_every_shortcut_is_that_with_none(seed):
     fast, plain = swept(seed), swept(seed, *shortcuts.ALL)
     assert_alike(fast, plain, paired=fast.attrs["draw"] == "points")
+
+
+@pytest.mark.parametrize("seed", [1, *map(long, (0, 2, 3, 4, 7, 8))])
+def test_a_study_in_the_layout_of_an_accelerator_is_that_with_no_shortcut(seed):
+    with target.planned_for("gpu"):
+        fast = swept.__wrapped__(seed)
+    assert_alike(fast, swept(seed, *shortcuts.ALL), paired=fast.attrs["draw"] == "points")
 
 
 @pytest.mark.long

@@ -301,3 +301,12 @@ def test_a_dense_sweep_with_one_posterior_gives_the_trials_of_simulate(key, size
     np.testing.assert_allclose(kept["error"], trials.error, atol=2e-5)
     np.testing.assert_allclose(kept["estimate"], trials.estimate, atol=2e-5)
     assert abs(trials.estimate[0, 0] - trials.estimate[0, 1]).min() > 1e-4
+
+
+def test_a_study_of_a_concrete_model_can_be_built_inside_jit(key):
+    prior = obc.gaussian_model(nu=1, m=[[0], [1]], kappa=3, S=1)
+
+    def errors(key):
+        return obc.simulate(key, obc.Study(truth=prior, rules={"lda": obc.rules.lda()}, sizes=[10]), 2).error
+
+    np.testing.assert_allclose(jax.jit(errors)(key), errors(key), rtol=1e-5)
