@@ -21,6 +21,9 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 OPTIONAL = ("numba", "sklearn", "torch")
 UNITS = {"n": 1e9, "µ": 1e6, "m": 1e3, "s": 1}
 
+deadline = None
+"""The `time.monotonic` at which any process is stopped."""
+
 
 class Job(NamedTuple):
     """A contender's name and options, how JAX is set up for it, and a folder with another version's jaxobc/."""
@@ -66,11 +69,16 @@ def _measure(job):
     return Result(min(times) / items, first, memory, items, answer, run.scratch() if hasattr(run, "scratch") else None)
 
 
+def seconds_left():
+    return deadline and max(deadline - time.monotonic(), 0)
+
+
 def in_process(*arguments, **environment):
     """What a Python process prints last, as JSON; None if it lacks a peer's package."""
     paths = (os.environ | environment).get("PYTHONPATH"), os.path.dirname(os.path.abspath(__file__))
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=os.environ | environment)
+    command, environment = [sys.executable, *arguments], os.environ | environment
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=seconds_left())
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
     if any(f"No module named '{name}'" in done.stderr for name in OPTIONAL):

@@ -74,7 +74,8 @@ def workload_d(setting):
 
 def workload_e(setting):
     numba = {"threaded Numba": NUMBA_E, "threaded Numba, 64 trials sharing their points": NUMBA_E.given(group=64)}
-    yield from table("E", "µs a trial", setting.versions(E) | numba, monte_carlo)
+    batched = {name: peers("peers.batched_nonlinear")[name] for name in ("batched PyTorch", "plain JAX")}
+    yield from table("E", "µs a trial", setting.versions(E) | numba | batched, monte_carlo)
 
 
 def workload_f(setting):

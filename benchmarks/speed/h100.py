@@ -20,7 +20,6 @@ from harness import figure, heading, row
 from jax.experimental import topologies
 from speed import workloads
 
-import jaxobc as obc
 from jaxobc.compiler import layout, target
 from jaxobc.studies import blocks, builtin
 from jaxobc.studies.sweeps import runner
@@ -109,14 +108,11 @@ def of_built_in(path):
 
 
 def of_discriminants(side):
-    truth, rules = workloads.prior(side, shared=True), {"qda": obc.rules.qda()}
-    return of_sweep([obc.Study(truth=truth, rules=rules, sizes=[6 * side])], 10**9)
+    return of_sweep([workloads.qda_study(side)], 10**9)
 
 
 def of_grid():
-    m = np.outer([0, 1], np.ones(5))
-    priors = (obc.gaussian_model(nu=5, m=gap * m, kappa=15, S=9, shared=True) for gap in np.linspace(0.1, 1, 1000))
-    return of_sweep((obc.Study(truth=p, rules={"obc": obc.rules.optimal(p)}, sizes=[40]) for p in priors), 1000)
+    return of_sweep(map(workloads.separated_study, np.linspace(0.1, 1, 1000)), 1000)
 
 
 def programs():
@@ -124,7 +120,7 @@ def programs():
     named = {"A": workload("linear_sweep"), "B": workload("fit_and_score"), "C": workload("nonlinear_error")}
     named |= {"D": workload("nonlinear_error", gradient=True), "E": workload("nonlinear_sweep")}
     named |= {"F": workload("genomics"), "G": workload("few_shot"), "H": workload("many_classes", classes=50)}
-    named |= {f"A, D = {side}": workload("linear_sweep", side=side) for side in (2, 7, 8, 10, 20, 50)}
+    named |= {f"A, D = {side}": workload("linear_sweep", side=side) for side in (2, 10, 11, 20, 50)}
     named |= {f"QDA, D = {side}": functools.partial(of_discriminants, side) for side in (2, 12, 70)}
     named |= {"1,000 points of 1,000 trials": of_grid}
     return named | {name: functools.partial(of_built_in, path) for name, path in builtin.files().items()}

@@ -48,15 +48,16 @@ def prior(side, shared, double=False):
     return obc.gaussian_model(nu=nu, m=m.astype(float) if double else m, kappa=kappa, S=S, shared=shared)
 
 
-def _sweep(study, trials, answer):
+def _sweep(study, trials, answer, grid=None):
     import jax
 
     import jaxobc as obc
 
     def run(trials=trials):
-        return answer(obc.sweep(jax.random.key(0), study, trials=trials, progress=False))
+        return answer(obc.sweep(jax.random.key(0), study, trials=trials, grid=grid, progress=False))
 
-    run.warm_up, run.study = lambda: run(1), study
+    # An accelerator's program is fitted to the number of trials.
+    run.warm_up, run.study = run if on_accelerator() else lambda: run(1), study
     return run, trials
 
 
@@ -86,6 +87,29 @@ def nonlinear_sweep(side=5, samples=POINTS, times=1, counts=(PER_CLASS, PER_CLAS
     trials = times * (2**22 if on_accelerator() else 2**16) * POINTS // max(samples, 256) // max(1, side**2 // 25)
     answer = (lambda results: results["error_stderr"].item() * trials**0.5) if spread else _error_and_estimate
     return _sweep(obc_study(side, [counts], shared=False, samples=samples), trials, answer)
+
+
+def qda_study(side):
+    """QDA under a shared covariance, which needs eigenvalues and a split of the pooled scatter."""
+    import jaxobc as obc
+
+    return obc.Study(truth=prior(side, shared=True), rules={"qda": obc.rules.qda()}, sizes=[6 * side])
+
+
+def separated_study(gap):
+    """A, with the prior's means so far apart in each feature."""
+    import jaxobc as obc
+
+    nu, kappa, S, m = hyperparameters(5)
+    model = obc.gaussian_model(nu=nu, m=2 * gap * m, kappa=kappa, S=S, shared=True)
+    return obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, sizes=[2 * PER_CLASS])
+
+
+def grid_sweep(points=100, trials=10_000):
+    """Building each point's study is part of the time."""
+    grid = {"gap": np.linspace(0.1, 1, points)}
+    run, _ = _sweep(separated_study, trials, lambda results: results["error_mean"].values, grid)
+    return run, points * trials
 
 
 def genomics_truth(side):

@@ -1,6 +1,7 @@
 """Walks over a traced program: its equations, and the memory that it needs."""
 
 import math
+import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -40,9 +41,19 @@ def _varying(jaxpr: Any, inputs: list[bool] | None) -> set[Any]:
     return found
 
 
+_footprints: weakref.WeakKeyDictionary[Any, dict[Any, Footprint]] = weakref.WeakKeyDictionary()
+"""The points of a grid share their inner jaxprs."""
+
+
 def footprint(jaxpr: Any, batched: list[bool] | None = None) -> Footprint:
     """Of a program; or, given which inputs ``vmap`` would batch, of what each member of the batch adds."""
-    jaxpr = opened(jaxpr)
+    known, marks = _footprints.setdefault(opened(jaxpr), {}), None if batched is None else tuple(batched)
+    if marks not in known:
+        known[marks] = _footprint(opened(jaxpr), batched)
+    return known[marks]
+
+
+def _footprint(jaxpr: Any, batched: list[bool] | None) -> Footprint:
     counted = _varying(jaxpr, batched)
     alive: dict[Any, int] = {}
     largest = peak = total = 0

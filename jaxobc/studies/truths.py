@@ -15,6 +15,7 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import pytree, static
 from jaxobc.compiler.cache import jit
+from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import draw_from, expected_c_of, for_averaging, population_noise
@@ -116,9 +117,10 @@ class Simulated(Truth):
 
     def abstract_population(self) -> Any:
         """A population with the structure, but not the values, of a trial's."""
-        return (
-            self.source if isinstance(self.source, Population) else jax.eval_shape(lambda m: _any_draw(m), self.source)
-        )
+        if isinstance(self.source, Population):
+            return self.source
+        # JAX keeps the trace of a function that it has seen, which for users' code could be stale.
+        return jax.eval_shape((lambda model: _any_draw(model)) if users_code(self.source) else _any_draw, self.source)
 
     @property
     def is_gaussian(self) -> bool:
