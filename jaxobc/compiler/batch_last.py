@@ -20,6 +20,15 @@ _BROADCASTING = {"add", "sub", "mul", "div", "pow", "max", "min", "and", "or", "
 _BROADCASTING |= {"eq", "ne", "lt", "le", "gt", "ge"}
 
 
+_OWN_AXIS = "along_own_axis_"
+
+
+def along_own_axis(function: Callable[..., Any]) -> Any:
+    """``jit`` for a function whose arrays have a long last axis of their own. `vmap_last` leaves it to ``vmap``."""
+    function.__name__ = _OWN_AXIS + function.__name__
+    return jax.jit(function)
+
+
 class _Value(NamedTuple):
     array: Any
     batched: bool
@@ -61,6 +70,10 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
 
     if not any(value.batched for value in inputs):
         return [_Value(result, False) for result in bind(*(value.array for value in inputs))]
+    if equation.primitive is primitives.jit_p and equation.params["name"].startswith(_OWN_AXIS):
+        arrays = (jnp.moveaxis(value.array, -1, 0) if value.batched else value.array for value in inputs)
+        mapped = jax.vmap(bind, tuple(0 if value.batched else None for value in inputs), -1)
+        return [_Value(result, True) for result in mapped(*arrays)]
     if any(_ranks([*equation.invars, *equation.outvars])):
         if equation.primitive in _CALLS:
             return _evaluate(equation.params[_CALLS[equation.primitive]], inputs, size)

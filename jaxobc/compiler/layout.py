@@ -107,9 +107,9 @@ def call_shape(room: int, trials: int, points: int, keeps: bool) -> CallShape:
     return CallShape(block, 1, -(-points // -(-points // (room // block))))
 
 
-def unrolls_a_trial(is_mostly_counting: bool) -> bool:
+def unrolls_a_trial(is_mostly_errors: bool) -> bool:
     """Whether to unroll a trial's own algebra, which doubles the time to compile it."""
-    return not (is_mostly_counting and is_cpu())
+    return not (is_mostly_errors and is_cpu())
 
 
 def points_in_pass(cached: int) -> int | None:

@@ -31,8 +31,8 @@ def block_size(study: Study, trial: Code, devices: tuple[Any, ...]) -> int:
 
 def prefers_unrolling(study: Study) -> bool:
     """A study of statistics with no metric visits points only to count mistakes, and unrolls for that by itself."""
-    is_counted = any(rule.is_counted for rule in study.rules.values())
-    return layout.unrolls_a_trial(is_counted and needs(study) is not None and not study.metrics)
+    has_costly_errors = any(rule.has_costly_errors for rule in study.rules.values())
+    return layout.unrolls_a_trial(has_costly_errors and needs(study) is not None and not study.metrics)
 
 
 def prefers_batch_last(study: Study, block: int) -> bool:

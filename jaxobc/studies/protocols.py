@@ -158,8 +158,8 @@ class Rule(Part, abc.ABC):
         return None
 
     @property
-    def is_counted(self) -> bool:
-        """Whether its errors are known to have no closed form."""
+    def has_costly_errors(self) -> bool:
+        """Whether its errors are known to cost far more than its fit: a count, or a contour integral."""
         return False
 
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> "Rule":

@@ -151,6 +151,5 @@ def _check(study: Study) -> None:
         checks.fits("One sample", (max(totals(study)), *truth.space.shape), "Use smaller sizes.")
     if any(part.needs and part.needs.matrix for _, part in parts(study)):
         checks.fits("One scatter", (truth.classes, *truth.space.shape * 2), "Use rules with diagonal covariance.")
-    if not checks.is_traced(truth):
-        with jax.ensure_compile_time_eval():  # it may be built inside jit
-            truth.check_sizes(totals(study), class_counts(study))
+    if not checks.is_traced(truth, jax.device_put(0)):  # inside jit, what follows from a concrete truth is traced too
+        truth.check_sizes(totals(study), class_counts(study))

@@ -22,6 +22,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxobc.base.checks import float_dtype
+from jaxobc.compiler.batch_last import along_own_axis
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.fusion import materialize, sum_leading
 from jaxobc.compiler.poison import poison
@@ -245,7 +246,7 @@ def _probability_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     return value, jnp.stack([jnp.sum(g * t) for g, t in zip(gradient, tangents, strict=False)]).sum()
 
 
-@jax.jit
+@along_own_axis
 def sign_probabilities(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike | None = None) -> Array:
     """Return P(Q <= 0) and P(Q > 0) for ``Q = z^T A z + 2 b^T z + c``, with symmetric ``A`` (D, D) and ``b`` (D,).
 

@@ -38,7 +38,7 @@ class OptimalRule(PriorPart, Rule):
         return classifier.effective if isinstance(classifier, PlanarClassifier) else classifier.population
 
     @property
-    def is_counted(self) -> bool:
+    def has_costly_errors(self) -> bool:
         if not isinstance(prior := self.prior, GaussianModel):
             return False
         return prior.classes > 2 or not (prior.shared or prior.covariance == "known" or prior.features == 1)

@@ -50,6 +50,10 @@ class DiscriminantRule(SampleRule):
     def needs(self) -> Needs | None:
         return None if self.automatic else Needs(matrix=not self.diagonal, by_class=not self.shared)
 
+    @property
+    def has_costly_errors(self) -> bool:
+        return not self.shared
+
     def space_of(self, X: Any) -> Space:
         space = super().space_of(X)
         checks.fits("The covariance", space.shape * (2 - self.diagonal), "Use diagonal=True.")
