@@ -24,6 +24,7 @@ nav:
   - limits.md
   - upgrading.md
   - performance.md
+  - gpu.md
   - architecture.md
   - reference.md
 plugins:

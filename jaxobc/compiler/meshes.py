@@ -55,5 +55,5 @@ def off_mesh(tree: T) -> T:
 
 def _copied(array: jax.Array) -> jax.Array:
     if is_key(array):
-        return jax.random.wrap_key_data(np.asarray(jax.random.key_data(array)), impl=jax.random.key_impl(array))
+        return jax.random.wrap_key_data(_copied(jax.random.key_data(array)), impl=jax.random.key_impl(array))
     return jax.device_put(np.asarray(array))

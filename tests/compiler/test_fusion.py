@@ -12,8 +12,9 @@ from jaxobc.compiler.unrolled import unroll
 
 
 def count(operation, function, *shape):
-    x = jax.ShapeDtypeStruct(shape, np.float32, sharding=jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0]))
-    return len(re.findall(rf" {operation}\(", jax.jit(function).lower(x).compile().as_text()))
+    x = jax.ShapeDtypeStruct(shape, np.float32)
+    with jax.default_device(jax.devices("cpu")[0]):
+        return len(re.findall(rf" {operation}\(", jax.jit(function).lower(x).compile().as_text()))
 
 
 def test_a_materialised_value_is_computed_once():

@@ -13,7 +13,7 @@ from jaxobc.studies.sweeps.points import Point
 @pytest.mark.parametrize(
     ("covariance", "heavy"), [("general", False), pytest.param("spherical", True, marks=pytest.mark.slow)]
 )
-def test_a_quadric_is_counted_as_its_densities_would_be(key, covariance, heavy):
+def test_a_quadric_has_costly_errors_as_its_densities_would_be(key, covariance, heavy):
     """Unequal counts and priors add up to equal degrees of freedom, and the loss moves the boundary."""
     m, step = [[0, 0], [1, 1]], 1 if covariance == "general" else 2
     prior = obc.gaussian_model(nu=[1, 3], m=m, dof=[5 + 2 * step, 5], S=2, c=[0.3, 0.7], covariance=covariance)
