@@ -48,14 +48,22 @@ def _may_jump(equation: Any, result: Any, has_atoms: bool) -> bool:
 def _propagated(jaxpr: Any, inputs: list[int]) -> list[int]:
     jaxpr = opened(jaxpr)
     known = dict(zip(jaxpr.invars, inputs, strict=True))
+    converted: dict[Any, Any] = {}
 
     def read(variable: Any) -> int:
         return 0 if isinstance(variable, Literal) else known.get(variable, 0)
 
+    def is_check(variable: Any, first: Any) -> bool:
+        """Of a choice with NaN. The check itself as a number, which `checks.cast` chooses, is the constant 1."""
+        is_copy = not isinstance(variable, Literal) and converted.get(variable) is first
+        return (first if is_copy else variable).aval.dtype == bool
+
     for equation in jaxpr.eqns:
         name, operands = equation.primitive.name, equation.invars
         marks_failure = any(isinstance(each, Literal) and np.isnan(each.val).any() for each in operands)
-        flags = [0 if marks_failure and each.aval.dtype == bool else read(each) for each in operands]
+        flags = [0 if marks_failure and is_check(each, operands[0]) else read(each) for each in operands]
+        if name == "convert_element_type":
+            converted[equation.outvars[0]] = operands[0]
         joined = functools.reduce(operator.or_, flags, 0)
         if name == "jit":
             known.update(zip(equation.outvars, _propagated(equation.params["jaxpr"], flags), strict=True))

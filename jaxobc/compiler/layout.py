@@ -50,8 +50,8 @@ def is_many_and_small(matrices: int, side: int) -> bool:
 
 
 def is_chained(length: int) -> bool:
-    """Whether to search a vector entry by entry. XLA's own argmin is not vectorised."""
-    return length <= 128 and shortcuts.is_on("unrolling")
+    """Whether to search a vector entry by entry. XLA's own argmin is not vectorised on a CPU."""
+    return length <= (128 if is_cpu() else FEW) and shortcuts.is_on("unrolling")
 
 
 def draws_from_each(members: int) -> bool:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import pytest
 from jax import random
 
+import jaxobc as obc
 from jaxobc.compiler.continuity import if_continuous
 
 CONTINUOUS = {
@@ -16,6 +17,7 @@ CONTINUOUS = {
     "a kink": lambda a, key: jnp.maximum(abs(a + random.normal(key)), 0.1),
     "the least": lambda a, key: jnp.stack([a, random.normal(key)]).sort()[0],
     "a fixed choice": lambda a, key: jnp.where(random.bernoulli(key), a, -a),
+    "a checked factory": lambda a, key: obc.linear_classifier(a * random.normal(key, (1,)), 0).a[0],
     "a test of the parameter alone": lambda a, key: jnp.where(a > 1, a, 1) * random.exponential(key),
 }
 JUMPING = {
