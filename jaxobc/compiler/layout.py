@@ -69,7 +69,7 @@ def is_looped(matrices: int, side: int, on_cpu: Loops, on_accelerator: bool) -> 
     if is_cpu():
         pays = (matrices >= on_cpu.matrices or side <= TINY) and side <= on_cpu.side
     else:  # cuSOLVER takes some kinds of matrix one call at a time, and others with a vast workspace
-        pays = on_accelerator and side <= (128 if matrices >= SHORTEST_STACK else 64)
+        pays = on_accelerator and side <= 128
     return pays and shortcuts.is_on("batch-last")
 
 
