@@ -14,15 +14,24 @@ from jaxobc.classifiers.function import function_classifier
 from jaxobc.classifiers.polynomial import linear_classifier, quadratic_classifier
 from jaxobc.classifiers.queries import discriminant, predict
 from jaxobc.classifiers.selected import selected_features
+from jaxobc.classifiers.thresholded import with_threshold
 from jaxobc.empirical import tags as _empirical_tags  # noqa: F401
+from jaxobc.inference.auc import auc, auc_interval, auc_rms
 from jaxobc.inference.best_linear import best_linear_classifier
 from jaxobc.inference.classification import optimal_classifier, predict_log_proba, predict_proba
 from jaxobc.inference.confusion import class_errors, confusion_matrix
+from jaxobc.inference.diagnostic import DiagnosticRates, diagnostic_intervals, diagnostic_rates
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.inference.features import feature_log_odds
+from jaxobc.inference.forecast import Forecast, forecast
+from jaxobc.inference.label_gain import label_gain
+from jaxobc.inference.mocu import mocu
 from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.inference.robust import intrinsically_robust_classifier, minimax_classifier, model_constrained_classifier
+from jaxobc.inference.roc import ROC, roc, roc_interval
+from jaxobc.inference.sample_size import sample_size
 from jaxobc.inference.separation import with_bayes_error
+from jaxobc.inference.thresholds import neyman_pearson_classifier, threshold
 from jaxobc.inference.trust import CollapseWarning, error_interval, estimate_mse, estimate_rms
 from jaxobc.models.discrete import discrete_model
 from jaxobc.models.finite import finite_model
@@ -48,9 +57,10 @@ from jaxobc.risk.errors import bayes_error, true_error
 from jaxobc.storage import moved as _moved
 from jaxobc.storage.saving import load, save
 from jaxobc.storage.structure import register
-from jaxobc.studies import estimators, metrics, rules
+from jaxobc.studies import estimators, metrics, policies, rules
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.kernel import Trials
+from jaxobc.studies.sequential import SequentialStudy
 from jaxobc.studies.simulation import simulate
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.driver import sweep
@@ -62,24 +72,31 @@ from jaxobc.tuning.constraints import constrain, log_jacobian, unconstrain
 from jaxobc.tuning.loop import Tuned, tune
 
 __all__ = [
+    "ROC",
     "Bijector",
     "Bins",
     "Classifier",
     "CollapseWarning",
     "Counts",
     "Dataset",
+    "DiagnosticRates",
     "Estimate",
+    "Forecast",
     "Interval",
     "Model",
     "ModelCheck",
     "Population",
     "Reals",
+    "SequentialStudy",
     "Study",
     "ToleranceWarning",
     "Trials",
     "Tuned",
     "__version__",
     "affine",
+    "auc",
+    "auc_interval",
+    "auc_rms",
     "bayes_classifier",
     "bayes_error",
     "best_linear_classifier",
@@ -91,6 +108,8 @@ __all__ = [
     "confusion_matrix",
     "constrain",
     "decision_boundary",
+    "diagnostic_intervals",
+    "diagnostic_rates",
     "diagonal",
     "discrete_model",
     "discrete_population",
@@ -106,12 +125,14 @@ __all__ = [
     "feature_log_odds",
     "field",
     "finite_model",
+    "forecast",
     "function_classifier",
     "gaussian_model",
     "gaussian_population",
     "intrinsically_robust_classifier",
     "johnson",
     "johnson_from_moments",
+    "label_gain",
     "linear_classifier",
     "load",
     "log_density",
@@ -125,27 +146,35 @@ __all__ = [
     "minimax_classifier",
     "mixture_model",
     "mixture_population",
+    "mocu",
     "model_constrained_classifier",
+    "neyman_pearson_classifier",
     "noninformative_model",
     "objectives",
     "optimal_classifier",
+    "policies",
     "predict",
     "predict_log_proba",
     "predict_proba",
     "quadratic_classifier",
     "register",
+    "roc",
+    "roc_interval",
     "rules",
+    "sample_size",
     "save",
     "selected_features",
     "simulate",
     "student_population",
     "sweep",
+    "threshold",
     "transform",
     "true_error",
     "tune",
     "unconstrain",
     "update",
     "with_bayes_error",
+    "with_threshold",
 ]
 
 _moved.keep_old_paths()

@@ -196,6 +196,22 @@ RIGHT = {
         prior(t, 1)
     ),
     "simulate metrics.bayes_error": lambda t: simulated(t, obc.metrics.bayes_error()),
+    "auc auc_rms": lambda t: [function(prior(t), line(t)).value for function in (obc.auc, obc.auc_rms)],
+    "auc, of bins": lambda t: [obc.auc_rms(bins(t)).value, obc.auc(table(t)).value, obc.roc(table(t), fpr=0.2 + t).tpr],
+    "roc threshold": lambda t: [
+        obc.roc(prior(t), line(t), fpr=0.1 + t),
+        obc.threshold(prior(t), line(t), fpr=0.1 + t, confidence=0.8 + t),
+    ],
+    "neyman_pearson_classifier": lambda t: scores(obc.neyman_pearson_classifier(truth(t, 1), fpr=0.1 + t), 1),
+    "diagnostic_rates with_threshold": lambda t: obc.diagnostic_rates(
+        truth(t), obc.with_threshold(line(t), t), prevalence=0.1 + t
+    ),
+    "mocu": lambda t: obc.mocu(bins(0.7 + t), loss=loss(t)).value,
+    "mocu, of draws": lambda t: obc.mocu(prior(t, 1), loss=loss(t), key=KEY, draws=4).value,
+    "forecast": lambda t: jax.tree.leaves(obc.forecast(prior(t, 1), (2, 3), key=KEY, draws=4))[::2],
+    "metrics.auc metrics.bayesian_auc metrics.auc_deviation": lambda t: simulated(
+        t, obc.metrics.auc_deviation(obc.metrics.bayesian_auc(prior(t, 1)))
+    ),
     "metrics.conditional_mse": lambda t: simulated(t, obc.metrics.conditional_mse(prior(t, 1))),
 }
 
@@ -218,6 +234,18 @@ REFUSED = {
     "check_model": lambda t: obc.check_model(prior(t), X[:, :2], Y, key=KEY),
     "error_interval": lambda t: obc.error_interval(prior(t), line(t), key=KEY),
     "metrics.interval_coverage": lambda t: simulated(t, obc.metrics.interval_coverage(prior(t, 1))),
+    "auc_interval": lambda t: obc.auc_interval(prior(t), line(t), key=KEY),
+    "roc_interval": lambda t: obc.roc_interval(prior(t), line(t), key=KEY),
+    "diagnostic_intervals": lambda t: obc.diagnostic_intervals(prior(t), line(t), key=KEY),
+    "roc, sampled": lambda t: obc.roc(truth(0.0), line(t), method="sampled", **SAMPLED),
+    "threshold, of draws": lambda t: obc.threshold(finite(t), line(0.0), fpr=0.1, confidence=0.9),
+    "metrics.empirical_auc": lambda t: simulated(t, obc.metrics.empirical_auc()),
+    "metrics.cross_validated_auc": lambda t: simulated(t, obc.metrics.cross_validated_auc(2)),
+    "sample_size": lambda t: obc.sample_size(bins(1 + t), rms=0.1, key=KEY, most=4),
+    "label_gain": lambda t: obc.label_gain(prior(t), X[:, :2], **SAMPLED),
+    " ".join(f"policies.{name}" for name in obc.policies.__all__): lambda t: obc.simulate(
+        KEY, obc.SequentialStudy(truth=table(0.1), prior=bins(1 + t), policies={"a": obc.policies.random()}, steps=1), 1
+    ),
     "rules.filtered": of_rule(obc.rules.filtered(1, obc.rules.lda())),
     **{
         f"estimators.{name}": of_estimator(getattr(obc.estimators, name))

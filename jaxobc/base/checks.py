@@ -149,6 +149,8 @@ def shaped(name: str, array: Any, shape: tuple[int, ...], meaning: str) -> Any:
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     """A static integer in a range. A float such as 1e6 will do."""
+    if isinstance(value, np.ndarray | Array) and not (value.ndim or is_traced(value) or is_key(value)):
+        value = value.item()
     try:
         number = int(value) if isinstance(value, float | np.floating) and value.is_integer() else operator.index(value)
     except TypeError:

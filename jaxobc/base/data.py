@@ -118,7 +118,7 @@ def _stored(x: Any, space: Space, dtype: np.dtype) -> Array:
     return checks.cast(x, dtype if space.bins is None else np.dtype(np.int32))
 
 
-def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype) -> tuple[Array, Array | None]:
+def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype, name: str = "x") -> tuple[Array, Array | None]:
     """Checked query points, and their mask of observed features: (D,) or the shape of x.
 
     A bad traced point is left for the computation to turn into NaN: it is NaN, or bin -1.
@@ -138,7 +138,7 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype) -> tuple[A
         observed = jnp.asarray(observed)
     if checks.is_traced(x) and not space.is_discrete and observed is None:
         return checks.cast(x, dtype), None  # NaN and infinity spread by themselves, and this path is hot
-    x, valid = _clean("x", x, space, dtype, ignored)
+    x, valid = _clean(name, x, space, dtype, ignored)
     if valid is not True:
         x = _stored(x, space, dtype)
         return checks.cast(x, dtype, valid) if space.bins is None else jnp.where(valid, x, -1), observed
@@ -195,3 +195,11 @@ def for_each_class(name: str, value: Data, classes: int) -> Any:
     if array.ndim:
         checks.shaped(name, array, (classes,), "one for each class, unless it is a scalar")
     return checks.namespace(array).broadcast_to(array, (classes,))
+
+
+def as_rate(name: str, value: Data, dtype: np.dtype) -> Array:
+    """One checked probability, strictly between 0 and 1 in this precision."""
+    rate = checks.shaped(name, checks.numbers(name, value), (), "a scalar")
+    inside = (rate >= float(np.finfo(dtype).tiny)) & (rate <= 1 - float(np.finfo(dtype).epsneg)) & (rate < 1)
+    ok = checks.require(inside, lambda: f"{name} must be strictly between 0 and 1, not {checks.shown(rate)}.")
+    return checks.cast(rate, dtype, ok)

@@ -92,7 +92,7 @@ class Estimate:
     @staticmethod
     def exact(value: Array) -> "Estimate":
         """A value that was not sampled. A NaN value has a NaN standard error."""
-        return Estimate(value, jax.lax.stop_gradient(abs(value) * 0))
+        return Estimate(value, jax.lax.stop_gradient(jax.numpy.minimum(abs(value), 1) * 0))
 
 
 @pytree

@@ -81,6 +81,12 @@ def only_votes(classifier: Classifier) -> bool:
 
 
 @singledispatch
+def scores_are_regrets(classifier: Classifier) -> bool:
+    """With more than two classes, whether its scores are minus the decisions' expected regrets, and not logits."""
+    return False
+
+
+@singledispatch
 def adapted(classifier: Classifier, classes: int | None, space: Space) -> Any:
     """The classifier for such points and classes, if it left them open."""
     return classifier

@@ -11,7 +11,7 @@ from jaxobc.base.expect import expect, is_batch
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Tensor
-from jaxobc.classifiers.base import BuiltinClassifier
+from jaxobc.classifiers.base import BuiltinClassifier, scores_are_regrets
 from jaxobc.classifiers.table import least_risk_table, regrets_of
 from jaxobc.compiler.layout import unrolled
 from jaxobc.numerics import linalg
@@ -70,6 +70,21 @@ class BayesClassifier(BuiltinClassifier):
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
 
+class RatioClassifier(BayesClassifier):
+    """Of two classes: its discriminant is log f(x | 1) - log f(x | 0), whatever their probabilities."""
+
+    def orientation(self) -> tuple[Array, Array]:
+        return jnp.ones((), self.dtype), jnp.zeros((), self.dtype)
+
+
+def most_powerful_for(population: Population) -> Classifier:
+    """A classifier whose score for each class against the rest rises with their likelihood ratio."""
+    if population.classes > 2:
+        return best_for(population, None)
+    table = bin_table(population)
+    return RatioClassifier(population) if table is None else least_risk_table(jnp.ones(2, table.dtype), table, None)
+
+
 def best_for(population: Population, loss: Tensor | None) -> Classifier:
     """A population's Bayes classifier, for a checked loss."""
     table = bin_table(population)
@@ -108,3 +123,8 @@ def _(classifier: BayesClassifier) -> None:
 @diagnose_points.register
 def _(classifier: BayesClassifier, x: Array, observed: Array | None) -> None:
     diagnose_points(classifier.population, x, observed)
+
+
+@scores_are_regrets.register
+def _(classifier: BayesClassifier) -> bool:
+    return classifier.loss is not None

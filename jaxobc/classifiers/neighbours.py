@@ -7,7 +7,7 @@ from jax import Array
 from jaxobc.base.expect import is_batch
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Tensor, static
-from jaxobc.classifiers.base import BuiltinClassifier, only_votes, refuse_missing
+from jaxobc.classifiers.base import BuiltinClassifier, only_votes, refuse_missing, scores_are_regrets
 from jaxobc.classifiers.table import least_regret, regret_score, tied
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
@@ -67,5 +67,10 @@ def _(classifier: NeighboursClassifier) -> bool:
 
 
 @only_votes.register
+def _(classifier: NeighboursClassifier) -> bool:
+    return True
+
+
+@scores_are_regrets.register
 def _(classifier: NeighboursClassifier) -> bool:
     return True

@@ -11,6 +11,7 @@ from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.regions import Quadric, Region
 from jaxobc.classifiers.bayes import BayesClassifier, stakes
 from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
+from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.compiler.layout import pack
 from jaxobc.numerics import linalg, regions
@@ -64,34 +65,50 @@ def _(population: TransformedPopulation, threshold: Array) -> Region | None:
 
 
 @singledispatch
-def decision_region(classifier: Classifier) -> Region | None:
-    """Shortcut: with two classes, where class 1 is decided."""
+def decision_region(classifier: Classifier, level: Array | None = None) -> Region | None:
+    """Shortcut: with two classes, where class 1 is decided, or where the discriminant exceeds a finite level.
+
+    If that is a plane, its height is the discriminant less the level.
+    """
     return None
 
 
+def _less(value: Array, level: Array | None) -> Array:
+    return value if level is None else value - level
+
+
 @decision_region.register
-def _(classifier: BayesClassifier) -> Region | None:
+def _(classifier: BayesClassifier, level: Array | None = None) -> Region | None:
     if classifier.classes != 2:
         return None
     sign, threshold = classifier.orientation()
+    threshold = _less(threshold, level)
     favoured = odds_region(fill_empty_classes(classifier.population), sign * threshold)
     return None if favoured is None else regions.oriented(favoured, sign, threshold)
 
 
 @decision_region.register
-def _(classifier: LinearClassifier) -> Quadric:
-    return Quadric(None, classifier.a, classifier.b, jnp.zeros(len(classifier.a), classifier.dtype))
+def _(classifier: LinearClassifier, level: Array | None = None) -> Quadric:
+    return Quadric(None, classifier.a, _less(classifier.b, level), jnp.zeros(len(classifier.a), classifier.dtype))
 
 
 @decision_region.register
-def _(classifier: QuadraticClassifier) -> Quadric:
-    frame = jnp.ones(len(classifier.a), classifier.dtype)
-    return Quadric(linalg.symmetrise(classifier.A), classifier.a, classifier.b, jnp.zeros_like(frame), frame)
+def _(classifier: QuadraticClassifier, level: Array | None = None) -> Quadric:
+    frame, b = jnp.ones(len(classifier.a), classifier.dtype), _less(classifier.b, level)
+    return Quadric(linalg.symmetrise(classifier.A), classifier.a, b, jnp.zeros_like(frame), frame)
 
 
 @decision_region.register
-def _(classifier: TransformedClassifier) -> Region | None:
-    return classifier.bijector.image(decision_region(classifier.base))
+def _(classifier: TransformedClassifier, level: Array | None = None) -> Region | None:
+    return classifier.bijector.image(decision_region(classifier.base, level))
+
+
+@decision_region.register
+def _(classifier: ThresholdedClassifier, level: Array | None = None) -> Region | None:
+    level = classifier.level if level is None else classifier.level + level
+    endless = jnp.isinf(level)
+    region = decision_region(classifier.base, jnp.where(endless, 0, level))
+    return None if region is None else regions.oriented(region, (~endless).astype(level.dtype), -jnp.sign(level))
 
 
 class QuadricClassifier(BayesClassifier):

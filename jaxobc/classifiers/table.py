@@ -7,7 +7,7 @@ from jax import Array
 from jaxobc.base.expect import is_batch
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Tensor
-from jaxobc.classifiers.base import BuiltinClassifier
+from jaxobc.classifiers.base import BuiltinClassifier, scores_are_regrets
 from jaxobc.compiler.poison import poison
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
@@ -77,3 +77,8 @@ def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassif
 @is_batch.register
 def _(classifier: TableClassifier) -> bool:
     return classifier.regrets.ndim > 2
+
+
+@scores_are_regrets.register
+def _(classifier: TableClassifier) -> bool:
+    return True

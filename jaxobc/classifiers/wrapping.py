@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, may_jump, only_votes
+from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, may_jump, only_votes, scores_are_regrets
 
 
 class Wrapping(BuiltinClassifier):
@@ -24,3 +24,8 @@ def _(classifier: Wrapping) -> bool:
 @only_votes.register
 def _(classifier: Wrapping) -> bool:
     return only_votes(classifier.base)
+
+
+@scores_are_regrets.register
+def _(classifier: Wrapping) -> bool:
+    return scores_are_regrets(classifier.base)

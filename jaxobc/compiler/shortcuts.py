@@ -17,6 +17,7 @@ Shortcut = Literal[
     "coordinates",  # integrating in whitened, untransformed or selected coordinates
     "products",  # distances from many centres by matrix products
     "low rank",  # a posterior's scale as a diagonal and a factor
+    "rank-one updates",  # a Gaussian model after one more point, with no new factorisation
     "strata",  # quasi-random normal draws whose tails are known beforehand
     "caches",  # traced and compiled programs kept between calls
 ]

@@ -16,7 +16,7 @@ from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.compiler.poison import poison_all
 from jaxobc.inference.classification import optimal_classifier
-from jaxobc.inference.posterior_errors import batch_size, member_errors
+from jaxobc.inference.spread import batch_size, on_members
 from jaxobc.models.base import draw_from, effective_of, population_noise
 from jaxobc.models.members import member_at, member_weights
 from jaxobc.numerics.derivatives import no_derivative
@@ -88,7 +88,10 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
     indices = jnp.arange(len(prior), dtype=jnp.int32)
 
     def errors(population: Population) -> Array:
-        return member_errors(fixed, best_for(population, fixed_loss), fixed_loss, key, route).errors.value
+        rule = best_for(population, fixed_loss)
+        return on_members(
+            fixed, lambda member, *rest: routes.error(member, rule, fixed_loss, *rest), key, route
+        ).values.value
 
     worst = jax.lax.map(lambda index: errors(unrolled(member_at(fixed, index))).max(), indices)
     if among == "members":

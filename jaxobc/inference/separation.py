@@ -16,7 +16,7 @@ from jaxobc.compiler.batching import in_batches, varying_as
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import unrolled
 from jaxobc.compiler.poison import poison
-from jaxobc.inference.posterior_errors import batch_size
+from jaxobc.inference.spread import batch_size
 from jaxobc.models.base import draw_from, population_noise
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics.derivatives import no_derivative

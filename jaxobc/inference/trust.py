@@ -12,7 +12,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import callers_level
-from jaxobc.base.protocols import Classifier, Model
+from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Interval, Method
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.regions import flattened
@@ -21,8 +21,7 @@ from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.branching import anywhere, is_differentiated
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.inference import posterior_errors
-from jaxobc.inference.posterior_errors import DRAWS, INNER_SAMPLES
+from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.models.base import effective_of, expected_c_of
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.members import member_weights
@@ -34,11 +33,11 @@ from jaxobc.populations.members import member_of
 from jaxobc.risk.coordinates import untransformed
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import Route, loss_matrix
+from jaxobc.risk.routes import Route, error, loss_matrix
 
-_NO_GRADIENT = (
-    "An interval's ends are single draws, so more draws do not steady their derivative. Differentiate estimate_error "
-    "and estimate_rms."
+INTERVAL_HAS_NO_GRADIENT = (
+    "An interval's ends are single draws, so more draws do not steady their derivative. Differentiate the estimate "
+    "and its RMS."
 )
 
 
@@ -46,12 +45,12 @@ class CollapseWarning(UserWarning):
     """So few members of a finite model carry its weight that the spread of its errors may be far too small."""
 
 
-def _warn_of_collapse(model: Model) -> None:
+def warn_of_collapse(model: Model) -> None:
     if isinstance(model, Transformed):
-        return _warn_of_collapse(model.base)
+        return warn_of_collapse(model.base)
     if isinstance(model, MixtureModel) and not checks.is_traced(shares := model.weights):
         for place in np.flatnonzero(np.asarray(shares) > 0.1).tolist():
-            _warn_of_collapse(member_of(model.members, place))
+            warn_of_collapse(member_of(model.members, place))
     if (weights := member_weights(model)) is None or len(weights) == 1 or checks.is_traced(weights):
         return
     if (members := float(effective_number(weights))) < 1 + min(len(weights) / 20, 9):
@@ -69,6 +68,15 @@ def _subject(model: Model, classifier: Classifier | None, loss: Array | None) ->
         return unrolled(model), unrolled(classifier)
     model = unrolled(untransformed(model) if shortcuts.is_on("coordinates") else model)
     return model, best_for(effective_of(model), loss)
+
+
+def _errors(
+    model: Model, classifier: Classifier, loss: Array | None, key: Array | None, route: Route, draws: int
+) -> Drawn | Enumerated:
+    def measure(population: Population, own: Array | None, inner: Route) -> Integral:
+        return error(population, classifier, loss, own, inner)
+
+    return spread_of("the spread of the true error", model, measure, key, route, draws)
 
 
 def _exact_where(known: Array, exact: Array, sampled: Callable[[], Integral], inputs: Any) -> Integral:
@@ -90,7 +98,7 @@ def mse_of(
     matrix = pack(loss_matrix(loss, expected_c_of(model)))
 
     def sampled() -> Integral:
-        return posterior_errors.draw(model, classifier, loss, key, route, draws).variance()
+        return _errors(model, classifier, loss, key, route, draws).variance()
 
     if not route.may_be_exact:
         return sampled()
@@ -114,12 +122,12 @@ def distribution_of(
     level: Array,
 ) -> tuple[Array, Array, Interval]:
     """The true error's possible values, their probabilities, and its interval."""
-    errors = posterior_errors.draw(*_subject(model, classifier, loss), loss, key, route, draws)
-    return *errors.distribution(), no_derivative(errors.interval(level), _NO_GRADIENT)
+    errors = _errors(*_subject(model, classifier, loss), loss, key, route, draws)
+    return *errors.distribution(), no_derivative(errors.interval(level), INTERVAL_HAS_NO_GRADIENT)
 
 
 @jit()
-def _not_negative(mse: Integral) -> Estimate:
+def not_negative(mse: Integral) -> Estimate:
     """The derivative stays that of the unbiased value."""
     return mse._replace(value=mse.value - jax.lax.stop_gradient(jnp.minimum(mse.value, 0))).estimate()
 
@@ -138,7 +146,7 @@ def as_level(level: Data, model: Model, draws: int) -> Array:
 
 
 def _checked(model: Model, classifier: Classifier | None, draws: int) -> tuple[Classifier | None, int]:
-    _warn_of_collapse(expect("model", model, Model))
+    warn_of_collapse(expect("model", model, Model))
     classifier = None if classifier is None else as_classifier_for(classifier, "model", model)
     return classifier, as_draws(draws)
 
@@ -173,12 +181,12 @@ def estimate_mse(
         0.04167
     """
     classifier, draws = _checked(model, classifier, draws)
-    estimate = _not_negative(mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws))
+    estimate = not_negative(mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws))
     return checks.explained(estimate, model, classifier or model)
 
 
 @jit()
-def _root(mse: Estimate) -> Estimate:
+def root_of(mse: Estimate) -> Estimate:
     value = jnp.where(mse.value <= 0, 0, jnp.sqrt(jnp.where(mse.value <= 0, 1, mse.value)))
     # Half the width of the root's one-sigma range, which unlike the delta method stays finite at zero.
     low, high = (jnp.sqrt(jnp.maximum(jax.lax.stop_gradient(mse.value) + s * mse.stderr, 0)) for s in (-1, 1))
@@ -197,7 +205,7 @@ def estimate_rms(
     method: Method = "auto",
 ) -> Estimate:
     """The square root of `estimate_mse`, with the same arguments: how far the true error may be from the estimate."""
-    return _root(estimate_mse(model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method))
+    return root_of(estimate_mse(model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method))
 
 
 def error_interval(

@@ -159,6 +159,12 @@ def for_averaging(model: Model) -> Any:
 
 
 @singledispatch
+def scored_draw(model: Model, noise: Any) -> tuple[Population, Array | None]:
+    """A drawn population; and, if a member was chosen, a factor of 1 that carries the derivative of that choice."""
+    return draw_from(model, noise), None
+
+
+@singledispatch
 def expected_population(model: Model) -> Population:
     """The population whose parameters are the expected ones; NaN if they do not exist."""
     raise ValueError(f"A {type(model).__name__} has no parameters to average. Use obc.rules.optimal.")

@@ -29,6 +29,7 @@ from jaxobc.models.base import (
     posterior_of,
 )
 from jaxobc.models.error_variance import error_variance
+from jaxobc.models.ranking import area_moments
 from jaxobc.models.weighted import WeightedModel, as_log_weights
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Uniform
@@ -166,18 +167,27 @@ def _(model: MixtureModel) -> MixtureModel:
     return dataclasses.replace(model, members=map_members(model.members, for_averaging))
 
 
-@error_variance.register
-def _(model: MixtureModel, classifier: Classifier, loss: Array) -> Array | None:
-    """The law of total variance."""
-
-    def moments(member: Model) -> Array | None:
-        if (variance := error_variance(member, classifier, loss)) is None:
-            return None
-        mean = routes.error(effective_of(member), classifier, loss, None, routes.Route("exact")).value
-        return jnp.stack([mean, variance])
-
-    found = for_each(model.members, moments)
+def _total_moments(model: MixtureModel, moments: Callable[[Model], Any]) -> tuple[Array, Array] | None:
+    """A mean and a variance from the members', by the law of total variance; None if any member lacks them."""
+    found = for_each(model.members, lambda member: None if (pair := moments(member)) is None else jnp.stack(pair))
     if found is None or isinstance(found, tuple):
         return None
     (means, variances), weights = found.T, model.weights
-    return (weights * (variances + (means - (weights * means).sum()) ** 2)).sum()
+    mean = (weights * means).sum()
+    return mean, (weights * (variances + (means - mean) ** 2)).sum()
+
+
+@error_variance.register
+def _(model: MixtureModel, classifier: Classifier, loss: Array) -> Array | None:
+    def moments(member: Model) -> tuple[Array, Array] | None:
+        if (variance := error_variance(member, classifier, loss)) is None:
+            return None
+        return routes.error(effective_of(member), classifier, loss, None, routes.Route("exact")).value, variance
+
+    total = _total_moments(model, moments)
+    return None if total is None else total[1]
+
+
+@area_moments.register
+def _(model: MixtureModel, classifier: Classifier) -> tuple[Array, Array] | None:
+    return _total_moments(model, lambda member: area_moments(member, classifier))

@@ -1,6 +1,8 @@
 """A model carried through an invertible map."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -30,6 +32,7 @@ from jaxobc.models.constraints import Choices, Shapes, as_free, from_free, hyper
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.models.members import member_at, member_weights
+from jaxobc.models.ranking import area_moments, has_independent_classes, safe_threshold
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.transformed import TransformedPopulation
 
@@ -113,10 +116,18 @@ def _(
     )
 
 
-@error_variance.register
-def _(model: TransformedModel, classifier: Classifier, loss: Tensor) -> Array | None:
+def _in_base(shortcut: Callable[..., Any], model: TransformedModel, classifier: Classifier, *rest: Any) -> Any:
     undo = model.bijector.reversed()
-    return None if undo is None else error_variance(model.base, TransformedClassifier(classifier, undo), loss)
+    return None if undo is None else shortcut(model.base, TransformedClassifier(classifier, undo), *rest)
+
+
+for _shortcut in (error_variance, area_moments, safe_threshold):
+    _shortcut.register(TransformedModel, functools.partial(_in_base, _shortcut))
+
+
+@has_independent_classes.register
+def _(model: TransformedModel) -> bool:
+    return has_independent_classes(model.base)
 
 
 @hyperparameters.register

@@ -9,11 +9,12 @@ from jax import Array
 
 from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
+from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
 from jaxobc.compiler.poison import poison
-from jaxobc.models.base import BuiltinModel
-from jaxobc.numerics.derivatives import no_derivative_of_choice, undefined_slope
+from jaxobc.models.base import BuiltinModel, scored_draw
+from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
 from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.members import Members, abstract_member, as_member_weights, marginal_members
@@ -84,3 +85,10 @@ def _(model: WeightedModel) -> bool:
 @marginalise.register
 def _(model: WeightedModel, features: Array) -> WeightedModel:
     return dataclasses.replace(model, members=marginal_members(model.members, features))
+
+
+@scored_draw.register
+def _(model: WeightedModel, noise: Any) -> tuple[Population, Array]:
+    fixed = dataclasses.replace(model, log_weights=jax.lax.stop_gradient(model.log_weights))
+    index, _ = fixed.drawn_index(noise["member"])
+    return fixed.draw(noise), likelihood_ratio(jax.nn.log_softmax(model.log_weights)[index])

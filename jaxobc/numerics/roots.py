@@ -1,12 +1,15 @@
 """Real roots in a fixed number of steps. Roots come in rising order, padded with infinity."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.compiler.batching import varying_as
+from jaxobc.numerics.derivatives import moving_leaves
 from jaxobc.numerics.special import is_double
 
 
@@ -22,27 +25,56 @@ def quadratic_roots(a: Array, b: Array, c: Array) -> Array:
     return jnp.sort(jnp.stack([jnp.where(crosses, c / q, jnp.inf), far]))
 
 
+def _bisected(is_before: Callable[[Array], Array], low: Array, high: Array, reads: Any) -> tuple[Array, Array]:
+    """Neighbouring floats between which an elementwise test turns false. Halving bit patterns suits any scale."""
+    integer = jnp.int64 if is_double(low) else jnp.int32
+
+    def as_float(rank: Array) -> Array:
+        return jnp.sign(rank).astype(low.dtype) * jax.lax.bitcast_convert_type(abs(rank), low.dtype)
+
+    def halve(bracket: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+        left, right = bracket
+        middle = (left >> 1) + (right >> 1) + (left & right & 1)
+        before = is_before(as_float(middle))
+        return (jnp.where(before, middle, left), jnp.where(before, right, middle)), None
+
+    ranks = tuple(jnp.sign(x).astype(integer) * jax.lax.bitcast_convert_type(abs(x), integer) for x in (low, high))
+    (left, right), _ = jax.lax.scan(halve, varying_as(ranks, reads), length=8 * low.dtype.itemsize)
+    return as_float(left), as_float(right)
+
+
 def monotone_roots(function: Callable[[Array], Array], breaks: Array, reach: float) -> Array:
     """The sign changes within +-reach of an elementwise function that is monotone between sorted `breaks`.
 
-    Bisecting the floats' bit patterns reaches the last place at any scale. The roots carry no derivative.
+    The roots are right to the last place, and carry no derivative.
     """
-    integer = jnp.int64 if is_double(breaks) else jnp.int32
     ends = jnp.pad(jnp.clip(jax.lax.stop_gradient(breaks), -reach, reach), 1, constant_values=(-reach, reach))
     positive = function(ends) > 0
+    low, _ = _bisected(lambda x: (function(x) > 0) == positive[:-1], ends[:-1], ends[1:], positive)
+    return jnp.sort(jnp.where(positive[:-1] != positive[1:], low, jnp.inf))
 
-    def as_float(rank: Array) -> Array:
-        return jnp.sign(rank).astype(ends.dtype) * jax.lax.bitcast_convert_type(abs(rank), ends.dtype)
 
-    def halve(bracket: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        low, high = bracket
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        before = (function(as_float(middle)) > 0) == positive[:-1]
-        return (jnp.where(before, middle, low), jnp.where(before, high, middle)), None
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def falling_root(function: Callable[[Any, Array], Array], parameters: Any, like: Array) -> Array:
+    """The floats just before and after a falling ``function(parameters, t)`` stops being positive, (2,).
 
-    ranks = jnp.sign(ends).astype(integer) * jax.lax.bitcast_convert_type(abs(ends), integer)
-    (low, _), _ = jax.lax.scan(halve, varying_as((ranks[:-1], ranks[1:]), positive), length=8 * ends.dtype.itemsize)
-    return jnp.sort(jnp.where(positive[:-1] != positive[1:], as_float(low), jnp.inf))
+    A NaN is taken for an overflow far from the root. The derivative is that of the implicit function theorem.
+    """
+
+    def is_before(t: Array) -> Array:
+        value = function(parameters, t)
+        return jnp.where(jnp.isnan(value), t < 0, value > 0)
+
+    reach = jnp.asarray(jnp.finfo(like.dtype).max, like.dtype)
+    return jnp.stack(_bisected(is_before, -reach, reach, parameters))
+
+
+@functools.partial(falling_root.defjvp, symbolic_zeros=True)
+def _falling_root_jvp(function: Callable[[Any, Array], Array], primals: Any, tangents: Any) -> tuple[Array, Array]:
+    ends, (leaves, steps, rebuilt) = falling_root(function, *primals), moving_leaves(primals[0], tangents[0])
+    change = jax.jvp(lambda moved: function(rebuilt(moved), ends[1]), (leaves,), (steps,))[1]
+    slope = jax.jvp(functools.partial(function, primals[0]), (ends[1],), (jnp.ones_like(ends[1]),))[1]
+    return ends, jnp.broadcast_to(-change / slope, 2)
 
 
 def moving_with(function: Callable[[Array], Array], roots: Array) -> Array:

@@ -33,6 +33,11 @@ def stderr_of_mean(values: Array) -> Array:
     return norm(values - values.mean(0, keepdims=True)) / (len(values) * (len(values) - 1)) ** 0.5
 
 
+def half_gap(one: Array, other: Array) -> Array:
+    """A standard error from the values one to each side, which may be infinite."""
+    return jnp.where(one == other, 0, abs(one - other) / 2)
+
+
 def _in_runs(array: Array, length: int) -> Array:
     """The first axis, padded with zeros and split."""
     padded = jnp.pad(array, [(0, -len(array) % length)] + [(0, 0)] * (array.ndim - 1))

@@ -6,11 +6,13 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("jaxobc.plot needs matplotlib: install jaxobc[plot].", name="matplotlib") from error
 
 from jaxobc.plot._densities import densities
+from jaxobc.plot._forecast import forecast
 from jaxobc.plot._heat_map import heat_map
 from jaxobc.plot._history import history
 from jaxobc.plot._posterior import error_posterior
 from jaxobc.plot._regions import regions
 from jaxobc.plot._results import errors, estimates
+from jaxobc.plot._roc import roc
 from jaxobc.plot._trials import deviations, scatter
 
 __all__ = [
@@ -19,8 +21,10 @@ __all__ = [
     "error_posterior",
     "errors",
     "estimates",
+    "forecast",
     "heat_map",
     "history",
     "regions",
+    "roc",
     "scatter",
 ]

@@ -120,5 +120,5 @@ def estimates(results: "xarray.Dataset", quantity: Literal["rms", "bias"] = "rms
     if biased:
         ax.axhline(0, color=style.GREY, linewidth=1, zorder=1)
     else:
-        ax.axhline(0, linewidth=0).sticky_edges.y.append(0)  # from zero, and still open to more curves
+        style.from_zero(ax)
     return style.legend(ax, entries)

@@ -78,6 +78,11 @@ def padded(low: Any, high: Any) -> np.ndarray:
     return np.stack([low - margin, high + margin], -1)
 
 
+def from_zero(ax: Axes) -> None:
+    """Start the vertical axis at zero, and leave it open to more curves."""
+    ax.axhline(0, linewidth=0).sticky_edges.y.append(0)
+
+
 def value_text(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 

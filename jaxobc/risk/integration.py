@@ -12,7 +12,7 @@ from jax import Array
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.types import Estimate, Tensor
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.compiler.batching import in_batches, is_light, varying_as
+from jaxobc.compiler.batching import at_each_point, in_batches, is_light, varying_as
 from jaxobc.compiler.layout import points_in_pass, takes_turns
 from jaxobc.numerics.derivatives import moving_leaves, no_derivative
 from jaxobc.numerics.linalg import dense
@@ -85,6 +85,11 @@ def plan(population: Population, samples: int, cpu_pass: int = 64, differentiate
     return Plan(total // replicates, replicates, run, pieces, turns and not differentiated)
 
 
+def _by_rows(noise: Any) -> Any:
+    """Noise with its replicates and points as one first axis."""
+    return jax.tree.map(lambda z: jnp.moveaxis(z.reshape(*z.shape[:-2], math.prod(z.shape[-2:])), -1, 0), noise)
+
+
 def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, turns: bool) -> Array:
     """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
     classes, (replicates, points) = len(jax.tree.leaves(by_class)[0]), jax.tree.leaves(noise)[0].shape[-2:]
@@ -99,8 +104,7 @@ def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, turns:
         else:
             values = jax.vmap(jax.vmap(at_points, (None, -2)), (0, None))(by_class, noise)
     else:
-        rows = jax.tree.map(lambda z: jnp.moveaxis(z.reshape(*z.shape[:-2], replicates * points), -1, 0), noise)
-        values = in_batches(lambda z: jax.vmap(function, (0, None))(by_class, z), rows).swapaxes(0, 1)
+        values = in_batches(lambda z: jax.vmap(function, (0, None))(by_class, z), _by_rows(noise)).swapaxes(0, 1)
         values = values.reshape(classes, replicates, points, *values.shape[2:])
     return dense.matmul_with_ones(jnp.moveaxis(values, 2, -1)).swapaxes(0, 1) / points
 
@@ -140,6 +144,28 @@ def class_means(
         return integrand(draw_point(population, y, noise), y)
 
     return noise_means(population, classifier, point_noise(population), at_point, key, layout)
+
+
+def class_values(
+    population: Population,
+    reads: Any,
+    function: Callable[[Tensor, Array], Array],
+    labels: Any,
+    key: Array,
+    layout: Plan,
+) -> Array:
+    """``function(X, y)`` at each point drawn from these classes, as (replicate, class, point, ...)."""
+    noise, labels = layout.noise(point_noise(population), seed_of(key), population.dtype), jnp.array(labels, jnp.int32)
+
+    def at_point(draws: Any) -> Array:
+        return jax.vmap(lambda y: function(draw_point(population, y, draws), y))(labels)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def one(first: Array) -> Array:
+        return at_each_point(at_point, _by_rows(noise.part(first, layout.replicates)), (population, reads))
+
+    values = jax.lax.map(one, layout.firsts())
+    return values.reshape(-1, layout.run, *values.shape[2:]).swapaxes(1, 2)
 
 
 class JointMean(NamedTuple):
@@ -205,6 +231,12 @@ class Integral(NamedTuple):
     @staticmethod
     def exact(value: Array) -> "Integral":
         return Integral(value, Estimate.exact(value).stderr)
+
+    def less(self, other: "Integral") -> "Integral":
+        """The difference from an independent one."""
+        floors = [each.resolution for each in (self, other) if each.resolution is not None]
+        floor = functools.reduce(jnp.maximum, floors) if floors else None
+        return Integral(self.value - other.value, jnp.hypot(self.noise, other.noise), floor)
 
     def estimate(self) -> Estimate:
         """As users see it."""

@@ -62,8 +62,8 @@ def key_for_sampling(what: str, key: Array | None, route: Route) -> Array:
     return key
 
 
-def describe(population: Population, classifier: Classifier) -> str:
-    return f"the error of this {type(classifier).__name__} under a {type(population).__name__}"
+def describe(population: Population, classifier: Classifier, quantity: str = "error") -> str:
+    return f"the {quantity} of this {type(classifier).__name__} under a {type(population).__name__}"
 
 
 def loss_matrix(loss: Tensor | None, like: Tensor) -> Tensor:
@@ -71,7 +71,8 @@ def loss_matrix(loss: Tensor | None, like: Tensor) -> Tensor:
     return tx.constant(1 - np.eye(len(like)), like) if loss is None else loss
 
 
-def _simplest(population: Population, classifier: Classifier) -> tuple[Population, Classifier]:
+def simplest(population: Population, classifier: Classifier) -> tuple[Population, Classifier]:
+    """A population and a classifier whose scores have the same distribution."""
     return narrowed(classifier, population) if shortcuts.is_on("coordinates") else (population, classifier)
 
 
@@ -83,7 +84,7 @@ def _by_class(confusion: Tensor, loss: Tensor | None) -> Tensor:
     return (loss_matrix(loss, confusion) * confusion).sum(0)
 
 
-def _exact_error(population: Population, classifier: Classifier, loss: Tensor | None, route: Route) -> Integral | None:
+def exact_error(population: Population, classifier: Classifier, loss: Tensor | None, route: Route) -> Integral | None:
     exact = _exact_confusion(population, classifier, route)
     return None if exact is None else Integral.exact((population.c * _by_class(exact, loss)).sum())
 
@@ -123,21 +124,29 @@ def _counted_losses(
     return means, jnp.ptp(pack(loss_matrix(loss, c)), axis=0) * floor
 
 
-def confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Integral:
-    """P(decision i | class y) at [i, y]."""
-    population, classifier = _simplest(population, classifier)
+def confusion_replicates(
+    population: Population, classifier: Classifier, key: Array | None, route: Route
+) -> tuple[Array, float | None]:
+    """Estimates of P(decision i | class y) at [replicate, i, y], and one point's share; or an exact one, and None."""
+    population, classifier = simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
-        return Integral.exact(pack(exact))
+        return pack(exact)[None], None
     classes, dtype = population.classes, population.dtype
     means, floor = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
-    return mean_with_stderr(means.mT, floor)
+    return means.mT, floor
+
+
+def confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Integral:
+    """P(decision i | class y) at [i, y]."""
+    replicates, floor = confusion_replicates(population, classifier, key, route)
+    return Integral.exact(replicates[0]) if floor is None else mean_with_stderr(replicates, floor)
 
 
 def class_errors(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss within each class."""
-    population, classifier = _simplest(population, classifier)
+    population, classifier = simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
         return Integral.exact(pack(_by_class(exact, loss)))
     return mean_with_stderr(*_counted_losses(population, classifier, loss, key, route))
@@ -147,9 +156,9 @@ def error(
     population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
-    population, classifier = _simplest(population, classifier)
+    population, classifier = simplest(population, classifier)
     population = fill_empty_classes(population)
-    if (exact := _exact_error(population, classifier, loss, route)) is not None:
+    if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact
     c, (means, steps) = pack(population.c), _counted_losses(population, classifier, loss, key, route)
     return mean_with_stderr((c[None] * means).sum(1), (c * steps).max())
@@ -182,7 +191,7 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
     """
     population = fill_empty_classes(untransformed(population) if shortcuts.is_on("coordinates") else population)
     classifier = best_for(population, loss)
-    if (exact := _exact_error(population, classifier, loss, route)) is not None:
+    if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact
     key = key_for_sampling(describe(population, classifier), key, route)
     c, layout = pack(population.c), plan(population, route.samples)

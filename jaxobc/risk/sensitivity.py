@@ -26,7 +26,7 @@ from jaxobc.populations.base import class_log_densities
 from jaxobc.populations.densities import bin_table
 from jaxobc.risk.crossings import boundary_flow, line_noise
 from jaxobc.risk.exact import exact_confusion
-from jaxobc.risk.integration import FIRST_ORDER_ONLY, class_means, noise_means, plan
+from jaxobc.risk.integration import FIRST_ORDER_ONLY, Plan, class_means, noise_means, plan
 
 _POINTS_A_LINE = 4  # a line costs more than a point, and has less variance
 
@@ -54,17 +54,22 @@ def _through_population(
     return class_means(fixed, classifier, scored, jax.random.fold_in(key, 1), layout).mean(0).mT
 
 
+def line_plan(population: Population, samples: int) -> Plan:
+    """The layout of the lines that stand for so many points a class."""
+    return plan(population, -(-samples // _POINTS_A_LINE), differentiated=True)
+
+
 def _through_classifier(
     moving: Classifier, population: Population, fixed: Classifier, key: Array, samples: int
 ) -> Array:
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed population."""
     flow = functools.partial(boundary_flow, population, fixed, moving)
-    layout = plan(population, -(-samples // _POINTS_A_LINE), differentiated=True)
+    layout = line_plan(population, samples)
     means = noise_means(population, fixed, line_noise(population), flow, jax.random.fold_in(key, 2), layout)
     return means.mean(0).sum(0)
 
 
-def _change(surrogate: Callable[[Any], Array], thing: Any, tangent: Any) -> Any:
+def change_of(surrogate: Callable[[Any], Array], thing: Any, tangent: Any) -> Any:
     """The surrogate's derivative in those leaves of a thing that move. Nothing is traced if none does."""
     leaves, steps, rebuilt = moving_leaves(thing, tangent)
     return jax.jvp(lambda moved: surrogate(rebuilt(moved)), (leaves,), (steps,))[1] if steps else 0.0
@@ -91,8 +96,8 @@ def _attach_count_gradient_jvp(samples: int, primals: Any, tangents: Any) -> tup
     population, classifier = no_derivative(primals[2:4], FIRST_ORDER_ONLY)
     fixed = population, classifier, primals[4], samples
     change = jnp.zeros(tallies.shape[:2], means.dtype)
-    change += _change(lambda moving: _through_population(moving, *fixed), population, tangents[2])
+    change += change_of(lambda moving: _through_population(moving, *fixed), population, tangents[2])
     if not isinstance(population.space, Counts):  # a boundary between counts moves without changing a decision
-        change += _change(lambda moving: _through_classifier(moving, *fixed), classifier, tangents[3])
+        change += change_of(lambda moving: _through_classifier(moving, *fixed), classifier, tangents[3])
     drift = poison((change[(..., *(None,) * (tallies.ndim - 2))] * tallies).sum(0)[None], ~jnp.isnan(means))
     return means, drift if isinstance(tangents[0], SymbolicZero) else drift + tangents[0]

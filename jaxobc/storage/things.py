@@ -3,15 +3,19 @@
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Bins, Counts, Reals, Space
 from jaxobc.base.types import Estimate, Interval
-from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.classifiers.bayes import BayesClassifier, RatioClassifier
 from jaxobc.classifiers.function import FunctionClassifier
 from jaxobc.classifiers.host import HostClassifier
 from jaxobc.classifiers.neighbours import NeighboursClassifier
 from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.classifiers.table import TableClassifier
+from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
+from jaxobc.inference.diagnostic import DiagnosticRates
+from jaxobc.inference.forecast import Forecast
 from jaxobc.inference.model_check import ModelCheck
+from jaxobc.inference.roc import ROC
 from jaxobc.models.discrete import DiscreteModel
 from jaxobc.models.finite import FiniteModel
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
@@ -57,6 +61,8 @@ _SAVED: list[tuple[type, str, str, str]] = [
     (LinearClassifier, "linear classifier", "LinearClassifier", "a b"),
     (QuadraticClassifier, "quadratic classifier", "QuadraticClassifier", "a b A"),
     (BayesClassifier, "bayes classifier", "BayesClassifier", "population loss"),
+    (RatioClassifier, "ratio classifier", "RatioClassifier", "population loss"),
+    (ThresholdedClassifier, "thresholded classifier", "ThresholdedClassifier", "base threshold positive"),
     (TableClassifier, "table classifier", "TableClassifier", "regrets"),
     (NeighboursClassifier, "neighbours classifier", "NeighboursClassifier", "X y weights regrets k"),
     (TransformedClassifier, "transformed classifier", "TransformedClassifier", "base bijector"),
@@ -89,3 +95,6 @@ pin(Route, "Route", "method samples floored")
 pin(Estimate, "Estimate", "value stderr")
 pin(Interval, "Interval", "low high low_stderr high_stderr")
 pin(ModelCheck, "ModelCheck", "p_value scores")
+pin(ROC, "ROC", "fpr tpr threshold tpr_stderr threshold_stderr")
+pin(DiagnosticRates, "DiagnosticRates", "sensitivity specificity ppv npv")
+pin(Forecast, "Forecast", "error rms")

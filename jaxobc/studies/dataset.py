@@ -13,12 +13,13 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data, static
 from jaxobc.compiler.poison import poison
+from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.random.noise import Bits
 from jaxobc.populations.sampling import stratified_labels
 from jaxobc.risk import routes
 from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
-from jaxobc.studies.truths import SampleRequest, Truth
+from jaxobc.studies.truths import Truth
 
 
 class Dataset(Truth):
@@ -94,6 +95,10 @@ class Dataset(Truth):
             weights = poison(weights, jnp.all(request.counts <= np.array(self._counts, weights.dtype)))
         return Sample(self.X[chosen], self.y[chosen], weights, self.classes, self.bins)
 
+    def left_out(self, request: SampleRequest, noise: Any) -> Sample:
+        weights = jnp.ones(len(self.y), self.dtype).at[self._chosen(request, noise)].add(-request.weights())
+        return Sample(self.X, self.y, weights, self.classes, self.bins)
+
     def score(
         self,
         request: SampleRequest,
@@ -103,6 +108,6 @@ class Dataset(Truth):
         key: Array,
         route: routes.Route,
     ) -> Integral:
-        left_out = jnp.ones(len(self.y), self.dtype).at[self._chosen(request, noise)].add(-request.weights())
+        left_out = self.left_out(request, noise).weights
         losses = point_losses(classifier, self.X, self.y, loss, self.dtype)
         return Integral.exact((left_out * losses).sum() / left_out.sum())

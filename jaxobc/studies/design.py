@@ -37,6 +37,11 @@ class Design:
     samples: int = static()
     draw: Draw = static()
 
+    @property
+    def series(self) -> dict[str, list[str]]:
+        """The names of the estimates and the metrics in its results."""
+        return {"estimator": [*self.estimators], "metric": [*self.metrics]}
+
 
 def as_source(truth: Any) -> Truth:
     return truth if isinstance(truth, Truth) else Generated(truth) if callable(truth) else Simulated(truth)

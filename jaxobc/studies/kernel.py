@@ -22,12 +22,13 @@ from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.compiler.programs import Code, Program, Summary, traced_afresh
 from jaxobc.compiler.sharing import Distinct
+from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route
 from jaxobc.studies.design import Design, needs, parts, source, totals
 from jaxobc.studies.protocols import Outcome, Setting
-from jaxobc.studies.truths import SampleRequest, Truth
+from jaxobc.studies.truths import Truth
 
 _STAGES = Cache(1024)  # these are only traced, and so hold no compiled code
 
@@ -65,10 +66,12 @@ class Integrals(NamedTuple):
 
 def values_a_trial(study: Design) -> int:
     """How many numbers `Trials` holds for one trial."""
-    return 2 * math.prod([len(study.rules), 1 + len(study.estimators) + len(study.metrics), len(study.sizes)])
+    return 2 * math.prod([len(study.rules), 1 + sum(map(len, study.series.values())), len(study.sizes)])
 
 
+@functools.singledispatch
 def trial_noise(study: Design) -> Any:
+    """The requests for the noise behind one trial."""
     keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "metric")}
     return {"keys": keys} | source(study).noise(max(totals(study)), needs(study), study.sampling == "random")
 
@@ -82,7 +85,7 @@ def _staged(function: Callable[..., T], *arguments: Any, static: tuple[int, ...]
     return (function if users_code(arguments) else jit(*static, cache=_STAGES)(function))(*arguments)
 
 
-def _table(results: list[Integral], shape: tuple[int, ...], dtype: Any) -> Integral:
+def tabulated(results: list[Integral], shape: tuple[int, ...], dtype: Any) -> Integral:
     def stacked(values: list[Any]) -> Array:
         return jnp.array([0.0 if value is None else materialize(value) for value in values], dtype).reshape(shape)
 
@@ -95,6 +98,7 @@ def _at_size(study: Design, call: Callable[..., Any], truth: Truth, request: Sam
     setting, loss = Setting(study.sampling, study.samples), study.loss
     keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
     sample = call(type(truth).sample, truth, request, noise)
+    left_out = truth.left_out(request, noise) if study.metrics else None
     errors: list[Integral] = []
     estimates: list[Integral] = []
     metrics: list[Integral] = []
@@ -108,22 +112,21 @@ def _at_size(study: Design, call: Callable[..., Any], truth: Truth, request: Sam
             label: call(type(each).assess, each.within(setting), keys["estimator"], rule, classifier, sample, loss)
             for label, each in study.estimators.items()
         }
-        outcome = Outcome(truth.population, sample, classifier, loss, errors[-1], own)
+        outcome = Outcome(truth.population, left_out, sample, rule, classifier, loss, errors[-1], own)
         estimates += own.values()
         metrics += [
             call(type(each).measure, each.within(setting), keys["metric"], outcome) for each in study.metrics.values()
         ]
     return Integrals(
-        _table(errors, (len(errors),), truth.dtype),
-        _table(estimates, (len(errors), len(study.estimators)), truth.dtype),
-        _table(metrics, (len(errors), len(study.metrics)), truth.dtype),
+        tabulated(errors, (len(errors),), truth.dtype),
+        tabulated(estimates, (len(errors), len(study.estimators)), truth.dtype),
+        tabulated(metrics, (len(errors), len(study.metrics)), truth.dtype),
     )
 
 
-@jit()
-def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
+@functools.singledispatch
+def run_trial(study: Design, counts: Array | None, noise: Any) -> Integrals:
     """One trial, with the sizes along the last axis."""
-    study = distinct.whole()
     call, sizes, origin = _staged if users_code(study) else _call, totals(study), source(study)
     truth = call(type(origin).realised, origin, noise)
     each = jnp.array(sizes, truth.dtype) if counts is None else counts.sum(1), counts  # so other sizes reuse a program
@@ -133,6 +136,11 @@ def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
         return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), results)
     requests = (SampleRequest(each[0][i], None if counts is None else counts[i], rows) for i, rows in enumerate(sizes))
     return jax.tree.map(lambda *values: jnp.stack(values, -1), *(at_size(request, noise) for request in requests))
+
+
+@jit()
+def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
+    return run_trial(distinct.whole(), counts, noise)
 
 
 def distinct_leaves(study: Design) -> Distinct:

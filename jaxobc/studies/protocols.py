@@ -20,10 +20,9 @@ from jaxobc.classifiers.selected import on_selected
 from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.compiler.layout import unrolled
 from jaxobc.models.base import as_sampling, posterior_of
-from jaxobc.models.gaussian.statistics import Statistics, statistics_needed
+from jaxobc.models.gaussian.statistics import statistics_needed
+from jaxobc.models.training import Training
 from jaxobc.risk.integration import Integral
-
-Training = Sample | Statistics
 
 
 class Setting(NamedTuple):
@@ -66,6 +65,12 @@ def require_features(name: str, space: Space) -> None:
         raise ValueError(f"{name} needs real features, but the truth has {space}.")
 
 
+def check_prior(name: str, prior: Model, truth: Any) -> None:
+    expect_match(name, prior, "the truth", truth)
+    if prior.dtype != truth.dtype:
+        raise ValueError(f"{name} is {prior.dtype}, but the truth is {truth.dtype}.")
+
+
 @pytree
 class PriorPart(Part):
     """A part that updates a prior."""
@@ -78,9 +83,7 @@ class PriorPart(Part):
         return statistics_needed(self.prior)
 
     def check_truth(self, name: str, truth: Any) -> None:
-        expect_match(f"The prior of {name}", self.prior, "the truth", truth)
-        if self.prior.dtype != truth.dtype:
-            raise ValueError(f"The prior of {name} is {self.prior.dtype}, but the truth is {truth.dtype}.")
+        check_prior(f"The prior of {name}", self.prior, truth)
 
     def within(self, setting: Setting) -> Self:
         return dataclasses.replace(self, sampling=as_sampling(self.prior, self.sampling or setting.sampling))
@@ -176,10 +179,12 @@ class Estimator(Part, abc.ABC):
 
 
 class Outcome(NamedTuple):
-    """One rule's part in a trial, at one sample size. A `Dataset` has no population."""
+    """One rule's part in a trial, at one sample size. A `Dataset` has rows `left_out` in place of a population."""
 
     population: Population | None
+    left_out: Sample | None
     sample: Training
+    rule: Rule
     classifier: Classifier
     loss: Array | None
     error: Integral

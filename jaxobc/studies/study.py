@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -33,16 +34,16 @@ def as_name(what: str, name: Any) -> str:
     return str(name)
 
 
-def _named(name: str, given: Mapping[str, Any] | None, kind: type) -> Any:
+def by_name(name: str, given: Mapping[str, Any] | None, checked: Callable[[str, Any], Any]) -> Any:
     """Parts by name. JAX sorts the keys of a plain dict, but keeps the order of an OrderedDict."""
     if not isinstance(given := {} if given is None else given, Mapping):
         raise ValueError(f"{name} must be a dict whose keys are names.")
     return collections.OrderedDict(
-        (as_name(name, key), as_part(f"{name}[{key!r}]", part, kind)) for key, part in given.items()
+        (as_name(name, key), checked(f"{name}[{key!r}]", part)) for key, part in given.items()
     )
 
 
-def _as_truth(truth: Any) -> Any:
+def as_truth(truth: Any) -> Any:
     if is_users_function(truth):
         return as_pytree(truth)
     if isinstance(truth, Dataset):
@@ -105,24 +106,29 @@ class Study(Design):
         samples: int = 1024,
         draw: Draw = "auto",
     ) -> None:
-        truth = _as_truth(truth)
+        truth = as_truth(truth)
         origin = as_source(truth)
         classes, dtype = origin.classes, origin.dtype
         self.__dict__.update(
             truth=truth,
-            rules=_named("rules", rules, Rule),
-            estimators=_named("estimators", estimators, Estimator),
-            metrics=_named("metrics", metrics, Metric),
+            rules=by_name("rules", rules, functools.partial(as_part, kind=Rule)),
+            estimators=by_name("estimators", estimators, functools.partial(as_part, kind=Estimator)),
+            metrics=by_name("metrics", metrics, functools.partial(as_part, kind=Metric)),
             loss=as_loss(loss, classes, dtype),
             sampling=(sampling := checks.one_of("sampling", sampling, ("stratified", "random"))),
             sizes=_sizes(sizes, classes, sampling),
             samples=as_route("auto", samples).samples,
             draw=checks.one_of("draw", draw, ("auto", "statistics", "points")),
         )
-        _check(self)
-        if users_code(self):  # a user's own jit would otherwise take it for an earlier study of the same functions
-            with contextlib.suppress(Exception):  # a function that cannot be traced raises when the study is run
-                self.__dict__.update(_program=traced_trial(self).summary.digest)
+        finish(self)
+
+
+def finish(study: Study) -> None:
+    """Check a new study, and note what its users' functions compute."""
+    _check(study)
+    if users_code(study):  # a user's own jit would otherwise take it for an earlier study of the same functions
+        with contextlib.suppress(Exception):  # a function that cannot be traced raises when the study is run
+            study.__dict__.update(_program=traced_trial(study).summary.digest)
 
 
 def with_rules(study: Study, rules: Mapping[str, Rule], **fields: Any) -> Study:

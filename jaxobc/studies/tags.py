@@ -8,20 +8,28 @@ from jaxobc.studies.estimators._calibrated import Calibrated
 from jaxobc.studies.estimators._counting import Resubstitution
 from jaxobc.studies.estimators._resampling import Bootstrap, CrossValidation, LeaveOneOut
 from jaxobc.studies.kernel import Trials
+from jaxobc.studies.metrics._auc import AUCDeviation, BayesianAUC, CrossValidatedAUC, EmpiricalAUC, TrueAUC
 from jaxobc.studies.metrics._posterior import ConditionalMSE, IntervalCoverage
 from jaxobc.studies.metrics._selection import SelectedShare
 from jaxobc.studies.metrics._truth import BayesError
+from jaxobc.studies.policies._classes import BestClassPolicy, RandomPolicy, StratifiedPolicy, UserClassPolicy
+from jaxobc.studies.policies._pools import LabelGainPolicy, UncertaintyPolicy, UserPoolPolicy
+from jaxobc.studies.policies._stopping import StoppingPolicy
 from jaxobc.studies.rules._bayesian import OptimalRule, PlugInRule
 from jaxobc.studies.rules._discriminants import DiscriminantRule, NearestMeanRule
 from jaxobc.studies.rules._filtered import FilteredRule
 from jaxobc.studies.rules._host import HostRule, Learner
 from jaxobc.studies.rules._votes import HistogramRule, NeighboursRule
+from jaxobc.studies.sequential import SequentialStudy
 from jaxobc.studies.study import Study
 from jaxobc.studies.users import UserEstimator, UserMetric, UserRule
 
 BAYES_ERROR = "BayesError"
 
-pin(Study, "Study", "truth rules estimators metrics loss sizes sampling samples draw _program")
+_STUDY = "truth rules estimators metrics loss sizes sampling samples draw _program"
+
+pin(Study, "Study", _STUDY)
+pin(SequentialStudy, "SequentialStudy", f"{_STUDY} prior initial pool")
 pin(Dataset, "Dataset", "X y bins _counts _is_counts")
 pin(Trials, "Trials", "error error_stderr estimate estimate_stderr metric metric_stderr")
 
@@ -50,4 +58,18 @@ pin(BayesError, BAYES_ERROR, "samples")
 pin(ConditionalMSE, "ConditionalMSE", "prior sampling route draws")
 pin(IntervalCoverage, "IntervalCoverage", "prior sampling route draws level")
 pin(SelectedShare, "SelectedShare", "features")
+pin(TrueAUC, "TrueAUC", "positive samples")
+pin(BayesianAUC, "BayesianAUC", "prior sampling positive draws samples")
+pin(EmpiricalAUC, "EmpiricalAUC", "positive")
+pin(CrossValidatedAUC, "CrossValidatedAUC", "positive folds repeats")
+pin(AUCDeviation, "AUCDeviation", "estimate truth")
 pin(UserMetric, "UserMetric", "function")
+
+pin(RandomPolicy, "RandomPolicy", "")
+pin(StratifiedPolicy, "StratifiedPolicy", "")
+pin(BestClassPolicy, "BestClassPolicy", "route draws")
+pin(UserClassPolicy, "UserClassPolicy", "function")
+pin(UncertaintyPolicy, "UncertaintyPolicy", "")
+pin(LabelGainPolicy, "LabelGainPolicy", "sharpness route")
+pin(UserPoolPolicy, "UserPoolPolicy", "function")
+pin(StoppingPolicy, "StoppingPolicy", "policy rms route draws")

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import math
 from typing import Any
 
 import jax
@@ -13,40 +12,14 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model, Population, Thing
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import pytree, static
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
+from jaxobc.compiler.layout import unrolled
 from jaxobc.models.base import draw_from, expected_c_of, for_averaging, population_noise
-from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_noise
-from jaxobc.numerics.derivatives import no_derivative_of_choice
-from jaxobc.numerics.linalg.factors import Factor
-from jaxobc.numerics.random.counts import multinomial, multinomial_noise
+from jaxobc.models.training import SampleRequest, Training, draw_training, offers_statistics, training_noise
 from jaxobc.numerics.random.noise import fill
-from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.populations.sampling import draw_points, sample_noise
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
-from jaxobc.studies.protocols import Training
-
-
-@pytree
-class SampleRequest:
-    """The sample wanted of a truth.
-
-    Attributes:
-        total: The number of points.
-        counts: Class counts, or None for random sampling.
-        rows: The static number of rows to return. Those past the total have weight 0.
-    """
-
-    total: Array
-    counts: Array | None
-    rows: int = static()
-
-    def weights(self) -> Array:
-        return (jnp.arange(self.rows, dtype=self.total.dtype) < self.total).astype(self.total.dtype)
 
 
 class Truth(Thing):
@@ -84,6 +57,10 @@ class Truth(Thing):
     @abc.abstractmethod
     def sample(self, request: SampleRequest, noise: Any) -> Training:
         """A training sample."""
+
+    def left_out(self, request: SampleRequest, noise: Any) -> Sample | None:
+        """The rows that score a classifier learned from that sample, if rows do."""
+        return None
 
     @abc.abstractmethod
     def score(
@@ -124,8 +101,7 @@ class Simulated(Truth):
 
     @property
     def is_gaussian(self) -> bool:
-        population = self.abstract_population()
-        return isinstance(population, GaussianPopulation) and isinstance(population.factor, Factor)
+        return offers_statistics(self.abstract_population())
 
     def expected_c(self) -> Array:
         return self.source.c if isinstance(self.source, Population) else expected_c_of(self.source)
@@ -134,11 +110,7 @@ class Simulated(Truth):
         return population_noise(self.source) if isinstance(self.source, Model) else None
 
     def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
-        noise = {"population": self.source_noise()}
-        if needs is None:
-            return noise | {"sample": sample_noise(self.abstract_population(), rows)}
-        counts = multinomial_noise(self.classes, rows) if random else None
-        return noise | {"statistics": statistics_noise(self.abstract_population(), needs), "counts": counts}
+        return {"population": self.source_noise()} | training_noise(self.abstract_population(), rows, needs, random)
 
     @property
     def population(self) -> Any:
@@ -162,20 +134,7 @@ class Simulated(Truth):
         return routes.error(self.population, classifier, loss, key, route)
 
     def sample(self, request: SampleRequest, noise: Any) -> Training:
-        population: Any = self.source
-        if "statistics" in noise:
-            counts = request.counts
-            if counts is None:
-                counts = multinomial(request.total, no_derivative_of_choice(pack(population.c)), noise["counts"])
-            return draw_statistics(population, counts, noise["statistics"])
-        X, y = draw_points(
-            population, request.counts, jax.tree.map(lambda draws: draws[: request.rows], noise["sample"])
-        )
-        weights = request.weights()
-        good = jnp.isfinite(X) if self.space.bins is None else X >= 0
-        ok = jnp.all(good.reshape(request.rows, math.prod(self.space.shape)) | (weights[:, None] == 0))
-        X, y = jnp.where(good, X, 0), jnp.maximum(y, 0)
-        return Sample(X, y, poison(weights, ok), self.classes, self.space.bins)
+        return draw_training(self.source, request, noise)
 
 
 @jit()

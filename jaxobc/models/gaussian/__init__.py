@@ -1,3 +1,3 @@
-"""The Gaussian model, with known, spherical, diagonal or general covariance."""
+"""The Gaussian model, with known, spherical, diagonal or general covariance. These modules register its shortcuts."""
 
-from jaxobc.models.gaussian import constraints, diagnosis, error_variance, left_out  # noqa: F401 (they register it)
+from jaxobc.models.gaussian import constraints, diagnosis, error_variance, left_out, planning, ranking  # noqa: F401

@@ -26,12 +26,17 @@ def location_variance(h: Array, nu: Array, dof: Array | None) -> Array:
     return width / (2 * math.pi) * (weights * jnp.exp(-exponent / 2) / (1 + u * u)).sum(0)
 
 
-def scale_covariance(h: Array, dof: Array) -> Array:
-    """The covariance matrix of Phi(h S) over S, for a vector h and one dof, by the trapezoid rule in log S."""
-    t = np.linspace(-30, 8, 144 if is_double(h) else 80)
+def scale_nodes(dof: Array, count: int) -> tuple[Array, Array]:
+    """The trapezoid rule for means over S: log S at so many nodes, and weights that sum to 1."""
+    t = np.linspace(-30, 8, count)
     squeeze = np.exp(-23 - t)  # at small dof the left tail is long and flat
-    log_s = jnp.asarray(t - squeeze, h.dtype) * jax.lax.rsqrt(2 * dof + 2)
-    weights = jax.nn.softmax(np.log1p(squeeze).astype(h.dtype) - dof / 2 * (jnp.expm1(2 * log_s) - 2 * log_s))
+    log_s = jnp.asarray(t - squeeze, dof.dtype) * jax.lax.rsqrt(2 * dof + 2)
+    return log_s, jax.nn.softmax(np.log1p(squeeze).astype(dof.dtype) - dof / 2 * (jnp.expm1(2 * log_s) - 2 * log_s))
+
+
+def scale_covariance(h: Array, dof: Array) -> Array:
+    """The covariance matrix of Phi(h S) over S, for a vector h and one dof."""
+    log_s, weights = scale_nodes(dof, 144 if is_double(h) else 80)
     sign = jnp.where(h > 0, -1, 1).astype(h.dtype)  # work in the small tail
     tails = jax.lax.erfc(-(sign * h)[None] * jnp.exp(log_s)[:, None] * math.sqrt(0.5)) / 2
     centred = sign[None] * (tails - dense.einsum("n,ni->i", weights, tails)[None])

@@ -13,9 +13,10 @@ from jaxobc.compiler import shortcuts
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.base import effective_of
 from jaxobc.models.operations import update
+from jaxobc.models.training import Training
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
-from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Setting, Training, as_prior
+from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Setting, as_prior
 
 
 @pytree

@@ -40,6 +40,30 @@ def fold_numbers(key: Array, repeat: Array, sample: Sample, folds: int) -> Array
     return jnp.zeros_like(sample.y).at[order].set(jnp.arange(len(order), dtype=sample.y.dtype) % folds)
 
 
+def on_each_fold(
+    function: Callable[[Classifier, Array], Array],
+    key: Array,
+    rule: Rule,
+    sample: Sample,
+    loss: Array | None,
+    folds: int,
+    repeats: int,
+) -> Array:
+    """``function(the rule refitted without a fold, which rows are in it)`` for each fold of each repeat."""
+    numbers = jax.vmap(lambda repeat: fold_numbers(key, repeat, sample, folds))(jnp.arange(repeats, dtype=jnp.uint32))
+
+    def on_fold(index: Array) -> Array:
+        held = numbers[index // folds] == (index % folds).astype(numbers.dtype)
+        kept = sample.weights * (~held).astype(sample.weights.dtype)
+        return function(_refit(key, index, rule, sample, kept, loss), held)
+
+    return _each_refit(on_fold, folds * repeats, sample)
+
+
+def as_folds(folds: int, repeats: int) -> tuple[int, int]:
+    return checks.whole_number("folds", folds, 2, 2**15), checks.whole_number("repeats", repeats, 1, 2**15)
+
+
 def bootstrap_copies(key: Array, draw: Array, sample: Sample) -> Array:
     """How often each row comes up in as many draws, with replacement, as there are rows of positive weight."""
     uniforms = fill({"rows": Uniform(sample.y.shape)}, seed_of(key), sample.weights.dtype, draw)["rows"]
@@ -72,22 +96,10 @@ class CrossValidation(CountingEstimator):
     refits = is_random = splits_copies = True
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
-        repeats = jnp.arange(self.repeats, dtype=jnp.uint32)
-        numbers = jax.vmap(lambda repeat: fold_numbers(key, repeat, sample, self.folds))(repeats)
+        def on_fold(refit: Classifier, held: Array) -> Array:
+            return jnp.where(held, row_losses(refit, sample, loss), 0)
 
-        def on_fold(index: Array) -> Array:
-            held = numbers[index // self.folds] == (index % self.folds).astype(numbers.dtype)
-            return jnp.where(
-                held,
-                row_losses(
-                    _refit(key, index, rule, sample, sample.weights * (~held).astype(sample.weights.dtype), loss),
-                    sample,
-                    loss,
-                ),
-                0,
-            )
-
-        losses = _each_refit(on_fold, self.folds * self.repeats, sample).sum(0) / self.repeats
+        losses = on_each_fold(on_fold, key, rule, sample, loss, self.folds, self.repeats).sum(0) / self.repeats
         return Integral.exact(self.mean(sample, losses))
 
 
@@ -133,8 +145,7 @@ def cross_validation(folds: int = 5, repeats: int = 1, *, c: Data = None) -> Cou
         repeats: How many random partitions to average over.
         c: As in `resubstitution`.
     """
-    folds, repeats = checks.whole_number("folds", folds, 2, 2**15), checks.whole_number("repeats", repeats, 1, 2**15)
-    return CrossValidation(as_known_c(c), folds, repeats)
+    return CrossValidation(as_known_c(c), *as_folds(folds, repeats))
 
 
 def bootstrap(draws: int = 100, *, c: Data = None) -> CountingEstimator:

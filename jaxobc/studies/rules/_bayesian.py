@@ -19,7 +19,8 @@ from jaxobc.inference.classification import optimal_classifier
 from jaxobc.models.base import effective_of, expected_population, learns_c
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.operations import update
-from jaxobc.studies.protocols import PriorPart, Rule, Training, as_prior
+from jaxobc.models.training import Training
+from jaxobc.studies.protocols import PriorPart, Rule, as_prior
 
 
 @pytree
@@ -132,5 +133,5 @@ def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
 
 
 @decision_region.register
-def _(classifier: PlanarClassifier) -> Region | None:
-    return classifier.plane
+def _(classifier: PlanarClassifier, level: Array | None = None) -> Region | None:
+    return classifier.plane if level is None else decision_region.dispatch(BayesClassifier)(classifier, level)

@@ -16,12 +16,13 @@ from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
 from jaxobc.models.gaussian.covariances import Diagonal, General
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
+from jaxobc.models.training import Training
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.shrinkage import ledoit_wolf
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.studies.protocols import Rule, Training
+from jaxobc.studies.protocols import Rule
 from jaxobc.studies.rules._sample import SampleRule, as_known_c
 
 

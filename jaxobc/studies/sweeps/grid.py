@@ -79,7 +79,7 @@ def studies_at(study: Study | Callable[..., Study], axes: dict[str, list[Any]]) 
 
 
 def _names(study: Study) -> dict[str, list[Any]]:
-    return {"rule": [*study.rules], "estimator": [*study.estimators], "metric": [*study.metrics], "n": totals(study)}
+    return {"rule": [*study.rules], **study.series, "n": totals(study)}
 
 
 def subject_of(

@@ -1,0 +1,151 @@
+"""One class's score against the rest, and the classifier that calls that class where it passes a threshold."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.nn import logsumexp
+
+from jaxobc.base import checks
+from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.expect import expect, is_batch
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data, Tensor, static
+from jaxobc.classifiers.base import (
+    adapted,
+    cast_to,
+    discriminant_at,
+    refuse_missing,
+    scores_are_regrets,
+    scores_at,
+)
+from jaxobc.classifiers.function import ANY_LABEL
+from jaxobc.classifiers.table import regret_score
+from jaxobc.classifiers.wrapping import Wrapping
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.numerics import tensors as tx
+from jaxobc.populations.densities import diagnose_points
+
+
+def as_positive(positive: int | None, classes: int) -> int:
+    """The class that counts as positive."""
+    if classes < 2:
+        raise ValueError("There is only one class, so none can be set against the rest.")
+    if positive is None and classes > 2:
+        known = "more than two" if classes == ANY_LABEL else classes
+        raise ValueError(f"There are {known} classes, so name the one to set against the rest, as in positive=1.")
+    return 1 if positive is None else checks.whole_number("positive", positive, 0, classes - 1)
+
+
+def _against_rest(classifier: Classifier, positive: int, scores: Array) -> Array:
+    own, rest = scores[positive], jnp.delete(scores, positive)
+    return regret_score(-jnp.stack([rest.mean(), own])) if scores_are_regrets(classifier) else own - logsumexp(rest)
+
+
+def score_at(classifier: Classifier, positive: int, x: Tensor) -> Array:
+    """The score of one class against the rest. For a Bayes classifier and 0-1 loss it rises with P(class | x)."""
+    if classifier.classes == 2:
+        return (2 * positive - 1) * discriminant_at(classifier, x)
+    return _against_rest(classifier, positive, pack(scores_at(classifier, x)))
+
+
+def _excess(score: Array, threshold: Array) -> Array:
+    return jnp.where(jnp.isinf(score) & (score == threshold), 0, score - threshold)
+
+
+class ThresholdedClassifier(Wrapping):
+    """Calls the `positive` class where its score under `base` exceeds `threshold`, and else the best of the rest."""
+
+    base: Classifier
+    threshold: Array
+    positive: int = static()
+
+    @property
+    def classes(self) -> int:
+        return self.base.classes
+
+    @property
+    def space(self) -> Space:
+        return self.base.space
+
+    @property
+    def level(self) -> Array:
+        """With two classes, the base's discriminant at the boundary."""
+        return (2 * self.positive - 1) * self.threshold
+
+    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        return _excess(discriminant_at(self.base, x, observed), self.level)
+
+    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        if self.classes == 2:
+            return super().decide(x, observed)
+        refuse_missing(self, observed)
+        return tx.argmin(-self.scores(x))
+
+    def scores(self, x: Tensor) -> Tensor:
+        if self.classes == 2:
+            return super().scores(x)
+        scores = pack(scores_at(self.base, x))
+        rest = _excess(scores, -tx.lowest(-jnp.delete(scores, self.positive)))
+        return rest.at[self.positive].set(_excess(_against_rest(self.base, self.positive, scores), self.threshold))
+
+
+def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | None = None) -> ThresholdedClassifier:
+    """A classifier moved along its ROC curve: it calls the positive class where its score exceeds a threshold.
+
+    Args:
+        classifier: Any classifier.
+        threshold: A number on the scale of `roc`, or the `Estimate` that `threshold` returns.
+        positive: As in `roc`. Elsewhere it decides for the best of the other classes.
+
+    Examples:
+        >>> strict = obc.with_threshold(obc.linear_classifier(a=[1.0], b=0.0), 2.0)
+        >>> obc.predict(strict, [[1.0], [3.0]]).tolist()
+        [0, 1]
+    """
+    positive = as_positive(positive, min(expect("classifier", classifier, Classifier).classes, ANY_LABEL))
+    level = checks.numbers("threshold", getattr(threshold, "value", threshold))
+    checks.shaped("threshold", level, (), "a scalar")
+    checks.require(level == level, "threshold must not be NaN.")
+    return ThresholdedClassifier(classifier, checks.cast(level, classifier.dtype), positive)
+
+
+@scores_are_regrets.register
+def _(classifier: ThresholdedClassifier) -> bool:
+    return False
+
+
+@is_batch.register
+def _(classifier: ThresholdedClassifier) -> bool:
+    return np.ndim(classifier.threshold) > 0
+
+
+@unrolled.register
+def _(classifier: ThresholdedClassifier) -> ThresholdedClassifier:
+    return dataclasses.replace(classifier, base=unrolled(classifier.base))
+
+
+@adapted.register
+def _(classifier: ThresholdedClassifier, classes: int | None, space: Space) -> ThresholdedClassifier:
+    base = adapted(classifier.base, classes, space)
+    return dataclasses.replace(classifier, base=base, positive=as_positive(classifier.positive, base.classes))
+
+
+@cast_to.register
+def _(classifier: ThresholdedClassifier, dtype: np.dtype) -> ThresholdedClassifier:
+    return ThresholdedClassifier(
+        cast_to(classifier.base, dtype), classifier.threshold.astype(dtype), classifier.positive
+    )
+
+
+@diagnose.register
+def _(classifier: ThresholdedClassifier) -> None:
+    diagnose(classifier.base)
+    require_no_nan(classifier)
+
+
+@diagnose_points.register
+def _(classifier: ThresholdedClassifier, x: Array, observed: Array | None) -> None:
+    diagnose_points(classifier.base, x, observed)

@@ -1,0 +1,115 @@
+"""What a diagnostic test is reported by: its sensitivity, specificity and predictive values."""
+
+from typing import Any, Generic
+
+import jax
+from jax import Array
+
+from jaxobc.base.data import as_rate
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.types import Data, Estimate, Interval, Method, T, pytree
+from jaxobc.compiler.cache import jit
+from jaxobc.inference import trust
+from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
+from jaxobc.inference.subjects import Subject, as_subject
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.risk.integration import Integral
+from jaxobc.risk.rates import rates
+from jaxobc.risk.routes import SAMPLES, Route
+
+
+@pytree
+class DiagnosticRates(Generic[T]):
+    """Four rates of a test, each an `Estimate` or an `Interval`.
+
+    Attributes:
+        sensitivity: P(called positive | positive).
+        specificity: P(called negative | negative).
+        ppv: The positive predictive value, P(positive | called positive). NaN if no case is called positive.
+        npv: The negative predictive value, P(negative | called negative). NaN if none is called negative.
+    """
+
+    sensitivity: T
+    specificity: T
+    ppv: T
+    npv: T
+
+
+def _named(vectors: Any) -> DiagnosticRates[Any]:
+    return DiagnosticRates(*(jax.tree.map(lambda each, i=i: each[i], vectors) for i in range(4)))
+
+
+@jit()
+def _rates(subject: Subject, prevalence: Array | None) -> DiagnosticRates[Estimate]:
+    _, population, classifier = subject.unrolled()
+    return _named(rates(population, classifier, subject.positive, prevalence, subject.key, subject.route).estimate())
+
+
+@jit()
+def _intervals(subject: Subject, prevalence: Array | None, level: Array) -> DiagnosticRates[Interval]:
+    model, _, classifier = subject.unrolled()
+
+    def measure(population: Population, key: Array | None, route: Route) -> Integral:
+        return rates(population, classifier, subject.positive, prevalence, key, route)
+
+    spread = spread_of("a test's rates", model, measure, subject.key, subject.route, subject.draws)
+    return no_derivative(_named(each_interval(spread, level)), trust.INTERVAL_HAS_NO_GRADIENT)
+
+
+def _as_prevalence(prevalence: Data, source: Model | Population) -> Array | None:
+    return None if prevalence is None else as_rate("prevalence", prevalence, source.dtype)
+
+
+def diagnostic_rates(
+    source: Model | Population,
+    classifier: Classifier | None = None,
+    *,
+    prevalence: Data = None,
+    positive: int | None = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+) -> DiagnosticRates[Estimate]:
+    """The sensitivity, specificity and predictive values of a classifier's decisions.
+
+    Under a population they are the true ones. Under a model each is the probability for a new case, given the sample.
+
+    Args:
+        source: As in `roc`, and so are the arguments not listed here.
+        prevalence: The share of positive cases, for the predictive values. By default the source's own.
+
+    Examples:
+        >>> truth = obc.discrete_population(p=[[0.9, 0.1], [0.2, 0.8]])
+        >>> rates = obc.diagnostic_rates(truth, prevalence=0.01)
+        >>> print(f"{rates.sensitivity.value:.3f} {rates.specificity.value:.3f} {rates.ppv.value:.3f}")
+        0.800 0.900 0.075
+    """
+    subject = as_subject(source, classifier, positive, key, samples, method)
+    result = _rates(subject, _as_prevalence(prevalence, source))
+    subject.explained((result.sensitivity, result.specificity))
+    return result
+
+
+def diagnostic_intervals(
+    model: Model,
+    classifier: Classifier | None = None,
+    *,
+    level: float = 0.95,
+    prevalence: Data = None,
+    positive: int | None = None,
+    key: Array | None = None,
+    samples: int = INNER_SAMPLES,
+    draws: int = DRAWS,
+    method: Method = "auto",
+) -> DiagnosticRates[Interval]:
+    """An equal-tailed credible interval for each of the true `diagnostic_rates`.
+
+    Arguments are as there and in `error_interval`. That of a predictive value is NaN if some drawn population never
+    gives its call: where the rates are sampled, raise `samples`.
+    """
+    trust.warn_of_collapse(expect("model", model, Model))
+    subject = as_subject(model, classifier, positive, key, samples, method, draws)
+    result = _intervals(subject, _as_prevalence(prevalence, model), trust.as_level(level, model, subject.draws))
+    subject.explained((result.sensitivity, result.specificity))
+    return result

@@ -1,0 +1,124 @@
+"""ROC curves, true or expected, and their credible bands."""
+
+import jax
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jaxobc.base import checks
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.types import Data, Interval, Method, pytree
+from jaxobc.compiler.cache import jit
+from jaxobc.inference import trust
+from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
+from jaxobc.inference.subjects import Subject, as_subject
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.risk.curves import curve
+from jaxobc.risk.integration import Integral
+from jaxobc.risk.projections import projected
+from jaxobc.risk.routes import SAMPLES, Route
+
+
+@pytree
+class ROC:
+    """Points of an ROC curve. The standard errors are those of numerical sampling, as in `Estimate`.
+
+    Attributes:
+        fpr: False-positive rates: the chance that a negative case is called positive.
+        tpr: The true-positive rate, or sensitivity, at each.
+        threshold: The score above which a case is called positive.
+    """
+
+    fpr: Float[Array, "..."]
+    tpr: Float[Array, "..."]
+    threshold: Float[Array, "..."]
+    tpr_stderr: Float[Array, "..."]
+    threshold_stderr: Float[Array, "..."]
+
+
+def _as_grid(fpr: Data, dtype: np.dtype) -> Array:
+    fpr = np.linspace(0, 1, 101) if fpr is None else checks.numbers("fpr", fpr)
+    if not fpr.size:
+        raise ValueError("fpr must hold at least one false-positive rate.")
+    ok = checks.require(
+        (fpr >= 0) & (fpr <= 1), lambda *at: f"fpr must hold rates from 0 to 1, but {checks.entry('fpr', fpr, at)}."
+    )
+    return checks.cast(fpr, dtype, ok)
+
+
+@jit()
+def _roc(subject: Subject, fpr: Array) -> ROC:
+    _, population, classifier = subject.unrolled()
+    points = curve(population, classifier, subject.positive, fpr.ravel(), subject.key, subject.route)
+    tpr, threshold = jax.tree.map(lambda each: each.reshape(fpr.shape), [each.estimate() for each in points])
+    return ROC(fpr, tpr.value, threshold.value, tpr.stderr, threshold.stderr)
+
+
+@jit()
+def _band(subject: Subject, fpr: Array, level: Array) -> Interval:
+    model, _, classifier = subject.unrolled()
+
+    def measure(population: Population, key: Array | None, route: Route) -> Integral:
+        """A search among contour integrals at each rate of each population would take minutes."""
+        is_cheap = population.space.bins is not None or projected(population, classifier) is not None
+        route = route if is_cheap or key is None or route.method == "exact" else route._replace(method="sampled")
+        return curve(population, classifier, subject.positive, fpr.ravel(), key, route).tpr
+
+    band = each_interval(spread_of("the ROC curve", model, measure, subject.key, subject.route, subject.draws), level)
+    return jax.tree.map(lambda each: each.reshape(fpr.shape), band)
+
+
+def roc(
+    source: Model | Population,
+    classifier: Classifier | None = None,
+    *,
+    fpr: Data = None,
+    positive: int | None = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+) -> ROC:
+    """The ROC curve: the true-positive rate of a classifier's score against its false-positive rate.
+
+    Where scores tie, as in a bin, the curve is the straight line between its corners, which randomising would reach.
+    The threshold there is that of the corner before.
+
+    Args:
+        source: A population, for the true rates; or a model, for the expected ones.
+        classifier: Any classifier. Its score is its `discriminant`. None means the source's Bayes classifier or OBC.
+        fpr: False-positive rates from 0 to 1, of any shape. By default 101 even ones.
+        positive: The positive class; the rest are negative, in proportion to their probabilities. With two classes it
+            is 1 by default, and 0 negates the score. With more it is needed, and the score is its log odds.
+        key: As in `true_error`, and so are `samples` and `method`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[5, 3, 1, 1], [1, 2, 3, 4]])
+        >>> [round(rate, 2) for rate in obc.roc(model, fpr=[0.1, 0.15, 0.5]).tpr.tolist()]
+        [0.4, 0.55, 0.9]
+    """
+    subject = as_subject(source, classifier, positive, key, samples, method)
+    return subject.explained(_roc(subject, _as_grid(fpr, source.dtype)))
+
+
+def roc_interval(
+    model: Model,
+    classifier: Classifier | None = None,
+    *,
+    fpr: Data = None,
+    level: float = 0.95,
+    positive: int | None = None,
+    key: Array | None = None,
+    samples: int = INNER_SAMPLES,
+    draws: int = DRAWS,
+    method: Method = "auto",
+) -> Interval:
+    """A pointwise band for the true ROC curve: at each true false-positive rate, a credible interval for the TPR.
+
+    Arguments are as in `roc` and `error_interval`.
+    """
+    trust.warn_of_collapse(expect("model", model, Model))
+    subject, fpr = as_subject(model, classifier, positive, key, samples, method, draws), _as_grid(fpr, model.dtype)
+    checks.fits("The drawn curves", (subject.draws, fpr.size), "Use fewer draws or rates.")
+    given = subject, fpr, trust.as_level(level, model, subject.draws)
+    return subject.explained(_band(*no_derivative(given, trust.INTERVAL_HAS_NO_GRADIENT)))

@@ -1,0 +1,131 @@
+"""Thresholds that bound the false-positive rate, and the most sensitive classifier under such a bound."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_rate
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.types import Data, Estimate, Method
+from jaxobc.classifiers.bayes import most_powerful_for
+from jaxobc.classifiers.thresholded import ThresholdedClassifier
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.poison import poison
+from jaxobc.inference import trust
+from jaxobc.inference.classification import as_population
+from jaxobc.inference.spread import DRAWS, spread_of
+from jaxobc.inference.subjects import Subject, as_subject
+from jaxobc.models.members import member_weights
+from jaxobc.models.ranking import safe_threshold
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.risk.curves import curve
+from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import SAMPLES, Route
+
+_NO_GRADIENT = "This safe threshold is that of a single draw, so more draws do not steady its derivative."
+
+
+def _level(subject: Subject, fpr: Array, confidence: Array | None) -> Integral:
+    source, effective, classifier = subject.unrolled()
+
+    def own(population: Population, key: Array | None, route: Route) -> Integral:
+        levels = curve(population, classifier, subject.positive, fpr[None], key, route).threshold
+        return Integral(*(None if each is None else each[0] for each in levels))  # type: ignore[arg-type]
+
+    if confidence is None:
+        return own(effective, subject.key, subject.route)
+    may_be_exact = subject.route.may_be_exact and source.classes == 2
+    if may_be_exact and (exact := safe_threshold(source, classifier, subject.positive, fpr, confidence)) is not None:
+        return Integral.exact(exact)
+    level = spread_of("a safe threshold", source, own, subject.key, subject.thinned, subject.draws).quantile(confidence)
+    if member_weights(source) is None:  # the highest of M draws is exceeded once in M + 1
+        level = level._replace(noise=jnp.where((subject.draws + 1) * (1 - confidence) < 0.999, np.inf, level.noise))
+    return no_derivative(level, _NO_GRADIENT)
+
+
+@jit()
+def _threshold(subject: Subject, fpr: Array, confidence: Array | None) -> Estimate:
+    level = _level(subject, fpr, confidence).estimate()
+    return Estimate(poison(level.value, level.stderr < np.inf), level.stderr)
+
+
+def _checked_threshold(subject: Subject, fpr: Data, confidence: Data) -> Estimate:
+    source = subject.source
+    if confidence is not None:
+        if not isinstance(source, Model):
+            raise ValueError("confidence needs a model: under a population the false-positive rate is known.")
+        trust.warn_of_collapse(source)
+        confidence = as_rate("confidence", confidence, source.dtype)
+    level = _threshold(subject, as_rate("fpr", fpr, source.dtype), confidence)
+    checks.require(
+        level.stderr != np.inf,
+        "The threshold is sampled, and too few points or draws lie beyond it. Raise samples to at least 10 / fpr; "
+        "with confidence, to 40 / fpr, and draws to 10 / (1 - confidence).",
+    )
+    return subject.explained(level)
+
+
+def threshold(
+    source: Model | Population,
+    classifier: Classifier | None = None,
+    *,
+    fpr: Data,
+    confidence: Data = None,
+    positive: int | None = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    draws: int = DRAWS,
+    method: Method = "auto",
+) -> Estimate:
+    """The score above which to call a case positive, so that the false-positive rate is at most `fpr`.
+
+    Under a model that bounds the expected rate, and the true one is then often higher. `with_threshold` applies it.
+
+    Args:
+        source: As in `roc`, and so are the arguments not listed here.
+        fpr: The bound, between 0 and 1.
+        confidence: For a model, the probability with which the true rate is to keep the bound: the *safe* threshold.
+        samples: Points a class, if it is sampled. Each drawn population gets a quarter as many.
+        draws: Populations to draw, for a safe threshold that has no closed form.
+
+    Examples:
+        >>> model = obc.gaussian_model(nu=4, m=[[0.0], [3.0]], kappa=6, S=6)
+        >>> score = obc.linear_classifier(a=[1.0], b=0.0)
+        >>> for confidence in (None, 0.95):
+        ...     print(f"{obc.threshold(model, score, fpr=0.1, confidence=confidence).value:.2f}")
+        1.61
+        3.06
+    """
+    return _checked_threshold(as_subject(source, classifier, positive, key, samples, method, draws), fpr, confidence)
+
+
+def neyman_pearson_classifier(
+    source: Model | Population,
+    *,
+    fpr: Data,
+    confidence: Data = None,
+    positive: int | None = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    draws: int = DRAWS,
+    method: Method = "auto",
+) -> ThresholdedClassifier:
+    """The classifier of highest expected sensitivity whose expected false-positive rate is at most `fpr`.
+
+    It calls the positive class where the effective likelihood ratio passes a `threshold`, whose arguments it takes.
+    It never randomises, so among bins it takes whole ones by falling ratio while they fit.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[5, 3, 1, 1], [1, 2, 3, 4]])
+        >>> obc.predict(obc.neyman_pearson_classifier(model, fpr=0.15), [0, 1, 2, 3]).tolist()
+        [0, 0, 0, 1]
+    """
+    subject, ratio = as_subject(source, None, positive, key, samples, method, draws), _ratio_of(as_population(source))
+    level = _checked_threshold(dataclasses.replace(subject, classifier=ratio), fpr, confidence)
+    return ThresholdedClassifier(ratio, level.value, subject.positive)
+
+
+_ratio_of = jit()(most_powerful_for)

@@ -1,0 +1,54 @@
+"""The forecast error and RMS against the number of further points."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from jax import Array
+from matplotlib.axes import Axes
+
+from jaxobc.base.protocols import Model
+from jaxobc.base.types import Data, Sampling
+from jaxobc.inference.forecast import as_outlook, forecasts
+from jaxobc.inference.mocu import expected_bayes_error
+from jaxobc.inference.spread import DRAWS, INNER_SAMPLES
+from jaxobc.plot import _style as style
+from jaxobc.populations.sampling import as_size, total_of
+
+
+def forecast(
+    model: Model,
+    sizes: Iterable[int | Sequence[int]] = (0, 5, 10, 20, 40, 70, 100),
+    *,
+    key: Array,
+    loss: Data = None,
+    sampling: Sampling = "stratified",
+    samples: int = INNER_SAMPLES,
+    draws: int = DRAWS,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the forecast error and RMS against the number of further points, above the expected Bayes error.
+
+    Args:
+        model: As in `jaxobc.forecast`, and so are the arguments not listed here.
+        sizes: Numbers of further points, each a total or a count for each class.
+        ax: The axis to draw on.
+    """
+    outlook = as_outlook(model, loss, key, sampling, samples, draws)
+    if not np.iterable(sizes) or not (
+        given := sorted((as_size("sizes", n, model.classes) for n in sizes), key=total_of)
+    ):
+        raise ValueError("sizes must be a list of at least one number of further points, such as [0, 10, 20].")
+    results, totals = forecasts(outlook, given), [*map(total_of, given)]
+    limit = float(expected_bayes_error(model, outlook.loss, outlook.key, outlook.route, outlook.draws).value)
+    ax, entries = style.axis(ax, "further points", "forecast ± 2 standard errors"), list[tuple[Any, str]]()
+    for index, (field, name) in enumerate({"error": "error of the OBC", "rms": "RMS of its estimate"}.items()):
+        values, widths = np.array([(each.value, 2 * each.stderr) for each in (getattr(r, field) for r in results)]).T
+        entries.append(
+            (ax.plot(totals, values, marker=style.marker(index), markersize=4, **style.line(index))[0], name)
+        )
+        ax.fill_between(totals, values - widths, values + widths, color=style.colour(index), alpha=0.2, linewidth=0)
+    entries.append((ax.axhline(limit, color=style.GREY, linewidth=1), f"expected Bayes error {limit:.3g}"))
+    style.from_zero(ax)
+    ax.grid(alpha=0.3)
+    return style.legend(ax, entries)

@@ -1,0 +1,58 @@
+"""An ROC curve with its credible band."""
+
+import numpy as np
+from jax import Array
+from matplotlib.axes import Axes
+
+from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.inference.auc import auc
+from jaxobc.inference.roc import roc as roc_points
+from jaxobc.inference.roc import roc_interval
+from jaxobc.inference.spread import DRAWS
+from jaxobc.plot import _style as style
+from jaxobc.risk.routes import SAMPLES
+
+_RATES = (1 - np.cos(np.linspace(0, np.pi, 101))) / 2  # closest where a curve is steepest
+_CURVE = "ROC curve"
+
+
+def roc(
+    source: Model | Population,
+    classifier: Classifier | None = None,
+    *,
+    level: float | None = 0.95,
+    label: str | None = None,
+    positive: int | None = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    draws: int = DRAWS,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw an ROC curve, with its AUC in the legend. Call it again on the same axis to add another.
+
+    Args:
+        source: A population, for the true curve; or a model, for the expected one in the band of `roc_interval`.
+        classifier: As in `jaxobc.auc`, and so are the arguments not listed here.
+        level: The band's level, or None for no band.
+        label: The curve's name.
+        ax: The axis to draw on.
+    """
+    is_model, band = isinstance(source, Model), None
+    points = roc_points(source, classifier, fpr=_RATES, positive=positive, key=key, samples=samples)
+    area = auc(source, classifier, positive=positive, key=key, samples=samples, draws=draws).value
+    if isinstance(source, Model) and level is not None:
+        inner = -(-samples // 4)
+        band = roc_interval(
+            source, classifier, fpr=_RATES, level=level, positive=positive, key=key, samples=inner, draws=draws
+        )
+    ax = style.axis(ax, "false-positive rate", "true-positive rate")
+    if not (index := sum(line.get_gid() == _CURVE for line in ax.lines)):
+        ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8)
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
+        ax.grid(alpha=0.3)
+    (curve,) = ax.plot(np.append(0, _RATES), np.append(0, points.tpr), gid=_CURVE, **style.line(index))
+    entries = [(curve, f"{('expected' if is_model else 'true') if label is None else label}, AUC {float(area):.3f}")]
+    if band is not None and level is not None:
+        shade = ax.fill_between(_RATES, band.low, band.high, color=style.colour(index), alpha=0.2, linewidth=0)
+        entries.append((shade, f"{100 * level:g}% pointwise band"))  # type: ignore[arg-type]
+    return style.legend(ax, entries)

@@ -1,0 +1,93 @@
+"""The area under a classifier's ROC curve in one population: the chance that a positive outscores a negative."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.spaces import Counts
+from jaxobc.classifiers.thresholded import ThresholdedClassifier, score_at
+from jaxobc.compiler.closures import explicit
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.random.counts import category
+from jaxobc.numerics.random.noise import Uniform
+from jaxobc.numerics.ranks import Ranked
+from jaxobc.populations.base import draw_point, point_noise
+from jaxobc.populations.densities import bin_table
+from jaxobc.risk.crossings import boundary_flow, line_noise
+from jaxobc.risk.integration import FIRST_ORDER_ONLY, Integral, mean_with_stderr, noise_means
+from jaxobc.risk.projections import projected
+from jaxobc.risk.routes import Route, describe, key_for_sampling, simplest
+from jaxobc.risk.scores import drawn_scores, group_shares, ranked_bins, score_plan
+from jaxobc.risk.sensitivity import change_of, line_plan, with_score_function
+
+
+def _exact_area(population: Population, classifier: Classifier, positive: int) -> Array | None:
+    if (table := bin_table(population)) is not None:
+        return 1 - ranked_bins(table, group_shares(population, positive), classifier, positive).misordered()
+    projection = projected(population, classifier)
+    return None if projection is None else projection.area_moments()[0]
+
+
+def _drawn_areas(
+    population: Population, classifier: Classifier, positive: int, key: Array, samples: int, moves: bool = False
+) -> Array:
+    """Each replicate's Mann-Whitney statistic."""
+    drawn = drawn_scores(population, classifier, positive, key, score_plan(population, classifier, samples), moves)
+    return 1 - jax.vmap(lambda scores, weights: Ranked.of(scores, weights).misordered())(*drawn)
+
+
+def _through_population(moving: Population, classifier: Classifier, positive: int, key: Array, samples: int) -> Any:
+    if bin_table(moving) is not None:  # a bin of probability 0 is never drawn, and so has no score function
+        return _exact_area(moving, classifier, positive)
+    return _drawn_areas(moving, classifier, positive, jax.random.fold_in(key, 2), samples, moves=True).mean()
+
+
+def _through_classifier(
+    moving: Classifier, population: Population, fixed: Classifier, positive: int, key: Array, samples: int
+) -> Array:
+    """The area is the mean sensitivity at a threshold that is a negative case's score, which moves too."""
+    negatives = group_shares(population, positive)[0]
+
+    def flow(y: Array, noise: Any) -> Array:
+        x = draw_point(population, category(negatives, noise["rival class"]), noise["rival"])
+        at_x, moved = (ThresholdedClassifier(each, score_at(each, positive, x), positive) for each in (fixed, moving))
+        return boundary_flow(population, at_x, moved, y, noise)[positive, positive]
+
+    requests = line_noise(population) | {"rival": point_noise(population), "rival class": Uniform()}
+    key, layout = jax.random.fold_in(key, 3), line_plan(population, samples)
+    return noise_means(population, fixed, requests, flow, key, layout).mean(0).sum()
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5))
+def _attach_rank_gradient(
+    areas: Array, population: Population, classifier: Classifier, key: Array, positive: int, samples: int
+) -> Array:
+    """The identity on drawn areas, with the derivative that ranking lost."""
+    return areas
+
+
+@functools.partial(_attach_rank_gradient.defjvp, symbolic_zeros=True)
+def _attach_rank_gradient_jvp(positive: int, samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    areas, (population, classifier) = primals[0], no_derivative(primals[1:3], FIRST_ORDER_ONLY)
+    rest = classifier, positive, primals[3], samples
+    change = change_of(lambda moving: _through_population(moving, *rest), population, tangents[1])
+    if not (isinstance(population.space, Counts) or population.space.bins):  # their order stays as the scores move
+        change += change_of(lambda moving: _through_classifier(moving, population, *rest), classifier, tangents[2])
+    return areas, poison(jnp.zeros_like(areas) + change, ~jnp.isnan(areas))
+
+
+def area(population: Population, classifier: Classifier, positive: int, key: Array | None, route: Route) -> Integral:
+    """The AUC of any classifier: exact if the population offers that, else from the ranks of drawn points."""
+    population, classifier = simplest(population, classifier)
+    if route.may_be_exact and (exact := _exact_area(population, classifier, positive)) is not None:
+        return Integral.exact(exact)
+    key = key_for_sampling(describe(population, classifier, "AUC"), key, route)
+    population, classifier, key = explicit((population, classifier, key), population.space, population.dtype)
+    areas = _drawn_areas(*jax.lax.stop_gradient((population, classifier)), positive, key, route.samples)
+    areas = _attach_rank_gradient(areas, with_score_function(population), classifier, key, positive, route.samples)
+    return mean_with_stderr(areas, 1 / score_plan(population, classifier, route.samples).points)

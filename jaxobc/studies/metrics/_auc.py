@@ -1,0 +1,192 @@
+"""The true AUC of each rule's classifier, and estimates of it from the sample."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier, Model
+from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.types import Sampling, pytree, static
+from jaxobc.classifiers.thresholded import as_positive, score_at
+from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.layout import pack
+from jaxobc.inference.auc import expected_area
+from jaxobc.inference.subjects import Subject
+from jaxobc.inference.trust import as_draws
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.ranks import Ranked
+from jaxobc.numerics.special import divide
+from jaxobc.risk.areas import area
+from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import SAMPLES, Route
+from jaxobc.studies.estimators._resampling import as_folds, on_each_fold
+from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, Rule, Setting, as_prior
+
+_NO_GRADIENT = "An AUC of given points is a step function, whose zero derivative says nothing. Differentiate auc."
+
+
+def _pairs(classifier: Classifier, positive: int, sample: Sample, weights: Array) -> Array:
+    """The weight of the pairs of a negative and a positive row that the score puts in order, and that of all pairs."""
+    scores = at_each_point(lambda x: score_at(classifier, positive, x), sample.X, classifier).astype(weights.dtype)
+    groups = jnp.where(jnp.stack([sample.y != positive, sample.y == positive]), weights[None], 0)
+    scores, groups = no_derivative((jnp.where(weights == 0, 0, scores), groups), _NO_GRADIENT)
+    totals = groups.sum(1)
+    return totals.prod() * jnp.stack([1 - Ranked.of(scores, divide(groups, totals[:, None])).misordered(), 1])
+
+
+def _share_in_order(pairs: Array) -> Integral:
+    return Integral.exact(pairs[0] / pairs[1])
+
+
+@pytree
+class AreaMetric(Metric):
+    """An AUC of one class against the rest. It reads scores, which a faster rule of the same decisions may not keep."""
+
+    positive: int | None = static()
+    allows_shortcuts = False
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        super().check_truth(name, truth)
+        try:
+            as_positive(self.positive, truth.classes)
+        except ValueError as error:
+            raise ValueError(f"In {name}: {error}") from None
+
+    @property
+    def called(self) -> int:
+        return 1 if self.positive is None else self.positive
+
+
+@pytree
+class TrueAUC(AreaMetric):
+    samples: int = static(default=SAMPLES)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, samples=setting.samples)
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        if (rows := outcome.left_out) is not None:
+            return _share_in_order(_pairs(outcome.classifier, self.called, rows, rows.weights))
+        assert outcome.population is not None
+        return area(outcome.population, outcome.classifier, self.called, key, Route(samples=self.samples))
+
+
+@pytree
+class BayesianAUC(AreaMetric, AssessingPart):
+    draws: int = static()
+    samples: int = static(default=SAMPLES)
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(super().within(setting), samples=setting.samples)
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        classifier, sample = self.subject(outcome.classifier, outcome.sample)
+        posterior, own = pack(self.posterior(key, sample)), jax.random.fold_in(key, 1)
+        return expected_area(Subject(posterior, classifier, own, self.called, Route(samples=self.samples), self.draws))
+
+
+@pytree
+class EmpiricalAUC(AreaMetric):
+    least_size = 2
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        sample: Any = outcome.sample
+        return _share_in_order(_pairs(outcome.classifier, self.called, sample, sample.weights))
+
+
+@pytree
+class CrossValidatedAUC(EmpiricalAUC):
+    folds: int = static()
+    repeats: int = static()
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        sample: Any = outcome.sample
+
+        def on_fold(refit: Classifier, held: Array) -> Array:
+            return _pairs(refit, self.called, sample, jnp.where(held, sample.weights, 0))
+
+        pairs = on_each_fold(on_fold, key, outcome.rule, sample, outcome.loss, self.folds, self.repeats)
+        return _share_in_order(pairs.sum(0))
+
+
+@pytree
+class AUCDeviation(Metric):
+    estimate: AreaMetric
+    truth: TrueAUC
+    allows_shortcuts = False
+
+    @property
+    def takes_padding(self) -> bool:  # type: ignore[override]
+        return self.estimate.takes_padding
+
+    @property
+    def least_size(self) -> int:  # type: ignore[override]
+        return self.estimate.least_size
+
+    @property
+    def needs(self) -> Needs | None:
+        return self.estimate.needs
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        self.estimate.check_truth(name, truth)
+
+    def check_rule(self, name: str, rule: Rule, truth: Any) -> None:
+        self.estimate.check_rule(name, rule, truth)
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, estimate=self.estimate.within(setting), truth=self.truth.within(setting))
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        return self.estimate.measure(key, outcome).less(self.truth.measure(key, outcome))
+
+
+def _as_class(positive: int | None) -> int | None:
+    return None if positive is None else checks.whole_number("positive", positive, 0, checks.MAX_ELEMENTS)
+
+
+def auc(*, positive: int | None = None) -> Metric:
+    """The true AUC of each rule's classifier; with a `Dataset`, on the rows left out. `positive` is as in `roc`."""
+    return TrueAUC(_as_class(positive))
+
+
+def bayesian_auc(
+    prior: Model, *, positive: int | None = None, sampling: Sampling | None = None, draws: int = 64
+) -> Metric:
+    """The expected AUC of each rule's classifier, under a prior's posterior.
+
+    Arguments are as in `conditional_mse` and `jaxobc.auc`.
+    """
+    prior, sampling = as_prior(prior, sampling)
+    return BayesianAUC(prior=prior, sampling=sampling, positive=_as_class(positive), draws=as_draws(draws))
+
+
+def empirical_auc(*, positive: int | None = None) -> Metric:
+    """The AUC of each rule's classifier on its own training sample: the Mann-Whitney statistic of its scores."""
+    return EmpiricalAUC(_as_class(positive))
+
+
+def cross_validated_auc(folds: int = 5, repeats: int = 1, *, positive: int | None = None) -> Metric:
+    """The share of pairs within a stratified fold that the rule, refitted without that fold, puts in order.
+
+    Pairs across folds are not used, since different refits' scores are not on one scale.
+    """
+    return CrossValidatedAUC(_as_class(positive), *as_folds(folds, repeats))
+
+
+def auc_deviation(estimate: Metric) -> Metric:
+    """An estimate of the AUC less the true one. Its mean is the bias, and with its spread gives the RMS.
+
+    Args:
+        estimate: From `bayesian_auc`, `empirical_auc` or `cross_validated_auc`.
+    """
+    if not isinstance(estimate, BayesianAUC | EmpiricalAUC):
+        raise ValueError("estimate must be made by metrics.bayesian_auc, empirical_auc or cross_validated_auc.")
+    return AUCDeviation(estimate, TrueAUC(estimate.positive))

@@ -1,0 +1,96 @@
+"""Policies that choose a class, and take the next point of it that comes."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.functions import as_pytree, is_users_function
+from jaxobc.base.types import Sampling, pytree, static
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison
+from jaxobc.inference.label_gain import class_gains
+from jaxobc.models.base import expected_c_of
+from jaxobc.numerics import tensors as tx
+from jaxobc.risk.routes import Route, as_route
+from jaxobc.studies.policies._base import Policy, Step, as_index
+
+
+@pytree
+class RandomPolicy(Policy):
+    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+        return step.of_class(step.random_label())
+
+
+class ClassPolicy(Policy):
+    @property
+    def sampling(self) -> Sampling:
+        return "stratified"
+
+    @abc.abstractmethod
+    def choose(self, key: Array, step: Step) -> Array:
+        """A class, or -1."""
+
+    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+        return step.of_class(self.choose(key, step))
+
+
+def _surplus(step: Step) -> Array:
+    """How far each class is ahead of its share of one more point."""
+    return step.counts - (step.counts.sum() + 1) * pack(expected_c_of(step.posterior))
+
+
+@pytree
+class StratifiedPolicy(ClassPolicy):
+    def choose(self, key: Array, step: Step) -> Array:
+        return tx.argmin(_surplus(step))
+
+
+@pytree
+class BestClassPolicy(ClassPolicy):
+    route: Route = static()
+    draws: int = static()
+
+    def choose(self, key: Array, step: Step) -> Array:
+        gains = class_gains(unrolled(step.posterior), step.loss, key, self.route, self.draws)
+        is_best = gains >= gains.max() * (1 - 1e-4) - 16 * jnp.finfo(gains.dtype).eps ** 2
+        return tx.argmin(poison(jnp.where(is_best, _surplus(step), np.inf), ~jnp.isnan(gains.sum())))
+
+
+@pytree
+class UserClassPolicy(ClassPolicy):
+    function: Callable[..., Any]
+
+    def choose(self, key: Array, step: Step) -> Array:
+        return as_index("the class", self.function(key, step.posterior, step.counts))
+
+
+def random() -> Policy:
+    """Take a point of the population as it comes."""
+    return RandomPolicy()
+
+
+def stratified() -> Policy:
+    """Take a point of the class that is furthest behind its share, by the posterior's class probabilities."""
+    return StratifiedPolicy()
+
+
+def best_class(*, samples: int = 256, draws: int = 64) -> Policy:
+    """Take a point of the class whose next one has the least `forecast` error. A tie is settled as by `stratified`.
+
+    Args:
+        samples: Points a class over which each future error is integrated. Bins are summed over.
+        draws: Possible next points of each class.
+    """
+    return BestClassPolicy(as_route("auto", samples), checks.whole_number("draws", draws, 1, 2**20))
+
+
+def by_class(function: Callable[..., Any]) -> Policy:
+    """Take a point of the class that ``function(key, posterior, counts)`` returns, given the class counts so far."""
+    if not is_users_function(function):
+        raise ValueError("function must be a function(key, posterior, counts) that returns a class.")
+    return UserClassPolicy(as_pytree(function))

@@ -1,0 +1,80 @@
+"""Policies that choose which of some unlabelled points to label."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.functions import as_pytree, is_users_function
+from jaxobc.base.types import Data, pytree, static
+from jaxobc.classifiers.table import regrets_of
+from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.inference.label_gain import as_sharpness, label_gains
+from jaxobc.models.base import effective_of
+from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import dense
+from jaxobc.populations.queries import posterior
+from jaxobc.risk.routes import Route, as_route
+from jaxobc.studies.policies._base import Policy, Step, as_index
+from jaxobc.studies.protocols import Part
+
+
+class PoolPolicy(Policy):
+    @abc.abstractmethod
+    def choose(self, key: Array, step: Step, pool: Array) -> Array:
+        """An index into the pool, or -1."""
+
+    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+        X, y = step.offered()
+        index = self.choose(key, step, X)
+        return X[index], jnp.where((index >= 0) & (index < len(y)), y[index], -1)
+
+
+@pytree
+class UncertaintyPolicy(PoolPolicy):
+    def choose(self, key: Array, step: Step, pool: Array) -> Array:
+        effective, regrets = effective_of(unrolled(step.posterior)), regrets_of(step.loss, step.counts)
+        risks = at_each_point(lambda x: dense.act(regrets, pack(posterior(effective, x))).min(), pool, effective)
+        return tx.argmin(-risks)
+
+
+@pytree
+class LabelGainPolicy(PoolPolicy):
+    sharpness: Array | None
+    route: Route = static()
+
+    def choose(self, key: Array, step: Step, pool: Array) -> Array:
+        sharpness = None if self.sharpness is None else self.sharpness.astype(step.counts.dtype)
+        return tx.argmin(-label_gains(unrolled(step.posterior), pool, step.loss, sharpness, key, self.route).value)
+
+
+@pytree
+class UserPoolPolicy(PoolPolicy):
+    """Any ``function(key, posterior, pool)`` that returns an index."""
+
+    function: Callable[..., Any]
+
+    def choose(self, key: Array, step: Step, pool: Array) -> Array:
+        return as_index("the index of a point of the pool", self.function(key, step.posterior, pool))
+
+
+def as_policy(name: str, given: Any) -> Policy:
+    if isinstance(given, Policy):
+        return given
+    if isinstance(given, Part) or not is_users_function(given):
+        raise ValueError(f"{name} must be a function of your own, or made by a call such as obc.policies.random().")
+    return UserPoolPolicy(as_pytree(given))
+
+
+def uncertainty() -> Policy:
+    """Label the point of the pool at which the OBC is likeliest to be wrong: that of the highest conditional risk."""
+    return UncertaintyPolicy()
+
+
+def label_gain(*, sharpness: Data = None, samples: int = 256) -> Policy:
+    """Label the point of the highest `jaxobc.label_gain`, whose arguments these are; the first, if all gains are 0."""
+    return LabelGainPolicy(as_sharpness(sharpness, checks.float_dtype(sharpness)), as_route("auto", samples))

@@ -1,0 +1,44 @@
+"""A policy that stops once the error estimate is good enough."""
+
+from typing import Any
+
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.types import Data, Sampling, pytree, static
+from jaxobc.inference import trust
+from jaxobc.risk.routes import Route, as_route
+from jaxobc.studies.policies._base import Policy, Step
+from jaxobc.studies.policies._pools import as_policy
+
+
+@pytree
+class StoppingPolicy(Policy):
+    policy: Policy
+    rms: Array
+    route: Route = static()
+    draws: int = static()
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.policy.sampling
+
+    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+        return self.policy.next_point(key, step)
+
+    def is_done(self, key: Array, step: Step) -> Array:
+        mse = trust.mse_of(step.posterior, None, step.loss, key, self.route, self.draws).value
+        return (mse <= self.rms.astype(mse.dtype) ** 2) | self.policy.is_done(key, step)
+
+
+def until(policy: Any, *, rms: Data, samples: int = 256, draws: int = 256) -> Policy:
+    """Follow a policy until the posterior's `estimate_rms` is at most `rms`, and then collect no more.
+
+    Args:
+        policy: Any policy.
+        rms: The target.
+        samples: As in `estimate_rms`, and so is `draws`. A sampled RMS is noisy, which stops it a little early.
+    """
+    dtype, target = checks.float_dtype(rms), checks.shaped("rms", checks.numbers("rms", rms), (), "a scalar")
+    target = checks.cast(target, dtype, checks.non_negative("rms", target, dtype))
+    return StoppingPolicy(as_policy("policy", policy), target, as_route("auto", samples), trust.as_draws(draws))
