@@ -13,6 +13,8 @@ nav:
   - priors.md
   - models.md
   - errors.md
+  - roc.md
+  - planning.md
   - gradients.md
   - tuning.md
   - studies.md

@@ -41,9 +41,21 @@ def genes(rng):
     return obc.Study(truth=prior, sizes=[(2, 3, 4)], samples=256, draw="points", **parts)
 
 
+SEQUENTIAL = 1000
+"""The seed that gives a sequential study."""
+
+
+def sequential():
+    prior, policies = obc.gaussian_model(**oracle.random_prior("general", False, 2, 2)), obc.policies
+    chosen = {"class": policies.best_class(samples=32, draws=16), "label": policies.label_gain(sharpness=9, samples=32)}
+    return obc.SequentialStudy(truth=prior, prior=prior, policies=chosen, steps=2, pool=4, samples=32)
+
+
 def study(seed):
     """Seeds take the kinds of truth in turn. "balanced" has an OBC that is a plane, and "wide" is not unrolled."""
     rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
+    if seed == SEQUENTIAL:
+        return sequential()
     if kind == "genes":
         return genes(rng)
     classes, side = (2, 11) if kind == "wide" else (2 if kind == "balanced" else pick(rng, 2, 2, 3), pick(rng, 1, 2, 3))
@@ -101,5 +113,7 @@ def calls(seed):
         "leave_one_out": lambda: obc.objectives.leave_one_out(X, y, **data)(prior),
         "the OBC's BEE": lambda: obc.estimate_error(posterior(), **sampled),
         "class_errors": lambda: obc.class_errors(posterior(), other, **sampled),
+        "auc": lambda: obc.auc(posterior(), other, positive=0, key=key, samples=1024),
+        "mocu": lambda: obc.mocu(posterior(), samples=64, **sampled),
         "estimate_mse": lambda: obc.estimate_mse(posterior(), other, samples=64, **sampled),
     }

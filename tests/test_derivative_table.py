@@ -56,6 +56,9 @@ ROWS = {
         lambda t: obc.true_error(bent(t), line(), **KEY).value,
     ],
     "A sampled MSE": [lambda t: obc.estimate_rms(model(t), draws=4, **KEY).value],
+    "`auc`": [lambda t: obc.auc(truth(t), line(t), method="sampled", **KEY).value],
+    "`mocu`": [lambda t: obc.mocu(model(t, m=[[0], [1]]), draws=4, **KEY).value],
+    "`sample_size`": [lambda t: obc.label_gain(model(t), X, **KEY).value[0]],
     "The results of `simulate`": [lambda t: simulated(model(t), t)],
     "A count on given points": [
         lambda t: simulated(DATASET, t),

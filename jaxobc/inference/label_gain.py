@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,48 +27,18 @@ from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
-from jaxobc.populations.base import class_log_densities
-from jaxobc.populations.densities import diagnose_points, fill_empty_classes
+from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.populations.densities import diagnose_points
 from jaxobc.populations.queries import posterior
 from jaxobc.risk.errors import as_options
-from jaxobc.risk.integration import Integral, class_values, mean_with_stderr, plan
-from jaxobc.risk.routes import SAMPLES, Route, key_for_sampling
+from jaxobc.risk.integration import Integral
+from jaxobc.risk.probes import Probes, class_points, every_bin, log_densities, near_boundary
+from jaxobc.risk.routes import Route, key_for_sampling
 
-_NO_GRADIENT = "label_gain has no derivative. Differentiate forecast."
-_CACHED = 2**20  # numbers for the pool points that a CPU takes at once
-
-
-class Probe(NamedTuple):
-    """Points over which to integrate: `replicates` equal runs, and the log of the density that they were drawn from."""
-
-    points: Array
-    log_density: Array
-    replicates: int
-
-    def integral(self, values: Array) -> Integral:
-        """Of a function whose ratios to that density are these values."""
-        means = values.reshape(self.replicates, -1).mean(1)
-        return Integral.exact(means[0]) if self.replicates == 1 else mean_with_stderr(means, 0.0)
-
-
-def _log_densities(population: Population, points: Array) -> Array:
-    population = fill_empty_classes(population)
-    return at_each_point(lambda z: pack(class_log_densities(population, z)), points, population).T
-
-
-def _drawn(population: Population, key: Array, samples: int) -> Array:
-    """Points of each class, (replicate, class, point, ...)."""
-    labels, population = np.arange(population.classes), fill_empty_classes(population)
-    return class_values(population, None, lambda x, _: pack(x), labels, key, plan(population, samples, 2**30))
-
-
-def _probe(population: Population, key: Array | None, route: Route) -> Probe:
-    """Every bin, or as many points from each class."""
-    if route.may_be_exact and (bins := population.space.bins) is not None:
-        return Probe(jnp.arange(bins, dtype=jnp.int32), jnp.full(bins, -math.log(bins), population.dtype), 1)
-    drawn = _drawn(population, key_for_sampling("the gain of a label", key, route), route.samples)
-    points = drawn.reshape(-1, *population.space.shape)
-    return Probe(points, jax.nn.logsumexp(_log_densities(population, points), 0) - math.log(drawn.shape[1]), len(drawn))
+_NO_GRADIENT = "label_gain has no derivative. Differentiate forecast or mocu."
+_CACHED = 2**18  # numbers for the pairs of a new point and a probe that a CPU takes at once
+_THINNING = (4, 64)  # drawn points for each probe: of the most promising points of a pool, and of the rest
+_PROMISING = 64  # so many points of a pool, or a sixteenth if that is more
 
 
 def _updater(model: Model, points: Array, sampling: Sampling, key: Array | None) -> Updated:
@@ -78,23 +48,28 @@ def _updater(model: Model, points: Array, sampling: Sampling, key: Array | None)
     def after(x: Array, y: Array) -> tuple[Array, Array]:
         row = Sample(x[None], y[None], jnp.ones(1, model.dtype), model.classes, model.space.bins)
         future = effective_of(posterior_of(model, row, sampling, None if key is None else jax.random.fold_in(key, 1)))
-        return pack(future.c), _log_densities(future, points)
+        return pack(future.c), log_densities(future, points)
 
     return after
 
 
-def _regrets(after: Updated, probe: Probe, matrix: Array, x: Array, y: Array, chance: Array) -> Array:
+def _regrets(after: Updated, probes: Probes, matrix: Array, x: Array, y: Array, chance: Array) -> Array:
     """Each decision's joint regret at each probe after (x, y), (K, n), times the chance of that."""
     c, logs = after(x, y)
-    masses = jnp.where(chance <= 0, 0, (chance * c)[:, None] * jnp.exp(logs - probe.log_density[None]))
-    if len(c) > FEW:
-        return dense.matmul(matrix, masses)
-    return functools.reduce(jnp.add, (matrix[:, i, None] * row[None] for i, row in enumerate(masses)))
+    masses = jnp.where(chance <= 0, 0, (chance * c)[:, None] * jnp.exp(logs - probes.log_density[None]))
+    return dense.matmul(matrix, masses) if len(c) > FEW else _total(matrix.T[..., None] * masses[:, None])
 
 
 def _least(regrets: Array) -> Array:
     """Along the decisions, which come last but one."""
-    return regrets.min(-2, keepdims=True)
+    if regrets.shape[-2] > FEW:
+        return regrets.min(-2, keepdims=True)
+    return functools.reduce(jnp.minimum, jnp.split(regrets, regrets.shape[-2], -2))
+
+
+def _total(terms: Array) -> Array:
+    """Along the first axis. A short reduction would keep XLA from fusing the terms with what reads their sum."""
+    return terms.sum(0) if len(terms) > FEW else functools.reduce(jnp.add, terms)
 
 
 def _soft_gain(regrets: Array, masses: Array, sharpness: Array) -> Array:
@@ -108,46 +83,74 @@ def _soft_gain(regrets: Array, masses: Array, sharpness: Array) -> Array:
     return (masses * jnp.maximum(divergences, 0)).sum((0, 1)) / sharpness
 
 
+def _probes(
+    population: Population, loss: Array | None, key: Array | None, route: Route, thinning: tuple[int, ...]
+) -> list[Probes]:
+    if route.may_be_exact and population.space.bins is not None:
+        return [every_bin(population)]
+    return near_boundary(population, loss, key_for_sampling("the gain of a label", key, route), route.samples, thinning)
+
+
+def _at_once(probes: Probes, classes: int) -> int | None:
+    return points_in_pass(max(1, _CACHED // (classes**2 * len(probes.points))))
+
+
 def label_gains(
     model: Model, pool: Array, loss: Array | None, sharpness: Array | None, key: Array | None, route: Route
 ) -> Integral:
-    """For each point of the pool: the regret of deciding without its label, given that the point was seen."""
-    present = effective_of(model)
-    probe, c = _probe(present, key, route), pack(present.c)
-    after, labels = _updater(model, probe.points, "random", key), jnp.arange(len(c), dtype=jnp.int32)
-    matrix = regrets_of(loss, c)
+    """For each point of the pool: the regret of deciding without its label, given that the point was seen.
+
+    The largest gains have by far the largest noise, so a first look at a large pool picks those to integrate finely.
+    """
+    present, promising = effective_of(model), max(_PROMISING, len(pool) // 16)
+    c, chances = pack(present.c), at_each_point(lambda x: pack(posterior(present, x)), pool, present)
+    matrix, labels = regrets_of(loss, c), jnp.arange(len(c), dtype=jnp.int32)
     matrix = matrix if sharpness is None else jnp.concatenate([matrix, jnp.ones_like(c)[None]])
 
-    def gain(x: Array) -> Integral:
-        chances = pack(posterior(present, x))
-        regrets = jax.vmap(lambda y, chance: _regrets(after, probe, matrix, x, y, chance))(labels, chances)
-        if sharpness is not None:
-            return probe.integral(_soft_gain(regrets[:, :-1], regrets[:, -1:], sharpness))
-        return probe.integral(_least((regrets - _least(regrets)).sum(0))[0])
+    def integrated(all_probes: Probes, chosen: Any) -> Integral:
+        def replicate(probes: Probes) -> Array:
+            after = _updater(model, probes.points, "random", key)
 
-    return in_batches(gain, pool, points_in_pass(max(1, _CACHED // (len(c) ** 2 * len(probe.points)))))
+            def gain(x: Array, own: Array) -> Array:
+                regrets = jax.vmap(lambda y, chance: _regrets(after, probes, matrix, x, y, chance))(labels, own)
+                if sharpness is not None:
+                    return _soft_gain(regrets[:, :-1], regrets[:, -1:], sharpness).mean()
+                return _least(_total(regrets - _least(regrets))).mean()
+
+            return in_batches(lambda row: gain(*row), (pool[chosen], chances[chosen]), _at_once(probes, len(c)))
+
+        means = jax.lax.map(replicate, all_probes)
+        return Integral.exact(means[0]) if len(means) == 1 else Integral(means.mean(0), stderr_of_mean(means))
+
+    fine, *coarse = _probes(present, loss, key, route, _THINNING[: 1 + (len(pool) > promising)])
+    if not coarse:
+        return integrated(fine, ...)
+    first = integrated(coarse[0], ...)
+    best = jax.lax.top_k(first.value + 4 * first.noise, promising)[1]
+    return jax.tree.map(lambda old, new: old.at[best].set(new), first, integrated(fine, best))
 
 
 def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draws: int) -> Array:
     """For each class: the expected fall in the OBC's error from one more of its points, over so many `draws` of it."""
     present = effective_of(model)
-    probe, c, obc = _probe(present, key, route), pack(present.c), best_for(present, loss)
-    after, labels = _updater(model, probe.points, "stratified", key), jnp.arange(len(c), dtype=jnp.int32)
-    decided = at_each_point(lambda z: decision_at(obc, z), probe.points, obc)
-    if probe.replicates == 1:
-        points = jnp.broadcast_to(probe.points[:, None], (len(probe.points), len(c)))
-        chances = jnp.exp(_log_densities(present, probe.points)).T
+    (replicates,), c, obc = _probes(present, loss, key, route, _THINNING[:1]), pack(present.c), best_for(present, loss)
+    probes = jax.tree.map(lambda each: each.reshape(-1, *each.shape[2:]), replicates)
+    after, labels = _updater(model, probes.points, "stratified", key), jnp.arange(len(c), dtype=jnp.int32)
+    decided = at_each_point(lambda z: decision_at(obc, z), probes.points, obc)
+    if len(replicates.points) == 1:
+        points = jnp.broadcast_to(probes.points[:, None], (len(probes.points), len(c)))
+        chances = jnp.exp(log_densities(present, probes.points)).T
     else:
-        drawn = _drawn(present, jax.random.fold_in(key, 2), draws)
+        drawn = class_points(present, jax.random.fold_in(key, 2), draws)
         points = drawn.swapaxes(1, 2).reshape(-1, len(c), *present.space.shape)
         chances = jnp.full((len(points), len(c)), 1 / len(points), c.dtype)
 
     def gain(x: Array, y: Array, chance: Array) -> Array:
-        regrets = _regrets(after, probe, regrets_of(loss, c), x, y, chance)
-        return jnp.where(labels[:, None] == decided[None], regrets - _least(regrets), 0).sum(0).mean()
+        regrets = _regrets(after, probes, regrets_of(loss, c), x, y, chance)
+        return _total(jnp.where(labels[:, None] == decided[None], regrets - _least(regrets), 0)).mean()
 
-    gains = in_batches(lambda row: jax.vmap(gain)(row[0], labels, row[1]), (points, chances)).sum(0)
-    return poison(gains, (decided >= 0).all())
+    gains = in_batches(lambda row: jax.vmap(gain)(row[0], labels, row[1]), (points, chances), _at_once(probes, len(c)))
+    return poison(gains.sum(0), (decided >= 0).all())
 
 
 @jit(5)
@@ -166,10 +169,13 @@ def as_sharpness(sharpness: Data, dtype: np.dtype) -> Array | None:
     return checks.cast(value, dtype, ok)
 
 
-def check_probes_fit(model: Model, samples: int) -> None:
-    shape = model.classes, samples, model.classes * max(model.classes, math.prod(model.space.shape))
-    if model.space.bins is None:
-        checks.fits("The densities behind one gain", shape, "Use fewer samples.")
+def as_samples(samples: int | None, model: Model) -> int:
+    """The points to draw from each class, all of which are held at once."""
+    width = model.classes * max(model.classes, math.prod(model.space.shape))
+    samples = min(2**19, 2 ** (2**24 // width).bit_length() // 2 or 1) if samples is None else samples
+    samples = checks.whole_number("samples", samples, 1, 2**24)
+    checks.fits("The drawn points", (samples, width), "Use fewer samples.")
+    return samples
 
 
 def label_gain(
@@ -179,7 +185,7 @@ def label_gain(
     sharpness: Data = None,
     loss: Data = None,
     key: Array | None = None,
-    samples: int = SAMPLES,
+    samples: int | None = None,
     method: Method = "auto",
 ) -> Estimate:
     """For each unlabelled point, the expected fall in the OBC's error from learning its label. It is never negative.
@@ -191,7 +197,8 @@ def label_gain(
         pool: Unlabelled points, (P, D); or bins, (P,).
         sharpness: If no single label can change a decision, every gain is 0. A number such as 10 gives the *soft* gain,
             which does not stall: the least conditional risk is replaced by -log sum exp(-sharpness risk) / sharpness.
-        loss: As in `true_error`, and so are `key`, `samples` and `method`. All the gains share their drawn points.
+        samples: Points to draw from each class, which all the gains share. By default 2**19, or fewer past 16 features.
+        loss: As in `true_error`, and so are `key` and `method`.
 
     Examples:
         >>> model = obc.gaussian_model(nu=[2, 6], m=[[0], [2]], kappa=[5, 9], S=[[[4]], [[8]]])
@@ -203,8 +210,7 @@ def label_gain(
         raise ValueError("pool is empty. Give at least one unlabelled point.")
     checks.shaped("pool", pool, (*(pool.shape[:1] or (1,)), *space.shape), "a row for each unlabelled point")
     pool, _ = as_points(pool, None, space, model.dtype, "pool")
-    matrix, key, route = as_options(model, loss, key, samples, method)
-    check_probes_fit(model, route.samples)
+    matrix, key, route = as_options(model, loss, key, as_samples(samples, model), method)
     gains = _label_gain(model, pool, matrix, as_sharpness(sharpness, model.dtype), key, route)
     if checks.is_marked(gains):
         checks.diagnose(model)

@@ -97,7 +97,7 @@ def threshold(
         >>> for confidence in (None, 0.95):
         ...     print(f"{obc.threshold(model, score, fpr=0.1, confidence=confidence).value:.2f}")
         1.61
-        3.06
+        2.93
     """
     return _checked_threshold(as_subject(source, classifier, positive, key, samples, method, draws), fpr, confidence)
 

@@ -107,7 +107,8 @@ def with_materialized_slopes(function: Callable[..., Array]) -> Callable[..., Ar
 @jax.custom_jvp
 def likelihood_ratio(log_density: Array) -> Array:
     """1, with the derivative of a log density. Times a function of a fixed draw, it is the score-function estimator."""
-    return jnp.ones_like(log_density)
+    one = jnp.ones_like(log_density)
+    return jnp.where(log_density > 0, one, one)  # under vmap it must be batched, as its tangent is
 
 
 likelihood_ratio.defjvps(lambda step, *_: step)

@@ -63,7 +63,8 @@ class Projection(NamedTuple):
             within += location_variance(h, variances.sum(0) / doubt, None if dof is None else jnp.full_like(h, dof))
             within += 0 if dof is None else jax.vmap(scale_covariance, (0, None))(h[:, None], dof).ravel()
         variance = (weights * (within + (tails - tail) ** 2)).sum()
-        return jnp.where(self.gap > 0, 1 - tail, tail), jnp.where(constant, 0, variance)
+        mean = jnp.where(self.gap > 0, 1 - tail, tail)
+        return jnp.where(constant, 0.5 + 0 * mean, mean), jnp.where(constant, 0 * variance, variance)
 
 
 @singledispatch

@@ -29,6 +29,7 @@ TAKEN = {
     "coordinates": 4,
     "products": 8,
     "low rank": 8,
+    "rank-one updates": cases.SEQUENTIAL,
     "strata": 8,
     "caches": 3,
 }

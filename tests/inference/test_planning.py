@@ -87,8 +87,9 @@ def test_the_checked_case_of_one_feature(key, plain):
     with shortcuts.turned_off(*["drawn statistics", "rank-one updates"] * plain):
         assert_within(obc.forecast(on_a_line(), (1, 0), key=key, draws=4096).error, 0.18513578)
         assert_within(obc.label_gain(on_a_line(), [[1.0]], key=key, samples=2**14), 0.0018311918)
-        gains = jax.jit(lambda model: class_gains(model, None, key, Route(), 2048))(on_a_line())
-    np.testing.assert_allclose(gains, 0.1885182685 - np.array([0.18513578, 0.18784995]), rtol=0.05)
+        gains = jax.lax.map(lambda key: class_gains(on_a_line(), None, key, Route(), 256), jax.random.split(key, 32))
+    found = obc.Estimate(gains.mean(0), gains.std(0) / 31**0.5)
+    assert_within(found, 0.1885182685 - np.array([0.18513578, 0.18784995]))
 
 
 def test_soft_gains_go_on_where_plain_ones_stall(x64):
@@ -123,7 +124,6 @@ def test_the_gain_of_a_label_of_bins_by_its_definition(x64):
     [
         each if each == ("general", True) else pytest.param(*each, marks=slow)
         for each in [*oracle.STRUCTURES, ("wide", True)]
-        if each[0] != "diagonal"
     ],
 )
 def test_rank_one_updates_are_plain_ones(x64, key, covariance, shared):
@@ -142,7 +142,12 @@ def test_a_users_family_gives_what_the_librarys_does(key):
 
     def everything(model):
         future = obc.forecast(model, (3, 6), key=key)
-        return obc.mocu(model, key=key), future.error, future.rms, obc.label_gain(model, [[0.3, 1]], key=key)
+        return (
+            obc.mocu(model, key=key),
+            future.error,
+            future.rms,
+            obc.label_gain(model, [[0.3, 1]], key=key, samples=2**14),
+        )
 
     for found, expected in zip(everything(own), everything(same), strict=True):
         assert_within(obc.Estimate(found.value, jnp.hypot(found.stderr, expected.stderr)), expected.value)
@@ -248,7 +253,7 @@ IMPROPER = obc.discrete_model(beta=[[0, 0], [1, 1]])
         (lambda k: obc.label_gain(known(), [], key=k), "pool is empty"),
         (lambda k: obc.label_gain(known(), [1, 2], key=k), r"pool must have shape \(2, 2\)"),
         (lambda k: obc.label_gain(known(), [[1, np.nan]], key=k), r"pool\[0, 1\] is nan"),
-        (lambda k: obc.label_gain(known(), [[1, 2]], key=k, samples=2**29), "Use fewer samples"),
+        (lambda k: obc.label_gain(known(m=np.eye(2, 40)), np.eye(40), key=k, samples=2**24), "Use fewer samples"),
         (lambda k: obc.label_gain(bins(), [0], sharpness=0), "sharpness must be positive"),
         (lambda k: obc.label_gain(bins(beta=[[0, 1], [0, 1]]), [0]), "Bin 0 has probability 0"),
     ],

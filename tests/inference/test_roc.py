@@ -173,7 +173,9 @@ def test_one_class_against_the_rest(key, loss):
     chance = special.softmax(np.log(truth.c)[None] - ((X[:, None] - np.asarray(truth.mean)[None]) ** 2).sum(2) / 2, 1)
     rule = obc.bayes_classifier(truth, loss=loss)
     found = obc.auc(truth, rule, positive=1, key=key)
-    assert found.value == pytest.approx(roc_auc_score(y == 1, chance[:, 1]), abs=4 * np.hypot(found.stderr, 1.2e-3))
+    assert found.value == pytest.approx(
+        roc_auc_score(y == 1, chance[:, 1]), abs=4 * np.hypot(float(found.stderr), 1.2e-3)
+    )
     level = obc.threshold(truth, rule, fpr=0.1, positive=1, key=key, samples=2**14)
     called = np.asarray(obc.predict(obc.with_threshold(rule, level, positive=1), X))
     assert (called[y != 1] == 1).mean() == pytest.approx(0.1, abs=0.006)
@@ -290,7 +292,7 @@ IMPROPER = obc.discrete_model(beta=[[0, 0], [1, 1]])
         (lambda k: obc.neyman_pearson_classifier(IMPROPER, fpr=0.1), "improper in class 0"),
         (lambda k: obc.auc_rms(obc.effective(BINS)), "model must be a model"),
         (lambda k: obc.auc_interval(BINS), "needs sampling, and so a key"),
-        (lambda k: obc.auc(BINS, key=k, method="sampled", samples=2**29), "sorted in memory"),
+        (lambda k: obc.auc(obc.effective(BINS), key=k, method="sampled", samples=2**29), "sorted in memory"),
         (lambda k: obc.diagnostic_rates(BINS, prevalence=1.5), "prevalence must be strictly between"),
         (lambda k: obc.with_threshold(line(), np.nan), "must not be NaN"),
     ],

@@ -21,7 +21,7 @@ def test_the_beta_distribution_from_tiny_to_huge_parameters(x64, dtype, toleranc
     logit = special.logit(stats.beta.ppf(share, a.astype(float), b.astype(float))).astype(dtype)
     a, b, logit = (each[abs(logit) < 25] for each in (a, b, logit))
     expected = special.betainc(a.astype(float), b.astype(float), special.expit(logit.astype(float)))
-    np.testing.assert_allclose(jax.vmap(beta_cdf)(a, b, logit), expected, rtol=tolerance * 10**0.5)
+    np.testing.assert_allclose(jax.vmap(beta_cdf)(a, b, logit), expected, rtol=tolerance)
 
 
 def test_the_beta_distribution_at_its_ends():

@@ -214,3 +214,21 @@ def test_regions_of_counts_are_those_of_the_nearest_counts(ax):
     classifier = obc.bayes_classifier(Rates([0.5, 0.5], [[1, 3], [4, 3]]))  # class 1 from 3 / log(4) = 2.16 on
     obc.plot.regions(classifier, limits=((0, 8), (0, 8)), ax=ax)
     np.testing.assert_allclose(ax.collections[0].get_paths()[0].vertices[:, 0], 2.5, atol=0.03)
+
+
+def test_an_roc_curve_in_its_band(ax, key):
+    obc.plot.roc(PRIOR, key=key, label=ODD[1], level=0.8, ax=ax)
+    obc.plot.roc(obc.discrete_population(p=[[0.9, 0.1], [0.1, 0.9]]), ax=ax)
+    assert legend(ax) == [f"{ODD[1]}, AUC 0.750", "80% pointwise band", "true, AUC 0.900"]
+    fpr, tpr = ax.lines[1].get_xydata().T
+    np.testing.assert_allclose(tpr, np.interp(fpr, [0, 0.25, 1], [0, 0.75, 1]), atol=1e-6)
+    band = ax.collections[0].get_paths()[0]
+    assert band.contains_point((0.5, 0.83)) and not band.contains_point((0.5, 0.3))
+
+
+def test_a_forecast_above_its_limit(ax, key):
+    obc.plot.forecast(PRIOR, [(3, 3), 0], key=key, draws=64, ax=ax)
+    (error, rms, limit), last = ax.lines[:3], obc.forecast(PRIOR, (3, 3), key=key, draws=64)
+    np.testing.assert_allclose(error.get_xydata(), [[0, 0.25], [6, last.error.value]], rtol=1e-6)
+    assert rms.get_ydata() == pytest.approx([float(obc.estimate_rms(PRIOR).value), float(last.rms.value)])
+    assert limit.get_ydata()[0] == pytest.approx(0.25 - float(obc.mocu(PRIOR).value))

@@ -110,7 +110,7 @@ def test_the_built_in_studies(key, name, point, better, worse):
     assert gap.error_difference > 4 * gap.error_difference_stderr and not results.failed.any()
 
 
-WIDE = obc.gaussian_model(nu=1, m=np.eye(2, 8), dof=5, S=obc.diagonal(1.0))
+WIDE = obc.gaussian_model(nu=1, m=np.eye(2, 8), dof=5, S=obc.diagonal(np.ones(8)))
 
 
 @pytest.mark.parametrize(

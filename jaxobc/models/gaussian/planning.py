@@ -1,21 +1,17 @@
-"""What more points would do to a Gaussian model: closed forms for one known covariance, and rank-one updates."""
+"""What more points would gain under a Gaussian model of one known covariance."""
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.types import Sampling
 from jaxobc.classifiers.bayes import stakes
 from jaxobc.compiler.layout import pack
 from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.models.planning import ClosedForm, Updated, exact_forecast, exact_mocu, rank_one_update
+from jaxobc.models.planning import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.numerics import linalg
 from jaxobc.numerics.derivatives import no_second_derivative
-from jaxobc.numerics.linalg import dense
-from jaxobc.numerics.special.student import log_normaliser
 
 _FIRST_ORDER = "This closed form has a first derivative only. Take finite differences of the gradient."
 
@@ -62,43 +58,3 @@ def _(model: GaussianModel, loss: Array) -> ClosedForm | None:
     falls = jnp.where(gap > 0, -jnp.exp(now), jnp.exp(limit)) * jnp.expm1(jnp.where(gap > 0, -gap, gap))
     value = worth * (_WEIGHTS.astype(model.dtype) * falls).sum()
     return ClosedForm(value, (nu[0] == nu[1]) & alike)
-
-
-@rank_one_update.register
-def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None:
-    """In the present whitened coordinates, each pair of a new point and one of these costs one dot product."""
-    if model.covariance == "diagonal":  # its plain update factorises nothing
-        return None
-    model, (nu, dof, root, _) = pack((model, model.belief()))
-    side, labels = model.features, jnp.arange(model.classes, dtype=jnp.int32)
-    offsets = jax.vmap(lambda z: root.whiten(z[None] - model.m), out_axes=2)(points)
-    squares, log_det = (offsets * offsets).sum(1), jnp.broadcast_to(root.log_det(side, None), len(nu))
-    dof = None if dof is None else jnp.broadcast_to(dof, len(nu))
-
-    def log_densities(y: Array, u: Array, classes: Array, moves: Array, learns: bool) -> Array:
-        """Of some classes after a point at u of class y. Each mean `moves` or not, and the scale `learns` or not."""
-        size, ratio, later = linalg.square_norm(u), 1 + 1 / nu[y], nu[classes] + moves
-        square, volume, step = squares[classes], log_det[classes], (moves / later)[:, None]
-        if learns:
-            along = dense.einsum("d,kdn->kn", u, offsets[classes]) - step * size
-            square = square - step * (2 * along + step * size)
-        if learns and model.covariance == "general":
-            square, volume = square - along * along / (ratio + size), volume + jnp.log1p(size / ratio) / 2
-        elif learns and model.covariance == "spherical":
-            square, volume = square / (1 + size / ratio), volume + side * jnp.log1p(size / ratio) / 2
-        square, volume = jnp.maximum(square, 0) / (1 + 1 / later)[:, None], volume + side * jnp.log1p(1 / later) / 2
-        if dof is None:
-            return -(volume + side * math.log(2 * math.pi) / 2)[:, None] - square / 2
-        k = dof[classes] + learns * model.structure.step
-        peak = log_normaliser(k, side) + side * jnp.log(k) / 2 - volume
-        return peak[:, None] - (k + side)[:, None] / 2 * jnp.log1p(square)
-
-    def after(x: Array, y: Array) -> tuple[Array, Array]:
-        u, is_own = root.whiten(x[None] - model.m)[y], (labels == y).astype(nu.dtype)
-        c = model.with_counts(is_own, sampling).expected_c()
-        if model.shared:
-            return c, log_densities(y, u, labels, is_own, True)
-        own = log_densities(y, u, y[None], jnp.ones(1, nu.dtype), True)
-        return c, jnp.where((labels == y)[:, None], own, log_densities(y, u, labels, jnp.zeros_like(nu), False))
-
-    return after

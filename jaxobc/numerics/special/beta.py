@@ -34,10 +34,10 @@ def beta_nodes(a: Array, b: Array) -> tuple[Array, Array]:
 
 def _outward_mass(a: Array, b: Array, offset: Array, sign: Array | float) -> Array:
     """The kernel's integral from an offset away from the mode, by a double exponential rule."""
-    t, step = np.linspace(-3.5, 8, 93 if is_double(a) else 47, retstep=True)
+    t, step = np.linspace(-3.5, 12, 187 if is_double(a) else 63, retstep=True)
     lengths = np.exp(t - np.exp(-t))
     x, rest = jnp.exp(_log_growth(a, b, offset)) * a / (a + b), jnp.exp(_log_growth(b, a, -offset)) * b / (a + b)
-    scale = jax.lax.stop_gradient(1 / (abs(a * rest - b * x) + jnp.sqrt((a + b) * x * rest)))
+    scale = jax.lax.stop_gradient(1 / (1 + abs(a * rest - b * x) + jnp.sqrt((a + b) * x * rest)))
     heights = jnp.exp(_log_kernel(a, b, offset + sign * scale * lengths.astype(a.dtype)))
     return scale * ((step * lengths * (1 + np.exp(-t))).astype(a.dtype) * heights).sum()
 

@@ -79,11 +79,11 @@ def stratified() -> Policy:
     return StratifiedPolicy()
 
 
-def best_class(*, samples: int = 256, draws: int = 64) -> Policy:
+def best_class(*, samples: int = 512, draws: int = 64) -> Policy:
     """Take a point of the class whose next one has the least `forecast` error. A tie is settled as by `stratified`.
 
     Args:
-        samples: Points a class over which each future error is integrated. Bins are summed over.
+        samples: As in `jaxobc.label_gain`.
         draws: Possible next points of each class.
     """
     return BestClassPolicy(as_route("auto", samples), checks.whole_number("draws", draws, 1, 2**20))

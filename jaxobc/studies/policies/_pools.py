@@ -75,6 +75,6 @@ def uncertainty() -> Policy:
     return UncertaintyPolicy()
 
 
-def label_gain(*, sharpness: Data = None, samples: int = 256) -> Policy:
+def label_gain(*, sharpness: Data = None, samples: int = 512) -> Policy:
     """Label the point of the highest `jaxobc.label_gain`, whose arguments these are; the first, if all gains are 0."""
     return LabelGainPolicy(as_sharpness(sharpness, checks.float_dtype(sharpness)), as_route("auto", samples))

@@ -1,0 +1,66 @@
+"""A Gaussian model's effective densities after one more point, in the present whitened coordinates."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.types import Sampling
+from jaxobc.compiler.layout import FEW, pack
+from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.planning import Updated, rank_one_update
+from jaxobc.numerics import linalg
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.special.student import log_normaliser
+
+
+def _log1p_sum(terms: list[Array]) -> Array:
+    """With one logarithm for a few terms."""
+    runs = (terms[start : start + FEW] for start in range(0, len(terms), FEW))
+    products = (functools.reduce(lambda total, term: total + term * (1 + total), run) for run in runs)
+    return functools.reduce(jnp.add, (jnp.log1p(jnp.fmin(each, jnp.finfo(each.dtype).max)) for each in products))
+
+
+@rank_one_update.register
+def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None:
+    """Unless the features are independent, each pair of a new point and one of these costs one dot product."""
+    if model.covariance == "diagonal" and model.features > 2 * FEW:  # the plain update factorises nothing either
+        return None
+    model, (nu, dof, root, _) = pack((model, model.belief()))
+    side, labels, covariance = model.features, jnp.arange(model.classes, dtype=jnp.int32), model.covariance
+    offsets = jax.vmap(lambda z: root.whiten(z[None] - model.m), out_axes=2)(points)
+    squares, log_det = (offsets * offsets).sum(1), jnp.broadcast_to(root.log_det(side, None), len(nu))
+
+    def log_densities(classes: Array, u: Array, ratio: Array, moves: Array, learns: bool) -> Array:
+        """Of some classes after a point at u. Each mean `moves` or not, and the scale `learns` or else u is 0."""
+        size, later = linalg.square_norm(u), nu[classes] + moves
+        step, spread = (moves / later)[:, None], (1 + 1 / later)[:, None]
+        square, volume = squares[classes], log_det[classes][:, None] + side * jnp.log(spread) / 2
+        k = None if dof is None else jnp.broadcast_to(dof, len(nu))[classes][:, None] + learns * model.structure.step
+        if covariance == "diagonal" and k is not None:
+            own, widths = offsets[classes], 1 + u * u / ratio
+            kernel = _log1p_sum([(own[:, j] - step * u[j]) ** 2 * (1 / (widths[j] * spread)) for j in range(side)])
+            peak = side * (log_normaliser(k, 1) + jnp.log(k) / 2) - jnp.log1p(u * u / ratio).sum() / 2
+            return peak - volume - (k + 1) / 2 * kernel
+        along = dense.einsum("d,kdn->kn", u, offsets[classes]) - step * size
+        square -= step * (2 * along + step * size)
+        if covariance == "general":
+            square, volume = square - along * along / (ratio + size), volume + jnp.log1p(size / ratio) / 2
+        elif covariance == "spherical":
+            square, volume = square / (1 + size / ratio), volume + side * jnp.log1p(size / ratio) / 2
+        square = jnp.maximum(square, 0) / spread
+        if k is None:
+            return -volume - side * math.log(2 * math.pi) / 2 - square / 2
+        return log_normaliser(k, side) + side * jnp.log(k) / 2 - volume - (k + side) / 2 * jnp.log1p(square)
+
+    def after(x: Array, y: Array) -> tuple[Array, Array]:
+        u, is_own, ratio = root.whiten(x[None] - model.m)[y], labels == y, 1 + 1 / nu[y]
+        c = model.with_counts(moves := is_own.astype(nu.dtype), sampling).expected_c()
+        if model.shared:
+            return c, log_densities(labels, u, ratio, moves, True)
+        others = log_densities(labels, jnp.zeros_like(model.m[0]), jnp.ones_like(nu[0]), jnp.zeros_like(nu), False)
+        return c, jnp.where(is_own[:, None], log_densities(y[None], u, ratio, jnp.ones_like(nu[:1]), True), others)
+
+    return after

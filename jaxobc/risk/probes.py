@@ -1,0 +1,71 @@
+"""Weighted points over which to integrate what happens near a population's decision boundary."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.protocols import Population
+from jaxobc.classifiers.table import regrets_of
+from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.layout import pack
+from jaxobc.numerics.special import divide, masked_log
+from jaxobc.populations.base import class_log_densities
+from jaxobc.populations.densities import fill_empty_classes
+from jaxobc.risk.integration import class_values, plan
+
+_EVEN_SHARE = 0.1  # of the probes are spread without regard to the boundary, which bounds their weights
+
+
+class Probes(NamedTuple):
+    """Replicates of points, (replicate, point, ...), and the log of the density that each was drawn from.
+
+    In each replicate, the mean of a function over that density is an unbiased estimate of its integral.
+    """
+
+    points: Array
+    log_density: Array
+
+
+def log_densities(population: Population, points: Array) -> Array:
+    """Of every class at each of n points, (K, n)."""
+    population = fill_empty_classes(population)
+    return at_each_point(lambda z: pack(class_log_densities(population, z)), points, population).T
+
+
+def class_points(population: Population, key: Array, samples: int) -> Array:
+    """Points of each class, (replicate, class, point, ...)."""
+    labels, population = np.arange(population.classes), fill_empty_classes(population)
+    return class_values(population, None, lambda x, _: pack(x), labels, key, plan(population, samples, 4096))
+
+
+def every_bin(population: Population) -> Probes:
+    """One replicate, whose sums are exact."""
+    bins = population.space.bins or 0
+    return Probes(jnp.arange(bins, dtype=jnp.int32)[None], jnp.full((1, bins), -math.log(bins), population.dtype))
+
+
+def near_boundary(
+    population: Population, loss: Array | None, key: Array, samples: int, thinning: tuple[int, ...]
+) -> list[Probes]:
+    """Points drawn from each class, of which one in each `thinning` is kept, with odds that follow its Bayes regret."""
+    drawn, c = class_points(population, key, samples), pack(population.c)
+    regrets, offsets = regrets_of(loss, c), jax.random.uniform(jax.random.fold_in(key, 1), (len(drawn),), c.dtype)
+
+    def resampled(points: Array, offset: Array) -> list[Probes]:
+        points = points.reshape(-1, *population.space.shape)
+        logs = log_densities(population, points)
+        doubt = (regrets[..., None] * jax.nn.softmax(masked_log(c)[:, None] + logs, 0)[None]).sum(1).min(0)
+        odds = (1 - _EVEN_SHARE) * divide(jnp.nan_to_num(doubt), jnp.nan_to_num(doubt).mean()) + _EVEN_SHARE
+        ends, mixture = jnp.cumsum(odds), jax.nn.logsumexp(logs, 0) - math.log(len(c))
+        kept = []
+        for count in (-(-len(points) // each) for each in thinning):
+            steps = (jnp.arange(count, dtype=c.dtype) + offset) * (ends[-1] / count)
+            at = jnp.minimum(jnp.searchsorted(ends, steps), len(points) - 1)
+            kept.append(Probes(points[at], mixture[at] + jnp.log(odds[at] / odds.mean()) + 0 * mixture.max()))
+        return kept
+
+    return jax.lax.map(lambda each: resampled(*each), (drawn, offsets))
