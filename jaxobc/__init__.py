@@ -40,6 +40,7 @@ from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.noninformative import noninformative_model
 from jaxobc.models.mappings import marginal, transform
 from jaxobc.models.mixture import mixture_model
+from jaxobc.models.monte_carlo import MonteCarloWarning
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
 from jaxobc.populations.bijectors.affine import affine
 from jaxobc.populations.bijectors.base import Bijector
@@ -85,6 +86,7 @@ __all__ = [
     "Interval",
     "Model",
     "ModelCheck",
+    "MonteCarloWarning",
     "Population",
     "Reals",
     "SequentialStudy",
@@ -176,6 +178,10 @@ __all__ = [
     "with_bayes_error",
     "with_threshold",
 ]
+
+for _area in ("counts", "gaps", "transfer"):
+    _module = _importlib.import_module(f"jaxobc._{_area}")
+    globals().update({name: getattr(_module, name) for name in _module.__all__})
 
 _moved.keep_old_paths()
 

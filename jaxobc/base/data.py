@@ -14,6 +14,10 @@ from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 
 
+def _first_used(X: Any, used: Any, column: int) -> Any:
+    return X[np.broadcast_to(used, X.shape)[:, column].argmax(), column]
+
+
 def _keeps_spread(X: Any, used: Any, dtype: np.dtype) -> Any:
     """Require integer or float64 data to keep their spread through the cast to a shorter float."""
     if X.size == 0 or (X.dtype.kind == "f" and X.dtype.itemsize <= dtype.itemsize):
@@ -25,7 +29,7 @@ def _keeps_spread(X: Any, used: Any, dtype: np.dtype) -> Any:
     return checks.require(
         kept,
         lambda column: (
-            f"Column {column} of X spans only {spread[column]:.3g} around {X[used[:, 0].argmax(), column]:.9g}, which "
+            f"Column {column} of X spans only {spread[column]:.3g} around {_first_used(X, used, column):.9g}, which "
             f"{dtype} cannot resolve. Centre and rescale it"
             + (", or turn on x64 and build the model in float64." if dtype == np.float32 else ".")
         ),
@@ -65,7 +69,54 @@ def count_classes(y: Data, weights: Data = None) -> int:
     return classes
 
 
-def as_sample(X: Data, y: Data, weights: Data, classes: int, space: Space, dtype: np.dtype) -> Sample:
+def _as_mask(observed: Data, space: Space, shape: tuple[int, ...]) -> Any:
+    observed = checks.namespace(observed).asarray(gaps_as_nan(observed))
+    if space.bins is not None or observed.dtype != bool or observed.shape not in (space.shape, shape):
+        raise ValueError(
+            f"observed must be a boolean mask of real features, with shape {space.shape} or {shape}, "
+            f"but is {observed.dtype} with shape {observed.shape}."
+        )
+    return observed
+
+
+def _training_mask(observed: Data, space: Space, unused: Any) -> Any:
+    """(n, D), or None if it is known to hide nothing that counts."""
+    if observed is None:
+        return None
+    observed = _as_mask(observed, space, shape := (len(unused), *space.shape))
+    observed = checks.namespace(observed).broadcast_to(observed, shape)
+    is_whole = not checks.is_traced(observed) and (observed if checks.is_traced(unused) else observed[~unused]).all()
+    return None if is_whole else observed
+
+
+def as_exposure(exposure: Data, shape: tuple[int, ...], dtype: np.dtype, unused: Any = np.False_) -> tuple[Array, Any]:
+    """Size factors of this shape, with 1 in place of any bad one; and whether those that count are good."""
+    given = checks.numbers("exposure", exposure)
+    if given.ndim:
+        checks.shaped("exposure", given, shape, "one for each row, unless it is a scalar")
+    xp = checks.namespace(given, unused)
+    given = xp.broadcast_to(given, shape)
+    good = checks.is_finite_in(given, dtype) & (given >= float(np.finfo(dtype).tiny))
+    ok = checks.require(
+        good | unused,
+        lambda *at: (
+            f"A size factor must be positive and finite, but {checks.entry('exposure', given, at)}. A row with no "
+            "reads says nothing, so drop it."
+        ),
+    )
+    return checks.cast(xp.where(good, given, 1), dtype), ok
+
+
+def as_sample(
+    X: Data,
+    y: Data,
+    weights: Data,
+    classes: int,
+    space: Space,
+    dtype: np.dtype,
+    observed: Data = None,
+    exposure: Data = None,
+) -> Sample:
     """A checked sample. Rows of zero weight may hold anything; a bad traced sample gets NaN weights."""
     X, y = checks.points("X", X), as_labels(y)
     if X.size == 0 == len(y):
@@ -76,13 +127,20 @@ def as_sample(X: Data, y: Data, weights: Data, classes: int, space: Space, dtype
     ok = checks.non_negative("weights", weights, dtype)
     unused = weights == 0
     ok &= _are_indices("y", y, classes, unused, "class labels", _ENCODE)
-    X, valid = _clean("X", X, space, dtype, unused[:, None] if space.shape else unused)
+    ignored = unused[:, None] if space.shape else unused
+    if (observed := _training_mask(observed, space, unused)) is not None:
+        X, ignored = checks.namespace(X, observed).where(observed, X, 0), ignored | ~observed
+    X, valid = _clean("X", X, space, dtype, ignored)
     if space.bins is None:
-        ok &= _keeps_spread(X, ~unused[:, None], dtype)
+        ok &= _keeps_spread(X, ~ignored, dtype)
+    if exposure is not None:
+        exposure, positive = as_exposure(exposure, y.shape, dtype, unused)
+        ok &= positive
     xp = checks.namespace(y)
     labels = xp.where((y >= 0) & (y < classes), y, 0).astype(np.int32)
     weights = checks.cast(weights, dtype, ok & _all(valid))
-    return Sample(_stored(X, space, dtype), jnp.asarray(labels), weights, classes, space.bins)
+    mask = None if observed is None else jnp.array(observed)
+    return Sample(_stored(X, space, dtype), jnp.asarray(labels), weights, classes, space.bins, None, mask, exposure)
 
 
 def _all(valid: Any) -> Any:
@@ -105,7 +163,7 @@ def _clean(name: str, x: Any, space: Space, dtype: np.dtype, ignored: Any) -> tu
             good | ignored,
             lambda *at: (
                 f"{name} must be finite in {dtype}, but {checks.entry(name, x, at)}. Drop or impute NaN "
-                "and infinite values; a training row can be given weight 0, and a query can use observed=."
+                "and infinite values, or mark missing ones with observed=~numpy.isnan(X)."
             ),
         )
     else:
@@ -128,12 +186,7 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype, name: str 
         raise ValueError(f"x must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}.")
     ignored: Any = np.False_
     if observed is not None:
-        observed = checks.namespace(observed).asarray(gaps_as_nan(observed))
-        if space.bins is not None or observed.dtype != bool or observed.shape not in (space.shape, x.shape):
-            raise ValueError(
-                f"observed must be a boolean mask of real features, with shape {space.shape} or {x.shape}, "
-                f"but is {observed.dtype} with shape {observed.shape}."
-            )
+        observed = _as_mask(observed, space, x.shape)
         ignored = ~observed[(None,) * (x.ndim - observed.ndim)]
         observed = jnp.asarray(observed)
     if checks.is_traced(x) and not space.is_discrete and observed is None:

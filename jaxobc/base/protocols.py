@@ -90,6 +90,11 @@ class Model(Thing):
     A subclass has a `space`; a field `c` of known class probabilities, or else `classes`; and the methods below.
     """
 
+    @overridable
+    def reads(self) -> tuple[str, ...]:
+        """Which of a sample's "observed" and "exposure" its methods honour. A sample with any other is refused."""
+        return ()
+
     def update(self, sample: Sample, key: Array | None) -> "Model":
         """The posterior, which may be another kind of model. A row of weight w counts as w copies of its point.
 

@@ -1,5 +1,6 @@
 """Training data, as models and rules get them."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -19,6 +20,9 @@ class Sample:
         weights: How many times each row counts, (n,). It may be 0 or a fraction, and is NaN if a check failed.
         classes: K.
         sampling: "random" if the class counts are evidence about the class probabilities, else "stratified" or None.
+        observed: Which entries of X are known, (n, D); the others are 0. None if all are.
+        exposure: Each row's size factor, (n,). None if all are 1.
+        source: In a study of transfer, the sample of a related population.
     """
 
     X: Array
@@ -27,10 +31,25 @@ class Sample:
     classes: int = static()
     bins: int | None = static()
     sampling: Sampling | None = static(default=None)
+    observed: Array | None = None
+    exposure: Array | None = None
+    source: "Sample | None" = None
+
+    @property
+    def rows(self) -> dict[str, Array]:
+        """The fields that have an entry for each row."""
+        fields = {name: getattr(self, name) for name in ("X", "y", "weights", "observed", "exposure")}
+        return {name: each for name, each in fields.items() if each is not None}
 
     @property
     def space(self) -> Space:
         return Space(self.X.shape[1:], self.bins)
+
+    def columns(self, features: Array) -> "Sample":
+        """The sample of some of the features."""
+        observed = None if self.observed is None else self.observed[:, features]
+        source = None if self.source is None else self.source.columns(features)
+        return dataclasses.replace(self, X=self.X[:, features], observed=observed, source=source)
 
     def class_weights(self) -> Array:
         """(K, n): each row's weight in its own class, and 0 in the others."""

@@ -17,6 +17,7 @@ from jaxobc.compiler.layout import unrolled
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.densities import bin_table, diagnose_points, fill_empty_classes, relative_log_density
+from jaxobc.populations.exposure import at_exposure
 from jaxobc.populations.queries import log_joint, posterior
 
 
@@ -128,3 +129,8 @@ def _(classifier: BayesClassifier, x: Array, observed: Array | None) -> None:
 @scores_are_regrets.register
 def _(classifier: BayesClassifier) -> bool:
     return classifier.loss is not None
+
+
+@at_exposure.register
+def _(classifier: BayesClassifier, exposure: Array) -> BayesClassifier:
+    return dataclasses.replace(classifier, population=at_exposure(classifier.population, exposure))

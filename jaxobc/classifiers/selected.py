@@ -98,6 +98,6 @@ def _(classifier: TransformedClassifier) -> Array:
 def on_selected(classifier: Classifier, sample: Sample) -> tuple[Classifier, Sample]:
     """The classifier that follows any selection, and the columns of the sample that it reads."""
     while isinstance(classifier, SelectedClassifier):
-        sample = dataclasses.replace(sample, X=sample.X[:, classifier.selected])
+        sample = sample.columns(classifier.selected)
         classifier = classifier.base
     return classifier, sample

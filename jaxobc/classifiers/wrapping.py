@@ -1,8 +1,12 @@
 """What classifiers that hand their points on to another have in common."""
 
+import dataclasses
 from typing import Any
 
+from jax import Array
+
 from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, may_jump, only_votes, scores_are_regrets
+from jaxobc.populations.exposure import at_exposure
 
 
 class Wrapping(BuiltinClassifier):
@@ -29,3 +33,8 @@ def _(classifier: Wrapping) -> bool:
 @scores_are_regrets.register
 def _(classifier: Wrapping) -> bool:
     return scores_are_regrets(classifier.base)
+
+
+@at_exposure.register
+def _(classifier: Wrapping, exposure: Array) -> Wrapping:
+    return dataclasses.replace(classifier, base=at_exposure(classifier.base, exposure))

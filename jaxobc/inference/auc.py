@@ -7,6 +7,7 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Estimate, Interval, Method
 from jaxobc.compiler.cache import jit
 from jaxobc.inference import trust
+from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.models.ranking import area_moments, has_independent_classes
@@ -57,6 +58,7 @@ def _interval(subject: Subject, level: Array) -> Interval:
     return no_derivative(_areas(subject, subject.route).interval(level), trust.INTERVAL_HAS_NO_GRADIENT)
 
 
+@with_chain_error
 def auc(
     source: Model | Population,
     classifier: Classifier | None = None,
@@ -86,6 +88,7 @@ def auc(
     return subject.explained(_auc(subject))
 
 
+@with_chain_error
 def auc_rms(
     model: Model,
     classifier: Classifier | None = None,
@@ -110,6 +113,7 @@ def auc_rms(
     return subject.explained(_rms(subject))
 
 
+@with_chain_error
 def auc_interval(
     model: Model,
     classifier: Classifier | None = None,

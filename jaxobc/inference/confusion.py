@@ -7,6 +7,7 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import unrolled
+from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.classification import as_population
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_classifier_for, as_options
@@ -25,6 +26,7 @@ def _class_errors(
     return routes.class_errors(unrolled(population), unrolled(classifier), loss, key, route).estimate()
 
 
+@with_chain_error
 def confusion_matrix(
     source: Model | Population,
     classifier: Classifier,
@@ -51,6 +53,7 @@ def confusion_matrix(
     return checks.explained(_confusion(population, classifier, key, route), population, classifier)
 
 
+@with_chain_error
 def class_errors(
     source: Model | Population,
     classifier: Classifier,

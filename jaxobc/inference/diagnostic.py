@@ -11,6 +11,7 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Interval, Method, T, pytree
 from jaxobc.compiler.cache import jit
 from jaxobc.inference import trust
+from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.numerics.derivatives import no_derivative
@@ -61,6 +62,7 @@ def _as_prevalence(prevalence: Data, source: Model | Population) -> Array | None
     return None if prevalence is None else as_rate("prevalence", prevalence, source.dtype)
 
 
+@with_chain_error
 def diagnostic_rates(
     source: Model | Population,
     classifier: Classifier | None = None,
@@ -91,6 +93,7 @@ def diagnostic_rates(
     return result
 
 
+@with_chain_error
 def diagnostic_intervals(
     model: Model,
     classifier: Classifier | None = None,

@@ -24,6 +24,7 @@ from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.gaussian.statistics import statistics_needed
 from jaxobc.models.members import member_weights
+from jaxobc.models.monte_carlo import require_exact_updates
 from jaxobc.models.planning import exact_forecast
 from jaxobc.models.training import SampleRequest, draw_training, offers_statistics, training_noise
 from jaxobc.numerics.derivatives import likelihood_ratio, undefined_slope
@@ -155,7 +156,8 @@ _forecast = jit()(forecast_of)
 
 
 def as_outlook(model: Model, loss: Data, key: Array, sampling: Sampling, samples: int, draws: int) -> Outlook:
-    trust.warn_of_collapse(expect("model", model, Model))
+    require_exact_updates("A forecast", expect("model", model, Model))
+    trust.warn_of_collapse(model)
     matrix, _, route = as_options(model, loss, None, checks.whole_number("samples", samples, 1, 2**24), "auto")
     sampling = checks.one_of("sampling", sampling, ("stratified", "random"))
     return Outlook(model, matrix, checks.random_key(key), route, trust.as_draws(draws), sampling)

@@ -24,6 +24,7 @@ from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import FEW, pack, points_in_pass, unrolled
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import effective_of, posterior_of
+from jaxobc.models.monte_carlo import require_exact_updates
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
@@ -206,6 +207,7 @@ def label_gain(
         0.0018
     """
     space, pool = expect("model", model, Model).space, checks.points("pool", pool)
+    require_exact_updates("label_gain", model)
     if not pool.size:
         raise ValueError("pool is empty. Give at least one unlabelled point.")
     checks.shaped("pool", pool, (*(pool.shape[:1] or (1,)), *space.shape), "a row for each unlabelled point")

@@ -13,6 +13,7 @@ from jaxobc.compiler import shortcuts
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.inference import trust
+from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, spread_of
 from jaxobc.models.base import effective_of
 from jaxobc.models.planning import ClosedForm, exact_mocu
@@ -81,6 +82,7 @@ def expected_bayes_error(model: Model, loss: Array | None, key: Array, route: Ro
     return exact_where(closed, spread.mean()).estimate()
 
 
+@with_chain_error
 def mocu(
     model: Model,
     *,

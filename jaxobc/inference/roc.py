@@ -11,6 +11,7 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Interval, Method, pytree
 from jaxobc.compiler.cache import jit
 from jaxobc.inference import trust
+from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.numerics.derivatives import no_derivative
@@ -69,6 +70,7 @@ def _band(subject: Subject, fpr: Array, level: Array) -> Interval:
     return jax.tree.map(lambda each: each.reshape(fpr.shape), band)
 
 
+@with_chain_error
 def roc(
     source: Model | Population,
     classifier: Classifier | None = None,
@@ -101,6 +103,7 @@ def roc(
     return subject.explained(_roc(subject, _as_grid(fpr, source.dtype)))
 
 
+@with_chain_error
 def roc_interval(
     model: Model,
     classifier: Classifier | None = None,

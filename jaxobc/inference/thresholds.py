@@ -15,6 +15,7 @@ from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.poison import poison
 from jaxobc.inference import trust
+from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.classification import as_population
 from jaxobc.inference.spread import DRAWS, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
@@ -68,6 +69,7 @@ def _checked_threshold(subject: Subject, fpr: Data, confidence: Data) -> Estimat
     return subject.explained(level)
 
 
+@with_chain_error
 def threshold(
     source: Model | Population,
     classifier: Classifier | None = None,

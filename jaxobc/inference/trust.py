@@ -21,6 +21,7 @@ from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.branching import anywhere, is_differentiated
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.models.base import effective_of, expected_c_of
 from jaxobc.models.error_variance import error_variance
@@ -151,6 +152,7 @@ def _checked(model: Model, classifier: Classifier | None, draws: int) -> tuple[C
     return classifier, as_draws(draws)
 
 
+@with_chain_error
 def estimate_mse(
     model: Model,
     classifier: Classifier | None = None,
@@ -208,6 +210,7 @@ def estimate_rms(
     return root_of(estimate_mse(model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method))
 
 
+@with_chain_error
 def error_interval(
     model: Model,
     classifier: Classifier | None = None,

@@ -60,8 +60,28 @@ class BuiltinModel(Model):
         return pack(unrolled(self).draw(fill({"population": self.noise()}, seed_of(key), self.dtype)["population"]))
 
 
+_UNREAD = {"observed": "cannot learn from rows with gaps", "exposure": "has no size factors"}
+
+
+def _check_reads(model: Model, sample: Any) -> None:
+    for name, lack in _UNREAD.items():
+        if getattr(sample, name, None) is not None and name not in model.reads:
+            raise ValueError(f"A {type(model).__name__} {lack}, so it takes no {name}=.")
+
+
+@singledispatch
+def for_pattern(model: Model, observed: Any, **options: int) -> Any:
+    """The model to condition on rows with this mask, which is a NumPy array if it is concrete.
+
+    Args:
+        options: `chains` and `draws`, if the caller gave them.
+    """
+    return model
+
+
 def posterior_of(model: Model, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Any:
     """Any model's posterior; NaN if the sample is marked."""
+    _check_reads(model, sample)
     if isinstance(model, BuiltinModel):
         return model.condition(sample, sampling, key)
     given = model, dataclasses.replace(sample, sampling=sampling)
@@ -89,6 +109,7 @@ def _known_c(model: Model) -> Array | None:
 
 def evidence_of(model: Model, sample: Sample, sampling: Sampling | None) -> Array:
     """Any model's log marginal likelihood: of the points with their labels if these were random, else given them."""
+    _check_reads(model, sample)
     if isinstance(model, BuiltinModel):
         return model.log_evidence(sample, sampling)
     like = jax.ShapeDtypeStruct((), model.dtype)

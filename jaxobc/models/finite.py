@@ -1,6 +1,7 @@
 """A weighted finite set of populations as a model."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -24,11 +25,16 @@ from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import masked_log
-from jaxobc.numerics.sums import sum_over_rows
+from jaxobc.numerics.sums import sum_over_sample
 from jaxobc.populations.base import class_log_densities
 from jaxobc.populations.densities import bin_table
+from jaxobc.populations.exposure import for_row
 from jaxobc.populations.members import as_members, for_each, member_of, stacked
 from jaxobc.populations.mixture import mixture
+
+
+def _own_log_density(member: Population, x: Array, y: Array, observed: Array | None, exposure: Array | None) -> Array:
+    return tx.take(class_log_densities(for_row(member, exposure), x, observed), y)
 
 
 class FiniteModel(WeightedModel):
@@ -38,7 +44,9 @@ class FiniteModel(WeightedModel):
         """Of each member and weighted row. A row that a member cannot produce gives minus infinity."""
 
         def of_member(member: Population) -> Array:
-            logs = jax.vmap(lambda x, y: tx.take(class_log_densities(member, x), y))(sample.X, sample.y)
+            logs = jax.vmap(functools.partial(_own_log_density, member))(
+                sample.X, sample.y, sample.observed, sample.exposure
+            )
             logs = logs + masked_log(pack(member.c))[sample.y] if labels_count else logs
             possible = logs > -jnp.inf
             # A log weight of minus infinity cannot carry the derivative in the probability that ruled the member out.
@@ -59,12 +67,12 @@ class FiniteModel(WeightedModel):
     def _log_likelihood(self, sample: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
         """Each member's, less a common term that would round the gaps between them away; and that term."""
 
-        def of_rows(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
-            logs = self.log_likelihoods(dataclasses.replace(sample, X=X, y=y, weights=weights), sampling == "random")
+        def of_rows(rows: Sample) -> tuple[Array, Array]:
+            logs = self.log_likelihoods(rows, sampling == "random")
             common = jax.lax.stop_gradient(logs.max(0, keepdims=True))
             return (logs - common).sum(1), common.sum()
 
-        return sum_over_rows(of_rows, sample.X, sample.y, sample.weights, width=self.row_width)
+        return sum_over_sample(of_rows, sample, self.row_width)
 
     @property
     def row_width(self) -> int:
@@ -121,12 +129,12 @@ def finite_model(populations: Population | Sequence[Population], weights: Data =
 
 @is_ruled_out.register
 def _(model: FiniteModel, sample: Sample, sampling: Sampling | None) -> Array:
-    def of_rows(X: Array, y: Array, weights: Array) -> Array:
-        logs = model.log_likelihoods(dataclasses.replace(sample, X=X, y=y, weights=weights), sampling == "random")
+    def of_rows(rows: Sample) -> Array:
+        logs = model.log_likelihoods(rows, sampling == "random")
         return jnp.isneginf(logs).sum(1, dtype=logs.dtype)
 
     model, sample = jax.lax.stop_gradient((model, sample))
-    impossible = sum_over_rows(of_rows, sample.X, sample.y, sample.weights, width=model.row_width)
+    impossible = sum_over_sample(of_rows, sample, model.row_width)
     return ((impossible > 0) | jnp.isneginf(model.log_weights)).all()
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Model
+from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
@@ -16,7 +16,16 @@ from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_normalised
+from jaxobc.populations.exposure import for_row
 from jaxobc.populations.queries import joint
+
+
+def row_joint(population: Population, sample: Sample, row: Array, observed: Array | None = None) -> tuple[Array, Array]:
+    """The joint densities at one row of a sample, at its exposure and of those `observed` features that it has."""
+    if sample.observed is not None:
+        observed = sample.observed[row] & (True if observed is None else observed)
+    exposure = None if sample.exposure is None else sample.exposure[row]
+    return pack(joint(for_row(population, exposure), sample.X[row], observed))
 
 
 def left_out_log_posterior(
@@ -27,11 +36,11 @@ def left_out_log_posterior(
 
     def reweighted(row: Array) -> tuple[Array, Array]:
         rest = dataclasses.replace(sample, weights=sample.weights.at[row].add(-removed[row]))
-        return pack(joint(effective_of(posterior_of(unrolled(model), rest, sampling)), sample.X[row], observed))
+        return row_joint(effective_of(posterior_of(unrolled(model), rest, sampling)), sample, row, observed)
 
     closed = (
         left_out_densities(unrolled(model), sample, removed, sampling, observed)
-        if shortcuts.is_on("exact routes")
+        if shortcuts.is_on("exact routes") and sample.observed is None and sample.exposure is None
         else None
     )
     return jax.vmap(log_normalised)(

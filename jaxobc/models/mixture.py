@@ -23,6 +23,7 @@ from jaxobc.models.base import (
     evidence_of,
     expected_c_of,
     for_averaging,
+    for_pattern,
     is_ruled_out,
     learns_c,
     population_noise,
@@ -165,6 +166,17 @@ def _(model: MixtureModel) -> bool:
 @for_averaging.register
 def _(model: MixtureModel) -> MixtureModel:
     return dataclasses.replace(model, members=map_members(model.members, for_averaging))
+
+
+@for_pattern.register
+def _(model: MixtureModel, observed: Any, **options: int) -> MixtureModel:
+    def suited(member: Model) -> Model:
+        return for_pattern(member, observed, **options)
+
+    members = model.members
+    return dataclasses.replace(
+        model, members=(*map(suited, members),) if isinstance(members, tuple) else jax.vmap(suited)(members)
+    )
 
 
 def _total_moments(model: MixtureModel, moments: Callable[[Model], Any]) -> tuple[Array, Array] | None:

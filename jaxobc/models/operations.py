@@ -1,13 +1,15 @@
 """What can be done with any model: update it, weigh it, average it and draw from it."""
 
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_sample
 from jaxobc.base.expect import expect
+from jaxobc.base.frames import gaps_as_nan
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, T
@@ -19,17 +21,37 @@ from jaxobc.models.base import (
     draw_from,
     effective_of,
     evidence_of,
+    for_pattern,
     population_noise,
     posterior_of,
 )
+from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.numerics.random.noise import fill, seed_of
 
 M = TypeVar("M", bound=Model)
 
 
-def sample_for(model: Model, X: Data, y: Data, weights: Data) -> Sample:
+def sample_for(model: Model, X: Data, y: Data, weights: Data, observed: Data = None, exposure: Data = None) -> Sample:
     """A sample checked against a model."""
-    return as_sample(X, y, weights, model.classes, model.space, model.dtype)
+    return as_sample(X, y, weights, model.classes, model.space, model.dtype, observed, exposure)
+
+
+def pattern_of(sample: Sample, observed: Data, weights: Data) -> Any:
+    """A sample's mask, in NumPy if it was given so, and with no gap in a row that is known not to count."""
+    if sample.observed is None or checks.is_traced(observed):
+        return sample.observed
+    mask = np.broadcast_to(np.asarray(gaps_as_nan(observed)), sample.observed.shape)
+    is_known = weights is not None and not checks.is_traced(weights)
+    return mask | (checks.numbers("weights", weights) == 0)[..., None] if is_known else mask
+
+
+def _suited(model: Model, pattern: Any, **options: int | None) -> Model:
+    given = {
+        name: checks.whole_number(name, n, 2 + 2 * (name == "draws"), 2**20)
+        for name, n in options.items()
+        if n is not None
+    }
+    return model if pattern is None else for_pattern(model, pattern, **given)
 
 
 def _explained(result: T, model: Model, sample: Sample, sampling: Sampling | None) -> T:
@@ -63,9 +85,19 @@ def _draw_population(key: Array, model: Model) -> Population:
 
 
 def update(
-    model: M, X: Data, y: Data, *, weights: Data = None, sampling: Sampling | None = None, key: Array | None = None
+    model: M,
+    X: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    sampling: Sampling | None = None,
+    key: Array | None = None,
+    observed: Data = None,
+    exposure: Data = None,
+    chains: int | None = None,
+    draws: int | None = None,
 ) -> M:
-    """The posterior of a model after a labelled sample. A built-in model keeps its structure, shapes and dtypes.
+    """The posterior of a model after a labelled sample. A conjugate model keeps its structure, shapes and dtypes.
 
     Args:
         model: A prior, or an earlier posterior.
@@ -74,7 +106,10 @@ def update(
         weights: How many times each row counts, (n,). A row of weight 0 may hold anything, NaN included.
         sampling: Needed if the class probabilities are unknown. "random" learns them from the class counts;
             "stratified" says that the experimenter chose the counts.
-        key: A JAX random key, for a model of your own whose update draws.
+        key: A JAX random key, needed only if the update draws. The posterior then has `r_hat` and `effective_draws`.
+        observed: A boolean mask of the entries of X that are known, (n, D). The others may be NaN.
+        exposure: Each row's size factor, (n,), for a model of counts. 1 by default.
+        chains: How many Markov chains to run, if gaps need them, and `draws` how many draws to keep of each.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
@@ -82,20 +117,31 @@ def update(
         [[-0.5], [1.5]]
     """
     sampling = as_sampling(expect("model", model, Model), sampling)
-    sample = sample_for(model, X, y, weights)
+    sample = sample_for(model, X, y, weights, observed, exposure)
     key = None if key is None else checks.random_key(key)
-    return _explained(cast(M, _update(model, sample, sampling, key)), model, sample, sampling)
+    prior = _suited(model, pattern_of(sample, observed, weights), chains=chains, draws=draws)
+    posterior = _explained(cast(M, _update(prior, sample, sampling, key)), prior, sample, sampling)
+    warn_of_poor_draws(posterior)
+    return posterior
 
 
 def log_evidence(
-    model: Model, X: Data, y: Data, *, weights: Data = None, sampling: Sampling = "stratified"
+    model: Model,
+    X: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    sampling: Sampling = "stratified",
+    observed: Data = None,
+    exposure: Data = None,
 ) -> Float[Array, ""]:
     """The log marginal likelihood of the points given their labels. It needs a prior proper in every class.
 
     Arguments are as in `update`. With ``sampling="random"`` it is that of the points and the labels together.
     """
     sampling = checks.one_of("sampling", sampling, ("random", "stratified"))
-    sample = sample_for(expect("model", model, Model), X, y, weights)
+    sample = sample_for(expect("model", model, Model), X, y, weights, observed, exposure)
+    model = _suited(model, pattern_of(sample, observed, weights))
     return _explained(_log_evidence(model, sample, sampling), model, sample, sampling)
 
 

@@ -23,6 +23,7 @@ from jaxobc.models.base import (
     expected_c_of,
     expected_population,
     for_averaging,
+    for_pattern,
     is_ruled_out,
     learns_c,
     population_noise,
@@ -40,9 +41,12 @@ from jaxobc.populations.transformed import TransformedPopulation
 class TransformedModel(Transformed, BuiltinModel):
     """The belief `base` about the bijector's inverse of the features."""
 
+    reads = ("observed",)  # if its base does
+
     def pulled(self, sample: Sample) -> tuple[Sample, Array, Array]:
         """The sample in the base's coordinates, its log Jacobian, and which rows are allowed."""
-        Z, log_slopes, inside = jax.vmap(self.bijector.pull)(sample.X, sample.y)
+        Z, log_slopes, inside = jax.vmap(self.bijector.pull)(sample.X, sample.y, sample.observed)
+        Z = Z if sample.observed is None else jnp.where(sample.observed, Z, 0)
         allowed = inside | (sample.weights == 0)
         weights = poison(sample.weights, allowed.all())
         return dataclasses.replace(sample, X=Z, weights=weights), jnp.sum(weights * log_slopes), allowed
@@ -75,6 +79,11 @@ def _(model: TransformedModel) -> bool:
 @for_averaging.register
 def _(model: TransformedModel) -> TransformedModel:
     return dataclasses.replace(model, base=for_averaging(model.base))
+
+
+@for_pattern.register
+def _(model: TransformedModel, observed: Any, **options: int) -> TransformedModel:
+    return dataclasses.replace(model, base=for_pattern(model.base, observed, **options))
 
 
 @expected_population.register

@@ -16,8 +16,9 @@ from jaxobc.compiler.poison import poison
 from jaxobc.models.base import BuiltinModel, scored_draw
 from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
+from jaxobc.populations.exposure import at_exposure
 from jaxobc.populations.marginals import marginalise
-from jaxobc.populations.members import Members, abstract_member, as_member_weights, marginal_members
+from jaxobc.populations.members import Members, abstract_member, as_member_weights, map_members, marginal_members
 
 
 class WeightedModel(BuiltinModel):
@@ -30,6 +31,8 @@ class WeightedModel(BuiltinModel):
 
     members: Members
     log_weights: Array = field(constraint="log_simplex")
+
+    reads = ("observed", "exposure")  # if its members do
 
     @property
     def weights(self) -> Array:
@@ -92,3 +95,8 @@ def _(model: WeightedModel, noise: Any) -> tuple[Population, Array]:
     fixed = dataclasses.replace(model, log_weights=jax.lax.stop_gradient(model.log_weights))
     index, _ = fixed.drawn_index(noise["member"])
     return fixed.draw(noise), likelihood_ratio(jax.nn.log_softmax(model.log_weights)[index])
+
+
+@at_exposure.register
+def _(model: WeightedModel, exposure: Array) -> WeightedModel:
+    return dataclasses.replace(model, members=map_members(model.members, lambda each: at_exposure(each, exposure)))

@@ -1,5 +1,6 @@
 """Sums that keep their digits, whatever the number and the size of their terms."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import T, Tensor
 from jaxobc.compiler.batching import WORKING_SET, varying_as
 from jaxobc.compiler.continuity import known_continuous
@@ -68,6 +70,18 @@ def sum_over_rows(function: Callable[..., T], *arrays: Array, width: int = 1) ->
 
     sums, _ = jax.lax.scan(add, [(zero, zero) for zero in zeros], panels)
     return jax.tree.unflatten(structure, [total for total, _ in sums])
+
+
+def sum_over_sample(function: Callable[[Sample], T], sample: Sample, width: int = 1) -> T:
+    """`sum_over_rows` for a function of a sample. Its padding has weight 0, and a usable exposure."""
+
+    def of_rows(*arrays: Array) -> T:
+        fields: dict[str, Any] = dict(zip(sample.rows, arrays, strict=True))
+        if "exposure" in fields:
+            fields["exposure"] = jnp.where(fields["exposure"] > 0, fields["exposure"], 1)
+        return function(dataclasses.replace(sample, **fields))
+
+    return sum_over_rows(of_rows, *sample.rows.values(), width=width)
 
 
 def weighted_sum(weights: Array, values: Array) -> Array:

@@ -25,6 +25,7 @@ from jaxobc.populations.base import BuiltinPopulation, class_log_densities, draw
 from jaxobc.populations.bijectors.base import check_domain
 from jaxobc.populations.densities import bin_table, check_densities, diagnose_points, in_support, relative_log_density
 from jaxobc.populations.discrete import check_possible
+from jaxobc.populations.exposure import at_exposure
 from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.members import (
     Members,
@@ -33,6 +34,7 @@ from jaxobc.populations.members import (
     as_members,
     count_of,
     for_each,
+    map_members,
     marginal_members,
     member_of,
     stacked,
@@ -119,6 +121,12 @@ def mixture_population(populations: Population | Sequence[Population], weights: 
 @marginalise.register
 def _(population: MixturePopulation, features: Array) -> Population:
     return dataclasses.replace(population, members=marginal_members(population.members, features))
+
+
+@at_exposure.register
+def _(population: MixturePopulation, exposure: Array) -> Population:
+    members = map_members(population.members, lambda member: at_exposure(member, exposure))
+    return dataclasses.replace(population, members=members)
 
 
 @relative_log_density.register

@@ -21,6 +21,7 @@ from jaxobc.models.finite import FiniteModel
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.mixture import MixtureModel
+from jaxobc.models.monte_carlo import DrawnModels, DrawnPopulations
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.linalg.structured import BlockFactor, LowRankFactor
@@ -37,6 +38,7 @@ from jaxobc.risk.routes import Route
 from jaxobc.storage.tags import BY_TYPE, Pinned, pin
 
 _GAUSSIAN = "c alpha nu m kappa dof S Sigma missing_rank covariance shared"
+_DRAWN = "members log_weights r_hat effective_draws chains"
 
 # Only these types, and users' registered ones, are ever built from a file.
 # Each has its tag in files, its tag elsewhere, and its fields.
@@ -46,6 +48,8 @@ _SAVED: list[tuple[type, str, str, str]] = [
     (DiscreteModel, "discrete model", "DiscreteModel", "c alpha beta"),
     (FiniteModel, "finite model", "FiniteModel", "members log_weights"),
     (MixtureModel, "mixture model", "MixtureModel", "members log_weights"),
+    (DrawnPopulations, "drawn populations", "DrawnPopulations", _DRAWN),
+    (DrawnModels, "drawn models", "DrawnModels", _DRAWN),
     (TransformedModel, "transformed model", "TransformedModel", "base bijector"),
     (GaussianPopulation, "gaussian population", "GaussianPopulation", "c mean factor"),
     (StudentPopulation, "student population", "StudentPopulation", "c mean factor dof"),
@@ -78,16 +82,23 @@ _SAVED: list[tuple[type, str, str, str]] = [
 ]
 SAVED: dict[str, Pinned] = {}
 SAVED_TYPES: dict[type, Pinned] = {}
-for _kind, _in_files, _tag, _fields in _SAVED:
-    pin(_kind, _tag, _fields)
-    SAVED[_in_files] = SAVED_TYPES[_kind] = BY_TYPE[_kind]._replace(tag=_in_files)
+
+
+def saved(kind: type, in_files: str, tag: str, fields: str) -> None:
+    """Let files hold a type, and pickles too."""
+    pin(kind, tag, fields)
+    SAVED[in_files] = SAVED_TYPES[kind] = BY_TYPE[kind]._replace(tag=in_files)
+
+
+for _row in _SAVED:
+    saved(*_row)
 
 # These can only be pickled.
 pin(FunctionClassifier, "FunctionClassifier", "params function stated_classes stated_space")
 pin(HostClassifier, "HostClassifier", "sample seed learner")
 pin(Custom, "Custom", "there back is_elementwise domain")
 pin(Space, "Space", "shape bins")
-pin(Sample, "Sample", "X y weights classes bins sampling")
+pin(Sample, "Sample", "X y weights classes bins sampling observed exposure source")
 pin(Diagonal, "Diagonal", "variances")
 pin(BlockDiagonal, "BlockDiagonal", "blocks")
 pin(LowRank, "LowRank", "variances factor")

@@ -25,13 +25,13 @@ from jaxobc.numerics.random.noise import Bits, key_of
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
-from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.design import as_source, source
 from jaxobc.studies.kernel import Integrals, run_trial, tabulated, trial_noise
 from jaxobc.studies.policies._base import Policy, Step
 from jaxobc.studies.policies._pools import as_policy
 from jaxobc.studies.protocols import check_prior
 from jaxobc.studies.study import Study, as_truth, by_name, finish
+from jaxobc.studies.truths import Truth
 
 MAX_STEPS = 2**14
 _NO_GRADIENT = "A policy's choices jump as the prior or the truth moves, so a SequentialStudy has no derivative."
@@ -78,8 +78,8 @@ class SequentialStudy(Study):
         loss: Data = None,
         samples: int = 1024,
     ) -> None:
-        if isinstance(truth := as_truth(truth), Dataset):
-            raise ValueError("A SequentialStudy draws new points, so its truth cannot be a Dataset.")
+        if isinstance(truth := as_truth(truth), Truth):
+            raise ValueError(f"A SequentialStudy draws new points, so its truth cannot be a {type(truth).__name__}.")
         origin, named = as_source(truth), by_name("policies", policies, as_policy)
         if not named:
             raise ValueError("policies must name at least one policy.")

@@ -24,6 +24,7 @@ from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.design import Design, Draw, as_source, class_counts, needs, parts, source, totals
 from jaxobc.studies.kernel import traced_trial
 from jaxobc.studies.protocols import Estimator, Metric, Rule
+from jaxobc.studies.truths import Truth
 from jaxobc.studies.users import as_part
 
 
@@ -46,7 +47,7 @@ def by_name(name: str, given: Mapping[str, Any] | None, checked: Callable[[str, 
 def as_truth(truth: Any) -> Any:
     if is_users_function(truth):
         return as_pytree(truth)
-    if isinstance(truth, Dataset):
+    if isinstance(truth, Truth):
         return truth
     return expect("truth, unless it is a Dataset or a function of a key,", truth, Model, Population)
 

@@ -1,5 +1,6 @@
 """One data set or many, of equal or unequal sizes, as a stack of checked samples."""
 
+import operator
 from typing import Any
 
 import jax
@@ -7,14 +8,21 @@ import numpy as np
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_labels
+from jaxobc.base.frames import gaps_as_nan
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
 from jaxobc.models.operations import sample_for
 
 
+def _as_array(name: str, given: Data) -> Any:
+    if name == "observed":
+        return checks.namespace(given).asarray(gaps_as_nan(given))
+    return (checks.points if name == "X" else checks.numbers)(name, given)
+
+
 def _padded(name: str, arrays: list[Any], rows: list[int]) -> Any:
-    arrays = [(checks.points if name == "X" else checks.numbers)(name, array) for array in arrays]
+    arrays = [_as_array(name, array) for array in arrays]
     if [array.shape[:1] for array in arrays] != [(count,) for count in rows] or len({a.shape[1:] for a in arrays}) > 1:
         raise ValueError(f"{name} must hold a row for each label of each data set, with the same features in all.")
     checks.fits(f"The padded {name}", (len(rows), max(rows), *arrays[0].shape[1:]), "Use fewer data sets.")
@@ -22,34 +30,45 @@ def _padded(name: str, arrays: list[Any], rows: list[int]) -> Any:
     return xp.stack([xp.pad(a, [(0, max(rows) - len(a))] + [(0, 0)] * (a.ndim - 1)) for a in arrays])
 
 
-def as_arrays(X: Data, y: Data, weights: Data) -> tuple[Any, Any, Any]:
-    """X, y and weights as arrays. Data sets of unequal sizes are padded with rows of weight 0."""
+def as_arrays(X: Data, y: Data, weights: Data, observed: Data = None, exposure: Data = None) -> tuple[Any, ...]:
+    """These as arrays, or None. Data sets of unequal sizes are padded with rows of weight 0."""
+    given = {"X": X, "y": y, "weights": weights, "observed": observed, "exposure": exposure}
     if isinstance(y, list | tuple) and len({np.shape(labels) for labels in y}) > 1:
         rows = [len(as_labels(labels)) for labels in y]
-        weights = [np.ones(count) for count in rows] if weights is None else weights
-        return _padded("X", list(X), rows), _padded("y", list(y), rows), _padded("weights", list(weights), rows)
+        given["weights"] = [np.ones(count) for count in rows] if weights is None else weights
+        return tuple(None if each is None else _padded(name, list(each), rows) for name, each in given.items())
     y = checks.numbers("y", y) if np.ndim(y) == 2 else as_labels(y)
-    return checks.points("X", X), y, np.ones(y.shape) if weights is None else checks.numbers("weights", weights)
+    given |= {"y": y, "weights": np.ones(y.shape) if weights is None else weights}
+    return tuple(None if each is None and name != "X" else _as_array(name, each) for name, each in given.items())
 
 
-def as_stack(model: Model, X: Any, y: Any, weights: Any) -> Sample:
-    """Samples with a leading axis of data sets. Labels and weights may be given once for all."""
+def _for_all_sets(wanted: tuple[str, tuple[int, ...]], array: Any) -> Any:
+    name, shape = wanted
+    if array is None:
+        return None
+    checks.shaped(name, array, shape[len(shape) - array.ndim :], "or that of all the data sets")
+    return checks.namespace(array).broadcast_to(array, shape)
+
+
+def as_stack(model: Model, X: Any, y: Any, weights: Any, observed: Any = None, exposure: Any = None) -> Sample:
+    """Samples with a leading axis of data sets. All but X may be given once for all."""
     rank = 1 + len(model.space.shape)
     if X.ndim <= rank:
-        return jax.tree.map(lambda leaf: leaf[None], sample_for(model, X, y, weights))
+        return jax.tree.map(lambda leaf: leaf[None], sample_for(model, X, y, weights, observed, exposure))
     sets, rows = X.shape[:2]
     if sets == 0 or X.ndim > rank + 1 or not {y.shape, weights.shape} <= {(sets, rows), (rows,)}:
         raise ValueError(
             f"For data sets of {model.space}, X must have {rank + 1} axes, (sets, rows, ...), and y and weights shape "
             f"(sets, rows). Their shapes are {X.shape}, {y.shape} and {weights.shape}."
         )
-    y, weights = (checks.namespace(each).broadcast_to(each, (sets, rows)) for each in (y, weights))
+    shapes = {"y": (sets, rows), "weights": (sets, rows), "observed": X.shape, "exposure": (sets, rows)}
+    arrays = X, *map(_for_all_sets, shapes.items(), (y, weights, observed, exposure))
     try:
-        joined = sample_for(model, X.reshape(sets * rows, *X.shape[2:]), y.ravel(), weights.ravel())
+        joined = sample_for(model, *jax.tree.map(lambda each: each.reshape(sets * rows, *each.shape[2:]), arrays))
     except ValueError:
         for index in range(sets):
             try:
-                sample_for(model, X[index], y[index], weights[index])
+                sample_for(model, *jax.tree.map(operator.itemgetter(index), arrays))
             except ValueError as error:
                 raise ValueError(f"In data set {index}: {error}") from None
         raise

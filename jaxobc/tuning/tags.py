@@ -10,7 +10,7 @@ pin(Tuned, "Tuned", "model value history converged reason")
 pin(Unconstrained, "Unconstrained", "free frozen shapes")
 
 pin(MeanOver, "MeanOver", "function data")
-pin(OnSamples, "OnSamples", "function data")
+pin(OnSamples, "OnSamples", "function data pattern")
 pin(Evidence, "EvidenceScore", "sampling")
 pin(LeaveOneOut, "LeaveOneOutScore", "sampling")
 pin(HeldOut, "HeldOutScore", "sampling")

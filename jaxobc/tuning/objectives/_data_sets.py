@@ -21,10 +21,10 @@ from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.models.base import as_sampling, diagnose_sample, effective_of, evidence_of, posterior_of
-from jaxobc.models.left_out import finite_where_unused, left_out_log_posterior
+from jaxobc.models.base import as_sampling, diagnose_sample, effective_of, evidence_of, for_pattern, posterior_of
+from jaxobc.models.left_out import finite_where_unused, left_out_log_posterior, row_joint
+from jaxobc.models.operations import pattern_of
 from jaxobc.numerics.sums import log_normalised
-from jaxobc.populations.queries import joint
 from jaxobc.tuning.protocols import Objective, scalar
 from jaxobc.tuning.stacks import as_arrays, as_stack
 
@@ -50,7 +50,7 @@ class MeanOver(Objective):
         return self._each(model).mean()
 
     def explain(self, model: Model) -> None:
-        index = int(np.isnan(jit()(MeanOver._each)(self, model)).argmax())
+        index = int(np.isnan(jit()(type(self)._each)(self, model)).argmax())
         try:
             self.explain_one(model, *jax.tree.map(lambda leaf: leaf[index], self.data))
         except ValueError as error:
@@ -109,7 +109,7 @@ class LeaveOneOut(Score):
 class HeldOut(Score):
     def __call__(self, model: Model, sample: Sample, test: Sample) -> Array:
         population = effective_of(posterior_of(unrolled(model), sample, self.sampling))
-        joints = at_each_point(lambda x: pack(joint(population, x)), test.X, population)
+        joints = at_each_point(functools.partial(row_joint, population, test), jnp.arange(len(test.y)), population)
         return _log_loss(jax.vmap(log_normalised)(*finite_where_unused(joints, test)), test)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
@@ -119,28 +119,53 @@ class HeldOut(Score):
 
 @pytree
 class OnSamples(MeanOver):
-    """A `Score` on data sets: (X, y, weights) triples until it is checked, and then stacks of samples."""
+    """A `Score` on data sets: tuples of arrays until it is checked, and then stacks of samples.
+
+    Attributes:
+        pattern: The shape and the bytes of the training rows' mask, if it is concrete. It decides the model's route.
+    """
 
     function: Any
+    pattern: tuple[tuple[int, ...], bytes] | None = static(default=None)
+
+    def _suited(self, model: Model) -> Model:
+        if self.pattern is not None:
+            return for_pattern(model, np.frombuffer(self.pattern[1], bool).reshape(self.pattern[0]))
+        mask = self.data[0].observed
+        return model if mask is None else for_pattern(model, mask.reshape(-1, mask.shape[-1]))
+
+    def _each(self, model: Model) -> Array:
+        return super()._each(self._suited(model))
 
     def checked(self, model: Model) -> Objective:
         self.function.check_model(model)
         stacks = tuple(as_stack(model, *arrays) for arrays in self.data)
         if len({len(stack.y) for stack in stacks}) > 1:
             raise ValueError(f"There are {len(stacks[0].y)} training sets but {len(stacks[1].y)} test sets.")
-        return dataclasses.replace(self, data=stacks)
+        _, _, weights, observed, *_ = *self.data[0], None
+        if not isinstance(mask := pattern_of(stacks[0], observed, weights), np.ndarray):
+            return dataclasses.replace(self, data=stacks)
+        return dataclasses.replace(self, data=stacks, pattern=((-1, mask.shape[-1]), mask.tobytes()))
 
     def explain_one(self, model: Model, *entries: Any) -> None:
-        self.function.explain(model, *entries)
+        self.function.explain(self._suited(model), *entries)
 
 
-def evidence(X: Data, y: Data, *, weights: Data = None, sampling: Sampling = "stratified") -> Objective:
+def evidence(
+    X: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    sampling: Sampling = "stratified",
+    observed: Data = None,
+    exposure: Data = None,
+) -> Objective:
     """Minus the log evidence, averaged over data sets. Minimising it is empirical Bayes.
 
     Args:
         X: One data set, (n, D); a stack of them, (sets, n, D); or a list of any sizes. Bins have no D.
         y: Labels: (n,), (sets, n) or a list.
-        weights: As in `update`, shaped as `y`.
+        weights: As in `update`, shaped as `y`; and so are `exposure` and, shaped as `X`, `observed`.
         sampling: "random" counts the labels as evidence too, which tunes c or alpha.
 
     Examples:
@@ -148,16 +173,24 @@ def evidence(X: Data, y: Data, *, weights: Data = None, sampling: Sampling = "st
         >>> print(f"{obc.objectives.evidence([0, 0], [1, 1])(prior):.4f}")  # -log(1/2 * 2/3)
         1.0986
     """
-    return OnSamples(Evidence(sampling), (as_arrays(X, y, weights),))
+    return OnSamples(Evidence(sampling), (as_arrays(X, y, weights, observed, exposure),))
 
 
-def leave_one_out(X: Data, y: Data, *, weights: Data = None, sampling: Sampling | None = None) -> Objective:
+def leave_one_out(
+    X: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    sampling: Sampling | None = None,
+    observed: Data = None,
+    exposure: Data = None,
+) -> Objective:
     """The mean of -log P(y | x, the other points), over points and then over data sets, in closed form.
 
     A row of weight above 1 stands for copies of a point, of which one is left out. Data are as in `evidence`, and
     `sampling` as in `update`.
     """
-    return OnSamples(LeaveOneOut(sampling), (as_arrays(X, y, weights),))
+    return OnSamples(LeaveOneOut(sampling), (as_arrays(X, y, weights, observed, exposure),))
 
 
 def held_out(
@@ -169,12 +202,22 @@ def held_out(
     weights: Data = None,
     test_weights: Data = None,
     sampling: Sampling | None = None,
+    observed: Data = None,
+    exposure: Data = None,
+    test_observed: Data = None,
+    test_exposure: Data = None,
 ) -> Objective:
     """The mean of -log P(y | x, the task's training set), over a task's test points and then over tasks.
 
     Training and test data are each as in `evidence`, and `sampling` as in `update`.
     """
-    return OnSamples(HeldOut(sampling), (as_arrays(X, y, weights), as_arrays(X_test, y_test, test_weights)))
+    return OnSamples(
+        HeldOut(sampling),
+        (
+            as_arrays(X, y, weights, observed, exposure),
+            as_arrays(X_test, y_test, test_weights, test_observed, test_exposure),
+        ),
+    )
 
 
 def mean_over(function: Callable[..., Array], *data: Any) -> Objective:

@@ -1,0 +1,3 @@
+"""Exports."""
+
+__all__: list[str] = []

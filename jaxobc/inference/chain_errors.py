@@ -1,0 +1,49 @@
+"""The part of a standard error that is due to a posterior's own Monte Carlo draws."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import jax
+import jax.numpy as jnp
+
+from jaxobc.base.protocols import Model
+from jaxobc.base.types import T
+from jaxobc.models.monte_carlo import chain_at, drawn_parts
+from jaxobc.numerics.sums import stderr_of_mean
+
+P = ParamSpec("P")
+
+
+def _stderr_fields(result: Any) -> dict[str, str]:
+    """The fields that are standard errors, and the field that each is of."""
+    names = [each.name for each in dataclasses.fields(result)] if dataclasses.is_dataclass(result) else []
+    return {name: name.removesuffix("stderr").rstrip("_") or "value" for name in names if name.endswith("stderr")}
+
+
+def _widened(whole: Any, by_chain: Any) -> Any:
+    def spread(name: str) -> Any:
+        values = getattr(by_chain, name)
+        return jnp.where((values == values[:1]).all(0), 0, jnp.nan_to_num(stderr_of_mean(values), nan=jnp.inf))
+
+    widths = {name: jnp.hypot(getattr(whole, name), spread(of)) for name, of in _stderr_fields(whole).items()}
+    return dataclasses.replace(whole, **widths)
+
+
+def with_chain_error(function: Callable[P, T]) -> Callable[P, T]:
+    """A public function of a source, whose standard errors take in the spread of its results from chain to chain."""
+    first = next(iter(inspect.signature(function).parameters))
+
+    @functools.wraps(function)
+    def wrapped(*arguments: P.args, **options: P.kwargs) -> T:
+        result, source = function(*arguments, **options), arguments[0] if arguments else options[first]
+        if not (isinstance(source, Model) and (parts := drawn_parts(source))):
+            return result
+        rest, fixed = {name: each for name, each in options.items() if name != first}, jax.lax.stop_gradient(source)
+        chains = jnp.arange(min(part.chains for part in parts), dtype=jnp.int32)
+        each = jax.vmap(lambda index: function(chain_at(fixed, index), *arguments[1:], **rest))(chains)  # type: ignore[arg-type, call-arg]
+        return jax.tree.map(_widened, result, jax.lax.stop_gradient(each), is_leaf=lambda x: bool(_stderr_fields(x)))
+
+    return wrapped

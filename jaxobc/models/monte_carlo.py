@@ -1,0 +1,137 @@
+"""A posterior held as draws, from Markov chains or importance sampling, with how far to trust them."""
+
+import dataclasses
+import warnings
+from functools import singledispatch
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.functions import callers_level
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Sampling, static
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import is_unmarked, poison
+from jaxobc.models.constraints import hyperparameters
+from jaxobc.models.finite import FiniteModel
+from jaxobc.models.mixture import MixtureModel
+from jaxobc.models.transformed import TransformedModel
+from jaxobc.models.weighted import WeightedModel, effective_number
+from jaxobc.numerics.chains import mixing
+from jaxobc.populations.members import count_of, map_members, member_of
+
+MOST_R_HAT, LEAST_EFFECTIVE_DRAWS = 1.05, 100
+
+
+class MonteCarloWarning(UserWarning):
+    """A posterior's draws have mixed so poorly, or are worth so few, that its results may be wrong."""
+
+
+class MonteCarloModel(WeightedModel):
+    """A posterior by Monte Carlo: equally long independent `chains` of draws. A further update reweighs them.
+
+    Attributes:
+        r_hat: The largest split R-hat of the sampled quantities, which is near 1 once the chains agree. None for
+            importance sampling.
+        effective_draws: How many independent draws they are worth.
+    """
+
+    r_hat: Array | None
+    effective_draws: Array
+    chains: int = static()
+
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+        posterior = super().condition(sample, sampling, key)  # type: ignore[safe-super]
+        kept = jax.lax.stop_gradient(posterior.effective_members / self.effective_members)
+        return dataclasses.replace(posterior, effective_draws=self.effective_draws * kept)
+
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+        raise NotImplementedError("A posterior by Monte Carlo has no evidence. Use that of a model with exact updates.")
+
+
+class DrawnPopulations(MonteCarloModel, FiniteModel):
+    """Each draw is a population."""
+
+
+class DrawnModels(MonteCarloModel, MixtureModel):
+    """Each draw is a model, such as the conjugate posterior of one completion of the data."""
+
+
+def monte_carlo_model(
+    members: Any, chains: int, *, traces: Array | None = None, log_weights: Array | None = None
+) -> MonteCarloModel:
+    """From a stack of populations or models, chain after chain.
+
+    Args:
+        traces: Quantities of each draw of Markov chains, (chains, draws, quantities), with at least 4 draws.
+        log_weights: Those of importance sampling, up to a constant.
+    """
+    members = pack(members)
+    logs = jnp.zeros(count_of(members), checks.float_dtype(members)) if log_weights is None else log_weights
+    logs = jax.nn.log_softmax(poison(logs, is_unmarked(traces)))
+    r_hat, worth = None, effective_number(jnp.exp(jax.lax.stop_gradient(logs)))
+    if traces is not None:
+        r_hat, independent = mixing(traces)
+        worth *= independent / len(logs)
+    return (DrawnPopulations if isinstance(members, Population) else DrawnModels)(members, logs, r_hat, worth, chains)
+
+
+@hyperparameters.register
+def _(model: MonteCarloModel) -> list[str]:
+    return []
+
+
+def drawn_parts(model: Any) -> list[MonteCarloModel]:
+    """The posteriors by Monte Carlo within a model. Those in a stack of members are stacks too."""
+    parts = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, MonteCarloModel))
+    return [part for part in parts if isinstance(part, MonteCarloModel)]
+
+
+@singledispatch
+def chain_at(model: Model, index: Array) -> Any:
+    """The model that one chain alone would give."""
+    return model
+
+
+@chain_at.register
+def _(model: MonteCarloModel, index: Array) -> Model:
+    length = count_of(model.members) // model.chains
+    rows = index * length + jnp.arange(length, dtype=index.dtype)
+    kind = FiniteModel if isinstance(model, FiniteModel) else MixtureModel
+    return kind(member_of(model.members, rows), model.log_weights[rows])
+
+
+@chain_at.register
+def _(model: MixtureModel, index: Array) -> Model:
+    return dataclasses.replace(model, members=map_members(model.members, lambda member: chain_at(member, index)))
+
+
+@chain_at.register
+def _(model: TransformedModel, index: Array) -> Model:
+    return dataclasses.replace(model, base=chain_at(model.base, index))
+
+
+def warn_of_poor_draws(model: Model) -> None:
+    """If they are concrete."""
+    for part in () if checks.is_traced(model) else drawn_parts(model):
+        r_hat, worth = 1.0 if part.r_hat is None else float(part.r_hat.max()), float(part.effective_draws.min())
+        if r_hat > MOST_R_HAT or worth < LEAST_EFFECTIVE_DRAWS:
+            mixed = "" if part.r_hat is None else f", and their R-hat is {r_hat:.3g} (at most {MOST_R_HAT} is good)"
+            warnings.warn(
+                f"The posterior's draws are worth {worth:.3g} independent ones (at least {LEAST_EFFECTIVE_DRAWS} is "
+                f"good){mixed}. Its results and their standard errors may be wrong. Take more draws.",
+                MonteCarloWarning,
+                stacklevel=callers_level(),
+            )
+
+
+def require_exact_updates(what: str, model: Model) -> None:
+    if drawn_parts(model):
+        raise NotImplementedError(
+            f"{what} needs exact updates, but this posterior is a set of draws, which further points would only "
+            "reweigh. Plan with a model whose update is exact."
+        )
