@@ -67,9 +67,10 @@ from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.driver import sweep
 from jaxobc.studies.sweeps.merging import merge
 from jaxobc.studies.sweeps.stopping import ToleranceWarning
-from jaxobc.tuning import objectives
+from jaxobc.tuning import knowledge, objectives
 from jaxobc.tuning import tags as _tuning_tags  # noqa: F401 (it says how those types are pickled)
 from jaxobc.tuning.constraints import constrain, log_jacobian, unconstrain
+from jaxobc.tuning.knowledge._prior import knowledge_prior
 from jaxobc.tuning.loop import Tuned, tune
 
 __all__ = [
@@ -134,6 +135,8 @@ __all__ = [
     "intrinsically_robust_classifier",
     "johnson",
     "johnson_from_moments",
+    "knowledge",
+    "knowledge_prior",
     "label_gain",
     "linear_classifier",
     "load",

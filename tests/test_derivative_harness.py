@@ -255,7 +255,8 @@ REFUSED = {
 }
 WITHOUT_A_DERIVATIVE = (  # they give labels or indices, or run on the host
     "predict selected_features metrics.selected save load sweep merge tune rules.sklearn johnson_from_moments field "
-    "register testing.check"
+    "register testing.check knowledge_prior knowledge.activates knowledge.inhibits knowledge.probability "
+    "knowledge.regulate"
 )
 
 

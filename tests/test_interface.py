@@ -13,7 +13,7 @@ from jaxobc.cli import main
 
 MODULES = {"obc": obc} | {
     f"obc.{name}": getattr(obc, name)
-    for name in ("rules", "estimators", "metrics", "policies", "objectives", "plot", "sklearn", "testing")
+    for name in ("rules", "estimators", "metrics", "policies", "knowledge", "objectives", "plot", "sklearn", "testing")
 }
 PUBLIC = {f"{prefix}.{name}": getattr(module, name) for prefix, module in MODULES.items() for name in module.__all__}
 CALLABLES = {name: value for name, value in PUBLIC.items() if callable(value)}

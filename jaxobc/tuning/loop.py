@@ -1,5 +1,6 @@
 """The host loop that minimises an objective with an optax optimiser."""
 
+import functools
 import inspect
 import itertools
 import math
@@ -63,14 +64,14 @@ _value = jit(cache=STUDIES)(_Problem.value)
 _value_and_gradient = jit(cache=STUDIES)(jax.value_and_grad(_Problem.value, 1))
 
 
-def _stepper(optimizer: Any) -> Callable[..., tuple[Any, Any]]:
+def _stepper(optimizer: Any, compiled: Callable[[Any], Any] = jax.jit) -> Callable[..., tuple[Any, Any]]:
     import optax
 
     optimizer = optax.with_extra_args_support(optimizer)
     takes = inspect.signature(optimizer.update).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in takes.values())
 
-    @jax.jit
+    @compiled
     def step(problem: _Problem, position: Any, state: Any, value: Array, gradient: Any, *draws: Any) -> tuple[Any, Any]:
         def at(trial: Any, obj_fn: Any = None, grad_fn: Any = None) -> Array:  # a line search hands on the extras
             return problem.value(trial, *draws)
@@ -87,6 +88,14 @@ def _stepper(optimizer: Any) -> Callable[..., tuple[Any, Any]]:
         return optax.apply_updates(position, updates), state
 
     return step
+
+
+@functools.cache
+def _lbfgs() -> tuple[Any, Any]:
+    """The default optimiser and its step, whose compiled code later runs share."""
+    import optax
+
+    return (optimizer := optax.lbfgs()), _stepper(optimizer, jit(cache=STUDIES))
 
 
 def _draws(objective: Objective, key: Any, batch_size: int | None) -> Iterator[tuple[Array | None, Any]]:
@@ -124,7 +133,8 @@ class _Run:
         self.problem, self.audit_key, self.batch_size = problem, audit_key, batch_size
         self.noisy = audit_key is not None or batch_size is not None
         self.position = self.best = jax.tree.map(jnp.zeros_like, problem.start.free)
-        self.optimizer, self.state, self.step = optimizer, None, _stepper(optimizer)
+        self.optimizer, self.state = optimizer, None
+        self.step = _lbfgs()[1].pinned() if optimizer is _lbfgs()[0] else _stepper(optimizer)
         self.value, self.value_and_gradient = _value.pinned(), _value_and_gradient.pinned()
         self.history: list[float] = []
         self.least = self._audited()
@@ -205,7 +215,7 @@ def _checked_optimizer(optimizer: Any, steps: int, noisy: bool) -> Any:
     import optax
 
     if optimizer is None:
-        return optax.adam(optax.cosine_decay_schedule(0.1, max(steps, 1)), b2=0.9) if noisy else optax.lbfgs()
+        return optax.adam(optax.cosine_decay_schedule(0.1, max(steps, 1)), b2=0.9) if noisy else _lbfgs()[0]
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise ValueError(f"optimizer must be an optax optimiser, such as optax.adam(0.05), not {optimizer!r}.")
     return optimizer

@@ -2,6 +2,7 @@
 
 from jaxobc.storage.tags import pin
 from jaxobc.tuning.constraints import Unconstrained
+from jaxobc.tuning.knowledge._statements import Statement
 from jaxobc.tuning.loop import Tuned
 from jaxobc.tuning.objectives._data_sets import Evidence, HeldOut, LeaveOneOut, MeanOver, OnSamples
 from jaxobc.tuning.objectives._simulated import ExpectedError
@@ -15,3 +16,5 @@ pin(Evidence, "EvidenceScore", "sampling")
 pin(LeaveOneOut, "LeaveOneOutScore", "sampling")
 pin(HeldOut, "HeldOutScore", "sampling")
 pin(ExpectedError, "ExpectedError", "truth loss key trials options")
+
+pin(Statement, "Statement", "text kind features subjects states low high classes weight")

@@ -1,0 +1,190 @@
+"""The prior of least cost among those of one strength that agree with some statements."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Data, map_floats, pytree, static
+from jaxobc.compiler.cache import jit
+from jaxobc.models.operations import M, sample_for
+from jaxobc.tuning.knowledge._families import Family, family_of
+from jaxobc.tuning.knowledge._statements import Statement
+from jaxobc.tuning.loop import tune
+from jaxobc.tuning.protocols import Objective
+
+Cost = Literal["entropy", "mdip", "remlp"]
+
+_STIFFNESSES = np.minimum(100 * 3.0 ** np.arange(16), 1e6)
+_SETTLED = 1e-7  # the shortfall that is left in a statement that must hold
+_CONTRADICTION = 1e-4  # the least shortfall that no prior removes
+
+
+@pytree
+class Lagrangian(Objective):
+    """The cost plus each shortfall times its weight, with that hinge smoothed about the present multipliers.
+
+    Repeating `tune` and the update of the multipliers reaches the hinge's own minimum: the method of multipliers.
+
+    Attributes:
+        weights: For each statement, bound and class; 0 where it does not apply.
+        worth: The cost's own weight, which is 0 in the search for any prior that agrees.
+    """
+
+    start: Family
+    rows: Sample | None
+    weights: Array
+    multipliers: Array
+    stiffness: Array
+    worth: Array
+    statements: tuple[Statement, ...] = static()
+    cost: Cost = static()
+
+    def family(self, model: Model) -> Family:
+        return dataclasses.replace(self.start, model=model).with_strength_of(self.start.model, self.cost == "remlp")
+
+    def shortfalls(self, model: Model) -> Array:
+        """Positive where a bound is broken, as (statement, bound, class)."""
+        family = self.family(model)
+        values = [jnp.broadcast_to(each.value(family), model.classes) for each in self.statements]
+        gaps = [[each.low - value, value - each.high] for each, value in zip(self.statements, values, strict=True)]
+        return jnp.array(gaps, model.dtype).reshape(self.weights.shape)
+
+    def updated_multipliers(self, model: Model) -> Array:
+        return jnp.clip(self.multipliers + self.stiffness * self.shortfalls(model), 0, self.weights)
+
+    def _cost(self, family: Family) -> Array:
+        if self.rows is not None:
+            weights = self.rows.class_weights()
+            return -((weights * jax.vmap(family.expected_logs, out_axes=1)(self.rows.X)).sum(1) / weights.sum(1)).sum()
+        prior, data = family.entropies(self.start.model)
+        return (data - prior if self.cost == "mdip" else -prior).sum()
+
+    def value(self, model: Model, key: Array | None) -> Array:
+        new = jax.lax.stop_gradient(self.updated_multipliers(model))  # they maximise the sum below
+        hinges = new * self.shortfalls(model) - (new - self.multipliers) ** 2 / (2 * self.stiffness)
+        return self.worth * self._cost(self.family(model)) + hinges.sum()
+
+
+_updated_multipliers = jit()(Lagrangian.updated_multipliers)
+
+
+def _minimised(problem: Lagrangian, model: Model) -> tuple[Model, Array]:
+    frozen = problem.start.frozen(problem.cost == "remlp")
+    model = tune(model, problem, freeze=frozen, steps=500, tolerance=1e-6, progress=False).model
+    return model, _updated_multipliers(problem, model)
+
+
+def _check_consistent(problem: Lagrangian) -> None:
+    """Where the sum of the squared shortfalls is least, those that are left belong to a contradiction."""
+    strict = jnp.where(problem.weights > 0, np.inf, 0)
+    search = dataclasses.replace(problem, weights=strict, worth=0 * problem.worth, stiffness=100 * problem.stiffness)
+    broken = np.asarray(_minimised(search, problem.start.nudged())[1] / search.stiffness > _CONTRADICTION).any(1)
+    if broken.any():
+        y = int(broken.any(0).argmax())
+        own = broken.any(1) if getattr(problem.start.model, "shared", False) else broken[:, y]
+        texts = [each.text for each, is_broken in zip(problem.statements, own, strict=True) if is_broken]
+        lead = (
+            "These statements contradict each other" if len(texts) > 1 else "No prior of this strength agrees with this"
+        )
+        raise ValueError(f"{lead}, in class {y}: {'; '.join(texts)}. Drop or weaken one.")
+
+
+def _solved(problem: Lagrangian) -> Model:
+    model = problem.start.nudged()
+    for stiffness in _STIFFNESSES:
+        problem = dataclasses.replace(problem, stiffness=jnp.asarray(stiffness))
+        model, multipliers = _minimised(problem, model)
+        if abs(multipliers - problem.multipliers).max(initial=0) < _SETTLED * stiffness:
+            return problem.family(model).model
+        problem = dataclasses.replace(problem, multipliers=multipliers)
+    raise ValueError(
+        "The statements leave almost no prior that agrees with them all. Weaken some, or give them weights."
+    )
+
+
+def _indexed(statements: Sequence[Statement], family: Family, features: Sequence[Any] | None) -> tuple[Statement, ...]:
+    names = [*range(len(family.levels))] if features is None else [*features]
+    if isinstance(features, str) or not len(names) == len(set(names)) == len(family.levels):
+        raise ValueError(f"features must be {len(family.levels)} distinct names, one for each feature of start.")
+    if not (isinstance(statements, Sequence) and all(isinstance(each, Statement) for each in statements)):
+        raise ValueError("statements must be a list, made by calls such as obc.knowledge.activates(0, 1).")
+
+    def checked(statement: Statement) -> Statement:
+        try:
+            statement = statement.indexed(names, family.model.classes)
+            if len(jax.eval_shape(statement.value, family)) == 1 and len({*statement.classes}) < family.model.classes:  # type: ignore[misc]
+                raise ValueError("the classes share one covariance, so it must be of them all")
+        except ValueError as error:
+            raise ValueError(f"In the statement that {statement.text}: {str(error).rstrip('.')}.") from None
+        return statement
+
+    return tuple(map(checked, statements))
+
+
+def knowledge_prior(
+    start: M,
+    statements: Sequence[Statement],
+    *,
+    cost: Cost = "entropy",
+    X: Data = None,
+    y: Data = None,
+    features: Sequence[Any] | None = None,
+    levels: Sequence[int] | None = None,
+) -> M:
+    """A prior that agrees with what is known of the features, such as a pathway, and assumes as little else as it can.
+
+    It runs `tune` on the host, in float64, so it cannot be traced.
+
+    Args:
+        start: A proper `discrete_model`, or a `gaussian_model` with a general covariance. The result keeps its class
+            probabilities and its strength: the sums of beta, or nu and kappa. Unless the cost is "remlp", it keeps
+            the means and the diagonal of S too.
+        statements: From `jaxobc.knowledge`.
+        cost: What to minimise. "entropy" is minus the prior's entropy. "mdip", for the maximal data information prior,
+            adds the expected entropy of a point. "remlp" is minus the mean expected log likelihood of some rows.
+        X: For "remlp", those rows, with their labels `y`. They must not also update the prior.
+        features: The features' names, if the statements use names.
+        levels: For a discrete model, each feature's number of levels; 2 by default. The bins are their joint states, as
+            ``numpy.ravel_multi_index`` numbers them.
+
+    Raises:
+        ValueError: If no prior agrees with all the statements. The message lists those that conflict.
+
+    Examples:
+        >>> flat = obc.discrete_model(beta=[[2.5] * 4] * 2)
+        >>> prior = obc.knowledge_prior(flat, [obc.knowledge.activates(0, 1, classes=1)])
+        >>> [round(each, 3) for each in prior.beta[1].tolist()]
+        [2.035, 2.035, 0.593, 5.337]
+    """
+    cost = checks.one_of("cost", cost, ("entropy", "mdip", "remlp"))
+    if checks.is_traced(expect("start", start, Model), X, y, jax.device_put(0)):
+        raise ValueError(
+            "knowledge_prior runs on the host and cannot be traced. Build the prior first, and pass it in."
+        )
+    if (cost == "remlp") != (X is not None) or (X is None) != (y is None):
+        raise ValueError("cost='remlp' needs rows X and their labels y, and no other cost takes them.")
+    checks.diagnose(start)
+    with jax.enable_x64():
+        family = family_of(map_floats(lambda leaf: leaf.astype(np.float64), start), levels)
+        known, rows = (
+            _indexed(statements, family, features),
+            None if X is None else sample_for(family.model, X, y, None),
+        )
+        if rows is not None:
+            family.check_rows(rows)
+        weights = np.zeros((len(known), 2, start.classes))
+        for own, each in zip(weights, known, strict=True):
+            own[:, each.classes] = each.weight
+        numbers = map(jnp.asarray, (weights, np.zeros_like(weights), _STIFFNESSES[0], np.float64(1)))
+        problem = Lagrangian(family, rows, *numbers, known, cost)  # type: ignore[call-arg, arg-type]
+        _check_consistent(problem)
+        return map_floats(lambda leaf: leaf.astype(start.dtype), _solved(problem))  # type: ignore[return-value]
