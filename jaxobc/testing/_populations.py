@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.protocols import Population
-from jaxobc.base.spaces import Space
+from jaxobc.base.spaces import Counts, Space
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.populations.base import class_log_densities, draw_point, point_noise
 from jaxobc.risk.sensitivity import with_score_function
@@ -31,8 +31,12 @@ def require_points(points: np.ndarray, space: Space) -> None:
 
 
 def require_class_density(points: np.ndarray, population: Population, y: int, law: str) -> None:
+    """Where every draw of counts has one total, the density may be that given the total, as a multinomial's is."""
+    totals = np.unique(points.sum(1)) if isinstance(population.space, Counts) else ()
+
     def log_density(x: np.ndarray) -> np.ndarray:
-        return for_rows(class_log_densities, population, x)[:, y]
+        logs = for_rows(class_log_densities, population, x)[:, y]
+        return np.where(x.sum(1) == totals[0], logs, -np.inf) if len(totals) == 1 else logs
 
     require_density(points, log_density, population.space.is_discrete, law)
 

@@ -1,5 +1,6 @@
 """Whole numbers from probabilities: one category, multinomial counts, and a proportional split."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ from jax import Array
 
 from jaxobc.compiler.batching import varying_as
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
-from jaxobc.numerics.random.noise import Uniform, repeated
+from jaxobc.numerics.random.noise import Uniform, fill, repeated
 
 _DIRECT = 64  # this many trials of a binomial are counted one by one
 
@@ -55,18 +56,34 @@ def _binomial(n: Array, p: Array, noise: dict[str, Any]) -> Array:
     return count + jnp.sum((uniforms < p) & (jnp.arange(len(uniforms), dtype=n.dtype) < n), dtype=n.dtype)
 
 
-def multinomial(total: Array, probabilities: Array, noise: dict[str, Any]) -> Array:
-    """Multinomial counts as floats, in time logarithmic in the total."""
+def _in_turn(total: Array, probabilities: Array, inputs: Any, noise_of: Callable[[Any], Any], reads: Any) -> Array:
+    """Each category takes a binomial share of what is left."""
     remaining = jnp.cumsum(probabilities[::-1])[::-1]
     shares = probabilities / jnp.where(remaining > 0, remaining, 1)
 
-    def next_count(left: Array, inputs: tuple[Array, Any]) -> tuple[Array, Array]:
-        count = _binomial(left, *inputs)
+    def next_count(left: Array, own: tuple[Array, Any]) -> tuple[Array, Array]:
+        count = _binomial(left, own[0], noise_of(own[1]))
         return left - count, count
 
-    by_category = jax.tree.map(lambda draws: jnp.moveaxis(draws, -1, 0), noise)
-    last, counts = jax.lax.scan(next_count, varying_as(total, (shares, noise)), (shares[:-1], by_category))
+    last, counts = jax.lax.scan(next_count, varying_as(total, (shares, reads)), (shares[:-1], inputs))
     return jnp.append(counts, last)
+
+
+def multinomial(total: Array, probabilities: Array, noise: dict[str, Any]) -> Array:
+    """Multinomial counts as floats, in time logarithmic in the total."""
+    by_category = jax.tree.map(lambda draws: jnp.moveaxis(draws, -1, 0), noise)
+    return _in_turn(total, probabilities, by_category, lambda own: own, noise)
+
+
+def seeded_multinomial(total: int, probabilities: Array, seed: Array) -> Array:
+    """`multinomial` for many categories, whose noise is made from two random words as each needs it."""
+
+    def noise_of(lane: Array) -> Any:
+        noise = fill(multinomial_noise(2, total), seed, probabilities.dtype, lane)
+        return jax.tree.map(lambda draws: draws[..., 0], noise)
+
+    lanes = jnp.arange(len(probabilities) - 1, dtype=jnp.uint32)
+    return _in_turn(jnp.asarray(total, probabilities.dtype), probabilities, lanes, noise_of, seed)
 
 
 def apportion(total: Array, probabilities: Array) -> Array:

@@ -1,0 +1,88 @@
+"""What the conjugate models of counts have in common."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.checks import diagnose
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Data, Sampling
+from jaxobc.compiler.poison import is_unmarked, poison
+from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
+from jaxobc.models.constraints import hyperparameters
+from jaxobc.models.ranking import has_independent_classes
+from jaxobc.numerics.sums import sum_over_sample
+from jaxobc.populations.counts.base import as_positive, as_table
+
+
+class CountModel(ConjugateModel):
+    """A belief about counts, and about class probabilities that are independent of them."""
+
+    @abc.abstractmethod
+    def given(self, sample: Sample) -> Self:
+        """The belief about the counts after a sample."""
+
+    @abc.abstractmethod
+    def evidences(self, sample: Sample) -> Array:
+        """Terms whose sum is the log marginal likelihood given the labels: one for each independent feature."""
+
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+        return self.given(sample).with_counts(sample.class_weights().sum(1), sampling)
+
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+        return self.evidences(sample).sum() + self.log_label_evidence(sample.class_weights().sum(1), sampling)
+
+    def checked_c(self, noise: Any = None) -> Array:
+        """The expected class probabilities, or drawn ones; NaN if the model is marked."""
+        return poison(self.expected_c() if noise is None else self.draw_c(noise["c"]), is_unmarked(self))
+
+
+def class_sums(sample: Sample, terms: Callable[[Sample], Array], width: int = 1) -> Array:
+    """The weighted sum over each class's observed entries of ``terms(rows)``, (n, D, ...), as (K, D, ...).
+
+    Args:
+        width: About how many numbers `terms` makes for each entry.
+    """
+
+    def panel(rows: Sample) -> Array:
+        values = terms(rows)
+        if rows.observed is not None:
+            values = jnp.where(rows.observed[(..., *(None,) * (values.ndim - 2))], values, 0)
+        return jnp.tensordot(rows.class_weights(), values, 1, precision="highest")
+
+    return sum_over_sample(panel, sample, width * sample.X.shape[1])
+
+
+def row_exposures(model: Any, sample: Sample) -> Array:
+    """(n,). Rows that have none have the model's."""
+    return model.scaled(jnp.ones_like(sample.weights)) if sample.exposure is None else sample.exposure
+
+
+def least_rate(rates: Array) -> Array:
+    """Drawn rates or probabilities, kept from underflowing to 0, which would rule counts out."""
+    return jnp.maximum(rates, float(jnp.finfo(rates.dtype).tiny) ** 0.5)
+
+
+def as_rate_prior(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
+    """The checked a and b of a factory, of which either may set the shape."""
+    name, value = ("b", b) if np.ndim(b) == 2 and (np.ndim(a) < 2 or np.shape(a)[1] == 1) else ("a", a)
+    shape = as_table(name, value).shape
+    return as_positive("a", as_table("a", a, shape), dtype), as_positive("b", as_table("b", b, shape), dtype)
+
+
+@hyperparameters.register
+def _(model: CountModel) -> list[str]:
+    return [name for name in hyperparameters.dispatch(Model)(model) if name != "exposure"]
+
+
+@has_independent_classes.register
+def _(model: CountModel) -> bool:
+    return True
+
+
+diagnose.register(CountModel, check_class_prior)

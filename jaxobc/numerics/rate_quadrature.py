@@ -1,0 +1,127 @@
+"""Integrals over the rate of a negative binomial count, by the trapezoid rule in a stretched log rate.
+
+Everything here is for one feature. Its belief in each class is that rate / (size + rate) is Beta(a, b size + 1), for
+each size of a grid, times the likelihood of some rows. Axes are the classes K, the sizes G and the nodes Q.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.types import T
+from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.target import is_cpu
+from jaxobc.numerics.special import is_double
+from jaxobc.numerics.special.counts import log_beta_of_logit, log_negative_binomial
+from jaxobc.numerics.sums import sum_over_rows
+
+_AT_ONCE = 32  # features
+_LOWEST = -50.0  # this far below the centre, in the log rate, a likelihood is a power of the rate
+
+
+class Rows(NamedTuple):
+    """Counts, labels, exposures and weights, each (n,)."""
+
+    x: Array
+    y: Array
+    exposure: Array
+    weights: Array
+
+
+class Nodes(NamedTuple):
+    """Rates centre * exp(offsets), (K, G) and (K, G, Q), and their log probabilities."""
+
+    centre: Array
+    offsets: Array
+    log_weights: Array
+
+
+def log_tilt(x: Array, mean: Array, size: Array, offsets: Array, up: Array, down: Array) -> Array:
+    """How log P(x) changes as the mean is multiplied by exp(offsets); `up` and `down` are expm1 of plus and minus them.
+
+    The count and the size play like parts. Expanding about the side of the smaller keeps large terms from cancelling.
+    """
+    is_low = mean < size
+    share, slope, total = jnp.where(is_low, mean, size) / (mean + size), jnp.where(is_low, x, -size), x + size
+    return slope * offsets - total * jnp.log1p(share * jnp.where(is_low, up, down))
+
+
+def _moves(offsets: Array) -> tuple[Array, Array, Array]:
+    return offsets, materialize(jnp.expm1(offsets)), materialize(jnp.expm1(-offsets))
+
+
+def _sum_by_class(rows: Rows, classes: int, width: int, term: Callable[[Array, Array, Array], Array]) -> Array:
+    """The weighted sum of ``term(x, y, exposure)``, (n, ...), over each class's rows, as (K, ...)."""
+
+    def panel(x: Array, y: Array, exposure: Array, weights: Array) -> Array:
+        own = jnp.where(y[None] == jnp.arange(classes, dtype=y.dtype)[:, None], weights[None], 0)
+        return jnp.tensordot(own, term(x[:, None], y, exposure[:, None]), 1, precision="highest")
+
+    return sum_over_rows(panel, *rows, width=width)
+
+
+def _centre(a: Array, b: Array, size: Array, rows: Rows) -> Array:
+    """Near the mode of the log rate after one more count, as a ratio of sums whose weights are refined."""
+    rate = (a + 1 + _sum_by_class(rows, len(a), 1, lambda x, y, s: x)) / (
+        b + 1 / size + _sum_by_class(rows, len(a), 1, lambda x, y, s: s)
+    )
+    for _ in range(3):
+
+        def term(x: Array, y: Array, s: Array, rate: Array = rate) -> Array:
+            weight = (size + rate[y]) / (size + s * rate[y])
+            return jnp.stack([x * weight, s * weight], 1)
+
+        sums = _sum_by_class(rows, len(a), 2 * size.size, term)
+        rate = (a + 1 + sums[:, 0]) / (b + 1 / size + sums[:, 1])
+    return rate
+
+
+def nodes_for(a: Array, b: Array, size: Array, rows: Rows) -> tuple[Nodes, Array]:
+    """The belief given each size, and the rows' log marginal likelihood, (K, G), for a and b, (K,), and sizes, (G,)."""
+    a, b, size, classes = a[:, None], b[:, None], size[None], len(a)
+    # Without rows the belief may be far wider than the likelihood of a query, which must be resolved too.
+    t, step = np.linspace(-3, 3, (96 if is_double(a) else 48) * (1 if len(rows.x) else 4), retstep=True)
+    sinh, cosh, tail = (each.astype(a.dtype)[None, None] for each in (np.sinh(t), np.cosh(t), np.exp(-3 * (t + 3))))
+
+    def placed(a: Array, b: Array, size: Array, rows: Rows) -> tuple[Array, Array, Array]:
+        total = a + _sum_by_class(rows, classes, 1, lambda x, y, s: x)
+        count = b + _sum_by_class(rows, classes, 1, lambda x, y, s: jnp.ones_like(x))
+        width = 2 * jnp.sqrt(1 / (total + 1) + 1 / (size * count + 1))[..., None]
+        reach = (24 / total)[..., None] * tail  # towards a rate of 0 the density falls only as rate**total
+        return _centre(a, b, size, rows), width * sinh - reach, float(step) * (width * cosh + 3 * reach)
+
+    centre, offsets, lengths = placed(*jax.lax.stop_gradient((a, b, size, rows)))
+    held = jnp.maximum(offsets, _LOWEST)
+    moves = _moves(held)
+
+    def at_centre(x: Array, y: Array, s: Array) -> Array:
+        return log_negative_binomial(x, s * centre[y], size)
+
+    def change(x: Array, y: Array, s: Array) -> Array:
+        return log_tilt(x[..., None], (s * centre[y])[..., None], size[..., None], *(each[y] for each in moves))
+
+    shape = b * size + 1
+    peak = log_beta_of_logit(centre / size, a, shape) + _sum_by_class(rows, classes, size.size, at_centre)
+    tilt = log_tilt(a[..., None], (shape * centre / size)[..., None], shape[..., None], *moves)
+    tilt += _sum_by_class(rows, classes, 4 * held[0].size, change)
+    tilt += (a + _sum_by_class(rows, classes, 1, lambda x, y, s: x))[..., None] * (offsets - held)
+    logs = materialize(tilt + jnp.log(lengths))
+    total = jax.nn.logsumexp(logs, -1)
+    return Nodes(centre, held, logs - total[..., None]), peak + total
+
+
+def log_predictive(x: Array, exposure: Array, size: Array, nodes: Nodes) -> Array:
+    """log P(x) in each class, given each size, (K, G)."""
+    mean, size = exposure * nodes.centre, size[None]
+    tilt = log_tilt(x, mean[..., None], size[..., None], *_moves(nodes.offsets))
+    return log_negative_binomial(x, mean, size) + jax.nn.logsumexp(nodes.log_weights + tilt, -1)
+
+
+def over_features(function: Callable[..., T], *by_feature: Any) -> T:
+    """A function of each feature, on few enough at a time that their nodes stay in cache."""
+    return in_batches(lambda own: function(*own), by_feature, _AT_ONCE if is_cpu() else None)

@@ -1,0 +1,111 @@
+"""Independent features, each of which takes one of a few categories."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.frames import in_label_order
+from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.types import Data
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.derivatives import undefined_slope
+from jaxobc.numerics.random.counts import category
+from jaxobc.numerics.random.noise import Uniform
+from jaxobc.numerics.special import masked_log
+from jaxobc.populations.counts.base import IndependentCounts, check_some_class, drawn_from
+from jaxobc.populations.densities import diagnose_points
+from jaxobc.populations.marginals import marginalise
+
+
+def is_category(categories: Any, most: int) -> Any:
+    """Which places of a padded table stand for a category, (1, D, most)."""
+    return np.arange(most, dtype=np.int32)[None, None] < categories[None, :, None]
+
+
+def check_categories(name: str, x: Array, categories: Array, counts: Any) -> None:
+    """Raise if any of these concrete points, (n, D), is out of range where it `counts`."""
+    values, categories = np.asarray(x), np.asarray(categories)
+    checks.require(
+        (values < categories[None]) | ~np.asarray(counts),
+        lambda row, j: (
+            f"Feature {j} has the categories 0 to {categories[j] - 1}, but {checks.entry(name, values, (row, j))}. "
+            "Give it more categories, or renumber them."
+        ),
+    )
+
+
+class CategoricalPopulation(IndependentCounts):
+    """Classes with probabilities `c`, (K,), whose features are categories numbered from 0.
+
+    Attributes:
+        p: P(category | class) of each feature, (K, D, most categories), padded with 0.
+        categories: How many each feature has, (D,).
+    """
+
+    c: Array
+    p: Array
+    categories: Array
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.p.shape[-2])
+
+    def feature_log_densities(self, x: Array) -> Array:
+        p = undefined_slope(self.p, (self.p <= 0) & is_category(self.categories, self.p.shape[-1]))
+        index = jnp.minimum(x, p.shape[-1]).astype(jnp.int32)
+        logs = masked_log(jnp.take_along_axis(p, index[None, :, None], 2, mode="clip")[..., 0])
+        return poison(logs, (index < self.categories)[None])
+
+    def noise(self) -> Any:
+        return {"category": Uniform(self.space.shape)}
+
+    def point(self, y: Array, noise: Any) -> Array:
+        p = drawn_from(self.p)
+        chosen = jax.vmap(category, (1, 0, None))(p, noise["category"], y)
+        return poison(chosen.astype(p.dtype), ~jnp.isnan(p.sum((1, 2)))[y])
+
+
+def as_category_tables(name: str, value: Data) -> tuple[Any, Array]:
+    """A table for each feature as one of (D, K, most categories), padded with 0; and their numbers of categories."""
+    form = f"{name} must be a list with a table for each feature, of shape (classes, its categories)"
+    if not isinstance(value, Sequence):
+        raise ValueError(f"{form}, not a {type(value).__name__}. For an array (D, K, categories), pass list({name}).")
+    tables = [checks.numbers(f"{name}[{j}]", in_label_order(each, 2)) for j, each in enumerate(value)]
+    if not tables:
+        raise ValueError(f"{form}, but is empty.")
+    for j, table in enumerate(tables):
+        if table.ndim != 2 or 0 in table.shape or len(table) != len(tables[0]):
+            raise ValueError(f"{form}, with the same classes in all, but {name}[{j}] has shape {table.shape}.")
+    xp, categories = checks.namespace(tables), [table.shape[1] for table in tables]
+    padded = [xp.pad(table, ((0, 0), (0, max(categories) - table.shape[1]))) for table in tables]
+    return xp.stack(padded), jnp.array(categories, jnp.int32)
+
+
+def categorical_population(*, c: Data = None, p: Sequence[Data]) -> CategoricalPopulation:
+    """A population of independent features, each a category numbered from 0. With two it is a Bernoulli feature.
+
+    Args:
+        c: Class probabilities, (K,). Equal by default.
+        p: For each feature, P(category | class), (K, its categories). Each row sums to 1.
+    """
+    dtype, (tables, categories) = checks.float_dtype(c, p), as_category_tables("p", p)
+    tables = checks.cast(tables, dtype, checks.probabilities("p", tables, dtype)).swapaxes(0, 1)
+    return CategoricalPopulation(as_class_probabilities(c, len(tables), dtype), tables, categories)
+
+
+@marginalise.register
+def _(population: CategoricalPopulation, features: Array) -> CategoricalPopulation:
+    return dataclasses.replace(population, p=population.p[:, features], categories=population.categories[features])
+
+
+@diagnose_points.register
+def _(population: CategoricalPopulation, x: Array, observed: Array | None) -> None:
+    check_categories("x", x, population.categories, True if observed is None else observed)
+    check_some_class(population, x, observed)

@@ -1,0 +1,155 @@
+"""Negative binomial counts whose rates and sizes are uncertain: the effective populations of that model."""
+
+import abc
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.spaces import Counts, Space
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.derivatives import no_derivative_of_choice
+from jaxobc.numerics.random.counts import category
+from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
+from jaxobc.numerics.random.noise import Uniform
+from jaxobc.numerics.rate_quadrature import Nodes, Rows, log_predictive, nodes_for, over_features
+from jaxobc.numerics.special.counts import log_beta_of_logit, log_negative_binomial
+from jaxobc.populations.counts.base import Exposed, IndependentCounts
+from jaxobc.populations.counts.poisson import negative_binomial, negative_binomial_noise
+from jaxobc.populations.marginals import marginalise
+
+
+def _chosen(logs: Array, uniforms: Array) -> Array:
+    """An index along the last axis of log probabilities, (D, ...), for each feature."""
+    if logs.shape[-1] == 1:
+        return jnp.zeros(uniforms.shape, jnp.int32)
+    return jax.vmap(category)(jnp.exp(no_derivative_of_choice(logs)), uniforms)
+
+
+class CompoundNegativeBinomial(IndependentCounts):
+    """Each feature of a point draws a size from a grid, then a rate, and then its count.
+
+    Attributes:
+        size: The grid, (G,).
+        log_size_weights: The log probability of each, (K, D, G).
+    """
+
+    c: Array
+    size: Array
+    log_size_weights: Array
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.log_size_weights.shape[-2])
+
+    @abc.abstractmethod
+    def rate_noise(self) -> Any:
+        """The noise requests behind the rates of one class."""
+
+    @abc.abstractmethod
+    def rates(self, y: Array, chosen: Array, noise: Any) -> Array:
+        """Rates of one class, (D,), given the places of its sizes in the grid."""
+
+    def parameters(self, y: Array, uniforms: Array, noise: Any) -> tuple[Array, Array]:
+        """Rates and sizes of one class, each (D,)."""
+        chosen = _chosen(self.log_size_weights[y], uniforms)
+        return poison(self.rates(y, chosen, noise), ~jnp.isnan(self.log_size_weights[y, :, 0])), self.size[chosen]
+
+    def noise(self) -> Any:
+        return {"size": Uniform(self.space.shape), "rate": self.rate_noise()} | negative_binomial_noise(*self.space.shape)
+
+    def point(self, y: Array, noise: Any) -> Array:
+        rate, size = self.parameters(y, noise["size"], noise["rate"])
+        return negative_binomial(self.scaled(rate) if isinstance(self, Exposed) else rate, size, noise)
+
+
+class TabulatedNegativeBinomial(Exposed, CompoundNegativeBinomial):
+    """Given its size, a rate is one of the nodes of a quadrature.
+
+    Attributes:
+        centre: With `offsets` and `log_weights`, the `Nodes` of each feature: (D, K, G) and (D, K, G, Q).
+    """
+
+    centre: Array
+    offsets: Array
+    log_weights: Array
+    exposure: Array | None = None
+
+    def feature_log_densities(self, x: Array) -> Array:
+        exposure = self.scaled(jnp.ones((), x.dtype))
+
+        def of_feature(count: Array, by_size: Array, nodes: Nodes) -> Array:
+            return jax.nn.logsumexp(by_size + log_predictive(count, exposure, self.size, nodes), -1)
+
+        nodes = Nodes(self.centre, self.offsets, self.log_weights)
+        return over_features(of_feature, x, self.log_size_weights.swapaxes(0, 1), nodes).T
+
+    def rate_noise(self) -> Any:
+        return Uniform(self.space.shape)
+
+    def rates(self, y: Array, chosen: Array, noise: Any) -> Array:
+        at = jnp.arange(len(chosen), dtype=chosen.dtype), y, chosen
+        return self.centre[at] * jnp.exp(self.offsets[(*at, _chosen(self.log_weights[at], noise))])
+
+
+def tabulate(a: Array, b: Array, size: Array, rows: Rows | None) -> tuple[Nodes, Array]:
+    """Every feature's nodes, and the log marginal likelihoods, (K, D, G), of rows whose x and weights are (n, D)."""
+    if rows is None:
+        none = jnp.zeros((0, a.shape[1]), a.dtype)
+        rows = Rows(none, jnp.zeros(0, jnp.int32), none[:, 0], none)
+
+    def of_feature(a: Array, b: Array, x: Array, weights: Array) -> tuple[Nodes, Array]:
+        return nodes_for(a, b, size, rows._replace(x=x, weights=weights))
+
+    nodes, logs = over_features(of_feature, a.T, b.T, rows.x.T, rows.weights.T)
+    return nodes, logs.swapaxes(0, 1)
+
+
+def log_beta_ratio(before: tuple[Array, Array], after: tuple[Array, Array], size: Array) -> tuple[Array, Array]:
+    """The posterior's modal rate, (K, D, G), and the log of the prior density over the posterior's there.
+
+    With the likelihood at that rate it gives the marginal likelihood, by Bayes' rule, and no large term cancels.
+    """
+    size = size[None, None]
+    (a, b), (a_after, b_after) = ((a[..., None], b[..., None] * size + 1) for a, b in (before, after))
+    rate = jax.lax.stop_gradient(size * a_after / b_after)
+    return rate, log_beta_of_logit(rate / size, a, b) - log_beta_of_logit(rate / size, a_after, b_after)
+
+
+class BetaNegativeBinomial(CompoundNegativeBinomial):
+    """Given its size, rate / (size + rate) is Beta(a, b size + 1). It has this closed form at exposure 1 alone."""
+
+    a: Array
+    b: Array
+
+    def feature_log_densities(self, x: Array) -> Array:
+        rate, ratio = log_beta_ratio((self.a, self.b), (self.a + x[None], self.b + 1), self.size)
+        by_size = ratio + log_negative_binomial(x[None, :, None], rate, self.size[None, None])
+        return jax.nn.logsumexp(self.log_size_weights + by_size, -1)
+
+    def rate_noise(self) -> Any:
+        return gamma_noise(2, *self.space.shape)
+
+    def rates(self, y: Array, chosen: Array, noise: Any) -> Array:
+        size = self.size[chosen]
+        shapes = jnp.stack([self.a[y], self.b[y] * size + 1])
+        above, below = log_gamma(shapes, noise)
+        return jnp.maximum(size * shapes[0] / shapes[1] * jnp.exp(above - below), float(jnp.finfo(size.dtype).tiny) ** 0.5)
+
+    def at_exposure(self, exposure: Array) -> TabulatedNegativeBinomial:
+        nodes, _ = tabulate(self.a, self.b, self.size, None)
+        return TabulatedNegativeBinomial(self.c, self.size, self.log_size_weights, *nodes, exposure)
+
+
+@marginalise.register
+def _(population: BetaNegativeBinomial, features: Array) -> BetaNegativeBinomial:
+    kept = {name: getattr(population, name)[:, features] for name in ("log_size_weights", "a", "b")}
+    return dataclasses.replace(population, **kept)
+
+
+@marginalise.register
+def _(population: TabulatedNegativeBinomial, features: Array) -> TabulatedNegativeBinomial:
+    kept = {name: getattr(population, name)[features] for name in Nodes._fields}
+    return dataclasses.replace(population, log_size_weights=population.log_size_weights[:, features], **kept)

@@ -1,0 +1,113 @@
+"""Counts that share out a total. The density of a point is that given its own total."""
+
+import abc
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.types import Data, Tensor, static
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.random.counts import seeded_multinomial
+from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
+from jaxobc.numerics.random.noise import Bits
+from jaxobc.numerics.special.counts import log_dirichlet_multinomial, log_multinomial
+from jaxobc.populations.base import BuiltinPopulation
+from jaxobc.populations.counts.base import as_table, check_some_class, drawn_from, scored
+from jaxobc.populations.densities import diagnose_points
+from jaxobc.populations.sampling import MAX_POINTS
+
+_NO_TOTAL = (
+    "An error depends on how many counts a future point has, and so does a draw. Give multinomial_model or "
+    "multinomial_population that number as total=, such as the median of X.sum(1)."
+)
+
+
+class SharedTotal(BuiltinPopulation):
+    """Classes that share out a total among the features. A drawn point has `total` counts in all."""
+
+    c: Array
+    total: int | None = static()
+
+    @abc.abstractmethod
+    def given_total(self, x: Array) -> Array:
+        """log P(x | y, the sum of x), (K,)."""
+
+    @abc.abstractmethod
+    def shares(self, y: Array, noise: Any) -> Array:
+        """The probabilities of the features in one point."""
+
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        if observed is not None:
+            raise ValueError("A multinomial point with gaps has an unknown total, so it takes no observed=.")
+        return poison(self.given_total(pack(x)), jnp.isfinite(pack(x)).all())
+
+    def noise(self) -> Any:
+        return {"seed": Bits((2,))}
+
+    def point(self, y: Array, noise: Any) -> Array:
+        if self.total is None:
+            raise ValueError(_NO_TOTAL)
+        shares = drawn_from(self.shares(y, noise))
+        return poison(seeded_multinomial(self.total, shares, noise["seed"]), jnp.isfinite(shares).all())
+
+
+class MultinomialPopulation(SharedTotal):
+    """Classes with probabilities `c`, (K,), in which each count falls on a feature with probabilities `p`, (K, D)."""
+
+    p: Array
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.p.shape[-1])
+
+    def given_total(self, x: Array) -> Array:
+        return log_multinomial(x[None], scored(self.p))
+
+    def shares(self, y: Array, noise: Any) -> Array:
+        return self.p[y]
+
+
+class DirichletMultinomialPopulation(SharedTotal):
+    """As `MultinomialPopulation`, but each point draws its own p from a Dirichlet with the parameters `beta`."""
+
+    beta: Array
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.beta.shape[-1])
+
+    def given_total(self, x: Array) -> Array:
+        return log_dirichlet_multinomial(x[None], self.beta)
+
+    def noise(self) -> Any:
+        return super().noise() | {"p": gamma_noise(*self.space.shape)}
+
+    def shares(self, y: Array, noise: Any) -> Array:
+        return dirichlet(self.beta[y], noise["p"]) + 0 * self.beta[y].sum()  # the draw would drop a NaN
+
+
+def as_total(total: int | None) -> int | None:
+    return None if total is None else checks.whole_number("total", total, 1, MAX_POINTS)
+
+
+def multinomial_population(*, c: Data = None, p: Data, total: int | None = None) -> MultinomialPopulation:
+    """A population whose points share out a total among the features.
+
+    A point of any total can be classified: its density is that given its own total.
+
+    Args:
+        c: Class probabilities, (K,). Equal by default.
+        p: The probability that a count falls on each feature, (K, D). Each row sums to 1.
+        total: The total of a point that is drawn. Errors and draws need it.
+    """
+    dtype, p = checks.float_dtype(c, p), as_table("p", p)
+    p = checks.cast(p, dtype, checks.probabilities("p", p, dtype))
+    return MultinomialPopulation(as_class_probabilities(c, len(p), dtype), as_total(total), p)
+
+
+diagnose_points.register(SharedTotal, check_some_class)

@@ -1,0 +1,116 @@
+"""Independent Poisson and negative binomial counts."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.types import Data
+from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
+from jaxobc.numerics.random.noise import Normal
+from jaxobc.numerics.random.poisson import poisson
+from jaxobc.numerics.special.counts import log_negative_binomial, log_poisson
+from jaxobc.populations.counts.base import Exposed, IndependentCounts, as_positive, as_table, drawn_from, scored
+from jaxobc.populations.marginals import marginalise
+
+
+class PoissonPopulation(Exposed, IndependentCounts):
+    """Classes with probabilities `c`, (K,), whose counts have the means ``exposure * rate``, (K, D)."""
+
+    c: Array
+    rate: Array
+    exposure: Array | None = None
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.rate.shape[-1])
+
+    def feature_log_densities(self, x: Array) -> Array:
+        return log_poisson(x[None], self.scaled(scored(self.rate)))
+
+    def noise(self) -> Any:
+        return {"count": Normal(self.space.shape)}
+
+    def point(self, y: Array, noise: Any) -> Array:
+        return poisson(drawn_from(self.scaled(self.rate))[y], noise["count"])
+
+
+def negative_binomial_noise(features: int) -> dict[str, Any]:
+    return {"count": Normal((features,)), "gamma": gamma_noise(features)}
+
+
+def negative_binomial(mean: Array, size: Array, noise: Any) -> Array:
+    """Poisson counts whose means are gamma draws."""
+    mean, size = drawn_from((mean, size))
+    return poisson(mean * jnp.exp(log_gamma(size, noise["gamma"])), noise["count"])
+
+
+class NegativeBinomialPopulation(Exposed, IndependentCounts):
+    """As `PoissonPopulation`, but a count has the variance mean + mean**2 / `size`, (K, D)."""
+
+    c: Array
+    rate: Array
+    size: Array
+    exposure: Array | None = None
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.rate.shape[-1])
+
+    def feature_log_densities(self, x: Array) -> Array:
+        return log_negative_binomial(x[None], self.scaled(scored(self.rate)), self.size)
+
+    def noise(self) -> Any:
+        return negative_binomial_noise(*self.space.shape)
+
+    def point(self, y: Array, noise: Any) -> Array:
+        return negative_binomial(self.scaled(self.rate)[y], self.size[y], noise)
+
+
+def _as_rates(c: Data, rate: Data, dtype: np.dtype) -> tuple[Array, Array]:
+    rate = as_table("rate", rate)
+    rate = checks.cast(rate, dtype, checks.non_negative("rate", rate, dtype))
+    return as_class_probabilities(c, len(rate), dtype), rate
+
+
+def poisson_population(*, c: Data = None, rate: Data) -> PoissonPopulation:
+    """A population of independent Poisson counts.
+
+    Args:
+        c: Class probabilities, (K,). Equal by default.
+        rate: The mean counts at exposure 1, (K, D).
+
+    Examples:
+        >>> truth = obc.poisson_population(rate=[[2.0], [8.0]])
+        >>> obc.predict(obc.bayes_classifier(truth), [[6], [6]], exposure=[1, 2]).tolist()
+        [1, 0]
+    """
+    return PoissonPopulation(*_as_rates(c, rate, checks.float_dtype(c, rate)))
+
+
+def negative_binomial_population(*, c: Data = None, rate: Data, size: Data) -> NegativeBinomialPopulation:
+    """A population of independent negative binomial counts, whose variance is mean + mean**2 / size.
+
+    Args:
+        c: Class probabilities, (K,). Equal by default.
+        rate: The mean counts at exposure 1, (K, D).
+        size: One over the dispersion, at every exposure: a scalar, (D,) or (K, D).
+    """
+    dtype = checks.float_dtype(c, rate, size)
+    c, rate = _as_rates(c, rate, dtype)
+    return NegativeBinomialPopulation(c, rate, as_positive("size", as_table("size", size, rate.shape), dtype))
+
+
+@marginalise.register
+def _(population: PoissonPopulation, features: Array) -> PoissonPopulation:
+    return dataclasses.replace(population, rate=population.rate[:, features])
+
+
+@marginalise.register
+def _(population: NegativeBinomialPopulation, features: Array) -> NegativeBinomialPopulation:
+    return dataclasses.replace(population, rate=population.rate[:, features], size=population.size[:, features])
