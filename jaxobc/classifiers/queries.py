@@ -17,18 +17,21 @@ def _for_points(classifier: Classifier, x: Data) -> Classifier:
     return adapted(expect("classifier", classifier, Classifier), None, Space(shape))
 
 
-def predict(classifier: Classifier, x: Data, *, observed: Data = None) -> Int[Array, "..."]:
+def predict(classifier: Classifier, x: Data, *, observed: Data = None, exposure: Data = None) -> Int[Array, "..."]:
     """The class of each point. Under ``jit`` or ``vmap`` a bad point or classifier gives -1.
 
     Args:
         classifier: Any classifier.
         x: Points, (..., D), or bins, (...).
         observed: A boolean mask of the features to use, as in `log_density`.
+        exposure: For counts, each point's size factor: a scalar or (...).
     """
-    return at_points(decision_at, _for_points(classifier, x), x, observed)
+    return at_points(decision_at, _for_points(classifier, x), x, observed, exposure)
 
 
-def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> Float[Array, "..."]:
+def discriminant(
+    classifier: Classifier, x: Data, *, observed: Data = None, exposure: Data = None
+) -> Float[Array, "..."]:
     """A two-class classifier's score at each point: positive for class 1.
 
     For a Bayes classifier or an OBC it is the log odds of class 1, weighted by the costs of the two mistakes,
@@ -40,4 +43,4 @@ def discriminant(classifier: Classifier, x: Data, *, observed: Data = None) -> F
             "discriminant needs two classes. For more, use predict_log_proba; for a function that returns labels, "
             "pass classes=2 to function_classifier."
         )
-    return at_points(discriminant_at, classifier, x, observed)
+    return at_points(discriminant_at, classifier, x, observed, exposure)

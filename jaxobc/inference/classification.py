@@ -34,17 +34,22 @@ def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
     return bayes_classifier(effective(model), loss=loss)
 
 
-def predict_proba(source: Model | Population, x: Data, *, observed: Data = None) -> Float[Array, "... K"]:
+def predict_proba(
+    source: Model | Population, x: Data, *, observed: Data = None, exposure: Data = None
+) -> Float[Array, "... K"]:
     """The probability of each class at each point, under a model or a population.
 
     Args:
         source: A model or a population.
         x: Points, (..., D), or bins, (...).
         observed: A boolean mask of the features to use, as in `log_density`.
+        exposure: For counts, each point's size factor: a scalar or (...).
     """
-    return at_points(posterior, as_population(source), x, observed)
+    return at_points(posterior, as_population(source), x, observed, exposure)
 
 
-def predict_log_proba(source: Model | Population, x: Data, *, observed: Data = None) -> Float[Array, "... K"]:
+def predict_log_proba(
+    source: Model | Population, x: Data, *, observed: Data = None, exposure: Data = None
+) -> Float[Array, "... K"]:
     """The log of `predict_proba`, accurate where the probability underflows."""
-    return at_points(log_posterior, as_population(source), x, observed)
+    return at_points(log_posterior, as_population(source), x, observed, exposure)

@@ -9,6 +9,7 @@ from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import unrolled
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.classification import as_population
+from jaxobc.populations.exposed import if_exposed, told_exposure
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.routes import SAMPLES, Route
@@ -34,21 +35,22 @@ def confusion_matrix(
     key: Array | None = None,
     samples: int = SAMPLES,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """P(decision i | true class y) at [i, y], laid out like a loss matrix: each column sums to 1.
 
     Args:
         source: A population, or a model for the posterior expectation.
         classifier: Any classifier.
-        key: As in `true_error`, and so are `samples` and `method`.
+        key: As in `true_error`, and so are `samples`, `method` and `exposure`.
 
     Examples:
         >>> truth = obc.discrete_population(p=[[0.75, 0.25], [0.125, 0.875]])
         >>> obc.confusion_matrix(truth, obc.bayes_classifier(truth)).value.tolist()
         [[0.75, 0.125], [0.25, 0.875]]
     """
-    population = as_population(source)
-    classifier = as_classifier_for(classifier, "source", population)
+    population = if_exposed(as_population(source), exposure)
+    classifier = told_exposure(as_classifier_for(classifier, "source", population), exposure)
     _, key, route = as_options(population, None, key, samples, method)
     return checks.explained(_confusion(population, classifier, key, route), population, classifier)
 
@@ -62,9 +64,10 @@ def class_errors(
     key: Array | None = None,
     samples: int = SAMPLES,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The expected loss within each true class, (K,). Arguments are as in `confusion_matrix` and `true_error`."""
-    population = as_population(source)
-    classifier = as_classifier_for(classifier, "source", population)
+    population = if_exposed(as_population(source), exposure)
+    classifier = told_exposure(as_classifier_for(classifier, "source", population), exposure)
     estimate = _class_errors(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)

@@ -20,6 +20,7 @@ def estimate_error(
     key: Array | None = None,
     samples: int = SAMPLES,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The Bayesian error estimate (BEE): a classifier's expected true error under a model.
 
@@ -28,7 +29,7 @@ def estimate_error(
     Args:
         model: Usually a posterior.
         classifier: Any classifier. None means the model's own OBC for this loss, which samples with less noise.
-        loss: As in `true_error`, and so are `key`, `samples` and `method`.
+        loss: As in `true_error`, and so are `key`, `samples`, `method` and `exposure`.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[-1.0], [1.0]], kappa=1, S=0.5)
@@ -36,6 +37,8 @@ def estimate_error(
         0.25000
     """
     if classifier is None:
-        return bayes_error(effective(model), loss=loss, key=key, samples=samples, method=method)
+        return bayes_error(effective(model), loss=loss, key=key, samples=samples, method=method, exposure=exposure)
     classifier = as_classifier_for(classifier, "model", expect("model", model, Model))
-    return true_error(effective(model), classifier, loss=loss, key=key, samples=samples, method=method)
+    return true_error(
+        effective(model), classifier, loss=loss, key=key, samples=samples, method=method, exposure=exposure
+    )

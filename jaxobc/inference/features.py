@@ -1,7 +1,7 @@
 """Bayesian feature filtering (Foroughi pour and Dalton)."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -10,22 +10,25 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_feature_sample
+from jaxobc.base.data import as_feature_sample, as_sample
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Needs, Sample
-from jaxobc.base.spaces import Space
+from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.fusion import materialize, sum_leading
 from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import evidence_of
+from jaxobc.models.counts.differences import count_log_bayes_factors
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.columns import standardised
 from jaxobc.numerics.derivatives import no_derivative
+
+Family = Literal["gaussian", "poisson", "negative_binomial"]
 
 
 def _evidences(model: Model, sample: Sample) -> Array:
@@ -67,17 +70,23 @@ def log_bayes_factors(sample: Sample, shared: bool, priors: tuple[Model, Model] 
     return poison(factors, ~jnp.isnan(sample.weights.sum()))
 
 
-def best_features(sample: Sample, count: int, shared: bool) -> Array:
+def _factors(sample: Sample, shared: bool, priors: tuple[Model, Model] | None, family: Family) -> Array:
+    if family == "gaussian":
+        return log_bayes_factors(sample, shared, priors)
+    return count_log_bayes_factors(sample, family, shared)
+
+
+def best_features(sample: Sample, count: int, shared: bool, family: Family = "gaussian") -> Array:
     """The indices of the features most likely to differ, in rising order."""
     sample = no_derivative(sample, "The chosen features jump as the data move. Stop the gradient of the data.")
-    return jnp.sort(jax.lax.top_k(log_bayes_factors(sample, shared), count)[1])
+    return jnp.sort(jax.lax.top_k(_factors(sample, shared, None, family), count)[1])
 
 
 def _as_priors(same: Any, different: Any) -> tuple[Model, Model] | None:
     if same is None and different is None:
         return None
     same, different = expect("same", same, Model), expect("different", different, Model)
-    if (same.classes, same.space, different.space) != (1, Space((1,)), Space((1,))):
+    if same.classes != 1 or same.space != different.space or same.space not in (Space((1,)), Counts(1)):
         raise ValueError("same must be a model of one class and one feature, and different one of K classes and one.")
     return same, different
 
@@ -92,8 +101,10 @@ def feature_log_odds(
     same: Model | None = None,
     different: Model | None = None,
     classes: int | None = None,
+    family: Family = "gaussian",
+    exposure: Data = None,
 ) -> Float[Array, " D"]:
-    """Each feature's posterior log odds of differing between the classes, against being the same Gaussian in all.
+    """Each feature's posterior log odds of differing between the classes, against being the same in all.
 
     By default the features are standardised and given weak priors, so their units do not matter, and a constant one
     gets minus infinity. A BEE computed after choosing features on the same sample is far too low.
@@ -105,6 +116,9 @@ def feature_log_odds(
         same: With `different`, in place of the defaults: a proper model of one class and one feature.
         different: A proper model of K classes and one feature.
         classes: The number of classes, if the labels are traced.
+        family: "poisson" or "negative_binomial" for counts. Each default prior is then worth one row at the feature's
+            pooled rate, a feature without counts gets minus infinity, and `shared` is about the size.
+        exposure: For counts, each row's size factor, (n,).
 
     Examples:
         >>> X = [[0, 5], [1, 1], [0, 2], [9, 4], [8, 0], [9, 3]]
@@ -113,10 +127,16 @@ def feature_log_odds(
     """
     priors, shared = _as_priors(same, different), checks.one_of("shared", shared, (True, False))
     sample = as_feature_sample(X, y, weights, priors[1].classes if priors else classes, priors and priors[1].dtype)
+    if (family := checks.one_of("family", family, get_args(Family))) != "gaussian" and priors:
+        raise ValueError("family chooses the default priors, so give either it, or same and different.")
+    if family != "gaussian" or (priors and priors[0].space.is_discrete):
+        sample = as_sample(X, y, weights, sample.classes, Counts(*sample.space.shape), sample.X.dtype, None, exposure)
+    elif exposure is not None:
+        raise ValueError("exposure is for counts. Give family='negative_binomial' or 'poisson' with it.")
     chance = checks.numbers("probability", probability)
     if chance.ndim:
         checks.shaped("probability", chance, sample.space.shape, "one for each feature, unless it is a scalar")
     ok = checks.require((chance > 0) & (chance < 1), "probability must be between 0 and 1.")
     xp = checks.namespace(chance)
     prior_odds = checks.cast(xp.log(chance) - xp.log1p(-chance), sample.X.dtype, ok)
-    return checks.explained(log_bayes_factors(sample, shared, priors) + prior_odds, *(priors or ()))
+    return checks.explained(_factors(sample, shared, priors, family) + prior_odds, *(priors or ()))

@@ -30,6 +30,7 @@ from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.weighted import effective_number
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.populations.bijectors.base import Transformed
+from jaxobc.populations.exposed import if_exposed, told_exposure
 from jaxobc.populations.members import member_of
 from jaxobc.risk.coordinates import untransformed
 from jaxobc.risk.errors import as_classifier_for, as_options
@@ -162,6 +163,7 @@ def estimate_mse(
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The sample-conditioned mean square error of `estimate_error`: the posterior variance of the true error.
 
@@ -173,7 +175,7 @@ def estimate_mse(
     Args:
         model: Usually a posterior.
         classifier: Any classifier. None means the model's own OBC for this loss.
-        loss: As in `true_error`, and so are `key` and `method`.
+        loss: As in `true_error`, and so are `key`, `method` and `exposure`.
         samples: Points a class in each drawn population, if its error has to be sampled.
         draws: Populations to draw. The relative standard error is sqrt(2 / draws), or more for a skewed error.
 
@@ -183,6 +185,7 @@ def estimate_mse(
         0.04167
     """
     classifier, draws = _checked(model, classifier, draws)
+    model, classifier = if_exposed(model, exposure), told_exposure(classifier, exposure)
     estimate = not_negative(mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws))
     return checks.explained(estimate, model, classifier or model)
 
@@ -205,9 +208,14 @@ def estimate_rms(
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The square root of `estimate_mse`, with the same arguments: how far the true error may be from the estimate."""
-    return root_of(estimate_mse(model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method))
+    return root_of(
+        estimate_mse(
+            model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method, exposure=exposure
+        )
+    )
 
 
 @with_chain_error
@@ -221,6 +229,7 @@ def error_interval(
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Interval:
     """An equal-tailed credible interval for a classifier's true error.
 
@@ -231,6 +240,7 @@ def error_interval(
         model: As in `estimate_mse`, and so are the other arguments.
         level: The posterior probability that the interval holds the true error.
     """
+    model, classifier = if_exposed(model, exposure), told_exposure(classifier, exposure)
     return error_distribution(model, classifier, level, loss, key, samples, draws, method)[2]
 
 

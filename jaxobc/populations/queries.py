@@ -29,6 +29,8 @@ from jaxobc.populations.densities import (
     in_support,
     relative_log_density,
 )
+from jaxobc.populations.exposed import as_exposures
+from jaxobc.populations.exposure import for_row
 
 
 def log_joint(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
@@ -57,25 +59,35 @@ def posterior(population: Population, x: Tensor, observed: Tensor | None = None)
 
 
 @jit(0)
-def _mapped(query: Callable[..., Tensor], thing: Thing, x: Array, observed: Array | None) -> Array:
+def _mapped(
+    query: Callable[..., Tensor], thing: Thing, x: Array, observed: Array | None, exposure: Array | None
+) -> Array:
+    """`exposure` is a scalar, or one for each point."""
+    if exposure is not None:  # whatever an exposure makes a family tabulate is then done once, not for each point
+        thing = for_row(thing, jnp.ones((), exposure.dtype) if exposure.ndim else exposure)
     shape, thing = thing.space.shape, unrolled(thing)
     batch = x.shape[: x.ndim - len(shape)]
     each = observed is not None and observed.ndim > 1
     flat = (math.prod(batch), *shape)
 
-    def one(row: tuple[Array, Array | None]) -> Array:
-        return pack(query(thing, row[0], row[1] if each else observed))
+    def one(row: tuple[Array, Array | None, Array | None]) -> Array:
+        return pack(query(for_row(thing, row[2]), row[0], row[1] if each else observed))
 
-    values = at_each_point(
-        one, (x.reshape(flat), observed.reshape(flat) if observed is not None and each else None), thing
-    )
+    masks = observed.reshape(flat) if observed is not None and each else None
+    exposures = exposure.ravel() if exposure is not None and exposure.ndim else None
+    values = at_each_point(one, (x.reshape(flat), masks, exposures), thing)
     return values.reshape(batch + values.shape[1:])
 
 
-def at_points(query: Callable[[Any, Tensor, Tensor | None], Tensor], thing: Thing, x: Data, observed: Data) -> Array:
-    """Check points and evaluate ``query(thing, point, observed)`` at each."""
+def at_points(
+    query: Callable[[Any, Tensor, Tensor | None], Tensor], thing: Thing, x: Data, observed: Data, exposure: Data = None
+) -> Array:
+    """Check points and evaluate ``query(thing, point, observed)`` at each, with the thing at the point's exposure."""
     x, observed = as_points(x, observed, thing.space, thing.dtype)
-    result = _mapped(query, thing, x, observed)
+    if exposure is not None:
+        batch = x.shape[: x.ndim - len(thing.space.shape)] if checks.numbers("exposure", exposure).ndim else ()
+        exposure = as_exposures(exposure, batch, thing.dtype)
+    result = _mapped(query, thing, x, observed, exposure)
     if checks.is_marked(result):
         diagnose(thing)
         mask = None if observed is None else jnp.broadcast_to(observed, x.shape).reshape(-1, *thing.space.shape)
@@ -89,12 +101,15 @@ def _log_density(population: Population, x: Tensor, observed: Tensor | None) -> 
     )
 
 
-def log_density(population: Population, x: Data, *, observed: Data = None) -> Float[Array, "... K"]:
+def log_density(
+    population: Population, x: Data, *, observed: Data = None, exposure: Data = None
+) -> Float[Array, "... K"]:
     """The log density log f(x | y) of every class.
 
     Args:
         population: A population. For a model's predictive density, pass ``effective(model)``.
         x: Points, (..., D); bins, (...), for a discrete population.
         observed: A boolean mask, (D,) or the shape of x. The other features are integrated out, and may be NaN.
+        exposure: For counts, each point's size factor: a scalar or (...). 1 by default.
     """
-    return at_points(_log_density, expect("population", population, Population), x, observed)
+    return at_points(_log_density, expect("population", population, Population), x, observed, exposure)

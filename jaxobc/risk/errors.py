@@ -10,6 +10,7 @@ from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.base import adapted, cast_to
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import unrolled
+from jaxobc.populations.exposed import if_exposed, told_exposure
 from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route
 
@@ -49,6 +50,7 @@ def true_error(
     key: Array | None = None,
     samples: int = SAMPLES,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """A classifier's expected loss under a population: sum_y c[y] sum_i loss[i, y] P(decision i | y).
 
@@ -59,6 +61,7 @@ def true_error(
         key: A JAX random key, needed only if the error is sampled.
         samples: Points a class, if it is sampled. Rounded up to a multiple of 16; a power of two is best.
         method: "auto" is exact where the types allow; "exact" raises where they do not; "sampled" always samples.
+        exposure: For counts, the size factor of every future point, a scalar. A classifier that can use it is told.
 
     Examples:
         >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=1.0)
@@ -66,6 +69,7 @@ def true_error(
         0.18767
     """
     classifier = as_classifier_for(classifier, "population", expect("population", population, Population))
+    population, classifier = if_exposed(population, exposure), told_exposure(classifier, exposure)
     estimate = _error(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)
 
@@ -77,7 +81,8 @@ def bayes_error(
     key: Array | None = None,
     samples: int = SAMPLES,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The least error that any classifier has under a population. Options are as in `true_error`."""
     options = as_options(expect("population", population, Population), loss, key, samples, method)
-    return checks.explained(_least_error(population, *options), population)
+    return checks.explained(_least_error(if_exposed(population, exposure), *options), population)

@@ -58,7 +58,9 @@ class CompoundNegativeBinomial(IndependentCounts):
         return poison(self.rates(y, chosen, noise), ~jnp.isnan(self.log_size_weights[y, :, 0])), self.size[chosen]
 
     def noise(self) -> Any:
-        return {"size": Uniform(self.space.shape), "rate": self.rate_noise()} | negative_binomial_noise(*self.space.shape)
+        return {"size": Uniform(self.space.shape), "rate": self.rate_noise()} | negative_binomial_noise(
+            *self.space.shape
+        )
 
     def point(self, y: Array, noise: Any) -> Array:
         rate, size = self.parameters(y, noise["size"], noise["rate"])
@@ -136,7 +138,9 @@ class BetaNegativeBinomial(CompoundNegativeBinomial):
         size = self.size[chosen]
         shapes = jnp.stack([self.a[y], self.b[y] * size + 1])
         above, below = log_gamma(shapes, noise)
-        return jnp.maximum(size * shapes[0] / shapes[1] * jnp.exp(above - below), float(jnp.finfo(size.dtype).tiny) ** 0.5)
+        return jnp.maximum(
+            size * shapes[0] / shapes[1] * jnp.exp(above - below), float(jnp.finfo(size.dtype).tiny) ** 0.5
+        )
 
     def at_exposure(self, exposure: Array) -> TabulatedNegativeBinomial:
         nodes, _ = tabulate(self.a, self.b, self.size, None)

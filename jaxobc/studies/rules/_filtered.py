@@ -13,6 +13,7 @@ from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.inference.features import best_features
+from jaxobc.models.counts.differences import family_of
 from jaxobc.models.gaussian.calibration import calibrated_hyperparameters, model_from
 from jaxobc.risk.routes import SAMPLES
 from jaxobc.studies.protocols import PriorPart, Rule, Setting, with_features
@@ -57,7 +58,8 @@ class FilteredRule(SampleRule):
         return calibration if self.rule is None else "a sample that suits the rule that follows the selection"
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
-        selected, rule = best_features(sample, self.count, self.shared), self.rule
+        family = family_of(getattr(self.rule, "prior", None)) or "gaussian"
+        selected, rule = best_features(sample, self.count, self.shared, family), self.rule
         if rule is None:
             rule = OptimalRule(calibrated_prior(sample, selected, self.c, self.shared), None)
         base = rule.within(Setting(None, SAMPLES)).fit(key, dataclasses.replace(sample, X=sample.X[:, selected]), loss)
@@ -79,7 +81,8 @@ def filtered(count: int, rule: Any = None, *, shared: bool = True, c: Data = Non
 
     Args:
         count: The number of features to keep.
-        rule: Any rule for that many features. By default the OBC of a diagonal `calibrated_model`.
+        rule: Any rule for that many features. By default the OBC of a diagonal `calibrated_model`. If its prior
+            is a Poisson or a negative binomial model, the filter is that family's.
         shared: Whether the classes are taken to share their variances, in the filter and in the default rule.
         c: Known class probabilities for the default rule. By default the sample's proportions.
     """

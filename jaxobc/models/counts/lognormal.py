@@ -1,0 +1,185 @@
+"""The Poisson-lognormal model (Knight, Ivanov and Dougherty, 2014), by Metropolis within Gibbs."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.checks import diagnose
+from jaxobc.base.expect import expect, is_batch
+from jaxobc.base.protocols import Model
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.types import Sampling, static
+from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import poison
+from jaxobc.models.base import BuiltinModel, diagnose_sample, for_averaging, for_pattern, learns_c
+from jaxobc.models.constraints import hyperparameters
+from jaxobc.models.counts.base import row_exposures
+from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.monte_carlo import monte_carlo_model
+from jaxobc.numerics import linalg
+from jaxobc.numerics.copies import on_copies
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.lognormal import Latent, proposal_noise, standard_draw
+from jaxobc.numerics.random.noise import Bits, Normal, Uniform, fill, repeated, seed_of
+from jaxobc.populations.counts.base import Exposed
+from jaxobc.populations.counts.lognormal import POINTS, PoissonLognormalPopulation, of_log_rates
+from jaxobc.populations.marginals import marginalise
+
+_POINTS_A_DRAW = 4  # each draw has its own, so their error averages out with that of the chains
+_JUMPS = (
+    "A Metropolis step is not continuous in the prior or the data, so a derivative through the update of a "
+    "Poisson-lognormal model would be wrong. Stop their gradient."
+)
+
+
+class PoissonLognormalModel(Exposed, BuiltinModel):
+    """A prior over Poisson-lognormal populations. Make one with `poisson_lognormal_model`.
+
+    Attributes:
+        log_rates: The belief about the mean and the covariance of the log rates.
+    """
+
+    log_rates: GaussianModel
+    chains: int = static()
+    draws: int = static()
+    thinning: int = static()
+    exposure: Array | None = None
+
+    reads = ("observed", "exposure")
+
+    @property
+    def classes(self) -> int:
+        return self.log_rates.classes
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.log_rates.features)
+
+    def expected_c(self) -> Array:
+        return self.log_rates.expected_c()
+
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+        raise NotImplementedError("A Poisson-lognormal model has no evidence, since its update is by MCMC.")
+
+    def noise(self) -> Any:
+        return {"log rates": self.log_rates.noise(), "seed": Bits((2,))}
+
+    def draw(self, noise: Any) -> PoissonLognormalPopulation:
+        drawn = of_log_rates(unrolled(self.log_rates).draw(noise["log rates"]), noise["seed"], POINTS)
+        return dataclasses.replace(drawn, exposure=self.exposure)
+
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
+        if key is None:
+            raise ValueError("A Poisson-lognormal model is updated by MCMC, so it needs key=jax.random.key(0).")
+        model, sample = no_derivative((self, sample), _JUMPS)
+        # Each copy of a row has log rates of its own, so a weight must be a whole number of rows.
+        weights = poison(sample.weights, (sample.weights == jnp.floor(sample.weights)).all())
+        sample = on_copies(lambda rows: rows, dataclasses.replace(sample, weights=weights), len(weights))
+        sample = dataclasses.replace(sample, weights=poison(sample.weights, ~jnp.isnan(weights.sum())))
+        chains = jax.vmap(lambda own: _chain(model, sample, sampling, seed_of(own)))(jax.random.split(key, self.chains))
+        rows, columns = np.tril_indices(*self.space.shape)
+        traces = jnp.concatenate([chains.mean, chains.root[..., rows, columns]], -1)
+        members = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), chains)
+        return monte_carlo_model(members, self.chains, traces=traces.reshape(self.chains, self.draws, -1))
+
+
+def _chain(model: PoissonLognormalModel, sample: Sample, sampling: Sampling | None, seed: Array) -> Any:
+    """A stack of populations. Half as many again come first, and are thrown away."""
+    (count, side), exposures = sample.X.shape, row_exposures(model, sample)
+    requests = model.noise() | {"rows": repeated({"t": proposal_noise(side), "accept": Uniform()}, count)}
+
+    def moved(log_rate: Array, mean: Array, whitener: Array, x: Array, exposure: Array, seen: Any, noise: Any) -> Array:
+        latent = Latent.of(x, exposure, seen, mean, whitener)
+        origin = mean + latent.start
+        return origin + latent.moved(log_rate - origin, standard_draw(noise["t"]), noise["accept"])
+
+    def sweep(logs: Array, lane: Array) -> tuple[Array, PoissonLognormalPopulation]:
+        noise = fill(requests, seed, model.dtype, lane)
+        given = Sample(logs, sample.y, sample.weights, sample.classes, None)
+        rates = pack(unrolled(model.log_rates).condition(given, sampling))
+        drawn = dataclasses.replace(dataclasses.replace(model, log_rates=rates).draw(noise), points=_POINTS_A_DRAW)
+        by_row = drawn.mean[sample.y], linalg.inverse_lower(drawn.root)[sample.y], sample.X, exposures, sample.observed
+        return jax.vmap(moved)(logs, *by_row, noise["rows"]), drawn
+
+    def kept(logs: Array, lanes: Array) -> tuple[Array, PoissonLognormalPopulation]:
+        logs, drawn = jax.lax.scan(sweep, logs, lanes)
+        return logs, jax.tree.map(lambda leaf: leaf[-1], drawn)
+
+    scatter = fill({"start": Normal((count, side))}, seed, model.dtype)["start"] * jax.lax.rsqrt(sample.X + 0.5)
+    start = jnp.log((sample.X + 0.5) / exposures[:, None])
+    start = start if sample.observed is None else jnp.where(sample.observed, start, model.log_rates.m[sample.y])
+    lanes = jnp.arange((model.draws + model.draws // 2) * model.thinning, dtype=jnp.uint32).reshape(-1, model.thinning)
+    _, drawn = jax.lax.scan(kept, varying_as(start + scatter, (model, sample)), lanes)
+    return jax.tree.map(lambda leaf: leaf[-model.draws :], drawn)
+
+
+def poisson_lognormal_model(
+    log_rates: GaussianModel, *, chains: int = 8, draws: int = 64, thinning: int = 8
+) -> PoissonLognormalModel:
+    """A prior over correlated counts: Poisson, with log rates that are Gaussian and drawn anew for each point.
+
+    `update` needs a key, and gives a posterior of ``chains * draws`` populations with `r_hat` and `effective_draws`.
+    The prior itself has no evidence and no effective population. It suits up to about ten features.
+
+    Args:
+        log_rates: A `gaussian_model` of the log rates at exposure 1. It holds the class probabilities too.
+        chains: How many Markov chains run side by side.
+        draws: How many populations each keeps, after a warm-up half as long.
+        thinning: The steps between those. Small counts mix slowly, and need more.
+    """
+    if not isinstance(expect("log_rates", log_rates, Model), GaussianModel):
+        raise ValueError(f"log_rates must come from gaussian_model, not be a {type(log_rates).__name__}.")
+    chains, draws = checks.whole_number("chains", chains, 2, 2**20), checks.whole_number("draws", draws, 4, 2**20)
+    return PoissonLognormalModel(log_rates, chains, draws, checks.whole_number("thinning", thinning, 1, 2**10))
+
+
+@for_pattern.register
+def _(model: PoissonLognormalModel, observed: Any, **options: Any) -> PoissonLognormalModel:
+    return dataclasses.replace(model, **options)
+
+
+@is_batch.register
+def _(model: PoissonLognormalModel) -> bool:
+    return is_batch(model.log_rates)
+
+
+@learns_c.register
+def _(model: PoissonLognormalModel) -> bool:
+    return learns_c(model.log_rates)
+
+
+@for_averaging.register
+def _(model: PoissonLognormalModel) -> PoissonLognormalModel:
+    return dataclasses.replace(model, log_rates=for_averaging(model.log_rates))
+
+
+@marginalise.register
+def _(model: PoissonLognormalModel, features: Array) -> PoissonLognormalModel:
+    return dataclasses.replace(model, log_rates=marginalise(model.log_rates, features))
+
+
+@hyperparameters.register
+def _(model: PoissonLognormalModel) -> list[str]:
+    return []
+
+
+@diagnose.register
+def _(model: PoissonLognormalModel) -> None:
+    diagnose(model.log_rates)
+
+
+@diagnose_sample.register
+def _(model: PoissonLognormalModel, sample: Sample, sampling: Sampling | None) -> None:
+    weights = np.asarray(sample.weights)
+    checks.require(
+        (weights == np.floor(weights)).all() and weights.sum() <= len(weights),
+        "A Poisson-lognormal model gives every row log rates of its own, so weights must be whole numbers whose sum is "
+        "at most the number of rows. Repeat the rows instead.",
+    )

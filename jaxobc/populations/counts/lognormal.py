@@ -1,0 +1,104 @@
+"""Poisson counts whose log rates are Gaussian, and so may be correlated."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.types import Data, Tensor, static
+from jaxobc.compiler.layout import pack
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics import linalg
+from jaxobc.numerics.linalg.structured import as_dense
+from jaxobc.numerics.lognormal import Latent, proposal_noise, standard_draw
+from jaxobc.numerics.random.noise import Normal
+from jaxobc.numerics.random.poisson import poisson
+from jaxobc.numerics.random.sobol import fill_evenly
+from jaxobc.populations.base import BuiltinPopulation
+from jaxobc.populations.counts.base import Exposed, drawn_from
+from jaxobc.populations.gaussian import GaussianPopulation, gaussian_population
+from jaxobc.populations.marginals import marginalise
+
+POINTS = 1024
+"""The default number of importance points behind a density."""
+
+
+class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
+    """Counts with the means ``exposure * exp(l)``, for Gaussian log rates l.
+
+    Attributes:
+        c: Class probabilities, (K,).
+        mean: Of the log rates, (K, D).
+        root: The lower factors of their covariances, (K, D, D).
+        seed: Two words that fix the quasi-random `points` over which a density is integrated.
+    """
+
+    c: Array
+    mean: Array
+    root: Array
+    seed: Array
+    points: int = static()
+    exposure: Array | None = None
+
+    @property
+    def space(self) -> Space:
+        return Counts(self.mean.shape[-1])
+
+    @property
+    def cov(self) -> Array:
+        """The covariances of the log rates, (K, D, D)."""
+        return linalg.matmul(self.root, self.root.mT)
+
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        (x, observed), exposure = pack((x, observed)), self.scaled(jnp.ones((), self.dtype))
+        draws = jax.vmap(standard_draw, -1)(fill_evenly(proposal_noise(len(x)), self.seed, self.dtype, self.points))
+
+        def of_class(mean: Array, whitener: Array) -> Array:
+            return Latent.of(x, exposure, observed, mean, whitener).log_marginal(draws)
+
+        logs = jax.vmap(of_class)(self.mean, linalg.inverse_lower(jnp.tril(self.root)))
+        return poison(logs, jnp.isfinite(x).all())
+
+    def noise(self) -> Any:
+        return {"rate": Normal(self.space.shape), "count": Normal(self.space.shape)}
+
+    def point(self, y: Array, noise: Any) -> Array:
+        logs = self.mean[y] + linalg.matvec(jnp.tril(self.root)[y], noise["rate"])
+        mean = self.scaled(jnp.exp(logs))
+        return poisson(drawn_from(jnp.minimum(mean, float(jnp.finfo(mean.dtype).max) ** 0.5)), noise["count"])
+
+
+def of_log_rates(rates: GaussianPopulation, seed: Array, points: int) -> PoissonLognormalPopulation:
+    """The counts whose log rates have this population."""
+    rates, side = pack(rates), rates.features
+    if (factor := as_dense(rates.factor, side)) is None:
+        raise ValueError(f"Poisson-lognormal counts need whole covariance matrices, and {side} features are too many.")
+    root = jnp.broadcast_to(factor.matrix(side), (rates.classes, side, side))
+    return PoissonLognormalPopulation(rates.c, rates.mean, root, seed, points)
+
+
+def poisson_lognormal_population(
+    *, c: Data = None, mean: Data, cov: Data, points: int = POINTS
+) -> PoissonLognormalPopulation:
+    """A population of correlated counts: Poisson, with log rates that are Gaussian and drawn anew for each point.
+
+    Its density has no closed form. It is integrated over fixed quasi-random points, and suits up to about ten features.
+
+    Args:
+        c: Class probabilities, (K,). Equal by default.
+        mean: The means of the log rates, (K, D).
+        cov: Their covariance, as in `gaussian_population`.
+        points: How many points a density is integrated over. A power of two is best.
+    """
+    points = checks.whole_number("points", points, 1, 2**16)
+    return of_log_rates(gaussian_population(c=c, mean=mean, cov=cov), jnp.zeros(2, jnp.uint32), points)
+
+
+@marginalise.register
+def _(population: PoissonLognormalPopulation, features: Array) -> PoissonLognormalPopulation:
+    root = linalg.cholesky(population.cov[:, features][:, :, features])
+    return dataclasses.replace(population, mean=population.mean[:, features], root=root)

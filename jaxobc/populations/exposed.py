@@ -1,0 +1,64 @@
+"""Populations, models and classifiers at an exposure that a user gives."""
+
+from typing import Any, TypeVar
+
+import jax
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.data import as_exposure
+from jaxobc.base.expect import expect
+from jaxobc.base.protocols import Classifier, Model, Population, Thing
+from jaxobc.base.types import Data
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.poison import poison
+from jaxobc.populations import exposure as dispatched
+
+K = TypeVar("K", bound=Thing)
+
+
+def as_exposures(exposure: Data, shape: tuple[int, ...], dtype: Any) -> Array:
+    """Checked exposures of points with this shape of batch. A bad traced one is NaN, and spoils only its own point."""
+    exposures, ok = as_exposure(exposure, shape, dtype)
+    if ok is True:
+        return exposures
+    given = jax.numpy.broadcast_to(checks.numbers("exposure", exposure), shape).astype(dtype)
+    return poison(exposures, exposures == given)
+
+
+@jit()
+def _exposed(thing: K, exposure: Array) -> K:
+    return dispatched.at_exposure(thing, exposure)
+
+
+def at_exposure(thing: K, exposure: Data) -> K:
+    """The same population, model or classifier of counts, for points of this exposure wherever they are given none.
+
+    An exposure, or size factor, is the known number that multiplies a row's rates, such as its sequencing depth.
+    Use this for what takes no ``exposure=``: ROC curves, plans, draws and studies. An exposure that is given with
+    a point replaces this one, and so does a second call.
+
+    Examples:
+        >>> truth = obc.at_exposure(obc.poisson_population(rate=[[1.0], [4.0]]), 100)
+        >>> obc.predict(obc.bayes_classifier(truth), [[150], [350]]).tolist()
+        [0, 1]
+    """
+    expect("thing", thing, Population, Model, Classifier)
+    if checks.numbers("exposure", exposure).ndim:
+        raise ValueError("exposure must be a scalar here: that of every future point. For several, use jax.vmap.")
+    return _exposed(thing, as_exposures(exposure, (), thing.dtype))
+
+
+def if_exposed(thing: K, exposure: Data) -> K:
+    """`at_exposure`, unless the exposure is None."""
+    return thing if exposure is None else at_exposure(thing, exposure)
+
+
+def _has_exposure(node: Any) -> bool:
+    return hasattr(node, "at_exposure")
+
+
+def told_exposure(classifier: Any, exposure: Data) -> Any:
+    """A classifier that is told the exposure if it can use one. Any other, or None, is judged as it is."""
+    uses = any(map(_has_exposure, jax.tree.leaves(classifier, _has_exposure)))
+    return if_exposed(classifier, exposure) if uses else classifier
