@@ -68,7 +68,7 @@ class CategoricalModel(CountModel):
         return dataclasses.replace(self, beta=self.beta + self._counts(sample))
 
     def evidences(self, sample: Sample) -> Array:
-        """The likelihood times the prior over the posterior, at any probabilities. At the mode nothing large cancels."""
+        """The likelihood times the prior over the posterior, at any p. At the mode no large term cancels."""
         counts, before = self._counts(sample), self.padded(self.beta, 0)
         after = before + counts
         p = jax.lax.stop_gradient(self.padded(after / after.sum(-1, keepdims=True), 1))

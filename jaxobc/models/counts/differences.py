@@ -32,7 +32,7 @@ def family_of(model: object) -> CountFamily | None:
 def count_log_bayes_factors(sample: Sample, family: CountFamily, shared: bool) -> Array:
     """Each feature's log evidence for a rate in each class, less that for one rate; minus infinity if it has no counts.
 
-    Every prior is worth one row of average exposure at the feature's pooled rate, so the exposures' unit does not matter.
+    Every prior is worth one row of average exposure at the feature's pooled rate, so their unit does not matter.
     """
     exposure = jnp.ones_like(sample.weights)
     if sample.exposure is not None:
