@@ -11,6 +11,7 @@ nav:
   - index.md
   - concepts.md
   - priors.md
+  - knowledge.md
   - models.md
   - errors.md
   - roc.md

@@ -13,10 +13,8 @@ def mixing(traces: Array) -> tuple[Array, Array]:
     (chains, draws, count), traces = traces.shape, jax.lax.stop_gradient(traces)
     length, total = draws // 2, chains * (draws // 2) * 2
     values = traces[:, draws % 2 :].reshape(total, count).T
-    ranks = jax.vmap(lambda x, ordered: sum(jnp.searchsorted(ordered, x, side) for side in ("left", "right")))(
-        values, jnp.sort(values, 1)
-    )
-    scores = jax.scipy.special.ndtri(ranks.astype(traces.dtype) / (2 * total)).reshape(count, 2 * chains, length)
+    ranks = jax.scipy.stats.rankdata(values, axis=1).astype(traces.dtype)
+    scores = jax.scipy.special.ndtri((ranks - 0.5) / total).reshape(count, 2 * chains, length)
     spectra = jnp.fft.rfft(scores - scores.mean(2, keepdims=True), 2 * length)
     covariances = jnp.fft.irfft(spectra.real**2 + spectra.imag**2)[..., :length].mean(1) / (length - 1)
     within, varies = covariances[:, :1], (values != values[:, :1]).any(1)

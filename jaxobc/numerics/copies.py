@@ -61,9 +61,8 @@ def _repeated(sample: Sample, room: int) -> Sample:
     ends = jnp.cumsum(copies.astype(jnp.int32))
     rows = jnp.minimum(jnp.searchsorted(ends, places, side="right"), len(ends) - 1)
     weights = poison(jnp.where(places < ends[-1], divide(sample.weights, copies)[rows], 0), copies.sum() <= room)
-    return dataclasses.replace(
-        sample, **{name: each[rows] for name, each in sample.rows.items()} | {"weights": weights}
-    )
+    fields: dict[str, Any] = {name: each[rows] for name, each in sample.rows.items()} | {"weights": weights}
+    return dataclasses.replace(sample, **fields)
 
 
 def on_copies(function: Callable[[Sample], T], sample: Sample, room: int | None) -> T:

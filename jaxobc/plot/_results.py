@@ -57,6 +57,8 @@ def _curves(ax: Axes, means: Any, widths: Any, failed: Any) -> list[tuple[Any, A
         ax.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
     if len(sizes) <= 8:
         ax.set_xticks(sizes)
+    elif ax.get_xscale() == "linear":
+        ax.locator_params("x", integer=True)
     ax.grid(alpha=0.3)
     return entries
 

@@ -22,15 +22,15 @@ slow = pytest.mark.slow
 
 def test_the_checked_entropies(x64):
     beta = jnp.array([[1.0, 2, 3, 4]])
-    both, first = (dirichlet.joint_entropy(beta.reshape(1, 2, 2), each) for each in ((0, 1), (0,)))
+    both, first = (dirichlet.merged_entropy(beta, np.arange(4) // size) for size in (1, 2))
     found = dirichlet.prior_entropy(beta), dirichlet.data_entropy(beta), both - first
     np.testing.assert_allclose(np.ravel(found), [-2.8431113065, 1.1456349206, 0.5816666667], atol=1e-10)
     belief, nu = (jnp.array([[[4.0, 1, 1], [1, 3, -1], [1, -1, 5]]]), jnp.array([7.0])), jnp.array([2.0])
     found = (
         wishart.prior_entropy(*belief, nu),
         wishart.expected_log_densities(*belief, nu, jnp.zeros((1, 3)), jnp.array([1.0, 0, -1])),
-        wishart.conditional_entropy(*belief, 0, (1, 2)),
-        wishart.chance_positive(*belief, (0, 1), ()),
+        wishart.conditional_entropy(*belief, np.array([1, 2, 0]), jnp.array(2)),
+        wishart.chance_positive(*belief, np.arange(3), jnp.array(0)),
     )
     np.testing.assert_allclose(np.ravel(found), [9.5309982959, -5.5277362840, 1.1155786560, 0.7559736545], atol=1e-9)
 
@@ -134,7 +134,10 @@ def test_the_built_in_study(key):
         (lambda: obc.knowledge_prior(FLAT, [knowledge.activates(0, 2)]), "0 activates 2 .*index must be from 0 to 1"),
         (lambda: obc.knowledge_prior(FLAT, [knowledge.activates(0, 0)]), "one feature twice"),
         (lambda: obc.knowledge_prior(FLAT, [knowledge.activates(0, 1, classes=2)]), "class must be from 0 to 1"),
-        (lambda: obc.knowledge_prior(FLAT, [knowledge.probability({0: 2}, at_most=0.5)]), "level of feature 0"),
+        (
+            lambda: obc.knowledge_prior(FLAT, [knowledge.probability({0: 2}, at_most=0.5)]),
+            "feature 0 has only the levels 0 to 1",
+        ),
         (lambda: obc.knowledge_prior(GENES, [knowledge.probability({0: 1}, at_most=0.5)]), "needs a discrete model"),
         (lambda: obc.knowledge_prior(SHARED, [knowledge.activates(0, 1, classes=0)]), "share one covariance"),
         (lambda: obc.knowledge_prior(FLAT, [], levels=(2, 3)), "6 joint states, but start has 4 bins"),

@@ -1,5 +1,6 @@
 """Entropies under a Dirichlet belief about bin probabilities, with the bins last."""
 
+import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import digamma, gammaln
 
@@ -19,7 +20,6 @@ def data_entropy(beta: Array) -> Array:
     return digamma(beta.sum(-1) + 1) - (beta * digamma(beta + 1)).sum(-1) / beta.sum(-1)
 
 
-def joint_entropy(cube: Array, features: tuple[int, ...]) -> Array:
-    """That of some features, for parameters with an axis of classes and then one for each feature's levels."""
-    others = tuple(axis for axis in range(1, cube.ndim) if axis - 1 not in features)
-    return data_entropy(cube.sum(others).reshape(len(cube), -1))
+def merged_entropy(beta: Array, groups: Array) -> Array:
+    """That of a point's group, where each bin is in one. Groups are numbered below the bins."""
+    return data_entropy(jnp.zeros_like(beta).at[:, groups].add(beta))

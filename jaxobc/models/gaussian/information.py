@@ -38,20 +38,18 @@ def expected_log_densities(S: Array, kappa: Array, nu: Array, m: Array, x: Array
     return S.shape[-1] * (1 - 1 / nu) / 2 - data_entropy(S, kappa) - kappa * distances / 2
 
 
-def _given(S: Array, kappa: Array, given: tuple[int, ...], features: tuple[int, ...]) -> tuple[Array, Array]:
-    """The factor of the features' scale given some others, and the first feature's degrees of freedom."""
-    order = np.array(given + features)
-    lower = linalg.cholesky(S[:, order][:, :, order])[:, len(given) :, len(given) :]
-    return lower, kappa - S.shape[-1] + 1 + len(given)
+def _given(S: Array, kappa: Array, order: Array, given: Array) -> tuple[Array, Array]:
+    """The factor of the scale with its features in some order, and the degrees of freedom after so many are given."""
+    return linalg.cholesky(S[:, order][:, :, order]), kappa - S.shape[-1] + 1 + given.astype(S.dtype)
 
 
-def conditional_entropy(S: Array, kappa: Array, feature: int, given: tuple[int, ...]) -> Array:
-    """The expected entropy of one feature, given some others."""
-    lower, dof = _given(S, kappa, given, (feature,))
-    return jnp.log(lower[:, 0, 0]) + (math.log(math.pi * math.e) - digamma(dof / 2)) / 2
+def conditional_entropy(S: Array, kappa: Array, order: Array, given: Array) -> Array:
+    """The expected entropy of the feature that follows the first `given` in an order, given those."""
+    lower, dof = _given(S, kappa, order, given)
+    return jnp.log(lower[:, given, given]) + (math.log(math.pi * math.e) - digamma(dof / 2)) / 2
 
 
-def chance_positive(S: Array, kappa: Array, pair: tuple[int, int], given: tuple[int, ...]) -> Array:
-    """The probability that two features' correlation, given some others, is positive."""
-    lower, dof = _given(S, kappa, given, pair)
-    return t_cdf(lower[:, 1, 0] / lower[:, 1, 1] * jnp.sqrt(dof + 1), dof + 1)
+def chance_positive(S: Array, kappa: Array, order: Array, given: Array) -> Array:
+    """The probability that the correlation of the next two features, given those, is positive."""
+    lower, dof = _given(S, kappa, order, given)
+    return t_cdf(lower[:, given + 1, given] / lower[:, given + 1, given + 1] * jnp.sqrt(dof + 1), dof + 1)

@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import Any, Self
 
 import jax
@@ -21,6 +20,7 @@ from jaxobc.models.gaussian import information as wishart
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
+from jaxobc.tuning.knowledge._statements import Statement
 
 _LEAST_SHARE = 1e-3  # of beta is spread evenly, or REMLP would send that of an unseen bin to 0
 _NUDGE = 0.01
@@ -50,15 +50,20 @@ class Family(abc.ABC):
         """E[log f(x | y)] of one point."""
 
     @abc.abstractmethod
-    def explained(self, target: int, regulators: tuple[int, ...]) -> Array:
+    def encoded(self, statement: Statement) -> tuple[Any, ...]:
+        """A statement with indices, as the arguments of `explained` or `chance`. All of a kind have one shape."""
+
+    @abc.abstractmethod
+    def explained(self, *encoded: Any) -> Array:
         """The share of a feature's uncertainty that some others remove."""
 
     @abc.abstractmethod
-    def chance_of_effect(self, source: int, target: int, given: tuple[int, ...], rises: bool) -> Array:
-        """The probability that one feature raises another, or lowers it."""
+    def chance(self, *encoded: Any) -> Array:
+        """The probability that any other statement bounds."""
 
-    def probability(self, event: Mapping[int, int], given: Mapping[int, int]) -> Array:
-        raise ValueError("it needs a discrete model")
+    @property
+    def is_shared(self) -> bool:
+        return getattr(self.model, "shared", False)
 
     def frozen(self, learns: bool) -> list[str]:
         return ["c" if self.model.alpha is None else "alpha"]
@@ -70,10 +75,6 @@ class Family(abc.ABC):
 
 @pytree
 class Dirichlet(Family):
-    @property
-    def _cube(self) -> Array:
-        return self.model.beta.reshape(-1, *self.levels)
-
     def _with(self, beta: Array) -> Any:
         return dataclasses.replace(self.model, beta=beta)
 
@@ -93,23 +94,28 @@ class Dirichlet(Family):
     def expected_logs(self, x: Array) -> Array:
         return dirichlet.expected_logs(self.model.beta)[:, x]
 
-    def explained(self, target: int, regulators: tuple[int, ...]) -> Array:
-        both, own = (dirichlet.joint_entropy(self._cube, each) for each in ((target, *regulators), regulators))
-        return 1 - (both - own) / math.log(self.levels[target])
+    def encoded(self, statement: Statement) -> tuple[Any, ...]:
+        features, subjects = list(statement.features), statement.subjects
+        table, levels = np.indices(self.levels).reshape(len(self.levels), -1)[features], np.take(self.levels, features)
+        if statement.kind == "regulate":
+            both, given = (np.ravel_multi_index(table[first:], levels[first:]) for first in (0, 1))
+            return both, given, math.log(levels[0])
+        states = statement.states
+        if statement.kind != "probability":
+            checks.require(len(features) == 2, "given= needs a Gaussian model. For bins, use knowledge.probability")
+            table, levels, subjects = table[::-1], levels[::-1], 1
+            states = (levels[0] - 1) * (statement.kind == "activates"), levels[1] - 1
+        checks.require(states < levels, lambda i: f"feature {features[i]} has only the levels 0 to {levels[i] - 1}")
+        holds = table == np.array(states)[:, None]
+        return holds.all(0), holds[subjects:].all(0)
 
-    def chance_of_effect(self, source: int, target: int, given: tuple[int, ...], rises: bool) -> Array:
-        if given:
-            raise ValueError("given= needs a Gaussian model. For bins, use knowledge.probability")
-        return self.probability({target: (self.levels[target] - 1) * rises}, {source: self.levels[source] - 1})
+    def explained(self, *encoded: Any) -> Array:
+        (both, given, most), beta = encoded, self.model.beta
+        return 1 - (dirichlet.merged_entropy(beta, both) - dirichlet.merged_entropy(beta, given)) / most
 
-    def probability(self, event: Mapping[int, int], given: Mapping[int, int]) -> Array:
-        def total(states: Mapping[int, int]) -> Array:
-            for feature, level in states.items():
-                checks.whole_number(f"the level of feature {feature}", level, 0, self.levels[feature] - 1)
-            chosen = self._cube[(slice(None), *(states.get(i, slice(None)) for i in range(len(self.levels))))]
-            return chosen.reshape(len(chosen), -1).sum(1)
-
-        return total({**given, **event}) / total(given)
+    def chance(self, *encoded: Any) -> Array:
+        event, given = (jnp.where(bins[None], self.model.beta, 0).sum(1) for bins in encoded)
+        return event / given
 
 
 @pytree
@@ -144,13 +150,20 @@ class NormalWishart(Family):
     def expected_logs(self, x: Array) -> Array:
         return wishart.expected_log_densities(*self._belief, self.model.nu, self.model.m, x)
 
-    def explained(self, target: int, regulators: tuple[int, ...]) -> Array:
-        given, alone = (wishart.conditional_entropy(*self._belief, target, each) for each in (regulators, ()))
-        return -jnp.expm1(2 * (given - alone))
+    def encoded(self, statement: Statement) -> tuple[Any, ...]:
+        checks.require(statement.kind != "probability", "it needs a discrete model")
+        subjects, given = statement.features[: statement.subjects], statement.features[statement.subjects :]
+        rest = [i for i in range(len(self.levels)) if i not in statement.features]
+        return np.array([*given, *subjects, *rest]), len(given), statement.kind == "activates"
 
-    def chance_of_effect(self, source: int, target: int, given: tuple[int, ...], rises: bool) -> Array:
-        chance = wishart.chance_positive(*self._belief, (source, target), given)
-        return chance if rises else 1 - chance
+    def explained(self, *encoded: Any) -> Array:
+        order, given, _ = encoded
+        alone = wishart.conditional_entropy(*self._belief, jnp.roll(order, -given), jnp.zeros_like(given))
+        return -jnp.expm1(2 * (wishart.conditional_entropy(*self._belief, order, given) - alone))
+
+    def chance(self, *encoded: Any) -> Array:
+        positive = wishart.chance_positive(*self._belief, *encoded[:2])
+        return jnp.where(encoded[2], positive, 1 - positive)
 
     def frozen(self, learns: bool) -> list[str]:
         return [*super().frozen(learns), "nu", "kappa", *["m"] * (not learns)]
@@ -159,7 +172,7 @@ class NormalWishart(Family):
         super().check_rows(rows)
         X, y, used = jax.device_get((rows.X, rows.y, rows.weights > 0))
         centred = [X[used & (y == label)] - X[used & (y == label)].mean(0) for label in range(rows.classes)]
-        ranks = [*map(np.linalg.matrix_rank, [np.concatenate(centred)] if self.model.shared else centred)]
+        ranks = [*map(np.linalg.matrix_rank, [np.concatenate(centred)] if self.is_shared else centred)]
         checks.require(
             min(ranks) == X.shape[1],
             f"cost='remlp' needs rows that spread in all {X.shape[1]} features, but they span only {min(ranks)} "

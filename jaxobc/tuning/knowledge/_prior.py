@@ -1,6 +1,7 @@
 """The prior of least cost among those of one strength that agree with some statements."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -35,17 +36,20 @@ class Lagrangian(Objective):
     Repeating `tune` and the update of the multipliers reaches the hinge's own minimum: the method of multipliers.
 
     Attributes:
+        encoded: The statements, stacked under the quantity that they bound, so that many compile as fast as one.
+        bounds: Each one's least and greatest value.
         weights: For each statement, bound and class; 0 where it does not apply.
         worth: The cost's own weight, which is 0 in the search for any prior that agrees.
     """
 
     start: Family
     rows: Sample | None
+    encoded: dict[str, tuple[Array, ...]]
+    bounds: Array
     weights: Array
     multipliers: Array
     stiffness: Array
     worth: Array
-    statements: tuple[Statement, ...] = static()
     cost: Cost = static()
 
     def family(self, model: Model) -> Family:
@@ -54,12 +58,12 @@ class Lagrangian(Objective):
     def shortfalls(self, model: Model) -> Array:
         """Positive where a bound is broken, as (statement, bound, class)."""
         family = self.family(model)
-        values = [jnp.broadcast_to(each.value(family), model.classes) for each in self.statements]
-        gaps = [[each.low - value, value - each.high] for each, value in zip(self.statements, values, strict=True)]
-        return jnp.array(gaps, model.dtype).reshape(self.weights.shape)
+        values = [jax.vmap(getattr(family, quantity))(*each) for quantity, each in sorted(self.encoded.items())]
+        value = jnp.concatenate(values) if values else jnp.zeros((0, 1), model.dtype)
+        return jnp.stack([self.bounds[:, :1] - value, value - self.bounds[:, 1:]], 1)
 
-    def updated_multipliers(self, model: Model) -> Array:
-        return jnp.clip(self.multipliers + self.stiffness * self.shortfalls(model), 0, self.weights)
+    def updated_multipliers(self, shortfalls: Array) -> Array:
+        return jnp.clip(self.multipliers + self.stiffness * shortfalls, 0, self.weights)
 
     def _cost(self, family: Family) -> Array:
         if self.rows is not None:
@@ -69,12 +73,15 @@ class Lagrangian(Objective):
         return (data - prior if self.cost == "mdip" else -prior).sum()
 
     def value(self, model: Model, key: Array | None) -> Array:
-        new = jax.lax.stop_gradient(self.updated_multipliers(model))  # they maximise the sum below
-        hinges = new * self.shortfalls(model) - (new - self.multipliers) ** 2 / (2 * self.stiffness)
+        shortfalls = self.shortfalls(model)
+        new = jax.lax.stop_gradient(self.updated_multipliers(shortfalls))  # they maximise the sum below
+        hinges = new * shortfalls - (new - self.multipliers) ** 2 / (2 * self.stiffness)
         return self.worth * self._cost(self.family(model)) + hinges.sum()
 
 
-_updated_multipliers = jit()(Lagrangian.updated_multipliers)
+@jit()
+def _updated_multipliers(problem: Lagrangian, model: Model) -> Array:
+    return problem.updated_multipliers(problem.shortfalls(model))
 
 
 def _minimised(problem: Lagrangian, model: Model) -> tuple[Model, Array]:
@@ -83,15 +90,15 @@ def _minimised(problem: Lagrangian, model: Model) -> tuple[Model, Array]:
     return model, _updated_multipliers(problem, model)
 
 
-def _check_consistent(problem: Lagrangian) -> None:
+def _check_consistent(problem: Lagrangian, statements: list[Statement]) -> None:
     """Where the sum of the squared shortfalls is least, those that are left belong to a contradiction."""
-    strict = jnp.where(problem.weights > 0, np.inf, 0)
+    strict = jnp.where(problem.weights > 0, np.inf, problem.weights)
     search = dataclasses.replace(problem, weights=strict, worth=0 * problem.worth, stiffness=100 * problem.stiffness)
-    broken = np.asarray(_minimised(search, problem.start.nudged())[1] / search.stiffness > _CONTRADICTION).any(1)
+    broken: Any = np.asarray(_minimised(search, problem.start.nudged())[1] / search.stiffness > _CONTRADICTION).any(1)
     if broken.any():
         y = int(broken.any(0).argmax())
-        own = broken.any(1) if getattr(problem.start.model, "shared", False) else broken[:, y]
-        texts = [each.text for each, is_broken in zip(problem.statements, own, strict=True) if is_broken]
+        own = broken.any(1) if problem.start.is_shared else broken[:, y]
+        texts = [each.text for each, is_broken in zip(statements, own, strict=True) if is_broken]
         lead = (
             "These statements contradict each other" if len(texts) > 1 else "No prior of this strength agrees with this"
         )
@@ -111,7 +118,12 @@ def _solved(problem: Lagrangian) -> Model:
     )
 
 
-def _indexed(statements: Sequence[Statement], family: Family, features: Sequence[Any] | None) -> tuple[Statement, ...]:
+def _quantity(statement: Statement) -> str:
+    return "explained" if statement.kind == "regulate" else "chance"
+
+
+def _indexed(statements: Sequence[Statement], family: Family, features: Sequence[Any] | None) -> list[Statement]:
+    """Checked, and in order of their quantity."""
     names = [*range(len(family.levels))] if features is None else [*features]
     if isinstance(features, str) or not len(names) == len(set(names)) == len(family.levels):
         raise ValueError(f"features must be {len(family.levels)} distinct names, one for each feature of start.")
@@ -121,13 +133,27 @@ def _indexed(statements: Sequence[Statement], family: Family, features: Sequence
     def checked(statement: Statement) -> Statement:
         try:
             statement = statement.indexed(names, family.model.classes)
-            if len(jax.eval_shape(statement.value, family)) == 1 and len({*statement.classes}) < family.model.classes:  # type: ignore[misc]
+            family.encoded(statement)
+            if family.is_shared and len(set(statement.classes or ())) < family.model.classes:
                 raise ValueError("the classes share one covariance, so it must be of them all")
         except ValueError as error:
             raise ValueError(f"In the statement that {statement.text}: {str(error).rstrip('.')}.") from None
         return statement
 
-    return tuple(map(checked, statements))
+    return sorted(map(checked, statements), key=_quantity)
+
+
+def _posed(family: Family, rows: Sample | None, statements: list[Statement], cost: Cost) -> Lagrangian:
+    encoded = {
+        quantity: tuple(map(np.array, zip(*map(family.encoded, group), strict=True)))
+        for quantity, group in itertools.groupby(statements, _quantity)
+    }
+    bounds = np.reshape([(each.low, each.high) for each in statements], (-1, 2))
+    weights = np.zeros((*bounds.shape, family.model.classes))
+    for own, each in zip(weights, statements, strict=True):
+        own[:, each.classes] = each.weight
+    numbers = jax.device_put((encoded, bounds, weights, np.zeros_like(weights), _STIFFNESSES[0], np.float64(1)))
+    return Lagrangian(family, rows, *numbers, cost=cost)  # type: ignore[misc]
 
 
 def knowledge_prior(
@@ -181,10 +207,6 @@ def knowledge_prior(
         )
         if rows is not None:
             family.check_rows(rows)
-        weights = np.zeros((len(known), 2, start.classes))
-        for own, each in zip(weights, known, strict=True):
-            own[:, each.classes] = each.weight
-        numbers = map(jnp.asarray, (weights, np.zeros_like(weights), _STIFFNESSES[0], np.float64(1)))
-        problem = Lagrangian(family, rows, *numbers, known, cost)  # type: ignore[call-arg, arg-type]
-        _check_consistent(problem)
+        problem = _posed(family, rows, known, cost)
+        _check_consistent(problem, known)
         return map_floats(lambda leaf: leaf.astype(start.dtype), _solved(problem))  # type: ignore[return-value]

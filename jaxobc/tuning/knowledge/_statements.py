@@ -6,11 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_rate
-from jaxobc.tuning.knowledge._families import Family
 
 Feature = int | str
 Classes = int | Iterable[int] | None
@@ -53,16 +51,6 @@ class Statement:
         own = tuple(checks.whole_number("a class", y, 0, classes - 1) for y in self.classes or range(classes))
         return dataclasses.replace(self, features=indices, classes=own)
 
-    def value(self, family: Family) -> Array:
-        """The quantity, in each class."""
-        subjects, given = self.features[: self.subjects], self.features[self.subjects :]
-        if self.kind == "probability":
-            pairs = list(zip(self.features, self.states, strict=True))
-            return family.probability(dict(pairs[: self.subjects]), dict(pairs[self.subjects :]))
-        if self.kind == "regulate":
-            return family.explained(subjects[0], given)
-        return family.chance_of_effect(subjects[0], subjects[1], given, self.kind == "activates")
-
 
 def _several(given: Any) -> tuple[Any, ...]:
     return tuple(np.asarray(each).item() for each in ([given] if np.isscalar(given) else given))
@@ -81,7 +69,7 @@ def _stated(text: str, *fields: Any, classes: Classes, weight: float | None) -> 
             checks.shaped("weight", checks.numbers("weight", weight), (), "a scalar") > 0, "weight must be positive."
         )
     where = "" if own is None else f" in class{'es' * (len(own) > 1)} {', '.join(map(str, own))}"
-    return Statement(text + where, *fields, own, math.inf if weight is None else float(weight))  # type: ignore[call-arg, arg-type]
+    return Statement(text + where, *fields, own, math.inf if weight is None else float(weight))  # type: ignore[call-arg]
 
 
 def _effect(kind: str, pair: tuple[Feature, Feature], probability: float, given: Any, **common: Any) -> Statement:

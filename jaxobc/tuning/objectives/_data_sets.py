@@ -142,7 +142,7 @@ class OnSamples(MeanOver):
         stacks = tuple(as_stack(model, *arrays) for arrays in self.data)
         if len({len(stack.y) for stack in stacks}) > 1:
             raise ValueError(f"There are {len(stacks[0].y)} training sets but {len(stacks[1].y)} test sets.")
-        _, _, weights, observed, *_ = *self.data[0], None
+        weights, observed = (*self.data[0], None)[2:4]  # a pickle of 0.1.0 has three arrays
         if not isinstance(mask := pattern_of(stacks[0], observed, weights), np.ndarray):
             return dataclasses.replace(self, data=stacks)
         return dataclasses.replace(self, data=stacks, pattern=((-1, mask.shape[-1]), mask.tobytes()))
