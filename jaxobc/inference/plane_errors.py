@@ -82,7 +82,7 @@ def _(population: IndependentStudentPopulation, noise: Any) -> Population:
     def gaussian(radius: Any) -> Population:
         radius = jax.tree.map(lambda draws: draws[None], radius)
         scales = studentised(
-            population.dof[:, None], {"normal": population.factor.diagonal(population.features), "radius": radius}
+            population.feature_dof, {"normal": population.factor.diagonal(population.features), "radius": radius}
         )
         return GaussianPopulation(population.c, population.mean, Factor(scales, full=False))
 

@@ -24,6 +24,12 @@ def averaged(weights: Array, values: Array) -> Array:
     return weighted_sum(divide(weights, weights.sum(-1, keepdims=True)), values)
 
 
+def observed_means(X: Array, weights: Array, observed: Array) -> tuple[Array, Array]:
+    """For weights (G, n): the mean of each column's observed entries, or 0 if it has none, and their total weight."""
+    count = weighted_sum(weights, observed.astype(X.dtype))
+    return divide(weighted_sum(weights, jnp.where(observed, X, 0)), count), count
+
+
 def standardised(X: Array, weights: Array) -> Standardised:
     used = (weights > 0)[:, None]
     high, low = jax.lax.stop_gradient(

@@ -25,7 +25,7 @@ from jaxobc.populations.scales import as_location_scale
 
 
 @jax.custom_jvp
-def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
+def log_kernel(u: Tensor, dof: Tensor) -> Tensor:
     """log(1 + |u|**2 / dof) along the last axis, where the square may be past the float range."""
     info = jnp.finfo(u.dtype)
     shrink, limit = 2.0 ** -(info.maxexp // 2 + 6), float(info.max) ** 0.9
@@ -42,11 +42,11 @@ def _log_kernel(u: Tensor, dof: Tensor) -> Tensor:
     return tx.apply(kernel, linalg.square_norm(u), linalg.square_norm(shrunk), 1 / dof)
 
 
-@_log_kernel.defjvp
+@log_kernel.defjvp
 def _log_kernel_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
     """Without the guards against overflow, whose own derivatives would cost more than the kernel's."""
     (u, dof), (du, d_dof) = primals, tangents
-    value = materialize(_log_kernel(u, dof))
+    value = materialize(log_kernel(u, dof))
     reciprocal = materialize(tx.exp(-value / 2) / tx.sqrt(dof))  # of the root of dof + |u|**2
     v = u * reciprocal[..., None]
     return value, ((v * (2 * reciprocal)[..., None]) * du).sum(-1) - materialize(linalg.square_norm(v)) * (d_dof / dof)
@@ -84,7 +84,7 @@ class StudentPopulation(EllipticalPopulation):
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
         (peak, power), (each, x) = self.peak_and_power(observed), self.abreast(x, observed)
-        return peak - power * tx.in_line(_log_kernel(each.whiten(x[None] - each.mean, observed), each.dof))
+        return peak - power * tx.in_line(log_kernel(each.whiten(x[None] - each.mean, observed), each.dof))
 
     def noise(self) -> Any:
         return {"normal": Position((self.features,)), "radius": gamma_noise()}
@@ -110,9 +110,14 @@ class IndependentStudentPopulation(LocatedPopulation):
         """The diagonal matrices of squared scales, (K, D, D)."""
         return self.scale_matrices()
 
+    @property
+    def feature_dof(self) -> Tensor:
+        """The degrees of freedom, with an axis for the features."""
+        return self.dof[:, None]
+
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
         log_det, dimension = self.volume(observed)
-        kernel = _log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof[:, None]).sum(-1)
+        kernel = log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof[:, None]).sum(-1)
         return dimension * apply_packed(student.log_normaliser, self.dof, 1) - log_det - (self.dof + 1) / 2 * kernel
 
     def noise(self) -> Any:
@@ -120,6 +125,19 @@ class IndependentStudentPopulation(LocatedPopulation):
 
     def standard_point(self, y: Array, noise: Any) -> Tensor:
         return studentised(tx.take(self.dof, y), noise)
+
+
+class UnevenStudentPopulation(IndependentStudentPopulation):
+    """The same with degrees of freedom for each feature, (K, D) or (1, D): the diagonal model's after gaps."""
+
+    @property
+    def feature_dof(self) -> Tensor:
+        return self.dof
+
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+        kernel = log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof)
+        terms = apply_packed(student.log_normaliser, self.dof, 1) - (self.dof + 1) / 2 * kernel
+        return (terms if observed is None else tx.where(observed[None], terms, 0.0)).sum(-1) - self.volume(observed)[0]
 
 
 def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) -> StudentPopulation:
@@ -151,6 +169,14 @@ def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) ->
 def _(population: IndependentStudentPopulation, features: Array) -> LocatedPopulation:
     kept = marginalise.dispatch(LocatedPopulation)(population, features)
     return kept if len(features) > 1 else StudentPopulation(kept.c, kept.mean, kept.factor, population.dof)
+
+
+@marginalise.register
+def _(population: UnevenStudentPopulation, features: Array) -> LocatedPopulation:
+    kept, dof = marginalise.dispatch(LocatedPopulation)(population, features), population.dof[:, features]
+    if len(features) > 1:
+        return UnevenStudentPopulation(kept.c, kept.mean, kept.factor, dof)
+    return StudentPopulation(kept.c, kept.mean, kept.factor, jnp.broadcast_to(dof[:, 0], kept.classes))
 
 
 @relative_log_density.register

@@ -17,7 +17,7 @@ from jaxobc.compiler import shortcuts
 from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.gaussian.covariances import Diagonal, General, check_general_fits
 from jaxobc.models.gaussian.model import Belief, GaussianModel
-from jaxobc.models.gaussian.statistics import Statistics, statistics_needed
+from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_needed
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
@@ -58,13 +58,13 @@ class LowRankGaussianModel(GaussianModel):
 
     def dense(self) -> GaussianModel:
         """The same model with S as whole matrices."""
-        check_general_fits((*self._grouped(self.S).shape, self.features), self.dtype.itemsize)
+        check_general_fits((*self.grouped(self.S).shape, self.features), self.dtype.itemsize)
         fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(GaussianModel)}
         S = linalg.diagonal_matrix(self.S) + linalg.mirror_lower(linalg.matmul(self.S_factor, self.S_factor.mT))
         return unrolled(GaussianModel(**fields | {"S": S}))
 
     def _stays_low(self, sample: Sample | Statistics) -> bool:
-        if isinstance(sample, Statistics) or not shortcuts.is_on("low rank"):
+        if isinstance(sample, Statistics) or has_gaps(sample) or not shortcuts.is_on("low rank"):
             return False
         return self.S_factor.shape[-1] + len(sample.y) + (self.classes if self.shared else 1) < self.features
 
@@ -79,7 +79,7 @@ class LowRankGaussianModel(GaussianModel):
 
     def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Any:
         if not self._stays_low(sample):
-            return self.dense().condition(sample, sampling)
+            return self.dense().condition(sample, sampling, key)
         posterior = pack(super().condition(sample, sampling))
         columns = self._added_columns(sample, posterior.m)
         factor = jnp.concatenate([self.S_factor, columns[0] if self.shared else columns], -1)
@@ -89,7 +89,7 @@ class LowRankGaussianModel(GaussianModel):
         nu, dof, diagonal, proper = belief = super().belief()
         if self.S_factor.shape[-1] == 0:
             return belief
-        root: Any = LowRankFactor(diagonal.root, self._grouped(self.S_factor) / diagonal.root[..., None])
+        root: Any = LowRankFactor(diagonal.root, self.grouped(self.S_factor) / diagonal.root[..., None])
         return Belief(nu, dof, root, proper & root.is_definite())
 
     def draw(self, noise: Any) -> GaussianPopulation:

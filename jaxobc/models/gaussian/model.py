@@ -1,7 +1,7 @@
 """The normal-inverse-Wishart model and its conjugate update."""
 
 import dataclasses
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,10 +14,10 @@ from jaxobc.base.types import Sampling, Tensor, static
 from jaxobc.compiler.fusion import materialize, sum_leading
 from jaxobc.compiler.layout import is_small, unrolled
 from jaxobc.compiler.poison import poison
-from jaxobc.models.base import expected_population
+from jaxobc.models.base import expected_population, for_pattern
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.models.gaussian.covariances import STRUCTURES, Structure
-from jaxobc.models.gaussian.statistics import Statistics, statistics_needed, statistics_of
+from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_needed, statistics_of
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg.factors import Factor
@@ -67,6 +67,8 @@ class GaussianModel(ConjugateModel):
     covariance: Covariance = static()
     shared: bool = static()
 
+    reads = ("observed",)
+
     @property
     def features(self) -> int:
         """The number of features."""
@@ -93,14 +95,14 @@ class GaussianModel(ConjugateModel):
         fields = display.fields_of(self) | {"missing_rank": None}
         return {name: fields[name] for name in ("covariance", "shared")} | fields
 
-    def _grouped(self, field: Tensor) -> Tensor:
+    def grouped(self, field: Tensor) -> Tensor:
         """A covariance field with its leading axis of groups: 1 if shared, else K."""
         return tx.stack([field], self.m) if self.shared else field
 
     def pooled(self, by_class: Tensor) -> Tensor:
         return sum_leading(by_class) if self.shared else by_class
 
-    def _added_scatter(self, statistics: Statistics, matrix: bool) -> Tensor:
+    def added_scatter(self, statistics: Statistics, matrix: bool) -> Tensor:
         """S* - S for each group: the scatter, and the pull between the sample's means and the prior's."""
         product = linalg.outer if matrix else lambda a, b: a * b
         gap, residual = statistics.centre - self.m, statistics.residual
@@ -120,7 +122,9 @@ class GaussianModel(ConjugateModel):
         m = tx.where(outweighs, statistics.centre, self.m) + divide(move + statistics.residual, nu[:, None])
         return materialize(m)
 
-    def condition(self, sample: Sample | Statistics, sampling: Sampling | None, key: Array | None = None) -> Self:
+    def condition(self, sample: Sample | Statistics, sampling: Sampling | None, key: Array | None = None) -> Any:
+        if has_gaps(sample):
+            return for_pattern(self, sample.observed).condition(sample, sampling, key)
         statistics = statistics_of(sample, self.needs)
         count = statistics.count
         changes = {"nu": self.nu + count, "m": self.updated_means(statistics)}
@@ -128,10 +132,10 @@ class GaussianModel(ConjugateModel):
             structure, rows = self.structure, statistics.rows
             rank = self.pooled(rows - tx.where((self.nu <= 0) & (rows > 0), 1.0, 0.0))
             grouped = {
-                self._shape_field: self._grouped(getattr(self, self._shape_field))
+                self._shape_field: self.grouped(getattr(self, self._shape_field))
                 + structure.step * self.pooled(count),
-                "S": self._grouped(self.S) + structure.stored(self._added_scatter(statistics, structure.full)),
-                "missing_rank": tx.maximum(self._grouped(self.missing_rank) - rank, 0.0),
+                "S": self.grouped(self.S) + structure.stored(self.added_scatter(statistics, structure.full)),
+                "missing_rank": tx.maximum(self.grouped(self.missing_rank) - rank, 0.0),
             }
             changes |= {name: value[0] if self.shared else value for name, value in grouped.items()}
         return dataclasses.replace(self, **changes).with_counts(count, sampling)
@@ -140,15 +144,15 @@ class GaussianModel(ConjugateModel):
         """k for each group; None if the covariance is known."""
         if self.covariance == "known":
             return None
-        return self.structure.dof(self._grouped(getattr(self, self._shape_field)))
+        return self.structure.dof(self.grouped(getattr(self, self._shape_field)))
 
     def belief(self) -> Belief:
         dof, has_mean = self.effective_dof(), self.nu > 0
         if dof is None:
-            S = self._grouped(self.Sigma)
+            S = self.grouped(self.Sigma)
             usable = tx.constant(np.ones(len(S), bool), S)
         else:
-            S, usable = self._grouped(self.S), (dof > 0) & (self._grouped(self.missing_rank) <= 0)
+            S, usable = self.grouped(self.S), (dof > 0) & (self.grouped(self.missing_rank) <= 0)
         # Multiply by NaN before substituting I: `where` alone gives gradient 0.
         absent = self.expected_c() <= 0
         ok = usable | (absent.all(0, keepdims=True) if self.shared else absent)
@@ -183,10 +187,12 @@ class GaussianModel(ConjugateModel):
 
     def covariance_evidence(self, sample: Any, statistics: Statistics, belief: Belief) -> tuple[Tensor, Array]:
         """Each group's part of the log evidence, and whether the scatter is in range."""
-        scatter, count = self._added_scatter(statistics, self.structure.full), self.pooled(statistics.count)
+        scatter, count = self.added_scatter(statistics, self.structure.full), self.pooled(statistics.count)
         return self.structure.log_evidence(belief.root, belief.dof, count, scatter), tx.isfinite(scatter).all()
 
     def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
+        if has_gaps(sample):
+            return for_pattern(self, sample.observed).log_evidence(sample, sampling)
         belief, statistics = self.belief(), statistics_of(sample, Needs(self.structure.full, not self.shared))
         covariances, in_range = self.covariance_evidence(sample, statistics, belief)
         means = self.features / 2 * tx.log1p(statistics.count / belief.nu).sum()

@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import singledispatch
+from typing import Any, Self, TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import Tensor, pytree
 from jaxobc.compiler.fusion import sum_leading
-from jaxobc.compiler.layout import is_small
+from jaxobc.compiler.layout import is_small, pack
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.columns import first_rows
@@ -45,6 +46,13 @@ class Statistics:
         held = self.scatter if needs.by_class and self.scatter is not None else self.pooled
         return linalg.diagonal(held) if held.ndim == 3 and not needs.matrix else held
 
+    def of_features(self, features: Any) -> Self:
+        """The statistics of some features, from those with whole matrices."""
+        own = pack(self)
+        pooled, scatter = jax.tree.map(lambda each: each[:, features][..., features], (own.pooled, own.scatter))
+        centre, residual = own.centre[:, features], own.residual[:, features]
+        return dataclasses.replace(own, centre=centre, residual=residual, pooled=pooled, scatter=scatter)
+
     @property
     def mean(self) -> Tensor:
         return self.centre + divide(self.residual, self.count[:, None])
@@ -54,6 +62,10 @@ class Statistics:
         step = divide(self.residual, self.count[:, None])
         excess = linalg.outer(step, self.residual) if needs.matrix else step * self.residual
         return self.scatter_for(needs) - (excess if needs.by_class else sum_leading(excess))
+
+
+def has_gaps(sample: Sample | Statistics) -> TypeGuard[Sample]:
+    return isinstance(sample, Sample) and sample.observed is not None
 
 
 def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:

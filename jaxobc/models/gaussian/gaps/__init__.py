@@ -1,0 +1,1 @@
+"""Gaussian models after training rows with gaps. `routes` chooses among them."""

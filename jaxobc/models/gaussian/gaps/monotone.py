@@ -1,0 +1,149 @@
+"""A general Gaussian model after rows whose sets of observed features are nested.
+
+The belief about the first features and that about the regression of the later ones on them are independent, and a
+row that stops short tells only of the first. So each set has an ordinary model, which learns from the rows that have it.
+"""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base.checks import diagnose
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Sampling, static
+from jaxobc.compiler.layout import pack, unrolls
+from jaxobc.compiler.poison import poison
+from jaxobc.models.base import diagnose_sample
+from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
+from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
+from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.gaussian.statistics import Statistics, statistics_of
+from jaxobc.models.ranking import has_independent_classes
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.populations.chained import ChainedPopulation, chained
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.populations.marginals import marginalise
+
+
+class MonotoneGaussianModel(ConjugateModel):
+    """A general Gaussian model after rows with nested gaps.
+
+    Attributes:
+        stages: Models of more and more of the features, in `order`, without class probabilities. Each holds the belief
+            about the regression of its new features on those of the stage before.
+        order: The features, from the most often observed to the least.
+    """
+
+    stages: tuple[GaussianModel, ...]
+    order: tuple[int, ...] = static()
+
+    reads = ("observed",)
+
+    @property
+    def space(self) -> Space:
+        return Space((len(self.order),))
+
+    @property
+    def shared(self) -> bool:
+        return self.stages[0].shared
+
+    def whole_stages(self) -> list[GaussianModel]:
+        return [dataclasses.replace(stage, c=self.expected_c()) for stage in self.stages]
+
+    def _seen_by(self, stage: GaussianModel, sample: Sample | Statistics) -> Statistics:
+        """The statistics of the rows that have all of a stage's features."""
+        features = np.array(self.order[: stage.features])
+        if isinstance(sample, Statistics):
+            return sample.of_features(features)
+        rows = only_rows(sample, mask_of(sample)[:, features].all(1))
+        with unrolls(False):
+            return statistics_of(dataclasses.replace(rows, X=sample.X[:, features]), stage.needs)
+
+    def _counts(self, sample: Sample | Statistics) -> Array:
+        """The class counts; NaN unless each row's observed features are those of a stage, or none."""
+        if isinstance(sample, Statistics):
+            return sample.count
+        sizes = np.array([0, *(stage.features for stage in self.stages)])
+        allowed = np.argsort(self.order)[None] < sizes[:, None]
+        fits = (mask_of(sample)[:, None] == allowed[None]).all(2).any(1) | (sample.weights == 0)
+        return poison(sample.class_weights().sum(1), fits.all())
+
+    def condition(self, sample: Sample | Statistics, sampling: Sampling | None, key: Array | None = None) -> Any:
+        counts = self._counts(sample)
+        stages = [stage.condition(self._seen_by(stage, sample), None) for stage in self.stages]
+        stages = [dataclasses.replace(stage, nu=poison(stage.nu, ~jnp.isnan(counts))) for stage in stages]
+        if len(stages) == 1:
+            return dataclasses.replace(stages[0], c=self.c, alpha=self.alpha).with_counts(counts, sampling)
+        return dataclasses.replace(self, stages=tuple(stages)).with_counts(counts, sampling)
+
+    def effective(self) -> ChainedPopulation:
+        stages: Any = tuple(stage.effective() for stage in self.whole_stages())
+        return ChainedPopulation(poison(self.expected_c(), _all_sound(stages)), stages, self.order)
+
+    def noise(self) -> Any:
+        return {"c": self.c_noise(), "stages": tuple(stage.noise() for stage in self.whole_stages())}
+
+    def draw(self, noise: Any) -> GaussianPopulation:
+        drawn = [stage.draw(own) for stage, own in zip(self.whole_stages(), noise["stages"], strict=True)]
+        (mean, root), back = chained(drawn), np.argsort(self.order)
+        factor = Factor(root) if self.order == tuple(sorted(self.order)) else Factor(root).select(jnp.asarray(back))
+        return GaussianPopulation(poison(self.draw_c(noise["c"]), _all_sound(drawn)), mean[:, back], factor)
+
+    def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
+        counts, stages = self._counts(sample), self.whole_stages()
+        total = stages[0].log_evidence(self._seen_by(stages[0], sample))
+        for before, stage in itertools.pairwise(stages):
+            statistics, earlier = self._seen_by(stage, sample), np.arange(before.features)
+            given = marginalise(stage, earlier).log_evidence(statistics.of_features(earlier))
+            total += stage.log_evidence(statistics) - given
+        return poison(total + self.log_label_evidence(counts, sampling), ~jnp.isnan(counts).any())
+
+
+def _all_sound(populations: Any) -> Array:
+    return ~jnp.isnan(jnp.stack([each.c for each in populations])).any()
+
+
+def as_one_stage(model: GaussianModel) -> MonotoneGaussianModel:
+    """The same belief, for a general model."""
+    model = pack(model)
+    stage = dataclasses.replace(model, c=None, alpha=None)
+    return MonotoneGaussianModel(model.c, model.alpha, (stage,), tuple(range(model.features)))
+
+
+def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGaussianModel | None:
+    """The same belief, with a stage for each row of the mask; None if the rows and its stages are not all nested."""
+    places, sizes = np.argsort(model.order), np.array([stage.features for stage in model.stages])
+    sets = np.unique(np.vstack([places[None] < sizes[:, None], observed[observed.any(1)]]), axis=0)
+    sets = sets[np.argsort(sets.sum(1), kind="stable")]
+    if (sets[:-1] & ~sets[1:]).any():
+        return None
+    order = np.argsort(-sets.sum(0), kind="stable")
+    stages = [marginalise(model.stages[np.searchsorted(sizes, size)], places[order[:size]]) for size in sets.sum(1)]
+    return dataclasses.replace(model, stages=tuple(stages), order=tuple(order.tolist()))
+
+
+@has_independent_classes.register
+def _(model: MonotoneGaussianModel) -> bool:
+    return not model.shared
+
+
+@diagnose.register
+def _(model: MonotoneGaussianModel) -> None:
+    check_class_prior(model)
+    for stage in reversed(model.whole_stages()):
+        try:
+            diagnose(stage)
+        except ValueError as error:
+            features = sorted(model.order[: stage.features])
+            raise ValueError(f"Counting the rows that have all of the features {features}: {error}") from None
+
+
+@diagnose_sample.register
+def _(model: MonotoneGaussianModel, sample: Sample, sampling: Sampling | None) -> None:
+    for stage in reversed(model.whole_stages()):
+        diagnose_sample(stage, sample, sampling)
