@@ -1,3 +1,7 @@
 """Exports."""
 
-__all__: list[str] = []
+import jaxobc.storage.gaps
+import jaxobc.studies.gaps_tags  # noqa: F401
+from jaxobc.studies.gaps import with_gaps
+
+__all__ = ["with_gaps"]

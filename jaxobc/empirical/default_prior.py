@@ -15,6 +15,7 @@ from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack
 from jaxobc.inference.model_check import ModelCheck, ranked, shape_statistics
 from jaxobc.models.gaussian.factory import gaussian_model
+from jaxobc.models.gaussian.gaps.masks import by_column
 from jaxobc.models.gaussian.model import Covariance
 from jaxobc.models.left_out import left_out_log_posterior
 from jaxobc.models.mappings import transform
@@ -41,24 +42,36 @@ class Learned(NamedTuple):
     z: Array
 
 
-def _normalised(sample: Sample) -> tuple[Bijector, Array, Array]:
-    """The map from z, z, and the features that vary. The bend is the one under which the classes are most Gaussian."""
-    plain, weights = standardised(sample.X, sample.weights), sample.class_weights()
+def _misfits(sample: Sample, bend: Array) -> tuple[Array, Array]:
+    """How far from Gaussian each column's classes are after a bend, for each point; and its number of points."""
+    plain = standardised(sample.X, sample.weights)
+    u = jnp.arcsinh(bend * plain.z) / bend
+    within = averaged(sample.weights, residuals(u, sample.y, sample.class_weights()) ** 2 + 1e-6 * u * u)
+    slopes = averaged(sample.weights, jnp.log1p((bend * plain.z) ** 2))
+    return jnp.where(plain.varies, jnp.log(within) + slopes, 0), jnp.full_like(within, sample.weights.sum())
 
-    def log_likelihood(bend: Array) -> Array:
-        u = jnp.arcsinh(bend * plain.z) / bend
-        within = averaged(sample.weights, residuals(u, sample.y, weights) ** 2 + 1e-6 * u * u)
-        slopes = averaged(sample.weights, jnp.log1p((bend * plain.z) ** 2))
-        return -jnp.where(plain.varies, jnp.log(within) + slopes, 0).sum()
 
-    bends = jnp.asarray(_BENDS, plain.z.dtype)
-    bend = bends[jnp.argmax(jax.lax.map(log_likelihood, bends))]
+def _bent(sample: Sample, bend: Array) -> tuple[dict[str, Array], Array, Array]:
+    plain = standardised(sample.X, sample.weights)
     bent = standardised(jnp.arcsinh(bend * plain.z), sample.weights)
-    within = averaged(sample.weights, residuals(bent.z, sample.y, weights) ** 2)
+    within = averaged(sample.weights, residuals(bent.z, sample.y, sample.class_weights()) ** 2)
     unit = jnp.sqrt(_TOTAL_SHARE + (1 - _TOTAL_SHARE) * within)
     delta = 1 / (bent.sd * unit)
-    bijector = johnson("SU", gamma=-bent.mean * delta, delta=delta, xi=plain.mean, lam=plain.sd / bend)
-    return bijector, bent.z / unit[None], plain.varies
+    parameters = {"gamma": -bent.mean * delta, "delta": delta, "xi": plain.mean, "lam": plain.sd / bend}
+    return parameters, bent.z / unit[None], plain.varies
+
+
+def normalised(sample: Sample) -> tuple[Bijector, Array, Array]:
+    """The map from z, z, and the features that vary. The bend is the one under which the classes are most Gaussian."""
+
+    def misfit(bend: Array) -> Array:
+        each, count = by_column(lambda own: _misfits(own, bend), sample)
+        return (each * (count / count.max())).sum()
+
+    bends = jnp.asarray(_BENDS, sample.X.dtype)
+    bend = bends[jnp.argmin(jax.lax.map(misfit, bends))]
+    parameters, z, varies = by_column(lambda own: _bent(own, bend), sample)
+    return johnson("SU", **parameters), z if sample.observed is None else jnp.where(sample.observed, z, 0), varies
 
 
 def _candidates(covariance: Covariance, features: Array) -> tuple[Array, Array]:
@@ -73,11 +86,10 @@ def _candidates(covariance: Covariance, features: Array) -> tuple[Array, Array]:
     return grid.at[:, 0].add(jnp.log(features)), -((grid[:, 0] / _SPREAD) ** 2) / 2
 
 
-@jit(1, 2)
-def learn(sample: Sample, covariance: Covariance, shared: bool) -> Learned:
-    """Centre the prior on the normalised data, and average log S and log k by their leave-one-out likelihood."""
-    bijector, z, varies = _normalised(sample)
-    sample, features = dataclasses.replace(sample, X=z), jnp.maximum(varies.sum(dtype=z.dtype), 1)
+def prior_on(sample: Sample, varies: Array, covariance: Covariance, shared: bool, typical: bool = False) -> Model:
+    """For normalised data. log S and log k are averaged by their leave-one-out likelihood, unless `typical`."""
+    z = sample.X
+    features = jnp.maximum(varies.sum(dtype=z.dtype), 1)
     log_shares, nu = jnp.log(sample.class_weights().sum(1) + 1), jnp.minimum(features / 20, 3)
 
     def prior_at(logs: Array) -> Model:
@@ -91,8 +103,17 @@ def learn(sample: Sample, covariance: Covariance, shared: bool) -> Learned:
         return jnp.nan_to_num(total, nan=-jnp.inf)
 
     candidates, log_weights = _candidates(covariance, features)
-    chosen = averaged(jax.nn.softmax(log_weights + jax.lax.map(log_likelihood, candidates)), candidates)
-    return Learned(transform(prior_at(chosen), bijector), varies, z)
+    log_weights += 0 if typical else jax.lax.map(log_likelihood, candidates)
+    return prior_at(averaged(jax.nn.softmax(log_weights), candidates))
+
+
+@jit(1, 2)
+def learn(sample: Sample, covariance: Covariance, shared: bool) -> Learned:
+    """The prior that is centred on the normalised data, of a sample without gaps."""
+    bijector, z, varies = normalised(sample)
+    return Learned(
+        transform(prior_on(dataclasses.replace(sample, X=z), varies, covariance, shared), bijector), varies, z
+    )
 
 
 @jit(2, 3, 4)

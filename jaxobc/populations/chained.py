@@ -92,7 +92,7 @@ class ChainedPopulation(BuiltinPopulation):
         return sum((part(t) - part(_leading(t, before.features)) for before, t in pairs), part(self.stages[0]))
 
     def _integrated(self, x: Array, observed: Array, filled: Array) -> Array:
-        """Over the `filled` features that are not observed, at fixed Sobol points of one t that is near this density."""
+        """Over the `filled` features that are not observed, at fixed Sobol points of a t near this density."""
         mean, root = chained(self.stages)
         dof = jnp.broadcast_to(jnp.stack([t.dof for t in self.stages]).min(0), self.classes)
         near = StudentPopulation(self.c, mean, Factor(root), dof)
@@ -114,7 +114,9 @@ class ChainedPopulation(BuiltinPopulation):
         x, stage = jnp.where(seen[None], x, 0), jnp.asarray(stage, jnp.int32)
         filled, exact = seen | (stage < jnp.where(seen, stage, 0).max()), self._product(x, seen)
         skips = (filled != seen).any()
-        return jnp.where(skips, jax.lax.cond(anywhere(skips), self._integrated, lambda *_: exact, x, seen, filled), exact)
+        return jnp.where(
+            skips, jax.lax.cond(anywhere(skips), self._integrated, lambda *_: exact, x, seen, filled), exact
+        )
 
     def noise(self) -> Any:
         return {"normal": Position(self.space.shape), "radius": gamma_noise(len(self.stages))}

@@ -19,6 +19,7 @@ from jaxobc.empirical.left_out_error import ErrorPosterior, error_posterior
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.base import learns_c
+from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.populations.queries import log_posterior
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._fits import Recipe, fitted, left_out_scores
@@ -36,8 +37,7 @@ class OptimalBayesianClassifier(ClassifierMixin, OnDevice):
     """The classifier of least expected error under a Gaussian model, with an estimate of its error.
 
     By default the prior is learned from the sample, and does not depend on the features' units. NaN, NA or a mask
-    marks a missing feature: at prediction it is integrated out, and in training it is replaced by its column's mean,
-    with a warning.
+    marks a missing feature, which is integrated out, in training and at prediction.
 
     Args:
         prior: Your own model, whose classes are in the order of `classes_`. It takes the place of `c` and `covariance`.
@@ -45,7 +45,7 @@ class OptimalBayesianClassifier(ClassifierMixin, OnDevice):
             A frame that is indexed by the labels is read by them.
         c: Known class probabilities: in that order, or a Series or dict by label.
             By default they are learned from the class counts.
-        covariance: "general", "diagonal", or "auto" for general up to 512 features.
+        covariance: "general", "diagonal", or "auto" for general up to 512 features, or 128 if there are gaps.
         shared: Whether the classes share one covariance.
         select: The number of features to keep, by Bayesian filtering. The error estimate allows for the choice.
         sampling: "stratified" says that the class counts were chosen, and say nothing of the class probabilities.
@@ -128,6 +128,7 @@ class OptimalBayesianClassifier(ClassifierMixin, OnDevice):
             checks.one_of("covariance", self.covariance, ("auto", "general", "diagonal")),
             checks.one_of("shared", self.shared, (True, False)),
             None if select is None or select >= features else select,
+            imputes=False,
         )
 
     def _learn(self, table: Table, classes: np.ndarray, *, complete: bool) -> Self:
@@ -142,8 +143,8 @@ class OptimalBayesianClassifier(ClassifierMixin, OnDevice):
                 fit.expected_c()  # refuses a posterior that is improper, which more batches might have mended
         self._table, self._fit, self._loss = table, fit, 1 - np.eye(len(classes)) if loss is None else np.asarray(loss)
         self._recipe, self._cache = recipe, dict[str, ErrorPosterior]()
-        if gaps := np.isnan(table.X).sum():
-            warnings.warn(f"{gaps} missing training values were replaced by their columns' means.", stacklevel=3)
+        if recipe.prior is None:  # the update of any other has warned
+            warn_of_poor_draws(fit.posterior)
         self.classes_, self.features_, self.model_check_ = classes, fit.features, fit.check
         if fit.check is not None and fit.check.p_value <= (self.check_level or 0):
             warnings.warn(_complaint(fit.check, recipe.trusts_model), ModelCheckWarning, stacklevel=3)

@@ -11,6 +11,7 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Tensor
 from jaxobc.empirical.default_prior import check_family, learn
+from jaxobc.empirical.gaps import learn_with_gaps
 from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.models.gaussian.covariances import check_general_fits
 from jaxobc.models.gaussian.model import Covariance
@@ -23,6 +24,8 @@ from jaxobc.sklearn._tables import Table, evenly, highest, padded, room_for
 
 MOST_GENERAL = 512
 """The most features for which the default covariance is general, and not diagonal."""
+MOST_SAMPLED = 128
+"""The same where there are gaps, so that a general covariance needs Gibbs sampling."""
 
 _CHECKED = (256, 64)  # the most rows and features that a model check reads
 _CHECK_DRAWS = 199
@@ -30,7 +33,7 @@ _FOLDS = 10
 
 
 class Recipe(NamedTuple):
-    """The estimator's checked parameters."""
+    """The estimator's checked parameters. One that `imputes` was pickled by 0.1.0, whose refits must match its fit."""
 
     prior: Model | None
     c: np.ndarray | None
@@ -38,14 +41,19 @@ class Recipe(NamedTuple):
     covariance: str
     shared: bool
     select: int | None
+    imputes: bool = True
 
     @property
     def trusts_model(self) -> bool:
         """Whether nothing but the update saw the sample, so that the BEE applies."""
         return self.prior is not None and self.select is None
 
-    def covariance_for(self, features: int) -> Covariance:
-        general = features <= MOST_GENERAL if self.covariance == "auto" else self.covariance == "general"
+    def covariance_for(self, features: int, has_gaps: bool) -> Covariance:
+        general = (
+            features <= (MOST_SAMPLED if has_gaps else MOST_GENERAL)
+            if self.covariance == "auto"
+            else self.covariance == "general"
+        )
         return "general" if general else "diagonal"
 
 
@@ -96,12 +104,19 @@ class Fit:
         return result
 
 
+def _is_proper_after(prior: Model, table: Table, recipe: Recipe) -> bool:
+    own = recipe._replace(prior=prior, select=None)
+    return _with_own_prior(own, table, np.arange(table.X.shape[1]), False).is_proper()
+
+
 def _with_own_prior(recipe: Recipe, table: Table, selected: np.ndarray, checked: bool) -> Fit:
     prior: Any = recipe.prior if recipe.select is None else marginal(recipe.prior, selected)  # type: ignore[arg-type]
     sample = table.sample(pad_features=False)
-    posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
+    gaps: Any = {"observed": sample.observed, "key": jax.random.key(0)} if table.has_gaps else {}
+    posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling, **gaps)
     fit = Fit(jax.device_get(prior), jax.device_get(posterior), selected, np.ones(len(selected), bool))
-    if checked and fit.is_proper():
+    table = table.rows(~np.isnan(table.X).any(1))
+    if checked and len(table.y) and (_is_proper_after(prior, table, recipe) if gaps else fit.is_proper()):
         columns = evenly(np.arange(len(selected)), _CHECKED[1])
         part = prior if len(columns) == len(selected) else marginal(prior, columns)
         X, y, weights = jax.tree.leaves(table.thinned(_CHECKED[0]).columns(columns).sample(pad_features=False))
@@ -110,15 +125,21 @@ def _with_own_prior(recipe: Recipe, table: Table, selected: np.ndarray, checked:
 
 
 def _with_default_prior(recipe: Recipe, table: Table, selected: np.ndarray, checked: bool) -> Fit:
-    rows, covariance = len(table.y), recipe.covariance_for(len(selected))
+    rows, covariance = len(table.y), recipe.covariance_for(len(selected), table.has_gaps)
     if covariance == "general":
         check_general_fits((1 if recipe.shared else table.classes, *(room_for(len(selected), 16),) * 2), 8)
     sample = table.sample()
-    prior, varies, z = jax.device_get(learn(sample, covariance, recipe.shared))
     held = {"c": recipe.c, "alpha": np.ones(table.classes) if recipe.c is None else None}
-    prior = dataclasses.replace(prior, base=dataclasses.replace(prior.base, **held))
-    posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
-    fit = Fit(prior, jax.device_get(posterior), selected, varies)
+    if not table.has_gaps:
+        prior, varies, z = jax.device_get(learn(sample, covariance, recipe.shared))
+        prior = dataclasses.replace(prior, base=dataclasses.replace(prior.base, **held))
+        posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
+        fit = Fit(prior, jax.device_get(posterior), selected, varies)
+    elif found := learn_with_gaps(sample, covariance, recipe.shared, recipe.sampling, held):
+        (prior, varies, z), posterior = jax.device_get(found)
+        fit = Fit(prior, posterior, selected[varies[: len(selected)]], np.ones(varies.sum(), bool))
+    else:  # every column is constant
+        return _with_default_prior(recipe, table._replace(X=np.zeros_like(table.X)), selected, checked)
     if checked:
         columns = evenly(
             np.argsort(~varies, kind="stable")[: max(varies.sum(), min(len(selected), _CHECKED[1]))], _CHECKED[1]
@@ -129,7 +150,7 @@ def _with_default_prior(recipe: Recipe, table: Table, selected: np.ndarray, chec
 
 
 def fitted(recipe: Recipe, table: Table, checked: bool) -> Fit:
-    table, selected = table.completed(), np.arange(table.X.shape[1])
+    table, selected = table.imputed() if recipe.imputes else table, np.arange(table.X.shape[1])
     if recipe.select is not None:
         selected = highest(table.log_bayes_factors(recipe.shared), recipe.select)
     fitter = _with_default_prior if recipe.prior is None else _with_own_prior

@@ -7,6 +7,7 @@ from sklearn.utils import check_array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
+from jaxobc.empirical.gaps import log_bayes_factors_with_gaps
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.numerics.copies import copies_of
 
@@ -44,7 +45,11 @@ class Table(NamedTuple):
     def columns(self, index: Any) -> "Table":
         return self._replace(X=self.X[:, index])
 
-    def completed(self) -> "Table":
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.X).any())
+
+    def imputed(self) -> "Table":
         """NaN replaced by its column's mean, which rounding must not take off the value of a constant column."""
         if not (gaps := np.isnan(self.X)).any():
             return self
@@ -66,10 +71,14 @@ class Table(NamedTuple):
         side, room = self.X.shape[1], room_for(len(self.y), 64)
         X = padded(self.X, room, room_for(side, 16) if pad_features else side)
         arrays: Any = X, padded(self.y.astype(np.int32), room), padded(self.weights, room)
-        return Sample(arrays[0], arrays[1], arrays[2], self.classes, None)
+        if not self.has_gaps:
+            return Sample(arrays[0], arrays[1], arrays[2], self.classes, None)
+        observed: Any = ~np.isnan(X)
+        return Sample(np.nan_to_num(arrays[0]), arrays[1], arrays[2], self.classes, None, observed=observed)
 
     def log_bayes_factors(self, shared: bool) -> np.ndarray:
-        return np.asarray(log_bayes_factors(self.sample(), shared))[: self.X.shape[1]]
+        factors = log_bayes_factors_with_gaps if self.has_gaps else log_bayes_factors
+        return np.asarray(factors(self.sample(), shared))[: self.X.shape[1]]
 
 
 def evenly(indices: np.ndarray, most: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from jaxobc.sklearn._tables import Table
 from jaxobc.storage.tags import pin, pin_with_state
 
 pin(Table, "sklearn.Table", "X y weights classes")
-pin(Recipe, "sklearn.Recipe", "prior c sampling covariance shared select")
+pin(Recipe, "sklearn.Recipe", "prior c sampling covariance shared select imputes")
 pin(Fit, "sklearn.Fit", "prior posterior selected usable check")
 pin_with_state(OptimalBayesianClassifier, "sklearn.OptimalBayesianClassifier", "_table _fit _loss _recipe _cache")
 pin_with_state(BayesianFeatureSelector, "sklearn.BayesianFeatureSelector")

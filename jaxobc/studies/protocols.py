@@ -19,8 +19,8 @@ from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.classifiers.selected import on_selected
 from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.compiler.layout import unrolled
-from jaxobc.models.base import as_sampling, posterior_of
-from jaxobc.models.gaussian.statistics import statistics_needed
+from jaxobc.models.base import as_sampling, for_pattern, posterior_of
+from jaxobc.models.gaussian.statistics import has_gaps, statistics_needed
 from jaxobc.models.training import Training
 from jaxobc.risk.integration import Integral
 
@@ -40,6 +40,9 @@ class Part:
 
     allows_shortcuts = True
     """Whether a rule may be replaced by one that makes the same decisions on the trial's own sample."""
+
+    takes_gaps = False
+    """Whether it honours a sample's mask, or never reads the sample's points."""
 
     least_size = 0
     """The fewest rows that it can be traced with."""
@@ -93,10 +96,15 @@ class PriorPart(Part):
         """A user's update that overlooked the weights would learn from the padding."""
         return not holds_users_thing(self.prior)
 
+    @property
+    def takes_gaps(self) -> bool:  # type: ignore[override]
+        return "observed" in self.prior.reads
+
     def posterior(self, key: Array | None, sample: Training) -> Model:
         """The rest of the part's work may use the key too."""
-        own = jax.random.fold_in(key, 2**31 - 1) if key is not None and holds_users_thing(self.prior) else None
-        return posterior_of(unrolled(self.prior), sample, self.sampling, own)
+        prior = for_pattern(self.prior, sample.observed) if has_gaps(sample) else self.prior
+        own = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
+        return posterior_of(unrolled(prior), sample, self.sampling, own)
 
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""

@@ -27,6 +27,11 @@ from jaxobc.studies.protocols import Estimator, Metric, Rule
 from jaxobc.studies.truths import Truth
 from jaxobc.studies.users import as_part
 
+_FOR_RULES = "Wrap it in obc.rules.imputed or obc.rules.complete_rows."
+_FOR_OTHERS = (
+    "Use one that updates a prior which can, such as obc.estimators.bayesian, or one that reads only the truth."
+)
+
 
 def as_name(what: str, name: Any) -> str:
     """Text that a results file can hold."""
@@ -146,6 +151,10 @@ def _check(study: Study) -> None:
         raise ValueError("rules must name at least one rule.")
     for name, part in parts(study):
         part.check_truth(name, truth)
+        if truth.has_gaps and not part.takes_gaps:
+            raise ValueError(
+                f"{name} cannot read a sample with gaps. {_FOR_RULES if isinstance(part, Rule) else _FOR_OTHERS}"
+            )
         for rule in study.rules.values():
             part.check_rule(name, rule, truth)
         if min(totals(study)) < part.least_size:

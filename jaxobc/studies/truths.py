@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -24,6 +25,17 @@ from jaxobc.risk.integration import Integral
 
 class Truth(Thing):
     """A source of training samples that can score a classifier."""
+
+    hides_entries = False
+
+    def holds(self, test: Callable[[Any], bool]) -> bool:
+        """Whether it, or a truth that it wraps, passes a test."""
+        return any(map(test, jax.tree.leaves(self, is_leaf=test)))
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether its samples have a mask."""
+        return self.holds(lambda node: isinstance(node, Truth) and node.hides_entries)
 
     def is_batch(self) -> bool:
         return False

@@ -12,8 +12,6 @@ from jaxobc.sklearn import BayesianFeatureSelector, OptimalBayesianClassifier
 from jaxobc.studies.description import describe
 from tests import oracle
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*missing training values")
-
 X, Y = oracle.random_sample(30, 2, 3)
 GAPS, NAMES = np.arange(90).reshape(30, 3) == 4, np.array(["ill", "well"])
 PRIOR = obc.gaussian_model(**oracle.random_prior("general", True, 2, 3))

@@ -25,7 +25,7 @@ def quiet(*arguments, **options):
     return OptimalBayesianClassifier(*arguments, check_level=None, **options)
 
 
-@pytest.mark.filterwarnings("ignore:.*missing training values", "ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("estimator", [quiet(), BayesianFeatureSelector()], ids=["classifier", "selector"])
 def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_fail=None)

@@ -19,10 +19,8 @@ from jaxobc.numerics.linalg.factors import Factor
 @left_out_densities.register
 def _(
     model: GaussianModel, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
-) -> tuple[Array, Array] | None:
+) -> tuple[Array, Array]:
     """Removing a point shrinks S* along one direction, which is undone in the posterior's whitened coordinates."""
-    if sample.observed is not None:
-        return None
     posterior = model.condition(sample, sampling)
     m, (nu, dof, root, proper), counts = pack((posterior.m, posterior.belief(), sample.class_weights().sum(1)))
     root, seen = (root, np.ones(model.features, bool)) if observed is None else (root.masked(observed), observed)

@@ -132,8 +132,7 @@ class GaussianModel(ConjugateModel):
             structure, rows = self.structure, statistics.rows
             rank = self.pooled(rows - tx.where((self.nu <= 0) & (rows > 0), 1.0, 0.0))
             grouped = {
-                self._shape_field: self.grouped(getattr(self, self._shape_field))
-                + structure.step * self.pooled(count),
+                self._shape_field: self.grouped(getattr(self, self._shape_field)) + structure.step * self.pooled(count),
                 "S": self.grouped(self.S) + structure.stored(self.added_scatter(statistics, structure.full)),
                 "missing_rank": tx.maximum(self.grouped(self.missing_rank) - rank, 0.0),
             }

@@ -64,6 +64,7 @@ class AreaMetric(Metric):
 @pytree
 class TrueAUC(AreaMetric):
     samples: int = static(default=SAMPLES)
+    takes_gaps = True
 
     @property
     def needs(self) -> Needs:
@@ -126,6 +127,10 @@ class AUCDeviation(Metric):
     @property
     def takes_padding(self) -> bool:  # type: ignore[override]
         return self.estimate.takes_padding
+
+    @property
+    def takes_gaps(self) -> bool:  # type: ignore[override]
+        return self.estimate.takes_gaps
 
     @property
     def least_size(self) -> int:  # type: ignore[override]

@@ -18,6 +18,7 @@ from jaxobc.studies.protocols import Metric, Outcome, require_features
 @pytree
 class SelectedShare(Metric):
     features: Array
+    takes_gaps = True
 
     def check_truth(self, name: str, truth: Any) -> None:
         require_features(name, truth.space)

@@ -16,13 +16,14 @@ from jaxobc.studies.protocols import Metric, Outcome, Setting
 @pytree
 class BayesError(Metric):
     samples: int = static(default=routes.SAMPLES)
+    takes_gaps = True
 
     @property
     def needs(self) -> Needs:
         return Needs()
 
     def check_truth(self, name: str, truth: Any) -> None:
-        if isinstance(truth, Dataset):
+        if truth.holds(lambda node: isinstance(node, Dataset)):
             raise ValueError(f"{name} needs a population or a model as the truth: a Dataset's Bayes error is unknown.")
 
     def within(self, setting: Setting) -> Self:

@@ -62,7 +62,7 @@ class FilteredRule(SampleRule):
         selected, rule = best_features(sample, self.count, self.shared, family), self.rule
         if rule is None:
             rule = OptimalRule(calibrated_prior(sample, selected, self.c, self.shared), None)
-        base = rule.within(Setting(None, SAMPLES)).fit(key, dataclasses.replace(sample, X=sample.X[:, selected]), loss)
+        base = rule.within(Setting(None, SAMPLES)).fit(key, sample.columns(selected), loss)
         return SelectedClassifier(base, selected.astype(jnp.int32), sample.X.shape[1])
 
 

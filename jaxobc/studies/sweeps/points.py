@@ -20,6 +20,8 @@ def _specialised(study: Study, counts: Array | None) -> Study:
     # A user's estimator or metric may read a classifier's scores, and a refit has other counts.
     if counts is None or not shortcuts.is_on("planes") or not all(part.allows_shortcuts for _, part in parts(study)):
         return study
+    if source(study).has_gaps:  # then the class counts do not fix what a posterior has seen
+        return study
     setting = jax.device_get((counts, study.loss))
     return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
 

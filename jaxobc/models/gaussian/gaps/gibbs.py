@@ -1,29 +1,25 @@
 """Gibbs sampling for a general covariance and any gaps: draw a population, then the hidden entries, and again."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, Tensor, static
-from jaxobc.compiler.branching import anywhere
 from jaxobc.compiler.layout import unrolls
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import BuiltinModel, diagnose_sample, learns_c
-from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows, restricted
+from jaxobc.models.gaussian.gaps.completions import Gaps, completed_statistics, gaps_of
+from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.models.monte_carlo import monte_carlo_model
-from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import observed_means
 from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.linalg import dense
-from jaxobc.numerics.random.gamma import bartlett, bartlett_noise
 from jaxobc.numerics.random.noise import Normal, fill, seed_of
 from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.gaussian import GaussianPopulation
@@ -35,65 +31,7 @@ _WHY = "With a general covariance, gaps that are not nested, or whose mask is tr
 _EXACT = "use a diagonal or spherical covariance, or a concrete mask whose rows' observed features are nested"
 
 
-class _Gaps(NamedTuple):
-    """The rows with gaps, then any others at weight 0.
-
-    Attributes:
-        places: Each row's hidden features, then others, (n, H).
-        hidden: Which of those are hidden.
-    """
-
-    rows: Sample
-    places: Array
-    hidden: Array
-
-    def spread(self, values: Array) -> Array:
-        """Values at the hidden places, (n, H, ...), along all the features and 0 elsewhere."""
-        zeros = jnp.zeros(self.rows.X.shape + values.shape[2:], values.dtype)
-        values = jnp.where(self.hidden[(..., *(None,) * (values.ndim - 2))], values, 0)
-        return zeros.at[jnp.arange(len(values))[:, None], self.places].set(values, unique_indices=True)
-
-
-def _gaps_of(sample: Sample, rows: int, width: int) -> _Gaps:
-    seen = mask_of(sample)
-    partial = ~seen.all(1) & seen.any(1) & (sample.weights != 0)
-    chosen = jnp.argsort(~partial, stable=True)[:rows]
-    weights, seen = only_rows(sample, partial).weights[chosen], seen[chosen] | ~partial[chosen, None]
-    places = jnp.argsort(seen, axis=1, stable=True)[:, :width]
-    kept = dataclasses.replace(sample, X=sample.X[chosen], y=sample.y[chosen], weights=weights, observed=seen)
-    return _Gaps(kept, places, ~jnp.take_along_axis(seen, places, 1))
-
-
-def _completed(gaps: _Gaps, population: GaussianPopulation, needs: Needs, seed: Array, sweep: Array) -> Statistics:
-    """The statistics of the rows, with their hidden entries drawn from the population given the others.
-
-    Each of a row's w copies has a draw of its own. Only their mean and their Wishart scatter about it are drawn.
-    """
-    (rows, places, hidden), dtype = gaps, population.dtype
-    inverse, seen, mean = linalg.inverse_lower(population.factor.root), mask_of(rows), population.mean[rows.y]
-    precision, group = linalg.matmul(inverse.mT, inverse), jnp.minimum(rows.y, len(inverse) - 1)
-    lower = linalg.cholesky(restricted(precision[group[:, None, None], places[..., None], places[:, None]], hidden))
-    pulls = dense.einsum("gij,nj->gni", precision, jnp.where(seen, rows.X - mean, 0))
-    pull = jnp.where(hidden, pulls[group[:, None], jnp.arange(len(group))[:, None], places], 0)
-    z = fill({"hidden": Normal(places.shape)}, seed, dtype, sweep)["hidden"]
-    z = z / jnp.sqrt(jnp.maximum(rows.weights, 1))[:, None]
-    offsets = linalg.solve_lower(lower, z - linalg.solve_lower(lower, pull), transpose=True)
-    X = jnp.where(seen, rows.X, mean + gaps.spread(offsets))
-    statistics = statistics_of(dataclasses.replace(rows, X=X, observed=None), needs)
-
-    def among_copies() -> Array:
-        noise = fill({"copies": bartlett_noise(*places.shape)}, seed, dtype, sweep)["copies"]
-        dofs = rows.weights[:, None] - jnp.arange(1, places.shape[1] + 1, dtype=dtype)[None]
-        roots = gaps.spread(linalg.matmul(linalg.inverse_lower(lower).mT, bartlett(dofs, noise)))
-        member = jax.nn.one_hot(group, len(precision), dtype=dtype, axis=0)
-        return dense.einsum("gnih,njh->gij", member[..., None, None] * roots[None], roots)
-
-    added = jax.lax.cond(anywhere(rows.weights > 1), among_copies, lambda: jnp.zeros_like(precision))
-    scatter = None if statistics.scatter is None else statistics.scatter + added
-    return dataclasses.replace(statistics, pooled=statistics.pooled + added.sum(0, keepdims=True), scatter=scatter)
-
-
-def _start(sample: Sample, gaps: _Gaps, fallback: Array, needs: Needs, seed: Array) -> Statistics:
+def _start(sample: Sample, gaps: Gaps, fallback: Array, needs: Needs, seed: Array) -> Statistics:
     """Each chain moves a feature's hidden entries together, by about its spread, so that the chains start apart."""
     weights, seen, rows = sample.class_weights(), mask_of(sample), gaps.rows
     means, count = observed_means(sample.X, weights, seen)
@@ -137,7 +75,7 @@ class GibbsRoute(BuiltinModel):
         groups, needs = 1 if self.model.shared else self.classes, Needs(True, not self.model.shared)
         checks.fits("The draws", (self.chains, self.draws, groups, side, side), "Lower draws=, or use fewer features.")
         checks.fits("A sweep", (self.chains, groups, rows, width, side), "Use a diagonal covariance, or fewer rows.")
-        gaps = _gaps_of(sample, rows, width)
+        gaps = gaps_of(sample, rows, width)
 
         def chain(seed: Array) -> tuple[Any, Array]:
             def population_at(statistics: Statistics, sweep: Array) -> GaussianPopulation:
@@ -148,7 +86,7 @@ class GibbsRoute(BuiltinModel):
                 population = population_at(state[0], number)
                 logs = jnp.log(population.factor.variances(side))
                 trace = jnp.concatenate([population.mean.ravel(), logs.ravel()])
-                return (_completed(gaps, population, needs, seed, number), trace), None
+                return (completed_statistics(gaps, population, needs, seed, number), trace), None
 
             def draw(state: Any, numbers: Array) -> tuple[Any, Any]:
                 return (state := jax.lax.scan(sweep, state, numbers)[0]), state
@@ -174,7 +112,10 @@ class GibbsRoute(BuiltinModel):
         return self.sampled(_marked_unless(sample, _has_whole_weights(sample).all()), sampling, key)
 
     def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
-        raise NotImplementedError(f"{_WHY}, which gives no evidence. For that, {_EXACT}.")
+        raise NotImplementedError(
+            f"{_WHY}, which gives no evidence. For that, {_EXACT}. A mixture needs it to reweigh its members, and so "
+            "does a posterior by Monte Carlo: in place of updating that, update its prior with all the rows at once."
+        )
 
     def expected_c(self) -> Tensor:
         return self.model.expected_c()
@@ -196,14 +137,6 @@ def _marked_unless(sample: Sample, ok: Array) -> Sample:
 def _has_whole_weights(sample: Sample) -> Array:
     """Whether each row is whole copies, or has nothing to fill in."""
     return (sample.weights % 1 == 0) | mask_of(sample).all(1) | ~mask_of(sample).any(1)
-
-
-def room_for_gaps(observed: np.ndarray) -> tuple[int, int]:
-    """For masks (..., n, D). Powers of two, so that a new mask seldom compiles."""
-    hidden = (~observed).sum(-1) * observed.any(-1)
-    most = (hidden > 0).sum(-1).max(), hidden.max()
-    rows, width = (min(2 ** (int(n) - 1).bit_length(), cap) for n, cap in zip(most, observed.shape[-2:], strict=True))
-    return rows, width
 
 
 @learns_c.register

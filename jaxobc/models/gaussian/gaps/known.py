@@ -13,7 +13,7 @@ from jaxobc.base.fields import field
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.layout import pack
+from jaxobc.compiler.cache import jit
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
@@ -118,9 +118,9 @@ class KnownCovarianceModel(ConjugateModel):
         return poison(self._over_rows(sample, posterior.m)[2] + ratio.sum() + labels, self.informed().all())
 
 
+@jit()
 def as_known(model: GaussianModel) -> KnownCovarianceModel:
     """The same belief, for a model of known covariance."""
-    model = pack(model)
     Sigma = model.grouped(model.Sigma)
     inverse = linalg.inverse_lower(_root(Sigma))
     precision = model.nu[:, None, None] * linalg.matmul(inverse.mT, inverse)

@@ -1,12 +1,16 @@
 """What the routes for gaps share."""
 
 import dataclasses
+from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base.samples import Sample
+from jaxobc.base.types import T
+from jaxobc.compiler.layout import unrolls
 from jaxobc.numerics import linalg
 
 
@@ -17,6 +21,19 @@ def mask_of(sample: Sample) -> Array:
 def only_rows(sample: Sample, kept: Array) -> Sample:
     """The sample, without its mask, in which the other rows have weight 0. A mark on a weight stays."""
     return dataclasses.replace(sample, weights=sample.weights * kept.astype(sample.weights.dtype), observed=None)
+
+
+def by_column(function: Callable[[Sample], T], sample: Sample) -> T:
+    """A function that treats each column apart, and has them on its results' last axis, on the rows that have each."""
+    if sample.observed is None:
+        return function(sample)
+
+    def of_column(x: Array, seen: Array) -> T:
+        result = function(dataclasses.replace(only_rows(sample, seen), X=x[:, None]))
+        return jax.tree.map(lambda leaf: leaf[..., 0], result)
+
+    with unrolls(False):
+        return jax.vmap(of_column, 1, -1)(sample.X, sample.observed)
 
 
 def restricted(matrices: Array, kept: Array) -> Array:

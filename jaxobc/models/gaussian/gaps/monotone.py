@@ -1,7 +1,7 @@
 """A general Gaussian model after rows whose sets of observed features are nested.
 
 The belief about the first features and that about the regression of the later ones on them are independent, and a
-row that stops short tells only of the first. So each set has an ordinary model, which learns from the rows that have it.
+row that stops short tells only of the first. So each set has an ordinary model, which learns from the rows with it.
 """
 
 import dataclasses
@@ -16,6 +16,7 @@ from jaxobc.base.checks import diagnose
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, static
+from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack, unrolls
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample
@@ -115,6 +116,11 @@ def as_one_stage(model: GaussianModel) -> MonotoneGaussianModel:
     return MonotoneGaussianModel(model.c, model.alpha, (stage,), tuple(range(model.features)))
 
 
+@jit()
+def _marginal(stage: GaussianModel, features: Array) -> GaussianModel:
+    return marginalise(stage, features)
+
+
 def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGaussianModel | None:
     """The same belief, with a stage for each row of the mask; None if the rows and its stages are not all nested."""
     places, sizes = np.argsort(model.order), np.array([stage.features for stage in model.stages])
@@ -123,7 +129,7 @@ def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGauss
     if (sets[:-1] & ~sets[1:]).any():
         return None
     order = np.argsort(-sets.sum(0), kind="stable")
-    stages = [marginalise(model.stages[np.searchsorted(sizes, size)], places[order[:size]]) for size in sets.sum(1)]
+    stages = [_marginal(model.stages[np.searchsorted(sizes, size)], places[order[:size]]) for size in sets.sum(1)]
     return dataclasses.replace(model, stages=tuple(stages), order=tuple(order.tolist()))
 
 

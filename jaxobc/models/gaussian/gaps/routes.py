@@ -8,7 +8,8 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Model
 from jaxobc.compiler.layout import pack
 from jaxobc.models.base import for_pattern
-from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute, room_for_gaps
+from jaxobc.models.gaussian.gaps.completions import room_for_gaps
+from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
 from jaxobc.models.gaussian.gaps.known import as_known
 from jaxobc.models.gaussian.gaps.monotone import MonotoneGaussianModel, as_one_stage, refined
 from jaxobc.models.gaussian.gaps.uneven import as_uneven
@@ -33,7 +34,7 @@ def _(model: GaussianModel, observed: Any, chains: int | None = None, draws: int
     if observed is None:
         return model
     if model.covariance != "general":
-        return as_known(model) if model.covariance == "known" else as_uneven(model)
+        return (as_known if model.covariance == "known" else as_uneven)(pack(model))
     model = model.dense() if isinstance(model, LowRankGaussianModel) else model
     return _general(model, as_one_stage(model), observed, chains, draws)
 

@@ -12,7 +12,8 @@ from jaxobc.base.fields import field
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, static
-from jaxobc.compiler.layout import pack, unrolls
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import unrolls
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
@@ -115,9 +116,10 @@ class UnevenGaussianModel(ConjugateModel):
         return poison(variances - jnp.log1p(count / nu).sum() / 2 + labels, proper.all() & jnp.isfinite(scatter).all())
 
 
+@jit()
 def as_uneven(model: GaussianModel) -> UnevenGaussianModel:
     """The same belief, for a diagonal or spherical model."""
-    model, spherical = pack(model), model.covariance == "spherical"
+    spherical = model.covariance == "spherical"
     S = model.grouped(model.S)
     S = S[:, None] * model.features if spherical else S
     nu, dof = jnp.broadcast_to(model.nu[:, None], model.m.shape), model.effective_dof()[:, None]

@@ -1,0 +1,63 @@
+"""The learned prior and its posterior, for a sample with gaps."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Sampling
+from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack
+from jaxobc.empirical.default_prior import Learned, normalised, prior_on
+from jaxobc.inference.features import log_bayes_factors
+from jaxobc.models.base import for_pattern
+from jaxobc.models.gaussian.gaps.completions import completion, room_for_gaps
+from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
+from jaxobc.models.gaussian.gaps.masks import by_column
+from jaxobc.models.gaussian.model import Covariance, GaussianModel
+from jaxobc.models.mappings import marginal, transform
+from jaxobc.models.operations import draw_population
+
+
+@jit(1)
+def log_bayes_factors_with_gaps(sample: Sample, shared: bool) -> Array:
+    """Each feature's, from the rows that have it."""
+    return by_column(lambda column: log_bayes_factors(column, shared), sample)
+
+
+@jit(2, 3)
+def _posterior(prior: GaussianModel, sample: Sample, sampling: Sampling, room: tuple[int, int]) -> Any:
+    if prior.covariance == "diagonal":
+        return for_pattern(prior, sample.observed).condition(sample, sampling)
+    return pack(GibbsRoute(prior, CHAINS, DRAWS, room).sampled(sample, sampling, jax.random.key(0)))
+
+
+def learn_with_gaps(
+    sample: Sample, covariance: Covariance, shared: bool, sampling: Sampling, held: dict[str, Any]
+) -> tuple[Learned, Any] | None:
+    """The prior, with the class probabilities `held`, and its posterior; None if no feature varies.
+
+    Both are of only the features that vary, since a constant one would count as evidence about the gaps. The two
+    hyperparameters are chosen on one completion of the sample, drawn from the posterior at their typical values.
+    That completion is the `z` returned.
+    """
+    bijector, z, varies = jax.device_get(jit()(normalised)(sample))
+    if not len(kept := np.flatnonzero(varies)):
+        return None
+    own = dataclasses.replace(sample, X=z).columns(kept)
+    room = room_for_gaps(np.asarray(own.observed))
+
+    def learned(z: Array, typical: bool) -> tuple[Any, Any]:
+        whole = dataclasses.replace(sample, X=z, observed=None)
+        base = jit(2, 3, 4)(prior_on)(whole, varies, covariance, shared, typical)
+        prior: Any = marginal(transform(dataclasses.replace(base, **held), bijector), kept)
+        return prior, _posterior(prior.base, own, sampling, room)
+
+    population = draw_population(jax.random.key(1), learned(z, True)[1])
+    z = np.where(varies, z, 0)
+    z[:, kept] = jit(3)(completion)(own, population, jax.random.key(2), room)
+    prior, posterior = learned(z, False)
+    return Learned(prior, varies, z), dataclasses.replace(prior, base=posterior)

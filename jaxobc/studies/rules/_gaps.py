@@ -1,0 +1,80 @@
+"""Rules that rid a sample of its gaps, and hand it to any other rule."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Classifier
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import pytree, static
+from jaxobc.compiler.poison import poison
+from jaxobc.numerics.columns import observed_means
+from jaxobc.studies.protocols import Rule, Setting
+from jaxobc.studies.users import as_part
+
+
+@pytree
+class WholeRowsRule(Rule):
+    """`rule` on a sample whose gaps hold their columns' means. If it `drops` their rows, those have weight 0."""
+
+    rule: Rule
+    drops: bool = static()
+    takes_gaps = True
+
+    @property
+    def takes_padding(self) -> bool:  # type: ignore[override]
+        return self.rule.takes_padding
+
+    @property
+    def on_host(self) -> bool:  # type: ignore[override]
+        return self.rule.on_host
+
+    @property
+    def may_select(self) -> bool:  # type: ignore[override]
+        return self.rule.may_select
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        self.rule.check_truth(name, truth)
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, rule=self.rule.within(setting))
+
+    def _whole(self, X: Array, weights: Array, observed: Array) -> tuple[Array, Array, Array]:
+        """The points, their weights, and which columns are usable."""
+        means, count = observed_means(X, weights[None], observed)
+        kept = weights * observed.all(1).astype(weights.dtype) if self.drops else weights
+        return jnp.where(observed, X, means), kept, (count[0] > 0) | self.drops
+
+    def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
+        if sample.observed is not None:
+            X, weights, usable = self._whole(sample.X, sample.weights, sample.observed)
+            sample = dataclasses.replace(sample, X=X, weights=poison(weights, usable.all()), observed=None)
+        return self.rule.fit(key, sample, loss)
+
+    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+        dtype, X = checks.float_dtype(X), checks.numbers("X", X)
+        if X.ndim != 2:
+            raise ValueError(f"X must have shape (n, D), but has shape {X.shape}.")
+        xp = checks.namespace(X, weights)
+        weights = xp.ones(len(X)) if weights is None else checks.numbers("weights", weights)
+        checks.shaped("weights", weights, X.shape[:1], "one for each row of X")
+        weights = checks.cast(weights, dtype, checks.non_negative("weights", weights, dtype))
+        X, weights, usable = self._whole(checks.cast(X, dtype), weights, jnp.asarray(~xp.isnan(X)))
+        ok = checks.require(usable, lambda column: f"Column {column} of X has no observed value, and so no mean.")
+        return self.rule(key, X, y, poison(weights, ok), loss)
+
+
+def imputed(rule: Any) -> Rule:
+    """Any rule, after each gap is filled with the mean of its column over all classes.
+
+    A sample with an empty column fails. Outside a study, NaN marks a gap.
+    """
+    return WholeRowsRule(as_part("rule", rule, Rule), False)
+
+
+def complete_rows(rule: Any) -> Rule:
+    """Any rule, on only the rows without a gap: the others get weight 0. Outside a study, NaN marks a gap."""
+    return WholeRowsRule(as_part("rule", rule, Rule), True)
