@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,7 @@ def _misfits(sample: Sample, bend: Array) -> tuple[Array, Array]:
     return jnp.where(plain.varies, jnp.log(within) + slopes, 0), jnp.full_like(within, sample.weights.sum())
 
 
-def _bent(sample: Sample, bend: Array) -> tuple[dict[str, Array], Array, Array]:
+def _bent(sample: Sample, bend: Array) -> tuple[dict[str, Any], Array, Array]:
     plain = standardised(sample.X, sample.weights)
     bent = standardised(jnp.arcsinh(bend * plain.z), sample.weights)
     within = averaged(sample.weights, residuals(bent.z, sample.y, sample.class_weights()) ** 2)

@@ -45,7 +45,8 @@ def learn_with_gaps(
     That completion is the `z` returned.
     """
     bijector, z, varies = jax.device_get(jit()(normalised)(sample))
-    if not len(kept := np.flatnonzero(varies)):
+    kept: Any = np.flatnonzero(varies)
+    if not len(kept):
         return None
     own = dataclasses.replace(sample, X=z).columns(kept)
     room = room_for_gaps(np.asarray(own.observed))
@@ -56,8 +57,8 @@ def learn_with_gaps(
         prior: Any = marginal(transform(dataclasses.replace(base, **held), bijector), kept)
         return prior, _posterior(prior.base, own, sampling, room)
 
-    population = draw_population(jax.random.key(1), learned(z, True)[1])
-    z = np.where(varies, z, 0)
-    z[:, kept] = jit(3)(completion)(own, population, jax.random.key(2), room)
-    prior, posterior = learned(z, False)
-    return Learned(prior, varies, z), dataclasses.replace(prior, base=posterior)
+    population: Any = draw_population(jax.random.key(1), learned(z, True)[1])
+    filled: Any = np.array(z)
+    filled[:, kept] = jit(3)(completion)(own, population, jax.random.key(2), room)
+    prior, posterior = learned(filled, False)
+    return Learned(prior, varies, filled), dataclasses.replace(prior, base=posterior)

@@ -110,8 +110,8 @@ class ChainedPopulation(BuiltinPopulation):
         x = pack(x)[order][None]
         if observed is None:
             return self._product(x, None)
-        seen, stage = jnp.asarray(pack(observed))[order], np.searchsorted(sizes, np.arange(len(order)), side="right")
-        x, stage = jnp.where(seen[None], x, 0), jnp.asarray(stage, jnp.int32)
+        seen = jnp.asarray(pack(observed))[order]
+        x, stage = jnp.where(seen[None], x, 0), np.searchsorted(sizes, np.arange(len(order)), "right").astype(np.int32)
         filled, exact = seen | (stage < jnp.where(seen, stage, 0).max()), self._product(x, seen)
         skips = (filled != seen).any()
         return jnp.where(

@@ -31,12 +31,12 @@ class Gaps(NamedTuple):
     """The rows with gaps, then any others at weight 0.
 
     Attributes:
-        index: Their numbers in the sample.
+        numbers: Where they are in the sample.
         places: Each row's hidden features, then others, (n, H).
         hidden: Which of those are hidden.
     """
 
-    index: Array
+    numbers: Array
     rows: Sample
     places: Array
     hidden: Array
@@ -78,8 +78,8 @@ def completion(sample: Sample, population: GaussianPopulation, key: Array, room:
     if not population.factor.full:
         return X
     gaps = gaps_of(sample, *room)
-    drawn, _ = _drawn(gaps, population, z[gaps.index, : room[1]])
-    return X.at[gaps.index].set(jnp.where(mask_of(gaps.rows), X[gaps.index], drawn))
+    drawn, _ = _drawn(gaps, population, z[gaps.numbers, : room[1]])
+    return X.at[gaps.numbers].set(jnp.where(mask_of(gaps.rows), X[gaps.numbers], drawn))
 
 
 def completed_statistics(

@@ -99,7 +99,7 @@ class MonotoneGaussianModel(ConjugateModel):
         counts, stages = self._counts(sample), self.whole_stages()
         total = stages[0].log_evidence(self._seen_by(stages[0], sample))
         for before, stage in itertools.pairwise(stages):
-            statistics, earlier = self._seen_by(stage, sample), np.arange(before.features)
+            statistics, earlier = self._seen_by(stage, sample), jnp.arange(before.features)
             given = marginalise(stage, earlier).log_evidence(statistics.of_features(earlier))
             total += stage.log_evidence(statistics) - given
         return poison(total + self.log_label_evidence(counts, sampling), ~jnp.isnan(counts).any())
@@ -117,7 +117,7 @@ def as_one_stage(model: GaussianModel) -> MonotoneGaussianModel:
 
 
 @jit()
-def _marginal(stage: GaussianModel, features: Array) -> GaussianModel:
+def _marginal(stage: GaussianModel, features: Any) -> GaussianModel:
     return marginalise(stage, features)
 
 
