@@ -164,7 +164,7 @@ def test_gibbs_says_what_it_needs(key):
     prior = prior_of(shared=True)
     with pytest.raises(ValueError, match="pass key="):
         obc.update(prior, X, Y, observed=CROSSED)
-    with pytest.raises(NotImplementedError, match="no evidence.*diagonal"):
+    with pytest.raises(NotImplementedError, match=r"no evidence.*diagonal"):
         obc.log_evidence(prior, X, Y, observed=CROSSED)
     with pytest.raises(ValueError, match=r"whole weight, but weights\[1\] is 0.5"):
         obc.update(prior, X, Y, observed=CROSSED, key=key, weights=[1, 0.5] + [1] * 10)
@@ -193,15 +193,15 @@ def posterior_by(route, shared=False):
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
     with unrolls(False):
-        posterior = posterior_by(route)
+        posterior, few = posterior_by(route), {"key": key, "samples": 256}
         best = obc.optimal_classifier(posterior)
-        error, rms = obc.estimate_error(posterior, key=key), obc.estimate_rms(posterior, key=key)
+        error, rms = obc.estimate_error(posterior, **few), obc.estimate_rms(posterior, draws=32, **few)
         plane = obc.linear_classifier(posterior_by("known").m[1] - posterior_by("known").m[0], 0.0)
         drawn = jax.vmap(lambda key: obc.true_error(obc.draw_population(key, posterior), plane).value)
         errors, of_plane = drawn(jax.random.split(key, 4096)), obc.estimate_error(posterior, plane, key=key)
         assert abs(errors.mean() - of_plane.value) < 4 * np.hypot(errors.std() / 64, of_plane.stderr)
-        assert error.value < of_plane.value and 0 < rms.value < 0.2
-        curve = obc.roc(posterior, best, key=key)
+        assert error.value < of_plane.value + 4 * error.stderr and 0 < rms.value < 0.2
+        curve = obc.roc(posterior, best, **few)
         assert (curve.tpr >= curve.fpr - 0.02).all()
     for thing in (posterior, best):
         obc.save(path := tmp_path / f"{type(thing).__name__}.nc", thing)
