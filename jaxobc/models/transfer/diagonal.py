@@ -1,0 +1,127 @@
+"""The joint Wishart model of independent features, which is exact.
+
+Term j of the 2F1's series stands for a target precision with kappa_t + 2 j degrees of freedom.
+"""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.expect import is_batch
+from jaxobc.base.fields import field
+from jaxobc.base.protocols import Population
+from jaxobc.base.samples import Needs
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Sampling
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.poison import is_unmarked, poison
+from jaxobc.models.base import BuiltinModel, for_averaging, learns_c
+from jaxobc.models.gaussian.statistics import statistics_needed
+from jaxobc.models.ranking import has_independent_classes
+from jaxobc.models.transfer.domains import Domains
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.random.gamma import chi, gamma_noise
+from jaxobc.numerics.random.noise import Normal, Uniform
+from jaxobc.numerics.special.hypergeometric import gauss_series
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.populations.marginals import marginalise
+from jaxobc.populations.scale_mixture import ScaleMixturePopulation, drawn_dofs
+
+
+class TransferModel(BuiltinModel):
+    """A belief about a target whose variances are related to a source's. Make one with `transfer_prior`.
+
+    Attributes:
+        relatedness: A scalar or (K,).
+        domains: What each domain's rows say on their own.
+    """
+
+    relatedness: Array = field(constraint="unit_interval")
+    domains: Domains
+
+    @property
+    def classes(self) -> int:
+        return self.domains.target.classes
+
+    @property
+    def space(self) -> Space:
+        return self.domains.target.space
+
+    def _series(self) -> tuple[Array, Array, Array]:
+        """The root of each variance's scale, (groups, D); its possible dofs; and their log terms."""
+        rho, root = self.domains.coupling(self.relatedness)
+        source, target, prior = (each[:, None] for each in self.domains.kappas)
+        j, logs = gauss_series(source / 2, target / 2, prior / 2, rho * rho)
+        return root, target[..., None] + 2 * j, logs
+
+    def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Self:
+        return dataclasses.replace(self, domains=self.domains.after("target", sample, sampling))
+
+    def log_evidence(self, sample: Any, sampling: Sampling | None = None) -> Array:
+        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), self, self.condition(sample, sampling))
+        before, after = jax.nn.logsumexp(jax.vmap(TransferModel._series)(pair)[2], -1)
+        return unrolled(self.domains.uncoupled(self.relatedness)).log_evidence(sample, sampling) + (after - before).sum()
+
+    def expected_c(self) -> Array:
+        return self.domains.target.expected_c()
+
+    def effective(self) -> Population:
+        target, (root, dof, logs) = self.domains.target, self._series()
+        dof, shares = (jnp.broadcast_to(each, (self.classes, *dof.shape[1:])) for each in (dof, jax.nn.log_softmax(logs)))
+        width = root * jnp.sqrt(1 + 1 / target.nu)[:, None]
+        c = poison(self.expected_c(), is_unmarked((width, shares, target.m)))
+        return ScaleMixturePopulation(c, target.m, width, dof, shares).simplest()
+
+    def noise(self) -> Any:
+        target, shape = self.domains.target, self.domains.target_root.shape
+        return {"c": target.c_noise(), "mean": Normal(target.m.shape), "term": Uniform(shape), "chi": gamma_noise(*shape)}
+
+    def draw(self, noise: Any) -> GaussianPopulation:
+        target, (root, dof, logs) = self.domains.target, self._series()
+        spread = root / chi(drawn_dofs(dof, jax.nn.log_softmax(logs), noise["term"]), noise["chi"])
+        mean = target.m + spread * noise["mean"] / jnp.sqrt(target.nu)[:, None]
+        c = poison(pack(target.draw_c(noise["c"])), is_unmarked(mean))
+        return unrolled(GaussianPopulation(c, mean, Factor(spread, full=False)))
+
+
+@is_batch.register
+def _(model: TransferModel) -> bool:
+    return is_batch(model.domains.target)
+
+
+@learns_c.register
+def _(model: TransferModel) -> bool:
+    return learns_c(model.domains.target)
+
+
+@has_independent_classes.register
+def _(model: TransferModel) -> bool:
+    return not model.domains.target.shared
+
+
+@statistics_needed.register
+def _(model: TransferModel) -> Needs:
+    return model.domains.target.needs
+
+
+@for_averaging.register
+def _(model: TransferModel) -> TransferModel:
+    return TransferModel(model.relatedness, dataclasses.replace(model.domains, target=for_averaging(model.domains.target)))
+
+
+@marginalise.register
+def _(model: TransferModel, features: Array) -> TransferModel:
+    held = model.domains
+    target, source = marginalise(held.target, features), marginalise(held.source, features)
+    roots = held.target_root[:, features], held.source_root[:, features]
+    return TransferModel(model.relatedness, Domains(target, source, held.kappa, *roots))
+
+
+@diagnose.register
+def _(model: TransferModel) -> None:
+    diagnose(model.domains.target)
+    require_no_nan(model)

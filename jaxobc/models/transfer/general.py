@@ -1,0 +1,170 @@
+"""The joint Wishart model of general covariances, by importance sampling.
+
+It keeps both domains' statistics, so an update loses nothing: it adds to them, and draws afresh.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.fields import field
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Sampling
+from jaxobc.compiler.layout import unrolled
+from jaxobc.compiler.poison import is_unmarked, poison
+from jaxobc.models.base import diagnose_sample, for_averaging, for_pattern, is_ruled_out
+from jaxobc.models.constraints import Shapes, from_free, hyperparameters
+from jaxobc.models.error_variance import error_variance
+from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.monte_carlo import DrawnModels
+from jaxobc.models.ranking import area_moments
+from jaxobc.models.transfer.domains import Domains
+from jaxobc.models.transfer.sampler import Proposal, sampler_noise
+from jaxobc.numerics import linalg
+from jaxobc.numerics.derivatives import no_derivative, no_second_derivative
+from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.random.noise import Uniform, fill, repeated, seed_of
+from jaxobc.populations.marginals import marginalise
+
+BATCHES = 8
+"""The independent batches of draws, whose spread is the Monte Carlo error."""
+
+_RESAMPLED = (
+    "A transfer_prior of general covariances resamples its draws, so only its log_evidence has a derivative. Use "
+    "covariance='diagonal' or power_prior, or stop the gradient."
+)
+_FIRST_ORDER = "The evidence of a transfer_prior of general covariances has only a first derivative."
+
+
+def weighted_draws(domains: Domains, rho: Array, seed: Array, draws: int) -> tuple[Array, Array]:
+    """Lower factors of whitened precisions, (groups, draws, D, D), and their log weights."""
+    groups, side = rho.shape
+    noise = fill({"transfer": repeated(repeated(sampler_noise(side), draws), groups)}, seed, rho.dtype)["transfer"]
+    proposals = jax.vmap(Proposal.of)(*domains.kappas, rho)
+    return jax.vmap(jax.vmap(Proposal.draw, (None, 0)))(proposals, noise)
+
+
+def _resampled(log_weights: Array, uniform: Array) -> tuple[Array, Array]:
+    """A batch's systematic resample, and how many copies it has of each draw."""
+    count = len(log_weights)
+    ends = jnp.cumsum(jax.nn.softmax(log_weights))
+    index = jnp.searchsorted(ends[:-1], (jnp.arange(count, dtype=ends.dtype) + uniform) / count * ends[-1])
+    return index, jnp.zeros_like(ends).at[index].add(1)
+
+
+def drawn_transfer(relatedness: Array, domains: Domains, seed: Array, draws: int) -> "DrawnTransferModel":
+    """Each covariance is resampled on its own, since the product of many classes' weights would collapse."""
+    fixed, alpha = jax.lax.stop_gradient((domains, relatedness))
+    (rho, frame), target = fixed.coupling(alpha), fixed.target
+    lower, logs = weighted_draws(fixed, rho, seed, draws)
+    batches, side = (len(rho), BATCHES), target.features
+    uniforms = fill({"resample": Uniform(batches)}, seed, rho.dtype)["resample"]
+    index, copies = jax.vmap(jax.vmap(_resampled))(logs.reshape(*batches, -1), uniforms)
+    lower = jnp.take_along_axis(lower.reshape(*batches, -1, side, side), index[..., None, None], 2).reshape(lower.shape)
+    roots = dense.solve_lower(False, lower, jnp.broadcast_to(frame.mT[:, None], lower.shape))
+
+    def member(Sigma: Array) -> GaussianModel:
+        unused: dict[str, Any] = dict.fromkeys(("kappa", "S", "missing_rank"))
+        return dataclasses.replace(target, **unused, Sigma=Sigma[0] if target.shared else Sigma, covariance="known")
+
+    members, ok = jax.vmap(member, 1)(linalg.mirror_lower(linalg.matmul(roots.mT, roots))), is_unmarked(logs)
+    equal = poison(jnp.full(draws, -math.log(draws), rho.dtype), ok)
+    worth = poison(float(draws) ** 2 / (copies * copies).sum((1, 2)).max(), ok)
+    return DrawnTransferModel(members, equal, None, worth, BATCHES, relatedness, domains, seed)
+
+
+class DrawnTransferModel(DrawnModels):
+    """A belief about a target whose covariances are related to a source's. Make one with `transfer_prior`.
+
+    Its `members` are Gaussian models, each with one drawn covariance as a known one. Their means are not drawn.
+
+    Attributes:
+        relatedness: A scalar or (K,).
+        domains: What each domain's rows say on their own.
+        seed: The random words behind the draws.
+    """
+
+    relatedness: Array = field(constraint="unit_interval")
+    domains: Domains
+    seed: Array
+
+    reads = ()  # type: ignore[assignment]
+
+    @property
+    def draws(self) -> int:
+        return self.log_weights.shape[-1]
+
+    def as_draws(self) -> DrawnModels:
+        """The draws alone, which hold no derivative: it raises if anything that they came from has one."""
+        _, held = no_derivative(((self.relatedness, self.domains), (self.members, self.log_weights)), _RESAMPLED)
+        return DrawnModels(*held, None, self.effective_draws, self.chains)
+
+    def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Any:
+        seed = self.seed if key is None else seed_of(key)
+        return drawn_transfer(self.relatedness, self.domains.after("target", sample, sampling), seed, self.draws)
+
+    def log_evidence(self, sample: Any, sampling: Sampling | None = None) -> Array:
+        """An estimate, from the same noise before and after the sample."""
+        relatedness, domains, sample = no_second_derivative((self.relatedness, self.domains, sample), _FIRST_ORDER)
+
+        def log_sums(each: Domains) -> Array:
+            return jax.nn.logsumexp(weighted_draws(each, each.coupling(relatedness)[0], self.seed, self.draws)[1], 1)
+
+        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), domains, domains.after("target", sample, sampling))
+        before, after = jax.vmap(log_sums)(pair)
+        return unrolled(domains.uncoupled(relatedness)).log_evidence(sample, sampling) + (after - before).sum()
+
+    def expected_c(self) -> Array:
+        return self.domains.target.expected_c()
+
+    def effective(self) -> Population:
+        return self.as_draws().effective()
+
+    def draw(self, noise: Any) -> Population:
+        return self.as_draws().draw(noise)
+
+
+def _of_draws(function: Any) -> None:
+    function.register(DrawnTransferModel, lambda model, *rest: function(model.as_draws(), *rest))
+
+
+for _function in (error_variance, area_moments, marginalise, for_averaging):
+    _of_draws(_function)
+
+
+@for_pattern.register
+def _(model: DrawnTransferModel, observed: Any, **options: int) -> DrawnTransferModel:
+    return model
+
+
+@is_ruled_out.register
+def _(model: DrawnTransferModel, sample: Sample, sampling: Sampling | None) -> bool:
+    return False
+
+
+@hyperparameters.register
+def _(model: DrawnTransferModel) -> list[str]:
+    return ["relatedness"]
+
+
+@from_free.register
+def _(frozen: DrawnTransferModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+    model, log_jacobian = from_free.dispatch(Model)(frozen, free, shapes)
+    return drawn_transfer(model.relatedness, model.domains, model.seed, model.draws), log_jacobian
+
+
+@diagnose.register
+def _(model: DrawnTransferModel) -> None:
+    diagnose(model.domains.target)
+    require_no_nan(model)
+
+
+@diagnose_sample.register
+def _(model: DrawnTransferModel, sample: Sample, sampling: Sampling | None) -> None:
+    diagnose(model)

@@ -1,0 +1,177 @@
+"""Rules that read the source of a `two_domains` truth."""
+
+import abc
+import dataclasses
+from typing import Any, NoReturn, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.expect import expect, is_batch
+from jaxobc.base.protocols import Classifier, Model
+from jaxobc.base.samples import Sample
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Data, Sampling, pytree, static
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.models.base import BuiltinModel, expected_c_of, learns_c, posterior_of
+from jaxobc.models.transfer.domains import Domains
+from jaxobc.models.transfer.factory import as_domains, as_draw_count, joint_model
+from jaxobc.models.transfer.power import as_weight_and_drift, with_drift
+from jaxobc.studies.protocols import Rule, Setting
+from jaxobc.studies.rules._bayesian import optimal
+from jaxobc.studies.users import as_part
+
+_NO_SOURCE = (
+    "This rule reads a source, which only a study whose truth is from two_domains has. For a source of your own, give "
+    "transfer_prior or power_prior to rules.optimal."
+)
+
+
+def _split(sample: Sample) -> tuple[Sample, Sample]:
+    if sample.source is None:
+        raise ValueError(_NO_SOURCE)
+    return dataclasses.replace(sample, source=None), sample.source
+
+
+class AwaitingSource(BuiltinModel):
+    """A prior that learns from the source that comes with a sample, and only then from the sample."""
+
+    @property
+    @abc.abstractmethod
+    def alone(self) -> Model:
+        """The belief about the target without a source."""
+
+    @property
+    def classes(self) -> int:
+        return self.alone.classes
+
+    @property
+    def space(self) -> Space:
+        return self.alone.space
+
+    def expected_c(self) -> Array:
+        return expected_c_of(self.alone)
+
+    def _unready(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise ValueError(_NO_SOURCE)
+
+    log_evidence = effective = noise = draw = _unready
+
+
+@learns_c.register
+def _(model: AwaitingSource) -> bool:
+    return learns_c(model.alone)
+
+
+@is_batch.register
+def _(model: AwaitingSource) -> bool:
+    return is_batch(model.alone)
+
+
+class AwaitingTransfer(AwaitingSource):
+    """`transfer_prior`, less its source."""
+
+    relatedness: Array
+    domains: Domains
+    draws: int = static()
+
+    @property
+    def alone(self) -> Model:
+        return self.domains.target
+
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
+        own, source = _split(sample)
+        domains = self.domains.after("source", source, "stratified").after("target", own, sampling)
+        return joint_model(self.relatedness, domains, key, self.draws)
+
+
+class AwaitingPower(AwaitingSource):
+    """`power_prior`, less its source. `drift` is 1 / tau."""
+
+    prior: Model
+    weight: Array
+    drift: Array | None
+
+    @property
+    def alone(self) -> Model:
+        return self.prior
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.prior.reads
+
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
+        own, source = _split(sample)
+        source = dataclasses.replace(source, weights=source.weights * self.weight)
+        model = pack(posterior_of(unrolled(self.prior), source, "stratified", key))
+        return posterior_of(unrolled(model if self.drift is None else with_drift(model, self.drift)), own, sampling, key)
+
+
+def transfer(
+    target_prior: Model,
+    source_prior: Model,
+    *,
+    relatedness: Data = 0.9,
+    draws: int = 256,
+    sampling: Sampling | None = None,
+) -> Rule:
+    """The OBC of `transfer_prior`, for a study whose truth is from `two_domains`. Arguments are as there and in `optimal`.
+
+    Give the rule's `prior` to `estimators.bayesian` or to a metric for the same posterior.
+    """
+    domains, relatedness = as_domains(target_prior, source_prior, relatedness)
+    return optimal(AwaitingTransfer(relatedness, domains, as_draw_count(draws, domains)), sampling=sampling)
+
+
+def power(prior: Model, *, weight: Data = 0.5, tau: Data = None, sampling: Sampling | None = None) -> Rule:
+    """The OBC of `power_prior`, for a study whose truth is from `two_domains`. It has a `prior`, as `transfer` has."""
+    weight, drift = as_weight_and_drift(weight, tau, expect("prior", prior, Model).dtype)
+    if drift is not None:
+        with_drift(prior, drift)  # raises if it is not Gaussian
+    return optimal(AwaitingPower(prior, jnp.asarray(weight), drift), sampling=sampling)
+
+
+@pytree
+class PooledRule(Rule):
+    """`rule` on the source's rows and the target's, as one sample."""
+
+    rule: Rule
+
+    @property
+    def takes_padding(self) -> bool:  # type: ignore[override]
+        return self.rule.takes_padding
+
+    @property
+    def on_host(self) -> bool:  # type: ignore[override]
+        return self.rule.on_host
+
+    @property
+    def may_select(self) -> bool:  # type: ignore[override]
+        return self.rule.may_select
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        self.rule.check_truth(name, truth)
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, rule=self.rule.within(setting))
+
+    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+        raise ValueError(_NO_SOURCE)
+
+    def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
+        own, source = _split(sample)
+
+        def of_source(name: str, like: Array) -> Array:
+            """A source without a mask or size factors is all observed, at size 1."""
+            return source.rows.get(name, jnp.ones((len(source.y), *like.shape[1:]), like.dtype))
+
+        rows: dict[str, Any] = {name: jnp.concatenate([of_source(name, each), each]) for name, each in own.rows.items()}
+        return self.rule.fit(key, dataclasses.replace(own, **rows), loss)
+
+
+def pooled(rule: Any) -> Rule:
+    """Any rule on the source's rows and the target's as one sample, for a study whose truth is from `two_domains`.
+
+    A rule that learns its class probabilities learns them from both. `power` with ``weight=1`` does not.
+    """
+    return PooledRule(as_part("rule", rule, Rule))
