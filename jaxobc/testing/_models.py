@@ -18,6 +18,7 @@ from jaxobc.base.types import map_floats
 from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.compiler.layout import pack
 from jaxobc.models.base import draw_from, effective_of, evidence_of, for_averaging, population_noise, posterior_of
+from jaxobc.models.monte_carlo import drawn_parts
 from jaxobc.models.operations import draw_population, effective
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.populations.base import class_log_densities
@@ -126,7 +127,7 @@ def _check_learning(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> d
     def predicted(prior: Model, sample: Sample) -> Array:
         return _log_joint(_posterior(prior, sample), x.astype(sample.X.dtype))
 
-    is_exact = defines(model, "update") and not _needs_key(model, sample)
+    is_exact = defines(model, "update") and not drawn_parts(model) and not _needs_key(model, sample)
     if is_exact:
         require_transformable("update", predicted, model, sample)
         _check_weights("update", functools.partial(predicted, model), model, X, y)

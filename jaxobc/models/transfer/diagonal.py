@@ -64,21 +64,30 @@ class TransferModel(BuiltinModel):
     def log_evidence(self, sample: Any, sampling: Sampling | None = None) -> Array:
         pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), self, self.condition(sample, sampling))
         before, after = jax.nn.logsumexp(jax.vmap(TransferModel._series)(pair)[2], -1)
-        return unrolled(self.domains.uncoupled(self.relatedness)).log_evidence(sample, sampling) + (after - before).sum()
+        return (
+            unrolled(self.domains.uncoupled(self.relatedness)).log_evidence(sample, sampling) + (after - before).sum()
+        )
 
     def expected_c(self) -> Array:
         return self.domains.target.expected_c()
 
     def effective(self) -> Population:
         target, (root, dof, logs) = self.domains.target, self._series()
-        dof, shares = (jnp.broadcast_to(each, (self.classes, *dof.shape[1:])) for each in (dof, jax.nn.log_softmax(logs)))
+        dof, shares = (
+            jnp.broadcast_to(each, (self.classes, *dof.shape[1:])) for each in (dof, jax.nn.log_softmax(logs))
+        )
         width = root * jnp.sqrt(1 + 1 / target.nu)[:, None]
         c = poison(self.expected_c(), is_unmarked((width, shares, target.m)))
         return ScaleMixturePopulation(c, target.m, width, dof, shares).simplest()
 
     def noise(self) -> Any:
         target, shape = self.domains.target, self.domains.target_root.shape
-        return {"c": target.c_noise(), "mean": Normal(target.m.shape), "term": Uniform(shape), "chi": gamma_noise(*shape)}
+        return {
+            "c": target.c_noise(),
+            "mean": Normal(target.m.shape),
+            "term": Uniform(shape),
+            "chi": gamma_noise(*shape),
+        }
 
     def draw(self, noise: Any) -> GaussianPopulation:
         target, (root, dof, logs) = self.domains.target, self._series()
@@ -110,7 +119,9 @@ def _(model: TransferModel) -> Needs:
 
 @for_averaging.register
 def _(model: TransferModel) -> TransferModel:
-    return TransferModel(model.relatedness, dataclasses.replace(model.domains, target=for_averaging(model.domains.target)))
+    return TransferModel(
+        model.relatedness, dataclasses.replace(model.domains, target=for_averaging(model.domains.target))
+    )
 
 
 @marginalise.register

@@ -66,7 +66,9 @@ def _are_joinable(target: GaussianModel, source: GaussianModel) -> Any:
         ),
     ) & checks.require(
         kappa > least,
-        lambda *at: f"A joint Wishart distribution needs kappa > {rule}{least}, but kappa is {checks.shown(kappa[at])}.",
+        lambda *at: (
+            f"A joint Wishart distribution needs kappa > {rule}{least}, but kappa is {checks.shown(kappa[at])}."
+        ),
     )
 
 
@@ -130,7 +132,7 @@ def transfer_prior(
     draws: int = DRAWS,
     key: Array | None = None,
 ) -> Model:
-    """A prior for a target data set whose covariances are related to those of a source. Update it with the target's rows.
+    """A prior for a target data set whose covariances are related to a source's. Update it with the target's rows.
 
     It is the joint Wishart model of Karbalayghareh, Qian and Dougherty (2018). The source informs the target's
     covariances, and never its means or class probabilities: for the means, see `power_prior`. `log_evidence` is that

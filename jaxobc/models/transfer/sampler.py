@@ -39,7 +39,9 @@ def _log_chi(dof: Array, log_ratio: Array) -> Array:
     a = dof / 2
     b = a + 8
     stirling = (1 / 12 - (1 / 360 - 1 / (1260 * b * b)) / (b * b)) / b
-    peak = jnp.log(b) / 2 - _HALF_LOG_TAU - stirling + 8 - b * jnp.log1p(8 / a) + log_gamma_ratio(a, jnp.full_like(a, 8))
+    peak = (
+        jnp.log(b) / 2 - _HALF_LOG_TAU - stirling + 8 - b * jnp.log1p(8 / a) + log_gamma_ratio(a, jnp.full_like(a, 8))
+    )
     return peak - a * (jnp.expm1(log_ratio) - log_ratio)
 
 
@@ -82,7 +84,9 @@ class Proposal(NamedTuple):
         # At the joint peak, q is xi plus the positive root of total e**2 + linear e - constant.
         linear, constant = xi * (total + source_dof) - dof, xi * source_dof * rest
         root = jnp.sqrt(linear * linear + 4 * total * constant)
-        excess = jnp.where(linear < 0, (root - linear) / (2 * total), 2 * constant / jnp.where(linear < 0, 1, root + linear))
+        excess = jnp.where(
+            linear < 0, (root - linear) / (2 * total), 2 * constant / jnp.where(linear < 0, 1, root + linear)
+        )
         q = xi + excess
         kept, pull = excess / q, xi * (1 / q - 1)
         mean = source_dof / kept

@@ -104,7 +104,9 @@ class AwaitingPower(AwaitingSource):
         own, source = _split(sample)
         source = dataclasses.replace(source, weights=source.weights * self.weight)
         model = pack(posterior_of(unrolled(self.prior), source, "stratified", key))
-        return posterior_of(unrolled(model if self.drift is None else with_drift(model, self.drift)), own, sampling, key)
+        return posterior_of(
+            unrolled(model if self.drift is None else with_drift(model, self.drift)), own, sampling, key
+        )
 
 
 def transfer(
@@ -115,9 +117,10 @@ def transfer(
     draws: int = 256,
     sampling: Sampling | None = None,
 ) -> Rule:
-    """The OBC of `transfer_prior`, for a study whose truth is from `two_domains`. Arguments are as there and in `optimal`.
+    """The OBC of `transfer_prior`, for a study whose truth is from `two_domains`.
 
-    Give the rule's `prior` to `estimators.bayesian` or to a metric for the same posterior.
+    Arguments are as in `transfer_prior` and `optimal`. Give the rule's `prior` to `estimators.bayesian` or to a metric
+    for the same posterior.
     """
     domains, relatedness = as_domains(target_prior, source_prior, relatedness)
     return optimal(AwaitingTransfer(relatedness, domains, as_draw_count(draws, domains)), sampling=sampling)

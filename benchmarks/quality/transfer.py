@@ -1,0 +1,87 @@
+"""Transfer between two heart clinics and two wines. Usage: python benchmarks/quality/transfer.py FOLDER
+
+The folder holds heart_cleveland, heart_hungarian, wine_white and wine_red as .csv.gz, with a header, the label first
+and an empty cell for a missing value.
+"""
+
+import itertools
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import StratifiedShuffleSplit
+
+import jaxobc as obc
+
+PAIRS = {"heart": ("cleveland", "hungarian"), "wine": ("white", "red")}
+SIZES, SPLITS, TESTED = (20, 50), 50, 200
+POWERS = list(itertools.product((0.01, 0.1, 1), (0.1, 3, 100, np.inf)))  # weight and tau
+RELATEDNESS = (0, 0.5, 0.9, 0.99)
+
+
+def read(folder, name):
+    """Complete rows, without the three heart features that Hungary seldom measured."""
+    table = pd.read_csv(Path(folder) / f"{name}.csv.gz").drop(columns=["slope", "ca", "thal"], errors="ignore").dropna()
+    return table.iloc[:, 1:].to_numpy(float), table.iloc[:, 0].to_numpy(int)
+
+
+def priors(X, y, shared):
+    side = X.shape[1]
+    plain = obc.gaussian_model(
+        nu=1, m=np.zeros((2, side)), kappa=2 * side + 2, mean_covariance=1, shared=shared, alpha=1
+    )
+    joint = [obc.transfer_prior(plain, plain, X, y, relatedness=each, draws=512) for each in RELATEDNESS]
+    return {
+        "pooled": obc.power_prior(plain, X, y, weight=1),
+        "alone": plain,
+        "power": obc.mixture_model([obc.power_prior(plain, X, y, weight=w, tau=tau) for w, tau in POWERS]),
+        "joint, 0.9": joint[RELATEDNESS.index(0.9)],
+        "joint, averaged": obc.mixture_model(joint),
+    }
+
+
+def obc_labels(prior, X, y, X_test):
+    """Every size is padded to one shape, and so compiles once."""
+    rows = np.arange(max(SIZES))
+    posterior = obc.update(prior, X[rows % len(y)], y[rows % len(y)], weights=1.0 * (rows < len(y)), sampling="random")
+    return np.asarray(obc.predict(obc.optimal_classifier(posterior), X_test))
+
+
+def lda_labels(X, y, X_test):
+    return LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit(X, y).predict(X_test)
+
+
+def compare(name, source, target, shared):
+    """The features are standardised by the source alone."""
+    (X_source, y_source), (X, y) = source, target
+    X_source, X = ((each - X_source.mean(0)) / X_source.std(0) for each in (X_source, X))
+    models = priors(X_source, y_source, shared)
+    for size in SIZES:
+        errors = []
+        for train, test in StratifiedShuffleSplit(SPLITS, train_size=size, test_size=TESTED, random_state=0).split(
+            X, y
+        ):
+            labels = [obc_labels(prior, X[train], y[train], X[test]) for prior in models.values()]
+            labels += [lda_labels(np.vstack([X_source, X[train]]), np.r_[y_source, y[train]], X[test])]
+            labels += [lda_labels(X[train], y[train], X[test])]
+            errors.append((np.array(labels) != y[test]).mean(1))
+        errors = np.array(errors)
+        gaps = errors[:, 1:] - errors[:, :1]
+        cells = [
+            f"{gap:+.3f} ± {sd / SPLITS**0.5:.3f}" for gap, sd in zip(gaps.mean(0), gaps.std(0, ddof=1), strict=True)
+        ]
+        print(f"| {name} | {size} | {errors[:, 0].mean():.3f} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    for shared in (True, False):
+        print(f"\n{'One covariance' if shared else 'A covariance for each class'}:\n")
+        print(
+            "| source → target | n | pooled | alone | power | joint, 0.9 | joint, averaged | LDA pooled | LDA alone |"
+        )
+        print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+        for kind, pair in PAIRS.items():
+            for names in itertools.permutations(pair):
+                compare(" → ".join(names), *(read(sys.argv[1], f"{kind}_{name}") for name in names), shared)
