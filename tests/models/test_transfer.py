@@ -233,7 +233,7 @@ def test_with_no_relatedness_everything_is_as_for_the_target_alone(key, covarian
     found, expected = (obc.roc(each, LINE, fpr=[0.2], key=key) for each in (posterior, alone))
     assert abs(found.tpr - expected.tpr) < 4 * np.hypot(found.tpr_stderr, expected.tpr_stderr)
     evidences = [obc.log_evidence(each, TARGET, LABELS[:3], sampling="random") for each in (borrowed, prior)]
-    assert evidences[0] == pytest.approx(evidences[1], abs=1e-4)
+    assert evidences[0] == pytest.approx(float(evidences[1]), abs=1e-4)
 
 
 def test_updates_in_parts_lose_nothing_and_few_draws_warn():
@@ -249,8 +249,9 @@ def test_updates_in_parts_lose_nothing_and_few_draws_warn():
         jax.eval_shape(jax.grad(lambda X: obc.effective(obc.update(borrowed, X, LABELS[:3])).c[0]), TARGET)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("covariance", ["diagonal", "general"])
+@pytest.mark.parametrize(
+    "covariance", [pytest.param("diagonal", marks=pytest.mark.slow), pytest.param("general", marks=pytest.mark.long)]
+)
 def test_the_evidence_tunes_and_averages_the_relatedness(covariance):
     rng, prior, grid = np.random.default_rng(1), two_classes(covariance=covariance), np.linspace(0.05, 0.95, 19)
     y = np.arange(80) % 2

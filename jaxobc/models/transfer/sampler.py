@@ -15,8 +15,10 @@ Gram-Schmidt's own triangle is thrown away. Its density is divided out as if ste
 weights unbiased. Keeping it as T would spread them ever wider as the target's rows grow.
 """
 
+import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -24,9 +26,6 @@ from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.random.noise import Normal
-from jaxobc.numerics.special import log_gamma_ratio
-
-_HALF_LOG_TAU = 0.9189385332046728
 
 
 def sampler_noise(side: int) -> dict[str, Any]:
@@ -37,11 +36,8 @@ def sampler_noise(side: int) -> dict[str, Any]:
 def _log_chi(dof: Array, log_ratio: Array) -> Array:
     """The log density of log(chi-square / dof), in a form that does not cancel at a large dof."""
     a = dof / 2
-    b = a + 8
-    stirling = (1 / 12 - (1 / 360 - 1 / (1260 * b * b)) / (b * b)) / b
-    peak = (
-        jnp.log(b) / 2 - _HALF_LOG_TAU - stirling + 8 - b * jnp.log1p(8 / a) + log_gamma_ratio(a, jnp.full_like(a, 8))
-    )
+    stirling = jnp.log(a / (2 * math.pi)) / 2 - (1 / 12 - (1 / 360 - 1 / (1260 * a * a)) / (a * a)) / a
+    peak = jnp.where(a > 16, stirling, a * (jnp.log(a) - 1) - jax.lax.lgamma(a))
     return peak - a * (jnp.expm1(log_ratio) - log_ratio)
 
 
