@@ -67,7 +67,7 @@ def test_a_sweep_of_general_transfer_has_an_unbiased_error_estimate(key, tmp_pat
     bee = obc.estimators.bayesian(obc.rules.transfer(model, model, draws=64).prior)
     study = obc.Study(truth=truth, rules={"mean": obc.rules.nearest_mean()}, estimators={"bee": bee}, sizes=[6])
     results = obc.sweep(key, study, 2000, out=tmp_path / "study.nc", progress=False)
-    assert abs(results["bias"].item()) < 4 * results["bias_stderr"].item()
+    assert abs(results["estimate_bias"].item()) < 4 * results["estimate_bias_stderr"].item()
 
 
 def test_a_source_that_does_not_fit_is_refused(key):
