@@ -165,14 +165,17 @@ def test_random_labels_teach_the_class_probabilities(key):
 
 @slow
 def test_the_gradients_of_a_forecast_by_the_score_function():
-    def error(t, key):
-        return obc.forecast(bins(beta=BETA + t * np.eye(2, 3)), (4, 3), key=key, draws=512).error.value
+    def model(t):
+        tables = jnp.array([[[t[0], 1 - t[0]], [0.5, 0.5]], [[0.1, 0.9], [0.6, 0.4]]])
+        return obc.finite_model([obc.discrete_population(p=p) for p in tables], jnp.array([t[1], 1 - t[1]]))
 
-    exact = jax.grad(error)(0.1, jax.random.key(0))
-    with shortcuts.turned_off("exact routes"):
-        slope = mean_slope(error, 0.1, 32)
-    assert_within(slope, exact)
-    assert slope.stderr < 0.1 * abs(exact)
+    def enumerated(t):
+        after = [obc.estimate_error(obc.update(model(t), [x], [0])).value for x in (0, 1)]
+        return obc.effective(model(t)).shares[:, 0] @ model(t).members.p[:, 0] @ jnp.array(after)
+
+    slope = mean_slope(lambda t, key: obc.forecast(model(t), (1, 0), key=key, draws=512).error.value, [0.8, 0.4], 32)
+    assert_within(slope, exact := jax.jit(jax.grad(enumerated))(jnp.array([0.8, 0.4])))
+    assert (slope.stderr < 0.1 * abs(exact)).all()
 
 
 @pytest.mark.long
