@@ -18,7 +18,10 @@ jax.config.update("jax_numpy_dtype_promotion", "strict")
 collect_ignore_glob = ["jaxobc/studies/builtin/*"]
 
 
-TIERS = {"slow": "the tests that compile a great deal", "long": "the long simulations, compiled as users' code is"}
+TIERS = {
+    "slow": "the tests that compile a great deal",
+    "long": "long simulations and examples, compiled as users' code is",
+}
 
 
 def pytest_addoption(parser):
@@ -40,7 +43,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     def is_chosen(item):
-        return all(bool(item.get_closest_marker(tier)) == config.getoption(f"--{tier}") for tier in TIERS)
+        own = next((tier for tier in reversed(TIERS) if item.get_closest_marker(tier)), None)
+        return all((tier == own) == config.getoption(f"--{tier}") for tier in TIERS)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
     items[:] = filter(is_chosen, items)

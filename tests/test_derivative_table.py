@@ -10,6 +10,8 @@ import pytest
 import jaxobc as obc
 from tests import oracle
 
+pytestmark = pytest.mark.slow
+
 X, y = oracle.random_sample(8)
 KEY = {"key": jax.random.PRNGKey(0), "samples": 16}
 

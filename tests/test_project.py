@@ -84,13 +84,8 @@ def test_import_starts_no_backend_and_changes_no_setting():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3\n"
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        pytest.param(path, id=path.name, marks=pytest.mark.long if "family" in path.name else pytest.mark.slow)
-        for path in DOCUMENTS
-    ],
-)
+@pytest.mark.long
+@pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
 def test_examples_run(path, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)), {})

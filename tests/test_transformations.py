@@ -12,6 +12,8 @@ import pytest
 import jaxobc as obc
 from tests import oracle
 
+pytestmark = pytest.mark.slow
+
 
 def inputs(side, seed, dtype):
     arguments, (X, y) = oracle.random_prior("general", False, 2, side, seed), oracle.random_sample(16, 2, side, seed)
@@ -122,3 +124,30 @@ def test_every_function_traces_under_shard_map():
     batch = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), inputs(2, 0, np.float32))
     shapes = jax.eval_shape(jax.shard_map(everything, mesh=mesh, in_specs=split, out_specs=split), batch)
     assert {leaf.shape[0] for leaf in jax.tree.leaves(shapes)} == {2}
+
+
+def test_roc_and_planning_trace_under_shard_map_and_lower_for_cuda():
+    def everything(key, model, rule, X, **_):
+        few = {"key": key, "samples": 16, "draws": 64}
+        policies = {"a": obc.policies.until(obc.policies.best_class(), rms=0.1), "b": obc.policies.uncertainty()}
+        return (
+            obc.auc(model, **few),
+            obc.roc(model, rule),
+            obc.roc_interval(model, **few),
+            obc.threshold(model, rule, fpr=0.1, confidence=0.9),
+            obc.diagnostic_intervals(model, rule, **few),
+            obc.mocu(model, **few),
+            obc.sample_size(model, rms=0.1, **few),
+            obc.label_gain(model, jnp.tile(X, (5, 1)), key=key, samples=64),
+            obc.simulate(key, obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=2), 2),
+        )
+
+    def on_shard(batch):
+        return jax.tree.map(lambda leaf: leaf[None], everything(**jax.tree.map(itemgetter(0), batch)))
+
+    mesh, split = jax.sharding.Mesh(np.array(jax.devices("cpu")), ("i",)), jax.sharding.PartitionSpec("i")
+    batch = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), problem := inputs(2, 0, np.float32))
+    shapes = jax.eval_shape(jax.shard_map(on_shard, mesh=mesh, in_specs=split, out_specs=split), batch)
+    assert {leaf.shape[0] for leaf in jax.tree.leaves(shapes)} == {2}
+    text = jax.export.export(jax.jit(lambda each: everything(**each)), platforms=["cuda"])(problem).mlir_module()
+    assert all("precision = [HIGHEST, HIGHEST]" in dot for dot in re.findall(r"stablehlo\.dot_general.*", text))

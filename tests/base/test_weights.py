@@ -15,6 +15,8 @@ from jaxobc.sklearn import BayesianFeatureSelector, OptimalBayesianClassifier
 from tests import oracle
 from tests.test_interface import CALLABLES
 
+pytestmark = pytest.mark.slow
+
 (X, Y), KEY = oracle.random_sample(12, 2, 5), jax.random.key(0)
 COUNTS, BINS = np.array([1, 3, 0, 2, 5, 1, 1, 2, 1, 4, 0, 1]), np.arange(12) % 3
 ROWS = np.repeat(np.arange(12), COUNTS)

@@ -14,6 +14,8 @@ from jaxobc.studies.sweeps.points import Point
 from jaxobc.studies.sweeps.runner import runners_for
 from tests import cases
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 1024
 long = functools.partial(pytest.param, marks=pytest.mark.long)
 

@@ -23,6 +23,8 @@ from tests import oracle
 SOLVING = """
 import jax, jax.numpy as jnp, numpy as np, jaxobc as obc
 
+pytestmark = pytest.mark.slow
+
 def own(key, X, y, weights, loss):
     means = jnp.stack([jnp.average(X, 0, weights * (y == label)) for label in (0, 1)])
     scatter = (weights[:, None] * (X - means[y])).T @ (X - means[y])

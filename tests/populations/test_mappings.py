@@ -9,6 +9,8 @@ from scipy import stats
 import jaxobc as obc
 from tests import oracle
 
+pytestmark = pytest.mark.slow
+
 MATRIX, SHIFT = np.array([[2.0, -1.0], [0.5, 3.0]]), np.array([1.0, -2.0])
 
 

@@ -9,6 +9,8 @@ from scipy import special, stats
 import jaxobc as obc
 from tests import oracle
 
+pytestmark = pytest.mark.slow
+
 LOSS, A, B = np.array([[0.1, 1.5], [1.0, 0.0]]), np.array([1.0, -0.4]), 0.2
 
 

@@ -9,6 +9,8 @@ from scipy import integrate, special, stats
 import jaxobc as obc
 from jaxobc.numerics.special.quadratic_form import sign_probabilities
 
+pytestmark = pytest.mark.slow
+
 LOSS = np.array([[0, 1e6], [1, 0]])
 
 
