@@ -81,9 +81,11 @@ def _drawn_curve(scores: Array, weights: Array, fpr: Array, floor: float) -> Cur
         counts = jax.vmap(jnp.searchsorted, (0, None))(-falling, -threshold)
         rates = jnp.take_along_axis(totals, counts[:, None, None] - 1, 2)[..., 0]
         noise = jnp.maximum(stderr_of_mean(jnp.where(counts[:, None] > 0, rates, 0)), floor)
-        tprs, thresholds = jax.vmap(pooled.point)(jnp.clip(rate + noise[0] * np.array([-1, 1], rate.dtype), 0, 1))
-        is_inner = (rate > 0) & (rate < 1)
-        spreads = jnp.where(is_inner, jnp.stack([jnp.hypot(noise[1], half_gap(*tprs)), half_gap(*thresholds)]), 0)
+        # Too few points lie within one standard error to give a steady slope, so it is taken over up to three.
+        reach = jnp.clip(jnp.minimum(rate, 1 - rate) / (2 * noise[0]), 1, 3)
+        around = jax.vmap(pooled.point)(jnp.clip(rate + reach * noise[0] * np.array([-1, 1], rate.dtype), 0, 1))
+        (moved_tpr, moved_threshold), is_inner = (half_gap(*each) / reach for each in around), (rate > 0) & (rate < 1)
+        spreads = jnp.where(is_inner, jnp.stack([jnp.hypot(noise[1], moved_tpr), moved_threshold]), 0)
         unseen = jnp.where(
             is_inner & (rate <= floor), jnp.stack([tpr, np.inf]), 0
         )  # no negative is expected so far out
