@@ -12,6 +12,7 @@ from scipy import stats
 import jaxobc as obc
 from jaxobc.compiler import shortcuts
 from jaxobc.inference.label_gain import class_gains
+from jaxobc.models.planning import exact_forecast, exact_mocu
 from jaxobc.risk.routes import Route
 from tests import oracle
 from tests.families import MEANS, Belief, Means
@@ -264,3 +265,17 @@ IMPROPER = obc.discrete_model(beta=[[0, 0], [1, 1]])
 def test_bad_input_names_its_cause(key, call, message):
     with pytest.raises(ValueError, match=message):
         call(key)
+
+
+@pytest.mark.parametrize(("gap", "nu"), [(1, 2), (0.01, 1e-3), (12, 1e4)])
+def test_the_closed_forms_and_their_slopes_in_float32_are_those_in_float64(x64, gap, nu):
+    def both(t):
+        model, loss = known(m=jnp.array([[0, 0], [0, 1]], t.dtype) * t[0], nu=t[1]), 1 - jnp.eye(2, dtype=t.dtype)
+        later = exact_forecast(model, jnp.full(2, 5, t.dtype), (5, 5), loss)
+        return jnp.array([exact_mocu(model, loss).value, later.value])
+
+    def with_slopes(t):
+        return jnp.hstack([both(t)[:, None], jax.jacrev(both)(t) * t[None]])
+
+    single, double = (np.asarray(jax.jit(with_slopes)(np.array([gap, nu], dtype))) for dtype in ("f4", "f8"))
+    assert (abs(single - double) <= 1e-4 * abs(double).max(1, keepdims=True)).all()

@@ -12,12 +12,16 @@ from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.planning import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.numerics import linalg
 from jaxobc.numerics.derivatives import no_second_derivative
+from jaxobc.numerics.special import is_double
 
 _FIRST_ORDER = "This closed form has a first derivative only. Take finite differences of the gradient."
 
-# Craig's formula, Phi(-x) = mean of exp(-x**2 / (2 sin(angle)**2)) / 2 over a right angle, in log tan(angle).
-_LOG_TANGENTS = np.arange(-240, 241) / 8
-_SQUARE_SINES, _WEIGHTS = 1 / (1 + np.exp(-2 * _LOG_TANGENTS)), 1 / (16 * math.pi * np.cosh(_LOG_TANGENTS))
+
+def _craig_rule(like: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes s and weights w with Phi(-x) = sum of w exp(-x**2 / (2 s)): Craig's formula, in its angle's log tangent."""
+    logs = np.arange(-240, 241) / 8 if is_double(like) else np.arange(-56, 73) / 4  # or the derivatives overflow
+    weights = (logs[1] - logs[0]) / (2 * math.pi * np.cosh(logs))
+    return (1 / (1 + np.exp(-2 * logs))).astype(like.dtype), weights.astype(like.dtype)
 
 
 def _symmetric_problem(model: GaussianModel, loss: Array) -> tuple[Array, ...] | None:
@@ -38,11 +42,11 @@ def _(model: GaussianModel, counts: Array, bounds: tuple[int, ...], loss: Array)
     """The future squared distance is a multiple of a noncentral chi-square, whose Laplace transform is known."""
     if (problem := _symmetric_problem(model, loss)) is None:
         return None
-    (distance, nu, worth, floor, alike), sines = problem, _SQUARE_SINES.astype(model.dtype)
+    (distance, nu, worth, floor, alike), (sines, weights) = problem, _craig_rule(loss)
     later = nu + counts
     spread, width = (counts / nu / later).sum(), 4 * sines * (1 + (1 / later).mean())
     logs = -distance / (2 * (width + spread)) - model.features / 2 * jnp.log1p(spread / width)
-    value = floor + worth * (_WEIGHTS.astype(model.dtype) * jnp.exp(logs)).sum()
+    value = floor + worth * (weights * jnp.exp(logs)).sum()
     return ClosedForm(value, (later[0] == later[1]) & alike)
 
 
@@ -51,10 +55,11 @@ def _(model: GaussianModel, loss: Array) -> ClosedForm | None:
     """That forecast with no more points, less that with infinitely many, angle by angle so that little cancels."""
     if (problem := _symmetric_problem(model, loss)) is None:
         return None
-    (distance, nu, worth, _, alike), width = problem, 4 * _SQUARE_SINES.astype(model.dtype)
+    (distance, nu, worth, _, alike), (sines, weights) = problem, _craig_rule(loss)
+    width = 4 * sines
     spread, volume = (1 / nu).sum(), model.features / 2 * jnp.log1p((1 / nu).sum() / width)
     now, limit = -distance / (2 + spread) / width, -distance / (2 * (width + spread)) - volume
     gap = volume + now * spread * (1 - width / 2) / (width + spread)
     falls = jnp.where(gap > 0, -jnp.exp(now), jnp.exp(limit)) * jnp.expm1(jnp.where(gap > 0, -gap, gap))
-    value = worth * (_WEIGHTS.astype(model.dtype) * falls).sum()
+    value = worth * (weights * falls).sum()
     return ClosedForm(value, (nu[0] == nu[1]) & alike)
