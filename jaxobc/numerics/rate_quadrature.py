@@ -1,6 +1,6 @@
 """Integrals over the rate of a negative binomial count, by the trapezoid rule in a stretched log rate.
 
-Everything here is for one feature. Its belief in each class is that rate / (size + rate) is Beta(a, b size + 1), for
+A feature's belief in each class is that rate / (size + rate) is Beta(a, b size + 1), for
 each size of a grid, times the likelihood of some rows. Axes are the classes K, the sizes G and the nodes Q.
 """
 
@@ -18,6 +18,7 @@ from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.target import is_cpu
 from jaxobc.numerics.special import is_double
 from jaxobc.numerics.special.counts import log_beta_of_logit, log_negative_binomial
+from jaxobc.numerics.special.elementary import bounded_exp, log1p
 from jaxobc.numerics.sums import sum_over_rows
 
 _AT_ONCE = 32  # features
@@ -48,11 +49,19 @@ def log_tilt(x: Array, mean: Array, size: Array, offsets: Array, up: Array, down
     """
     is_low = mean < size
     share, slope, total = jnp.where(is_low, mean, size) / (mean + size), jnp.where(is_low, x, -size), x + size
-    return slope * offsets - total * jnp.log1p(share * jnp.where(is_low, up, down))
+    return slope * offsets - total * log1p(share * jnp.where(is_low, up, down))
 
 
 def _moves(offsets: Array) -> tuple[Array, Array, Array]:
-    return offsets, materialize(jnp.expm1(offsets)), materialize(jnp.expm1(-offsets))
+    up = materialize(jnp.expm1(offsets))
+    return offsets, up, -up / jnp.exp(offsets)
+
+
+def _log_sum(logs: Array) -> Array:
+    """``logsumexp`` over the nodes."""
+    logs = materialize(logs)
+    top = jax.lax.stop_gradient(logs.max(-1, keepdims=True))
+    return top[..., 0] + jnp.log(bounded_exp(jnp.maximum(logs - top, _LOWEST)).sum(-1))
 
 
 def _sum_by_class(rows: Rows, classes: int, width: int, term: Callable[[Array, Array, Array], Array]) -> Array:
@@ -85,7 +94,7 @@ def nodes_for(a: Array, b: Array, size: Array, rows: Rows) -> tuple[Nodes, Array
     """The belief given each size, and the rows' log marginal likelihood, (K, G), for a and b, (K,), and sizes, (G,)."""
     a, b, size, classes = a[:, None], b[:, None], size[None], len(a)
     # Without rows the belief may be far wider than the likelihood of a query, which must be resolved too.
-    t, step = np.linspace(-3, 3, (96 if is_double(a) else 48) * (1 if len(rows.x) else 4), retstep=True)
+    t, step = np.linspace(-3, 3, (96 if is_double(a) else 40) * (1 if len(rows.x) else 4), retstep=True)
     sinh, cosh, tail = (each.astype(a.dtype)[None, None] for each in (np.sinh(t), np.cosh(t), np.exp(-3 * (t + 3))))
 
     def placed(a: Array, b: Array, size: Array, rows: Rows) -> tuple[Array, Array, Array]:
@@ -100,7 +109,7 @@ def nodes_for(a: Array, b: Array, size: Array, rows: Rows) -> tuple[Nodes, Array
     moves = _moves(held)
 
     def at_centre(x: Array, y: Array, s: Array) -> Array:
-        return log_negative_binomial(x, s * centre[y], size)
+        return log_negative_binomial(x.T, s.T * centre.T[:, y], size.T).T  # the long axis last, where it vectorises
 
     def change(x: Array, y: Array, s: Array) -> Array:
         return log_tilt(x[..., None], (s * centre[y])[..., None], size[..., None], *(each[y] for each in moves))
@@ -110,16 +119,17 @@ def nodes_for(a: Array, b: Array, size: Array, rows: Rows) -> tuple[Nodes, Array
     tilt = log_tilt(a[..., None], (shape * centre / size)[..., None], shape[..., None], *moves)
     tilt += _sum_by_class(rows, classes, 4 * held[0].size, change)
     tilt += (a + _sum_by_class(rows, classes, 1, lambda x, y, s: x))[..., None] * (offsets - held)
-    logs = materialize(tilt + jnp.log(lengths))
-    total = jax.nn.logsumexp(logs, -1)
+    logs = tilt + jnp.log(lengths)
+    total = _log_sum(logs)
     return Nodes(centre, held, logs - total[..., None]), peak + total
 
 
 def log_predictive(x: Array, exposure: Array, size: Array, nodes: Nodes) -> Array:
-    """log P(x) in each class, given each size, (K, G)."""
-    mean, size = exposure * nodes.centre, size[None]
-    tilt = log_tilt(x, mean[..., None], size[..., None], *_moves(nodes.offsets))
-    return log_negative_binomial(x, mean, size) + jax.nn.logsumexp(nodes.log_weights + tilt, -1)
+    """log P(x) given each size, (K, G, D), of D features at once, whose nodes have them as a first axis."""
+    mean = exposure * nodes.centre
+    tilt = log_tilt(x[:, None, None, None], mean[..., None], size[None, None, :, None], *_moves(nodes.offsets))
+    mean, change = (each.transpose(1, 2, 0) for each in (mean, _log_sum(nodes.log_weights + tilt)))
+    return log_negative_binomial(x[None, None], mean, size[None, :, None]) + change
 
 
 def over_features(function: Callable[..., T], *by_feature: Any) -> T:

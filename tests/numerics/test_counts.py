@@ -12,6 +12,7 @@ from scipy import stats
 from jaxobc.numerics.random.counts import seeded_multinomial
 from jaxobc.numerics.random.poisson import poisson
 from jaxobc.numerics.special.counts import log_negative_binomial, log_poisson
+from jaxobc.numerics.special.elementary import bounded_exp, log1p
 
 
 def exact_log_pmf(x, mean, size):
@@ -35,6 +36,13 @@ def test_log_probabilities_keep_their_digits_up_to_millions(dtype, tolerance):
     with jax.enable_x64(dtype == np.float64):
         found = np.where(size == np.inf, log_poisson(x, mean), log_negative_binomial(x, mean, size))
     np.testing.assert_allclose(found, [*map(exact_log_pmf, x, mean, size)], rtol=tolerance, atol=tolerance)
+
+
+def test_the_quadratures_elementary_functions():
+    u = np.concatenate([np.linspace(-0.9, 3, 2000), np.geomspace(1e-12, 1e25, 999), [np.nan]]).astype(np.float32)
+    np.testing.assert_allclose(jax.jit(log1p)(u), np.log1p(u.astype(float)), 4e-7)
+    x = np.append(np.linspace(-80, 0, 4001, dtype=np.float32), np.float32("nan"))
+    np.testing.assert_allclose((np.log(np.asarray(jax.jit(bounded_exp)(x), float)) - x) / (3 - x), 0 * x, atol=1e-7)
 
 
 def test_a_mean_of_0_gives_only_0():

@@ -43,7 +43,7 @@ class CountModel(ConjugateModel):
 
 
 def class_sums(sample: Sample, terms: Callable[[Sample], Array], width: int = 1) -> Array:
-    """The weighted sum over each class's observed entries of ``terms(rows)``, (n, D, ...), as (K, D, ...).
+    """The weighted sum over each class's observed entries of ``terms(rows)``, (n, ..., D), as (K, ..., D).
 
     Args:
         width: About how many numbers `terms` makes for each entry.
@@ -52,7 +52,7 @@ def class_sums(sample: Sample, terms: Callable[[Sample], Array], width: int = 1)
     def panel(rows: Sample) -> Array:
         values = terms(rows)
         if rows.observed is not None:
-            values = jnp.where(rows.observed[(..., *(None,) * (values.ndim - 2))], values, 0)
+            values = jnp.where(jnp.expand_dims(rows.observed, range(1, values.ndim - 1)), values, 0)
         return jnp.tensordot(rows.class_weights(), values, 1, precision="highest")
 
     return sum_over_sample(panel, sample, width * sample.X.shape[1])

@@ -59,8 +59,8 @@ class CategoricalModel(CountModel):
 
     def _counts(self, sample: Sample) -> Array:
         """Of each class, feature and category; NaN if a row that counts is out of range."""
-        codes = jnp.arange(self.beta.shape[-1], dtype=self.dtype)[None, None]
-        counts = class_sums(sample, lambda rows: (rows.X[..., None] == codes).astype(self.dtype), codes.size)
+        codes = jnp.arange(self.beta.shape[-1], dtype=self.dtype)[None, :, None]
+        counts = class_sums(sample, lambda rows: (rows.X[:, None] == codes).astype(self.dtype), codes.size).mT
         inside = (self.categories[None].astype(self.dtype) > sample.X) | (sample.weights == 0)[:, None]
         return poison(self.padded(counts, 0), inside.all())
 

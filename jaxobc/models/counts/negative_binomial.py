@@ -77,9 +77,9 @@ class NegativeBinomialModel(Exposed, CountModel):
             rate, ratio = log_beta_ratio((self.a, self.b), (a, b), self.size)
 
             def likelihood(rows: Sample) -> Array:
-                return log_negative_binomial(rows.X[..., None], rate[rows.y], self.size[None, None])
+                return log_negative_binomial(rows.X[:, None], rate[rows.y], self.size[None, :, None])
 
-            logs = self._weighed(ratio + class_sums(sample, likelihood, 8 * len(self.size)))
+            logs = self._weighed((ratio + class_sums(sample, likelihood, 8 * len(self.size))).mT)
             return dataclasses.replace(self, a=a, b=b, log_size_weights=logs)
         weights = jnp.broadcast_to(sample.weights[:, None], sample.X.shape)
         weights = weights if sample.observed is None else weights * sample.observed.astype(weights.dtype)

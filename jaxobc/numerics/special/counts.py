@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.compiler.fusion import materialize
 from jaxobc.numerics.special import _STIRLING, is_double
 from jaxobc.numerics.special.polynomials import horner
 
@@ -21,11 +22,11 @@ def _factorial_remainder(z: Array) -> Array:
     is_small = z < shift
     small = jnp.where(is_small & (z > 0), z, 1)
     raised = jnp.where(is_small, small + shift, z)
-    inverse, log_raised = 1 / raised, jnp.log(raised)
-    value = (log_raised + math.log(2 * math.pi)) / 2 + inverse * horner(_STIRLING[:terms], inverse * inverse)
-    steps = math.prod((small + i) * inverse for i in range(1, shift + 1))
-    lowered = small * (log_raised - jnp.log(small)) - jnp.log(jnp.where(is_small, steps, 1)) - shift
-    return jnp.where(z == 0, 0, value + jnp.where(is_small, lowered, 0))
+    inverse = 1 / raised
+    steps = jnp.where(is_small, math.prod((small + i) * inverse for i in range(1, shift)), 1)
+    value = jnp.log(2 * math.pi * raised / steps**2) / 2 + inverse * horner(_STIRLING[:terms], inverse * inverse)
+    lowered = -small * jnp.log(jnp.maximum(small * inverse, jnp.finfo(z.dtype).tiny)) - shift
+    return materialize(jnp.where(z == 0, 0, value + jnp.where(is_small, lowered, 0)))
 
 
 def _deviance(x: Array, mean: Array, gap: Array) -> Array:

@@ -2,14 +2,18 @@
 
 import abc
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.spaces import Counts, Space
+from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.poison import poison
+from jaxobc.compiler.target import is_cpu
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
@@ -40,9 +44,36 @@ class CompoundNegativeBinomial(IndependentCounts):
     size: Array
     log_size_weights: Array
 
+    block: ClassVar[int]
+    """How many features a CPU takes at a time, so that a batch of points stays in cache."""
+
     @property
     def space(self) -> Space:
         return Counts(self.log_size_weights.shape[-2])
+
+    @abc.abstractmethod
+    def given_sizes(self, x: Array) -> Array:
+        """log P(x[j] | y, size), (K, G, D). The long axis is last, where it vectorises."""
+
+    @abc.abstractmethod
+    def mapped(self, function: Callable[[Array, int], Array]) -> Self:
+        """The population with ``function(array, its axis of features)`` in place of each array that has one."""
+
+    def feature_log_densities(self, x: Array) -> Array:
+        def of_block(own: Self, x: Array) -> Array:
+            return jax.nn.logsumexp(own.log_size_weights.mT + own.given_sizes(x), 1)
+
+        if len(x) <= (width := self.block) or not is_cpu():
+            return of_block(self, x)
+
+        def store(logs: Array, start: Array) -> tuple[Array, None]:
+            def cut(array: Array, axis: int) -> Array:
+                return jax.lax.dynamic_slice_in_dim(array, start, width, axis)
+
+            return jax.lax.dynamic_update_slice_in_dim(logs, of_block(self.mapped(cut), cut(x, 0)), start, 1), None
+
+        starts = np.minimum(np.arange(0, len(x), width), len(x) - width).astype(np.int32)  # the last block overlaps
+        return jax.lax.scan(store, varying_as(jnp.zeros((self.classes, len(x)), x.dtype), (self, x)), starts)[0]
 
     @abc.abstractmethod
     def rate_noise(self) -> Any:
@@ -79,14 +110,15 @@ class TabulatedNegativeBinomial(Exposed, CompoundNegativeBinomial):
     log_weights: Array
     exposure: Array | None = None
 
-    def feature_log_densities(self, x: Array) -> Array:
-        exposure = self.scaled(jnp.ones((), x.dtype))
+    block = 32
 
-        def of_feature(count: Array, by_size: Array, nodes: Nodes) -> Array:
-            return jax.nn.logsumexp(by_size + log_predictive(count, exposure, self.size, nodes), -1)
-
+    def given_sizes(self, x: Array) -> Array:
         nodes = Nodes(self.centre, self.offsets, self.log_weights)
-        return over_features(of_feature, x, self.log_size_weights.swapaxes(0, 1), nodes).T
+        return log_predictive(x, self.scaled(jnp.ones((), x.dtype)), self.size, nodes)
+
+    def mapped(self, function: Callable[[Array, int], Array]) -> Self:
+        nodes = {name: function(getattr(self, name), 0) for name in Nodes._fields}
+        return dataclasses.replace(self, log_size_weights=function(self.log_size_weights, 1), **nodes)
 
     def rate_noise(self) -> Any:
         return Uniform(self.space.shape)
@@ -110,12 +142,12 @@ def tabulate(a: Array, b: Array, size: Array, rows: Rows | None) -> tuple[Nodes,
 
 
 def log_beta_ratio(before: tuple[Array, Array], after: tuple[Array, Array], size: Array) -> tuple[Array, Array]:
-    """The posterior's modal rate, (K, D, G), and the log of the prior density over the posterior's there.
+    """The posterior's modal rate, (K, G, D), and the log of the prior density over the posterior's there.
 
     With the likelihood at that rate it gives the marginal likelihood, by Bayes' rule, and no large term cancels.
     """
-    size = size[None, None]
-    (a, b), (a_after, b_after) = ((a[..., None], b[..., None] * size + 1) for a, b in (before, after))
+    size = size[None, :, None]
+    (a, b), (a_after, b_after) = ((a[:, None], b[:, None] * size + 1) for a, b in (before, after))
     rate = jax.lax.stop_gradient(size * a_after / b_after)
     return rate, log_beta_of_logit(rate / size, a, b) - log_beta_of_logit(rate / size, a_after, b_after)
 
@@ -126,10 +158,15 @@ class BetaNegativeBinomial(CompoundNegativeBinomial):
     a: Array
     b: Array
 
-    def feature_log_densities(self, x: Array) -> Array:
+    block = 128
+
+    def given_sizes(self, x: Array) -> Array:
         rate, ratio = log_beta_ratio((self.a, self.b), (self.a + x[None], self.b + 1), self.size)
-        by_size = ratio + log_negative_binomial(x[None, :, None], rate, self.size[None, None])
-        return jax.nn.logsumexp(self.log_size_weights + by_size, -1)
+        return ratio + log_negative_binomial(x[None, None], rate, self.size[None, :, None])
+
+    def mapped(self, function: Callable[[Array, int], Array]) -> Self:
+        arrays = {name: function(getattr(self, name), 1) for name in ("log_size_weights", "a", "b")}
+        return dataclasses.replace(self, **arrays)
 
     def rate_noise(self) -> Any:
         return gamma_noise(2, *self.space.shape)
@@ -148,12 +185,5 @@ class BetaNegativeBinomial(CompoundNegativeBinomial):
 
 
 @marginalise.register
-def _(population: BetaNegativeBinomial, features: Array) -> BetaNegativeBinomial:
-    kept = {name: getattr(population, name)[:, features] for name in ("log_size_weights", "a", "b")}
-    return dataclasses.replace(population, **kept)
-
-
-@marginalise.register
-def _(population: TabulatedNegativeBinomial, features: Array) -> TabulatedNegativeBinomial:
-    kept = {name: getattr(population, name)[features] for name in Nodes._fields}
-    return dataclasses.replace(population, log_size_weights=population.log_size_weights[:, features], **kept)
+def _(population: CompoundNegativeBinomial, features: Array) -> CompoundNegativeBinomial:
+    return population.mapped(lambda array, axis: jnp.take(array, features, axis))
