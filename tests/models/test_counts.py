@@ -214,7 +214,7 @@ def test_in_a_study_of_its_own_prior_the_estimate_is_unbiased(name, key):
     prior = PRIORS[name]()
     rules, estimators = {"obc": obc.rules.optimal(prior)}, {"bee": obc.estimators.bayesian(prior)}
     results = obc.sweep(key, obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[6], samples=32), 1024)
-    assert abs(results["bias"].item()) < 4 * results["bias_stderr"].item() < 0.03
+    assert abs(results["estimate_bias"].item()) < 4 * results["estimate_bias_stderr"].item() < 0.03
 
 
 @pytest.mark.slow

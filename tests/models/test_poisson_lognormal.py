@@ -103,7 +103,7 @@ def test_the_estimate_its_spread_the_roc_and_a_study(key):
     prior = two_class_prior(chains=4, draws=8, thinning=8)
     rules, estimators = {"obc": obc.rules.optimal(prior)}, {"bee": obc.estimators.bayesian(prior)}
     results = obc.sweep(key, obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[8], samples=64), 256)
-    assert abs(results["bias"].item()) < 4 * results["bias_stderr"].item() < 0.03
+    assert abs(results["estimate_bias"].item()) < 4 * results["estimate_bias_stderr"].item() < 0.03
 
     truth = obc.poisson_lognormal_population(mean=MEAN, cov=COV)
     posterior = obc.update(two_class_prior(draws=32), *obc.draw_sample(key, truth, (40, 40)), key=key)

@@ -34,7 +34,7 @@ class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
         c: Class probabilities, (K,).
         mean: Of the log rates, (K, D).
         root: The lower factors of their covariances, (K, D, D).
-        seed: Two words that fix the quasi-random `points` over which a density is integrated.
+        seed: Two words, signed as files hold them, that fix the quasi-random `points` over which a density is integrated.
     """
 
     c: Array
@@ -55,7 +55,8 @@ class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
         (x, observed), exposure = pack((x, observed)), self.scaled(jnp.ones((), self.dtype))
-        draws = jax.vmap(standard_draw, -1)(fill_evenly(proposal_noise(len(x)), self.seed, self.dtype, self.points))
+        seed = jax.lax.bitcast_convert_type(self.seed, jnp.uint32)
+        draws = jax.vmap(standard_draw, -1)(fill_evenly(proposal_noise(len(x)), seed, self.dtype, self.points))
 
         def of_class(mean: Array, whitener: Array) -> Array:
             return Latent.of(x, exposure, observed, mean, whitener).log_marginal(draws)
@@ -78,7 +79,7 @@ def of_log_rates(rates: GaussianPopulation, seed: Array, points: int) -> Poisson
     if (factor := as_dense(rates.factor, side)) is None:
         raise ValueError(f"Poisson-lognormal counts need whole covariance matrices, and {side} features are too many.")
     root = jnp.broadcast_to(factor.matrix(side), (rates.classes, side, side))
-    return PoissonLognormalPopulation(rates.c, rates.mean, root, seed, points)
+    return PoissonLognormalPopulation(rates.c, rates.mean, root, jax.lax.bitcast_convert_type(seed, jnp.int32), points)
 
 
 def poisson_lognormal_population(
