@@ -189,8 +189,9 @@ def posterior_by(route, shared=False):
     return obc.update(prior_of(covariance, shared), X, Y, observed=mask, key=jax.random.key(0))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    "route", [pytest.param(each, marks=pytest.mark.long if each == "gibbs" else pytest.mark.slow) for each in ROUTES]
+)
 def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
     with unrolls(False):
         posterior, few = posterior_by(route), {"key": key, "samples": 256}

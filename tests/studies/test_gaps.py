@@ -67,8 +67,9 @@ def test_entries_are_hidden_at_their_rates_and_a_rule_never_sees_the_zeros(key):
     assert abs(dropped.mean() - 0.8 * 0.5) < 4 * (0.24 / 50 / 256) ** 0.5 and (imputed > 0.999).all()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("covariance", ["spherical", "general"])
+@pytest.mark.parametrize(
+    "covariance", [pytest.param("spherical", marks=pytest.mark.slow), pytest.param("general", marks=pytest.mark.long)]
+)
 def test_the_bee_is_unbiased_and_the_obc_beats_its_rivals(key, covariance):
     prior = prior_of(covariance)
     best = obc.rules.optimal(prior)

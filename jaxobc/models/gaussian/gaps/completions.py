@@ -20,9 +20,9 @@ from jaxobc.populations.gaussian import GaussianPopulation
 
 
 def room_for_gaps(observed: np.ndarray) -> tuple[int, int]:
-    """For masks (..., n, D). Powers of two, so that a new mask seldom compiles."""
+    """For masks (..., n, D). Powers of two, and no small ones, so that a new mask seldom compiles."""
     hidden = (~observed).sum(-1) * observed.any(-1)
-    most = max((hidden > 0).sum(-1).max(), 1), max(hidden.max(), 1)
+    most = max((hidden > 0).sum(-1).max(), 64), max(hidden.max(), 8)
     rows, width = (min(2 ** (int(n) - 1).bit_length(), cap) for n, cap in zip(most, observed.shape[-2:], strict=True))
     return rows, width
 
