@@ -1,22 +1,24 @@
-"""Transfer between two heart clinics and two wines. Usage: python benchmarks/quality/transfer.py FOLDER
+"""Transfer between two heart clinics and two wines. Usage: python benchmarks/quality/transfer.py FOLDER [--separate]
 
 The folder holds heart_cleveland, heart_hungarian, wine_white and wine_red as .csv.gz, with a header, the label first
-and an empty cell for a missing value.
+and an empty cell for a missing value. With --separate each class has its own covariance.
 """
 
 import itertools
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import StratifiedShuffleSplit
 
 import jaxobc as obc
+from jaxobc.compiler.layout import unrolls
 
 PAIRS = {"heart": ("cleveland", "hungarian"), "wine": ("white", "red")}
-SIZES, SPLITS, TESTED = (20, 50), 50, 200
+SIZES, SPLITS, TESTED = (20, 50), 40, 200
 POWERS = list(itertools.product((0.01, 0.1, 1), (0.1, 3, 100, np.inf)))  # weight and tau
 RELATEDNESS = (0, 0.5, 0.9, 0.99)
 
@@ -28,25 +30,19 @@ def read(folder, name):
 
 
 def priors(X, y, shared):
-    side = X.shape[1]
-    plain = obc.gaussian_model(
-        nu=1, m=np.zeros((2, side)), kappa=2 * side + 2, mean_covariance=1, shared=shared, alpha=1
-    )
+    """Those for pooling and for the target alone; the power priors; and the joint Wishart ones."""
+    m, kappa = np.zeros((2, X.shape[1])), 2 * X.shape[1] + 2
+    plain = obc.gaussian_model(nu=1, m=m, kappa=kappa, mean_covariance=1, shared=shared, alpha=1)
+    power = [obc.power_prior(plain, X, y, weight=weight, tau=tau) for weight, tau in POWERS]
     joint = [obc.transfer_prior(plain, plain, X, y, relatedness=each, draws=512) for each in RELATEDNESS]
-    return {
-        "pooled": obc.power_prior(plain, X, y, weight=1),
-        "alone": plain,
-        "power": obc.mixture_model([obc.power_prior(plain, X, y, weight=w, tau=tau) for w, tau in POWERS]),
-        "joint, 0.9": joint[RELATEDNESS.index(0.9)],
-        "joint, averaged": obc.mixture_model(joint),
-    }
+    return obc.power_prior(plain, X, y, weight=1), plain, obc.mixture_model(power), obc.mixture_model(joint)
 
 
-def obc_labels(prior, X, y, X_test):
-    """Every size is padded to one shape, and so compiles once."""
-    rows = np.arange(max(SIZES))
-    posterior = obc.update(prior, X[rows % len(y)], y[rows % len(y)], weights=1.0 * (rows < len(y)), sampling="random")
-    return np.asarray(obc.predict(obc.optimal_classifier(posterior), X_test))
+@jax.jit
+def obc_labels(models, X, y, weights, X_test):
+    pooled, alone, power, joint = (obc.update(each, X, y, weights=weights, sampling="random") for each in models)
+    posteriors = pooled, alone, power, joint.members[RELATEDNESS.index(0.9)], joint
+    return [obc.predict(obc.optimal_classifier(each), X_test) for each in posteriors]
 
 
 def lda_labels(X, y, X_test):
@@ -63,7 +59,8 @@ def compare(name, source, target, shared):
         for train, test in StratifiedShuffleSplit(SPLITS, train_size=size, test_size=TESTED, random_state=0).split(
             X, y
         ):
-            labels = [obc_labels(prior, X[train], y[train], X[test]) for prior in models.values()]
+            padded = np.resize(train, max(SIZES))  # so that all sizes compile once
+            labels = obc_labels(models, X[padded], y[padded], 1.0 * (np.arange(len(padded)) < size), X[test])
             labels += [lda_labels(np.vstack([X_source, X[train]]), np.r_[y_source, y[train]], X[test])]
             labels += [lda_labels(X[train], y[train], X[test])]
             errors.append((np.array(labels) != y[test]).mean(1))
@@ -76,12 +73,10 @@ def compare(name, source, target, shared):
 
 
 if __name__ == "__main__":
-    for shared in (True, False):
-        print(f"\n{'One covariance' if shared else 'A covariance for each class'}:\n")
-        print(
-            "| source → target | n | pooled | alone | power | joint, 0.9 | joint, averaged | LDA pooled | LDA alone |"
-        )
-        print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+    print("| source → target | n | pooled | alone | power | joint, 0.9 | joint, averaged | LDA pooled | LDA alone |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+    with unrolls(False):  # unrolling would take longer to compile than it saves
         for kind, pair in PAIRS.items():
             for names in itertools.permutations(pair):
-                compare(" → ".join(names), *(read(sys.argv[1], f"{kind}_{name}") for name in names), shared)
+                domains = (read(sys.argv[1], f"{kind}_{name}") for name in names)
+                compare(" → ".join(names), *domains, shared="--separate" not in sys.argv)
