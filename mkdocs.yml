@@ -13,6 +13,9 @@ nav:
   - priors.md
   - knowledge.md
   - models.md
+  - counts.md
+  - gaps.md
+  - transfer.md
   - errors.md
   - roc.md
   - planning.md

@@ -33,6 +33,11 @@ from jaxobc.inference.sample_size import sample_size
 from jaxobc.inference.separation import with_bayes_error
 from jaxobc.inference.thresholds import neyman_pearson_classifier, threshold
 from jaxobc.inference.trust import CollapseWarning, error_interval, estimate_mse, estimate_rms
+from jaxobc.models.counts.categorical import categorical_model
+from jaxobc.models.counts.lognormal import poisson_lognormal_model
+from jaxobc.models.counts.multinomial import multinomial_model
+from jaxobc.models.counts.negative_binomial import negative_binomial_model
+from jaxobc.models.counts.poisson import poisson_model
 from jaxobc.models.discrete import discrete_model
 from jaxobc.models.finite import finite_model
 from jaxobc.models.gaussian.calibration import calibrated_model
@@ -42,12 +47,19 @@ from jaxobc.models.mappings import marginal, transform
 from jaxobc.models.mixture import mixture_model
 from jaxobc.models.monte_carlo import MonteCarloWarning
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
+from jaxobc.models.transfer.factory import transfer_prior
+from jaxobc.models.transfer.power import power_prior
 from jaxobc.populations.bijectors.affine import affine
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.bijectors.custom import bijector
 from jaxobc.populations.bijectors.johnson import johnson, log_scale
 from jaxobc.populations.bijectors.johnson_moments import johnson_from_moments
+from jaxobc.populations.counts.categorical import categorical_population
+from jaxobc.populations.counts.lognormal import poisson_lognormal_population
+from jaxobc.populations.counts.multinomial import multinomial_population
+from jaxobc.populations.counts.poisson import negative_binomial_population, poisson_population
 from jaxobc.populations.discrete import discrete_population
+from jaxobc.populations.exposed import at_exposure
 from jaxobc.populations.gaussian import gaussian_population
 from jaxobc.populations.mixture import mixture_population
 from jaxobc.populations.queries import log_density
@@ -60,6 +72,7 @@ from jaxobc.storage.saving import load, save
 from jaxobc.storage.structure import register
 from jaxobc.studies import estimators, metrics, policies, rules
 from jaxobc.studies.dataset import Dataset
+from jaxobc.studies.gaps import with_gaps
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sequential import SequentialStudy
 from jaxobc.studies.simulation import simulate
@@ -67,6 +80,7 @@ from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.driver import sweep
 from jaxobc.studies.sweeps.merging import merge
 from jaxobc.studies.sweeps.stopping import ToleranceWarning
+from jaxobc.studies.two_domains import two_domains
 from jaxobc.tuning import knowledge, objectives
 from jaxobc.tuning import tags as _tuning_tags  # noqa: F401 (it says how those types are pickled)
 from jaxobc.tuning.constraints import constrain, log_jacobian, unconstrain
@@ -97,6 +111,7 @@ __all__ = [
     "Tuned",
     "__version__",
     "affine",
+    "at_exposure",
     "auc",
     "auc_interval",
     "auc_rms",
@@ -106,6 +121,8 @@ __all__ = [
     "bijector",
     "block_diagonal",
     "calibrated_model",
+    "categorical_model",
+    "categorical_population",
     "check_model",
     "class_errors",
     "confusion_matrix",
@@ -153,11 +170,20 @@ __all__ = [
     "mixture_population",
     "mocu",
     "model_constrained_classifier",
+    "multinomial_model",
+    "multinomial_population",
+    "negative_binomial_model",
+    "negative_binomial_population",
     "neyman_pearson_classifier",
     "noninformative_model",
     "objectives",
     "optimal_classifier",
+    "poisson_lognormal_model",
+    "poisson_lognormal_population",
+    "poisson_model",
+    "poisson_population",
     "policies",
+    "power_prior",
     "predict",
     "predict_log_proba",
     "predict_proba",
@@ -173,18 +199,17 @@ __all__ = [
     "student_population",
     "sweep",
     "threshold",
+    "transfer_prior",
     "transform",
     "true_error",
     "tune",
+    "two_domains",
     "unconstrain",
     "update",
     "with_bayes_error",
+    "with_gaps",
     "with_threshold",
 ]
-
-for _area in ("counts", "gaps", "transfer"):
-    _module = _importlib.import_module(f"jaxobc._{_area}")
-    globals().update({name: getattr(_module, name) for name in _module.__all__})
 
 _moved.keep_old_paths()
 

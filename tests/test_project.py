@@ -34,7 +34,7 @@ DOCUMENTS = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"
 def test_each_layer_imports_only_from_those_above():
     for path in ROOT.glob("jaxobc/**/*.py"):
         layer = path.relative_to(ROOT / "jaxobc").parts[0].removesuffix(".py")
-        if layer.startswith("_") or path.parent.name == "builtin":  # those are written as users write theirs
+        if layer.startswith("__") or path.parent.name == "builtin":  # those are written as users write theirs
             continue
         allowed = [["jaxobc", name] for name in LAYERS[: LAYERS.index(layer) + 1]]
         for node in ast.walk(ast.parse(path.read_text())):

@@ -16,23 +16,41 @@ from jaxobc.inference.diagnostic import DiagnosticRates
 from jaxobc.inference.forecast import Forecast
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.inference.roc import ROC
+from jaxobc.models.counts.categorical import CategoricalModel
+from jaxobc.models.counts.lognormal import PoissonLognormalModel
+from jaxobc.models.counts.multinomial import MultinomialModel
+from jaxobc.models.counts.negative_binomial import NegativeBinomialModel
+from jaxobc.models.counts.poisson import PoissonModel
 from jaxobc.models.discrete import DiscreteModel
 from jaxobc.models.finite import FiniteModel
+from jaxobc.models.gaussian.gaps.known import KnownCovarianceModel
+from jaxobc.models.gaussian.gaps.monotone import MonotoneGaussianModel
+from jaxobc.models.gaussian.gaps.uneven import UnevenGaussianModel
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.monte_carlo import DrawnModels, DrawnPopulations
+from jaxobc.models.transfer.diagonal import TransferModel
+from jaxobc.models.transfer.domains import Domains
+from jaxobc.models.transfer.general import DrawnTransferModel
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.linalg.structured import BlockFactor, LowRankFactor
 from jaxobc.populations.bijectors.affine import Affine
 from jaxobc.populations.bijectors.custom import Custom
 from jaxobc.populations.bijectors.johnson import Johnson
+from jaxobc.populations.chained import ChainedPopulation
+from jaxobc.populations.counts.categorical import CategoricalPopulation
+from jaxobc.populations.counts.compound import BetaNegativeBinomial, TabulatedNegativeBinomial
+from jaxobc.populations.counts.lognormal import PoissonLognormalPopulation
+from jaxobc.populations.counts.multinomial import DirichletMultinomialPopulation, MultinomialPopulation
+from jaxobc.populations.counts.poisson import NegativeBinomialPopulation, PoissonPopulation
 from jaxobc.populations.discrete import DiscretePopulation
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.mixture import MixturePopulation
+from jaxobc.populations.scale_mixture import ScaleMixturePopulation
 from jaxobc.populations.structures import BlockDiagonal, Diagonal, LowRank
-from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
+from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation, UnevenStudentPopulation
 from jaxobc.populations.transformed import TransformedPopulation
 from jaxobc.risk.routes import Route
 from jaxobc.storage.tags import BY_TYPE, Pinned, pin
@@ -62,6 +80,58 @@ _SAVED: list[tuple[type, str, str, str]] = [
     (DiscretePopulation, "discrete population", "DiscretePopulation", "c p"),
     (MixturePopulation, "mixture population", "MixturePopulation", "c members shares"),
     (TransformedPopulation, "transformed population", "TransformedPopulation", "base bijector"),
+    (PoissonModel, "poisson model", "PoissonModel", "c alpha a b exposure"),
+    (
+        NegativeBinomialModel,
+        "negative binomial model",
+        "NegativeBinomialModel",
+        "c alpha a b size log_size_weights rows exposure",
+    ),
+    (MultinomialModel, "multinomial model", "MultinomialModel", "c alpha beta total"),
+    (CategoricalModel, "categorical model", "CategoricalModel", "c alpha beta categories"),
+    (
+        PoissonLognormalModel,
+        "poisson-lognormal model",
+        "PoissonLognormalModel",
+        "log_rates chains draws thinning exposure",
+    ),
+    (PoissonPopulation, "poisson population", "PoissonPopulation", "c rate exposure"),
+    (NegativeBinomialPopulation, "negative binomial population", "NegativeBinomialPopulation", "c rate size exposure"),
+    (BetaNegativeBinomial, "beta negative binomial", "BetaNegativeBinomial", "c size log_size_weights a b"),
+    (
+        TabulatedNegativeBinomial,
+        "tabulated negative binomial",
+        "TabulatedNegativeBinomial",
+        "c size log_size_weights centre offsets log_weights exposure",
+    ),
+    (MultinomialPopulation, "multinomial population", "MultinomialPopulation", "c total p"),
+    (
+        DirichletMultinomialPopulation,
+        "dirichlet-multinomial population",
+        "DirichletMultinomialPopulation",
+        "c total beta",
+    ),
+    (CategoricalPopulation, "categorical population", "CategoricalPopulation", "c p categories"),
+    (
+        PoissonLognormalPopulation,
+        "poisson-lognormal population",
+        "PoissonLognormalPopulation",
+        "c mean root seed points exposure",
+    ),
+    (UnevenGaussianModel, "uneven gaussian model", "UnevenGaussianModel", "c alpha nu m dof S spherical shared"),
+    (KnownCovarianceModel, "known-covariance model", "KnownCovarianceModel", "c alpha m precision Sigma"),
+    (MonotoneGaussianModel, "monotone gaussian model", "MonotoneGaussianModel", "c alpha stages order"),
+    (UnevenStudentPopulation, "uneven student population", "UnevenStudentPopulation", "c mean factor dof"),
+    (ChainedPopulation, "chained population", "ChainedPopulation", "c stages order"),
+    (Domains, "domains", "Domains", "target source kappa target_root source_root"),
+    (TransferModel, "transfer model", "TransferModel", "relatedness domains"),
+    (
+        DrawnTransferModel,
+        "drawn transfer model",
+        "DrawnTransferModel",
+        "members log_weights r_hat effective_draws chains relatedness domains seed",
+    ),
+    (ScaleMixturePopulation, "scale mixture population", "ScaleMixturePopulation", "c mean width dof log_shares"),
     (LinearClassifier, "linear classifier", "LinearClassifier", "a b"),
     (QuadraticClassifier, "quadratic classifier", "QuadraticClassifier", "a b A"),
     (BayesClassifier, "bayes classifier", "BayesClassifier", "population loss"),
@@ -83,15 +153,9 @@ _SAVED: list[tuple[type, str, str, str]] = [
 SAVED: dict[str, Pinned] = {}
 SAVED_TYPES: dict[type, Pinned] = {}
 
-
-def saved(kind: type, in_files: str, tag: str, fields: str) -> None:
-    """Let files hold a type, and pickles too."""
-    pin(kind, tag, fields)
-    SAVED[in_files] = SAVED_TYPES[kind] = BY_TYPE[kind]._replace(tag=in_files)
-
-
-for _row in _SAVED:
-    saved(*_row)
+for _kind, _in_files, _tag, _fields in _SAVED:
+    pin(_kind, _tag, _fields)
+    SAVED[_in_files] = SAVED_TYPES[_kind] = BY_TYPE[_kind]._replace(tag=_in_files)
 
 # These can only be pickled.
 pin(FunctionClassifier, "FunctionClassifier", "params function stated_classes stated_space")

@@ -7,6 +7,7 @@ from jaxobc.studies.estimators._bolstered import Bolstered, BolsteredOnSelected
 from jaxobc.studies.estimators._calibrated import Calibrated
 from jaxobc.studies.estimators._counting import Resubstitution
 from jaxobc.studies.estimators._resampling import Bootstrap, CrossValidation, LeaveOneOut
+from jaxobc.studies.gaps import WithGaps
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.metrics._auc import AUCDeviation, BayesianAUC, CrossValidatedAUC, EmpiricalAUC, TrueAUC
 from jaxobc.studies.metrics._posterior import ConditionalMSE, IntervalCoverage
@@ -18,10 +19,13 @@ from jaxobc.studies.policies._stopping import StoppingPolicy
 from jaxobc.studies.rules._bayesian import OptimalRule, PlugInRule
 from jaxobc.studies.rules._discriminants import DiscriminantRule, NearestMeanRule
 from jaxobc.studies.rules._filtered import FilteredRule
+from jaxobc.studies.rules._gaps import WholeRowsRule
 from jaxobc.studies.rules._host import HostRule, Learner
+from jaxobc.studies.rules._transfer import AwaitingPower, AwaitingTransfer, PooledRule
 from jaxobc.studies.rules._votes import HistogramRule, NeighboursRule
 from jaxobc.studies.sequential import SequentialStudy
 from jaxobc.studies.study import Study
+from jaxobc.studies.two_domains import TwoDomains
 from jaxobc.studies.users import UserEstimator, UserMetric, UserRule
 
 BAYES_ERROR = "BayesError"
@@ -31,6 +35,8 @@ _STUDY = "truth rules estimators metrics loss sizes sampling samples draw _progr
 pin(Study, "Study", _STUDY)
 pin(SequentialStudy, "SequentialStudy", f"{_STUDY} prior initial pool")
 pin(Dataset, "Dataset", "X y bins _counts _is_counts")
+pin(WithGaps, "WithGaps", "truth rate")
+pin(TwoDomains, "TwoDomains", "target source joint source_counts source_rows")
 pin(Trials, "Trials", "error error_stderr estimate estimate_stderr metric metric_stderr")
 
 pin(OptimalRule, "OptimalRule", "prior sampling")
@@ -42,6 +48,10 @@ pin(HistogramRule, "HistogramRule", "c bins")
 pin(FilteredRule, "FilteredRule", "c rule count shared")
 pin(HostRule, "HostRule", "c learner")
 pin(Learner, "Learner", "estimator")
+pin(WholeRowsRule, "WholeRowsRule", "rule drops")
+pin(AwaitingTransfer, "AwaitingTransfer", "relatedness domains draws")
+pin(AwaitingPower, "AwaitingPower", "prior weight drift")
+pin(PooledRule, "PooledRule", "rule")
 pin(UserRule, "UserRule", "function")
 
 pin(BayesianEstimator, "BayesianEstimator", "prior sampling samples")

@@ -34,7 +34,7 @@ class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
         c: Class probabilities, (K,).
         mean: Of the log rates, (K, D).
         root: The lower factors of their covariances, (K, D, D).
-        seed: Two words, signed as files hold them, that fix the quasi-random `points` over which a density is integrated.
+        seed: Two words, signed as files hold them, that fix the quasi-random `points` of a density's integral.
     """
 
     c: Array

@@ -5,6 +5,7 @@ from jaxobc.studies.rules._discriminants import lda, nearest_mean, qda
 from jaxobc.studies.rules._filtered import filtered
 from jaxobc.studies.rules._gaps import complete_rows, imputed
 from jaxobc.studies.rules._host import sklearn
+from jaxobc.studies.rules._transfer import pooled, power, transfer
 from jaxobc.studies.rules._votes import histogram, knn
 
 __all__ = [
@@ -17,6 +18,9 @@ __all__ = [
     "nearest_mean",
     "optimal",
     "plug_in",
+    "pooled",
+    "power",
     "qda",
     "sklearn",
+    "transfer",
 ]

@@ -42,7 +42,7 @@ RIGHT = {
     "power_prior": lambda t: posterior_density(obc.power_prior(prior(t), MOVE + t * X, Y, weight=t, tau=2 + t), t),
     "transfer_prior, diagonal": lambda t: posterior_density(joint(t, 6 * t, covariance="diagonal"), t),
     "transfer_prior, its general evidence": lambda t: obc.log_evidence(joint(t, 6 * t), X + t * MOVE, Y),
-    "two_domains, rules.power, rules.pooled": simulated,
+    "two_domains rules.power rules.pooled": simulated,
 }
 
 REFUSED = {

@@ -40,7 +40,7 @@ RIGHT = {
     "negative_binomial_model, with exposures": lambda t: learned(negative_binomial(t), t, exposure=depths(t)),
     "multinomial_model": lambda t: learned(obc.multinomial_model(beta=table(t)), t),
     "categorical_model": lambda t: learned(obc.categorical_model(beta=[table(t), jnp.full((2, 3), 1 + t)]), t),
-    "poisson_population, at_exposure": lambda t: obc.log_density(
+    "poisson_population at_exposure": lambda t: obc.log_density(
         obc.at_exposure(obc.poisson_population(rate=table(t)), 2 + t), X
     ),
     "negative_binomial_population": lambda t: obc.log_density(
