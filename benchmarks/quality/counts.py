@@ -55,7 +55,8 @@ def sparse_poisson_lda(X, y, test):
 
 def gaussian(X, y, test):
     logs = [np.log2((each + 0.5) / (each.sum(1, keepdims=True) + 1) * 1e6) for each in (X, test)]
-    return OptimalBayesianClassifier().fit(logs[0], y).predict_log_proba(logs[1]), np.nan
+    rule = OptimalBayesianClassifier(covariance="diagonal", check_level=None)
+    return rule.fit(logs[0], y).predict_log_proba(logs[1]), np.nan
 
 
 def of_rates(make, kept=None):
@@ -87,7 +88,7 @@ RULES = {
     "multinomial OBC": multinomial,
     "negative binomial OBC": of_rates(negative_binomial),
     f"the same, on the best {KEPT} by evidence": of_rates(negative_binomial, KEPT),
-    "Gaussian OBC on log counts per million": gaussian,
+    "diagonal Gaussian OBC on log counts per million": gaussian,
     "Poisson LDA": poisson_lda,
     "Poisson LDA, with a power": with_power(poisson_lda),
     "sparse Poisson LDA, with a power": with_power(sparse_poisson_lda),

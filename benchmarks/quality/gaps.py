@@ -74,7 +74,7 @@ def simulation(side=5, size=30):
 
 
 def on_one_split(X, y, train, test, hidden):
-    """The default estimator after each treatment of the training rows. It integrates out a test row's gaps itself."""
+    """The estimator after each treatment of the training rows. It integrates out a test row's gaps itself."""
     holed, labels = np.where(hidden, np.nan, X[train]), y[train]
     whole = ~np.isnan(holed).any(1)
     ways = {"gaps integrated out": (holed, labels)}
@@ -84,7 +84,8 @@ def on_one_split(X, y, train, test, hidden):
     def error(points, labels):
         if len(set(labels)) < 2:  # too few rows are left to learn from, so guess the training set's commoner class
             return np.mean(y[test] != np.bincount(y[train]).argmax())
-        return 1 - OptimalBayesianClassifier(check_level=None).fit(points, labels).score(X[test], y[test])
+        rule = OptimalBayesianClassifier(covariance="general", check_level=None)
+        return 1 - rule.fit(points, labels).score(X[test], y[test])
 
     return {name: error(*given) for name, given in ways.items()}
 
