@@ -1,0 +1,163 @@
+"""A blend of Gaussian OBCs, learned from one sample by their left-out predictions. docs/estimator.md has the method."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from jaxobc.empirical import members
+from jaxobc.empirical.folds import Distinct, LeftOut, distinct_rows, left_out
+from jaxobc.empirical.members import Member
+from jaxobc.empirical.normalising import Bent, Columns, bent, by_class, pulled
+from jaxobc.models.blend import BlendModel
+from jaxobc.models.transformed import TransformedModel
+from jaxobc.populations.blend import blended
+
+_WIDTHS = (10, 50, 250)
+_RATIO = 2  # a member on the best few features needs so many times as many to choose from
+_MOST_RANK = 1000  # with more rows and more features than this, only the best so many features are used
+_POOLED = 0.3  # the share of the pooled scatter in a class's own covariance
+_MOST_UNPOOLED = (250, 16)  # the features and classes up to which classes also get covariances of their own
+_BEND_COLUMNS = 2000
+
+_LOG2_RIDGES = np.arange(-6.0, 3)  # of S, for each feature
+_RIDGE_PRIOR = -(((_LOG2_RIDGES - np.log2(members.TYPICAL_RIDGE)) / 2) ** 2) / 2
+_LOG_POWERS = np.array([-8, -4, -3, -2.3, -1.6, -1, -0.5, 0, 0.5, 1, 1.5])
+_NULL = np.array([0.6, 0.1, 0.1, 0.1, 0.1, 0, 0, 0, 0, 0, 0])  # of a member whose odds mean little or nothing
+_POWER_PRIOR = np.log(0.7 * special.softmax(-((_LOG_POWERS / 0.5) ** 2) / 2) + 0.3 * _NULL)
+_CAUTION = 0.25  # the power of a member's left-out likelihood in its weight
+
+
+class Plan(NamedTuple):
+    """A member: how many of the best features it takes, and its `pooling`."""
+
+    width: int
+    pooling: np.ndarray
+
+
+def _plans(counts: np.ndarray, rows: int, side: int) -> list[Plan]:
+    """The first shares one covariance, on every feature that any uses."""
+    classes, side = len(counts), side if min(rows, side) <= _MOST_RANK else _MOST_RANK
+    widths = [side, *(width for width in _WIDTHS[::-1] if _RATIO * width <= side)]
+    own = _POOLED + (1 - _POOLED) * np.diag((counts.sum() + classes) / (counts + 1))
+    unpooled = [width for width in widths if width <= _MOST_UNPOOLED[0] and classes <= _MOST_UNPOOLED[1]]
+    return [Plan(width, np.ones((1, classes))) for width in widths] + [Plan(width, own) for width in unpooled]
+
+
+class Fitted(NamedTuple):
+    """The members on one weighting of the rows. Each reads its `places` among the `columns`."""
+
+    moments: Any
+    columns: np.ndarray
+    places: list[np.ndarray]
+    members: list[Member]
+
+
+def _fitted(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, plans: list[Plan]) -> Fitted | None:
+    """None if no feature varies."""
+    classes, used = plans[0].pooling.shape[1], weights > 0
+    moments = ready.moments(by_class(y, weights, classes))
+    if not len(best := moments.ranking()[: plans[0].width]):
+        return None
+    columns = np.sort(best)
+    z, *rest = members.completed(data.normalised(moments, columns)[used], y[used], weights[used], classes)
+    places = [np.searchsorted(columns, np.sort(best[: plan.width])) for plan in plans]
+    fits = [members.fitted_member(z[:, own], *rest, plan.pooling) for own, plan in zip(places, plans, strict=True)]
+    return Fitted(moments, columns, places, fits)
+
+
+class Choices(NamedTuple):
+    """For each member: its place on the grid of S, its power, and its weight."""
+
+    steps: np.ndarray
+    powers: np.ndarray
+    weights: np.ndarray
+
+
+def _between(logs: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Log densities (n, members, grid, K), interpolated at each member's place on the grid."""
+    return np.einsum("nmgk,mg->nmk", logs, np.maximum(1 - abs(np.arange(logs.shape[2]) - steps[:, None]), 0))
+
+
+def _label_logs(logs: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The log probability of each row's label, from log densities (n, ..., K)."""
+    return special.log_softmax(logs + np.log(shares), -1)[np.arange(len(y)), ..., y]
+
+
+def _chosen(logs: np.ndarray, by_step: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> Choices:
+    """Posterior means, under the likelihood of the left-out labels."""
+    steps = special.softmax(np.tensordot(weights, by_step, 1) + _RIDGE_PRIOR, 1) @ np.arange(logs.shape[2])
+    logs = _between(logs, steps)
+    fits = np.stack([weights @ _label_logs(power * logs, y, shares) for power in np.exp(_LOG_POWERS)], 1) + _POWER_PRIOR
+    powers = special.softmax(fits, 1) @ np.exp(_LOG_POWERS)
+    return Choices(steps, powers, special.softmax(_CAUTION * special.logsumexp(fits, 1)))
+
+
+def _in_a_fixed_order(rows: Distinct, u: np.ndarray) -> Distinct:
+    """An order that depends on neither that of the sample nor the features' units."""
+    u = np.nan_to_num(u / np.nanmax(abs(u), initial=1e-300))
+    ties = u @ np.cos(np.arange(u.shape[1]))
+    return rows.ordered(np.lexsort([ties.round(9), (u * u).sum(1).round(5)]))
+
+
+class Blend(NamedTuple):
+    """A learned blend of these `columns`, and what its folds made of the rows that they left out."""
+
+    prior: TransformedModel
+    posterior: TransformedModel
+    columns: np.ndarray
+    left_out: LeftOut
+
+
+def learn_blend(
+    X: np.ndarray, rows: Distinct, classes: int, c: np.ndarray | None, counts_are_evidence: bool
+) -> Blend | None:
+    """From the distinct `rows` of X. None if no feature varies."""
+    data = bent(X[rows.first], by_class(rows.y, rows.weights, classes), _BEND_COLUMNS)
+    fixed = _in_a_fixed_order(rows, data.u)
+    data, rows = data._replace(u=data.u[rows.place[fixed.first]]), fixed
+    ready, y, counts = Columns(data.u), rows.y, np.bincount(rows.y, rows.weights, classes)
+    plans = _plans(counts, len(y), ready.moments(rows.weights[None]).varies.sum())
+    if (whole := _fitted(data, ready, y, rows.weights, plans)) is None:
+        return None
+    multiplicity = max(rows.weights.sum() / rows.pieces.sum(), 1)
+
+    def at_held(held: np.ndarray) -> np.ndarray:
+        if (fit := _fitted(data, ready, y, rows.weights - held, plans)) is None:
+            return np.zeros((np.count_nonzero(held), len(plans), len(_LOG2_RIDGES), classes))
+        z = data._replace(u=data.u[held > 0]).normalised(fit.moments, fit.columns)
+        pairs = zip(fit.members, fit.places, strict=True)
+        return np.stack(
+            [members.log_densities(each, z[:, own], multiplicity * len(own) * 2**_LOG2_RIDGES) for each, own in pairs], 1
+        )
+
+    held = list(rows.dealt())
+    logs = np.concatenate([at_held(each) for each in held])
+    folds = np.repeat(np.arange(len(held)), np.count_nonzero(held, 1))
+    out = left_out(rows, held, logs[:, 0, _RIDGE_PRIOR.argmax()])
+    shares = (np.bincount(out.y, out.weights, classes) + 1) / (out.weights.sum() + classes)
+    by_step, honest = _label_logs(logs, out.y, shares), np.empty((len(logs), classes))
+    for fold in range(len(held)):  # a fold's own labels have no say in how its predictions are blended
+        steps, powers, weights = _chosen(logs, by_step, out.y, out.weights * (folds != fold), shares)
+        honest[folds == fold] = blended(_between(logs[folds == fold], steps), powers, weights, shares)
+    steps, powers, weights = _chosen(logs, by_step, out.y, out.weights, shares)
+    ridges = [multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)]
+
+    def model(fits: list[Member], seen: np.ndarray) -> TransformedModel:
+        alpha = 1 + counts_are_evidence * seen if c is None else None
+        models = tuple(each.as_model(ridge, c, alpha) for each, ridge in zip(fits, ridges, strict=True))
+        columns, pooling = tuple(own.astype(np.int32) for own in whole.places), tuple(plan.pooling for plan in plans)
+        fields: Any = models, columns, powers, weights, shares, pooling
+        return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
+
+    priors = [members.prior_member(classes, *each.loadings.shape[:2]) for each in whole.members]
+    return Blend(model(priors, 0 * counts), model(whole.members, counts), whole.columns, out._replace(log_densities=honest))
+
+
+def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:
+    """The `relative_log_density` of a learned blend at rows of its columns, without compiling. NaN marks a gap."""
+    blend, z, logs = posterior.base, pulled(posterior.bijector, X), []
+    for model, own in zip(blend.members, blend.columns, strict=True):
+        member, ridge = members.from_model(model)
+        logs.append(members.log_densities(member, z[:, own], ridge)[:, 0])
+    return blended(np.stack(logs, 1), blend.powers, blend.weights, blend.shares)

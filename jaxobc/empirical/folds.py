@@ -1,0 +1,135 @@
+"""Folds that keep together the rows that are not independent: a row's copies, and a subject's repeated measures."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxobc.numerics.copies import copies_of
+
+FOLDS = 10
+_CHANCE = 0.1  # the coincidences to be expected for each distinct row, past which equal rows are not taken for copies
+_DOUBT = 2.0  # the groups that the belief that a group's rows are all alike is worth
+
+
+def _first_appearances(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct key first appears, in rising order, and the place of every key among those."""
+    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(first), np.argsort(np.argsort(first))[place]
+
+
+def _row_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    rows = np.ascontiguousarray(np.column_stack([np.where(np.isnan(X), np.inf, X + 0.0), y]))  # -0.0 + 0.0 is 0.0
+    return _first_appearances(rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0])[1]
+
+
+def _coincide_by_chance(distinct: np.ndarray) -> bool:
+    """Whether the columns take so few values that independent rows would often be equal."""
+    pairs, chance = len(distinct) * (len(distinct) - 1) / 2, 1.0
+    for column in distinct.T:
+        counts = np.unique(column, return_counts=True)[1]
+        if len(counts) > 1:
+            chance *= (counts @ (counts - 1) / 2 + 1) / (pairs + 2)
+        if pairs * chance < _CHANCE * len(distinct):
+            return False
+    return True
+
+
+def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Labels of the sets of rows that are joined by sharing either label."""
+    from scipy.sparse import coo_array, csgraph
+
+    side = first.max() + second.max() + 2
+    graph = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (side, side))
+    return csgraph.connected_components(graph, directed=False)[1][first]
+
+
+class Distinct(NamedTuple):
+    """The distinct rows of a sample.
+
+    Attributes:
+        first: Where each first appears in the sample.
+        place: Which of them each row of the sample is.
+        y: Their labels.
+        weights: The total weight of each one's copies.
+        units: A label for each. Rows of one unit are left out together.
+        pieces: The independent observations that each stands for: 1, unless equal rows are mere coincidence.
+    """
+
+    first: np.ndarray
+    place: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    units: np.ndarray
+    pieces: np.ndarray
+
+    def ordered(self, order: np.ndarray) -> "Distinct":
+        first, place, *rest = self
+        return Distinct(first[order], np.argsort(order)[place], *(each[order] for each in rest))
+
+    def dealt(self, folds: int = FOLDS) -> Iterator[np.ndarray]:
+        """The weight of each row that each fold holds. Units are dealt out in turn, class by class."""
+        leaders, unit = _first_appearances(self.units)
+        order = np.argsort(self.y[leaders], kind="stable")
+        ends = np.cumsum(self.pieces[leaders][order])[np.argsort(order)][unit]
+        for fold in range(folds):
+            held = np.ceil((ends - fold) / folds) - np.ceil((ends - self.pieces - fold) / folds)
+            if held.any():
+                yield self.weights * (held / self.pieces)
+
+    def design_effects(self, margins: np.ndarray, classes: int) -> np.ndarray:
+        """For each class, how many times its weight overstates the independent rows that it is worth (Kish, 1965).
+
+        Copies count once. Rows of a unit count as far as their left-out `margins` are uncorrelated.
+        """
+        w, totals = self.weights, np.maximum(np.bincount(self.y, self.weights, classes), 1e-300)
+        cells, cell = np.unique(self.units * classes + self.y, return_inverse=True)
+        residuals = margins - (np.bincount(self.y, w * margins, classes) / totals)[self.y]
+        pairs = np.bincount(cell, w) ** 2 - np.bincount(cell, w**2)
+        products = np.bincount(cell, w * residuals) ** 2 - np.bincount(cell, (w * residuals) ** 2)
+        scale, several = pairs.sum() * np.average(residuals**2, weights=w), (np.bincount(cell) > 1).sum()
+        seen = np.clip(products.sum() / scale, 0, 1) if several and scale > 0 else 1
+        correlation = (several * seen + _DOUBT) / (several + _DOUBT)
+        own = np.bincount(self.y, w**2 / self.pieces, classes)
+        return np.maximum((own + correlation * np.bincount(cells % classes, pairs, classes)) / totals, 1)
+
+
+def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> Distinct:
+    """Of rows with positive weights, and whole numbers that name their groups."""
+    keys = _row_keys(X, y)
+    repeats = keys.max() + 1 < len(y) or (weights >= 2).any()
+    by_chance = repeats and _coincide_by_chance(X[_first_appearances(keys)[0]])
+    first, place = _first_appearances(keys if groups is None else keys * (groups.max() + 1) + groups)
+    totals, units = np.bincount(place, weights), keys[first]
+    if groups is not None:
+        units = groups[first] if by_chance or not repeats else _linked(groups[first], units)
+    pieces = copies_of(totals) if by_chance and groups is None else np.ones(len(first))
+    return Distinct(first, place, y[first], totals, units, pieces)
+
+
+class LeftOut(NamedTuple):
+    """What fits that had not seen a row made of it. A row whose pieces fell in several folds has an entry for each.
+
+    Attributes:
+        log_densities: Up to a term common to the classes, (entries, K).
+        y: The labels.
+        weights: The independent observations that each entry is worth.
+        entries: For each row of the sample, an entry of its own.
+        deflated: Whether the weights are less than the sample's, and so misstate the class probabilities.
+    """
+
+    log_densities: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    entries: np.ndarray
+    deflated: bool
+
+
+def left_out(rows: Distinct, held: list[np.ndarray], log_densities: np.ndarray) -> LeftOut:
+    """From the log densities of the rows that each fold held, one fold after another."""
+    index, weights = np.concatenate([np.flatnonzero(each) for each in held]), np.concatenate([w[w > 0] for w in held])
+    y, entries = rows.y[index], np.unique(index, return_index=True)[1]
+    own = np.eye(log_densities.shape[1], dtype=bool)[y]
+    margins = np.arcsinh(np.clip(log_densities[own] - np.where(own, -np.inf, log_densities).max(1), -1e12, 1e12))
+    effects = rows.design_effects(margins[entries], log_densities.shape[1])
+    return LeftOut(log_densities, y, weights / effects[y], entries[rows.place], bool((effects > 1 + 1e-9).any()))

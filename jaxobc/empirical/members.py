@@ -1,0 +1,141 @@
+"""A blend's Gaussian members in NumPy, in the basis of their scatter's eigenvectors.
+
+The prior's S is a multiple of I, so one factorisation gives the effective density at every multiple. This is a fast
+path to `BlendModel`, which compiles nothing, and tests hold it to that.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from jaxobc.empirical.normalising import Columns, by_class
+from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
+
+DOF = 8.0
+"""The prior's effective degrees of freedom."""
+TYPICAL_RIDGE = 2**-0.5
+"""A typical S, for each feature."""
+_NARROW = 256  # the most features for which gaps get several rounds and several draws
+
+
+class Member(NamedTuple):
+    """A posterior whose S* is S + loadings @ loadings.T. G is 1 if the classes share it, and else K.
+
+    Attributes:
+        nu: (K,).
+        m: (K, D).
+        dof: The effective degrees of freedom, (G,).
+        loadings: Orthogonal columns, (G, D, rank).
+    """
+
+    nu: np.ndarray
+    m: np.ndarray
+    dof: np.ndarray
+    loadings: np.ndarray
+
+    def as_model(self, ridge: float, c: np.ndarray | None, alpha: np.ndarray | None) -> LowRankGaussianModel:
+        groups, side, _ = self.loadings.shape
+        grouped: dict[str, Any] = {
+            "kappa": self.dof + side - 1,
+            "S": np.full((groups, side), ridge),
+            "missing_rank": np.zeros(groups),
+            "S_factor": self.loadings,
+        }
+        fields = {name: each[0] if groups == 1 else each for name, each in grouped.items()}
+        fields |= {"c": c, "alpha": alpha, "nu": self.nu, "m": self.m, "dof": None, "Sigma": None}
+        return LowRankGaussianModel(**fields, covariance="general", shared=groups == 1)
+
+
+def from_model(model: Any) -> tuple[Member, np.ndarray]:
+    """The member, and its S as an array of one."""
+    loadings = model.S_factor[None] if model.shared else model.S_factor
+    return Member(model.nu, model.m, np.atleast_1d(model.kappa) - model.features + 1, loadings), model.S.flat[:1]
+
+
+def prior_member(classes: int, groups: int, side: int) -> Member:
+    nu = np.full(classes, min(side / 20, 3.0))
+    return Member(nu, np.zeros((classes, side)), np.full(groups, DOF), np.zeros((groups, side, 0)))
+
+
+def _loadings(rows: np.ndarray) -> np.ndarray:
+    """Orthogonal columns with the scatter of these rows."""
+    if len(rows) < rows.shape[1]:
+        return rows.T @ np.linalg.eigh(rows @ rows.T)[1]
+    values, vectors = np.linalg.eigh(rows.T @ rows)
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
+def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray) -> Member:
+    """pooling[g, k] is how many times a row of class k counts in the g-th covariance."""
+    groups, classes = pooling.shape
+    prior, class_weights = prior_member(classes, groups, z.shape[1]), by_class(y, weights, classes)
+    counts = class_weights.sum(1)
+    m = class_weights @ z / (prior.nu + counts)[:, None]
+    rows, labels = np.concatenate([z - m[y], m]), np.append(y, np.arange(classes))
+    roots = np.sqrt(pooling[:, labels] * np.append(weights, prior.nu))
+    loadings = np.stack([_loadings(root[:, None] * rows) for root in roots])
+    return Member(prior.nu + counts, m, prior.dof + pooling @ counts, loadings)
+
+
+def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    z, m, side = np.where(observed, z, 0), np.where(observed, member.m, 0), observed.sum()
+    squares = (z * z).sum(1)[:, None] - 2 * z @ m.T + (m * m).sum(1)
+    logs, ratios = np.empty((len(z), len(ridges), len(m))), 1 + 1 / member.nu
+    for group, (dof, loadings) in enumerate(zip(member.dof, member.loadings, strict=True)):
+        values, along, centres = np.einsum("dr,dr->r", loadings, loadings), z @ loadings, m @ loadings
+        if not observed.all():
+            values, turn = np.linalg.eigh(np.diag(values) - loadings[~observed].T @ loadings[~observed])
+            along, centres = along @ turn, centres @ turn
+        sums = np.maximum(values, 0)[:, None] + ridges
+        peak = special.gammaln((dof + side) / 2) - special.gammaln(dof / 2) - np.log(sums / ridges).sum(0) / 2
+        for k in range(len(m)) if len(member.dof) == 1 else [group]:
+            distances = np.maximum(squares[:, k, None] - (along - centres[k]) ** 2 @ (1 / sums), 0) / ridges
+            logs[..., k] = peak - side / 2 * np.log(ratios[k]) - (dof + side) / 2 * np.log1p(distances / ratios[k])
+    return logs
+
+
+def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+    """The effective ones up to a term common to the classes, (n, ridges, K). NaN in z is integrated out."""
+    logs, observed = np.empty((len(z), len(ridges), len(member.m))), ~np.isnan(z)
+    whole = observed.all(1)
+    logs[whole] = _student(member, z[whole], ridges, np.ones(z.shape[1], bool))
+    patterns: dict[bytes, list[int]] = {}
+    for row in np.flatnonzero(~whole).tolist():
+        patterns.setdefault(observed[row].tobytes(), []).append(row)
+    for rows in patterns.values():
+        logs[rows] = _student(member, z[rows], ridges, observed[rows[0]])
+    return logs - logs.max(-1, keepdims=True)
+
+
+def completed(z: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> tuple[np.ndarray, ...]:
+    """The rows, labels and weights, with each row that has gaps replaced by several completions that share its weight.
+
+    They are antithetic draws from the Gaussian of the gaps given the row's class and other entries, under a shared
+    covariance that a few rounds of Monte Carlo EM have fitted. The draws are the same in every fit.
+    """
+    gaps, side = np.isnan(z), z.shape[1]
+    if not (holed := gaps.any(1)).any():
+        return z, y, weights
+    rounds, pairs = (4, 4) if side <= _NARROW else (1, 1)
+    ridge, rng = TYPICAL_RIDGE * side * max(weights.mean(), 1), np.random.default_rng(0)
+    index = np.append(np.flatnonzero(~holed), np.repeat(np.flatnonzero(holed), 2 * pairs))
+    rows = np.where(gaps, Columns(z).moments(by_class(y, weights, classes)).class_means[y], z), y, weights
+    whole = rows[0][index], y[index], np.where(holed, weights / (2 * pairs), weights)[index]
+    draws = whole[0][(~holed).sum() :].reshape(-1, 2 * pairs, side)
+    noise = [rng.standard_normal((pairs, count)) for count in gaps[holed].sum(1)]
+    for _ in range(rounds):
+        _, m, _, (loadings,) = fitted_member(*rows, np.ones((1, classes)))
+        gram, pulls = loadings.T @ loadings, np.where(gaps, 0, z - m[y])[holed] @ loadings
+        for out, gap, label, pull, own in zip(draws, gaps[holed], y[holed], pulls, noise, strict=True):
+            # With B = L (gram + S - L'L)^-1/2 for the gaps' loadings L, their covariance is a multiple of I + BB'.
+            values, turn = np.linalg.eigh(gram - loadings[gap].T @ loadings[gap])
+            sums = np.maximum(values, 0) + ridge
+            B = loadings[gap] @ turn / np.sqrt(sums)
+            stretch, turn_again = np.linalg.eigh(B.T @ B)
+            axes = B @ turn_again
+            spread = own + own @ axes / (1 + np.sqrt(1 + np.maximum(stretch, 0))) @ axes.T
+            spread *= np.sqrt(ridge / (ridge + weights.sum()))
+            out[:, gap] = m[label, gap] + B @ (pull @ turn / np.sqrt(sums)) + np.concatenate([spread, -spread])
+        rows = whole
+    return whole

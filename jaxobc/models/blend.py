@@ -1,0 +1,78 @@
+"""Gaussian models whose predictions are blended with fixed weights, and not averaged by their evidence."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Sampling, Tensor
+from jaxobc.compiler.layout import pack
+from jaxobc.models.base import BuiltinModel, expected_population, learns_c
+from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
+from jaxobc.numerics import linalg
+from jaxobc.populations.blend import Blended, BlendPopulation
+
+
+def _partly_pooled(prior: Any, sample: Sample, sampling: Sampling | None, pooling: Array) -> Any:
+    prior = pack(prior.dense()) if isinstance(prior, LowRankGaussianModel) else prior
+    posterior = pack(prior.condition(sample, sampling))
+
+    def pooled(before: Array, after: Array) -> Array:
+        return before + linalg.matmul(pooling, (after - before).reshape(len(after), -1)).reshape(after.shape)
+
+    return dataclasses.replace(posterior, S=pooled(prior.S, posterior.S), kappa=pooled(prior.kappa, posterior.kappa))
+
+
+class BlendModel(Blended, BuiltinModel):
+    """General Gaussian models of subsets of the features, whose effective populations are blended.
+
+    An update changes the members and leaves the blend as it is. The evidence is that of the first member. A drawn
+    population blends a draw from each member, so such draws average to the effective population only roughly.
+
+    Attributes:
+        pooling: For each member, how many times a row of class k counts in its g-th covariance, (1 or K, K).
+    """
+
+    pooling: tuple[Array, ...]
+
+    def of(self, populations: Iterable[Any]) -> BlendPopulation:
+        blend = jax.tree.map(jnp.asarray, (self.columns, self.powers, self.weights, self.shares))
+        return BlendPopulation(tuple(map(pack, populations)), *blend)
+
+    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+        def posterior(member: Any, columns: Array, pooling: Array) -> Any:
+            own = sample.columns(columns)  # whatever -1 reads has no bearing on the marginal of the others
+            if member.shared:
+                return pack(member.condition(own, sampling))
+            return _partly_pooled(member, own, sampling, pooling)
+
+        return dataclasses.replace(self, members=tuple(map(posterior, self.members, self.columns, self.pooling)))
+
+    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+        return self.members[0].log_evidence(sample, sampling)
+
+    def expected_c(self) -> Tensor:
+        return self.members[0].expected_c()
+
+    def effective(self) -> BlendPopulation:
+        return self.of(member.effective() for member in self.members)
+
+    def noise(self) -> Any:
+        return tuple(member.noise() for member in self.members)
+
+    def draw(self, noise: Any) -> BlendPopulation:
+        return self.of(member.draw(own) for member, own in zip(self.members, noise, strict=True))
+
+
+@learns_c.register
+def _(model: BlendModel) -> bool:
+    return learns_c(model.members[0])
+
+
+@expected_population.register
+def _(model: BlendModel) -> BlendPopulation:
+    return model.of(map(expected_population, model.members))

@@ -1,0 +1,123 @@
+"""A population whose class probabilities at a point are the weighted mean of several populations' tempered ones."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.protocols import Thing
+from jaxobc.base.spaces import Space
+from jaxobc.base.types import Tensor
+from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.layout import pack
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.random.noise import Bits, key_of
+from jaxobc.populations.base import BuiltinPopulation, class_log_densities
+from jaxobc.populations.densities import relative_log_density
+from jaxobc.populations.marginals import marginalise
+
+_NO_DERIVATIVE = (
+    "A blend's densities are normalised only roughly, so they and its draws have no derivative in its parameters. "
+    "Its class probabilities have."
+)
+
+
+def _log_sum(logs: Any, axis: int) -> Any:
+    xp = checks.namespace(logs)
+    top = logs.max(axis, keepdims=True)
+    return top + xp.log(xp.exp(logs - top).sum(axis, keepdims=True))
+
+
+def blended(logs: Any, powers: Any, weights: Any, shares: Any) -> Any:
+    """log(P(y | x) / shares), (n, K), from the members' log densities, (n, members, K). In NumPy or in JAX."""
+    xp = checks.namespace(logs)
+    log_shares, log_weights = xp.log(shares)[None, None], xp.log(xp.maximum(weights, np.finfo(np.float32).tiny))
+    tempered = powers[None, :, None] * logs
+    return _log_sum(log_weights[None, :, None] + tempered - _log_sum(tempered + log_shares, 2), 1)[:, 0]
+
+
+class Blended(Thing):
+    """What a blend of populations and a blend of models both hold.
+
+    Attributes:
+        members: The first is of all the features, and gives the class probabilities.
+        columns: The features of each member. -1 marks one that has been integrated out.
+        powers: What each member's likelihood is raised to, (members,).
+        weights: Each member's share of the mean, (members,).
+        shares: The class probabilities under which the mean is taken, (K,). Bayes' rule then moves it to any others.
+    """
+
+    members: tuple[Any, ...]
+    columns: tuple[Array, ...]
+    powers: Array
+    weights: Array
+    shares: Array
+
+    @property
+    def classes(self) -> int:
+        return self.shares.shape[-1]
+
+    @property
+    def space(self) -> Space:
+        return self.members[0].space
+
+    @property
+    def features(self) -> int:
+        """The number of features."""
+        return self.space.shape[0]
+
+    def on(self, features: Array) -> Self:
+        """The blend of the members' marginals."""
+        kept = jnp.arange(len(features), dtype=jnp.int32)
+        places = jnp.full(self.features + 1, -1, jnp.int32).at[features].set(kept)
+        members = marginalise(self.members[0], features), *self.members[1:]
+        return dataclasses.replace(self, members=members, columns=(kept, *(places[own] for own in self.columns[1:])))
+
+
+class BlendPopulation(Blended, BuiltinPopulation):
+    """Points fall as under the first member, and their labels follow the blend.
+
+    A class's density integrates to 1 only as far as its mean blended probability is its share. Draws are from the
+    normalised densities.
+    """
+
+    @property
+    def c(self) -> Tensor:
+        return self.members[0].c
+
+    def log_ratios(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        """log(P(y | x) / shares)."""
+        x, seen = pack(x), None if observed is None else pack(observed)
+        logs = [relative_log_density(self.members[0], x, seen)]
+        for member, own in zip(self.members[1:], self.columns[1:], strict=True):
+            known = (own >= 0) & (True if seen is None else seen[own])
+            logs.append(relative_log_density(member, jnp.where(known, x[own], 0), known))
+        return blended(jnp.stack([pack(each) for each in logs])[None], self.powers, self.weights, self.shares)[0]
+
+    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+        own = no_derivative(self, _NO_DERIVATIVE)
+        first = pack(class_log_densities(own.members[0], pack(x), observed))
+        return jax.nn.logsumexp(first + jnp.log(own.shares)) + own.log_ratios(x, observed)
+
+    def noise(self) -> Any:
+        return Bits((2,))
+
+    def point(self, y: Array, noise: Any) -> Array:
+        own = no_derivative(self, _NO_DERIVATIVE)
+
+        def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            key, *keys = jax.random.split(state[0], 4)
+            x = pack(own.members[0].sample(keys[0], jax.random.categorical(keys[1], jnp.log(own.shares))))
+            chance = own.shares[y] * jnp.exp(own.log_ratios(x)[y])
+            return key, x, jax.random.uniform(keys[2], dtype=chance.dtype) > chance  # NaN is taken at once
+
+        start = key_of(noise), jnp.zeros(self.features, self.dtype), jnp.asarray(True)
+        return jax.lax.while_loop(lambda state: state[2], attempt, varying_as(start, (own, y, noise)))[1]
+
+
+relative_log_density.register(BlendPopulation, BlendPopulation.log_ratios)
+marginalise.register(Blended, Blended.on)
