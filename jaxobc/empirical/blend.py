@@ -1,4 +1,4 @@
-"""A blend of Gaussian OBCs, learned from one sample by their left-out predictions. docs/estimator.md has the method."""
+"""A blend of Gaussian OBCs, learned from one sample by their left-out predictions. docs/estimator-method.md has the method."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from jaxobc.empirical import members
-from jaxobc.empirical.folds import Distinct, LeftOut, distinct_rows, left_out
+from jaxobc.empirical.folds import Distinct, LeftOut, left_out
 from jaxobc.empirical.members import Member
 from jaxobc.empirical.normalising import Bent, Columns, bent, by_class, pulled
 from jaxobc.models.blend import BlendModel
@@ -22,9 +22,10 @@ _BEND_COLUMNS = 2000
 
 _LOG2_RIDGES = np.arange(-6.0, 3)  # of S, for each feature
 _RIDGE_PRIOR = -(((_LOG2_RIDGES - np.log2(members.TYPICAL_RIDGE)) / 2) ** 2) / 2
-_LOG_POWERS = np.array([-8, -4, -3, -2.3, -1.6, -1, -0.5, 0, 0.5, 1, 1.5])
-_NULL = np.array([0.6, 0.1, 0.1, 0.1, 0.1, 0, 0, 0, 0, 0, 0])  # of a member whose odds mean little or nothing
-_POWER_PRIOR = np.log(0.7 * special.softmax(-((_LOG_POWERS / 0.5) ** 2) / 2) + 0.3 * _NULL)
+_LOG_POWERS = np.array([-8, -4, -3, -2.3, -1.6, -1, -0.5, 0, 0.5, 1])
+_POWERS = np.exp(_LOG_POWERS)
+_NULL = np.array([0.6, 0.1, 0.1, 0.1, 0.1, 0, 0, 0, 0, 0])  # of a member whose odds mean little or nothing
+_POWER_PRIOR = np.log(0.75 * special.softmax(-(((_LOG_POWERS + 0.1) / 0.45) ** 2) / 2) + 0.25 * _NULL)
 _CAUTION = 0.25  # the power of a member's left-out likelihood in its weight
 
 
@@ -66,14 +67,6 @@ def _fitted(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, plan
     return Fitted(moments, columns, places, fits)
 
 
-class Choices(NamedTuple):
-    """For each member: its place on the grid of S, its power, and its weight."""
-
-    steps: np.ndarray
-    powers: np.ndarray
-    weights: np.ndarray
-
-
 def _between(logs: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Log densities (n, members, grid, K), interpolated at each member's place on the grid."""
     return np.einsum("nmgk,mg->nmk", logs, np.maximum(1 - abs(np.arange(logs.shape[2]) - steps[:, None]), 0))
@@ -84,13 +77,14 @@ def _label_logs(logs: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.ndarr
     return special.log_softmax(logs + np.log(shares), -1)[np.arange(len(y)), ..., y]
 
 
-def _chosen(logs: np.ndarray, by_step: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> Choices:
-    """Posterior means, under the likelihood of the left-out labels."""
+def _chosen(
+    logs: np.ndarray, by_step: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each member's place on the grid of S, and its weight at each power, under the likelihood of left-out labels."""
     steps = special.softmax(np.tensordot(weights, by_step, 1) + _RIDGE_PRIOR, 1) @ np.arange(logs.shape[2])
     logs = _between(logs, steps)
-    fits = np.stack([weights @ _label_logs(power * logs, y, shares) for power in np.exp(_LOG_POWERS)], 1) + _POWER_PRIOR
-    powers = special.softmax(fits, 1) @ np.exp(_LOG_POWERS)
-    return Choices(steps, powers, special.softmax(_CAUTION * special.logsumexp(fits, 1)))
+    fits = np.stack([weights @ _label_logs(power * logs, y, shares) for power in _POWERS], 1) + _POWER_PRIOR
+    return steps, special.softmax(_CAUTION * special.logsumexp(fits, 1))[:, None] * special.softmax(fits, 1)
 
 
 def _in_a_fixed_order(rows: Distinct, u: np.ndarray) -> Distinct:
@@ -138,19 +132,19 @@ def learn_blend(
     shares = (np.bincount(out.y, out.weights, classes) + 1) / (out.weights.sum() + classes)
     by_step, honest = _label_logs(logs, out.y, shares), np.empty((len(logs), classes))
     for fold in range(len(held)):  # a fold's own labels have no say in how its predictions are blended
-        steps, powers, weights = _chosen(logs, by_step, out.y, out.weights * (folds != fold), shares)
-        honest[folds == fold] = blended(_between(logs[folds == fold], steps), powers, weights, shares)
-    steps, powers, weights = _chosen(logs, by_step, out.y, out.weights, shares)
+        steps, weights = _chosen(logs, by_step, out.y, out.weights * (folds != fold), shares)
+        honest[folds == fold] = blended(_between(logs[folds == fold], steps), _POWERS, weights, shares)
+    steps, weights = _chosen(logs, by_step, out.y, out.weights, shares)
     ridges = [multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)]
 
     def model(fits: list[Member], seen: np.ndarray) -> TransformedModel:
         alpha = 1 + counts_are_evidence * seen if c is None else None
         models = tuple(each.as_model(ridge, c, alpha) for each, ridge in zip(fits, ridges, strict=True))
         columns, pooling = tuple(own.astype(np.int32) for own in whole.places), tuple(plan.pooling for plan in plans)
-        fields: Any = models, columns, powers, weights, shares, pooling
+        fields: Any = models, columns, _POWERS, weights, shares, pooling
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
-    priors = [members.prior_member(classes, *each.loadings.shape[:2]) for each in whole.members]
+    priors = [*map(members.prior_of, whole.members)]
     return Blend(model(priors, 0 * counts), model(whole.members, counts), whole.columns, out._replace(log_densities=honest))
 
 
@@ -158,6 +152,5 @@ def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:
     """The `relative_log_density` of a learned blend at rows of its columns, without compiling. NaN marks a gap."""
     blend, z, logs = posterior.base, pulled(posterior.bijector, X), []
     for model, own in zip(blend.members, blend.columns, strict=True):
-        member, ridge = members.from_model(model)
-        logs.append(members.log_densities(member, z[:, own], ridge)[:, 0])
+        logs.append(members.log_densities(members.from_model(model), z[:, own], np.ones(1))[:, 0])
     return blended(np.stack(logs, 1), blend.powers, blend.weights, blend.shares)

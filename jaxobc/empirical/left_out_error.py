@@ -1,4 +1,4 @@
-"""The posterior of a classifier's error, from its scores at rows that it did not see.
+"""The posterior of a classifier's error, or of another measure, from its scores at rows that it did not see.
 
 A BEE can flatter once the prior or the features have seen the sample. Here the points fall where the sample's
 do, with Dirichlet weights, and the label of each is drawn from the classifier's own odds raised to an unknown power.
@@ -11,6 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
+from jaxobc.empirical.folds import LeftOut
+from jaxobc.empirical.measures import Measure, ratio
+
 _LOG_POWERS = np.linspace(-12, 2, 85)
 _PRIOR = 0.8 * np.exp(-((_LOG_POWERS / 0.6) ** 2) / 2) / (0.6 * np.sqrt(2 * np.pi)) + 0.2 / np.ptp(_LOG_POWERS)
 _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier does no better than chance
@@ -18,7 +21,7 @@ _TRUST = 60.0  # the points that the belief that some power fits is worth
 
 
 class ErrorPosterior(NamedTuple):
-    """A mixture over powers, each a beta distribution between the least and the greatest loss."""
+    """A mixture over powers, each a beta distribution between the least and the greatest value."""
 
     weights: np.ndarray
     means: np.ndarray
@@ -44,29 +47,63 @@ class ErrorPosterior(NamedTuple):
             lambda x: np.average(scipy.special.betainc(a, b, x), weights=self.weights) - level, 0, 1
         )
 
+    def widened(self, factor: float) -> "ErrorPosterior":
+        """With this many times the variance."""
+        return self._replace(variances=self.variances + (factor - 1) * self.sd() ** 2)
 
-def error_posterior(
-    log_densities: np.ndarray, y: np.ndarray, weights: np.ndarray, c: np.ndarray, loss: np.ndarray, known_c: bool
-) -> ErrorPosterior:
-    """For the Bayes rule of left-out log densities, (n, K), and class probabilities c."""
-    counts = np.bincount(y, weights, len(c)) + 1
-    shares, rows = counts / counts.sum(), np.arange(len(y))
-    log_densities = np.maximum(log_densities - log_densities.max(1, keepdims=True), -1e12)
-    with np.errstate(divide="ignore"):
-        decided = (scipy.special.softmax(log_densities + np.log(c), 1) @ loss.T).argmin(1)
-    tilt = c / shares if known_c else np.ones(len(c))  # from the sample's mix of classes to the population's
-    # The unseen point has the population's classes, and gets the best constant decision.
-    masses, costs = np.append(weights, _UNSEEN), loss[np.append(decided, (loss @ c).argmin())]
-    seen, total = np.vstack([np.eye(len(c))[y], shares if known_c else c]), masses.sum()
-    blend, (fits, means, variances) = total / (total + _TRUST), np.zeros((3, len(_LOG_POWERS)))
-    for place, power in enumerate(np.exp(_LOG_POWERS)):
-        logs = scipy.special.log_softmax(power * log_densities + np.log(shares), 1)
-        labels = (1 - blend) * np.vstack([np.exp(logs), seen[-1]]) + blend * seen
-        size = masses @ labels @ tilt
-        fits[place], means[place] = weights @ logs[rows, y], masses @ (labels * costs) @ tilt / size
-        deviations = tilt * (costs - means[place]) * total / size
-        between = (labels * deviations).sum(1) ** 2  # from where the points fall; the rest is from their labels
-        within = (labels * deviations**2).sum(1) - between
-        variances[place] = (masses @ between + _UNSEEN * within[-1]) / (total * (total + 1))
-        variances[place] += masses @ within / (total * (total + _TRUST))
-    return ErrorPosterior(scipy.special.softmax(fits + np.log(_PRIOR)), means, variances, loss.min(), loss.max())
+
+class Evidence(NamedTuple):
+    """What left-out rows say of a classifier with class probabilities c, which may be known and unlike the sample's."""
+
+    left_out: LeftOut
+    c: np.ndarray
+    known_c: bool
+
+    @property
+    def shares(self) -> np.ndarray:
+        counts = np.bincount(self.left_out.y, self.left_out.weights, len(self.c)) + 1
+        return counts / counts.sum()
+
+    @property
+    def tilt(self) -> np.ndarray:
+        """From the sample's mix of classes to the population's."""
+        return self.c / self.shares if self.known_c else np.ones(len(self.c))
+
+    @property
+    def log_densities(self) -> np.ndarray:
+        logs = self.left_out.log_densities
+        return np.maximum(logs - logs.max(1, keepdims=True), -1e12)
+
+    @property
+    def log_probabilities(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return scipy.special.log_softmax(self.log_densities + np.log(self.c), 1)
+
+    def decisions(self, loss: np.ndarray) -> np.ndarray:
+        return (np.exp(self.log_probabilities) @ loss.T).argmin(1)
+
+    def posteriors(self, measures: list[Measure], unseen: np.ndarray) -> list[ErrorPosterior]:
+        """Of measures from 0 to 1, whose last points are unlike any seen, and have the weights `unseen`."""
+        y, weights, log_densities, shares = self.left_out.y, self.left_out.weights, self.log_densities, self.shares
+        masses, rows = np.append(weights, unseen), np.arange(len(y))
+        seen = np.vstack([np.eye(len(shares))[y], *[shares if self.known_c else self.c] * len(unseen)])
+        total, fits = masses.sum(), np.zeros(len(_LOG_POWERS))
+        blend, (means, variances) = total / (total + _TRUST), np.zeros((2, len(measures), len(_LOG_POWERS)))
+        for place, power in enumerate(np.exp(_LOG_POWERS)):
+            logs = scipy.special.log_softmax(power * log_densities + np.log(shares), 1)
+            labels = (1 - blend) * np.vstack([np.exp(logs), seen[len(y) :]]) + blend * seen
+            fits[place] = weights @ logs[rows, y]
+            for index, measure in enumerate(measures):
+                means[index, place], slopes = measure(masses[:, None] * labels / total)
+                between = (labels * slopes).sum(1) ** 2  # from where the points fall; the rest is from their labels
+                within = (labels * slopes**2).sum(1) - between
+                variances[index, place] = (masses @ between + unseen @ within[len(y) :]) / (total * (total + 1))
+                variances[index, place] += masses @ within / (total * (total + _TRUST))
+        chances = scipy.special.softmax(fits + np.log(_PRIOR))
+        return [ErrorPosterior(chances, *each, 0, 1) for each in zip(means, variances, strict=True)]
+
+    def error(self, loss: np.ndarray) -> ErrorPosterior:
+        """Of the Bayes rule. The unseen point gets the best constant decision."""
+        costs = loss[np.append(self.decisions(loss), (loss @ self.c).argmin())]
+        (posterior,) = self.posteriors([ratio(costs * self.tilt, self.tilt)], np.array([_UNSEEN]))
+        return posterior._replace(least=loss.min(), most=loss.max())

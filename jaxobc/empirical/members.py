@@ -16,6 +16,7 @@ DOF = 8.0
 """The prior's effective degrees of freedom."""
 TYPICAL_RIDGE = 2**-0.5
 """A typical S, for each feature."""
+_SCALE_DOF, _SCALE_POWER = 2.0, 0.7  # how hard a class's own size of S is shrunk
 _NARROW = 256  # the most features for which gaps get several rounds and several draws
 
 
@@ -27,18 +28,20 @@ class Member(NamedTuple):
         m: (K, D).
         dof: The effective degrees of freedom, (G,).
         loadings: Orthogonal columns, (G, D, rank).
+        scales: S is the ridge times this, (G,).
     """
 
     nu: np.ndarray
     m: np.ndarray
     dof: np.ndarray
     loadings: np.ndarray
+    scales: np.ndarray
 
     def as_model(self, ridge: float, c: np.ndarray | None, alpha: np.ndarray | None) -> LowRankGaussianModel:
         groups, side, _ = self.loadings.shape
         grouped: dict[str, Any] = {
             "kappa": self.dof + side - 1,
-            "S": np.full((groups, side), ridge),
+            "S": np.repeat(ridge * self.scales[:, None], side, 1),
             "missing_rank": np.zeros(groups),
             "S_factor": self.loadings,
         }
@@ -47,15 +50,26 @@ class Member(NamedTuple):
         return LowRankGaussianModel(**fields, covariance="general", shared=groups == 1)
 
 
-def from_model(model: Any) -> tuple[Member, np.ndarray]:
-    """The member, and its S as an array of one."""
-    loadings = model.S_factor[None] if model.shared else model.S_factor
-    return Member(model.nu, model.m, np.atleast_1d(model.kappa) - model.features + 1, loadings), model.S.flat[:1]
+def from_model(model: Any) -> Member:
+    """The member, for a ridge of 1."""
+    loadings, dof = model.S_factor[None] if model.shared else model.S_factor, model.kappa - model.features + 1
+    return Member(model.nu, model.m, np.atleast_1d(dof), loadings, np.atleast_2d(model.S)[:, 0])
 
 
-def prior_member(classes: int, groups: int, side: int) -> Member:
-    nu = np.full(classes, min(side / 20, 3.0))
-    return Member(nu, np.zeros((classes, side)), np.full(groups, DOF), np.zeros((groups, side, 0)))
+def _prior_nu(classes: int, side: int) -> np.ndarray:
+    return np.full(classes, min(side / 20, 3.0))
+
+
+def prior_of(member: Member) -> Member:
+    nu, dof = _prior_nu(*member.m.shape), np.full(len(member.dof), DOF)
+    return Member(nu, np.zeros_like(member.m), dof, member.loadings[..., :0], member.scales)
+
+
+def _scales(scatters: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each class's mean variance over that of all, shrunk towards 1."""
+    dofs = np.maximum(counts - 1, 0)
+    relative = scatters * dofs.sum() / max(scatters.sum(), 1e-300)
+    return ((relative + _SCALE_DOF) / (dofs + _SCALE_DOF)) ** _SCALE_POWER
 
 
 def _loadings(rows: np.ndarray) -> np.ndarray:
@@ -69,29 +83,30 @@ def _loadings(rows: np.ndarray) -> np.ndarray:
 def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray) -> Member:
     """pooling[g, k] is how many times a row of class k counts in the g-th covariance."""
     groups, classes = pooling.shape
-    prior, class_weights = prior_member(classes, groups, z.shape[1]), by_class(y, weights, classes)
+    nu, class_weights = _prior_nu(classes, z.shape[1]), by_class(y, weights, classes)
     counts = class_weights.sum(1)
-    m = class_weights @ z / (prior.nu + counts)[:, None]
-    rows, labels = np.concatenate([z - m[y], m]), np.append(y, np.arange(classes))
-    roots = np.sqrt(pooling[:, labels] * np.append(weights, prior.nu))
-    loadings = np.stack([_loadings(root[:, None] * rows) for root in roots])
-    return Member(prior.nu + counts, m, prior.dof + pooling @ counts, loadings)
+    m = class_weights @ z / (nu + counts)[:, None]
+    rows, labels, weights = np.concatenate([z - m[y], m]), np.append(y, np.arange(classes)), np.append(weights, nu)
+    loadings = np.stack([_loadings(root[:, None] * rows) for root in np.sqrt(pooling[:, labels] * weights)])
+    scales = np.ones(1) if groups == 1 else _scales(np.bincount(labels, weights * (rows * rows).sum(1)), counts)
+    return Member(nu + counts, m, DOF + pooling @ counts, loadings, scales)
 
 
 def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.ndarray) -> np.ndarray:
     z, m, side = np.where(observed, z, 0), np.where(observed, member.m, 0), observed.sum()
     squares = (z * z).sum(1)[:, None] - 2 * z @ m.T + (m * m).sum(1)
     logs, ratios = np.empty((len(z), len(ridges), len(m))), 1 + 1 / member.nu
-    for group, (dof, loadings) in enumerate(zip(member.dof, member.loadings, strict=True)):
+    for group, (dof, loadings, scale) in enumerate(zip(member.dof, member.loadings, member.scales, strict=True)):
         values, along, centres = np.einsum("dr,dr->r", loadings, loadings), z @ loadings, m @ loadings
         if not observed.all():
             values, turn = np.linalg.eigh(np.diag(values) - loadings[~observed].T @ loadings[~observed])
             along, centres = along @ turn, centres @ turn
-        sums = np.maximum(values, 0)[:, None] + ridges
-        peak = special.gammaln((dof + side) / 2) - special.gammaln(dof / 2) - np.log(sums / ridges).sum(0) / 2
+        S = scale * ridges
+        sums = np.maximum(values, 0)[:, None] + S
+        peak = special.gammaln((dof + side) / 2) - special.gammaln(dof / 2) - np.log(sums / S).sum(0) / 2
         for k in range(len(m)) if len(member.dof) == 1 else [group]:
-            distances = np.maximum(squares[:, k, None] - (along - centres[k]) ** 2 @ (1 / sums), 0) / ridges
-            logs[..., k] = peak - side / 2 * np.log(ratios[k]) - (dof + side) / 2 * np.log1p(distances / ratios[k])
+            distances = np.maximum(squares[:, k, None] - (along - centres[k]) ** 2 @ (1 / sums), 0) / (S * ratios[k])
+            logs[..., k] = peak - side / 2 * np.log(scale * ratios[k]) - (dof + side) / 2 * np.log1p(distances)
     return logs
 
 
@@ -125,7 +140,7 @@ def completed(z: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -
     draws = whole[0][(~holed).sum() :].reshape(-1, 2 * pairs, side)
     noise = [rng.standard_normal((pairs, count)) for count in gaps[holed].sum(1)]
     for _ in range(rounds):
-        _, m, _, (loadings,) = fitted_member(*rows, np.ones((1, classes)))
+        _, m, _, (loadings,), _ = fitted_member(*rows, np.ones((1, classes)))
         gram, pulls = loadings.T @ loadings, np.where(gaps, 0, z - m[y])[holed] @ loadings
         for out, gap, label, pull, own in zip(draws, gaps[holed], y[holed], pulls, noise, strict=True):
             # With B = L (gram + S - L'L)^-1/2 for the gaps' loadings L, their covariance is a multiple of I + BB'.

@@ -26,7 +26,7 @@ _NO_DERIVATIVE = (
 )
 
 
-def _log_sum(logs: Any, axis: int) -> Any:
+def _log_sum(logs: Any, axis: int | tuple[int, ...]) -> Any:
     xp = checks.namespace(logs)
     top = logs.max(axis, keepdims=True)
     return top + xp.log(xp.exp(logs - top).sum(axis, keepdims=True))
@@ -35,9 +35,10 @@ def _log_sum(logs: Any, axis: int) -> Any:
 def blended(logs: Any, powers: Any, weights: Any, shares: Any) -> Any:
     """log(P(y | x) / shares), (n, K), from the members' log densities, (n, members, K). In NumPy or in JAX."""
     xp = checks.namespace(logs)
-    log_shares, log_weights = xp.log(shares)[None, None], xp.log(xp.maximum(weights, np.finfo(np.float32).tiny))
-    tempered = powers[None, :, None] * logs
-    return _log_sum(log_weights[None, :, None] + tempered - _log_sum(tempered + log_shares, 2), 1)[:, 0]
+    log_shares, log_weights = xp.log(shares), xp.log(xp.maximum(weights, np.finfo(np.float32).tiny))
+    tempered = powers[None, None, :, None] * logs[:, :, None]
+    terms = log_weights[None, ..., None] + tempered - _log_sum(tempered + log_shares[None, None, None], 3)
+    return _log_sum(terms, (1, 2))[:, 0, 0]
 
 
 class Blended(Thing):
@@ -46,8 +47,8 @@ class Blended(Thing):
     Attributes:
         members: The first is of all the features, and gives the class probabilities.
         columns: The features of each member. -1 marks one that has been integrated out.
-        powers: What each member's likelihood is raised to, (members,).
-        weights: Each member's share of the mean, (members,).
+        powers: What the members' likelihoods are raised to, (powers,).
+        weights: The share in the mean of each member at each power, (members, powers).
         shares: The class probabilities under which the mean is taken, (K,). Bayes' rule then moves it to any others.
     """
 

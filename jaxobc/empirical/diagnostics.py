@@ -1,0 +1,93 @@
+"""A test's sensitivity, specificity, predictive values and AUC, from its scores at rows that it did not see."""
+
+import bisect
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from jaxobc.empirical import measures
+from jaxobc.empirical.left_out_error import ErrorPosterior, Evidence
+
+WIDENING = {"error": 1.0, "sensitivity": 1.0, "specificity": 1.0, "ppv": 1.0, "npv": 1.0, "balanced_error": 1.0, "auc": 1.0}
+"""The factor on each variance. The folds' fits overlap, and none of them is the final one."""
+_UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
+
+
+class IntervalEstimate(NamedTuple):
+    """A posterior mean, and an equal-tailed credible interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        return "{} ({} to {})".format(*(format(each, spec or ".3f") for each in self))
+
+
+class Diagnostics(NamedTuple):
+    """How a classifier does on new cases. Each figure has a `value`, and an interval from `low` to `high`.
+
+    Attributes:
+        sensitivity: P(called positive | positive).
+        specificity: P(called negative | negative).
+        ppv: The positive predictive value, P(positive | called positive).
+        npv: The negative predictive value, P(negative | called negative).
+        balanced_error: 1 less the mean of sensitivity and specificity; over all classes, 1 less the mean sensitivity.
+        auc: The chance that a positive case gets a higher probability of being positive than a negative case does.
+    """
+
+    sensitivity: IntervalEstimate
+    specificity: IntervalEstimate
+    ppv: IntervalEstimate
+    npv: IntervalEstimate
+    balanced_error: IntervalEstimate
+    auc: IntervalEstimate
+
+
+def interval_estimate(posterior: ErrorPosterior, level: float) -> IntervalEstimate:
+    return IntervalEstimate(posterior.mean(), *(float(posterior.quantile(0.5 + side * level / 2)) for side in (-1, 1)))
+
+
+def log_odds(evidence: Evidence, positive: int) -> np.ndarray:
+    logs = evidence.log_probabilities
+    return logs[:, positive] - scipy.special.logsumexp(np.delete(logs, positive, 1), 1)
+
+
+def _measures(
+    evidence: Evidence, positive: int, called: np.ndarray, prevalence: float | None = None
+) -> dict[str, measures.Measure]:
+    marked, scores = np.arange(len(evidence.c)) == positive, np.append(log_odds(evidence, positive), [np.inf, -np.inf])
+    tilt = np.maximum(evidence.tilt, 1e-100)  # a class of probability 0 still has a sensitivity
+    rates = measures.rates(np.append(called, [True, False]), marked, tilt, prevalence)
+    return rates | {"auc": measures.auc(scores, marked, tilt)}
+
+
+def posteriors(
+    evidence: Evidence, calls: dict[int, np.ndarray], prevalence: float | None = None
+) -> dict[str, ErrorPosterior]:
+    """Of each diagnostic, averaged over the classes in `calls`, which says which entries are called that class."""
+    each = [_measures(evidence, positive, called, prevalence) for positive, called in calls.items()]
+    named = {name: measures.mean_of([own[name] for own in each]) for name in each[0]}
+    halves = ["sensitivity", "specificity"] if len(calls) == 1 else ["sensitivity"]
+    named["balanced_error"] = measures.mean_of([named[name] for name in halves])
+    found = dict(zip(named, evidence.posteriors([*named.values()], _UNSEEN), strict=True))
+    found["balanced_error"] = found["balanced_error"]._replace(means=1 - found["balanced_error"].means)
+    return {name: posterior.widened(WIDENING[name]) for name, posterior in found.items()}
+
+
+def threshold_for(evidence: Evidence, positive: int, specificity: float, confidence: float | None) -> float | None:
+    """The least probability that, as a threshold, has this expected specificity, or has it with this confidence."""
+    chances = np.exp(evidence.log_probabilities[:, positive])
+    edges = np.unique(np.append(chances, [0, 1]))
+    middles = scipy.special.logit(np.clip(edges, 1e-300, 1 - 1e-16))
+    middles = scipy.special.expit((middles[1:] + middles[:-1]) / 2)
+    middles[[0, -1]] = edges[1] / 2, (1 + edges[-2]) / 2
+
+    def suffices(threshold: float) -> bool:
+        measure = _measures(evidence, positive, chances > threshold)["specificity"]
+        posterior = evidence.posteriors([measure], _UNSEEN)[0].widened(WIDENING["specificity"])
+        return (posterior.mean() if confidence is None else posterior.quantile(1 - confidence)) >= specificity
+
+    place = bisect.bisect_left(middles, True, key=suffices)
+    return float(middles[place]) if place < len(middles) else None
