@@ -122,7 +122,8 @@ def learn_blend(
         z = data._replace(u=data.u[held > 0]).normalised(fit.moments, fit.columns)
         pairs = zip(fit.members, fit.places, strict=True)
         return np.stack(
-            [members.log_densities(each, z[:, own], multiplicity * len(own) * 2**_LOG2_RIDGES) for each, own in pairs], 1
+            [members.log_densities(each, z[:, own], multiplicity * len(own) * 2**_LOG2_RIDGES) for each, own in pairs],
+            1,
         )
 
     held = list(rows.dealt())
@@ -135,7 +136,9 @@ def learn_blend(
         steps, weights = _chosen(logs, by_step, out.y, out.weights * (folds != fold), shares)
         honest[folds == fold] = blended(_between(logs[folds == fold], steps), _POWERS, weights, shares)
     steps, weights = _chosen(logs, by_step, out.y, out.weights, shares)
-    ridges = [multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)]
+    ridges = [
+        multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)
+    ]
 
     def model(fits: list[Member], seen: np.ndarray) -> TransformedModel:
         alpha = 1 + counts_are_evidence * seen if c is None else None
@@ -145,7 +148,9 @@ def learn_blend(
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
     priors = [*map(members.prior_of, whole.members)]
-    return Blend(model(priors, 0 * counts), model(whole.members, counts), whole.columns, out._replace(log_densities=honest))
+    return Blend(
+        model(priors, 0 * counts), model(whole.members, counts), whole.columns, out._replace(log_densities=honest)
+    )
 
 
 def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A prior learned from one small sample, whatever the units of its features. docs/real-data.md has the evidence."""
+"""A prior learned from one small sample, whatever the units of its features. docs/estimator-method.md has the method."""
 
 import dataclasses
 import itertools
@@ -13,65 +13,39 @@ from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import pack
+from jaxobc.empirical.normalising import Columns, bent, by_class
 from jaxobc.inference.model_check import ModelCheck, ranked, shape_statistics
 from jaxobc.models.gaussian.factory import gaussian_model
-from jaxobc.models.gaussian.gaps.masks import by_column
 from jaxobc.models.gaussian.model import Covariance
 from jaxobc.models.left_out import left_out_log_posterior
-from jaxobc.models.mappings import transform
+from jaxobc.models.transformed import TransformedModel
 from jaxobc.numerics.columns import averaged, residuals, standardised
 from jaxobc.populations.bijectors.base import Bijector
-from jaxobc.populations.bijectors.johnson import johnson
 
-_BENDS = (0.01, 0.5, 1.0, 2.0)  # the b of asinh(b z)
-_TOTAL_SHARE = 0.15  # of a feature's total variance in its unit; the rest is its variance within the classes
 _GRID = np.log(list(itertools.product(2.0 ** np.arange(-6, 3), (2, 8, 32))))  # of log(S / D) and log k
 _SPREAD = 0.7  # the standard deviation of the hyperprior on log(S / D), about 0
 
 
 class Learned(NamedTuple):
-    """A learned prior, with equal class probabilities.
+    """A learned prior.
 
     Attributes:
         varies: The features that were not constant. The others must be left unobserved.
-        z: The sample in the prior's own coordinates.
     """
 
-    prior: Model
-    varies: Array
-    z: Array
+    prior: Any
+    varies: np.ndarray
 
 
-def _misfits(sample: Sample, bend: Array) -> tuple[Array, Array]:
-    """How far from Gaussian each column's classes are after a bend, for each point; and its number of points."""
-    plain = standardised(sample.X, sample.weights)
-    u = jnp.arcsinh(bend * plain.z) / bend
-    within = averaged(sample.weights, residuals(u, sample.y, sample.class_weights()) ** 2 + 1e-6 * u * u)
-    slopes = averaged(sample.weights, jnp.log1p((bend * plain.z) ** 2))
-    return jnp.where(plain.varies, jnp.log(within) + slopes, 0), jnp.full_like(within, sample.weights.sum())
-
-
-def _bent(sample: Sample, bend: Array) -> tuple[dict[str, Any], Array, Array]:
-    plain = standardised(sample.X, sample.weights)
-    bent = standardised(jnp.arcsinh(bend * plain.z), sample.weights)
-    within = averaged(sample.weights, residuals(bent.z, sample.y, sample.class_weights()) ** 2)
-    unit = jnp.sqrt(_TOTAL_SHARE + (1 - _TOTAL_SHARE) * within)
-    delta = 1 / (bent.sd * unit)
-    parameters = {"gamma": -bent.mean * delta, "delta": delta, "xi": plain.mean, "lam": plain.sd / bend}
-    return parameters, bent.z / unit[None], plain.varies
-
-
-def normalised(sample: Sample) -> tuple[Bijector, Array, Array]:
-    """The map from z, z, and the features that vary. The bend is the one under which the classes are most Gaussian."""
-
-    def misfit(bend: Array) -> Array:
-        each, count = by_column(lambda own: _misfits(own, bend), sample)
-        return (each * (count / count.max())).sum()
-
-    bends = jnp.asarray(_BENDS, sample.X.dtype)
-    bend = bends[jnp.argmin(jax.lax.map(misfit, bends))]
-    parameters, z, varies = by_column(lambda own: _bent(own, bend), sample)
-    return johnson("SU", **parameters), z if sample.observed is None else jnp.where(sample.observed, z, 0), varies
+def normalised(sample: Any) -> tuple[Bijector, Sample, np.ndarray]:
+    """The map from z, the sample as z, and the features that vary. The sample is on the host."""
+    used, z = sample.weights > 0, np.zeros_like(sample.X)
+    X = sample.X if sample.observed is None else np.where(sample.observed, sample.X, np.nan)
+    class_weights = by_class(sample.y[used], sample.weights[used], sample.classes)
+    data = bent(X[used], class_weights)
+    moments = Columns(data.u).moments(class_weights)
+    z[used] = np.nan_to_num(data.normalised(moments))
+    return data.bijector(moments), dataclasses.replace(sample, X=z), moments.varies
 
 
 def _candidates(covariance: Covariance, features: Array) -> tuple[Array, Array]:
@@ -86,7 +60,8 @@ def _candidates(covariance: Covariance, features: Array) -> tuple[Array, Array]:
     return grid.at[:, 0].add(jnp.log(features)), -((grid[:, 0] / _SPREAD) ** 2) / 2
 
 
-def prior_on(sample: Sample, varies: Array, covariance: Covariance, shared: bool, typical: bool = False) -> Model:
+@jit(2, 3, 4)
+def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, typical: bool) -> Any:
     """For normalised data. log S and log k are averaged by their leave-one-out likelihood, unless `typical`."""
     z = sample.X
     features = jnp.maximum(varies.sum(dtype=z.dtype), 1)
@@ -107,13 +82,11 @@ def prior_on(sample: Sample, varies: Array, covariance: Covariance, shared: bool
     return prior_at(averaged(jax.nn.softmax(log_weights), candidates))
 
 
-@jit(1, 2)
-def learn(sample: Sample, covariance: Covariance, shared: bool) -> Learned:
-    """The prior that is centred on the normalised data, of a sample without gaps."""
+def learn(sample: Sample, covariance: Covariance, shared: bool, held: dict[str, Any]) -> Learned:
+    """The prior that is centred on the normalised data, of a sample without gaps, with the class probabilities `held`."""
     bijector, z, varies = normalised(sample)
-    return Learned(
-        transform(prior_on(dataclasses.replace(sample, X=z), varies, covariance, shared), bijector), varies, z
-    )
+    base = jax.device_get(prior_on(z, varies, covariance, shared, False))
+    return Learned(TransformedModel(dataclasses.replace(base, **held), bijector), varies)
 
 
 @jit(2, 3, 4)

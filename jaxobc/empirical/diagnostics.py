@@ -9,7 +9,15 @@ import scipy.special
 from jaxobc.empirical import measures
 from jaxobc.empirical.left_out_error import ErrorPosterior, Evidence
 
-WIDENING = {"error": 1.0, "sensitivity": 1.0, "specificity": 1.0, "ppv": 1.0, "npv": 1.0, "balanced_error": 1.0, "auc": 1.0}
+WIDENING = {
+    "error": 1.0,
+    "sensitivity": 1.0,
+    "specificity": 1.0,
+    "ppv": 1.0,
+    "npv": 1.0,
+    "balanced_error": 1.0,
+    "auc": 1.0,
+}
 """The factor on each variance. The folds' fits overlap, and none of them is the final one."""
 _UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
 
@@ -72,7 +80,7 @@ def posteriors(
     halves = ["sensitivity", "specificity"] if len(calls) == 1 else ["sensitivity"]
     named["balanced_error"] = measures.mean_of([named[name] for name in halves])
     found = dict(zip(named, evidence.posteriors([*named.values()], _UNSEEN), strict=True))
-    found["balanced_error"] = found["balanced_error"]._replace(means=1 - found["balanced_error"].means)
+    found["balanced_error"] = found["balanced_error"].complement()
     return {name: posterior.widened(WIDENING[name]) for name, posterior in found.items()}
 
 

@@ -107,6 +107,17 @@ def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.
     return Distinct(first, place, y[first], totals, units, pieces)
 
 
+def each_on_its_own(y: np.ndarray, weights: np.ndarray) -> Distinct:
+    """Every row and every copy as an observation of its own."""
+    places = np.arange(len(y))
+    return Distinct(places, places, y, weights, places, copies_of(weights))
+
+
+def runs_of_half(held: list[np.ndarray]) -> list[np.ndarray]:
+    """What each cyclic run of half of the folds holds."""
+    return [np.sum((held + held)[first : first + (len(held) + 1) // 2], 0) for first in range(len(held))]
+
+
 class LeftOut(NamedTuple):
     """What fits that had not seen a row made of it. A row whose pieces fell in several folds has an entry for each.
 
@@ -126,8 +137,9 @@ class LeftOut(NamedTuple):
 
 
 def left_out(rows: Distinct, held: list[np.ndarray], log_densities: np.ndarray) -> LeftOut:
-    """From the log densities of the rows that each fold held, one fold after another."""
+    """From the log densities of the rows that each fold held, one fold after another. Folds may overlap."""
     index, weights = np.concatenate([np.flatnonzero(each) for each in held]), np.concatenate([w[w > 0] for w in held])
+    weights = weights / round(weights.sum() / rows.weights.sum())
     y, entries = rows.y[index], np.unique(index, return_index=True)[1]
     own = np.eye(log_densities.shape[1], dtype=bool)[y]
     margins = np.arcsinh(np.clip(log_densities[own] - np.where(own, -np.inf, log_densities).max(1), -1e12, 1e12))

@@ -18,8 +18,9 @@ from jaxobc.models.gaussian.gaps.completions import completion, room_for_gaps
 from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
 from jaxobc.models.gaussian.gaps.masks import by_column
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
-from jaxobc.models.mappings import marginal, transform
+from jaxobc.models.mappings import marginal
 from jaxobc.models.operations import draw_population
+from jaxobc.models.transformed import TransformedModel
 
 
 @jit(1)
@@ -42,23 +43,22 @@ def learn_with_gaps(
 
     Both are of only the features that vary, since a constant one would count as evidence about the gaps. The two
     hyperparameters are chosen on one completion of the sample, drawn from the posterior at their typical values.
-    That completion is the `z` returned.
     """
-    bijector, z, varies = jax.device_get(jit()(normalised)(sample))
+    bijector, z, varies = normalised(sample)
     kept: Any = np.flatnonzero(varies)
     if not len(kept):
         return None
-    own = dataclasses.replace(sample, X=z).columns(kept)
+    own = z.columns(kept)
     room = room_for_gaps(np.asarray(own.observed))
 
     def learned(z: Array, typical: bool) -> tuple[Any, Any]:
         whole = dataclasses.replace(sample, X=z, observed=None)
-        base = jit(2, 3, 4)(prior_on)(whole, varies, covariance, shared, typical)
-        prior: Any = marginal(transform(dataclasses.replace(base, **held), bijector), kept)
+        base = prior_on(whole, varies, covariance, shared, typical)
+        prior: Any = marginal(TransformedModel(dataclasses.replace(base, **held), bijector), kept)
         return prior, _posterior(prior.base, own, sampling, room)
 
-    population: Any = draw_population(jax.random.key(1), learned(z, True)[1])
-    filled: Any = np.array(z)
+    population: Any = draw_population(jax.random.key(1), learned(z.X, True)[1])
+    filled: Any = np.array(z.X)
     filled[:, kept] = jit(3)(completion)(own, population, jax.random.key(2), room)
     prior, posterior = learned(filled, False)
-    return Learned(prior, varies, filled), dataclasses.replace(prior, base=posterior)
+    return Learned(jax.device_get(prior), varies), jax.device_get(dataclasses.replace(prior, base=posterior))

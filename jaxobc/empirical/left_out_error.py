@@ -20,6 +20,16 @@ _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier
 _TRUST = 60.0  # the points that the belief that some power fits is worth
 
 
+def bayes_rule(log_densities: np.ndarray, c: np.ndarray) -> np.ndarray:
+    """Log class probabilities."""
+    with np.errstate(divide="ignore"):
+        return scipy.special.log_softmax(log_densities + np.log(c), 1)
+
+
+def decisions(log_probabilities: np.ndarray, loss: np.ndarray) -> np.ndarray:
+    return (np.exp(log_probabilities) @ (loss - loss.min(0)).T).argmin(1)
+
+
 class ErrorPosterior(NamedTuple):
     """A mixture over powers, each a beta distribution between the least and the greatest value."""
 
@@ -46,6 +56,10 @@ class ErrorPosterior(NamedTuple):
         return self.least + span * brentq(
             lambda x: np.average(scipy.special.betainc(a, b, x), weights=self.weights) - level, 0, 1
         )
+
+    def complement(self) -> "ErrorPosterior":
+        """Of 1 less a measure from 0 to 1."""
+        return self._replace(means=1 - self.means)
 
     def widened(self, factor: float) -> "ErrorPosterior":
         """With this many times the variance."""
@@ -76,11 +90,7 @@ class Evidence(NamedTuple):
 
     @property
     def log_probabilities(self) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return scipy.special.log_softmax(self.log_densities + np.log(self.c), 1)
-
-    def decisions(self, loss: np.ndarray) -> np.ndarray:
-        return (np.exp(self.log_probabilities) @ loss.T).argmin(1)
+        return bayes_rule(self.log_densities, self.c)
 
     def posteriors(self, measures: list[Measure], unseen: np.ndarray) -> list[ErrorPosterior]:
         """Of measures from 0 to 1, whose last points are unlike any seen, and have the weights `unseen`."""
@@ -90,7 +100,7 @@ class Evidence(NamedTuple):
         total, fits = masses.sum(), np.zeros(len(_LOG_POWERS))
         blend, (means, variances) = total / (total + _TRUST), np.zeros((2, len(measures), len(_LOG_POWERS)))
         for place, power in enumerate(np.exp(_LOG_POWERS)):
-            logs = scipy.special.log_softmax(power * log_densities + np.log(shares), 1)
+            logs = bayes_rule(power * log_densities, shares)
             labels = (1 - blend) * np.vstack([np.exp(logs), seen[len(y) :]]) + blend * seen
             fits[place] = weights @ logs[rows, y]
             for index, measure in enumerate(measures):
@@ -104,6 +114,6 @@ class Evidence(NamedTuple):
 
     def error(self, loss: np.ndarray) -> ErrorPosterior:
         """Of the Bayes rule. The unseen point gets the best constant decision."""
-        costs = loss[np.append(self.decisions(loss), (loss @ self.c).argmin())]
+        costs = loss[np.append(decisions(self.log_probabilities, loss), (loss @ self.c).argmin())]
         (posterior,) = self.posteriors([ratio(costs * self.tilt, self.tilt)], np.array([_UNSEEN]))
         return posterior._replace(least=loss.min(), most=loss.max())

@@ -123,8 +123,10 @@ def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray) -> np.ndarr
     return logs - logs.max(-1, keepdims=True)
 
 
-def completed(z: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> tuple[np.ndarray, ...]:
-    """The rows, labels and weights, with each row that has gaps replaced by several completions that share its weight.
+def completed(
+    z: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int, once: bool = False
+) -> tuple[np.ndarray, ...]:
+    """The rows, labels and weights, with each row that has gaps replaced by completions that share its weight, or by one.
 
     They are antithetic draws from the Gaussian of the gaps given the row's class and other entries, under a shared
     covariance that a few rounds of Monte Carlo EM have fitted. The draws are the same in every fit.
@@ -153,4 +155,8 @@ def completed(z: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -
             spread *= np.sqrt(ridge / (ridge + weights.sum()))
             out[:, gap] = m[label, gap] + B @ (pull @ turn / np.sqrt(sums)) + np.concatenate([spread, -spread])
         rows = whole
-    return whole
+    if not once:
+        return whole
+    z = z.copy()
+    z[holed] = draws[:, 0]
+    return z, y, weights

@@ -7,6 +7,7 @@ from sklearn.utils import check_array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
+from jaxobc.empirical.folds import Distinct, distinct_rows
 from jaxobc.empirical.gaps import log_bayes_factors_with_gaps
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.numerics.copies import copies_of
@@ -32,15 +33,33 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
 
 
 class Table(NamedTuple):
-    """Checked float64 rows, their labels from 0 to `classes` - 1, and their weights."""
+    """Checked float64 rows, their labels from 0 to `classes` - 1, their weights, and perhaps their groups' names."""
 
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray
     classes: int
+    groups: np.ndarray | None = None
 
     def rows(self, index: Any) -> "Table":
-        return Table(self.X[index], self.y[index], self.weights[index], self.classes)
+        groups = None if self.groups is None else self.groups[index]
+        return Table(self.X[index], self.y[index], self.weights[index], self.classes, groups)
+
+    def counted(self) -> "Table":
+        """Without the rows of weight 0."""
+        return self if self.weights.all() else self.rows(self.weights > 0)
+
+    def followed_by(self, later: "Table") -> "Table":
+        checks.require((self.groups is None) == (later.groups is None), "Give groups in every batch, or in none.")
+        X, y, weights = map(np.concatenate, zip(self[:3], later[:3], strict=True))
+        groups = None if self.groups is None or later.groups is None else np.append(self.groups, later.groups)
+        return Table(X, y, weights, self.classes, groups)
+
+    def distinct(self) -> Distinct:
+        """Of a table whose every row counts."""
+        places: dict[Any, int] = {}
+        groups = None if self.groups is None else np.array([places.setdefault(g, len(places)) for g in self.groups])
+        return distinct_rows(self.X, self.y, self.weights, groups)
 
     def columns(self, index: Any) -> "Table":
         return self._replace(X=self.X[:, index])

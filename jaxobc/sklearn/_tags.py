@@ -1,13 +1,14 @@
 """The tags and fields under which what a fitted estimator holds is pickled."""
 
 from jaxobc.sklearn._classifier import OptimalBayesianClassifier
-from jaxobc.sklearn._fits import Fit, Recipe
+from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
 from jaxobc.sklearn._selector import BayesianFeatureSelector
 from jaxobc.sklearn._tables import Table
 from jaxobc.storage.tags import pin, pin_with_state
 
-pin(Table, "sklearn.Table", "X y weights classes")
-pin(Recipe, "sklearn.Recipe", "prior c sampling covariance shared select imputes")
+pin(Table, "sklearn.Table", "X y weights classes groups")
+pin(Recipe, "sklearn.Recipe", "prior c sampling covariance shared select imputes blends")
 pin(Fit, "sklearn.Fit", "prior posterior selected usable check")
+pin(BlendFit, "sklearn.BlendFit", "prior posterior selected usable check left_out")
 pin_with_state(OptimalBayesianClassifier, "sklearn.OptimalBayesianClassifier", "_table _fit _loss _recipe _cache")
 pin_with_state(BayesianFeatureSelector, "sklearn.BayesianFeatureSelector")

@@ -16,6 +16,7 @@ from jaxobc.inference.diagnostic import DiagnosticRates
 from jaxobc.inference.forecast import Forecast
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.inference.roc import ROC
+from jaxobc.models.blend import BlendModel
 from jaxobc.models.counts.categorical import CategoricalModel
 from jaxobc.models.counts.lognormal import PoissonLognormalModel
 from jaxobc.models.counts.multinomial import MultinomialModel
@@ -39,6 +40,7 @@ from jaxobc.numerics.linalg.structured import BlockFactor, LowRankFactor
 from jaxobc.populations.bijectors.affine import Affine
 from jaxobc.populations.bijectors.custom import Custom
 from jaxobc.populations.bijectors.johnson import Johnson
+from jaxobc.populations.blend import BlendPopulation
 from jaxobc.populations.chained import ChainedPopulation
 from jaxobc.populations.counts.categorical import CategoricalPopulation
 from jaxobc.populations.counts.compound import BetaNegativeBinomial, TabulatedNegativeBinomial
@@ -132,6 +134,8 @@ _SAVED: list[tuple[type, str, str, str]] = [
         "members log_weights r_hat effective_draws chains relatedness domains seed",
     ),
     (ScaleMixturePopulation, "scale mixture population", "ScaleMixturePopulation", "c mean width dof log_shares"),
+    (BlendModel, "blend model", "BlendModel", "members columns powers weights shares pooling"),
+    (BlendPopulation, "blend population", "BlendPopulation", "members columns powers weights shares"),
     (LinearClassifier, "linear classifier", "LinearClassifier", "a b"),
     (QuadraticClassifier, "quadratic classifier", "QuadraticClassifier", "a b A"),
     (BayesClassifier, "bayes classifier", "BayesClassifier", "population loss"),

@@ -1,0 +1,231 @@
+"""What a fitted classifier can say of how it will do on new cases."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from jaxobc.base import checks
+from jaxobc.empirical import diagnostics
+from jaxobc.empirical.diagnostics import WIDENING, Diagnostics, IntervalEstimate, interval_estimate
+from jaxobc.empirical.folds import LeftOut
+from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
+from jaxobc.empirical.left_out_error import ErrorPosterior, Evidence, decisions
+from jaxobc.inference import trust
+from jaxobc.inference.estimation import estimate_error
+from jaxobc.models.base import learns_c
+from jaxobc.sklearn._devices import OnDevice
+from jaxobc.sklearn._fits import BlendFit, Fit, Recipe, refit_scores
+from jaxobc.sklearn._summary import Summary, summary_of
+from jaxobc.sklearn._tables import Table
+
+
+def _share(name: str, value: Any, example: float) -> float:
+    array = checks.numbers(name, value)
+    checks.require(array.ndim == 0 and 0 < array < 1, f"{name} must be between 0 and 1, such as {example}.")
+    return float(array)
+
+
+class Reporting(ClassifierMixin, OnDevice):
+    """The figures of a fitted classifier. One that was loaded from a file has no `_table`, and only its `_cache`."""
+
+    classes_: np.ndarray
+    _table: Table | None
+    _fit: Fit
+    _recipe: Recipe
+    _loss: np.ndarray
+    _cache: dict[str, Any]
+
+    def _rows(self) -> Table:
+        check_is_fitted(self)
+        if self._table is None:
+            raise ValueError(
+                "This needs the training rows, and a classifier from obc.load has none. It predicts, and keeps error_, "
+                "error_interval(), diagnostics() and summary(). For more, fit it again."
+            )
+        return self._table
+
+    def _kept(self, name: str, make: Callable[[], Any]) -> Any:
+        check_is_fitted(self)
+        if name not in self._cache:
+            with self._computing():
+                self._cache[name] = make()
+        return self._cache[name]
+
+    def _evidence(self, halves: bool = False) -> Evidence:
+        table, fit, recipe = self._rows(), self._fit, self._recipe
+        own = fit.left_out if isinstance(fit, BlendFit) and not halves else None
+        scores: LeftOut = own or self._kept(
+            "halves" if halves else "folds", lambda: refit_scores(recipe, table, halves)
+        )
+        knows_c = recipe.sampling == "stratified" or not learns_c(fit.posterior) or scores.deflated
+        return Evidence(scores, self._kept("c", fit.expected_c), knows_c)
+
+    def _error_belief(self) -> ErrorPosterior | None:
+        """None where the BEE applies."""
+        check_is_fitted(self)
+        if self._recipe.trusts_model and "error" not in self._cache and getattr(self._table, "groups", None) is None:
+            return None
+        widening = 1 if self._recipe.imputes else WIDENING["error"]
+        return self._kept("error", lambda: self._evidence().error(self._loss).widened(widening))
+
+    def _under_posterior(self, function: Any, **options: Any) -> Any:
+        with self._computing():
+            return jax.device_get(function(self._fit.posterior, loss=self._loss, key=jax.random.key(0), **options))
+
+    @property
+    def error_(self) -> float:
+        belief = self._error_belief()
+        return float(self._under_posterior(estimate_error).value) if belief is None else belief.mean()
+
+    @property
+    def error_rms_(self) -> float:
+        belief = self._error_belief()
+        return float(self._under_posterior(trust.estimate_rms).value) if belief is None else belief.sd()
+
+    def error_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """An equal-tailed credible interval for the error on new points."""
+        level = _share("level", level, 0.95)
+        if (belief := self._error_belief()) is not None:
+            return interval_estimate(belief, level)[1:]
+        interval = self._under_posterior(trust.error_interval, level=level)
+        return float(interval.low), float(interval.high)
+
+    @property
+    def out_of_fold_proba_(self) -> np.ndarray:
+        evidence, counted = self._evidence(), self._rows().weights > 0
+        proba = np.empty((len(counted), len(self.classes_)))
+        proba[counted] = np.exp(evidence.log_probabilities[evidence.left_out.entries])
+        if not counted.all():  # the fit itself never saw these
+            with self._computing():
+                proba[~counted] = self._fit.at_rows(self._rows().X[~counted], np.exp)
+        return proba
+
+    def _place(self, positive: Any) -> int:
+        """Of the positive class."""
+        check_is_fitted(self)
+        labels = self.classes_.tolist()
+        if positive is None and len(labels) == 2:
+            return 1
+        checks.require(
+            np.ndim(positive) == 0 and positive in labels,
+            f"positive must be one of the classes {labels}, not {positive!r}.",
+        )
+        return labels.index(positive)
+
+    def _beliefs(
+        self,
+        evidence: Evidence,
+        place: int | None = None,
+        prevalence: float | None = None,
+        threshold: float | None = None,
+    ) -> dict[str, ErrorPosterior]:
+        """Without a place, of the second of two classes, or the mean over more."""
+        logs, classes = evidence.log_probabilities, len(self.classes_)
+        if threshold is not None and place is not None:
+            return diagnostics.posteriors(evidence, {place: np.exp(logs[:, place]) > threshold}, prevalence)
+        seen = np.unique(evidence.left_out.y).tolist()
+        places = [place] if place is not None else [1] if classes == 2 else seen
+        decided = decisions(logs, self._loss)
+        return diagnostics.posteriors(evidence, {each: decided == each for each in places}, prevalence)
+
+    def diagnostics(
+        self,
+        positive: Any = None,
+        *,
+        level: float = 0.95,
+        prevalence: float | None = None,
+        threshold: float | None = None,
+    ) -> Diagnostics:
+        """Sensitivity, specificity, predictive values, balanced error and AUC on new cases, each with an interval.
+
+        Args:
+            positive: The label that counts as positive, against all others. By default it is `classes_[1]` of two
+                classes, and with more each figure is the mean over the classes.
+            level: The intervals' level.
+            prevalence: The probability of the positive class at which to give the predictive values. The test itself,
+                and so every other figure, stays as it is.
+            threshold: Call a case positive if its probability of that exceeds this. By default the calls are `predict`'s.
+
+        Examples:
+            >>> from sklearn.datasets import load_breast_cancer
+            >>> X, y = load_breast_cancer(return_X_y=True)
+            >>> classifier = obc.sklearn.OptimalBayesianClassifier().fit(X[::10], y[::10])
+            >>> sensitivity = classifier.diagnostics(positive=0).sensitivity
+            >>> bool(sensitivity.low < (classifier.predict(X[y == 0]) == 0).mean() < sensitivity.high)
+            True
+        """
+        level = _share("level", level, 0.95)
+        if positive is None and prevalence is None and threshold is None:
+            beliefs = self._kept("diagnostics", lambda: self._beliefs(self._evidence()))
+        else:
+            prevalence = None if prevalence is None else _share("prevalence", prevalence, 0.01)
+            threshold = None if threshold is None else _share("threshold", threshold, 0.5)
+            beliefs = self._beliefs(self._evidence(), self._place(positive), prevalence, threshold)
+        return Diagnostics(**{name: interval_estimate(belief, level) for name, belief in beliefs.items()})
+
+    def threshold(self, specificity: float, positive: Any = None, *, confidence: float | None = None) -> float:
+        """The threshold with a wanted specificity: call a case positive if its `predict_proba` of that exceeds it.
+
+        Args:
+            specificity: The expected specificity, on new cases.
+            positive: The label that counts as positive: by default `classes_[1]` of two classes.
+            confidence: Instead ask that the specificity be at least that with this probability.
+        """
+        place, specificity = self._place(positive), _share("specificity", specificity, 0.9)
+        confidence = None if confidence is None else _share("confidence", confidence, 0.95)
+        found = diagnostics.threshold_for(self._evidence(), place, specificity, confidence)
+        if found is None:
+            raise ValueError(
+                f"The sample has too few negative cases to show a specificity of {specificity:g}"
+                f"{'' if confidence is None else f' with confidence {confidence:g}'}. Ask for less, or collect more."
+            )
+        return found
+
+    def forecast(self, n: Any) -> SampleForecast:
+        """The error and AUC to expect with `n` further rows like the sample's, and how precise their estimates will be.
+
+        It extends the trend from fits to half of the sample, which takes ten refits. Trust it to about four times the
+        sample.
+
+        Args:
+            n: A number of further rows, or a list of such numbers.
+        """
+        further = checks.numbers("n", n)
+        checks.require(
+            further.ndim <= 1 and np.isfinite(further).all() and (further >= 0).all(),
+            "n must be a number of further rows, or a list of them.",
+        )
+        growth, pair = 1 + further / self._rows().weights.sum(), (self._evidence(), self._evidence(halves=True))
+        errors = (each.error(self._loss).widened(WIDENING["error"]) for each in pair)
+        areas = (self._beliefs(each)["auc"].complement() for each in pair)
+        error = extrapolated(next(errors), next(errors), (self._loss @ pair[0].c).min(), growth)
+        missed, rms = extrapolated(next(areas), next(areas), 0.5, growth)
+        return SampleForecast(*(each if further.ndim else float(each) for each in (*error, 1 - missed, rms)))
+
+    def summary(self) -> Summary:
+        """A report to print: the sample, the method, the figures with 95% intervals, and the features that matter."""
+
+        def made() -> str:
+            labels = self.classes_.tolist()
+            by_class = {label: self.diagnostics(label) for label in labels} if len(labels) > 2 else {}
+            error = IntervalEstimate(self.error_, *self.error_interval())
+            names = getattr(self, "feature_names_in_", None)
+            is_bee = self._error_belief() is None
+            return summary_of(
+                self._recipe,
+                self._rows(),
+                self._fit,
+                self._loss,
+                labels,
+                names,
+                error,
+                is_bee,
+                self.diagnostics(),
+                by_class,
+            )
+
+        return Summary(self._kept("summary", made))

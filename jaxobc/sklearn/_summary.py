@@ -1,0 +1,128 @@
+"""A fitted classifier's report, as plain text."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate
+from jaxobc.empirical.normalising import Columns, bent, by_class
+from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
+from jaxobc.sklearn._tables import Table
+
+_WIDTH, _FEATURES = 100, 10
+_NAMES = {
+    "balanced_error": "balanced error",
+    "auc": "AUC",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "ppv": "positive predictive value",
+    "npv": "negative predictive value",
+}
+
+
+class Summary(str):
+    """Text that a notebook shows as it prints."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _shown(name: Any) -> str:
+    """On one line."""
+    return str(name) if str(name).isprintable() else repr(str(name))
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _filled(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def _sample(table: Table, labels: list[str]) -> str:
+    counts = ", ".join(
+        f"{count} {label}" for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
+    )
+    subjects = "" if table.groups is None else f" from {len(set(table.groups))} groups"
+    notes = [f"Sample: {len(table.y)} rows{subjects} ({counts}) and {table.X.shape[1]} features."]
+    if (table.weights != 1).any():
+        notes.append(f"Their weights sum to {table.weights.sum():g}.")
+    if table.has_gaps:
+        notes.append(f"{np.isnan(table.X).mean():.1%} of the entries are missing.")
+    return " ".join(notes)
+
+
+def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
+    side = len(fit.features)
+    if isinstance(fit, BlendFit):
+        widths = sorted({len(own) for own in fit.posterior.base.columns} - {side})
+        subsets = f" and of the best {', '.join(map(str, widths))}" if widths else ""
+        return (
+            f"Method: a blend of optimal Bayesian classifiers (Dalton and Dougherty, 2013) under Gaussian models of {side} "
+            f"asinh-transformed features{subsets}, with shrinkage and weights learned from left-out predictions."
+        )
+    chosen = "" if recipe.select is None else ", chosen by Bayesian filtering"
+    if recipe.prior is not None:
+        model = f"a given prior on {side} features{chosen}"
+    else:
+        covariance = recipe.covariance_for(recipe.select or table.X.shape[1], table.has_gaps)
+        kind = f"one {covariance} covariance" if recipe.shared else f"a {covariance} covariance for each class"
+        model = f"a Gaussian model of {side} asinh-transformed features{chosen}, with {kind} and a prior learned from the sample"
+    return f"Method: the optimal Bayesian classifier (Dalton and Dougherty, 2013) under {model}."
+
+
+def _features(table: Table, columns: np.ndarray, labels: list[str], names: Any) -> str:
+    weights = by_class(table.y, table.weights, table.classes)
+    moments = Columns(bent(table.X[:, columns], weights, 2000).u).moments(weights)
+    rows = [["feature", "share", "highest in"]]
+    for place in moments.ranking()[:_FEATURES]:
+        name = f"column {columns[place]}" if names is None else _shown(names[columns[place]])
+        rows.append([name, f"{moments.explained[place]:.2f}", labels[moments.class_means[:, place].argmax()]])
+    heading = (
+        "Features that matter most, each taken alone, by the share of its variance that lies between the classes. "
+        "Being the best of many inflates a share."
+    )
+    return f"{_filled(heading)}\n{_aligned(rows)}"
+
+
+def summary_of(
+    recipe: Recipe,
+    table: Table,
+    fit: Fit,
+    loss: np.ndarray,
+    classes: list[Any],
+    names: Any,
+    error: IntervalEstimate,
+    is_bee: bool,
+    overall: Diagnostics,
+    each: dict[Any, Diagnostics],
+) -> str:
+    table, labels = table.counted(), [*map(_shown, classes)]
+    kept = "a row's copies" if table.groups is None else "each group"
+    source = f"from predictions left out in ten folds that keep {kept} together"
+    source += "; the error is the prior's own estimate (the BEE)" * is_bee
+    scope = "Each but the error is a mean over the classes." if each else f"The positive class is {labels[1]}."
+    figures = [["error" if np.array_equal(loss, 1 - np.eye(len(loss))) else "expected loss", f"{error}"]]
+    figures += [[title, f"{getattr(overall, name)}"] for name, title in _NAMES.items()]
+    parts = [
+        _filled(_sample(table, labels)),
+        _filled(_method(recipe, table, fit)),
+        _filled(f"On new cases, with 95% credible intervals, {source}. {scope}") + "\n" + _aligned(figures),
+    ]
+    if each:
+        columns = "sensitivity", "specificity", "auc"
+        rows = [
+            [label, *(f"{getattr(own, name)}" for name in columns)]
+            for label, own in zip(labels, each.values(), strict=True)
+        ]
+        parts.append(
+            "Each class against the rest:\n" + _aligned([["class", *(_NAMES[name] for name in columns)], *rows])
+        )
+    if len(fit.features):
+        parts.append(_features(table, fit.features, labels, names))
+    return "\n\n".join(parts)
