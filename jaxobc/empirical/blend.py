@@ -1,4 +1,4 @@
-"""A blend of Gaussian OBCs, learned from one sample by their left-out predictions. docs/estimator-method.md has the method."""
+"""A blend of Gaussian OBCs, learned from their left-out predictions. docs/estimator-method.md has the method."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""A prior learned from one small sample, whatever the units of its features. docs/estimator-method.md has the method."""
+"""A prior learned from one sample, whatever the units of its features. docs/estimator-method.md has the method."""
 
 import dataclasses
 import itertools
@@ -83,7 +83,7 @@ def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, 
 
 
 def learn(sample: Sample, covariance: Covariance, shared: bool, held: dict[str, Any]) -> Learned:
-    """The prior that is centred on the normalised data, of a sample without gaps, with the class probabilities `held`."""
+    """The prior that is centred on a normalised sample without gaps, with the class probabilities `held`."""
     bijector, z, varies = normalised(sample)
     base = jax.device_get(prior_on(z, varies, covariance, shared, False))
     return Learned(TransformedModel(dataclasses.replace(base, **held), bijector), varies)

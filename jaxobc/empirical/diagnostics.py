@@ -1,7 +1,7 @@
 """A test's sensitivity, specificity, predictive values and AUC, from its scores at rows that it did not see."""
 
 import bisect
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
@@ -20,6 +20,7 @@ WIDENING = {
 }
 """The factor on each variance. The folds' fits overlap, and none of them is the final one."""
 _UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
+_LEVELS = (np.arange(400) + 0.5) / 400
 
 
 class IntervalEstimate(NamedTuple):
@@ -54,7 +55,7 @@ class Diagnostics(NamedTuple):
 
 
 def interval_estimate(posterior: ErrorPosterior, level: float) -> IntervalEstimate:
-    return IntervalEstimate(posterior.mean(), *(float(posterior.quantile(0.5 + side * level / 2)) for side in (-1, 1)))
+    return IntervalEstimate(posterior.mean(), *posterior.quantile(0.5 + np.array([-level, level]) / 2).tolist())
 
 
 def log_odds(evidence: Evidence, positive: int) -> np.ndarray:
@@ -62,26 +63,41 @@ def log_odds(evidence: Evidence, positive: int) -> np.ndarray:
     return logs[:, positive] - scipy.special.logsumexp(np.delete(logs, positive, 1), 1)
 
 
-def _measures(
-    evidence: Evidence, positive: int, called: np.ndarray, prevalence: float | None = None
-) -> dict[str, measures.Measure]:
+def _measures(evidence: Evidence, positive: int, called: np.ndarray) -> dict[str, measures.Measure]:
     marked, scores = np.arange(len(evidence.c)) == positive, np.append(log_odds(evidence, positive), [np.inf, -np.inf])
     tilt = np.maximum(evidence.tilt, 1e-100)  # a class of probability 0 still has a sensitivity
-    rates = measures.rates(np.append(called, [True, False]), marked, tilt, prevalence)
+    rates = measures.rates(np.append(called, [True, False]), marked, tilt)
     return rates | {"auc": measures.auc(scores, marked, tilt)}
 
 
-def posteriors(
-    evidence: Evidence, calls: dict[int, np.ndarray], prevalence: float | None = None
-) -> dict[str, ErrorPosterior]:
+def posteriors(evidence: Evidence, calls: dict[int, np.ndarray]) -> dict[str, ErrorPosterior]:
     """Of each diagnostic, averaged over the classes in `calls`, which says which entries are called that class."""
-    each = [_measures(evidence, positive, called, prevalence) for positive, called in calls.items()]
+    each = [_measures(evidence, positive, called) for positive, called in calls.items()]
     named = {name: measures.mean_of([own[name] for own in each]) for name in each[0]}
     halves = ["sensitivity", "specificity"] if len(calls) == 1 else ["sensitivity"]
     named["balanced_error"] = measures.mean_of([named[name] for name in halves])
     found = dict(zip(named, evidence.posteriors([*named.values()], _UNSEEN), strict=True))
     found["balanced_error"] = found["balanced_error"].complement()
     return {name: posterior.widened(WIDENING[name]) for name, posterior in found.items()}
+
+
+def predictive_values(
+    sensitivity: ErrorPosterior, specificity: ErrorPosterior, prevalence: float, level: float
+) -> dict[str, IntervalEstimate]:
+    """By Bayes' rule. The intervals are over a grid of the two rates' quantiles, taken as independent."""
+
+    def bayes(hits: Any, passes: Any, share: float) -> Any:
+        return share * hits / np.maximum(share * hits + (1 - share) * (1 - passes), 1e-300)
+
+    def estimate(own: ErrorPosterior, other: ErrorPosterior, share: float) -> IntervalEstimate:
+        grid = bayes(own.quantile(_LEVELS)[:, None], other.quantile(_LEVELS), share)
+        low, high = np.quantile(grid, [(1 - level) / 2, (1 + level) / 2]).tolist()
+        return IntervalEstimate(float(bayes(own.mean(), other.mean(), share)), low, high)
+
+    return {
+        "ppv": estimate(sensitivity, specificity, prevalence),
+        "npv": estimate(specificity, sensitivity, 1 - prevalence),
+    }
 
 
 def threshold_for(evidence: Evidence, positive: int, specificity: float, confidence: float | None) -> float | None:

@@ -6,7 +6,7 @@ The left-out labels give that power a posterior: near 1 for sound odds, and near
 fit, so the losses at the left-out labels themselves count too, the more the larger the sample.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
@@ -45,17 +45,17 @@ class ErrorPosterior(NamedTuple):
     def sd(self) -> float:
         return float(self.weights @ (self.variances + (self.means - self.mean()) ** 2)) ** 0.5
 
-    def quantile(self, level: float) -> float:
-        from scipy.optimize import brentq
-
+    def quantile(self, level: Any) -> np.ndarray:
+        """At each level, by bisection."""
+        low = np.zeros(np.shape(level))
         if (span := self.most - self.least) == 0:
-            return self.least
+            return self.least + low
         share = np.clip((self.means - self.least) / span, 1e-12, 1 - 1e-12)
         size = np.clip(share * (1 - share) * span**2 / np.maximum(self.variances, 1e-30 * span**2) - 1, 1e-3, 1e9)
         a, b = share * size, (1 - share) * size
-        return self.least + span * brentq(
-            lambda x: np.average(scipy.special.betainc(a, b, x), weights=self.weights) - level, 0, 1
-        )
+        for step in 0.5 ** np.arange(1, 46):
+            low += step * (scipy.special.betainc(a, b, low[..., None] + step) @ self.weights < level)
+        return self.least + span * low
 
     def complement(self) -> "ErrorPosterior":
         """Of 1 less a measure from 0 to 1."""

@@ -21,30 +21,14 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> Measure:
     return measure
 
 
-def _at_prevalence(measure: Measure, prevalence: float, positive: np.ndarray, tilt: np.ndarray) -> Measure:
-    """The measure once the positive class has been scaled to this share of the tilted masses."""
-
-    def moved(masses: np.ndarray) -> tuple[float, np.ndarray]:
-        sides = np.stack([~positive, positive])
-        totals = sides @ (masses.sum(0) * tilt)
-        factors = tilt * ((np.array([1 - prevalence, prevalence]) / totals) @ sides)
-        value, slopes = measure(masses * factors)
-        return value, slopes * factors - tilt * ((sides @ (slopes * masses * factors).sum(0) / totals) @ sides)
-
-    return moved
-
-
-def rates(called: np.ndarray, positive: np.ndarray, tilt: np.ndarray, prevalence: float | None) -> dict[str, Measure]:
+def rates(called: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> dict[str, Measure]:
     """Of a test that calls these points positive. `positive` marks a class, and `tilt` weights each."""
     measures = {}
     for name, value, side in (("sensitivity", "ppv", True), ("specificity", "npv", False)):
         call, truth = called == side, positive == side
         hit = np.outer(call, truth)
         measures[name] = ratio(hit * tilt, truth * tilt)
-        if prevalence is None:
-            measures[value] = ratio(hit * tilt, np.outer(call, tilt))
-        else:
-            measures[value] = _at_prevalence(ratio(1.0 * hit, 1.0 * call[:, None]), prevalence, positive, tilt)
+        measures[value] = ratio(hit * tilt, np.outer(call, tilt))
     return measures
 
 

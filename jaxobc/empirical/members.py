@@ -126,7 +126,7 @@ def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray) -> np.ndarr
 def completed(
     z: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int, once: bool = False
 ) -> tuple[np.ndarray, ...]:
-    """The rows, labels and weights, with each row that has gaps replaced by completions that share its weight, or by one.
+    """The rows, labels and weights. A row with gaps gives way to completions that share its weight, or to one.
 
     They are antithetic draws from the Gaussian of the gaps given the row's class and other entries, under a shared
     covariance that a few rounds of Monte Carlo EM have fitted. The draws are the same in every fit.

@@ -9,6 +9,7 @@ from jaxobc.plot._densities import densities
 from jaxobc.plot._forecast import forecast
 from jaxobc.plot._heat_map import heat_map
 from jaxobc.plot._history import history
+from jaxobc.plot._left_out import calibration, left_out_roc
 from jaxobc.plot._posterior import error_posterior
 from jaxobc.plot._regions import regions
 from jaxobc.plot._results import errors, estimates
@@ -16,6 +17,7 @@ from jaxobc.plot._roc import roc
 from jaxobc.plot._trials import deviations, scatter
 
 __all__ = [
+    "calibration",
     "densities",
     "deviations",
     "error_posterior",
@@ -24,6 +26,7 @@ __all__ = [
     "forecast",
     "heat_map",
     "history",
+    "left_out_roc",
     "regions",
     "roc",
     "scatter",

@@ -13,7 +13,6 @@ from jaxobc.plot import _style as style
 from jaxobc.risk.routes import SAMPLES
 
 _RATES = (1 - np.cos(np.linspace(0, np.pi, 101))) / 2  # closest where a curve is steepest
-_CURVE = "ROC curve"
 
 
 def roc(
@@ -45,12 +44,8 @@ def roc(
         band = roc_interval(
             source, classifier, fpr=_RATES, level=level, positive=positive, key=key, samples=inner, draws=draws
         )
-    ax = style.axis(ax, "false-positive rate", "true-positive rate")
-    if not (index := sum(line.get_gid() == _CURVE for line in ax.lines)):
-        ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8)
-        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
-        ax.grid(alpha=0.3)
-    (curve,) = ax.plot(np.append(0, _RATES), np.append(0, points.tpr), gid=_CURVE, **style.line(index))
+    ax, index = style.unit_square(ax, "false-positive rate", "true-positive rate")
+    (curve,) = ax.plot(np.append(0, _RATES), np.append(0, points.tpr), gid=style.CURVE, **style.line(index))
     entries = [(curve, f"{('expected' if is_model else 'true') if label is None else label}, AUC {float(area):.3f}")]
     if band is not None and level is not None:
         shade = ax.fill_between(_RATES, band.low, band.high, color=style.colour(index), alpha=0.2, linewidth=0)

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 _MARKERS = "os^DvPX*<"
 _DASHES = ("-", "--", "-.", ":", (0, (7, 2, 1, 2, 1, 2)))
+CURVE = "curve"
 GREY = "#666666"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties that show users' names as typed."""
@@ -44,6 +45,16 @@ def axis(ax: Axes | None, x: str, y: str) -> Axes:
     ax.set_xlabel(x, **LITERAL)
     ax.set_ylabel(y, **LITERAL)
     return ax
+
+
+def unit_square(ax: Axes | None, x: str, y: str) -> tuple[Axes, int]:
+    """An axis of two probabilities with its diagonal, and the number of lines on it whose gid is `CURVE`."""
+    ax = axis(ax, x, y)
+    if not (index := sum(line.get_gid() == CURVE for line in ax.lines)):
+        ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
+        ax.grid(alpha=0.3)
+    return ax, index
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, Any]]) -> Axes:

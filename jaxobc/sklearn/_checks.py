@@ -63,7 +63,7 @@ def _are_raw_counts(X: np.ndarray) -> bool:
     values = values[~np.isnan(values)]
     if not values.any() or (values < 0).any() or (values % 1).any():
         return False
-    return values.max() > 255 or values.max() >= 20 * np.median(values[values > 0]) and values.max() != 255
+    return values.max() > 255 or 20 * np.median(values[values > 0]) <= values.max() < 255
 
 
 def advise(recipe: Recipe, table: Table, fit: Fit, unordered: list[Any], level: float) -> None:

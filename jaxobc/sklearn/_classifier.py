@@ -49,7 +49,7 @@ class OptimalBayesianClassifier(Reporting):
         covariance: "general" or "diagonal", for a single Gaussian model in place of the blend. A single model that is
             left at "auto" is general up to 512 features, or 128 if there are gaps.
         shared: True or False, for a single model whose classes share one covariance or do not. "auto" then shares it.
-        select: The number of features to keep for a single model, by Bayesian filtering. `error_` allows for the choice.
+        select: The number of features to keep for a single model, by Bayesian filtering. `error_` allows for it.
         sampling: "stratified" says that the class counts were chosen, and say nothing of the class probabilities.
         check_level: Warn with `ModelCheckWarning` if the sample contradicts your own prior at this p-value. None turns
             off every such warning, and `model_check_`.
@@ -110,7 +110,7 @@ class OptimalBayesianClassifier(Reporting):
         return hasattr(self, "_fit")
 
     def __dir__(self) -> list[str]:
-        """Without the attributes that cost a refit or a compilation. scikit-learn's HTML view reads all that are listed."""
+        """Without what costs a refit or a compilation, since scikit-learn's HTML view reads all that is listed."""
         costly = {"model_check_", "out_of_fold_proba_"}
         if not isinstance(getattr(self, "_fit", None), BlendFit):
             costly |= {"error_", "error_rms_", "prior_", "posterior_"}

@@ -21,7 +21,7 @@ from jaxobc.models.gaussian.model import Covariance
 from jaxobc.models.mappings import marginal
 from jaxobc.models.operations import effective, update
 from jaxobc.populations.densities import fill_empty_classes, relative_log_density
-from jaxobc.populations.queries import at_points
+from jaxobc.populations.queries import at_points, log_posterior
 from jaxobc.sklearn._tables import Table, highest, padded, room_for
 
 MOST_GENERAL = 512

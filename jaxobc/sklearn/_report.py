@@ -1,7 +1,7 @@
 """What a fitted classifier can say of how it will do on new cases."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.base import learns_c
 from jaxobc.sklearn._devices import OnDevice
+from jaxobc.sklearn._files import restored, stored
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe, refit_scores
 from jaxobc.sklearn._summary import Summary, summary_of
 from jaxobc.sklearn._tables import Table
@@ -117,20 +118,16 @@ class Reporting(ClassifierMixin, OnDevice):
         return labels.index(positive)
 
     def _beliefs(
-        self,
-        evidence: Evidence,
-        place: int | None = None,
-        prevalence: float | None = None,
-        threshold: float | None = None,
+        self, evidence: Evidence, place: int | None = None, threshold: float | None = None
     ) -> dict[str, ErrorPosterior]:
         """Without a place, of the second of two classes, or the mean over more."""
         logs, classes = evidence.log_probabilities, len(self.classes_)
         if threshold is not None and place is not None:
-            return diagnostics.posteriors(evidence, {place: np.exp(logs[:, place]) > threshold}, prevalence)
+            return diagnostics.posteriors(evidence, {place: np.exp(logs[:, place]) > threshold})
         seen = np.unique(evidence.left_out.y).tolist()
         places = [place] if place is not None else [1] if classes == 2 else seen
         decided = decisions(logs, self._loss)
-        return diagnostics.posteriors(evidence, {each: decided == each for each in places}, prevalence)
+        return diagnostics.posteriors(evidence, {each: decided == each for each in places})
 
     def diagnostics(
         self,
@@ -148,7 +145,7 @@ class Reporting(ClassifierMixin, OnDevice):
             level: The intervals' level.
             prevalence: The probability of the positive class at which to give the predictive values. The test itself,
                 and so every other figure, stays as it is.
-            threshold: Call a case positive if its probability of that exceeds this. By default the calls are `predict`'s.
+            threshold: Call a case positive if its probability of that exceeds this, and not as `predict` does.
 
         Examples:
             >>> from sklearn.datasets import load_breast_cancer
@@ -159,13 +156,17 @@ class Reporting(ClassifierMixin, OnDevice):
             True
         """
         level = _share("level", level, 0.95)
-        if positive is None and prevalence is None and threshold is None:
-            beliefs = self._kept("diagnostics", lambda: self._beliefs(self._evidence()))
+        place = None if positive is None and prevalence is None and threshold is None else self._place(positive)
+        if threshold is None:  # a saved classifier keeps these
+            name = None if place == 1 and len(self.classes_) == 2 else place
+            beliefs = self._kept(f"diagnostics {name}", lambda: self._beliefs(self._evidence(), place))
         else:
-            prevalence = None if prevalence is None else _share("prevalence", prevalence, 0.01)
-            threshold = None if threshold is None else _share("threshold", threshold, 0.5)
-            beliefs = self._beliefs(self._evidence(), self._place(positive), prevalence, threshold)
-        return Diagnostics(**{name: interval_estimate(belief, level) for name, belief in beliefs.items()})
+            beliefs = self._beliefs(self._evidence(), place, _share("threshold", threshold, 0.5))
+        figures = {name: interval_estimate(belief, level) for name, belief in beliefs.items()}
+        if prevalence is not None:
+            rates = beliefs["sensitivity"], beliefs["specificity"]
+            figures |= diagnostics.predictive_values(*rates, _share("prevalence", prevalence, 0.01), level)
+        return Diagnostics(**figures)
 
     def threshold(self, specificity: float, positive: Any = None, *, confidence: float | None = None) -> float:
         """The threshold with a wanted specificity: call a case positive if its `predict_proba` of that exceeds it.
@@ -229,3 +230,14 @@ class Reporting(ClassifierMixin, OnDevice):
             )
 
         return Summary(self._kept("summary", made))
+
+    def _stored(self) -> dict[str, Any]:
+        """What `jaxobc.save` writes."""
+        self.summary()
+        for label in self.classes_.tolist():
+            self.diagnostics(label)
+        return stored(self)
+
+    @classmethod
+    def _restored(cls, fields: dict[str, Any]) -> Self:
+        return restored(cls, fields)

@@ -46,7 +46,8 @@ def _filled(text: str) -> str:
 
 def _sample(table: Table, labels: list[str]) -> str:
     counts = ", ".join(
-        f"{count} {label}" for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
+        f"{count} of class {label}"
+        for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
     )
     subjects = "" if table.groups is None else f" from {len(set(table.groups))} groups"
     notes = [f"Sample: {len(table.y)} rows{subjects} ({counts}) and {table.X.shape[1]} features."]
@@ -63,8 +64,8 @@ def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
         widths = sorted({len(own) for own in fit.posterior.base.columns} - {side})
         subsets = f" and of the best {', '.join(map(str, widths))}" if widths else ""
         return (
-            f"Method: a blend of optimal Bayesian classifiers (Dalton and Dougherty, 2013) under Gaussian models of {side} "
-            f"asinh-transformed features{subsets}, with shrinkage and weights learned from left-out predictions."
+            f"Method: a blend of optimal Bayesian classifiers (Dalton and Dougherty, 2013) under Gaussian models "
+            f"of {side} asinh-transformed features{subsets}, with shrinkage and weights learned from left-out predictions."
         )
     chosen = "" if recipe.select is None else ", chosen by Bayesian filtering"
     if recipe.prior is not None:
@@ -72,7 +73,7 @@ def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
     else:
         covariance = recipe.covariance_for(recipe.select or table.X.shape[1], table.has_gaps)
         kind = f"one {covariance} covariance" if recipe.shared else f"a {covariance} covariance for each class"
-        model = f"a Gaussian model of {side} asinh-transformed features{chosen}, with {kind} and a prior learned from the sample"
+        model = f"a Gaussian model of {side} asinh-transformed features{chosen}, with {kind} and a learned prior"
     return f"Method: the optimal Bayesian classifier (Dalton and Dougherty, 2013) under {model}."
 
 

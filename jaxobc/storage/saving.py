@@ -1,5 +1,6 @@
 """Saving and loading models, populations, classifiers and results."""
 
+import importlib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,8 @@ def save(path: files.PathLike, value: Any) -> None:
     The file holds numbers and text, never code, so what holds a function of your own cannot be saved, and a class of
     your own needs `register`. What would not load equal is refused by name, and nothing is written.
 
+    A fitted `OptimalBayesianClassifier` is saved with its report and without its training rows.
+
     Examples:
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -24,6 +27,8 @@ def save(path: files.PathLike, value: Any) -> None:
     target, format_ = files.as_path("path", path), getattr(value, "attrs", {}).get("format", "")
     if isinstance(value, Thing) and not checks.is_traced(value):
         data = netcdf.verified(structure.to_dataset(value), structure.KIND)
+    elif hasattr(type(value), "_stored"):
+        data = netcdf.verified(structure.to_dataset(value._stored()), structure.ESTIMATOR)
     elif hasattr(value, "data_vars") and format_.startswith("jaxobc "):
         data = netcdf.verified(value, format_.removeprefix("jaxobc "))
     else:
@@ -44,4 +49,8 @@ def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = 
     dtype = checks.one_of("dtype", dtype, (None, "float32", "float64"))
     source = Path(path).expanduser()
     dataset = netcdf.decoded(netcdf.contents(source), source)
+    if dataset.attrs["format"] == f"jaxobc {structure.ESTIMATOR}":
+        checks.require(dtype != "float32", "An estimator computes in float64, so it cannot be loaded as float32.")
+        front = importlib.import_module("jaxobc.sklearn")  # it is imported only on use
+        return front.OptimalBayesianClassifier._restored(structure.from_dataset(dataset, None, on_host=True))
     return structure.from_dataset(dataset, dtype) if dataset.attrs["format"] == f"jaxobc {structure.KIND}" else dataset

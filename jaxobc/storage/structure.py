@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import xarray
 
 KIND = "object"
+ESTIMATOR = "estimator"
 
 K = TypeVar("K", bound=type)
 
@@ -58,7 +59,7 @@ def _unsaved(value: Any) -> ValueError:
     )
 
 
-def to_dataset(thing: Thing) -> "xarray.Dataset":
+def to_dataset(thing: Any) -> "xarray.Dataset":
     import xarray
 
     variables: dict[str, Any] = {}
@@ -97,9 +98,11 @@ def _built(tag: str, fields: dict[str, Any]) -> Any:
     return pinned.built(fields)
 
 
-def from_dataset(dataset: "xarray.Dataset", dtype: str | None) -> Any:
-    def array(name: str) -> Array:
+def from_dataset(dataset: "xarray.Dataset", dtype: str | None, on_host: bool = False) -> Any:
+    def array(name: str) -> Array | np.ndarray:
         values = dataset[name].values
+        if on_host:
+            return values
         values = values.astype(dtype) if dtype and values.dtype.kind == "f" else values
         if jax.dtypes.canonicalize_dtype(values.dtype) != values.dtype:
             raise ValueError(
