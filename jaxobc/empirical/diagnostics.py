@@ -20,7 +20,7 @@ WIDENING = {
 }
 """The factor on each variance. The folds' fits overlap, and none of them is the final one."""
 _UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
-_LEVELS = (np.arange(400) + 0.5) / 400
+_LEVELS = (np.arange(128) + 0.5) / 128
 
 
 class IntervalEstimate(NamedTuple):
@@ -89,15 +89,12 @@ def predictive_values(
     def bayes(hits: Any, passes: Any, share: float) -> Any:
         return share * hits / np.maximum(share * hits + (1 - share) * (1 - passes), 1e-300)
 
-    def estimate(own: ErrorPosterior, other: ErrorPosterior, share: float) -> IntervalEstimate:
-        grid = bayes(own.quantile(_LEVELS)[:, None], other.quantile(_LEVELS), share)
-        low, high = np.quantile(grid, [(1 - level) / 2, (1 + level) / 2]).tolist()
-        return IntervalEstimate(float(bayes(own.mean(), other.mean(), share)), low, high)
-
-    return {
-        "ppv": estimate(sensitivity, specificity, prevalence),
-        "npv": estimate(specificity, sensitivity, 1 - prevalence),
-    }
+    rates = sensitivity, specificity
+    means, grids, found = [each.mean() for each in rates], [each.quantile(_LEVELS) for each in rates], {}
+    for name, own, share in (("ppv", 0, prevalence), ("npv", 1, 1 - prevalence)):
+        limits = np.quantile(bayes(grids[own][:, None], grids[1 - own], share), [(1 - level) / 2, (1 + level) / 2])
+        found[name] = IntervalEstimate(float(bayes(means[own], means[1 - own], share)), *limits.tolist())
+    return found
 
 
 def threshold_for(evidence: Evidence, positive: int, specificity: float, confidence: float | None) -> float | None:

@@ -27,8 +27,8 @@ def stored(estimator: Any) -> dict[str, Any]:
     recipe, fit, cache = estimator._recipe, estimator._fit, estimator._cache
     if estimator._table is not None and _reveals_rows(recipe, estimator._table, fit):
         warnings.warn(
-            "The file holds no training rows, but a class has too few rows for its features to hide them: whoever has a "
-            "patient's measurements can tell from the model whether they were used, and can partly rebuild rows. "
+            "The file holds no training rows, but a class has too few rows for its features to hide them: whoever has "
+            "a patient's measurements can tell from the model whether they were used, and can partly rebuild rows. "
             "Share the file only as you would share the data.",
             stacklevel=4,
         )

@@ -65,7 +65,8 @@ def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
         subsets = f" and of the best {', '.join(map(str, widths))}" if widths else ""
         return (
             f"Method: a blend of optimal Bayesian classifiers (Dalton and Dougherty, 2013) under Gaussian models "
-            f"of {side} asinh-transformed features{subsets}, with shrinkage and weights learned from left-out predictions."
+            f"of {side} asinh-transformed features{subsets}, "
+            "with shrinkage and weights learned from left-out predictions."
         )
     chosen = "" if recipe.select is None else ", chosen by Bayesian filtering"
     if recipe.prior is not None:

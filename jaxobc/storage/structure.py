@@ -68,6 +68,8 @@ def to_dataset(thing: Any) -> "xarray.Dataset":
         if value is None or type(value) in (str, int, float, bool):
             return value
         if isinstance(value, jax.Array | np.ndarray | np.generic) and isinstance(value.dtype, np.dtype):
+            if not value.size:  # netCDF 3 reads a length of 0 as unlimited
+                return {"empty": [value.shape, value.dtype.name]}
             name = path if re.fullmatch(r"[\w.]+", path, re.ASCII) and path not in variables else f"{len(variables)}th"
             variables[name] = [f"{name}_{axis}" for axis in range(value.ndim)], np.asarray(value)
             return {"variable": name}
@@ -99,8 +101,7 @@ def _built(tag: str, fields: dict[str, Any]) -> Any:
 
 
 def from_dataset(dataset: "xarray.Dataset", dtype: str | None, on_host: bool = False) -> Any:
-    def array(name: str) -> Array | np.ndarray:
-        values = dataset[name].values
+    def array(values: np.ndarray) -> Array | np.ndarray:
         if on_host:
             return values
         values = values.astype(dtype) if dtype and values.dtype.kind == "f" else values
@@ -118,7 +119,9 @@ def from_dataset(dataset: "xarray.Dataset", dtype: str | None, on_host: bool = F
         ((kind, held),) = node.items()
         if kind == "dict":
             return {name: of(each) for name, each in held.items()}
-        return array(held) if kind == "variable" else _SEQUENCES[kind](map(of, held))
+        if kind == "empty":
+            return array(np.zeros(0, held[1]).reshape(held[0]))
+        return array(dataset[held].values) if kind == "variable" else _SEQUENCES[kind](map(of, held))
 
     try:
         return of(json.loads(dataset.attrs["structure"]))
