@@ -15,9 +15,25 @@ from jaxobc.empirical.folds import LeftOut
 from jaxobc.empirical.measures import Measure, ratio
 
 _LOG_POWERS = np.linspace(-12, 2, 85)
-_PRIOR = 0.8 * np.exp(-((_LOG_POWERS / 0.6) ** 2) / 2) / (0.6 * np.sqrt(2 * np.pi)) + 0.2 / np.ptp(_LOG_POWERS)
 _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier does no better than chance
-_TRUST = 60.0  # the points that the belief that some power fits is worth
+
+
+class PowerPrior(NamedTuple):
+    """log power is normal, or with probability `flat` uniform. That some power fits is a belief worth `trust` points."""
+
+    mean: float
+    sd: float
+    flat: float
+    trust: float
+
+    def log_density(self) -> np.ndarray:
+        normal = np.exp(-(((_LOG_POWERS - self.mean) / self.sd) ** 2) / 2) / (self.sd * np.sqrt(2 * np.pi))
+        return np.log((1 - self.flat) * normal + self.flat / np.ptp(_LOG_POWERS))
+
+
+OF_ONE_MODEL = PowerPrior(0, 0.6, 0.2, 60)
+OF_A_BLEND = PowerPrior(0.2, 0.4, 0.15, 120)
+"""A blend has tempered its odds already, and in a fold more than in the final fit."""
 
 
 def bayes_rule(log_densities: np.ndarray, c: np.ndarray) -> np.ndarray:
@@ -72,6 +88,7 @@ class Evidence(NamedTuple):
     left_out: LeftOut
     c: np.ndarray
     known_c: bool
+    prior: PowerPrior = OF_ONE_MODEL
 
     @property
     def shares(self) -> np.ndarray:
@@ -98,7 +115,7 @@ class Evidence(NamedTuple):
         masses, rows = np.append(weights, unseen), np.arange(len(y))
         seen = np.vstack([np.eye(len(shares))[y], *[shares if self.known_c else self.c] * len(unseen)])
         total, fits = masses.sum(), np.zeros(len(_LOG_POWERS))
-        blend, (means, variances) = total / (total + _TRUST), np.zeros((2, len(measures), len(_LOG_POWERS)))
+        blend, (means, variances) = total / (total + self.prior.trust), np.zeros((2, len(measures), len(_LOG_POWERS)))
         for place, power in enumerate(np.exp(_LOG_POWERS)):
             logs = bayes_rule(power * log_densities, shares)
             labels = (1 - blend) * np.vstack([np.exp(logs), seen[len(y) :]]) + blend * seen
@@ -108,8 +125,8 @@ class Evidence(NamedTuple):
                 between = (labels * slopes).sum(1) ** 2  # from where the points fall; the rest is from their labels
                 within = (labels * slopes**2).sum(1) - between
                 variances[index, place] = (masses @ between + unseen @ within[len(y) :]) / (total * (total + 1))
-                variances[index, place] += masses @ within / (total * (total + _TRUST))
-        chances = scipy.special.softmax(fits + np.log(_PRIOR))
+                variances[index, place] += masses @ within / (total * (total + self.prior.trust))
+        chances = scipy.special.softmax(fits + self.prior.log_density())
         return [ErrorPosterior(chances, *each, 0, 1) for each in zip(means, variances, strict=True)]
 
     def error(self, loss: np.ndarray) -> ErrorPosterior:

@@ -13,7 +13,7 @@ from jaxobc.empirical import diagnostics
 from jaxobc.empirical.diagnostics import WIDENING, Diagnostics, IntervalEstimate, interval_estimate
 from jaxobc.empirical.folds import LeftOut
 from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
-from jaxobc.empirical.left_out_error import ErrorPosterior, Evidence, decisions
+from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, ErrorPosterior, Evidence, decisions
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.base import learns_c
@@ -63,7 +63,7 @@ class Reporting(ClassifierMixin, OnDevice):
             "halves" if halves else "folds", lambda: refit_scores(recipe, table, halves)
         )
         knows_c = recipe.sampling == "stratified" or not learns_c(fit.posterior) or scores.deflated
-        return Evidence(scores, self._kept("c", fit.expected_c), knows_c)
+        return Evidence(scores, self._kept("c", fit.expected_c), knows_c, OF_A_BLEND if recipe.blends else OF_ONE_MODEL)
 
     def _error_belief(self) -> ErrorPosterior | None:
         """None where the BEE applies."""
