@@ -9,16 +9,6 @@ import scipy.special
 from jaxobc.empirical import measures
 from jaxobc.empirical.left_out_error import ErrorPosterior, Evidence
 
-WIDENING = {
-    "error": 1.0,
-    "sensitivity": 1.0,
-    "specificity": 1.0,
-    "ppv": 1.0,
-    "npv": 1.0,
-    "balanced_error": 1.0,
-    "auc": 1.0,
-}
-"""The factor on each variance. The folds' fits overlap, and none of them is the final one."""
 _UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
 _LEVELS = (np.arange(128) + 0.5) / 128
 
@@ -78,7 +68,7 @@ def posteriors(evidence: Evidence, calls: dict[int, np.ndarray]) -> dict[str, Er
     named["balanced_error"] = measures.mean_of([named[name] for name in halves])
     found = dict(zip(named, evidence.posteriors([*named.values()], _UNSEEN), strict=True))
     found["balanced_error"] = found["balanced_error"].complement()
-    return {name: posterior.widened(WIDENING[name]) for name, posterior in found.items()}
+    return found
 
 
 def predictive_values(
@@ -107,7 +97,7 @@ def threshold_for(evidence: Evidence, positive: int, specificity: float, confide
 
     def suffices(threshold: float) -> bool:
         measure = _measures(evidence, positive, chances > threshold)["specificity"]
-        posterior = evidence.posteriors([measure], _UNSEEN)[0].widened(WIDENING["specificity"])
+        posterior = evidence.posteriors([measure], _UNSEEN)[0]
         return (posterior.mean() if confidence is None else posterior.quantile(1 - confidence)) >= specificity
 
     place = bisect.bisect_left(middles, True, key=suffices)

@@ -19,20 +19,28 @@ _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier
 
 
 class PowerPrior(NamedTuple):
-    """log power is normal, or with probability `flat` uniform. That some power fits is a belief worth `trust` points."""
+    """How far to believe left-out odds.
+
+    Attributes:
+        mean: Of the log power, which is normal with this `sd`, or with probability `flat` uniform.
+        trust: The points that the belief that some power fits is worth.
+        overlap: The share by which the variance grows in the smallest samples, since the folds' fits overlap and none
+            is the final one. It has halved at 100 points.
+    """
 
     mean: float
     sd: float
     flat: float
     trust: float
+    overlap: float
 
     def log_density(self) -> np.ndarray:
         normal = np.exp(-(((_LOG_POWERS - self.mean) / self.sd) ** 2) / 2) / (self.sd * np.sqrt(2 * np.pi))
         return np.log((1 - self.flat) * normal + self.flat / np.ptp(_LOG_POWERS))
 
 
-OF_ONE_MODEL = PowerPrior(0, 0.6, 0.2, 60)
-OF_A_BLEND = PowerPrior(0.2, 0.4, 0.15, 120)
+OF_ONE_MODEL = PowerPrior(0, 0.6, 0.2, 60, 1.2)
+OF_A_BLEND = PowerPrior(0.2, 0.4, 0.15, 120, 1.6)
 """A blend has tempered its odds already, and in a fold more than in the final fit."""
 
 
@@ -76,10 +84,6 @@ class ErrorPosterior(NamedTuple):
     def complement(self) -> "ErrorPosterior":
         """Of 1 less a measure from 0 to 1."""
         return self._replace(means=1 - self.means)
-
-    def widened(self, factor: float) -> "ErrorPosterior":
-        """With this many times the variance."""
-        return self._replace(variances=self.variances + (factor - 1) * self.sd() ** 2)
 
 
 class Evidence(NamedTuple):
@@ -127,6 +131,8 @@ class Evidence(NamedTuple):
                 variances[index, place] = (masses @ between + unseen @ within[len(y) :]) / (total * (total + 1))
                 variances[index, place] += masses @ within / (total * (total + self.prior.trust))
         chances = scipy.special.softmax(fits + self.prior.log_density())
+        spreads = (variances + (means - means @ chances[:, None]) ** 2) @ chances
+        variances += self.prior.overlap * 100 / (100 + total) * spreads[:, None]
         return [ErrorPosterior(chances, *each, 0, 1) for each in zip(means, variances, strict=True)]
 
     def error(self, loss: np.ndarray) -> ErrorPosterior:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.base import checks
 from jaxobc.empirical import diagnostics
-from jaxobc.empirical.diagnostics import WIDENING, Diagnostics, IntervalEstimate, interval_estimate
+from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, interval_estimate
 from jaxobc.empirical.folds import LeftOut
 from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
 from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, ErrorPosterior, Evidence, decisions
@@ -63,15 +63,15 @@ class Reporting(ClassifierMixin, OnDevice):
             "halves" if halves else "folds", lambda: refit_scores(recipe, table, halves)
         )
         knows_c = recipe.sampling == "stratified" or not learns_c(fit.posterior) or scores.deflated
-        return Evidence(scores, self._kept("c", fit.expected_c), knows_c, OF_A_BLEND if recipe.blends else OF_ONE_MODEL)
+        prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL._replace(overlap=0) if recipe.imputes else OF_ONE_MODEL
+        return Evidence(scores, self._kept("c", fit.expected_c), knows_c, prior)
 
     def _error_belief(self) -> ErrorPosterior | None:
         """None where the BEE applies."""
         check_is_fitted(self)
         if self._recipe.trusts_model and "error" not in self._cache and getattr(self._table, "groups", None) is None:
             return None
-        widening = 1 if self._recipe.imputes else WIDENING["error"]
-        return self._kept("error", lambda: self._evidence().error(self._loss).widened(widening))
+        return self._kept("error", lambda: self._evidence().error(self._loss))
 
     def _under_posterior(self, function: Any, **options: Any) -> Any:
         with self._computing():
@@ -201,7 +201,7 @@ class Reporting(ClassifierMixin, OnDevice):
             "n must be a number of further rows, or a list of them.",
         )
         growth, pair = 1 + further / self._rows().weights.sum(), (self._evidence(), self._evidence(halves=True))
-        errors = (each.error(self._loss).widened(WIDENING["error"]) for each in pair)
+        errors = (each.error(self._loss) for each in pair)
         areas = (self._beliefs(each)["auc"].complement() for each in pair)
         error = extrapolated(next(errors), next(errors), (self._loss @ pair[0].c).min(), growth)
         missed, rms = extrapolated(next(areas), next(areas), 0.5, growth)
