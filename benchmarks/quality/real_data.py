@@ -1,134 +1,192 @@
-"""The default estimator on real small samples. Usage: python benchmarks/quality/real_data.py [FOLDER]
+"""The default estimator on real small samples. Usage: python benchmarks/quality/real_data.py FOLDER [TABLE ...]
 
-With a folder that holds alon.csv.gz and golub.csv.gz (raw intensities, a patient a row, the label first), it runs the
-gene-expression comparison. Without, it runs scikit-learn's data sets.
+FOLDER is as in data_sets.py. The tables are results, which comes with the coverage of the intervals, and report.
 """
 
 import sys
-import time
 import warnings
-from pathlib import Path
 
-import jax
 import numpy as np
-from sklearn import datasets
+from data_sets import genes_chosen_on, genes_held_out, read, tables_chosen_on, tables_held_out
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.feature_selection import SelectKBest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit, cross_val_score
-from sklearn.neighbors import NearestCentroid
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-import jaxobc as obc
 from jaxobc.sklearn import OptimalBayesianClassifier
 
-
-def digits(*groups):
-    X, y = datasets.load_digits(return_X_y=True)
-    rows = {f"digits {', '.join(map(str, group))}": np.isin(y, group) for group in groups}
-    return {name: (X[kept], np.unique(y[kept], return_inverse=True)[1]) for name, kept in rows.items()}
+SPLITS = 20
+FIGURES = "error", "balanced_error", "auc", "sensitivity", "specificity", "ppv", "npv"
 
 
-def chosen_on():
-    loaders = {"iris": datasets.load_iris, "wine": datasets.load_wine, "breast cancer": datasets.load_breast_cancer}
-    return {name: load(return_X_y=True) for name, load in loaders.items()} | digits((3, 8), (5, 9), (1, 8))
+def splits(X, y, size, count=SPLITS):
+    return StratifiedShuffleSplit(count, train_size=size, random_state=0).split(X, y)
 
 
-def held_out():
-    X, y = datasets.load_diabetes(return_X_y=True)
-    return digits((0, 6), (3, 5), (7, 9), (8, 9), (1, 2, 4)) | {
-        "diabetes, above its median": (X, 1 * (y > np.median(y)))
+def contenders(is_wide):
+    """On genes, the single model and LDA get the best 50."""
+    lda = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+    return {
+        "default": OptimalBayesianClassifier(),
+        "single model": OptimalBayesianClassifier(shared=True, select=50 if is_wide else None),
+        "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
+        "LDA": make_pipeline(VarianceThreshold(), SelectKBest(k=50), lda) if is_wide else lda,
+        "forest": RandomForestClassifier(random_state=0),
+        "linear SVM": make_pipeline(StandardScaler(), SVC(kernel="linear")),
     }
 
 
-def shrinkage_lda():
-    return LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+def losses(fitted, X, y):
+    if not hasattr(fitted, "predict_proba"):
+        return 1 - fitted.score(X, y), np.nan
+    proba = fitted.predict_proba(X)
+    return (proba.argmax(1) != y).mean(), -np.log(np.maximum(proba[np.arange(len(y)), y], 1e-15)).mean()
 
 
-def log_loss(classifier, X, y):
-    return -np.log(np.maximum(classifier.predict_proba(X)[np.arange(len(y)), y], 1e-15)).mean()
+def true_figures(fitted, X, y):
+    """Each with the number of test cases that it is a share of."""
+    proba, called = fitted.predict_proba(X), fitted.predict(X)
+    classes = range(proba.shape[1])
+    positives = classes[1:] if len(classes) == 2 else classes
+
+    def mean(hits, over=positives):
+        return np.mean([hits(k).mean() for k in over]), sum(len(hits(k)) for k in over)
+
+    recall, size = mean(lambda k: called[y == k] == k, classes)
+    return {
+        "error": ((called != y).mean(), len(y)),
+        "balanced_error": (1 - recall, size),
+        "auc": (np.mean([roc_auc_score(y == k, proba[:, k]) for k in positives]), len(y)),
+        "sensitivity": mean(lambda k: called[y == k] == k),
+        "specificity": mean(lambda k: called[y != k] != k),
+        "ppv": mean(lambda k: y[called == k] == k),
+        "npv": mean(lambda k: y[called != k] != k),
+    }
 
 
-def plain_bee(classifier):
-    """The error on points drawn from the fitted model itself, padding and all."""
-    with jax.enable_x64():
-        X, y = jax.device_get(obc.draw_sample(jax.random.key(0), obc.effective(classifier._fit.posterior), 2048))
-    return 1 - classifier.score(X[:, : classifier.n_features_in_], y)
+def intervals(fitted, X, y):
+    """For each figure: whether its interval holds the test set's value to half a case, its width, and its miss."""
+    stated = fitted.diagnostics()._asdict() | {"error": (fitted.error_, *fitted.error_interval())}
+    rows = []
+    for name, (truth, cases) in true_figures(fitted, X, y).items():
+        (value, low, high), slack = stated[name], 0.5 / max(cases, 1)
+        rows.append([np.nan if np.isnan(truth) else low - slack <= truth <= high + slack, high - low, value - truth])
+    return rows
 
 
-def one_split(X, y, X_test, y_test):
-    start = time.perf_counter()
-    ours = OptimalBayesianClassifier().fit(X, y)
-    seconds = time.perf_counter() - start
-    fitted = ours, shrinkage_lda().fit(X, y), make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y)
-    errors = [1 - each.score(X_test, y_test) for each in fitted]
-    folds = 1 - cross_val_score(OptimalBayesianClassifier(check_level=None), X, y, cv=5).mean()
-    misses, (low, high) = np.array([ours.error_, plain_bee(ours), folds]) - errors[0], ours.error_interval()
-    slack = 0.5 / len(y_test)  # the test error is a count
-    covered, warned = low - slack <= errors[0] <= high + slack, ours.model_check_.p_value <= 0.01
-    return [*errors, *(log_loss(each, X_test, y_test) for each in fitted), *misses**2, covered, warned, 1e3 * seconds]
+def show(name, rows):
+    cells = [f"{error:.3f}" + ("" if np.isnan(loss) else f" / {loss:.2f}") for error, loss in np.mean(rows, 0)]
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def summary(X, y, size, splits=40):
-    parts = StratifiedShuffleSplit(splits, train_size=size, random_state=0).split(X, y)
-    rows = np.array([one_split(X[train], y[train], X[test], y[test]) for train, test in parts], float)
-    means = rows.mean(0)
-    return np.array([*means[:6], *np.sqrt(means[6:9]), *means[9:11], np.median(rows[:, 11])])
-
-
-def show(name, size, row):
-    cells = "{:.3f} / {:.3f} / {:.3f} | {:.2f} / {:.2f} / {:.2f} | {:.3f} / {:.3f} / {:.3f} | {:.0%} | {:.0%} | {:.0f}"
-    print(f"| {name} | {size} | {cells.format(*row)} |", flush=True)
-
-
-def small_samples():
-    print("| data | n | error: OBC / LDA / LR | log loss: OBC / LDA / LR |", end=" ")
-    print("RMS: `error_` / BEE / CV | covered | warned | ms |")
-    print("|---|--:|---|---|---|--:|--:|--:|")
-    for title, sets in {"chosen on": chosen_on(), "held out": held_out()}.items():
-        rows = []
+def results(folder):
+    groups = {
+        "tables, chosen on": (tables_chosen_on(folder), (20, 50)),
+        "tables, held out": (tables_held_out(folder), (20, 50)),
+        "genes, chosen on": (genes_chosen_on(folder), (30,)),
+        "genes, held out": (genes_held_out(folder), (30,)),
+    }
+    print(f"| data | {' | '.join(contenders(False))} |\n|---|{'--:|' * 6}")
+    covers = {title: [] for title in groups}
+    for title, (sets, sizes) in groups.items():
+        means = []
         for name, (X, y) in sets.items():
-            for size in (20, 40):
-                rows.append(summary(X, y, size))
-                show(name, size, rows[-1])
-        show(f"**mean, {title}**", "", np.mean(rows, 0))
-
-
-def genes(folder, size=30, splits=40):
-    """The log is the one transform outside the pipelines, and it has nothing to fit."""
-    thresholds = {"shrink_threshold": [0.01, 0.5, 1, 1.5, 2, 3, 4]}
-    contenders = {
-        "OBC, 50 genes by Bayesian filtering": lambda: OptimalBayesianClassifier(select=50),
-        "OBC, all genes, diagonal": OptimalBayesianClassifier,
-        "shrinkage LDA, 50 genes by F test": lambda: make_pipeline(SelectKBest(k=50), shrinkage_lda()),
-        "nearest shrunken centroids, threshold by CV": lambda: GridSearchCV(NearestCentroid(), thresholds, cv=5),
-        "linear SVM, all genes, standardised": lambda: make_pipeline(StandardScaler(), SVC(kernel="linear")),
-    }
-    print("| data | rule | error | mean `error_` | its RMS | ms a fit |\n|---|---|--:|--:|--:|--:|")
-    for name, file, floor in [("colon", "alon", 1), ("leukaemia", "golub", 100)]:
-        table = np.loadtxt(Path(folder) / f"{file}.csv.gz", str, delimiter=",", skiprows=1)
-        X, y = np.log(np.clip(table[:, 1:].astype(float), floor, None)), table[:, 0]
-        for rule, make in contenders.items():
             rows = []
-            for train, test in StratifiedShuffleSplit(splits, train_size=size, random_state=0).split(X, y):
-                varied, start = np.ptp(X[train], axis=0) > 0, time.perf_counter()
-                columns = slice(None) if rule.startswith("OBC") else varied  # the peers divide by each gene's spread
-                fitted = make().fit(X[train][:, columns], y[train])
-                seconds = time.perf_counter() - start
-                rows.append(
-                    [1 - fitted.score(X[test][:, columns], y[test]), getattr(fitted, "error_", np.nan), seconds]
-                )
-            errors, estimates, times = np.transpose(rows)
-            own = f"{estimates.mean():.3f} | {np.sqrt(np.mean((estimates - errors) ** 2)):.3f}".replace("nan", "")
-            spread = errors.std(ddof=1) / splits**0.5
-            print(
-                f"| {name} | {rule} | {errors.mean():.3f} ± {spread:.3f} | {own} | {1e3 * np.median(times):.0f} |",
-                flush=True,
+            for train, test in (split for size in sizes for split in splits(X, y, size)):
+                fits = [each.fit(X[train], y[train]) for each in contenders(len(sizes) == 1).values()]
+                rows.append([losses(each, X[test], y[test]) for each in fits])
+                covers[title].append(intervals(fits[0], X[test], y[test]))
+            means.append(np.mean(rows, 0))
+            show(name, rows)
+        show(f"**{title}**", means)
+        print(f"<!-- {np.mean(means, 0)[:2].round(4).tolist()} -->")
+    print(f"\n| coverage, width, RMS | {' | '.join(groups)} |\n|---|{'--:|' * len(groups)}")
+    for place, figure in enumerate(FIGURES):
+        columns = [np.array(rows, float)[:, place].T for rows in covers.values()]
+        cells = [f"{np.nanmean(a):.1%}, {b.mean():.2f}, {np.sqrt(np.nanmean(c**2)):.3f}" for a, b, c in columns]
+        print(f"| {figure} | {' | '.join(cells)} |")
+
+
+def permuted(folder):
+    rng, excesses, estimates = np.random.default_rng(0), [], []
+    for X, y in (genes_chosen_on(folder) | genes_held_out(folder)).values():
+        shares = np.bincount(y) / len(y)
+        for _ in range(SPLITS):
+            train, test = next(splits(X, labels := rng.permutation(y), 30))
+            fitted = OptimalBayesianClassifier().fit(X[train], labels[train])
+            error, loss = losses(fitted, X[test], labels[test])
+            excesses.append(loss + shares @ np.log(shares))
+            estimates.append([fitted.error_, error])
+    print(
+        "Permuted genes: log loss over the entropy {:.3f}; error_ {:.3f}, truth {:.3f}".format(
+            np.mean(excesses), *np.mean(estimates, 0)
+        )
+    )
+
+
+def repeated():
+    """30 subjects with 20 features, each measured three times; and noise whose 10 rare rows are copied 4 times."""
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(100):
+        y = np.arange(2030) % 2
+        subjects = np.repeat(rng.normal(size=(len(y), 20)) + 0.35 * y[:, None], 3, 0)
+        X, y, groups = subjects + 0.2 * rng.normal(size=subjects.shape), np.repeat(y, 3), np.arange(90) // 3
+        plain, grouped = (OptimalBayesianClassifier().fit(X[:90], y[:90], groups=each) for each in (None, groups))
+        copies, labels = np.append(np.arange(40), np.tile(np.arange(40, 50), 4)), np.repeat([0, 1], 40)
+        copied = OptimalBayesianClassifier().fit(rng.normal(size=(50, 20))[copies], labels)
+        low, high = grouped.error_interval()
+        truths = [1 - each.score(X[90:], y[90:]) for each in (plain, grouped)]
+        rows.append([plain.error_, truths[0], grouped.error_, truths[1], low <= truths[1] <= high, copied.error_])
+    text = "Replicates: error_ {:.3f}, truth {:.3f}; with groups {:.3f}, truth {:.3f}, covered {:.0%}. Copied noise: {:.3f}"
+    print(text.format(*np.mean(rows, 0)))
+
+
+def outlook(folder):
+    """The forecast from 25 rows to 100, and thresholds for a specificity of 0.9 from 50 rows."""
+    misses, specificities = [], []
+    for X, y in tables_held_out(folder).values():
+        for large, test in splits(X, y, 100, 10):
+            small, middle = (large[next(splits(X[large], y[large], size))[0]] for size in (25, 50))
+            now, between, then = (OptimalBayesianClassifier().fit(X[each], y[each]) for each in (small, middle, large))
+            truth, forecast = 1 - then.score(X[test], y[test]), now.forecast(75)
+            misses.append([forecast.error - truth, now.error_ - truth, forecast.error_rms, then.error_ - truth])
+            negatives = between.predict_proba(X[test][y[test] != 1])[:, 1]
+            specificities.append(
+                [(negatives <= between.threshold(0.9, 1, confidence=each)).mean() for each in (None, 0.9)]
             )
+    (bias, _, stated, _), rms = np.mean(misses, 0), np.sqrt(np.mean(np.square(misses), 0))
+    print(
+        f"Forecast: bias {bias:.3f}, RMS {rms[0]:.3f}; without it {np.mean(misses, 0)[1]:.3f}, {rms[1]:.3f}.", end=" "
+    )
+    print(f"Forecast error_rms {stated:.3f}, found {rms[3]:.3f}")
+    expected, assured = np.transpose(specificities)
+    print(
+        f"Thresholds: mean specificity {expected.mean():.3f}; with confidence 0.9, reached in {(assured >= 0.9).mean():.0%}"
+    )
+
+
+def counts(folder):
+    (X, y), logs = read(folder, "cervical_counts"), genes_held_out(folder)["cervical"][0]
+    errors = [
+        [1 - OptimalBayesianClassifier().fit(each[train], y[train]).score(each[test], y[test]) for each in (X, logs)]
+        for train, test in splits(X, y, 30)
+    ]
+    print("Cervical: raw counts {:.3f}, log counts per million {:.3f}".format(*np.mean(errors, 0)))
+
+
+def report(folder):
+    permuted(folder)
+    repeated()
+    outlook(folder)
+    counts(folder)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    genes(sys.argv[1]) if sys.argv[1:] else small_samples()
+    for table in sys.argv[2:] or ("results", "report"):
+        {"results": results, "report": report}[table](sys.argv[1])
