@@ -37,7 +37,8 @@ def described(value):
 def interface():
     yield from (f"{name}{described(value)}" for name, value in PUBLIC.items())
     for name in ("OptimalBayesianClassifier", "BayesianFeatureSelector"):
-        for member, value in sorted(vars(getattr(obc.sklearn, name)).items()):
+        own = [kind for kind in getattr(obc.sklearn, name).__mro__ if kind.__name__ in (name, "Reporting")]
+        for member, value in sorted(item for kind in own for item in vars(kind).items()):
             if not member.startswith(("_", "set_")):  # scikit-learn adds the setters
                 yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
 

@@ -142,7 +142,7 @@ def repeated():
         low, high = grouped.error_interval()
         truths = [1 - each.score(X[90:], y[90:]) for each in (plain, grouped)]
         rows.append([plain.error_, truths[0], grouped.error_, truths[1], low <= truths[1] <= high, copied.error_])
-    text = "Replicates: error_ {:.3f}, truth {:.3f}; with groups {:.3f}, truth {:.3f}, covered {:.0%}. Copied noise: {:.3f}"
+    text = "Replicates: error_ {:.3f}, truth {:.3f}; grouped {:.3f}, truth {:.3f}, covered {:.0%}. Copied noise: {:.3f}"
     print(text.format(*np.mean(rows, 0)))
 
 
@@ -165,9 +165,7 @@ def outlook(folder):
     )
     print(f"Forecast error_rms {stated:.3f}, found {rms[3]:.3f}")
     expected, assured = np.transpose(specificities)
-    print(
-        f"Thresholds: mean specificity {expected.mean():.3f}; with confidence 0.9, reached in {(assured >= 0.9).mean():.0%}"
-    )
+    print(f"Thresholds: specificity {expected.mean():.3f}; at confidence 0.9, reached in {(assured >= 0.9).mean():.0%}")
 
 
 def counts(folder):

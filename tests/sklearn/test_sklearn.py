@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.base import clone
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import jaxobc as obc
-from jaxobc.sklearn import BayesianFeatureSelector, ModelCheckWarning, OptimalBayesianClassifier
+from jaxobc.sklearn import BayesianFeatureSelector, ModelCheckWarning, OptimalBayesianClassifier, _fits
 from tests import oracle
 
 X, Y = oracle.random_sample(30, 3, 4)
@@ -26,7 +26,11 @@ def quiet(*arguments, **options):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [quiet(), BayesianFeatureSelector()], ids=["classifier", "selector"])
+@pytest.mark.parametrize(
+    "estimator",
+    [OptimalBayesianClassifier(), pytest.param(quiet(shared=True), marks=pytest.mark.slow), BayesianFeatureSelector()],
+    ids=["blend", "single model", "selector"],
+)
 def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert len(results) > 40
@@ -47,25 +51,26 @@ def test_labels_frames_pipelines_and_pickle():
     assert not hasattr(clone(copy), "error_")
 
 
-def test_units_constant_columns_weights_and_batches_change_nothing():
-    plain = quiet().fit(X, Y)
+@pytest.mark.parametrize("shared", ["auto", True])
+def test_units_constant_columns_weights_and_batches_change_nothing(shared):
+    plain = quiet(shared=shared).fit(X, Y)
 
     def moved(points, constant):
         return np.c_[points * [1e-150, -3, 1e150, 1] + [0, 7, 0, 1e6], np.full(len(points), constant)]
 
-    other = quiet().fit(moved(X, 0.1), Y)
+    other = quiet(shared=shared).fit(moved(X, 0.1), Y)
     np.testing.assert_allclose(other.predict_proba(moved(POINTS, 99)), plain.predict_proba(POINTS), atol=1e-7)
     assert other.features_.tolist() == [0, 1, 2, 3] and abs(other.error_ - plain.error_) < 1e-7
-    copies, stepwise = np.arange(30) % 3, quiet()
+    copies, stepwise = np.arange(30) % 3, quiet(shared=shared)
     for rows in np.split(np.repeat(np.arange(30), copies), [1, 12]):
         stepwise.partial_fit(X[rows], Y[rows], classes=[2, 1, 0])
-    weighted = quiet().fit(X, Y, sample_weight=copies)
+    weighted = quiet(shared=shared).fit(X, Y, sample_weight=copies)
     np.testing.assert_allclose(stepwise.predict_proba(POINTS), weighted.predict_proba(POINTS), atol=1e-9)
 
 
-def test_the_default_is_the_obc_of_its_posterior():
+def test_a_single_model_is_the_obc_of_its_posterior():
     loss, c = np.array([[0, 5, 1], [1, 0, 1], [1, 2, 0]]), [0.2, 0.3, 0.5]
-    fitted = quiet(loss=loss, c=c).fit(X, Y)
+    fitted = quiet(loss=loss, c=c, shared=True).fit(X, Y)
     base, bend = jax.tree.map(np.asarray, (fitted.prior_.base, fitted.prior_.bijector))
     prior = {"nu": base.nu, "m": base.m, "kappa": base.kappa, "S": base.S, "shared": True, "c": np.array(c)}
     Z, z = (bend.gamma + bend.delta * np.arcsinh((points - bend.xi) / bend.lam) for points in (X, POINTS))
@@ -96,24 +101,58 @@ def test_a_prior_of_ones_own_gives_the_bee_and_is_checked():
     assert stream.partial_fit(points[1:], y[1:]).posterior_.nu.sum() == 12
 
 
-def test_the_default_warns_of_unequal_variances_and_seldom_of_gaussian_data():
+@pytest.mark.slow
+def test_a_learned_priors_check_finds_unequal_variances_and_does_not_warn():
     rng, y = np.random.default_rng(0), np.arange(40) % 2
     root = np.linalg.cholesky(oracle.random_matrix(rng, 10))
-    fits = [OptimalBayesianClassifier(check_level=0.005) for _ in range(40)]
-    with pytest.warns(ModelCheckWarning, match="unequal variances"):
-        for each in fits:
-            each.fit(rng.normal(size=(40, 10)) @ root.T + y[:, None], y)
-        assert (
-            stats.binomtest(sum(each.model_check_.p_value <= 0.05 for each in fits), 40, 0.05, "greater").pvalue > 0.01
-        )
-        fits[0].fit(rng.normal(size=(40, 10)) * (1 + 3 * y[:, None]), y)
+    fits = [OptimalBayesianClassifier().fit(rng.normal(size=(40, 10)) @ root.T + y[:, None], y) for _ in range(40)]
+    assert stats.binomtest(sum(each.model_check_.p_value <= 0.05 for each in fits), 40, 0.05, "greater").pvalue > 0.01
+    check = OptimalBayesianClassifier().fit(rng.normal(size=(40, 10)) * (1 + 3 * y[:, None]), y).model_check_
+    assert check.p_value <= 0.01 and max(check.scores, key=check.scores.get) == "unequal variances"
+
+
+def test_raw_counts_get_advice_and_their_logs_and_pixels_none():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(3, 2, 200) * rng.lognormal(0, 1, (30, 1)))
+    with pytest.warns(ModelCheckWarning, match="log counts per million") as caught:
+        OptimalBayesianClassifier().fit(counts, Y)
+    assert caught[0].filename == __file__
+    for silent in (np.log2(1 + counts), np.minimum(counts, 255), load_digits().data[:30]):
+        OptimalBayesianClassifier().fit(silent, Y)
+    quiet().fit(counts, Y)
+
+
+def test_columns_that_are_not_numbers_are_named():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    odd = {"sex": np.array(["f", "m"])[Y % 2], "site": pd.Categorical(np.array(list("xyz"))[Y]), "day": pd.Timestamp(0)}
+    for estimator in (quiet(), BayesianFeatureSelector()):
+        with pytest.raises(ValueError, match=r"\['sex', 'site', 'day'\] hold text"):
+            estimator.fit(frame.assign(**odd), Y)
+    with pytest.raises(ValueError, match=r"\['b'\] hold text"):
+        quiet().fit(frame, Y).predict(frame.assign(b="unknown"))
+    with pytest.warns(ModelCheckWarning, match=r"\['site'\] are categories in no order"):
+        OptimalBayesianClassifier().fit(frame.assign(site=pd.Categorical(Y), flag=pd.Categorical(Y > 0)), Y)
+
+
+@pytest.mark.parametrize("options", [{}, {"shared": True}, {"select": 2}])
+def test_a_notebooks_view_fits_nothing(options, monkeypatch):
+    fitted = OptimalBayesianClassifier(**options).fit(X, Y)
+    monkeypatch.setattr(_fits, "fitted", None)
+    with jax.no_tracing():
+        assert "OptimalBayesianClassifier" in fitted._repr_html_() and "fit" in dir(fitted)
+    assert not {"folds", "check"} & set(fitted._cache)
 
 
 def test_new_rows_and_constant_columns_compile_nothing():
     points, y = load_wine(return_X_y=True)
-    quiet().fit(points[::6], y[::6]).predict(points)
+    quiet(shared=True).fit(points[::6], y[::6]).predict(points)
     with jax.no_tracing():
-        assert quiet().fit(np.c_[points[::4], np.ones(45)], y[::4]).score(np.c_[points, np.ones(178)][1:], y[1:]) > 0.9
+        assert (
+            quiet(shared=True)
+            .fit(np.c_[points[::4], np.ones(45)], y[::4])
+            .score(np.c_[points, np.ones(178)][1:], y[1:])
+            > 0.9
+        )
 
 
 @pytest.mark.parametrize(
@@ -122,6 +161,7 @@ def test_new_rows_and_constant_columns_compile_nothing():
         ({"loss": np.eye(2)}, "loss must have shape"),
         ({"c": [0.5, 0.5, 0.5]}, "must sum to 1"),
         ({"covariance": "full"}, "covariance must be one of"),
+        ({"shared": "yes"}, "shared must be one of"),
         ({"select": 0}, "select must be from 1"),
         ({"prior": "flat"}, "must be a model"),
         ({"check_level": 5}, "check_level must be"),

@@ -1,0 +1,43 @@
+"""Measures against scikit-learn's, and their influence functions against finite differences."""
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from jaxobc.empirical import curves, measures
+from jaxobc.empirical.folds import LeftOut
+from jaxobc.empirical.left_out_error import Evidence
+
+RNG = np.random.default_rng(0)
+Y, WEIGHTS, TILT = np.arange(30) % 3, RNG.uniform(0.5, 2, 30), np.array([0.5, 1, 3])
+SCORES, POSITIVE = (RNG.normal(size=30) + (Y == 1)).round(0), np.arange(3) == 1
+MEASURES = measures.rates(SCORES > 0, POSITIVE, TILT) | {"auc": measures.auc(SCORES, POSITIVE, TILT)}
+THEIRS = {
+    "sensitivity": lambda **given: metrics.recall_score(Y == 1, SCORES > 0, **given),
+    "specificity": lambda **given: metrics.recall_score(Y != 1, SCORES <= 0, **given),
+    "ppv": lambda **given: metrics.precision_score(Y == 1, SCORES > 0, **given),
+    "npv": lambda **given: metrics.precision_score(Y != 1, SCORES <= 0, **given),
+    "auc": lambda **given: metrics.roc_auc_score(Y == 1, SCORES, **given),
+}
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_value_and_influence(name):
+    measure, masses = MEASURES[name], RNG.uniform(size=(30, 3))
+    assert measure(np.eye(3)[Y] * WEIGHTS[:, None])[0] == pytest.approx(THEIRS[name](sample_weight=WEIGHTS * TILT[Y]))
+    steps = 1e-6 * np.eye(90).reshape(90, 30, 3)
+    slopes = [(measure(masses + step)[0] - measure(masses - step)[0]) / 2e-6 for step in steps]
+    np.testing.assert_allclose(measure(masses)[1].ravel(), slopes, atol=1e-8)
+
+
+def test_the_curves_are_scikit_learns():
+    from sklearn.calibration import calibration_curve
+
+    y = 1 * (Y == 1)
+    scores = LeftOut(np.c_[0 * SCORES, SCORES + 0.1], y, np.ones(30), np.arange(30), False)
+    evidence = Evidence(scores, np.full(2, 0.5), False)
+    corners, _, band = curves.roc_curve(evidence, 1, 0.95)
+    np.testing.assert_allclose(corners[:, :-1], metrics.roc_curve(y, SCORES, drop_intermediate=False)[:2])
+    assert (band[0] <= band[1]).all()
+    expected = calibration_curve(y, np.exp(evidence.log_probabilities[:, 1]), n_bins=5)
+    np.testing.assert_allclose(curves.calibration_points(evidence, 1, 5, 0.95)[:2], expected[::-1])
