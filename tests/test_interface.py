@@ -38,7 +38,7 @@ def interface():
     yield from (f"{name}{described(value)}" for name, value in PUBLIC.items())
     for name in ("OptimalBayesianClassifier", "BayesianFeatureSelector"):
         own = [kind for kind in getattr(obc.sklearn, name).__mro__ if kind.__name__ in (name, "Reporting")]
-        for member, value in sorted(item for kind in own for item in vars(kind).items()):
+        for member, value in sorted({key: each for kind in own for key, each in vars(kind).items()}.items()):
             if not member.startswith(("_", "set_")):  # scikit-learn adds the setters
                 yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
 

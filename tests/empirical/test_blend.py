@@ -18,7 +18,7 @@ def by_scipy(prior, weights, points, c):
     """Each member's effective Student densities, from the textbook update of its prior."""
     blend, bend = prior.base, prior.bijector
     Z, z = (bend.gamma + bend.delta * np.arcsinh((each - bend.xi) / bend.lam) for each in (X, points))
-    proba, own_rows = 0, (Y == np.arange(3)[:, None]) * weights
+    proba, own_rows = 0, np.eye(3)[:, Y] * weights
     for member, columns, pooling, shares in zip(
         blend.members, blend.columns, blend.pooling, blend.weights, strict=True
     ):
