@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from jaxobc.empirical import members
-from jaxobc.empirical.folds import Distinct, LeftOut, left_out
+from jaxobc.empirical.folds import Distinct, left_out
 from jaxobc.empirical.members import Member
 from jaxobc.empirical.normalising import Bent, Columns, bent, by_class, pulled
 from jaxobc.models.blend import BlendModel
@@ -77,11 +77,11 @@ def _label_logs(logs: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.ndarr
     return special.log_softmax(logs + np.log(shares), -1)[np.arange(len(y)), ..., y]
 
 
-def _chosen(
-    logs: np.ndarray, by_step: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _chosen(logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each member's place on the grid of S, and its weight at each power, under the likelihood of left-out labels."""
-    steps = special.softmax(np.tensordot(weights, by_step, 1) + _RIDGE_PRIOR, 1) @ np.arange(logs.shape[2])
+    steps = special.softmax(np.tensordot(weights, _label_logs(logs, y, shares), 1) + _RIDGE_PRIOR, 1) @ np.arange(
+        logs.shape[2]
+    )
     logs = _between(logs, steps)
     fits = np.stack([weights @ _label_logs(power * logs, y, shares) for power in _POWERS], 1) + _POWER_PRIOR
     return steps, special.softmax(_CAUTION * special.logsumexp(fits, 1))[:, None] * special.softmax(fits, 1)
@@ -95,12 +95,11 @@ def _in_a_fixed_order(rows: Distinct, u: np.ndarray) -> Distinct:
 
 
 class Blend(NamedTuple):
-    """A learned blend of these `columns`, and what its folds made of the rows that they left out."""
+    """A learned blend of these `columns`."""
 
     prior: TransformedModel
     posterior: TransformedModel
     columns: np.ndarray
-    left_out: LeftOut
 
 
 def learn_blend(
@@ -128,14 +127,9 @@ def learn_blend(
 
     held = list(rows.dealt())
     logs = np.concatenate([at_held(each) for each in held])
-    folds = np.repeat(np.arange(len(held)), np.count_nonzero(held, 1))
     out = left_out(rows, held, logs[:, 0, _RIDGE_PRIOR.argmax()])
     shares = (np.bincount(out.y, out.weights, classes) + 1) / (out.weights.sum() + classes)
-    by_step, honest = _label_logs(logs, out.y, shares), np.empty((len(logs), classes))
-    for fold in range(len(held)):  # a fold's own labels have no say in how its predictions are blended
-        steps, weights = _chosen(logs, by_step, out.y, out.weights * (folds != fold), shares)
-        honest[folds == fold] = blended(_between(logs[folds == fold], steps), _POWERS, weights, shares)
-    steps, weights = _chosen(logs, by_step, out.y, out.weights, shares)
+    steps, weights = _chosen(logs, out.y, out.weights, shares)
     ridges = [
         multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)
     ]
@@ -148,9 +142,7 @@ def learn_blend(
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
     priors = [*map(members.prior_of, whole.members)]
-    return Blend(
-        model(priors, 0 * counts), model(whole.members, counts), whole.columns, out._replace(log_densities=honest)
-    )
+    return Blend(model(priors, 0 * counts), model(whole.members, counts), whole.columns)
 
 
 def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from jaxobc.empirical.left_out_error import decisions
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.sklearn import _checks
-from jaxobc.sklearn._fits import BlendFit, Recipe, fitted
+from jaxobc.sklearn._fits import Recipe, fitted
 from jaxobc.sklearn._inputs import (
     as_groups,
     as_prevalence,
@@ -57,8 +57,8 @@ class OptimalBayesianClassifier(Reporting):
 
     Attributes:
         classes_: The labels, sorted.
-        error_: The estimate of the error on new points. It rests on each row's score in a fit that left the row out.
-            Under your own prior, with no selection and no groups, it is the BEE.
+        error_: The estimate of the error on new points. It rests on each row's score in one of ten refits, which are
+            made when it is first read. Under your own prior, with no selection and no groups, it is the BEE.
         error_rms_: How far the true error may be from `error_`: its posterior standard deviation.
         out_of_fold_proba_: Each training row's class probabilities, from a fit that left it out.
         model_check_: The model check's `p_value`, and its `scores` by aspect.
@@ -111,9 +111,7 @@ class OptimalBayesianClassifier(Reporting):
 
     def __dir__(self) -> list[str]:
         """Without what costs a refit or a compilation, since scikit-learn's HTML view reads all that is listed."""
-        costly = {"model_check_", "out_of_fold_proba_"}
-        if not isinstance(getattr(self, "_fit", None), BlendFit):
-            costly |= {"error_", "error_rms_", "prior_", "posterior_"}
+        costly = {"error_", "error_rms_", "model_check_", "out_of_fold_proba_", "prior_", "posterior_"}
         return [name for name in object.__dir__(self) if name not in costly]
 
     def _checked(self, labels: np.ndarray, features: int) -> Recipe:

@@ -116,11 +116,8 @@ class Fit:
         return logs_at
 
 
-@dataclasses.dataclass
 class BlendFit(Fit):
-    """A learned blend, which has no padding and answers in NumPy, with the scores that its own folds gave."""
-
-    left_out: LeftOut | None = None
+    """A learned blend, which has no padding and answers in NumPy."""
 
     def expected_c(self) -> np.ndarray:
         first = self.posterior.base.members[0]
@@ -164,11 +161,7 @@ def _with_learned_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> F
 
 def _blended(recipe: Recipe, table: Table) -> Fit | None:
     blend = learn_blend(table.X, table.distinct(), table.classes, recipe.c, recipe.sampling == "random")
-    if blend is None:
-        return None
-    return BlendFit(
-        blend.prior, blend.posterior, blend.columns, np.ones(len(blend.columns), bool), None, blend.left_out
-    )
+    return blend and BlendFit(*blend, np.ones(len(blend.columns), bool))
 
 
 def fitted(recipe: Recipe, table: Table) -> Fit:
@@ -182,7 +175,10 @@ def fitted(recipe: Recipe, table: Table) -> Fit:
 
 
 def refit_scores(recipe: Recipe, table: Table, halves: bool = False) -> LeftOut:
-    """From fits that selected and learned without a fold, or with `halves` without each run of half of the folds."""
+    """From fits that selected and learned without a fold, or with `halves` without each run of half of the folds.
+
+    A blend's own folds would not do. Its weights were chosen on them, and on wide noise they show an error of 0.39.
+    """
     table = table.counted()
     rows = each_on_its_own(table.y, table.weights) if recipe.imputes else table.distinct()
     held, table, even = list(rows.dealt()), table.rows(rows.first), np.ones(table.classes)

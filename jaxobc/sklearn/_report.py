@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from jaxobc.base import checks
 from jaxobc.empirical import diagnostics
 from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, interval_estimate
-from jaxobc.empirical.folds import LeftOut
 from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
 from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, ErrorPosterior, Evidence, decisions
 from jaxobc.inference import trust
@@ -19,7 +18,7 @@ from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.base import learns_c
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._files import restored, stored
-from jaxobc.sklearn._fits import BlendFit, Fit, Recipe, refit_scores
+from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
 from jaxobc.sklearn._summary import Summary, summary_of
 from jaxobc.sklearn._tables import Table
 
@@ -58,10 +57,7 @@ class Reporting(ClassifierMixin, OnDevice):
 
     def _evidence(self, halves: bool = False) -> Evidence:
         table, fit, recipe = self._rows(), self._fit, self._recipe
-        own = fit.left_out if isinstance(fit, BlendFit) and not halves else None
-        scores: LeftOut = own or self._kept(
-            "halves" if halves else "folds", lambda: refit_scores(recipe, table, halves)
-        )
+        scores = self._kept("halves" if halves else "folds", lambda: refit_scores(recipe, table, halves))
         knows_c = recipe.sampling == "stratified" or not learns_c(fit.posterior) or scores.deflated
         prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL._replace(overlap=0) if recipe.imputes else OF_ONE_MODEL
         return Evidence(scores, self._kept("c", fit.expected_c), knows_c, prior)

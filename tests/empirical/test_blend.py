@@ -73,7 +73,6 @@ def test_the_order_of_the_rows_changes_nothing():
     order = np.random.default_rng(0).permutation(18)
     plain, shuffled = OptimalBayesianClassifier().fit(X, Y), OptimalBayesianClassifier().fit(X[order], Y[order])
     np.testing.assert_allclose(shuffled.predict_proba(POINTS), plain.predict_proba(POINTS), rtol=1e-8)
-    np.testing.assert_allclose(shuffled.out_of_fold_proba_, plain.out_of_fold_proba_[order], rtol=1e-8)
 
 
 def test_a_few_genes_are_found_and_noise_gets_the_class_shares():
