@@ -26,6 +26,7 @@ nav:
   - sweeps.md
   - plots.md
   - real-data.md
+  - estimator-method.md
   - your-own-family.md
   - limits.md
   - upgrading.md

@@ -77,7 +77,7 @@ def test_the_order_of_the_rows_changes_nothing():
 
 def test_a_few_genes_are_found_and_noise_gets_the_class_shares():
     rng, y, excesses = np.random.default_rng(0), np.arange(430) % 2, []
-    for _ in range(8):
+    for _ in range(40):
         noise = rng.normal(size=(430, 1000))
         proba = OptimalBayesianClassifier().fit(noise[:30], y[:30]).predict_proba(noise[30:])
         excesses.append(-np.log(proba[np.arange(400), y[30:]]).mean() - np.log(2))
@@ -98,5 +98,5 @@ def test_gaps_in_training_cost_little():
 @pytest.mark.parametrize("y", [[0, 1], [0, 0, 1], [0, 1, 2, 2]])
 def test_the_least_samples_give_a_report(y):
     fitted = OptimalBayesianClassifier().fit(X[: len(y)], y)
-    assert np.isfinite([*fitted.diagnostics(), fitted.forecast(10)[:3]]).all() and fitted.error_ > 0.25
+    assert np.isfinite([*fitted.diagnostics(), fitted.forecast(10)[:3]]).all() and fitted.error_interval()[1] > 0.5
     assert "nan" not in fitted.summary() and np.isfinite(fitted.predict_proba([np.full(22, 1e300)])).all()

@@ -166,7 +166,10 @@ def test_the_summary_and_plots_name_things_as_the_user_did():
     fitted = OptimalBayesianClassifier().fit(frame, labels)
     text = fitted.summary()
     assert repr(text) == text and f"{fitted.diagnostics().auc}" in text and "positive class is ill {0}" in text
-    assert text.splitlines()[-3].split("   ")[0] == "  $\\alpha$ <b>" and text.splitlines()[-3].endswith("_well")
+    names = [line.split("   ")[0] for line in text.splitlines()[-3:-1]]
+    assert {name.strip() for name in names} == {"$\\alpha$ <b>", "'two\\nlines'"} and text.splitlines()[-3].endswith(
+        "_well"
+    )
     for plot in (obc.plot.left_out_roc, obc.plot.calibration):
         ax = plot(fitted, "_well", ax=Figure().subplots())
         ax.figure.draw_without_rendering()
