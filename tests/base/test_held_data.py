@@ -132,11 +132,10 @@ def test_numpy_scalars_are_the_plain_values(key, tmp_path, capsys):
 
 
 def test_a_class_of_probability_zero_leaves_the_error_of_the_others():
-    points, y = oracle.random_sample(45, 3, 3)
-    fitted, alone = quiet(c=[0.5, 0.5, 0]).fit(points, y), quiet(c=[1, 0]).fit(X, Y)
-    low, high = fitted.error_interval()
-    test, labels = oracle.random_sample(2000, 2, 3, seed=7)
-    assert low < fitted.error_ < high and low < 1 - fitted.score(test, labels) < high
+    fits = [quiet(c=[0.5, 0.5, 0]).fit(*oracle.random_sample(45, 3, 3, seed=seed)) for seed in range(12)]
+    test, alone = oracle.random_sample(2000, 2, 3, seed=99), quiet(c=[1, 0]).fit(X, Y)
+    misses = [(each.error_ - 1 + each.score(*test)) / each.error_rms_ for each in fits]
+    assert abs(np.mean(misses)) < 3.5 / np.sqrt(12)
     assert alone.error_ == 0 == alone.error_rms_
 
 

@@ -20,10 +20,10 @@ from jaxobc.numerics import sums
 from jaxobc.studies.sweeps import runner
 from tests import oracle
 
+pytestmark = pytest.mark.slow
+
 SOLVING = """
 import jax, jax.numpy as jnp, numpy as np, jaxobc as obc
-
-pytestmark = pytest.mark.slow
 
 def own(key, X, y, weights, loss):
     means = jnp.stack([jnp.average(X, 0, weights * (y == label)) for label in (0, 1)])

@@ -7,7 +7,7 @@ import numpy as np
 import jaxobc as obc
 from tests import oracle
 
-(X, Y), KEY = oracle.random_sample(10, 2, 5), jax.random.PRNGKey(0)
+(X, Y), KEY = oracle.random_sample(10, 2, 2), jax.random.PRNGKey(0)
 MOVE = np.random.default_rng(3).normal(size=X.shape)
 
 

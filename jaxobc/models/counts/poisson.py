@@ -78,8 +78,8 @@ def poisson_model(*, a: Data, b: Data, c: Data = None, alpha: Data = None) -> Po
     Examples:
         >>> prior = obc.poisson_model(a=[[1], [1]], b=1)
         >>> posterior = obc.update(prior, [[3], [20]], [0, 1], exposure=[1, 2])
-        >>> (posterior.a / posterior.b).round(3).tolist()
-        [[2.0], [7.0]]
+        >>> posterior.a.tolist(), posterior.b.tolist()
+        ([[4.0], [21.0]], [[2.0], [3.0]])
     """
     dtype = checks.float_dtype(a, b, c, alpha)
     a, b = as_rate_prior(a, b, dtype)
