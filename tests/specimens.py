@@ -1,4 +1,4 @@
-"""One of each type for counts, gaps, transfer and blends. Their laws are checked beside their other tests."""
+"""One of each type for counts, gaps, transfer and blends. The laws of all but blends are tested elsewhere."""
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ def models():
     counts, transfer = test_counts, test_transfer
     yield from (make() for make in counts.PRIORS.values())
     yield obc.update(counts.PRIORS["negative binomial"](), counts.ROWS, counts.LABELS, exposure=counts.DEPTHS)
-    yield from map(test_gaps.posterior_by, ("diagonal", "known", "monotone"))
+    yield from map(test_gaps.posterior_by, ("diagonal", "known", "monotone", "gibbs"))
     for covariance in ("diagonal", "general"):
         prior = transfer.two_classes(covariance=covariance)
         yield obc.transfer_prior(prior, prior, transfer.SOURCE, transfer.LABELS, draws=16)
@@ -20,9 +20,17 @@ def models():
     yield jax.tree.map(lambda leaf: leaf.astype(np.float32) if leaf.dtype.kind == "f" else leaf, blend)
 
 
-def specimens():
+def things():
     for model in models():
         yield from (model, obc.effective(model), obc.draw_population(jax.random.key(0), model))
     lognormal = test_poisson_lognormal.two_class_prior()
     yield from (lognormal, obc.draw_population(jax.random.key(0), lognormal))
-    yield obc.optimal_classifier(test_counts.PRIORS["poisson"]())
+    yield list(models())[-2].as_draws()
+
+
+def specimens():
+    """With made-up numbers, so that nothing compiles."""
+    shapes = jax.eval_shape(lambda: list(things()))
+    return jax.tree.map(
+        lambda leaf: jax.device_put(np.arange(leaf.size).reshape(leaf.shape).astype(leaf.dtype)), shapes
+    )

@@ -61,9 +61,11 @@ def _fitted(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, plan
     if not len(best := moments.ranking()[: plans[0].width]):
         return None
     columns = np.sort(best)
-    z, *rest = members.completed(data.normalised(moments, columns)[used], y[used], weights[used], classes)
+    z, labels, shares = members.completed(data.normalised(moments, columns)[used], y[used], weights[used], classes)
     places = [np.searchsorted(columns, np.sort(best[: plan.width])) for plan in plans]
-    fits = [members.fitted_member(z[:, own], *rest, plan.pooling) for own, plan in zip(places, plans, strict=True)]
+    fits = [
+        members.fitted_member(z[:, own], labels, shares, plan.pooling) for own, plan in zip(places, plans, strict=True)
+    ]
     return Fitted(moments, columns, places, fits)
 
 

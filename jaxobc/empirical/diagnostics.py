@@ -98,7 +98,7 @@ def threshold_for(evidence: Evidence, positive: int, specificity: float, confide
     def suffices(threshold: float) -> bool:
         measure = _measures(evidence, positive, chances > threshold)["specificity"]
         posterior = evidence.posteriors([measure], _UNSEEN)[0]
-        return (posterior.mean() if confidence is None else posterior.quantile(1 - confidence)) >= specificity
+        return float(posterior.mean() if confidence is None else posterior.quantile(1 - confidence)) >= specificity
 
     place = bisect.bisect_left(middles, True, key=suffices)
     return float(middles[place]) if place < len(middles) else None

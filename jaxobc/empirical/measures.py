@@ -52,6 +52,6 @@ def auc(scores: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> Measure:
 def mean_of(measures: Sequence[Measure]) -> Measure:
     def measure(masses: np.ndarray) -> tuple[float, np.ndarray]:
         values, slopes = zip(*(each(masses) for each in measures), strict=True)
-        return sum(values) / len(values), sum(slopes) / len(values)
+        return float(np.mean(values)), np.mean(slopes, 0)
 
     return measure

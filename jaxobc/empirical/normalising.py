@@ -25,7 +25,7 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 class Moments(NamedTuple):
     """Of each column's observed entries: their weight, mean and variance, and the variance within the classes."""
 
-    count: np.ndarray
+    weight: np.ndarray
     mean: np.ndarray
     total: np.ndarray
     within: np.ndarray
@@ -46,7 +46,7 @@ class Moments(NamedTuple):
 
     def ranking(self) -> np.ndarray:
         """The columns that vary, by falling likelihood ratio of unequal class means. A tie goes to the first."""
-        gain = -_ratio(self.count, self.count.max()) * np.log1p(1e-6 - self.explained)
+        gain = -_ratio(self.weight, self.weight.max()) * np.log1p(1e-6 - self.explained)
         order = np.argsort(-gain.round(7), kind="stable")
         return order[self.varies[order]]
 
@@ -56,7 +56,8 @@ class Columns:
 
     def __init__(self, values: np.ndarray) -> None:
         gaps = np.isnan(values)
-        self.filled, self.observed = (np.where(gaps, 0, values), 1.0 * ~gaps) if gaps.any() else (values, None)
+        self.observed: np.ndarray | None = 1.0 * ~gaps if gaps.any() else None
+        self.filled = values if self.observed is None else np.where(gaps, 0, values)
         self.squares = self.filled**2
 
     def moments(self, class_weights: np.ndarray) -> Moments:
@@ -107,7 +108,7 @@ def _misfit(z: np.ndarray, class_weights: np.ndarray, bend: float) -> float:
     """How far from Gaussian the classes are after a bend: twice the negative log likelihood, less a constant."""
     moments = Columns(np.arcsinh(bend * z) / bend).moments(class_weights)
     within = np.where(moments.varies, moments.within + 1e-6 * (moments.total + moments.mean**2), 1)
-    return moments.count @ np.log(within) + np.nansum(class_weights.sum(0)[:, None] * np.log1p((bend * z) ** 2))
+    return moments.weight @ np.log(within) + np.nansum(class_weights.sum(0)[:, None] * np.log1p((bend * z) ** 2))
 
 
 def bent(X: np.ndarray, class_weights: np.ndarray, most: int | None = None) -> Bent:

@@ -72,7 +72,7 @@ def to_dataset(thing: Any) -> "xarray.Dataset":
                 return {"empty": [value.shape, value.dtype.name]}
             name = path if re.fullmatch(r"[\w.]+", path, re.ASCII) and path not in variables else f"{len(variables)}th"
             variables[name] = [f"{name}_{axis}" for axis in range(value.ndim)], np.asarray(value)
-            return {"variable": name}
+            return {"uint32" if value.dtype == np.uint32 else "variable": name}  # netCDF 3 has no unsigned type
         if type(value) in _SEQUENCES.values():
             return {type(value).__name__: [of(each, f"{path}.{place}") for place, each in enumerate(value)]}
         if type(value) is dict and all(type(name) is str for name in value):
@@ -119,6 +119,8 @@ def from_dataset(dataset: "xarray.Dataset", dtype: str | None, on_host: bool = F
         ((kind, held),) = node.items()
         if kind == "dict":
             return {name: of(each) for name, each in held.items()}
+        if kind == "uint32":
+            return array(dataset[held].values.astype(np.uint32))
         if kind == "empty":
             return array(np.zeros(0, held[1]).reshape(held[0]))
         return array(dataset[held].values) if kind == "variable" else _SEQUENCES[kind](map(of, held))

@@ -102,7 +102,7 @@ class Study(Design):
     def __init__(
         self,
         *,
-        truth: Model | Population | Dataset | Callable[[Array], Population],
+        truth: Model | Population | Dataset | Truth | Callable[[Array], Population],
         rules: Mapping[str, Any],
         sizes: Iterable[int | Sequence[int]],
         estimators: Mapping[str, Any] | None = None,

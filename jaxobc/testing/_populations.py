@@ -32,7 +32,7 @@ def require_points(points: np.ndarray, space: Space) -> None:
 
 def require_class_density(points: np.ndarray, population: Population, y: int, law: str) -> None:
     """Where every draw of counts has one total, the density may be that given the total, as a multinomial's is."""
-    totals = np.unique(points.sum(1)) if isinstance(population.space, Counts) else ()
+    totals = np.unique(points.sum(1)) if isinstance(population.space, Counts) else np.zeros(0)
 
     def log_density(x: np.ndarray) -> np.ndarray:
         logs = for_rows(class_log_densities, population, x)[:, y]

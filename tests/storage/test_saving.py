@@ -1,5 +1,6 @@
 """Models, populations and classifiers in files, and stored files of each format version."""
 
+import dataclasses
 import datetime
 from pathlib import Path
 
@@ -11,9 +12,11 @@ import pytest
 import xarray
 
 import jaxobc as obc
+from jaxobc.classifiers.bayes import RatioClassifier
 from jaxobc.storage import things
 from jaxobc.studies.sweeps.runner import Runner
 from tests import oracle
+from tests.specimens import specimens
 
 STORED = Path(__file__).parent.parent / "stored"
 
@@ -43,8 +46,14 @@ def examples():
     yield from (posterior := obc.update(wide, np.eye(4, 9), [0, 0, 1, 1]), obc.effective(posterior))
     yield obc.register(Placed, "tests.placed")((obc.Reals(2), obc.Counts(2), obc.Bins(2)))
     yield obc.rules.filtered(1, obc.rules.knn(3))(None, *oracle.random_sample(6))
+    yield obc.with_threshold(RatioClassifier(truth), 0.5)
+    yield from specimens()
+    yield dataclasses.replace(
+        obc.poisson_lognormal_population(mean=np.eye(2), cov=1), seed=jax.device_put(np.uint32([2**32 - 1, 1]))
+    )
 
 
+@pytest.mark.slow
 def test_every_type_comes_back_exactly(tmp_path):
     structures = ""
     for example in examples():

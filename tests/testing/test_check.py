@@ -10,12 +10,12 @@ from scipy import stats
 
 import jaxobc as obc
 from jaxobc.base.functions import is_library_type
-from jaxobc.classifiers.regions import QuadricClassifier
-from jaxobc.studies.rules._bayesian import PlanarClassifier  # a shortcut, which never leaves a sweep
+from jaxobc.classifiers.bayes import RatioClassifier
 from jaxobc.testing import check
 from jaxobc.testing._densities import require_density
 from tests import oracle
 from tests.families import MEANS, Drawn, Means, Net, Normal, Table
+from tests.specimens import specimens
 
 slow = pytest.mark.slow
 MEAN, COV, P = np.array([[0.0, 0.0], [1.0, 0.5]]), np.array([[1, 0.6], [0.6, 2]]), [[0.5, 0.3, 0.2], [0.1, 0.3, 0.6]]
@@ -60,6 +60,8 @@ SOUND = {
     "linear": lambda: obc.linear_classifier([1, 2], 0.5),
     "quadratic": lambda: obc.quadratic_classifier(COV, [1, 2], -3),
     "bayes": lambda: obc.optimal_classifier(prior(), loss=[[0, 2], [1, 0]]),
+    "ratio": lambda: RatioClassifier(gaussian()),
+    "thresholded": lambda: obc.with_threshold(obc.optimal_classifier(prior()), 0.5),
     "histogram": lambda: obc.rules.histogram(bins=2)(None, [0, 1, 1], [0, 1, 1]),
     "function": lambda: obc.function_classifier(lambda w, x: w @ x, jnp.ones(2), features=2),
     "selected": lambda: obc.rules.filtered(1, obc.rules.lda())(None, X, Y),
@@ -71,6 +73,7 @@ SOUND = {
     "own model": lambda: Means(**MEANS),
     "own draws": lambda: Drawn(**MEANS),
 }
+INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute"
 QUICK = "table", "linear", "own table", "own classifier"
 
 
@@ -82,16 +85,11 @@ def test_a_sound_family_passes(key, name):
 @slow
 def test_every_built_in_family_is_listed():
     def leaves(kind):
-        below = [
-            each
-            for each in kind.__subclasses__()
-            if is_library_type(each) and each not in (PlanarClassifier, QuadricClassifier)
-        ]
+        below = [each for each in kind.__subclasses__() if is_library_type(each) and each.__name__ not in INTERNAL]
         return {leaf for each in below for leaf in leaves(each)} or {kind}
 
-    assert {type(make()) for make in SOUND.values()} >= leaves(obc.Population) | leaves(obc.Model) | leaves(
-        obc.Classifier
-    )
+    listed = {*map(type, specimens()), *(type(make()) for make in SOUND.values())}
+    assert not (leaves(obc.Population) | leaves(obc.Model) | leaves(obc.Classifier)) - listed
 
 
 class WideDensity(Normal):

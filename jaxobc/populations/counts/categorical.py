@@ -31,7 +31,7 @@ def is_category(categories: Any, most: int) -> Any:
 
 def check_categories(name: str, x: Array, categories: Array, counts: Any) -> None:
     """Raise if any of these concrete points, (n, D), is out of range where it `counts`."""
-    values, categories = np.asarray(x), np.asarray(categories)
+    values, categories = jax.device_get((x, categories))
     checks.require(
         (values < categories[None]) | ~np.asarray(counts),
         lambda row, j: (

@@ -73,7 +73,9 @@ class CompoundNegativeBinomial(IndependentCounts):
             return jax.lax.dynamic_update_slice_in_dim(logs, of_block(self.mapped(cut), cut(x, 0)), start, 1), None
 
         starts = np.minimum(np.arange(0, len(x), width), len(x) - width).astype(np.int32)  # the last block overlaps
-        return jax.lax.scan(store, varying_as(jnp.zeros((self.classes, len(x)), x.dtype), (self, x)), starts)[0]
+        return jax.lax.scan(
+            store, varying_as(jnp.zeros((self.classes, len(x)), x.dtype), (self, x)), jnp.asarray(starts)
+        )[0]
 
     @abc.abstractmethod
     def rate_noise(self) -> Any:
