@@ -5,7 +5,7 @@ import numpy as np
 
 import jaxobc as obc
 from jaxobc.sklearn import OptimalBayesianClassifier
-from tests.models import test_counts, test_gaps, test_poisson_lognormal, test_transfer
+from tests.models import test_counts, test_gaps, test_monte_carlo, test_poisson_lognormal, test_transfer
 
 
 def models():
@@ -25,7 +25,7 @@ def things():
         yield from (model, obc.effective(model), obc.draw_population(jax.random.key(0), model))
     lognormal = test_poisson_lognormal.two_class_prior()
     yield from (lognormal, obc.draw_population(jax.random.key(0), lognormal))
-    yield list(models())[-2].as_draws()
+    yield test_monte_carlo.drawn(jax.random.key(0), 16)
 
 
 def specimens():

@@ -73,7 +73,7 @@ SOUND = {
     "own model": lambda: Means(**MEANS),
     "own draws": lambda: Drawn(**MEANS),
 }
-INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute"
+INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingPower", "AwaitingTransfer", "GibbsRoute"
 QUICK = "table", "linear", "own table", "own classifier"
 
 
