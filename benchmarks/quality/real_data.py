@@ -104,7 +104,6 @@ def results(folder):
             means.append(np.mean(rows, 0))
             show(name, rows)
         show(f"**{title}**", means)
-        print(f"<!-- {np.mean(means, 0)[:2].round(4).tolist()} -->")
     print(f"\n| coverage, width, RMS | {' | '.join(groups)} |\n|---|{'--:|' * len(groups)}")
     for place, figure in enumerate(FIGURES):
         columns = [np.array(rows, float)[:, place].T for rows in covers.values()]

@@ -40,7 +40,7 @@ class PowerPrior(NamedTuple):
 
 
 OF_ONE_MODEL = PowerPrior(0, 0.6, 0.2, 60, 1.2)
-OF_A_BLEND = PowerPrior(0.2, 0.4, 0.15, 120, 1.6)
+OF_A_BLEND = PowerPrior(0.2, 0.4, 0.15, 120, 1.4)
 """A blend has tempered its odds already, and in a fold more than in the final fit."""
 
 

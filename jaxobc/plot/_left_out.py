@@ -40,7 +40,9 @@ def left_out_roc(
     (curve,) = ax.plot(*corners, gid=style.CURVE, **style.line(index))
     shade = ax.fill_between(rates, *band, color=style.colour(index), alpha=0.2, linewidth=0)
     name = estimator.classes_[place] if label is None else label
-    return style.legend(ax, [(curve, f"{name}, AUC {area:.2f}"), (shade, f"{100 * level:g}% pointwise band")])
+    return style.legend(
+        ax, [(curve, f"{name}, AUC {area:.2f}"), (shade, f"{100 * level:g}% pointwise band")], "lower right"
+    )
 
 
 def calibration(

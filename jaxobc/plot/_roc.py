@@ -50,4 +50,4 @@ def roc(
     if band is not None and level is not None:
         shade = ax.fill_between(_RATES, band.low, band.high, color=style.colour(index), alpha=0.2, linewidth=0)
         entries.append((shade, f"{100 * level:g}% pointwise band"))  # type: ignore[arg-type]
-    return style.legend(ax, entries)
+    return style.legend(ax, entries, "lower right")

@@ -57,12 +57,14 @@ def unit_square(ax: Axes | None, x: str, y: str) -> tuple[Axes, int]:
     return ax, index
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, Any]]) -> Axes:
+def legend(ax: Axes, entries: Sequence[tuple[Any, Any]], place: str = "best") -> Axes:
     """Add (artist, name) pairs to the axis's legend. Matplotlib would drop a name that starts with an underscore."""
     if (old := ax.get_legend()) is not None:
         entries = [*zip(old.legend_handles, (text.get_text() for text in old.get_texts()), strict=True), *entries]
     handles = [handle for handle, _ in entries]
-    new = ax.legend(handles, [" "] * len(handles), fontsize="small", handlelength=2.6, ncols=1 + len(handles) // 12)
+    new = ax.legend(
+        handles, [" "] * len(handles), loc=place, fontsize="small", handlelength=2.6, ncols=1 + len(handles) // 12
+    )
     for text, (_, name) in zip(new.get_texts(), entries, strict=True):
         text.set(text=str(name), **LITERAL)
     return ax

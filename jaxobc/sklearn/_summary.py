@@ -46,8 +46,7 @@ def _filled(text: str) -> str:
 
 def _sample(table: Table, labels: list[str]) -> str:
     counts = ", ".join(
-        f"{count} of class {label}"
-        for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
+        f"{label}: {count}" for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
     )
     subjects = "" if table.groups is None else f" from {len(set(table.groups))} groups"
     notes = [f"Sample: {len(table.y)} rows{subjects} ({counts}) and {table.X.shape[1]} features."]
