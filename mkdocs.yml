@@ -9,31 +9,40 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - concepts.md
-  - priors.md
-  - knowledge.md
-  - models.md
-  - counts.md
-  - gaps.md
-  - transfer.md
-  - errors.md
-  - roc.md
-  - planning.md
-  - gradients.md
-  - tuning.md
-  - studies.md
-  - truths.md
-  - sweeps.md
-  - plots.md
-  - real-data.md
-  - estimator-method.md
-  - your-own-family.md
-  - limits.md
-  - upgrading.md
-  - performance.md
-  - gpu.md
-  - architecture.md
-  - reference.md
+  - tutorial.md
+  - Analyse data:
+      - choosing-a-model.md
+      - real-data.md
+      - priors.md
+      - models.md
+      - tuning.md
+      - knowledge.md
+      - counts.md
+      - gaps.md
+      - transfer.md
+      - errors.md
+      - roc.md
+      - planning.md
+      - plots.md
+  - Simulate:
+      - studies.md
+      - truths.md
+      - sweeps.md
+  - Work in JAX:
+      - gradients.md
+      - networks.md
+      - your-own-family.md
+      - performance.md
+      - gpu.md
+  - Understand:
+      - concepts.md
+      - glossary.md
+      - estimator-method.md
+      - architecture.md
+  - Look up:
+      - reference.md
+      - limits.md
+      - upgrading.md
 plugins:
   - search
   - mkdocstrings:

@@ -53,9 +53,9 @@ def sparse_poisson_lda(X, y, test):
     return poisson_lda(X, y, test, min([0, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6], key=mistakes))
 
 
-def gaussian(X, y, test):
+def gaussian(X, y, test, covariance="diagonal"):
     logs = [np.log2((each + 0.5) / (each.sum(1, keepdims=True) + 1) * 1e6) for each in (X, test)]
-    rule = OptimalBayesianClassifier(covariance="diagonal", check_level=None)
+    rule = OptimalBayesianClassifier(covariance=covariance, check_level=None)
     return rule.fit(logs[0], y).predict_log_proba(logs[1]), np.nan
 
 
@@ -89,6 +89,7 @@ RULES = {
     "negative binomial OBC": of_rates(negative_binomial),
     f"the same, on the best {KEPT} by evidence": of_rates(negative_binomial, KEPT),
     "diagonal Gaussian OBC on log counts per million": gaussian,
+    "the default estimator on those logs": lambda *data: gaussian(*data, "auto"),
     "Poisson LDA": poisson_lda,
     "Poisson LDA, with a power": with_power(poisson_lda),
     "sparse Poisson LDA, with a power": with_power(sparse_poisson_lda),

@@ -84,7 +84,7 @@ def on_one_split(X, y, train, test, hidden):
     def error(points, labels):
         if len(set(labels)) < 2:  # too few rows are left to learn from, so guess the training set's commoner class
             return np.mean(y[test] != np.bincount(y[train]).argmax())
-        rule = OptimalBayesianClassifier(covariance="general", check_level=None)
+        rule = OptimalBayesianClassifier(check_level=None)
         return 1 - rule.fit(points, labels).score(X[test], y[test])
 
     return {name: error(*given) for name, given in ways.items()}

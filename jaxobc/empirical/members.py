@@ -17,6 +17,7 @@ DOF = 8.0
 TYPICAL_RIDGE = 2**-0.5
 """A typical S, for each feature."""
 _SCALE_DOF, _SCALE_POWER = 2.0, 0.7  # how hard a class's own size of S is shrunk
+_GAP_RIDGE = 0.15  # S for each feature in filling gaps, which need the correlations more than a decision does
 _NARROW = 256  # the most features for which gaps get several rounds and several draws
 
 
@@ -135,7 +136,7 @@ def completed(
     if not (holed := gaps.any(1)).any():
         return z, y, weights
     rounds, pairs = (4, 4) if side <= _NARROW else (1, 1)
-    ridge, rng = TYPICAL_RIDGE * side * max(weights.mean(), 1), np.random.default_rng(0)
+    ridge, rng = _GAP_RIDGE * side * max(weights.mean(), 1), np.random.default_rng(0)
     index = np.append(np.flatnonzero(~holed), np.repeat(np.flatnonzero(holed), 2 * pairs))
     rows = np.where(gaps, Columns(z).moments(by_class(y, weights, classes)).class_means[y], z), y, weights
     whole = rows[0][index], y[index], np.where(holed, weights / (2 * pairs), weights)[index]
