@@ -24,6 +24,13 @@ def field(*, constraint: Constraint | None = None, static: bool = False, default
             the last two axes. By default the `c` of a population or model is a simplex, and other floats are "real".
         static: Whether it is structure, such as a size or a name, and not an array. A new value compiles anew.
         default: Its value if none is given.
+
+    Examples:
+        >>> class Rates(obc.Population):
+        ...     c: jax.Array
+        ...     rate: jax.Array = obc.field(constraint="positive")
+        >>> Rates([0.5, 0.5], [[3], [7]]).rate.tolist()
+        [[3.0], [7.0]]
     """
     constraint = checks.one_of("constraint", constraint, (*get_args(Constraint), None))
     if checks.one_of("static", static, (True, False)) and constraint:

@@ -100,6 +100,11 @@ def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier
     Args:
         population: The population.
         loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> obc.predict(obc.bayes_classifier(population), [[0.9], [1.1]]).tolist()
+        [0, 1]
     """
     expect("population", population, Population)
     return best_for(population, as_loss(loss, population.classes, population.dtype))

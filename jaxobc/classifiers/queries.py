@@ -20,11 +20,20 @@ def _for_points(classifier: Classifier, x: Data) -> Classifier:
 def predict(classifier: Classifier, x: Data, *, observed: Data = None, exposure: Data = None) -> Int[Array, "..."]:
     """The class of each point. Under ``jit`` or ``vmap`` a bad point or classifier gives -1.
 
+    The result is integers, (...).
+
     Args:
         classifier: Any classifier.
         x: Points, (..., D), or bins, (...).
         observed: A boolean mask of the features to use, as in `log_density`.
         exposure: For counts, each point's size factor: a scalar or (...).
+
+    Raises:
+        ValueError: If a point has the wrong features, or is not finite where it is observed.
+
+    Examples:
+        >>> obc.predict(obc.linear_classifier([1, 1], -1), [[0, 0], [1, 1]]).tolist()
+        [0, 1]
     """
     return at_points(decision_at, _for_points(classifier, x), x, observed, exposure)
 
@@ -36,6 +45,11 @@ def discriminant(
 
     For a Bayes classifier or an OBC it is the log odds of class 1, weighted by the costs of the two mistakes,
     or +1 or -1 where the class probabilities or the loss make the rule constant. Arguments are as in `predict`.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> print(f"{obc.discriminant(obc.bayes_classifier(population), [2]):.1f}")  # 2 x - 2
+        2.0
     """
     classifier = _for_points(classifier, x)
     if classifier.classes != 2:

@@ -125,7 +125,17 @@ def auc_interval(
     draws: int = DRAWS,
     method: Method = "auto",
 ) -> Interval:
-    """An equal-tailed credible interval for the true AUC. Arguments are as in `roc` and `error_interval`."""
+    """An equal-tailed credible interval for the true AUC. Arguments are as in `roc` and `error_interval`.
+
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> interval = obc.auc_interval(model, level=0.9, key=jax.random.key(0))
+        >>> bool(interval.low < obc.auc(model).value < interval.high)
+        True
+    """
     trust.warn_of_collapse(expect("model", model, Model))
     subject = as_subject(model, classifier, positive, key, samples, method, draws)
     return subject.explained(_interval(subject, trust.as_level(level, model, subject.draws)))

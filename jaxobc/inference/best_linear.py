@@ -77,6 +77,12 @@ def best_linear_classifier(
         source: A Gaussian or finite model, or a population of one, with at most 512 features.
         loss: As in `true_error`.
         key: Needed only for a diagonal model, whose errors are averaged over `samples` drawn covariances.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> line = obc.best_linear_classifier(population)
+        >>> print(f"{-line.b / line.a[0]:.2f}")  # where it cuts
+        1.00
     """
     population = as_population(source)
     if population.classes != 2 or not population.space.shape or population.space.shape[0] > MAX_FEATURES:

@@ -26,6 +26,9 @@ def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
         model: Usually a posterior.
         loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
 
+    Raises:
+        ValueError: If the model is still improper. The message says what it needs.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
         >>> obc.predict(obc.optimal_classifier(prior), [[0.4], [0.6]]).tolist()
@@ -39,11 +42,21 @@ def predict_proba(
 ) -> Float[Array, "... K"]:
     """The probability of each class at each point, under a model or a population.
 
+    It is c[y] f(x | y) over its sum, (..., K). For a model, those are of its effective population.
+
     Args:
         source: A model or a population.
         x: Points, (..., D), or bins, (...).
         observed: A boolean mask of the features to use, as in `log_density`.
         exposure: For counts, each point's size factor: a scalar or (...).
+
+    Raises:
+        ValueError: If the model is improper, or a point has the wrong features or is not finite where it is observed.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> print(*(f"{value:.3f}" for value in obc.predict_proba(population, [0])))
+        0.881 0.119
     """
     return at_points(posterior, as_population(source), x, observed, exposure)
 
@@ -51,5 +64,13 @@ def predict_proba(
 def predict_log_proba(
     source: Model | Population, x: Data, *, observed: Data = None, exposure: Data = None
 ) -> Float[Array, "... K"]:
-    """The log of `predict_proba`, accurate where the probability underflows."""
+    """The log of `predict_proba`, accurate where the probability underflows.
+
+    The result is (..., K).
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> print(f"{obc.predict_log_proba(population, [101])[0]:.0f}")
+        -200
+    """
     return at_points(log_posterior, as_population(source), x, observed, exposure)

@@ -44,6 +44,9 @@ def confusion_matrix(
         classifier: Any classifier.
         key: As in `true_error`, and so are `samples`, `method` and `exposure`.
 
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
     Examples:
         >>> truth = obc.discrete_population(p=[[0.75, 0.25], [0.125, 0.875]])
         >>> obc.confusion_matrix(truth, obc.bayes_classifier(truth)).value.tolist()
@@ -66,7 +69,17 @@ def class_errors(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The expected loss within each true class, (K,). Arguments are as in `confusion_matrix` and `true_error`."""
+    """The expected loss within each true class, (K,). Arguments are as in `confusion_matrix` and `true_error`.
+
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
+    Examples:
+        >>> population = obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]])
+        >>> errors = obc.class_errors(population, obc.bayes_classifier(population)).value
+        >>> print(*(f"{error:.1f}" for error in errors))
+        0.2 0.3
+    """
     population = if_exposed(as_population(source), exposure)
     classifier = told_exposure(as_classifier_for(classifier, "source", population), exposure)
     estimate = _class_errors(population, classifier, *as_options(population, loss, key, samples, method))

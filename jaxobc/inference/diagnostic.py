@@ -110,6 +110,12 @@ def diagnostic_intervals(
 
     Arguments are as there and in `error_interval`. That of a predictive value is NaN if some drawn population never
     gives its call: where the rates are sampled, raise `samples`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> sensitivity = obc.diagnostic_intervals(model, key=jax.random.key(0)).sensitivity
+        >>> bool(sensitivity.low < 0.7 < sensitivity.high)
+        True
     """
     trust.warn_of_collapse(expect("model", model, Model))
     subject = as_subject(model, classifier, positive, key, samples, method, draws)

@@ -31,6 +31,9 @@ def estimate_error(
         classifier: Any classifier. None means the model's own OBC for this loss, which samples with less noise.
         loss: As in `true_error`, and so are `key`, `samples`, `method` and `exposure`.
 
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[-1.0], [1.0]], kappa=1, S=0.5)
         >>> print(f"{obc.estimate_error(prior, obc.linear_classifier(a=[1.0], b=0.0)).value:.5f}")

@@ -31,7 +31,13 @@ _ROUNDS = 200
 
 
 def intrinsically_robust_classifier(model: Model, *, loss: Data = None) -> Classifier:
-    """The intrinsically Bayesian robust classifier: the least expected error of all. It is the OBC of the prior."""
+    """The intrinsically Bayesian robust classifier: the least expected error of all. It is the OBC of the prior.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> obc.predict(obc.intrinsically_robust_classifier(model), [0, 1]).tolist()
+        [0, 1]
+    """
     return optimal_classifier(model, loss=loss)
 
 
@@ -73,6 +79,11 @@ def model_constrained_classifier(
         model: A finite model's members are all tried; any other's are drawn.
         loss: As in `true_error`, and so are `key` and `samples`.
         draws: The number of members to draw.
+
+    Examples:
+        >>> pair = [obc.discrete_population(p=[[a, 1 - a], [0.3, 0.7]]) for a in (0.9, 0.2)]
+        >>> obc.predict(obc.model_constrained_classifier(obc.finite_model(pair)), [0, 1]).tolist()
+        [0, 1]
     """
     options = as_options(expect("model", model, Model), loss, key, samples, "auto")
     draws = checks.whole_number("draws", draws, 1, 2**24)
@@ -132,6 +143,11 @@ def minimax_classifier(
             searches the Bayes classifiers of all weightings of the members for the least favourable one; its worst
             case is no higher than that, or than the OBC's.
         loss: As in `true_error`, and so are `key` and `samples`.
+
+    Examples:
+        >>> pair = [obc.discrete_population(p=[[a, 1 - a], [0.3, 0.7]]) for a in (0.9, 0.2)]
+        >>> obc.predict(obc.minimax_classifier(obc.finite_model(pair)), [0, 1]).tolist()
+        [0, 1]
     """
     if member_weights(expect("model", model, Model)) is None:
         raise ValueError("minimax_classifier needs a finite set of populations: make the model with finite_model.")

@@ -119,6 +119,11 @@ def roc_interval(
     """A pointwise band for the true ROC curve: at each true false-positive rate, a credible interval for the TPR.
 
     Arguments are as in `roc` and `error_interval`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> obc.roc_interval(model, fpr=[0.1, 0.5], key=jax.random.key(0)).low.shape
+        (2,)
     """
     trust.warn_of_collapse(expect("model", model, Model))
     subject, fpr = as_subject(model, classifier, positive, key, samples, method, draws), _as_grid(fpr, model.dtype)

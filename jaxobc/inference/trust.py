@@ -179,6 +179,9 @@ def estimate_mse(
         samples: Points a class in each drawn population, if its error has to be sampled.
         draws: Populations to draw. The relative standard error is sqrt(2 / draws), or more for a skewed error.
 
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
     Examples:
         >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])
         >>> print(f"{obc.estimate_mse(prior, obc.function_classifier(lambda x: x)).value:.5f}")
@@ -210,7 +213,16 @@ def estimate_rms(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The square root of `estimate_mse`, with the same arguments: how far the true error may be from the estimate."""
+    """The square root of `estimate_mse`, with the same arguments: how far the true error may be from the estimate.
+
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> print(f"{obc.estimate_rms(model).value:.4f}")
+        0.0917
+    """
     return root_of(
         estimate_mse(
             model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method, exposure=exposure
@@ -239,6 +251,15 @@ def error_interval(
     Args:
         model: As in `estimate_mse`, and so are the other arguments.
         level: The posterior probability that the interval holds the true error.
+
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> interval = obc.error_interval(model, level=0.9, key=jax.random.key(0))
+        >>> bool(interval.low < obc.estimate_error(model).value < interval.high)
+        True
     """
     model, classifier = if_exposed(model, exposure), told_exposure(classifier, exposure)
     return error_distribution(model, classifier, level, loss, key, samples, draws, method)[2]

@@ -111,6 +111,9 @@ def update(
         exposure: Each row's size factor, (n,), for a model of counts. 1 by default.
         chains: How many Markov chains to run, if gaps need them, and `draws` how many draws to keep of each.
 
+    Raises:
+        ValueError: If the shapes disagree, a value is not finite, or `sampling` or `key` is needed and not given.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
         >>> obc.update(prior, [[-1.0], [2.0]], [0, 1]).m.tolist()
@@ -137,7 +140,18 @@ def log_evidence(
 ) -> Float[Array, ""]:
     """The log marginal likelihood of the points given their labels. It needs a prior proper in every class.
 
+    It is log ∫ π(θ) prod_i f(x_i | y_i, θ) dθ, a scalar.
+
     Arguments are as in `update`. With ``sampling="random"`` it is that of the points and the labels together.
+
+    Raises:
+        ValueError: If the prior is improper.
+        NotImplementedError: If the model has no evidence, as a posterior by Monte Carlo has none.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> print(f"{jax.numpy.exp(obc.log_evidence(model, [0, 1], [0, 1])):.2f}")  # 0.8 * 0.7
+        0.56
     """
     sampling = checks.one_of("sampling", sampling, ("random", "stratified"))
     sample = sample_for(expect("model", model, Model), X, y, weights, observed, exposure)
@@ -146,14 +160,34 @@ def log_evidence(
 
 
 def effective(model: Model) -> Population:
-    """The effective population: the average of the model's populations, and its predictive distribution."""
+    """The effective population: the average of the model's populations, and its predictive distribution.
+
+    Where c is independent of the other parameters θ, its density is f(x | y) = ∫ f(x | y, θ) π(θ) dθ.
+
+    Raises:
+        ValueError: If the model is still improper. The message says what it needs.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> print(f"{obc.effective(model).p[0, 0]:.1f}")  # 8 / (8 + 2)
+        0.8
+    """
     population = _effective(expect("model", model, Model))
     checks.explained(population.c, model)
     return population
 
 
 def draw_population(key: Array, model: Model) -> Population:
-    """Draw one population from a proper model."""
+    """Draw one population from a proper model.
+
+    Raises:
+        ValueError: If the model is improper.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> obc.draw_population(jax.random.key(0), model).p.shape
+        (2, 2)
+    """
     population = _draw_population(checks.random_key(key), expect("model", model, Model))
     checks.explained(population.c, model)
     return population

@@ -50,6 +50,12 @@ def densities(
         class_names: A name for each class.
         feature_name: The label of the x axis.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> population = obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]])
+        >>> obc.plot.densities(population, ax=Figure().subplots()).get_xlabel()
+        'bin'
     """
     population = as_population(source)
     bins, names = population.space.bins, style.names("class_names", class_names, population.classes, "class")

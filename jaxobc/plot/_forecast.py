@@ -33,6 +33,12 @@ def forecast(
         model: As in `jaxobc.forecast`, and so are the arguments not listed here.
         sizes: Numbers of further points, each a total or a count for each class.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> obc.plot.forecast(model, [4], key=jax.random.key(0), ax=Figure().subplots()).get_xlabel()
+        'further points'
     """
     outlook = as_outlook(model, loss, key, sampling, samples, draws)
     if not np.iterable(sizes) or not (

@@ -21,6 +21,13 @@ def heat_map(values: "xarray.DataArray", *, ax: Axes | None = None) -> Axes:
         values: One variable of a sweep's results, such as ``results["error_mean"].sel(rule="obc", n=20)``. Its first
             dimension runs up and its second across. Further dimensions of length one are dropped.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> import xarray
+        >>> values = xarray.DataArray([[0.3, 0.2], [0.2, 0.1]], coords={"nu": [1, 10], "n": [10, 20]})
+        >>> obc.plot.heat_map(values, ax=Figure().subplots()).get_xlabel()
+        'n'
     """
     if not isinstance(getattr(values, "dims", None), tuple):
         raise ValueError(f"values must be one variable, such as results['error_mean'], not a {type(values).__name__}.")

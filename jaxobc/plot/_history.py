@@ -15,6 +15,14 @@ def history(runs: Tuned | Mapping[str, Tuned], *, ax: Axes | None = None) -> Axe
     Args:
         runs: The result of `tune`, or several by name.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> import optax
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> tuned = obc.tune(model, obc.objectives.evidence([0, 1], [0, 1]), steps=3, optimizer=optax.sgd(0.1))
+        >>> obc.plot.history(tuned, ax=Figure().subplots()).get_xlabel()
+        'step'
     """
     named = runs if isinstance(runs, Mapping) else {"objective": runs}
     if not named or not all(isinstance(run, Tuned) for run in named.values()):

@@ -32,6 +32,13 @@ def left_out_roc(
         level: Of the band and of the AUC's interval.
         label: The curve's name: by default the positive label.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from sklearn.datasets import load_iris
+        >>> estimator = obc.sklearn.OptimalBayesianClassifier().fit(*load_iris(return_X_y=True))
+        >>> obc.plot.left_out_roc(estimator, positive=2, ax=Figure().subplots()).get_xlabel()
+        'false-positive rate'
     """
     evidence, place = _left_out(estimator, positive, level)
     corners, rates, band = curves.roc_curve(evidence, place, level)
@@ -59,6 +66,13 @@ def calibration(
     Args:
         estimator: As in `left_out_roc`, and so are the arguments not listed here.
         bins: The number of equal ranges of probability. Each that holds a row gets a point, with an interval.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from sklearn.datasets import load_iris
+        >>> estimator = obc.sklearn.OptimalBayesianClassifier().fit(*load_iris(return_X_y=True))
+        >>> obc.plot.calibration(estimator, positive=2, ax=Figure().subplots()).get_xlabel()
+        'out-of-fold probability'
     """
     evidence, place = _left_out(estimator, positive, level)
     stated, share, low, high = curves.calibration_points(

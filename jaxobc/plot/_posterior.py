@@ -33,6 +33,12 @@ def error_posterior(
         model: As in `error_interval`, and so are the other arguments.
         true_error: The true error, to mark if it is known.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> obc.plot.error_posterior(model, key=jax.random.key(0), ax=Figure().subplots()).get_xlabel()
+        'true error'
     """
     if true_error is not None:
         true_error = checks.numbers("true_error", getattr(true_error, "value", true_error))

@@ -49,6 +49,12 @@ def regions(
         feature_names: A name for each feature. By default a DataFrame's columns, or an estimator's.
         resolution: Grid points along each side, at most 2,048.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> line = obc.linear_classifier([1, 1], 0)
+        >>> obc.plot.regions(line, limits=[[-1, 1], [-1, 1]], ax=Figure().subplots()).get_xlabel()
+        'feature 0'
     """
     named = classifiers if isinstance(classifiers, Mapping) else {"boundary": classifiers}
     if not named or (X is None) != (y is None) or (X is None and limits is None):

@@ -90,6 +90,15 @@ def errors(
         band: "stderr" shades two standard errors of the mean each way; "sd", one standard deviation of the error.
         bayes_error: A level to mark. By default the study's `metrics.bayes_error`, if it has one.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> rules, estimators = {"obc": obc.rules.optimal(model)}, {"bee": obc.estimators.bayesian(model)}
+        >>> study = obc.Study(truth=model, rules=rules, estimators=estimators, sizes=[4, 8])
+        >>> results = obc.sweep(jax.random.key(0), study, 100, progress=False, keep_trials=True)
+        >>> obc.plot.errors(results, ax=Figure().subplots()).get_xlabel()
+        'sample size n'
     """
     checks.one_of("band", band, ("stderr", "sd", None))
     means = _table(results, "error_mean", "rule")
@@ -113,6 +122,15 @@ def estimates(results: "xarray.Dataset", quantity: Literal["rms", "bias"] = "rms
         results: From `sweep`, for one rule and one point of any grid: choose them with ``results.sel``.
         quantity: "rms", or "bias" with a band of two standard errors.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> rules, estimators = {"obc": obc.rules.optimal(model)}, {"bee": obc.estimators.bayesian(model)}
+        >>> study = obc.Study(truth=model, rules=rules, estimators=estimators, sizes=[4, 8])
+        >>> results = obc.sweep(jax.random.key(0), study, 100, progress=False, keep_trials=True)
+        >>> obc.plot.estimates(results, "bias", ax=Figure().subplots()).get_xlabel()
+        'sample size n'
     """
     biased = checks.one_of("quantity", quantity, ("rms", "bias")) == "bias"
     values = _table(results, f"estimate_{quantity}", "estimator")

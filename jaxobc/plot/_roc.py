@@ -35,6 +35,12 @@ def roc(
         level: The band's level, or None for no band.
         label: The curve's name.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> population = obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]])
+        >>> obc.plot.roc(population, ax=Figure().subplots()).get_xlabel()
+        'false-positive rate'
     """
     is_model, band = isinstance(source, Model), None
     points = roc_points(source, classifier, fpr=_RATES, positive=positive, key=key, samples=samples)

@@ -40,6 +40,15 @@ def deviations(results: "xarray.Dataset", *, bins: int | None = None, ax: Axes |
         results: From `sweep` with ``keep_trials=``, for one rule, size and grid point: choose with ``results.sel``.
         bins: The number of bins, which all estimators share. By default from 15 to 60, by the number of trials.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> rules, estimators = {"obc": obc.rules.optimal(model)}, {"bee": obc.estimators.bayesian(model)}
+        >>> study = obc.Study(truth=model, rules=rules, estimators=estimators, sizes=[4, 8])
+        >>> results = obc.sweep(jax.random.key(0), study, 100, progress=False, keep_trials=True)
+        >>> obc.plot.deviations(results.sel(n=8), ax=Figure().subplots()).get_xlabel()
+        'estimate less true error'
     """
     bins = None if bins is None else checks.whole_number("bins", bins, 1, 10_000)
     ax, pairs = _pairs(results, ax, "estimate less true error", "density")
@@ -62,6 +71,15 @@ def scatter(results: "xarray.Dataset", *, ax: Axes | None = None) -> Axes:
     Args:
         results: As in `deviations`.
         ax: The axis to draw on.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> rules, estimators = {"obc": obc.rules.optimal(model)}, {"bee": obc.estimators.bayesian(model)}
+        >>> study = obc.Study(truth=model, rules=rules, estimators=estimators, sizes=[4, 8])
+        >>> results = obc.sweep(jax.random.key(0), study, 100, progress=False, keep_trials=True)
+        >>> obc.plot.scatter(results.sel(n=8), ax=Figure().subplots()).get_xlabel()
+        'true error'
     """
     ax, pairs = _pairs(results, ax, "true error", "estimate")
     entries: list[tuple[Any, str]] = []

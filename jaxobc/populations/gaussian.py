@@ -54,6 +54,9 @@ def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPop
             Or `diagonal`, `block_diagonal` or `low_rank`, whose cost is linear in D.
             Given once, it makes the two-class Bayes classifier linear.
 
+    Raises:
+        ValueError: If the shapes disagree, `c` does not sum to 1, or `cov` is not positive definite.
+
     Examples:
         >>> truth = obc.gaussian_population(c=[0.5, 0.5], mean=[[-1.0], [1.0]], cov=1.0)
         >>> print(f"{obc.bayes_error(truth).value:.5f}")

@@ -106,10 +106,17 @@ def log_density(
 ) -> Float[Array, "... K"]:
     """The log density log f(x | y) of every class.
 
+    The result is (..., K).
+
     Args:
         population: A population. For a model's predictive density, pass ``effective(model)``.
         x: Points, (..., D); bins, (...), for a discrete population.
         observed: A boolean mask, (D,) or the shape of x. The other features are integrated out, and may be NaN.
         exposure: For counts, each point's size factor: a scalar or (...). 1 by default.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> print(*(f"{value:.3f}" for value in obc.log_density(population, [0])))
+        -0.919 -2.919
     """
     return at_points(_log_density, expect("population", population, Population), x, observed, exposure)

@@ -80,10 +80,18 @@ def draw_sample(
 ) -> tuple[Shaped[Array, "n ..."], Int[Array, " n"]]:
     """Draw a labelled sample ``X, y``.
 
+    X is (n, D), or (n,) for bins, and y is (n,).
+
     Args:
         key: A JAX random key.
         population: The population to draw from.
         size: A total, for random labels; or a count for each class, for rows sorted by class.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> X, y = obc.draw_sample(jax.random.key(0), population, (2, 3))
+        >>> X.shape, y.tolist()
+        ((5, 1), [0, 0, 1, 1, 1])
     """
     expect("population", population, Population)
     size = as_size("size", size, population.classes)

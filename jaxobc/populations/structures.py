@@ -36,6 +36,10 @@ def diagonal(variances: Data) -> Diagonal:
 
     Args:
         variances: The diagonal, (D,), or one for each class, (K, D).
+
+    Examples:
+        >>> obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=obc.diagonal([1, 4])).features
+        2
     """
     return Diagonal(_of_rank("variances", variances, 1, "D,"))
 
@@ -61,6 +65,10 @@ def low_rank(variances: Data, factor: Data) -> LowRank:
     Args:
         variances: Positive: a scalar, (D,) or (K, D).
         factor: (D, rank) or (K, D, rank).
+
+    Examples:
+        >>> obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=obc.low_rank(1, [[1], [2]])).features
+        2
     """
     variances = checks.numbers("variances", in_label_order(variances, int(getattr(variances, "ndim", 0) == 2)))
     return LowRank(variances, _of_rank("factor", factor, 2, "D, rank"))

@@ -63,6 +63,9 @@ def true_error(
         method: "auto" is exact where the types allow; "exact" raises where they do not; "sampled" always samples.
         exposure: For counts, the size factor of every future point, a scalar. A classifier that can use it is told.
 
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
     Examples:
         >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=1.0)
         >>> print(f"{obc.true_error(truth, obc.linear_classifier(a=[1.0], b=-0.5)).value:.5f}")
@@ -83,6 +86,17 @@ def bayes_error(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The least error that any classifier has under a population. Options are as in `true_error`."""
+    """The least error that any classifier has under a population. Options are as in `true_error`.
+
+    It is the integral over x of the least, over decisions i, of sum_y loss[i, y] c[y] f(x | y).
+
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> print(f"{obc.bayes_error(population).value:.4f}")  # the normal tail beyond 1
+        0.1587
+    """
     options = as_options(expect("population", population, Population), loss, key, samples, method)
     return checks.explained(_least_error(if_exposed(population, exposure), *options), population)

@@ -17,6 +17,9 @@ def save(path: files.PathLike, value: Any) -> None:
 
     A fitted `OptimalBayesianClassifier` is saved with its report and without its training rows.
 
+    Raises:
+        ValueError: If the value holds code, or would not load equal.
+
     Examples:
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -45,6 +48,16 @@ def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = 
     Args:
         path: The file.
         dtype: The float type to cast a model, population or classifier to. By default it keeps its own.
+
+    Raises:
+        ValueError: If the file is damaged, is from a later jaxobc, or holds float64 while x64 is off.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     obc.save(f"{folder}/line.nc", obc.linear_classifier([1, 2], 3))
+        ...     obc.load(f"{folder}/line.nc").a.tolist()
+        [1.0, 2.0]
     """
     dtype = checks.one_of("dtype", dtype, (None, "float32", "float64"))
     source = Path(path).expanduser()

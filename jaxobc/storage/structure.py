@@ -37,6 +37,15 @@ def register(kind: K, tag: str) -> K:
     Args:
         kind: The class.
         tag: Its name in files, with a prefix of your own, such as "mylab.belief". The class itself may be renamed.
+
+    Raises:
+        ValueError: If the tag belongs to another class.
+
+    Examples:
+        >>> class Cut(obc.Classifier):
+        ...     at: jax.Array
+        >>> obc.register(Cut, "mylab.cut") is Cut
+        True
     """
     if not (isinstance(kind, type) and issubclass(kind, Thing)) or is_library_type(kind):
         raise ValueError(f"register takes your own subclass of Population, Model or Classifier, not {kind!r}.")

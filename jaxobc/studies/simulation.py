@@ -48,6 +48,12 @@ def simulate(key: Array, study: Study, trials: int) -> Trials:
     Returns:
         `error` as (rule, n, trial), `estimate` as (rule, estimator, n, trial) and `metric` as (rule, metric, n, trial),
         with their standard errors.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, sizes=[4, 8])
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape
+        (1, 2, 50)
     """
     expect_study(study)
     trials = checks.whole_number("trials", trials, 1, 2**63)

@@ -140,6 +140,11 @@ def constrain(params: Unconstrained) -> Any:
 
     It refuses numbers that are not finite, and frozen probabilities that no longer sum to 1, as after weight decay
     without ``params.mask``. Under ``jit`` these give NaN.
+
+    Examples:
+        >>> params = obc.unconstrain(obc.discrete_model(beta=[[8, 2], [3, 7]]))
+        >>> print(f"{obc.constrain(params).beta[0, 0]:.1f}")
+        8.0
     """
     return _checked(params)[0]
 

@@ -133,6 +133,11 @@ def poisson_lognormal_model(
         chains: How many Markov chains run side by side.
         draws: How many populations each keeps, after a warm-up half as long.
         thinning: The steps between those. Small counts mix slowly, and need more.
+
+    Examples:
+        >>> log_rates = obc.gaussian_model(nu=1, m=[[1, 1], [2, 1]], dof=5, mean_covariance=0.3)
+        >>> obc.poisson_lognormal_model(log_rates).classes
+        2
     """
     if not isinstance(expect("log_rates", log_rates, Model), GaussianModel):
         raise ValueError(f"log_rates must come from gaussian_model, not be a {type(log_rates).__name__}.")

@@ -81,6 +81,11 @@ def calibrated_model(
         covariance: "diagonal" or "general".
         shared: As in `gaussian_model`, and so are `c` and `alpha`.
         classes: The number of classes, if the labels are traced.
+
+    Examples:
+        >>> X, y = jax.random.normal(jax.random.key(0), (10, 50)), [0, 1] * 5
+        >>> obc.calibrated_model(X, y, selected=[3, 7]).m.shape
+        (2, 2)
     """
     covariance = checks.one_of("covariance", covariance, ("diagonal", "general"))
     sample = as_feature_sample(X, y, weights, classes)

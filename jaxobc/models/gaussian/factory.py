@@ -106,6 +106,9 @@ def gaussian_model(
         mean_covariance: In place of `S`: the expected covariance, shaped as `S`. It needs k > 2.
         Sigma: The known covariance, shaped as `S`; positive definite.
 
+    Raises:
+        ValueError: If the shapes disagree, a value is out of range, or the covariances would not fit in memory.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=[12, 2], m=[[0, 0], [0.5, 0.5]], kappa=6, mean_covariance=0.3)
         >>> prior.S.shape, round(float(prior.S[0, 0, 0]), 6)

@@ -56,6 +56,15 @@ def affine(A: Data = 1.0, b: Data = 0.0) -> Bijector:
     Args:
         A: An invertible matrix (D, D); a scale for each feature, (D,); or one scale.
         b: A shift, (D,) or a scalar.
+
+    Raises:
+        ValueError: If A is singular.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> moved = obc.transform(population, obc.affine(10, 5))
+        >>> obc.predict(obc.bayes_classifier(moved), [[14], [16]]).tolist()
+        [0, 1]
     """
     dtype, A, b = checks.float_dtype(A, b), checks.numbers("A", A), checks.numbers("b", b)
     if b.ndim > 1 or A.ndim > 2 or len(set(A.shape)) > 1:

@@ -70,6 +70,12 @@ def bijector(
         inverse: From x to z. It must return NaN or infinity outside its domain.
         elementwise: Whether they apply one scalar function to every feature. That makes densities cheaper, and
             allows `marginal` and ``observed=``.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> sinh = obc.bijector(jax.numpy.sinh, jax.numpy.arcsinh, elementwise=True)
+        >>> obc.predict_proba(obc.transform(population, sinh), [1.5]).argmax().item()
+        1
     """
     if not (callable(forward) and callable(inverse)):
         raise ValueError("forward and inverse must be functions.")

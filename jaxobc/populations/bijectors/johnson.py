@@ -172,5 +172,12 @@ def johnson(
 
 
 def log_scale() -> Bijector:
-    """The bijector x = exp(z): the thing transformed describes the logs of positive features."""
+    """The bijector x = exp(z): the thing transformed describes the logs of positive features.
+
+    Examples:
+        >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
+        >>> lognormal = obc.transform(population, obc.log_scale())
+        >>> print(f"{obc.predict_proba(lognormal, [2.71828])[1]:.2f}")
+        0.50
+    """
     return johnson("SL")

@@ -94,6 +94,11 @@ def categorical_population(*, c: Data = None, p: Sequence[Data]) -> CategoricalP
     Args:
         c: Class probabilities, (K,). Equal by default.
         p: For each feature, P(category | class), (K, its categories). Each row sums to 1.
+
+    Examples:
+        >>> population = obc.categorical_population(p=[[[0.9, 0.1], [0.3, 0.7]]])
+        >>> print(f"{obc.predict_proba(population, [1])[1]:.3f}")
+        0.875
     """
     dtype, (tables, categories) = checks.float_dtype(c, p), as_category_tables("p", p)
     tables = checks.cast(tables, dtype, checks.probabilities("p", tables, dtype)).swapaxes(0, 1)

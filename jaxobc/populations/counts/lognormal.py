@@ -94,6 +94,11 @@ def poisson_lognormal_population(
         mean: The means of the log rates, (K, D).
         cov: Their covariance, as in `gaussian_population`.
         points: How many points a density is integrated over. A power of two is best.
+
+    Examples:
+        >>> population = obc.poisson_lognormal_population(mean=[[0], [3]], cov=0.3)
+        >>> obc.predict_proba(population, [[1], [20]]).argmax(1).tolist()
+        [0, 1]
     """
     points = checks.whole_number("points", points, 1, 2**16)
     return of_log_rates(gaussian_population(c=c, mean=mean, cov=cov), jnp.zeros(2, jnp.uint32), points)

@@ -104,6 +104,11 @@ def multinomial_population(*, c: Data = None, p: Data, total: int | None = None)
         c: Class probabilities, (K,). Equal by default.
         p: The probability that a count falls on each feature, (K, D). Each row sums to 1.
         total: The total of a point that is drawn. Errors and draws need it.
+
+    Examples:
+        >>> population = obc.multinomial_population(p=[[0.5, 0.5], [0.25, 0.75]])
+        >>> print(f"{obc.predict_proba(population, [2, 0])[0]:.1f}")
+        0.8
     """
     dtype, p = checks.float_dtype(c, p), as_table("p", p)
     p = checks.cast(p, dtype, checks.probabilities("p", p, dtype))

@@ -100,6 +100,11 @@ def negative_binomial_population(*, c: Data = None, rate: Data, size: Data) -> N
         c: Class probabilities, (K,). Equal by default.
         rate: The mean counts at exposure 1, (K, D).
         size: One over the dispersion, at every exposure: a scalar, (D,) or (K, D).
+
+    Examples:
+        >>> population = obc.negative_binomial_population(rate=[[1], [3]], size=1)
+        >>> print(f"{obc.predict_proba(population, [0])[0]:.3f}")
+        0.667
     """
     dtype = checks.float_dtype(c, rate, size)
     c, rate = _as_rates(c, rate, dtype)

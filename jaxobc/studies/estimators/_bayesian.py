@@ -60,6 +60,12 @@ def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | N
             unless the prior describes how the truth was drawn.
         sampling: As in `update`. In a study it defaults to the study's.
         samples: As in `estimate_error`. In a study it defaults to the study's.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> X, y, rule = [0, 1], [0, 1], obc.rules.histogram(bins=2)
+        >>> print(f"{obc.estimators.bayesian(model)(None, rule, rule(None, X, y), X, y).value:.3f}")  # (2 + 3) / 22
+        0.227
     """
     samples = None if samples is None else routes.as_route("auto", samples).samples
     return BayesianEstimator(*as_prior(prior, sampling), samples)

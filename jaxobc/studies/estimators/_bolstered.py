@@ -101,6 +101,12 @@ def bolstered(*, c: Data = None, samples: int = 32, features: Literal["all", "se
         features: Where the distances are measured for a `rules.filtered` classifier. Among "all" the features, a
             kernel is about 1.4 typical standard deviations wide if there are many, however few are read. Among the
             "selected" ones it is narrower, and the estimate is that of the inner classifier on those columns alone.
+
+    Examples:
+        >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()
+        >>> estimate = obc.estimators.bolstered()(jax.random.key(0), rule, rule(None, X, y), X, y)
+        >>> print(f"{estimate.value:.1f}")
+        0.3
     """
     kind = Bolstered if checks.one_of("features", features, ("all", "selected")) == "all" else BolsteredOnSelected
     return kind(as_known_c(c), checks.whole_number("samples", samples, 2, 2**20))

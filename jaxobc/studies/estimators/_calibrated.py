@@ -51,6 +51,13 @@ def calibrated(*, shared: bool = True, c: Data = None, samples: int | None = Non
     Args:
         shared: As in `rules.filtered`, and so is `c`.
         samples: As in `estimators.bayesian`.
+
+    Examples:
+        >>> truth = obc.gaussian_population(mean=[[0] * 20, [1] * 2 + [0] * 18], cov=1)
+        >>> rules, estimators = {"obc": obc.rules.filtered(2)}, {"bee": obc.estimators.calibrated()}
+        >>> study = obc.Study(truth=truth, rules=rules, estimators=estimators, sizes=[10])
+        >>> obc.simulate(jax.random.key(0), study, 50).estimate.shape
+        (1, 1, 1, 50)
     """
     samples = None if samples is None else routes.as_route("auto", samples).samples
     return Calibrated(as_known_c(c), checks.one_of("shared", shared, (True, False)), samples)

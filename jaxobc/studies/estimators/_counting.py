@@ -113,5 +113,11 @@ def resubstitution(*, c: Data = None) -> CountingEstimator:
     Args:
         c: Known class probabilities, to weight the classes' errors by. By default all rows are pooled, which is
             biased if the experimenter chose class counts out of proportion.
+
+    Examples:
+        >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()
+        >>> estimate = obc.estimators.resubstitution()(jax.random.key(0), rule, rule(None, X, y), X, y)
+        >>> print(f"{estimate.value:.1f}")
+        0.3
     """
     return Resubstitution(as_known_c(c))

@@ -133,6 +133,12 @@ def leave_one_out(*, c: Data = None) -> CountingEstimator:
     """The mean loss at each point of the rule refitted without it. `c` is as in `resubstitution`.
 
     A row of weight above 1 stands for copies of a point, of which one is left out.
+
+    Examples:
+        >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()
+        >>> estimate = obc.estimators.leave_one_out()(jax.random.key(0), rule, rule(None, X, y), X, y)
+        >>> print(f"{estimate.value:.1f}")
+        0.3
     """
     return LeaveOneOut(as_known_c(c))
 
@@ -144,6 +150,12 @@ def cross_validation(folds: int = 5, repeats: int = 1, *, c: Data = None) -> Cou
         folds: The number of folds.
         repeats: How many random partitions to average over.
         c: As in `resubstitution`.
+
+    Examples:
+        >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()
+        >>> estimate = obc.estimators.cross_validation(3, repeats=20)(jax.random.key(0), rule, rule(None, X, y), X, y)
+        >>> print(f"{estimate.value:.1f}")
+        0.3
     """
     return CrossValidation(as_known_c(c), *as_folds(folds, repeats))
 
@@ -154,10 +166,23 @@ def bootstrap(draws: int = 100, *, c: Data = None) -> CountingEstimator:
     Args:
         draws: The number of resamples. One on which the rule fails is left out.
         c: As in `resubstitution`.
+
+    Examples:
+        >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()
+        >>> estimate = obc.estimators.bootstrap(1000)(jax.random.key(0), rule, rule(None, X, y), X, y)
+        >>> print(f"{estimate.value:.1f}")
+        0.4
     """
     return Bootstrap(as_known_c(c), checks.whole_number("draws", draws, 1, 2**20), 1.0)
 
 
 def bootstrap632(draws: int = 100, *, c: Data = None) -> CountingEstimator:
-    """0.632 times `bootstrap` plus 0.368 times `resubstitution`."""
+    """0.632 times `bootstrap` plus 0.368 times `resubstitution`.
+
+    Examples:
+        >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()
+        >>> estimate = obc.estimators.bootstrap632(1000)(jax.random.key(0), rule, rule(None, X, y), X, y)
+        >>> print(f"{estimate.value:.1f}")
+        0.4
+    """
     return Bootstrap(as_known_c(c), checks.whole_number("draws", draws, 1, 2**20), 0.632)

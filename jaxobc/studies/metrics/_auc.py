@@ -158,7 +158,15 @@ def _as_class(positive: int | None) -> int | None:
 
 
 def auc(*, positive: int | None = None) -> Metric:
-    """The true AUC of each rule's classifier; with a `Dataset`, on the rows left out. `positive` is as in `roc`."""
+    """The true AUC of each rule's classifier; with a `Dataset`, on the rows left out. `positive` is as in `roc`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"auc": obc.metrics.auc()}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.75
+    """
     return TrueAUC(_as_class(positive))
 
 
@@ -168,13 +176,28 @@ def bayesian_auc(
     """The expected AUC of each rule's classifier, under a prior's posterior.
 
     Arguments are as in `conditional_mse` and `jaxobc.auc`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"bayesian_auc": obc.metrics.bayesian_auc(model)}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.75
     """
     prior, sampling = as_prior(prior, sampling)
     return BayesianAUC(prior=prior, sampling=sampling, positive=_as_class(positive), draws=as_draws(draws))
 
 
 def empirical_auc(*, positive: int | None = None) -> Metric:
-    """The AUC of each rule's classifier on its own training sample: the Mann-Whitney statistic of its scores."""
+    """The AUC of each rule's classifier on its own training sample: the Mann-Whitney statistic of its scores.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"empirical_auc": obc.metrics.empirical_auc()}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.76
+    """
     return EmpiricalAUC(_as_class(positive))
 
 
@@ -182,6 +205,13 @@ def cross_validated_auc(folds: int = 5, repeats: int = 1, *, positive: int | Non
     """The share of pairs within a stratified fold that the rule, refitted without that fold, puts in order.
 
     Pairs across folds are not used, since different refits' scores are not on one scale.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"cross_validated_auc": obc.metrics.cross_validated_auc(folds=5)}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.76
     """
     return CrossValidatedAUC(_as_class(positive), *as_folds(folds, repeats))
 
@@ -191,6 +221,13 @@ def auc_deviation(estimate: Metric) -> Metric:
 
     Args:
         estimate: From `bayesian_auc`, `empirical_auc` or `cross_validated_auc`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"auc_deviation": obc.metrics.auc_deviation(obc.metrics.empirical_auc())}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.00
     """
     if not isinstance(estimate, BayesianAUC | EmpiricalAUC):
         raise ValueError("estimate must be made by metrics.bayesian_auc, empirical_auc or cross_validated_auc.")

@@ -45,6 +45,13 @@ def conditional_mse(prior: Model, *, sampling: Sampling | None = None, samples: 
         prior: Any model, as in `estimators.bayesian`.
         sampling: As in `update`. It defaults to the study's.
         samples: As in `estimate_mse`, and so is `draws`. Both are small, since a mean over trials needs few.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"conditional_mse": obc.metrics.conditional_mse(model)}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.01
     """
     return ConditionalMSE(*as_prior(prior, sampling), as_route("auto", samples), trust.as_draws(draws))
 
@@ -56,6 +63,13 @@ def interval_coverage(
 
     A sampled true error is noisy, which lowers the coverage: give the study enough `samples`. Arguments are as in
     `conditional_mse` and `error_interval`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"interval_coverage": obc.metrics.interval_coverage(model, level=0.9)}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.91
     """
     fields, draws = as_prior(prior, sampling), trust.as_draws(draws)
     return IntervalCoverage(*fields, as_route("auto", samples), draws, trust.as_level(level, prior, draws))

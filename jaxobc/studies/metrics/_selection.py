@@ -35,6 +35,13 @@ def selected(features: Data) -> Metric:
     Args:
         features: An index, whose mean over trials is how often that feature is chosen; or indices or a mask, such
             as of the features that truly differ.
+
+    Examples:
+        >>> truth = obc.gaussian_population(mean=[[0] * 20, [1] * 2 + [0] * 18], cov=1)
+        >>> rules, metrics = {"lda": obc.rules.filtered(2, obc.rules.lda())}, {"found": obc.metrics.selected([0, 1])}
+        >>> study = obc.Study(truth=truth, rules=rules, metrics=metrics, sizes=[10])
+        >>> obc.simulate(jax.random.key(0), study, 50).metric.shape
+        (1, 1, 1, 50)
     """
     features = [features] if np.ndim(features) == 0 else features
     side = len(features) if np.asarray(features).dtype == bool else checks.MAX_ELEMENTS

@@ -35,5 +35,13 @@ class BayesError(Metric):
 
 
 def bayes_error() -> Metric:
-    """The Bayes error of the trial's population, under the study's loss."""
+    """The Bayes error of the trial's population, under the study's loss.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"bayes_error": obc.metrics.bayes_error()}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.25
+    """
     return BayesError()

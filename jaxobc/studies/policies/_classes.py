@@ -70,12 +70,28 @@ class UserClassPolicy(ClassPolicy):
 
 
 def random() -> Policy:
-    """Take a point of the population as it comes."""
+    """Take a point of the population as it comes.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> policies = {"random": obc.policies.random()}
+        >>> study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3)
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
+        (1, 4, 50)
+    """
     return RandomPolicy()
 
 
 def stratified() -> Policy:
-    """Take a point of the class that is furthest behind its share, by the posterior's class probabilities."""
+    """Take a point of the class that is furthest behind its share, by the posterior's class probabilities.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> policies = {"stratified": obc.policies.stratified()}
+        >>> study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3)
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
+        (1, 4, 50)
+    """
     return StratifiedPolicy()
 
 
@@ -85,12 +101,27 @@ def best_class(*, samples: int = 512, draws: int = 64) -> Policy:
     Args:
         samples: As in `jaxobc.label_gain`.
         draws: Possible next points of each class.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> policies = {"best_class": obc.policies.best_class()}
+        >>> study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3)
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
+        (1, 4, 50)
     """
     return BestClassPolicy(as_route("auto", samples), checks.whole_number("draws", draws, 1, 2**20))
 
 
 def by_class(function: Callable[..., Any]) -> Policy:
-    """Take a point of the class that ``function(key, posterior, counts)`` returns, given the class counts so far."""
+    """Take a point of the class that ``function(key, posterior, counts)`` returns, given the class counts so far.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> policies = {"by_class": obc.policies.by_class(lambda key, posterior, counts: counts.argmin())}
+        >>> study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3)
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
+        (1, 4, 50)
+    """
     if not is_users_function(function):
         raise ValueError("function must be a function(key, posterior, counts) that returns a class.")
     return UserClassPolicy(as_pytree(function))

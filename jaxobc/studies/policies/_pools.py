@@ -71,10 +71,26 @@ def as_policy(name: str, given: Any) -> Policy:
 
 
 def uncertainty() -> Policy:
-    """Label the point of the pool at which the OBC is likeliest to be wrong: that of the highest conditional risk."""
+    """Label the point of the pool at which the OBC is likeliest to be wrong: that of the highest conditional risk.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> policies = {"uncertainty": obc.policies.uncertainty()}
+        >>> study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3)
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
+        (1, 4, 50)
+    """
     return UncertaintyPolicy()
 
 
 def label_gain(*, sharpness: Data = None, samples: int = 512) -> Policy:
-    """Label the point of the highest `jaxobc.label_gain`, whose arguments these are; the first, if all gains are 0."""
+    """Label the point of the highest `jaxobc.label_gain`, whose arguments these are; the first, if all gains are 0.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> policies = {"label_gain": obc.policies.label_gain()}
+        >>> study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3)
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
+        (1, 4, 50)
+    """
     return LabelGainPolicy(as_sharpness(sharpness, checks.float_dtype(sharpness)), as_route("auto", samples))

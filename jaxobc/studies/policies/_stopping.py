@@ -38,6 +38,13 @@ def until(policy: Any, *, rms: Data, samples: int = 256, draws: int = 256) -> Po
         policy: Any policy.
         rms: The target.
         samples: As in `estimate_rms`, and so is `draws`. A sampled RMS is noisy, which stops it a little early.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> policies = {"until": obc.policies.until(obc.policies.stratified(), rms=0.05)}
+        >>> study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3)
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
+        (1, 4, 50)
     """
     dtype, target = checks.float_dtype(rms), checks.shaped("rms", checks.numbers("rms", rms), (), "a scalar")
     target = checks.cast(target, dtype, checks.non_negative("rms", target, dtype))

@@ -118,6 +118,11 @@ def plug_in(prior: Model, *, sampling: Sampling | None = None) -> Rule:
     """The rule that takes the posterior means of the parameters for the truth. Arguments are as in `optimal`.
 
     A Gaussian posterior needs k > 2 for that. For a discrete model it is the OBC.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> obc.predict(obc.rules.plug_in(model)(None, [0] * 50, [1] * 50), [0, 1]).tolist()
+        [1, 0]
     """
     return PlugInRule(*as_prior(prior, sampling))
 
@@ -128,6 +133,11 @@ def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
     Args:
         prior: Any model.
         sampling: As in `update`. In a study it defaults to the study's.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> obc.predict(obc.rules.optimal(model)(None, [0] * 50, [1] * 50), [0, 1]).tolist()
+        [1, 0]
     """
     return OptimalRule(*as_prior(prior, sampling))
 

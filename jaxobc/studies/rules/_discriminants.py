@@ -145,12 +145,23 @@ def lda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbia
         shrinkage: A weight from 0 to 1 that moves the covariance towards its mean variance times I. "auto" is
             Ledoit and Wolf's weight for each class's standardised features, as in scikit-learn.
         unbiased: Whether to divide the pooled scatter by n - K, and not by n as scikit-learn does.
+
+    Examples:
+        >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]
+        >>> obc.predict(obc.rules.lda()(None, X, y), [[1.5], [2.5]]).tolist()
+        [0, 1]
     """
     return _discriminant(c, True, diagonal, shrinkage, unbiased)
 
 
 def qda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbiased: bool = False) -> Rule:
-    """Quadratic discriminant analysis: `lda` with a covariance for each class. Diagonal, it is naive Bayes."""
+    """Quadratic discriminant analysis: `lda` with a covariance for each class. Diagonal, it is naive Bayes.
+
+    Examples:
+        >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]
+        >>> obc.predict(obc.rules.qda()(None, X, y), [[1.5], [2.5]]).tolist()
+        [0, 1]
+    """
     return _discriminant(c, False, diagonal, shrinkage, unbiased)
 
 
@@ -160,6 +171,11 @@ def nearest_mean(*, c: Data | Literal["equal"] = "equal") -> Rule:
     Args:
         c: Known class probabilities, or None for the sample's proportions. Unequal ones, or a loss, move the
             boundary as for spherical Gaussians with the pooled variance, or with variance 1 if that is 0.
+
+    Examples:
+        >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]
+        >>> obc.predict(obc.rules.nearest_mean()(None, X, y), [[1.5], [2.5]]).tolist()
+        [0, 1]
     """
     equal = isinstance(c, str) and bool(checks.one_of("c, unless it is numbers or None,", c, ("equal",)))
     return NearestMeanRule(None if equal else as_known_c(c), equal)

@@ -85,6 +85,11 @@ def filtered(count: int, rule: Any = None, *, shared: bool = True, c: Data = Non
             is a Poisson or a negative binomial model, the filter is that family's.
         shared: Whether the classes are taken to share their variances, in the filter and in the default rule.
         c: Known class probabilities for the default rule. By default the sample's proportions.
+
+    Examples:
+        >>> X, y = [[1.0, 0], [0, 1], [1, 9], [0, 8]], [0, 0, 1, 1]
+        >>> obc.selected_features(obc.rules.filtered(1, obc.rules.nearest_mean())(None, X, y)).tolist()
+        [1]
     """
     if rule is not None and c is not None:
         raise ValueError("c is for the default rule. Give it to your own rule instead.")

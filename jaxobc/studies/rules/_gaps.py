@@ -71,10 +71,23 @@ def imputed(rule: Any) -> Rule:
     """Any rule, after each gap is filled with the mean of its column over all classes.
 
     A sample with an empty column fails. Outside a study, NaN marks a gap.
+
+    Examples:
+        >>> X, y = [[0.0], [1.0], [float("nan")], [3.0], [4.0]], [0, 0, 0, 1, 1]
+        >>> classifier = obc.rules.imputed(obc.rules.nearest_mean())(None, X, y)
+        >>> obc.predict(classifier, [[2.1]]).tolist()
+        [0]
     """
     return WholeRowsRule(as_part("rule", rule, Rule), False)
 
 
 def complete_rows(rule: Any) -> Rule:
-    """Any rule, on only the rows without a gap: the others get weight 0. Outside a study, NaN marks a gap."""
+    """Any rule, on only the rows without a gap: the others get weight 0. Outside a study, NaN marks a gap.
+
+    Examples:
+        >>> X, y = [[0.0], [1.0], [float("nan")], [3.0], [4.0]], [0, 0, 0, 1, 1]
+        >>> classifier = obc.rules.complete_rows(obc.rules.nearest_mean())(None, X, y)
+        >>> obc.predict(classifier, [[2.1]]).tolist()
+        [1]
+    """
     return WholeRowsRule(as_part("rule", rule, Rule), True)

@@ -143,6 +143,12 @@ def sklearn(estimator: Any) -> Rule:
 
     It ignores the loss. A `ValueError` from fitting or predicting fails the trial. Whole weights repeat rows, and
     others are passed as ``sample_weight``. A study also takes the bare estimator in place of this rule.
+
+    Examples:
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]
+        >>> obc.predict(obc.rules.sklearn(GaussianNB())(None, X, y), [[1.5], [2.5]]).tolist()
+        [0, 1]
     """
     from sklearn.base import clone, is_classifier
 

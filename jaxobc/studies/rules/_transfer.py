@@ -121,13 +121,28 @@ def transfer(
 
     Arguments are as in `transfer_prior` and `optimal`. Give the rule's `prior` to `estimators.bayesian` or to a metric
     for the same posterior.
+
+    Examples:
+        >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)
+        >>> truth = obc.two_domains(prior, prior, source_size=20, relatedness=0.9)
+        >>> study = obc.Study(truth=truth, rules={"transfer": obc.rules.transfer(prior, prior, relatedness=0.9)}, sizes=[6])
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape
+        (1, 1, 50)
     """
     domains, relatedness = as_domains(target_prior, source_prior, relatedness)
     return optimal(AwaitingTransfer(relatedness, domains, as_draw_count(draws, domains)), sampling=sampling)
 
 
 def power(prior: Model, *, weight: Data = 0.5, tau: Data = None, sampling: Sampling | None = None) -> Rule:
-    """The OBC of `power_prior`, for a study whose truth is from `two_domains`. It has a `prior`, as `transfer` has."""
+    """The OBC of `power_prior`, for a study whose truth is from `two_domains`. It has a `prior`, as `transfer` has.
+
+    Examples:
+        >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)
+        >>> truth = obc.two_domains(prior, prior, source_size=20, relatedness=0.9)
+        >>> study = obc.Study(truth=truth, rules={"power": obc.rules.power(prior, weight=0.5)}, sizes=[6])
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape
+        (1, 1, 50)
+    """
     weight, drift = as_weight_and_drift(weight, tau, expect("prior", prior, Model).dtype)
     if drift is not None:
         with_drift(prior, drift)  # raises if it is not Gaussian
@@ -176,5 +191,12 @@ def pooled(rule: Any) -> Rule:
     """Any rule on the source's rows and the target's as one sample, for a study whose truth is from `two_domains`.
 
     A rule that learns its class probabilities learns them from both. `power` with ``weight=1`` does not.
+
+    Examples:
+        >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)
+        >>> truth = obc.two_domains(prior, prior, source_size=20, relatedness=0.9)
+        >>> study = obc.Study(truth=truth, rules={"pooled": obc.rules.pooled(obc.rules.lda())}, sizes=[6])
+        >>> obc.simulate(jax.random.key(0), study, 50).error.shape
+        (1, 1, 50)
     """
     return PooledRule(as_part("rule", rule, Rule))

@@ -58,6 +58,11 @@ def knn(k: int = 3, *, c: Data = None) -> Rule:
     Args:
         k: The number of neighbours. A row of weight 2 is two of them.
         c: Known class probabilities, which weight each vote by c[y] / n[y].
+
+    Examples:
+        >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]
+        >>> obc.predict(obc.rules.knn(1)(None, X, y), [[1.5], [2.5]]).tolist()
+        [0, 1]
     """
     return NeighboursRule(as_known_c(c), checks.whole_number("k", k, 1, 2**24))
 
@@ -68,5 +73,9 @@ def histogram(*, bins: int | None = None, c: Data = None) -> Rule:
     Args:
         bins: The number of bins. In a study it defaults to the truth's.
         c: Known class probabilities, which weight each vote by c[y] / n[y].
+
+    Examples:
+        >>> obc.predict(obc.rules.histogram(bins=3)(None, [0, 1, 1], [0, 1, 1]), [0, 1, 2]).tolist()
+        [0, 1, 0]
     """
     return HistogramRule(as_known_c(c), None if bins is None else checks.whole_number("bins", bins, 1, 2**24))

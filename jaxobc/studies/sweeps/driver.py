@@ -235,6 +235,15 @@ def sweep(
         With estimators, `estimate_mean`, `estimate_bias` and `estimate_rms` over (rule, estimator, n); with metrics,
         `metric_mean`. A failed trial is counted and left out. Spreads and RMS values have the noise of sampled
         integration removed.
+
+    Raises:
+        ValueError: If `out` holds another sweep or has another writer, or a trial cannot fit in memory.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, sizes=[4, 8])
+        >>> dict(obc.sweep(jax.random.key(0), study, 100, progress=False)["error_mean"].sizes)
+        {'rule': 1, 'n': 2}
     """
     key, trials = checks.random_key(key), checks.whole_number("trials", trials, 1, MAX_TRIALS)
     start, axes = checks.whole_number("start", start, 0, MAX_TRIALS - trials), as_grid(grid)

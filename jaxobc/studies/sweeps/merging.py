@@ -22,6 +22,16 @@ def merge(*parts: Any) -> "xarray.Dataset":
 
     Args:
         parts: Results of `sweep` or `merge`, or the paths of their files; or one list of those.
+
+    Raises:
+        ValueError: If trials overlap, or the keys or studies differ.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, sizes=[4, 8])
+        >>> parts = [obc.sweep(jax.random.key(0), study, 100, progress=False, start=start) for start in (0, 100)]
+        >>> int(obc.merge(parts).attrs["trials"])
+        200
     """
     if (
         len(parts) == 1

@@ -92,6 +92,12 @@ def activates(
 
     For real features it is the prior probability that their correlation is positive, with the `given` features held
     fixed. For discrete ones it is the expected probability that the target is at its top level when the source is.
+
+    Examples:
+        >>> start = obc.discrete_model(beta=[[1] * 4] * 2)  # two features, of two levels each
+        >>> prior = obc.knowledge_prior(start, [obc.knowledge.activates(0, 1, probability=0.9)])
+        >>> float(prior.beta[0].sum().round(3))  # it keeps the strength of the start
+        4.0
     """
     return _effect("activates", (source, target), probability, given, classes=classes, weight=weight)
 
@@ -105,7 +111,14 @@ def inhibits(
     classes: Classes = None,
     weight: float | None = None,
 ) -> Statement:
-    """As `activates`, for a negative correlation, or for the target's level 0."""
+    """As `activates`, for a negative correlation, or for the target's level 0.
+
+    Examples:
+        >>> start = obc.discrete_model(beta=[[1] * 4] * 2)  # two features, of two levels each
+        >>> prior = obc.knowledge_prior(start, [obc.knowledge.inhibits(0, 1, probability=0.9)])
+        >>> float(prior.beta[0].sum().round(3))  # it keeps the strength of the start
+        4.0
+    """
     return _effect("inhibits", (source, target), probability, given, classes=classes, weight=weight)
 
 
@@ -124,6 +137,12 @@ def regulate(
     Args:
         explained: The least share of the target's uncertainty that they remove. That is its variance if it is real, and
             the entropy of equally likely levels if it is discrete.
+
+    Examples:
+        >>> start = obc.discrete_model(beta=[[1] * 4] * 2)  # two features, of two levels each
+        >>> prior = obc.knowledge_prior(start, [obc.knowledge.regulate([0], 1, explained=0.5)])
+        >>> float(prior.beta[0].sum().round(3))  # it keeps the strength of the start
+        4.0
     """
     least, others = _rate("explained", explained), _several(regulators)
     checks.require(others != (), "regulators must name at least one feature.")

@@ -189,6 +189,11 @@ def leave_one_out(
 
     A row of weight above 1 stands for copies of a point, of which one is left out. Data are as in `evidence`, and
     `sampling` as in `update`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> print(f"{obc.objectives.leave_one_out([0, 0], [0, 0])(model):.3f}")  # -log(9/11 / (9/11 + 3/10))
+        0.312
     """
     return OnSamples(LeaveOneOut(sampling), (as_arrays(X, y, weights, observed, exposure),))
 
@@ -210,6 +215,11 @@ def held_out(
     """The mean of -log P(y | x, the task's training set), over a task's test points and then over tasks.
 
     Training and test data are each as in `evidence`, and `sampling` as in `update`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> print(f"{obc.objectives.held_out([0], [0], [0], [0])(model):.3f}")  # -log(9/11 / (9/11 + 3/10))
+        0.312
     """
     return OnSamples(
         HeldOut(sampling),
@@ -226,6 +236,12 @@ def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
     Args:
         function: ``function(model, *entries)``, the loss on one data set.
         data: Arrays whose first axis runs over the data sets, lists of equal arrays, or dicts of either.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> objective = obc.objectives.mean_over(lambda model, aim: (model.beta.sum() - aim) ** 2, [19.0, 23.0])
+        >>> print(objective(model))
+        5.0
     """
     try:
         data = jax.tree.map(

@@ -65,6 +65,12 @@ def expected_error(
         trials: Trials in each evaluation.
         sampling: As in `Study`, and so are `loss` and `samples`.
         key: Fixes the trials, as a line search needs. By default each step of `tune` draws new ones.
+
+    Examples:
+        >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)
+        >>> objective = obc.objectives.expected_error(prior, 10, key=jax.random.key(0))
+        >>> print(f"{objective(prior):.1f}")
+        0.2
     """
     listed = sizes if isinstance(sizes, Iterable) else [sizes]
     frozen = tuple(tuple(size) if isinstance(size, Iterable) else size for size in listed)
