@@ -125,7 +125,7 @@ def transfer(
     Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)
         >>> truth = obc.two_domains(prior, prior, source_size=20, relatedness=0.9)
-        >>> study = obc.Study(truth=truth, rules={"transfer": obc.rules.transfer(prior, prior, relatedness=0.9)}, sizes=[6])
+        >>> study = obc.Study(truth=truth, rules={"transfer": obc.rules.transfer(prior, prior)}, sizes=[6])
         >>> obc.simulate(jax.random.key(0), study, 50).error.shape
         (1, 1, 50)
     """
