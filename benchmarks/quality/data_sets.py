@@ -41,7 +41,7 @@ def log_counts_per_million(X):
 
 def genes_chosen_on(folder):
     X, y = read(folder, "alon")
-    return {"colon": (np.log(X), y), "khan": read(folder, "khan")}
+    return {"colon": (np.log(X), y), "childhood tumours": read(folder, "khan")}
 
 
 def genes_held_out(folder):

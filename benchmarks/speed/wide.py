@@ -34,8 +34,18 @@ def measure(covariance, side):
     return f"{time.perf_counter() - start:.2f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB"
 
 
+def first_fit():
+    """Seconds for a fit and a prediction at 40 by 10, after the imports; and for the error estimate after those."""
+    from jaxobc.sklearn import OptimalBayesianClassifier
+
+    X, start = np.random.default_rng(0).normal(size=(40, 10)), time.perf_counter()
+    (fitted := OptimalBayesianClassifier().fit(X, np.arange(40) % 2)).predict(X)
+    middle, _ = time.perf_counter(), fitted.error_
+    return f"{middle - start:.2f} s, and {time.perf_counter() - middle:.2f} s more for error_"
+
+
 def false_alarms(rows, side, correlation, repeats=500):
-    """How often the default estimator warns of two Gaussian classes with one covariance."""
+    """How often the default estimator's check rejects two Gaussian classes with one covariance."""
     from jaxobc.sklearn import OptimalBayesianClassifier
 
     rng, y = np.random.default_rng(0), np.arange(rows) % 2
@@ -48,7 +58,10 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     if sys.argv[1:2] == ["--measure"]:
         print(json.dumps(measure(sys.argv[2], int(sys.argv[3]))))
+    elif sys.argv[1:] == ["--first"]:
+        print(json.dumps(first_fit()))
     else:
+        print("The estimator's first fit:", in_process(__file__, "--first"), end="\n\n")
         print("| 100 rows | 5,000 features | 25,000 | 50,000 |\n|---|--:|--:|--:|")
         for name in ("diagonal", "spherical", "estimator"):
             cells = (in_process(__file__, "--measure", name, str(side)) for side in (5000, 25_000, 50_000))

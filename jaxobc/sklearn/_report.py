@@ -182,19 +182,19 @@ class Reporting(ClassifierMixin, OnDevice):
             )
         return found
 
-    def forecast(self, n: Any) -> SampleForecast:
-        """The error and AUC to expect with `n` further rows like the sample's, and how precise their estimates will be.
+    def forecast(self, size: Any) -> SampleForecast:
+        """The error and AUC to expect with further rows like the sample's, and how precise their estimates will be.
 
         It extends the trend from fits to half of the sample, which takes ten refits. Trust it to about four times the
         sample.
 
         Args:
-            n: A number of further rows, or a list of such numbers.
+            size: A number of further rows, or a list of such numbers.
         """
-        further = checks.numbers("n", n)
+        further = checks.numbers("size", size)
         checks.require(
             further.ndim <= 1 and np.isfinite(further).all() and (further >= 0).all(),
-            "n must be a number of further rows, or a list of them.",
+            "size must be a number of further rows, or a list of them.",
         )
         growth, pair = 1 + further / self._rows().weights.sum(), (self._evidence(), self._evidence(halves=True))
         errors = (each.error(self._loss) for each in pair)
