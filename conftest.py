@@ -19,7 +19,7 @@ collect_ignore_glob = ["jaxobc/studies/builtin/*"]
 
 
 TIERS = {
-    "slow": "the tests that compile a great deal",
+    "slow": "the tests that compile a great deal, and the docstrings' examples",
     "long": "long simulations and examples, compiled as users' code is",
 }
 
@@ -43,7 +43,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     def is_chosen(item):
-        own = next((tier for tier in reversed(TIERS) if item.get_closest_marker(tier)), None)
+        usual = "slow" if isinstance(item, pytest.DoctestItem) else None
+        own = next((tier for tier in reversed(TIERS) if item.get_closest_marker(tier)), usual)
         return all((tier == own) == config.getoption(f"--{tier}") for tier in TIERS)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])

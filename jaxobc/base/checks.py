@@ -69,7 +69,8 @@ def rounding(values: Any, used: Any, dtype: np.dtype) -> tuple[Any, Any]:
     """For the `used` entries of each column: how far a cast moves them against each other, and their range."""
     xp, is_integer = namespace(values, used), values.dtype.kind in "iu"
     values = values if xp is np else jax.lax.stop_gradient(jnp.asarray(values))
-    values = xp.where(used, values, xp.take_along_axis(values, xp.argmax(used, 0)[None], 0))
+    first = used & (used.cumsum(0) == 1)  # not by a gather, which a user's mesh would have to be told how to shard
+    values = xp.where(used, values, xp.where(first, values, 0).sum(0, values.dtype, keepdims=True))
     low = values.min(0, keepdims=True)
     exact = (values - low).astype(f"u{values.dtype.itemsize}").astype(float) if is_integer else values - low
     moved = (values.astype(dtype) - low.astype(dtype)).astype(exact.dtype) - exact

@@ -23,6 +23,9 @@ class IntervalEstimate(NamedTuple):
     def __format__(self, spec: str) -> str:
         return "{} ({} to {})".format(*(format(each, spec or ".3f") for each in self))
 
+    def __repr__(self) -> str:
+        return format(self)
+
 
 class Diagnostics(NamedTuple):
     """How a classifier does on new cases. Each figure has a `value`, and an interval from `low` to `high`.
@@ -42,6 +45,9 @@ class Diagnostics(NamedTuple):
     npv: IntervalEstimate
     balanced_error: IntervalEstimate
     auc: IntervalEstimate
+
+    def __repr__(self) -> str:
+        return "Diagnostics(\n" + "".join(f"    {name}={each},\n" for name, each in self._asdict().items()) + ")"
 
 
 def interval_estimate(posterior: ErrorPosterior, level: float) -> IntervalEstimate:

@@ -24,8 +24,7 @@ class PowerPrior(NamedTuple):
     Attributes:
         mean: Of the log power, which is normal with this `sd`, or with probability `flat` uniform.
         trust: The points that the belief that some power fits is worth.
-        overlap: The share by which the variance grows in the smallest samples, since the folds' fits overlap and none
-            is the final one. It has halved at 100 points.
+        overlap: How much the variance grows because the folds' fits overlap, and none is the final one.
     """
 
     mean: float
@@ -39,8 +38,8 @@ class PowerPrior(NamedTuple):
         return np.log((1 - self.flat) * normal + self.flat / np.ptp(_LOG_POWERS))
 
 
-OF_ONE_MODEL = PowerPrior(0, 0.6, 0.2, 60, 1.2)
-OF_A_BLEND = PowerPrior(0.2, 0.4, 0.15, 120, 1.4)
+OF_ONE_MODEL = PowerPrior(0, 0.6, 0.2, 60, 0.85)
+OF_A_BLEND = PowerPrior(0.2, 0.4, 0.15, 120, 1.0)
 """A blend has tempered its odds already, and in a fold more than in the final fit."""
 
 
@@ -118,12 +117,16 @@ class Evidence(NamedTuple):
         y, weights, log_densities, shares = self.left_out.y, self.left_out.weights, self.log_densities, self.shares
         masses, rows = np.append(weights, unseen), np.arange(len(y))
         seen = np.vstack([np.eye(len(shares))[y], *[shares if self.known_c else self.c] * len(unseen)])
-        total, fits = masses.sum(), np.zeros(len(_LOG_POWERS))
+        total, (fits, errors) = masses.sum(), np.zeros((2, len(_LOG_POWERS)))
+        likeliest = bayes_rule(log_densities, shares).argmax(1)
         blend, (means, variances) = total / (total + self.prior.trust), np.zeros((2, len(measures), len(_LOG_POWERS)))
         for place, power in enumerate(np.exp(_LOG_POWERS)):
             logs = bayes_rule(power * log_densities, shares)
             labels = (1 - blend) * np.vstack([np.exp(logs), seen[len(y) :]]) + blend * seen
-            fits[place] = weights @ logs[rows, y]
+            fits[place], errors[place] = (
+                weights @ logs[rows, y],
+                1 - np.average(labels[rows, likeliest], weights=weights),
+            )
             for index, measure in enumerate(measures):
                 means[index, place], slopes = measure(masses[:, None] * labels / total)
                 between = (labels * slopes).sum(1) ** 2  # from where the points fall; the rest is from their labels
@@ -132,7 +135,10 @@ class Evidence(NamedTuple):
                 variances[index, place] += masses @ within / (total * (total + self.prior.trust))
         chances = scipy.special.softmax(fits + self.prior.log_density())
         spreads = (variances + (means - means @ chances[:, None]) ** 2) @ chances
-        variances += self.prior.overlap * 100 / (100 + total) * spreads[:, None]
+        hardness = min(
+            chances @ errors / max(1 - shares.max(), 1e-300), 1
+        )  # near chance, the folds' luck is most alike
+        variances += self.prior.overlap * (0.6 + 2.2 * hardness) * 100 / (100 + total) * spreads[:, None]
         return [ErrorPosterior(chances, *each, 0, 1) for each in zip(means, variances, strict=True)]
 
     def error(self, loss: np.ndarray) -> ErrorPosterior:

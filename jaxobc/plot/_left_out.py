@@ -25,6 +25,7 @@ def left_out_roc(
     """Draw the ROC curve of an estimator's out-of-fold probabilities, in a pointwise band.
 
     The legend gives the AUC of `diagnostics`, which also draws on the model, and so is not exactly the curve's area.
+    The band allows for a kind of case that the sample missed, so with few positives it stays below 1 to the far right.
 
     Args:
         estimator: A fitted `OptimalBayesianClassifier`.
@@ -78,7 +79,7 @@ def calibration(
     stated, share, low, high = curves.calibration_points(
         evidence, place, checks.whole_number("bins", bins, 1, 1000), level
     )
-    ax, index = style.unit_square(ax, "out-of-fold probability", "share of cases that were positive")
+    ax, index = style.unit_square(ax, "out-of-fold probability", "observed share of positives")
     (curve,) = ax.plot(stated, share, gid=style.CURVE, marker=style.marker(index), clip_on=False, **style.line(index))
     ax.vlines(stated, low, high, color=style.colour(index), linewidth=1, alpha=0.6)
     name = estimator.classes_[place] if label is None else label

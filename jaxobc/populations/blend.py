@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
@@ -35,7 +34,7 @@ def _log_sum(logs: Any, axis: int | tuple[int, ...]) -> Any:
 def blended(logs: Any, powers: Any, weights: Any, shares: Any) -> Any:
     """log(P(y | x) / shares), (n, K), from the members' log densities, (n, members, K). In NumPy or in JAX."""
     xp = checks.namespace(logs)
-    log_shares, log_weights = xp.log(shares), xp.log(xp.maximum(weights, np.finfo(np.float32).tiny))
+    log_shares, log_weights = xp.log(shares), xp.log(xp.maximum(weights, 1e-37))
     tempered = powers[None, None, :, None] * logs[:, :, None]
     terms = log_weights[None, ..., None] + tempered - _log_sum(tempered + log_shares[None, None, None], 3)
     return _log_sum(terms, (1, 2))[:, 0, 0]

@@ -11,7 +11,6 @@ from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Classifier, Model, Population, Thing
 from jaxobc.base.types import Data
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison
 from jaxobc.populations import exposure as dispatched
 
 K = TypeVar("K", bound=Thing)
@@ -23,7 +22,7 @@ def as_exposures(exposure: Data, shape: tuple[int, ...], dtype: Any) -> Array:
     if ok is True:
         return exposures
     given = jax.numpy.broadcast_to(checks.numbers("exposure", exposure), shape).astype(dtype)
-    return poison(exposures, exposures == given)
+    return checks.cast(exposures, dtype, exposures == given)
 
 
 @jit()

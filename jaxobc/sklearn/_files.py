@@ -46,7 +46,7 @@ def stored(estimator: Any) -> dict[str, Any]:
         "label_type": estimator.classes_.dtype.str,
         "width": int(estimator.n_features_in_),
         "names": [*map(str, getattr(estimator, "feature_names_in_", ()))],
-        "summary": cache["summary"],
+        "summaries": {kept: text for kept, text in cache.items() if kept.startswith("summary")},
         "error": _packed(cache["error"]) if "error" in cache else None,
         "diagnostics": {
             kept: {name: _packed(each) for name, each in beliefs.items()}
@@ -68,7 +68,7 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
     estimator, check = kind(**fields["parameters"]), fields["check"]
     estimator._recipe, estimator._loss = Recipe(estimator.prior, **fields["recipe"]), fields["loss"]
     estimator._fit = (BlendFit if fields["blended"] else Fit)(**fields["fit"], check=check and ModelCheck(**check))
-    estimator._table, estimator._cache = None, {"summary": fields["summary"], "check": None}
+    estimator._table, estimator._cache = None, fields["summaries"] | {"check": None}
     for kept, beliefs in fields["diagnostics"].items():
         estimator._cache[kept] = {name: _unpacked(each) for name, each in beliefs.items()}
     if fields["error"] is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxobc.base import checks
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Tensor
+from jaxobc.compiler.threads import one_thread_if
 from jaxobc.empirical.blend import blend_log_densities, learn_blend
 from jaxobc.empirical.default_prior import learn
 from jaxobc.empirical.folds import LeftOut, each_on_its_own, left_out, runs_of_half
@@ -160,7 +161,9 @@ def _with_learned_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> F
 
 
 def _blended(recipe: Recipe, table: Table) -> Fit | None:
-    blend = learn_blend(table.X, table.distinct(), table.classes, recipe.c, recipe.sampling == "random")
+    # Threads gain nothing on small matrices, and stall where the cores are shared.
+    with one_thread_if(len(table.y) < 500):
+        blend = learn_blend(table.X, table.distinct(), table.classes, recipe.c, recipe.sampling == "random")
     return blend and BlendFit(*blend, np.ones(len(blend.columns), bool))
 
 

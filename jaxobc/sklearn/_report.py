@@ -1,5 +1,6 @@
 """What a fitted classifier can say of how it will do on new cases."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from jaxobc.models.base import learns_c
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._files import restored, stored
 from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
-from jaxobc.sklearn._summary import Summary, summary_of
+from jaxobc.sklearn._summary import Figures, Summary, summary_of
 from jaxobc.sklearn._tables import Table
 
 
@@ -185,11 +186,11 @@ class Reporting(ClassifierMixin, OnDevice):
     def forecast(self, size: Any) -> SampleForecast:
         """The error and AUC to expect with further rows like the sample's, and how precise their estimates will be.
 
-        It extends the trend from fits to half of the sample, which takes ten refits. Trust it to about four times the
-        sample.
+        It extends the trend from fits to half of the sample, which takes ten refits. It has been tested to four times the
+        sample, and warns past ten times.
 
         Args:
-            size: A number of further rows, or a list of such numbers.
+            size: A number of further rows, or a list of such numbers. With groups, they are new subjects' rows.
         """
         further = checks.numbers("size", size)
         checks.require(
@@ -197,41 +198,40 @@ class Reporting(ClassifierMixin, OnDevice):
             "size must be a number of further rows, or a list of them.",
         )
         growth, pair = 1 + further / self._rows().weights.sum(), (self._evidence(), self._evidence(halves=True))
+        if (growth > 10).any():
+            warnings.warn(
+                "A forecast past ten times the sample is a guess. Collect part of it, and fit again.", stacklevel=2
+            )
         errors = (each.error(self._loss) for each in pair)
         areas = (self._beliefs(each)["auc"].complement() for each in pair)
         error = extrapolated(next(errors), next(errors), (self._loss @ pair[0].c).min(), growth)
         missed, rms = extrapolated(next(areas), next(areas), 0.5, growth)
         return SampleForecast(*(each if further.ndim else float(each) for each in (*error, 1 - missed, rms)))
 
-    def summary(self) -> Summary:
-        """A report to print: the sample, the method, the figures with 95% intervals, and the features that matter."""
+    def summary(self, positive: Any = None) -> Summary:
+        """A report to print: the sample, the method, the figures with 95% intervals, and the features that matter.
+
+        Args:
+            positive: The label that counts as positive, as in `diagnostics`.
+        """
+        check_is_fitted(self)
+        labels = self.classes_.tolist()
+        place = None if positive is None and len(labels) > 2 else self._place(positive)
 
         def made() -> str:
-            labels = self.classes_.tolist()
-            by_class = {label: self.diagnostics(label) for label in labels} if len(labels) > 2 else {}
+            each = [self.diagnostics(label) for label in labels] if place is None else []
             error = IntervalEstimate(self.error_, *self.error_interval())
+            figures = Figures(error, self._error_belief() is None, self._loss, place, self.diagnostics(positive), each)
             names = getattr(self, "feature_names_in_", None)
-            is_bee = self._error_belief() is None
-            return summary_of(
-                self._recipe,
-                self._rows(),
-                self._fit,
-                self._loss,
-                labels,
-                names,
-                error,
-                is_bee,
-                self.diagnostics(),
-                by_class,
-            )
+            return summary_of(self._recipe, self._rows(), self._fit, labels, names, figures)
 
-        return Summary(self._kept("summary", made))
+        return Summary(self._kept(f"summary {place}", made))
 
     def _stored(self) -> dict[str, Any]:
         """What `jaxobc.save` writes."""
         self.summary()
         for label in self.classes_.tolist():
-            self.diagnostics(label)
+            self.summary(label)
         return stored(self)
 
     @classmethod

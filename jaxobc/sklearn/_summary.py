@@ -1,7 +1,7 @@
 """A fitted classifier's report, as plain text."""
 
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,17 @@ class Summary(str):
         return str(self)
 
 
+class Figures(NamedTuple):
+    """`overall` is for the class at the place `positive`. Without one it is a mean, and `each` has every class's."""
+
+    error: IntervalEstimate
+    is_bee: bool
+    loss: np.ndarray
+    positive: int | None
+    overall: Diagnostics
+    each: list[Diagnostics]
+
+
 def _shown(name: Any) -> str:
     """On one line."""
     return str(name) if str(name).isprintable() else repr(str(name))
@@ -49,7 +60,7 @@ def _sample(table: Table, labels: list[str]) -> str:
         f"{label}: {count}" for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
     )
     subjects = "" if table.groups is None else f" from {len(set(table.groups))} groups"
-    notes = [f"Sample: {len(table.y)} rows{subjects} ({counts}) and {table.X.shape[1]} features."]
+    notes = [f"Sample: {len(table.y)} rows ({counts}){subjects}, and {table.X.shape[1]} features."]
     if (table.weights != 1).any():
         notes.append(f"Their weights sum to {table.weights.sum():g}.")
     if table.has_gaps:
@@ -91,23 +102,17 @@ def _features(table: Table, columns: np.ndarray, labels: list[str], names: Any) 
     return f"{_filled(heading)}\n{_aligned(rows)}"
 
 
-def summary_of(
-    recipe: Recipe,
-    table: Table,
-    fit: Fit,
-    loss: np.ndarray,
-    classes: list[Any],
-    names: Any,
-    error: IntervalEstimate,
-    is_bee: bool,
-    overall: Diagnostics,
-    each: dict[Any, Diagnostics],
-) -> str:
+def summary_of(recipe: Recipe, table: Table, fit: Fit, classes: list[Any], names: Any, found: Figures) -> str:
+    error, is_bee, loss, positive, overall, each = found
     table, labels = table.counted(), [*map(_shown, classes)]
     kept = "a row's copies" if table.groups is None else "each group"
     source = f"from predictions left out in ten folds that keep {kept} together"
     source += "; the error is the prior's own estimate (the BEE)" * is_bee
-    scope = "Each but the error is a mean over the classes." if each else f"The positive class is {labels[1]}."
+    scope = (
+        "Each but the error is a mean over the classes."
+        if positive is None
+        else f"The positive class is {labels[positive]}."
+    )
     figures = [["error" if np.array_equal(loss, 1 - np.eye(len(loss))) else "expected loss", f"{error}"]]
     figures += [[title, f"{getattr(overall, name)}"] for name, title in _NAMES.items()]
     parts = [
@@ -118,8 +123,7 @@ def summary_of(
     if each:
         columns = "sensitivity", "specificity", "auc"
         rows = [
-            [label, *(f"{getattr(own, name)}" for name in columns)]
-            for label, own in zip(labels, each.values(), strict=True)
+            [label, *(f"{getattr(own, name)}" for name in columns)] for label, own in zip(labels, each, strict=True)
         ]
         parts.append(
             "Each class against the rest:\n" + _aligned([["class", *(_NAMES[name] for name in columns)], *rows])

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 COUNTS, BINS = np.array([1, 3, 0, 2, 5, 1, 1, 2, 1, 4, 0, 1]), np.arange(12) % 3
 ROWS = np.repeat(np.arange(12), COUNTS)
 PRIOR = obc.gaussian_model(**oracle.random_prior("general", True))
+DIAGONAL = obc.gaussian_model(**oracle.random_prior("diagonal", True))
 TABLE, LINE = obc.discrete_model(beta=[[3, 1, 2], [1, 2, 2]]), obc.linear_classifier([1, 1], -0.7)
 FINITE = obc.finite_model([obc.gaussian_population(mean=[[0, 0], [gap, gap]], cov=1) for gap in (0.5, 1)])
 
@@ -47,6 +48,8 @@ FUNCTIONS = {
     "obc.objectives.held_out": lambda rows, w: obc.objectives.held_out(
         *(X[rows, :2], Y[rows]) * 2, weights=w, test_weights=w
     )(PRIOR),
+    "obc.power_prior": lambda rows, w: obc.power_prior(PRIOR, X[rows, :2], Y[rows], weights=w, tau=3),
+    "obc.transfer_prior": lambda rows, w: obc.transfer_prior(DIAGONAL, DIAGONAL, X[rows, :2], Y[rows], weights=w),
     "lda": of_rule(obc.rules.lda(shrinkage="auto", unbiased=True)),
     "filtered": of_rule(obc.rules.filtered(2)),
     "scikit-learn": of_rule(obc.rules.sklearn(GaussianNB())),

@@ -137,7 +137,7 @@ def test_rank_one_updates_are_plain_ones(x64, key, covariance, shared):
     assert quick.min() > 0
 
 
-@slow
+@pytest.mark.long
 def test_a_users_family_gives_what_the_librarys_does(key):
     own, same = Means(**MEANS), obc.gaussian_model(**MEANS, Sigma=1, covariance="known")
 

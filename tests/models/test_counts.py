@@ -217,7 +217,7 @@ def test_in_a_study_of_its_own_prior_the_estimate_is_unbiased(name, key):
     assert abs(results["estimate_bias"].item()) < 4 * results["estimate_bias_stderr"].item() < 0.03
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", PRIORS)
 def test_tuning_by_evidence_does_at_least_as_well_as_the_true_prior(name, key):
     truth, keys = PRIORS[name](), jax.random.split(key, (2, 100))

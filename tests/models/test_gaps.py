@@ -209,7 +209,7 @@ def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
         assert jax.tree.all(jax.tree.map(np.array_equal, obc.load(path), thing))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_tuning_and_planning_where_the_update_is_exact(key):
     with unrolls(False):
         prior = prior_of(shared=True)

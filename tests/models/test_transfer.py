@@ -218,7 +218,7 @@ def test_the_laws_of_a_power_prior(key):
     jaxobc.testing.check(obc.power_prior(two_classes(), SOURCE, LABELS, tau=4), key, samples=2**12)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("covariance", ["diagonal", "general"])
 def test_with_no_relatedness_everything_is_as_for_the_target_alone(key, covariance, tmp_path):
     prior = two_classes(covariance=covariance, shared=True, alpha=2)

@@ -35,7 +35,7 @@ def test_it_predicts_and_reports_as_it_did_and_holds_no_row(options, labels, tmp
     for read in (
         lambda each: (each.predict(FRAME), each.predict(FRAME).dtype, each.predict_proba(FRAME, prevalence=0.1)),
         lambda each: (each.error_, each.error_rms_, each.error_interval(0.8), each.summary(), each.features_),
-        lambda each: (each.diagnostics(), each.diagnostics(labels[0], prevalence=0.1)),
+        lambda each: (each.summary(labels[0]), each.diagnostics(), each.diagnostics(labels[0], prevalence=0.1)),
     ):
         np.testing.assert_equal(read(loaded), read(fitted))
     np.testing.assert_allclose(clone(loaded).fit(FRAME, labels[Y]).predict_proba(FRAME), fitted.predict_proba(FRAME))

@@ -32,6 +32,7 @@ def test_the_posterior_is_that_of_the_prior_and_the_observed_entries(covariance,
         loaded = obc.load(tmp_path / "posterior.nc")
         np.testing.assert_allclose(obc.predict_proba(loaded, POINTS * [1e9, 1, 1]), found, rtol=1e-9)
         given = {"observed": ~np.isnan(HOLED), "sampling": "random", "key": jax.random.key(5)}
+        given |= {"draws": 1024} if covariance == "general" else {}
         expected = obc.predict_proba(obc.update(fitted.prior_, wider[:, :3], Y, **given), POINTS * [1e9, 1, 1])
     np.testing.assert_allclose(found, expected, atol=1e-9 if covariance == "diagonal" else 0.01)
     plain = pickle.loads(pickle.dumps(quiet(covariance=covariance).fit(HOLED, Y)))

@@ -77,7 +77,9 @@ INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingPower", "AwaitingTr
 QUICK = "table", "linear", "own table", "own classifier"
 
 
-@pytest.mark.parametrize("name", [name if name in QUICK else pytest.param(name, marks=slow) for name in SOUND])
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.long) for name in SOUND]
+)
 def test_a_sound_family_passes(key, name):
     assert check(SOUND[name](), key) is None
 

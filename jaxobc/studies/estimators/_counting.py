@@ -83,7 +83,8 @@ class CountingEstimator(Estimator):
             diagnose_points(classifier, sample.X, None)
             raise ValueError(
                 "The estimate is undefined: the classifier is NaN, the rule fails with rows left out, or a class that "
-                "counts has no row to test on. Give more points."
+                "counts has no row to test on. Give more points. Bolstering also fails if its kernels reach where "
+                "every class has density 0."
             )
         return estimate
 

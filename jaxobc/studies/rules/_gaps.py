@@ -64,7 +64,7 @@ class WholeRowsRule(Rule):
         weights = checks.cast(weights, dtype, checks.non_negative("weights", weights, dtype))
         X, weights, usable = self._whole(checks.cast(X, dtype), weights, jnp.asarray(~xp.isnan(X)))
         ok = checks.require(usable, lambda column: f"Column {column} of X has no observed value, and so no mean.")
-        return self.rule(key, X, y, poison(weights, ok), loss)
+        return self.rule(key, X, y, checks.cast(weights, dtype, ok), loss)
 
 
 def imputed(rule: Any) -> Rule:

@@ -17,6 +17,7 @@ from jaxobc.base.types import is_key
 from jaxobc.compiler.cache import STUDIES
 from jaxobc.compiler.layout import CallShape, call_shape, sweep_options
 from jaxobc.compiler.programs import without_collection
+from jaxobc.compiler.threads import one_thread_if
 from jaxobc.studies.kernel import Kernel, Trials, epoch_seed
 from jaxobc.studies.sweeps import moments
 from jaxobc.studies.sweeps.points import Point
@@ -79,19 +80,9 @@ class _Executable:
         return self.compiled.cache_info().currsize > 0
 
 
-@functools.cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401 (jaxlib uses SciPy's LAPACK, which must be loaded to be found)
-    import threadpoolctl
-
-    return threadpoolctl.ThreadpoolController()
-
-
 def one_blas_thread(devices: tuple[Any, ...]) -> contextlib.AbstractContextManager[Any]:
     """A context for several CPU devices, whose LAPACK calls would otherwise fight over the same cores."""
-    if len(devices) == 1 or devices[0].platform != "cpu":
-        return contextlib.nullcontext()
-    return _thread_pools().limit(limits=1, user_api="blas")
+    return one_thread_if(len(devices) > 1 and devices[0].platform == "cpu")
 
 
 class Call(NamedTuple):
