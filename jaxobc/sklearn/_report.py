@@ -184,10 +184,10 @@ class Reporting(ClassifierMixin, OnDevice):
         return found
 
     def forecast(self, size: Any) -> SampleForecast:
-        """The error and AUC to expect with further rows like the sample's, and how precise their estimates will be.
+        """The error and AUC to expect with further rows like these, and how precise their estimates will be.
 
-        It extends the trend from fits to half of the sample, which takes ten refits. It has been tested to four times the
-        sample, and warns past ten times.
+        It extends the trend from fits to half of the sample, which takes ten refits. It has been tested to four
+        times the sample, and warns past ten times.
 
         Args:
             size: A number of further rows, or a list of such numbers. With groups, they are new subjects' rows.

@@ -73,7 +73,7 @@ SOUND = {
     "own model": lambda: Means(**MEANS),
     "own draws": lambda: Drawn(**MEANS),
 }
-INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingPower", "AwaitingTransfer", "GibbsRoute"
+INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute"
 QUICK = "table", "linear", "own table", "own classifier"
 
 
