@@ -57,7 +57,7 @@ def unit_square(ax: Axes | None, x: str, y: str) -> tuple[Axes, int]:
     return ax, index
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, Any]], place: str = "best") -> Axes:
+def legend(ax: Axes, entries: Sequence[tuple[Any, Any]], place: Any = "best") -> Axes:
     """Add (artist, name) pairs to the axis's legend. Matplotlib would drop a name that starts with an underscore."""
     if (old := ax.get_legend()) is not None:
         entries = [*zip(old.legend_handles, (text.get_text() for text in old.get_texts()), strict=True), *entries]

@@ -197,7 +197,10 @@ class Reporting(ClassifierMixin, OnDevice):
             further.ndim <= 1 and np.isfinite(further).all() and (further >= 0).all(),
             "size must be a number of further rows, or a list of them.",
         )
-        growth, pair = 1 + further / self._rows().weights.sum(), (self._evidence(), self._evidence(halves=True))
+        growth, pair = (
+            1 + further / np.count_nonzero(self._rows().weights),
+            (self._evidence(), self._evidence(halves=True)),
+        )
         if (growth > 10).any():
             warnings.warn(
                 "A forecast past ten times the sample is a guess. Collect part of it, and fit again.", stacklevel=2
