@@ -49,6 +49,8 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
     items[:] = filter(is_chosen, items)
+    for item in items if config.getoption("--long") else ():
+        item.add_marker(pytest.mark.timeout(1200))
 
 
 @pytest.fixture(autouse=True)
