@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -88,5 +89,6 @@ def test_import_starts_no_backend_and_changes_no_setting():
 @pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
 def test_examples_run(path, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)), {})
+    with jax.numpy_dtype_promotion("standard"):  # optax needs it
+        exec("\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)), {})
     assert capsys.readouterr().out

@@ -80,7 +80,7 @@ def test_intervals_and_safe_thresholds_hold_at_their_rate(key, name):
         truth = obc.draw_population(keys[0], prior)
         X, y = obc.draw_sample(keys[1], truth, (8, 8))
         model = obc.update(prior, X, y)
-        rule = obc.rules.lda()(None, X, y) if name == "shared" else obc.optimal_classifier(model)
+        rule = obc.rules.lda(c=[0.5, 0.5])(None, X, y) if name == "shared" else obc.optimal_classifier(model)
         own, exact = {"key": keys[2], **options}, {"key": keys[3], "samples": 8192}
         safe = obc.threshold(model, rule, fpr=0.2, confidence=0.8, key=keys[2], samples=2048, draws=199)
         kept = obc.diagnostic_rates(truth, obc.with_threshold(rule, safe), **exact).specificity.value >= 0.8
