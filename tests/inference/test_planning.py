@@ -221,7 +221,7 @@ def test_a_sample_size_is_where_the_forecast_first_meets_its_target(key):
 @pytest.mark.long
 def test_a_sample_sizes_standard_error_is_its_spread_over_keys(key):
     search = jax.jit(jax.vmap(lambda key, rms: obc.sample_size(on_a_line(), rms=rms, key=key, most=500, draws=512)))
-    sizes = search(jax.random.split(key, 41), jnp.full(41, 0.04).at[0].set(1e-3))
+    sizes = jax.device_get(search(jax.random.split(key, 41), jnp.full(41, 0.04).at[0].set(1e-3)))
     assert np.isnan(sizes.value[0]) and sizes.value[1:].std() == pytest.approx(sizes.stderr[1:].mean(), rel=0.45)
 
 
