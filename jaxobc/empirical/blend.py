@@ -8,7 +8,7 @@ from scipy import special
 from jaxobc.empirical import members
 from jaxobc.empirical.folds import Distinct, left_out
 from jaxobc.empirical.members import Member
-from jaxobc.empirical.normalising import Bent, Columns, bent, by_class, pulled
+from jaxobc.empirical.normalising import Bent, Columns, bent, by_class, pulled, taken
 from jaxobc.models.blend import BlendModel
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.blend import blended
@@ -45,28 +45,27 @@ def _plans(counts: np.ndarray, rows: int, side: int) -> list[Plan]:
     return [Plan(width, np.ones((1, classes))) for width in widths] + [Plan(width, own) for width in unpooled]
 
 
-class Fitted(NamedTuple):
-    """The members on one weighting of the rows. Each reads its `places` among the `columns`."""
+class Prepared(NamedTuple):
+    """One weighting of the rows: z without gaps, labels and weights. A member has its `places` of `columns`."""
 
     moments: Any
     columns: np.ndarray
     places: list[np.ndarray]
-    members: list[Member]
+    rows: tuple[np.ndarray, ...]
+
+    def of(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return taken(self.rows[0], self.places[member]), self.rows[1], self.rows[2]
 
 
-def _fitted(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, plans: list[Plan]) -> Fitted | None:
+def _prepared(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, plans: list[Plan]) -> Prepared | None:
     """None if no feature varies."""
     classes, used = plans[0].pooling.shape[1], weights > 0
     moments = ready.moments(by_class(y, weights, classes))
     if not len(best := moments.ranking()[: plans[0].width]):
         return None
     columns = np.sort(best)
-    z, labels, shares = members.completed(data.normalised(moments, columns)[used], y[used], weights[used], classes)
-    places = [np.searchsorted(columns, np.sort(best[: plan.width])) for plan in plans]
-    fits = [
-        members.fitted_member(z[:, own], labels, shares, plan.pooling) for own, plan in zip(places, plans, strict=True)
-    ]
-    return Fitted(moments, columns, places, fits)
+    rows = members.completed(data.normalised(moments, columns, used), y[used], weights[used], classes)
+    return Prepared(moments, columns, [np.searchsorted(columns, np.sort(best[: plan.width])) for plan in plans], rows)
 
 
 def _between(logs: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -113,19 +112,18 @@ def learn_blend(
     data, rows = data._replace(u=data.u[rows.place[fixed.first]]), fixed
     ready, y, counts = Columns(data.u), rows.y, np.bincount(rows.y, rows.weights, classes)
     plans = _plans(counts, len(y), ready.moments(rows.weights[None]).varies.sum())
-    if (whole := _fitted(data, ready, y, rows.weights, plans)) is None:
+    if (whole := _prepared(data, ready, y, rows.weights, plans)) is None:
         return None
     multiplicity = max(rows.weights.sum() / rows.pieces.sum(), 1)
 
     def at_held(held: np.ndarray) -> np.ndarray:
-        if (fit := _fitted(data, ready, y, rows.weights - held, plans)) is None:
+        if (fit := _prepared(data, ready, y, rows.weights - held, plans)) is None:
             return np.zeros((np.count_nonzero(held), len(plans), len(_LOG2_RIDGES), classes))
-        z = data._replace(u=data.u[held > 0]).normalised(fit.moments, fit.columns)
-        pairs = zip(fit.members, fit.places, strict=True)
-        return np.stack(
-            [members.log_densities(each, z[:, own], multiplicity * len(own) * 2**_LOG2_RIDGES) for each, own in pairs],
-            1,
-        )
+        z, logs = data.normalised(fit.moments, fit.columns, held > 0), []
+        for member, (plan, own) in enumerate(zip(plans, fit.places, strict=True)):
+            ridges = multiplicity * len(own) * 2**_LOG2_RIDGES
+            logs.append(members.log_densities_after(*fit.of(member), plan.pooling, taken(z, own), ridges))
+        return np.stack(logs, 1)
 
     held = list(rows.dealt())
     logs = np.concatenate([at_held(each) for each in held])
@@ -143,13 +141,13 @@ def learn_blend(
         fields: Any = models, columns, _POWERS, weights, shares, pooling
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
-    priors = [*map(members.prior_of, whole.members)]
-    return Blend(model(priors, 0 * counts), model(whole.members, counts), whole.columns)
+    fits = [members.fitted_member(*whole.of(member), plan.pooling) for member, plan in enumerate(plans)]
+    return Blend(model([*map(members.prior_of, fits)], 0 * counts), model(fits, counts), whole.columns)
 
 
 def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:
     """The `relative_log_density` of a learned blend at rows of its columns, without compiling. NaN marks a gap."""
     blend, z, logs = posterior.base, pulled(posterior.bijector, X), []
     for model, own in zip(blend.members, blend.columns, strict=True):
-        logs.append(members.log_densities(members.from_model(model), z[:, own], np.ones(1))[:, 0])
+        logs.append(members.log_densities(members.from_model(model), taken(z, own), np.ones(1))[:, 0])
     return blended(np.stack(logs, 1), blend.powers, blend.weights, blend.shares)

@@ -44,7 +44,7 @@ def normalised(sample: Any) -> tuple[Bijector, Sample, np.ndarray]:
     class_weights = by_class(sample.y[used], sample.weights[used], sample.classes)
     data = bent(X[used], class_weights)
     moments = Columns(data.u).moments(class_weights)
-    z[used] = np.nan_to_num(data.normalised(moments))
+    z[used] = np.nan_to_num(data.normalised(moments, np.arange(z.shape[1]), used[used]))
     return data.bijector(moments), dataclasses.replace(sample, X=z), moments.varies
 
 

@@ -19,8 +19,9 @@ def _first_appearances(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _row_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    rows = np.ascontiguousarray(np.column_stack([np.where(np.isnan(X), np.inf, X + 0.0), y]))  # -0.0 + 0.0 is 0.0
-    return _first_appearances(rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0])[1]
+    keys: dict[tuple[int, bytes], int] = {}
+    rows = np.where(np.isnan(X), np.inf, X + 0.0)  # -0.0 + 0.0 is 0.0
+    return np.array([keys.setdefault((label, row.tobytes()), len(keys)) for label, row in zip(y, rows, strict=True)])
 
 
 def _coincide_by_chance(distinct: np.ndarray) -> bool:

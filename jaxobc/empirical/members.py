@@ -81,10 +81,10 @@ def _loadings(rows: np.ndarray) -> np.ndarray:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray) -> Member:
-    """pooling[g, k] is how many times a row of class k counts in the g-th covariance."""
+def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, flat: int = 0) -> Member:
+    """pooling[g, k] is how many times a row of class k counts in covariance g. `flat` more features are all 0."""
     groups, classes = pooling.shape
-    nu, class_weights = _prior_nu(classes, z.shape[1]), by_class(y, weights, classes)
+    nu, class_weights = _prior_nu(classes, z.shape[1] + flat), by_class(y, weights, classes)
     counts = class_weights.sum(1)
     m = class_weights @ z / (nu + counts)[:, None]
     rows, labels, weights = np.concatenate([z - m[y], m]), np.append(y, np.arange(classes)), np.append(weights, nu)
@@ -93,8 +93,8 @@ def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np
     return Member(nu + counts, m, DOF + pooling @ counts, loadings, scales)
 
 
-def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    z, m, side = np.where(observed, z, 0), np.where(observed, member.m, 0), observed.sum()
+def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.ndarray, flat: int) -> np.ndarray:
+    z, m, side = np.where(observed, z, 0), np.where(observed, member.m, 0), observed.sum() + flat
     squares = (z * z).sum(1)[:, None] - 2 * z @ m.T + (m * m).sum(1)
     logs, ratios = np.empty((len(z), len(ridges), len(m))), 1 + 1 / member.nu
     for group, (dof, loadings, scale) in enumerate(zip(member.dof, member.loadings, member.scales, strict=True)):
@@ -111,17 +111,30 @@ def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.nda
     return logs
 
 
-def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray, flat: int = 0) -> np.ndarray:
     """The effective ones up to a term common to the classes, (n, ridges, K). NaN in z is integrated out."""
     logs, observed = np.empty((len(z), len(ridges), len(member.m))), ~np.isnan(z)
     whole = observed.all(1)
-    logs[whole] = _student(member, z[whole], ridges, np.ones(z.shape[1], bool))
+    logs[whole] = _student(member, z[whole], ridges, np.ones(z.shape[1], bool), flat)
     patterns: dict[bytes, list[int]] = {}
     for row in np.flatnonzero(~whole).tolist():
         patterns.setdefault(observed[row].tobytes(), []).append(row)
     for rows in patterns.values():
-        logs[rows] = _student(member, z[rows], ridges, observed[rows[0]])
+        logs[rows] = _student(member, z[rows], ridges, observed[rows[0]], flat)
     return logs - logs.max(-1, keepdims=True)
+
+
+def log_densities_after(
+    z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, points: np.ndarray, ridges: np.ndarray
+) -> np.ndarray:
+    """Those of `fitted_member` at the points. A rotation changes nothing, so wide rows are turned to their span."""
+    flat = z.shape[1] - len(z) - len(points)
+    if flat <= len(z) or np.isnan(points).any():
+        return log_densities(fitted_member(z, y, weights, pooling), points, ridges)
+    cross = z @ points.T
+    values, vectors = np.linalg.eigh(np.block([[z @ z.T, cross], [cross.T, points @ points.T]]))
+    z, points = np.split(vectors * np.sqrt(np.maximum(values, 0)), [len(z)])
+    return log_densities(fitted_member(z, y, weights, pooling, flat), points, ridges, flat)
 
 
 def completed(

@@ -18,6 +18,11 @@ def by_class(y: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
     return (y == np.arange(classes)[:, None]) * weights
 
 
+def taken(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Columns in rising order, with no copy if they are all of them."""
+    return X if len(columns) == X.shape[1] else X.take(columns, 1)
+
+
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, 1)
 
@@ -76,9 +81,12 @@ class Bent(NamedTuple):
     xi: np.ndarray
     lam: np.ndarray
 
-    def normalised(self, moments: Moments, columns: Any = slice(None)) -> np.ndarray:
-        """z, which is centred and in each feature's unit."""
-        return (self.u[:, columns] - moments.mean[columns]) / moments.unit[columns]
+    def normalised(self, moments: Moments, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """z, which is centred and in each feature's unit, at a mask of the rows."""
+        z = taken(self.u[rows], columns)
+        z -= moments.mean[columns]
+        z /= moments.unit[columns]
+        return z
 
     def bijector(self, moments: Moments, columns: Any = slice(None)) -> Johnson:
         """The map from z to the features."""

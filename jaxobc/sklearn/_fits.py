@@ -16,6 +16,7 @@ from jaxobc.empirical.default_prior import learn
 from jaxobc.empirical.folds import LeftOut, each_on_its_own, left_out, runs_of_half
 from jaxobc.empirical.gaps import learn_with_gaps
 from jaxobc.empirical.left_out_error import bayes_rule
+from jaxobc.empirical.normalising import taken
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.gaussian.covariances import check_general_fits
 from jaxobc.models.gaussian.model import Covariance
@@ -91,7 +92,7 @@ class Fit:
         example, logs_at = function(np.zeros((0, self.posterior.classes))), self._logs_at(c)
         result, step = np.zeros((len(X), *example.shape[1:]), example.dtype), self._chunk()
         for first in range(0, len(X), step):
-            result[first : first + step] = function(logs_at(X[first : first + step, self.selected]))
+            result[first : first + step] = function(logs_at(taken(X[first : first + step], self.selected)))
         return result
 
     def _chunk(self) -> int:

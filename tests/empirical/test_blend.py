@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import jaxobc as obc
+from jaxobc.empirical import members
 from jaxobc.sklearn import OptimalBayesianClassifier
 from tests import oracle
 
@@ -100,3 +101,11 @@ def test_the_least_samples_give_a_report(y):
     fitted = OptimalBayesianClassifier().fit(X[: len(y)], y)
     assert np.isfinite([*fitted.diagnostics(), fitted.forecast(10)[:3]]).all() and fitted.error_interval()[1] > 0.5
     assert "nan" not in fitted.summary() and np.isfinite(fitted.predict_proba([np.full(22, 1e300)])).all()
+
+
+@pytest.mark.parametrize("pooling", [np.ones((1, 3)), 0.3 + np.eye(3)], ids=["shared", "own"])
+def test_wide_rows_give_the_same_densities_in_their_span(pooling):
+    (z, y), ridges = oracle.random_sample(16, 3, 90), np.array([2.0, 300])
+    given = z[:12], y[:12], np.linspace(0.5, 2, 12), pooling
+    plain = members.log_densities(members.fitted_member(*given), z[12:], ridges)
+    np.testing.assert_allclose(members.log_densities_after(*given, z[12:], ridges), plain, atol=1e-9)
