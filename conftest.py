@@ -55,7 +55,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
-    doctest_namespace.update(jax=jax, obc=jaxobc)
+    doctest_namespace.update(jax=jax, obc=jaxobc, __name__="example")  # so that an example's class is a user's
 
 
 @pytest.fixture(autouse=True, scope="module")
