@@ -148,6 +148,13 @@ def shaped(name: str, array: Any, shape: tuple[int, ...], meaning: str) -> Any:
     return array
 
 
+def share(name: str, value: Any, example: float) -> float:
+    """One concrete number, strictly between 0 and 1."""
+    array = numbers(name, value)
+    require(array.ndim == 0 and 0 < array < 1, f"{name} must be between 0 and 1, such as {example}.")
+    return float(array)
+
+
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     """A static integer in a range. A float such as 1e6 will do."""
     if isinstance(value, np.ndarray | Array) and not (value.ndim or is_traced(value) or is_key(value)):

@@ -15,7 +15,7 @@ def _left_out(estimator: Any, positive: Any, level: float) -> tuple[Evidence, in
         hasattr(estimator, "_evidence"),
         f"estimator must be a fitted OptimalBayesianClassifier, not a {type(estimator).__name__}.",
     )
-    checks.require(0 < checks.numbers("level", level) < 1, "level must be between 0 and 1, such as 0.95.")
+    checks.share("level", level, 0.95)
     return estimator._evidence(), estimator._place(positive)
 
 

@@ -40,9 +40,7 @@ def of_own_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck | None:
 def of_learned_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck:
     """Whether the normalised classes could be Gaussian. Gaps are filled by one draw."""
     table = table.counted()
-    covariance = (
-        "general" if recipe.blends else recipe.covariance_for(recipe.select or table.X.shape[1], table.has_gaps)
-    )
+    covariance = recipe.covariance_on(table)
     columns = evenly(np.flatnonzero(fit.usable), _FEATURES) if fit.usable.any() else np.zeros(1, int)
     table = table.columns(fit.selected[columns]).thinned(_ROWS)
     z = (

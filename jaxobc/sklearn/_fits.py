@@ -49,6 +49,10 @@ class Recipe(NamedTuple):
         """Whether nothing but the update saw the sample, so that the BEE applies."""
         return self.prior is not None and self.select is None
 
+    def covariance_on(self, table: Table) -> Covariance:
+        """Of the prior that is learned from a table, before any selection."""
+        return "general" if self.blends else self.covariance_for(self.select or table.X.shape[1], table.has_gaps)
+
     def covariance_for(self, features: int, has_gaps: bool) -> Covariance:
         general = (
             features <= (MOST_SAMPLED if has_gaps else MOST_GENERAL)

@@ -24,12 +24,6 @@ from jaxobc.sklearn._summary import Figures, Summary, summary_of
 from jaxobc.sklearn._tables import Table
 
 
-def _share(name: str, value: Any, example: float) -> float:
-    array = checks.numbers(name, value)
-    checks.require(array.ndim == 0 and 0 < array < 1, f"{name} must be between 0 and 1, such as {example}.")
-    return float(array)
-
-
 class Reporting(ClassifierMixin, OnDevice):
     """The figures of a fitted classifier. One that was loaded from a file has no `_table`, and only its `_cache`."""
 
@@ -86,7 +80,7 @@ class Reporting(ClassifierMixin, OnDevice):
 
     def error_interval(self, level: float = 0.95) -> tuple[float, float]:
         """An equal-tailed credible interval for the error on new points."""
-        level = _share("level", level, 0.95)
+        level = checks.share("level", level, 0.95)
         if (belief := self._error_belief()) is not None:
             return interval_estimate(belief, level)[1:]
         interval = self._under_posterior(trust.error_interval, level=level)
@@ -152,17 +146,17 @@ class Reporting(ClassifierMixin, OnDevice):
             >>> bool(sensitivity.low < (classifier.predict(X[y == 0]) == 0).mean() < sensitivity.high)
             True
         """
-        level = _share("level", level, 0.95)
+        level = checks.share("level", level, 0.95)
         place = None if positive is None and prevalence is None and threshold is None else self._place(positive)
         if threshold is None:  # a saved classifier keeps these
             name = None if place == 1 and len(self.classes_) == 2 else place
             beliefs = self._kept(f"diagnostics {name}", lambda: self._beliefs(self._evidence(), place))
         else:
-            beliefs = self._beliefs(self._evidence(), place, _share("threshold", threshold, 0.5))
+            beliefs = self._beliefs(self._evidence(), place, checks.share("threshold", threshold, 0.5))
         figures = {name: interval_estimate(belief, level) for name, belief in beliefs.items()}
         if prevalence is not None:
             rates = beliefs["sensitivity"], beliefs["specificity"]
-            figures |= diagnostics.predictive_values(*rates, _share("prevalence", prevalence, 0.01), level)
+            figures |= diagnostics.predictive_values(*rates, checks.share("prevalence", prevalence, 0.01), level)
         return Diagnostics(**figures)
 
     def threshold(self, specificity: float, positive: Any = None, *, confidence: float | None = None) -> float:
@@ -173,8 +167,8 @@ class Reporting(ClassifierMixin, OnDevice):
             positive: The label that counts as positive: by default `classes_[1]` of two classes.
             confidence: Instead ask that the specificity be at least that with this probability.
         """
-        place, specificity = self._place(positive), _share("specificity", specificity, 0.9)
-        confidence = None if confidence is None else _share("confidence", confidence, 0.95)
+        place, specificity = self._place(positive), checks.share("specificity", specificity, 0.9)
+        confidence = None if confidence is None else checks.share("confidence", confidence, 0.95)
         found = diagnostics.threshold_for(self._evidence(), place, specificity, confidence)
         if found is None:
             raise ValueError(
@@ -197,18 +191,15 @@ class Reporting(ClassifierMixin, OnDevice):
             further.ndim <= 1 and np.isfinite(further).all() and (further >= 0).all(),
             "size must be a number of further rows, or a list of them.",
         )
-        growth, pair = (
-            1 + further / np.count_nonzero(self._rows().weights),
-            (self._evidence(), self._evidence(halves=True)),
-        )
+        growth = 1 + further / np.count_nonzero(self._rows().weights)
+        whole, half = self._evidence(), self._evidence(halves=True)
         if (growth > 10).any():
             warnings.warn(
                 "A forecast past ten times the sample is a guess. Collect part of it, and fit again.", stacklevel=2
             )
-        errors = (each.error(self._loss) for each in pair)
-        areas = (self._beliefs(each)["auc"].complement() for each in pair)
-        error = extrapolated(next(errors), next(errors), (self._loss @ pair[0].c).min(), growth)
-        missed, rms = extrapolated(next(areas), next(areas), 0.5, growth)
+        error = extrapolated(whole.error(self._loss), half.error(self._loss), (self._loss @ whole.c).min(), growth)
+        now, before = (self._beliefs(each)["auc"].complement() for each in (whole, half))
+        missed, rms = extrapolated(now, before, 0.5, growth)
         return SampleForecast(*(each if further.ndim else float(each) for each in (*error, 1 - missed, rms)))
 
     def summary(self, positive: Any = None) -> Summary:

@@ -82,7 +82,7 @@ def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
     if recipe.prior is not None:
         model = f"a given prior on {side} features{chosen}"
     else:
-        covariance = recipe.covariance_for(recipe.select or table.X.shape[1], table.has_gaps)
+        covariance = recipe.covariance_on(table)
         kind = f"one {covariance} covariance" if recipe.shared else f"a {covariance} covariance for each class"
         model = f"a Gaussian model of {side} asinh-transformed features{chosen}, with {kind} and a learned prior"
     return f"Method: the optimal Bayesian classifier (Dalton and Dougherty, 2013) under {model}."
