@@ -51,7 +51,7 @@ def roc(
             source, classifier, fpr=_RATES, level=level, positive=positive, key=key, samples=inner, draws=draws
         )
     ax, index = style.unit_square(ax, "false-positive rate", "true-positive rate")
-    (curve,) = ax.plot(np.append(0, _RATES), np.append(0, points.tpr), gid=style.CURVE, **style.line(index))
+    (curve,) = ax.plot(np.pad(_RATES, (1, 0)), np.pad(points.tpr, (1, 0)), gid=style.CURVE, **style.line(index))
     entries = [(curve, f"{('expected' if is_model else 'true') if label is None else label}, AUC {float(area):.3f}")]
     if band is not None and level is not None:
         shade = ax.fill_between(_RATES, band.low, band.high, color=style.colour(index), alpha=0.2, linewidth=0)
