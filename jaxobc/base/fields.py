@@ -25,6 +25,9 @@ def field(*, constraint: Constraint | None = None, static: bool = False, default
         static: Whether it is structure, such as a size or a name, and not an array. A new value compiles anew.
         default: Its value if none is given.
 
+    Raises:
+        ValueError: If a static field is given a constraint.
+
     Examples:
         >>> class Rates(obc.Population):
         ...     c: jax.Array

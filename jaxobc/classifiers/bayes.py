@@ -101,6 +101,9 @@ def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier
         population: The population.
         loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
 
+    Raises:
+        ValueError: If `loss` has the wrong shape or is not finite.
+
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
         >>> obc.predict(obc.bayes_classifier(population), [[0.9], [1.1]]).tolist()

@@ -31,6 +31,9 @@ def decision_boundary(classifier: Classifier) -> Float[Array, " 4"]:
     Returns:
         Up to four points in rising order, padded with infinity so that the shape is static.
 
+    Raises:
+        ValueError: If the classifier has other than two classes and one feature.
+
     Examples:
         >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=[[[2.0]], [[1.0]]])
         >>> [round(x, 4) for x in obc.decision_boundary(obc.bayes_classifier(truth)).tolist()]

@@ -107,6 +107,9 @@ def function_classifier(
         features: The number of features. By default it follows from the points or the population.
         bins: In place of `features`: the number of bins, which `predict` needs to tell bins from features.
 
+    Raises:
+        ValueError: If both `features` and `bins` are given.
+
     Examples:
         >>> truth = obc.discrete_population(p=[[0.7, 0.3], [0.2, 0.8]])
         >>> print(f"{obc.true_error(truth, obc.function_classifier(lambda x: x)).value:.2f}")

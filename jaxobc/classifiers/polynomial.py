@@ -53,6 +53,9 @@ def _linear_part(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
 def linear_classifier(a: Data, b: Data) -> LinearClassifier:
     """The two-class rule that picks class 1 where a.x + b > 0.
 
+    Raises:
+        ValueError: If the shapes disagree, or a coefficient is not finite.
+
     Examples:
         >>> obc.predict(obc.linear_classifier(a=[1.0, 1.0], b=-0.6), [[0, 0], [1, 1]]).tolist()
         [0, 1]
@@ -67,6 +70,9 @@ def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
         A: (D, D), or a scalar for that multiple of I. Only its symmetric part matters.
         a: (D,).
         b: A scalar.
+
+    Raises:
+        ValueError: If the shapes disagree, or a coefficient is not finite.
 
     Examples:
         >>> outside = obc.quadratic_classifier(A=1, a=[0, 0], b=-1)

@@ -46,6 +46,9 @@ def discriminant(
     For a Bayes classifier or an OBC it is the log odds of class 1, weighted by the costs of the two mistakes,
     or +1 or -1 where the class probabilities or the loss make the rule constant. Arguments are as in `predict`.
 
+    Raises:
+        ValueError: If a point has the wrong features or is not finite where it is observed.
+
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
         >>> print(f"{obc.discriminant(obc.bayes_classifier(population), [2]):.1f}")  # 2 x - 2

@@ -65,6 +65,9 @@ def _(classifier: SelectedClassifier) -> None:
 def selected_features(classifier: Classifier) -> Int[Array, " count"]:
     """The indices of the features that a classifier from `rules.filtered` reads, in rising order; or else of all.
 
+    Raises:
+        ValueError: If the classifier reads bins.
+
     Examples:
         >>> X = [[0, 5, 1], [1, 1, 0], [0, 2, 3], [9, 4, 2], [8, 0, 1], [9, 3, 1]]
         >>> classifier = obc.rules.filtered(1, obc.rules.lda())(None, X, [0, 0, 0, 1, 1, 1])

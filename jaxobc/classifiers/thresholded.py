@@ -100,6 +100,9 @@ def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | N
         threshold: A number on the scale of `roc`, or the `Estimate` that `threshold` returns.
         positive: As in `roc`. Elsewhere it decides for the best of the other classes.
 
+    Raises:
+        ValueError: If `threshold` is NaN or not a scalar.
+
     Examples:
         >>> strict = obc.with_threshold(obc.linear_classifier(a=[1.0], b=0.0), 2.0)
         >>> obc.predict(strict, [[1.0], [3.0]]).tolist()

@@ -79,6 +79,10 @@ def auc(
         samples: Points a class, if it is sampled. Each drawn population gets a quarter as many.
         draws: Populations to draw, if the classes may be dependent under the model and there is no closed form.
 
+    Raises:
+        ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
+            `key`.
+
     Examples:
         >>> truth = obc.gaussian_population(mean=[[0.0], [2.0]], cov=2.0)
         >>> print(f"{obc.auc(truth).value:.4f}")
@@ -102,6 +106,10 @@ def auc_rms(
     """The posterior standard deviation of the true AUC: how far it may be from the model's `auc`.
 
     Arguments are as in `roc` and `estimate_mse`.
+
+    Raises:
+        ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
+            `key`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[5, 3, 1, 1], [1, 2, 3, 4]])

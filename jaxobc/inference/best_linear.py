@@ -78,6 +78,9 @@ def best_linear_classifier(
         loss: As in `true_error`.
         key: Needed only for a diagonal model, whose errors are averaged over `samples` drawn covariances.
 
+    Raises:
+        ValueError: If the source has other than two classes, or too many features.
+
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
         >>> line = obc.best_linear_classifier(population)

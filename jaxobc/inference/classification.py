@@ -68,6 +68,9 @@ def predict_log_proba(
 
     The result is (..., K).
 
+    Raises:
+        ValueError: If the model is improper, or a point has the wrong features or is not finite where it is observed.
+
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
         >>> print(f"{obc.predict_log_proba(population, [101])[0]:.0f}")

@@ -81,6 +81,10 @@ def diagnostic_rates(
         source: As in `roc`, and so are the arguments not listed here.
         prevalence: The share of positive cases, for the predictive values. By default the source's own.
 
+    Raises:
+        ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
+            `key`.
+
     Examples:
         >>> truth = obc.discrete_population(p=[[0.9, 0.1], [0.2, 0.8]])
         >>> rates = obc.diagnostic_rates(truth, prevalence=0.01)
@@ -110,6 +114,10 @@ def diagnostic_intervals(
 
     Arguments are as there and in `error_interval`. That of a predictive value is NaN if some drawn population never
     gives its call: where the rates are sampled, raise `samples`.
+
+    Raises:
+        ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
+            `key`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

@@ -120,6 +120,9 @@ def feature_log_odds(
             pooled rate, a feature without counts gets minus infinity, and `shared` is about the size.
         exposure: For counts, each row's size factor, (n,).
 
+    Raises:
+        ValueError: If `family` is given beside `same` and `different`, or `exposure` for features that are not counts.
+
     Examples:
         >>> X = [[0, 5], [1, 1], [0, 2], [9, 4], [8, 0], [9, 3]]
         >>> int(obc.feature_log_odds(X, [0, 0, 0, 1, 1, 1]).argmax())

@@ -202,6 +202,9 @@ def forecast(
             also learns class probabilities that are unknown.
         loss: As in `estimate_mse`, and so are `samples` and `draws`.
 
+    Raises:
+        ValueError: If the model is improper.
+
     Examples:
         >>> model = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], Sigma=1, covariance="known")
         >>> print(f"{obc.forecast(model, (10, 10), key=jax.random.key(0), draws=16).error.value:.4f}")

@@ -201,6 +201,9 @@ def label_gain(
         samples: Points to draw from each class, which all the gains share. By default 2**19, or fewer past 16 features.
         loss: As in `true_error`, and so are `key` and `method`.
 
+    Raises:
+        ValueError: If the model is improper or has no exact update, or the pool is empty.
+
     Examples:
         >>> model = obc.gaussian_model(nu=[2, 6], m=[[0], [2]], kappa=[5, 9], S=[[[4]], [[8]]])
         >>> print(f"{obc.label_gain(model, [[1.0]], key=jax.random.key(0)).value[0]:.4f}")

@@ -98,6 +98,9 @@ def mocu(
     Gaussian ones with one known covariance, one nu and equal stakes. Otherwise it is the OBC's mean excess over the
     Bayes error in drawn populations. Arguments are as in `estimate_mse`.
 
+    Raises:
+        ValueError: If the model is improper, or something must be sampled and there is no `key`.
+
     Examples:
         >>> print(f"{obc.mocu(obc.discrete_model(beta=[[3, 2, 1], [1, 1.5, 2]])).value:.4f}")
         0.0739

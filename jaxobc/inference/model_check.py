@@ -187,6 +187,9 @@ def check_model(prior: Model, X: Data, y: Data, *, key: Array, weights: Data = N
         key: A JAX random key.
         draws: The number of samples to draw.
 
+    Raises:
+        ValueError: If the prior is improper, or the sample does not suit its features.
+
     Examples:
         >>> prior = obc.discrete_model(beta=[[90, 10], [10, 90]])
         >>> bool(obc.check_model(prior, [1, 1, 1, 0, 0], [0, 0, 0, 1, 1], key=jax.random.key(0)).p_value < 0.01)

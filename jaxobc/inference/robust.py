@@ -33,6 +33,9 @@ _ROUNDS = 200
 def intrinsically_robust_classifier(model: Model, *, loss: Data = None) -> Classifier:
     """The intrinsically Bayesian robust classifier: the least expected error of all. It is the OBC of the prior.
 
+    Raises:
+        ValueError: If the model is improper.
+
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
         >>> obc.predict(obc.intrinsically_robust_classifier(model), [0, 1]).tolist()
@@ -79,6 +82,9 @@ def model_constrained_classifier(
         model: A finite model's members are all tried; any other's are drawn.
         loss: As in `true_error`, and so are `key` and `samples`.
         draws: The number of members to draw.
+
+    Raises:
+        ValueError: If the model is improper, or something must be sampled and there is no `key`.
 
     Examples:
         >>> pair = [obc.discrete_population(p=[[a, 1 - a], [0.3, 0.7]]) for a in (0.9, 0.2)]
@@ -143,6 +149,9 @@ def minimax_classifier(
             searches the Bayes classifiers of all weightings of the members for the least favourable one; its worst
             case is no higher than that, or than the OBC's.
         loss: As in `true_error`, and so are `key` and `samples`.
+
+    Raises:
+        ValueError: If the model is not a finite one.
 
     Examples:
         >>> pair = [obc.discrete_population(p=[[a, 1 - a], [0.3, 0.7]]) for a in (0.9, 0.2)]

@@ -94,6 +94,10 @@ def roc(
             is 1 by default, and 0 negates the score. With more it is needed, and the score is its log odds.
         key: As in `true_error`, and so are `samples` and `method`.
 
+    Raises:
+        ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
+            `key`.
+
     Examples:
         >>> model = obc.discrete_model(beta=[[5, 3, 1, 1], [1, 2, 3, 4]])
         >>> [round(rate, 2) for rate in obc.roc(model, fpr=[0.1, 0.15, 0.5]).tpr.tolist()]
@@ -119,6 +123,10 @@ def roc_interval(
     """A pointwise band for the true ROC curve: at each true false-positive rate, a credible interval for the TPR.
 
     Arguments are as in `roc` and `error_interval`.
+
+    Raises:
+        ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
+            `key`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

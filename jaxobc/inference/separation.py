@@ -92,6 +92,9 @@ def with_bayes_error(
         samples: Points a class, over all the draws, where Bayes errors are sampled.
         draws: Populations to draw from a model.
 
+    Raises:
+        ValueError: If no spread of the means reaches the target. The message gives the nearest.
+
     Examples:
         >>> truth = obc.with_bayes_error(obc.gaussian_population(mean=[[-3.0], [3.0]], cov=1.0), 0.158655)
         >>> truth.mean.round(3).tolist()

@@ -93,6 +93,9 @@ def threshold(
         samples: Points a class, if it is sampled. Each drawn population gets a quarter as many.
         draws: Populations to draw, for a safe threshold that has no closed form.
 
+    Raises:
+        ValueError: If `fpr` is out of range, or something must be sampled and there is no `key`.
+
     Examples:
         >>> model = obc.gaussian_model(nu=4, m=[[0.0], [3.0]], kappa=6, S=6)
         >>> score = obc.linear_classifier(a=[1.0], b=0.0)
@@ -119,6 +122,9 @@ def neyman_pearson_classifier(
 
     It calls the positive class where the effective likelihood ratio passes a `threshold`, whose arguments it takes.
     It never randomises, so among bins it takes whole ones by falling ratio while they fit.
+
+    Raises:
+        ValueError: If `fpr` is out of range, or something must be sampled and there is no `key`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[5, 3, 1, 1], [1, 2, 3, 4]])

@@ -112,6 +112,9 @@ def finite_model(populations: Population | Sequence[Population], weights: Data =
         populations: A list of populations of one kind and shape, or a stack of them from ``jax.vmap``.
         weights: Their relative probabilities, (M,). Equal by default.
 
+    Raises:
+        ValueError: If the populations differ in kind or shape.
+
     Examples:
         >>> make = lambda gap: obc.gaussian_population(mean=[[0.0], [gap]], cov=1.0)
         >>> model = obc.finite_model([make(-3.0), make(3.0)])

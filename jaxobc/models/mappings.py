@@ -36,6 +36,9 @@ def transform(thing: Any, bijector: Bijector) -> Any:
         thing: A model, population or classifier of real features.
         bijector: From `affine`, `log_scale`, `johnson` or `bijector`.
 
+    Raises:
+        ValueError: If the points are bins or counts, or the bijector has other features.
+
     Examples:
         >>> lognormal = obc.transform(obc.gaussian_population(mean=[[-1.0], [1.0]], cov=1.0), obc.log_scale())
         >>> obc.predict(obc.bayes_classifier(lognormal), [[0.9], [1.1]]).tolist()
@@ -74,6 +77,9 @@ def marginal(source: Any, features: Data) -> Any:
     Args:
         source: A model or population of real features.
         features: Distinct indices, in the order wanted, or a concrete boolean mask.
+
+    Raises:
+        ValueError: If an index is repeated or out of range, or the points are bins.
 
     Examples:
         >>> truth = obc.gaussian_population(mean=[[0, 1, 2], [3, 4, 5]], cov=1)

@@ -117,6 +117,9 @@ def mixture_model(models: Model | Sequence[Model], weights: Data = None) -> Mixt
             with the same few rows. If their class probabilities differ, `update` needs ``sampling=``.
         weights: Their relative prior probabilities, (M,). Equal by default.
 
+    Raises:
+        ValueError: If the members differ in their classes or points.
+
     Examples:
         >>> make = lambda shared: obc.gaussian_model(nu=1, m=[[0], [2]], kappa=4, S=3, shared=shared)
         >>> X, y = [[0], [1], [-1], [2], [5], [0], [3]], [0, 0, 0, 1, 1, 1, 1]

@@ -67,6 +67,9 @@ def discrete_population(*, c: Data = None, p: Data) -> DiscretePopulation:
         c: Class probabilities, (K,). Equal by default.
         p: P(bin | class), (K, bins). Each row sums to 1.
 
+    Raises:
+        ValueError: If the shapes disagree, or `c` or a row of `p` does not sum to 1.
+
     Examples:
         >>> print(f"{obc.bayes_error(obc.discrete_population(p=[[0.7, 0.3], [0.2, 0.8]])).value:.2f}")
         0.25

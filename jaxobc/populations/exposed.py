@@ -37,6 +37,9 @@ def at_exposure(thing: K, exposure: Data) -> K:
     Use this for what takes no ``exposure=``: ROC curves, plans, draws and studies. An exposure that is given with
     a point replaces this one, and so does a second call.
 
+    Raises:
+        ValueError: If `exposure` is not a positive scalar, or the thing is not of counts.
+
     Examples:
         >>> truth = obc.at_exposure(obc.poisson_population(rate=[[1.0], [4.0]]), 100)
         >>> obc.predict(obc.bayes_classifier(truth), [[150], [350]]).tolist()

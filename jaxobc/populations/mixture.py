@@ -107,6 +107,9 @@ def mixture_population(populations: Population | Sequence[Population], weights: 
         populations: A list of populations of any kinds, with the same classes and points; or a stack from ``jax.vmap``.
         weights: Their relative probabilities, (M,). Equal by default.
 
+    Raises:
+        ValueError: If the members differ in their classes or points.
+
     Examples:
         >>> make = lambda gap: obc.gaussian_population(mean=[[0.0], [gap]], cov=1.0)
         >>> two_modes = obc.mixture_population([make(-3.0), make(3.0)])

@@ -114,6 +114,9 @@ def log_density(
         observed: A boolean mask, (D,) or the shape of x. The other features are integrated out, and may be NaN.
         exposure: For counts, each point's size factor: a scalar or (...). 1 by default.
 
+    Raises:
+        ValueError: If a point has the wrong features or is not finite where it is observed.
+
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
         >>> print(*(f"{value:.3f}" for value in obc.log_density(population, [0])))

@@ -87,6 +87,9 @@ def draw_sample(
         population: The population to draw from.
         size: A total, for random labels; or a count for each class, for rows sorted by class.
 
+    Raises:
+        ValueError: If the sizes do not suit the classes, or the sample would not fit in memory.
+
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
         >>> X, y = obc.draw_sample(jax.random.key(0), population, (2, 3))

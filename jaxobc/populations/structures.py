@@ -50,6 +50,9 @@ def block_diagonal(blocks: Data) -> BlockDiagonal:
     Args:
         blocks: The groups' covariances, (B, d, d), or those of each class, (K, B, d, d).
 
+    Raises:
+        ValueError: If the blocks are not square.
+
     Examples:
         >>> cov = obc.block_diagonal([[[1, 0.5], [0.5, 1]]] * 3)
         >>> obc.gaussian_population(mean=[[0] * 6, [1] * 6], cov=cov).cov[0, 2].tolist()

@@ -150,6 +150,9 @@ def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) ->
             dof / (dof - 2) times its scale.
         dof: Positive degrees of freedom: a scalar or (K,).
 
+    Raises:
+        ValueError: If the shapes disagree, `scale` is not positive definite, or `dof` is not positive.
+
     Examples:
         >>> cauchy = obc.student_population(mean=[[-1.0], [1.0]], scale=1.0, dof=1)
         >>> print(f"{obc.bayes_error(cauchy).value:.4f}")

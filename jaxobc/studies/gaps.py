@@ -85,6 +85,9 @@ def with_gaps(truth: Any, rate: Data) -> WithGaps:
         truth: A model, a population, a ``function(key)`` or a `Dataset`, as in `Study`.
         rate: The probability that an entry is hidden: a scalar, or one for each feature.
 
+    Raises:
+        ValueError: If a rate is not from 0 to 1, or the truth has gaps already.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3, covariance="diagonal")
         >>> rules = {"obc": obc.rules.optimal(prior), "means": obc.rules.imputed(obc.rules.lda())}

@@ -49,6 +49,9 @@ def simulate(key: Array, study: Study, trials: int) -> Trials:
         `error` as (rule, n, trial), `estimate` as (rule, estimator, n, trial) and `metric` as (rule, metric, n, trial),
         with their standard errors.
 
+    Raises:
+        ValueError: If the trials would not fit in memory. `sweep` has no such limit.
+
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
         >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, sizes=[4, 8])

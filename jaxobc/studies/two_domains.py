@@ -151,6 +151,9 @@ def two_domains(
         relatedness: If given, the two are Gaussian models, and each trial draws their covariances together as
             `transfer_prior` believes. Otherwise they are drawn independently.
 
+    Raises:
+        ValueError: If the two differ in their classes, features or dtype, or `relatedness` is given with a population.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=4, S=2)
         >>> truth = obc.two_domains(prior, prior, source_size=100, relatedness=0.9)

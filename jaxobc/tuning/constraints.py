@@ -74,6 +74,9 @@ def unconstrain(model: Model, *, freeze: Names = (), tie: Names = (), S: Form = 
         tie: Hyperparameters to hold equal across the classes. They start at the average of their real forms.
         S: "diagonal" or "scalar" holds S, or a known Sigma, to a diagonal or to a multiple of I.
 
+    Raises:
+        ValueError: If a free hyperparameter is at the edge of its range, as in an improper prior.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=[1, 4], m=[[0, 0], [1, 1]], kappa=6, S=3)
         >>> obc.constrain(obc.unconstrain(prior, tie="nu")).nu.round(4).tolist()

@@ -251,6 +251,9 @@ def tune(
         tolerance: The run has converged when no entry of the gradient is larger.
         progress: Whether to show a progress bar on stderr. By default it appears after two seconds.
 
+    Raises:
+        ValueError: If every hyperparameter is frozen, or it is called under ``jit``, ``vmap`` or ``grad``.
+
     Examples:
         >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])
         >>> result = obc.tune(prior, lambda model: ((model.beta - 3) ** 2).sum(), freeze="c")

@@ -96,6 +96,9 @@ def categorical_model(*, beta: Sequence[Data], c: Data = None, alpha: Data = Non
         c: Known class probabilities, (K,). Equal by default.
         alpha: In place of `c`: the parameters of a Dirichlet prior on them, a scalar or (K,).
 
+    Raises:
+        ValueError: If the shapes disagree, or `beta` is not positive.
+
     Examples:
         >>> prior = obc.categorical_model(beta=[[[1, 1], [1, 1]], [[1, 1, 1], [1, 1, 1]]])
         >>> posterior = obc.update(prior, [[0, 0], [1, 2]], [0, 1])

@@ -134,6 +134,9 @@ def poisson_lognormal_model(
         draws: How many populations each keeps, after a warm-up half as long.
         thinning: The steps between those. Small counts mix slowly, and need more.
 
+    Raises:
+        ValueError: If `log_rates` is not from `gaussian_model`.
+
     Examples:
         >>> log_rates = obc.gaussian_model(nu=1, m=[[1, 1], [2, 1]], dof=5, mean_covariance=0.3)
         >>> obc.poisson_lognormal_model(log_rates).classes

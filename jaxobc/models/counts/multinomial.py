@@ -69,6 +69,9 @@ def multinomial_model(*, beta: Data, total: int | None = None, c: Data = None, a
         c: Known class probabilities, (K,). Equal by default.
         alpha: In place of `c`: the parameters of a Dirichlet prior on them, a scalar or (K,).
 
+    Raises:
+        ValueError: If the shapes disagree, or `beta` is not positive.
+
     Examples:
         >>> posterior = obc.update(obc.multinomial_model(beta=[[1, 1], [1, 1]]), [[8, 2], [30, 70]], [0, 1])
         >>> obc.predict(obc.optimal_classifier(posterior), [[4, 0], [200, 500]]).tolist()

@@ -158,6 +158,9 @@ def negative_binomial_model(
         c: Known class probabilities, (K,). Equal by default.
         alpha: In place of `c`: the parameters of a Dirichlet prior on them, a scalar or (K,).
 
+    Raises:
+        ValueError: If the shapes disagree, or `a`, `b` or a size is not positive.
+
     Examples:
         >>> prior = obc.negative_binomial_model(a=[[5], [5]], b=1, size=[0.5, 32])
         >>> posterior = obc.update(prior, [[0], [30], [1], [9], [10], [11]], [0, 0, 0, 1, 1, 1])

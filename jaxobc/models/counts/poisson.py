@@ -75,6 +75,9 @@ def poisson_model(*, a: Data, b: Data, c: Data = None, alpha: Data = None) -> Po
         c: Known class probabilities, (K,). Equal by default.
         alpha: In place of `c`: the parameters of a Dirichlet prior on them, a scalar or (K,).
 
+    Raises:
+        ValueError: If the shapes disagree, or `a` or `b` is not positive.
+
     Examples:
         >>> prior = obc.poisson_model(a=[[1], [1]], b=1)
         >>> posterior = obc.update(prior, [[3], [20]], [0, 1], exposure=[1, 2])

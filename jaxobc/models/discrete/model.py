@@ -73,6 +73,9 @@ def discrete_model(*, beta: Data, c: Data = None, alpha: Data = None) -> Discret
         c: Known class probabilities, (K,). Equal by default.
         alpha: In place of `c`: the parameters of a Dirichlet prior on them, a scalar or (K,).
 
+    Raises:
+        ValueError: If the shapes disagree, or `beta` is negative.
+
     Examples:
         >>> posterior = obc.update(obc.discrete_model(beta=[[1, 1], [1, 1]]), [0, 0, 1, 1], [0, 0, 1, 1])
         >>> print(f"{obc.estimate_error(posterior).value:.2f}")

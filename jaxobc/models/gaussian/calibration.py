@@ -82,6 +82,9 @@ def calibrated_model(
         shared: As in `gaussian_model`, and so are `c` and `alpha`.
         classes: The number of classes, if the labels are traced.
 
+    Raises:
+        ValueError: If there are no more points than classes, or fewer than three other features vary.
+
     Examples:
         >>> X, y = jax.random.normal(jax.random.key(0), (10, 50)), [0, 1] * 5
         >>> obc.calibrated_model(X, y, selected=[3, 7]).m.shape

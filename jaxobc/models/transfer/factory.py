@@ -152,6 +152,9 @@ def transfer_prior(
         draws: How many general covariances to draw for each class, now and at each update.
         key: A JAX random key for those draws; a fixed one by default. A key given to `update` replaces it.
 
+    Raises:
+        ValueError: If the priors differ in their classes or features, or `relatedness` is out of range.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0]], kappa=6, S=4)
         >>> borrowed = obc.transfer_prior(prior, prior, [[1], [3], [-1], [0], [2]], [0] * 5, relatedness=0.9)

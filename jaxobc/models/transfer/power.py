@@ -107,6 +107,9 @@ def power_prior(
             source says no more of it than `tau` target rows would. None or infinity makes the means equal.
         weights: Of the source's rows, as in `update`; and so are `observed`, `exposure` and `key`.
 
+    Raises:
+        ValueError: If the source's points do not suit the prior, or `weight` or `tau` is out of range.
+
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [0.0]], kappa=3, S=1)
         >>> borrowed = obc.power_prior(prior, [[-1.0], [-3.0], [4.0], [2.0]], [0, 0, 1, 1], weight=0.5, tau=2)

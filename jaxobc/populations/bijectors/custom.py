@@ -71,6 +71,9 @@ def bijector(
         elementwise: Whether they apply one scalar function to every feature. That makes densities cheaper, and
             allows `marginal` and ``observed=``.
 
+    Raises:
+        ValueError: If `forward` or `inverse` is not a function.
+
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)
         >>> sinh = obc.bijector(jax.numpy.sinh, jax.numpy.arcsinh, elementwise=True)

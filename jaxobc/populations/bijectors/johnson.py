@@ -151,6 +151,9 @@ def johnson(
         match: In place of `xi` and `lam`: a Gaussian population. `gamma` and `delta` then apply to each of its
             classes' standardised features, and the transformed population keeps their means and variances.
 
+    Raises:
+        ValueError: If `delta` or `lam` is not positive, or `match` is given beside `xi` or `lam`.
+
     Examples:
         >>> truth = obc.gaussian_population(mean=[[0.0], [1.0]], cov=1.0)
         >>> skewed = obc.transform(truth, obc.johnson("SU", gamma=-1, delta=1.5, match=truth))

@@ -87,6 +87,9 @@ def johnson_from_moments(skewness: Data, kurtosis: Data, *, match: GaussianPopul
         match: A Gaussian population, as in `johnson`. Each feature of each of its classes then gets these moments,
             and keeps its mean and variance.
 
+    Raises:
+        ValueError: If the kurtosis is not above skewness**2 + 1, or the moments need both families.
+
     Examples:
         >>> truth = obc.gaussian_population(mean=[[0.0], [1.0]], cov=2.0)
         >>> skewed = obc.transform(truth, obc.johnson_from_moments(1.0, 6.0, match=truth))

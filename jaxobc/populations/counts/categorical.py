@@ -95,6 +95,9 @@ def categorical_population(*, c: Data = None, p: Sequence[Data]) -> CategoricalP
         c: Class probabilities, (K,). Equal by default.
         p: For each feature, P(category | class), (K, its categories). Each row sums to 1.
 
+    Raises:
+        ValueError: If the shapes disagree, or `c` or a row of `p` does not sum to 1.
+
     Examples:
         >>> population = obc.categorical_population(p=[[[0.9, 0.1], [0.3, 0.7]]])
         >>> print(f"{obc.predict_proba(population, [1])[1]:.3f}")

@@ -95,6 +95,9 @@ def poisson_lognormal_population(
         cov: Their covariance, as in `gaussian_population`.
         points: How many points a density is integrated over. A power of two is best.
 
+    Raises:
+        ValueError: If the shapes disagree, or `cov` is not positive definite.
+
     Examples:
         >>> population = obc.poisson_lognormal_population(mean=[[0], [3]], cov=0.3)
         >>> obc.predict_proba(population, [[1], [20]]).argmax(1).tolist()

@@ -105,6 +105,9 @@ def multinomial_population(*, c: Data = None, p: Data, total: int | None = None)
         p: The probability that a count falls on each feature, (K, D). Each row sums to 1.
         total: The total of a point that is drawn. Errors and draws need it.
 
+    Raises:
+        ValueError: If the shapes disagree, or `c` or a row of `p` does not sum to 1.
+
     Examples:
         >>> population = obc.multinomial_population(p=[[0.5, 0.5], [0.25, 0.75]])
         >>> print(f"{obc.predict_proba(population, [2, 0])[0]:.1f}")

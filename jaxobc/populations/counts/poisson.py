@@ -85,6 +85,9 @@ def poisson_population(*, c: Data = None, rate: Data) -> PoissonPopulation:
         c: Class probabilities, (K,). Equal by default.
         rate: The mean counts at exposure 1, (K, D).
 
+    Raises:
+        ValueError: If the shapes disagree, or a rate is negative.
+
     Examples:
         >>> truth = obc.poisson_population(rate=[[2.0], [8.0]])
         >>> obc.predict(obc.bayes_classifier(truth), [[6], [6]], exposure=[1, 2]).tolist()
@@ -100,6 +103,9 @@ def negative_binomial_population(*, c: Data = None, rate: Data, size: Data) -> N
         c: Class probabilities, (K,). Equal by default.
         rate: The mean counts at exposure 1, (K, D).
         size: One over the dispersion, at every exposure: a scalar, (D,) or (K, D).
+
+    Raises:
+        ValueError: If the shapes disagree, a rate is negative, or a size is not positive.
 
     Examples:
         >>> population = obc.negative_binomial_population(rate=[[1], [3]], size=1)
