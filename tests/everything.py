@@ -1,13 +1,15 @@
 """One of each thing that can be stored, made through the public interface alone.
 
-Under a release, `write_samples` writes that release's samples for `stored/`.
+`write_samples` wrote `stored/0.1.0` under that release, and `write_later_samples` writes the types that 0.2.0 added.
 """
 
+import json
 import pickle
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import xarray
 from sklearn.naive_bayes import GaussianNB
 
 import jaxobc as obc
@@ -97,3 +99,130 @@ def write_samples(folder):
     for place, study in enumerate(studies()):
         results = obc.sweep(jax.random.key(0), study, 4, out=folder / f"study-{place}.nc")
     obc.save(folder / "dated.nc", results.assign_coords(date=np.datetime64("2026-01-02")))
+
+
+COUNTS, POINTS = (np.arange(24) ** 2 % 7).reshape(12, 2), [[0, 1], [1, 0], [1, 1], [0, 0]]
+
+
+def later_models():
+    """Posteriors by name, all of which take `POINTS`."""
+    key, ones, holed = jax.random.key(0), np.ones((2, 2)), X.copy()
+    holed[:3, 1] = np.nan
+    last = ~np.isnan(holed)
+    scattered, apart = last & (np.arange(24).reshape(12, 2) != 10), prior(covariance="diagonal", shared=False)
+    yield "poisson", obc.update(obc.poisson_model(a=ones, b=1), COUNTS, Y)
+    binomial = obc.negative_binomial_model(a=ones, b=1)
+    yield "negative-binomial", obc.update(binomial, COUNTS, Y)
+    yield "exposed", obc.update(binomial, COUNTS, Y, exposure=X[:, 0])
+    yield "multinomial", obc.update(obc.multinomial_model(beta=ones, total=3), COUNTS, Y)
+    yield "categorical", obc.update(obc.categorical_model(beta=[ones, np.ones((2, 3))]), COUNTS % [2, 3], Y)
+    known = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], Sigma=[[2, 1], [1, 2]], covariance="known")
+    for name, model in {"uneven": apart, "known": known, "monotone": prior()}.items():
+        yield name, obc.update(model, X, Y, observed=last)
+    yield "gibbs", obc.update(prior(), X, Y, observed=scattered, key=key, chains=2, draws=32)
+    yield "transfer", obc.update(obc.transfer_prior(apart, apart, X[:6], Y[:6]), X[6:], Y[6:])
+    yield "drawn-transfer", obc.transfer_prior(prior(), prior(), X[:6], Y[:6], relatedness=0.25, draws=64, key=key)
+    yield "mixture", obc.update(obc.mixture_model([prior(), known]), X, Y)
+    yield "blend", obc.sklearn.OptimalBayesianClassifier().fit(X, Y).posterior_
+
+
+def later_things():
+    """What `obc.save` takes, by name."""
+    for name, model in later_models():
+        yield name, jax.tree.map(lambda leaf: leaf.astype(np.float32) if leaf.dtype.kind == "f" else leaf, model)
+    means = [[0, 0], [1, 1]]
+    yield "blocks", obc.gaussian_population(mean=means, cov=obc.block_diagonal([[[2, 1], [1, 2]]]))
+    yield "low-rank", obc.gaussian_population(mean=means, cov=obc.low_rank(1, [[1], [2]]))
+    yield "lognormal", obc.poisson_lognormal_population(mean=means, cov=1, points=16)
+    yield "threshold", obc.with_threshold(obc.linear_classifier([1, 2], 3), 0.5)
+
+
+def later_studies():
+    rules, estimators, metrics, policies, model = obc.rules, obc.estimators, obc.metrics, obc.policies, prior()
+    apart, sizes = prior(covariance="diagonal", shared=False), {"sizes": [(4, 5)], "samples": 16}
+    filled = {"complete": rules.complete_rows(rules.lda()), "imputed": rules.imputed(rules.lda())}
+    estimate = metrics.auc_deviation(metrics.bayesian_auc(apart, draws=4))
+    areas = {"bayesian": estimate, "empirical": metrics.empirical_auc(), "cv": metrics.cross_validated_auc(2)}
+    yield obc.Study(truth=obc.with_gaps(model, 0.125), rules=filled, **sizes)
+    related = {
+        "transfer": rules.transfer(apart, apart),
+        "power": rules.power(apart),
+        "pooled": rules.pooled(rules.lda()),
+    }
+    yield obc.Study(truth=obc.two_domains(apart, apart, source_size=(3, 3)), rules=related, **sizes)
+    yield obc.Study(
+        truth=obc.gaussian_population(mean=np.eye(2, 5), cov=1),
+        rules={"filtered": rules.filtered(1, rules.lda())},
+        estimators={"bolstered": estimators.bolstered(features="selected"), "calibrated": estimators.calibrated()},
+        metrics={"selected": metrics.selected([0])},
+        **sizes,
+    )
+    yield obc.Study(truth=apart, rules={"lda": rules.lda()}, metrics=areas, **sizes)
+    table, names = obc.discrete_model(beta=[[2, 1], [1, 2]]), ("stratified", "best_class", "uncertainty", "label_gain")
+    chosen = {name: getattr(policies, name)() for name in names} | {
+        "until": policies.until(policies.random(), rms=0.25)
+    }
+    yield obc.SequentialStudy(truth=table, prior=table, policies=chosen, steps=2, pool=4)
+
+
+def later_values():
+    """What else can be pickled."""
+    key, model, ones = jax.random.key(0), prior(), jnp.ones(2)
+    for _, thing in later_things():
+        yield thing
+        if isinstance(thing, obc.Model):
+            yield from (obc.effective(thing), obc.draw_population(key, thing))
+    wide = obc.gaussian_model(nu=1, m=np.zeros((2, 9)), kappa=12, S=obc.diagonal(np.ones(9)))
+    yield from (obc.update(wide, np.eye(4, 9), Y[:4]), obc.poisson_lognormal_model(model))
+    yield obc.neyman_pearson_classifier(model, fpr=0.25)
+    yield from (obc.diagonal(ones), obc.block_diagonal([np.eye(2)]), obc.low_rank(1, [[1], [2]]))
+    yield from (obc.Reals(2), obc.Counts(2), obc.Bins(2), obc.knowledge.activates(0, 1))
+    yield from (obc.ROC(*[ones] * 5), obc.DiagnosticRates(*[ones] * 4), obc.Forecast(*[obc.Estimate(*ones)] * 2))
+    yield from (obc.objectives.evidence(X, Y), obc.objectives.leave_one_out(X, Y), obc.objectives.held_out(X, Y, X, Y))
+    yield from (obc.objectives.mean_over(own_objective, ones), *later_studies())
+    yield obc.Study(truth=model, rules={"own": own_rule}, estimators={"own": half}, metrics={"own": half}, sizes=[4])
+    chosen = {"pool": first_place, "class": obc.policies.by_class(first_place)}
+    yield obc.SequentialStudy(truth=model, prior=model, policies=chosen, steps=2)
+    yield obc.sklearn.BayesianFeatureSelector(1).fit(X, Y)
+
+
+def own_objective(model, aim):
+    return model.nu.sum() - aim
+
+
+def own_rule(key, X, y, weights):
+    return obc.linear_classifier([1, 1], -1)
+
+
+def half(*_):
+    return 0.5
+
+
+def first_place(*_):
+    return 0
+
+
+def values_of(thing, points):
+    if isinstance(thing, xarray.Dataset):
+        return thing["error_mean"].values.ravel()
+    if hasattr(thing, "error_"):
+        return [*thing.predict_proba(points)[:, 1], thing.error_]
+    if isinstance(thing, obc.Classifier):
+        return obc.discriminant(thing, points)
+    return obc.predict_proba(thing, points)[:, 1]
+
+
+def write_later_samples(folder):
+    files = {f"{name}.nc": thing for name, thing in later_things()}
+    files["estimator.nc"] = estimator = obc.sklearn.OptimalBayesianClassifier().fit(X, Y)
+    for name, thing in files.items():
+        obc.save(folder / name, thing)
+    files["estimator.pickle"] = estimator
+    files["estimator-shared.pickle"] = obc.sklearn.OptimalBayesianClassifier(shared=True).fit(X, Y)
+    values = {name: [*map(float, values_of(thing, np.array(POINTS)))] for name, thing in files.items()}
+    (folder / "values.json").write_text(json.dumps({"points": POINTS, "values": values}))
+    for name in ("estimator.pickle", "estimator-shared.pickle"):
+        (folder / name).write_bytes(pickle.dumps(files[name]))
+    (folder / "everything.pickle").write_bytes(pickle.dumps(list(later_values())))
+    for place, study in enumerate(later_studies()):
+        obc.sweep(jax.random.key(0), study, 4, out=folder / f"study-{place}.nc")

@@ -19,34 +19,40 @@ from tests import everything
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
-FOLDER = Path(__file__).parent.parent / "stored" / "0.1.0"
-KNOWN = json.loads((FOLDER / "values.json").read_text())
+FOLDER, LATER = (Path(__file__).parent.parent / "stored" / release for release in ("0.1.0", "0.2.0"))
+KNOWN = {folder: json.loads((folder / "values.json").read_text()) for folder in (FOLDER, LATER)}
 
 
-def opened(name):
-    return obc.load(FOLDER / name) if name.endswith(".nc") else pickle.loads((FOLDER / name).read_bytes())
+def opened(name, folder=FOLDER):
+    return obc.load(folder / name) if name.endswith(".nc") else pickle.loads((folder / name).read_bytes())
 
 
-def values_of(thing):
-    points = np.array(KNOWN["points"])
-    if isinstance(thing, xarray.Dataset):
-        return thing["error_mean"].values.ravel()
-    if hasattr(thing, "error_"):
-        return [*thing.predict_proba(points)[:, 1], thing.error_]
-    return (
-        obc.discriminant(thing, points) if isinstance(thing, obc.Classifier) else obc.predict_proba(thing, points)[:, 1]
-    )
-
-
-@pytest.mark.parametrize("name", KNOWN["values"])
-def test_a_released_file_gives_its_values_and_survives_being_stored_again(name, tmp_path):
-    thing = opened(name)
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        pytest.param(folder, name, id=f"{folder.name}-{name}", marks=[pytest.mark.slow] * (folder == LATER))
+        for folder, known in KNOWN.items()
+        for name in known["values"]
+    ],
+)
+def test_a_released_file_gives_its_values_and_survives_being_stored_again(folder, name, tmp_path):
+    thing, known = opened(name, folder), KNOWN[folder]
     copies = [thing, pickle.loads(pickle.dumps(thing))]
     if name.endswith(".nc"):
         obc.save(tmp_path / name, thing)
         copies.append(obc.load(tmp_path / name))
     for copy in copies:
-        np.testing.assert_allclose(values_of(copy), KNOWN["values"][name], rtol=2e-5, atol=1e-7)
+        values = everything.values_of(copy, np.array(known["points"]))
+        np.testing.assert_allclose(values, known["values"][name], rtol=2e-5, atol=1e-7)
+
+
+def test_every_tag_has_a_stored_sample_that_opens():
+    words = set()
+    for file in FOLDER.parent.glob("*/*.pickle"):
+        again = pickle.dumps(opened(file.name, file.parent))
+        words |= {str(word) for _, word, _ in pickletools.genops(again)}
+    ours = [tag for tag, pinned in tags.BY_TAG.items() if pinned.kind.__module__.startswith("jaxobc")]
+    assert [tag for tag in ours if tag not in words] == []
 
 
 def test_the_released_sweep_resumes_extends_and_merges(key, tmp_path):
@@ -79,9 +85,13 @@ def test_the_released_sweep_takes_one_more_rule_and_then_extends(key, tmp_path):
     xarray.testing.assert_allclose(run(rules, 2100, out=tmp_path / "all.nc")[names], run(rules, 2100)[names], rtol=1e-4)
 
 
-def test_a_checkpoint_of_every_rule_estimator_and_metric_is_still_known(key, tmp_path):
-    for place, study in enumerate(everything.studies()):
-        out = shutil.copy(FOLDER / f"study-{place}.nc", tmp_path)
+@pytest.mark.parametrize(
+    ("folder", "studies"),
+    [(FOLDER, everything.studies), pytest.param(LATER, everything.later_studies, marks=pytest.mark.slow)],
+)
+def test_a_checkpoint_of_every_rule_estimator_and_metric_is_still_known(key, folder, studies, tmp_path):
+    for place, study in enumerate(studies()):
+        out = shutil.copy(folder / f"study-{place}.nc", tmp_path)
         xarray.testing.assert_equal(obc.sweep(key, study, 4, out=out), obc.load(out))
 
 
