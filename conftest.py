@@ -20,6 +20,7 @@ collect_ignore_glob = ["jaxobc/studies/builtin/*"]
 
 TIERS = {
     "slow": "the tests that compile a great deal, and the docstrings' examples",
+    "exhaustive": "the laws of every family, and other checks that compile for minutes",
     "long": "long simulations and examples, compiled as users' code is",
 }
 
@@ -49,7 +50,7 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
     items[:] = filter(is_chosen, items)
-    for item in items if config.getoption("--long") else ():
+    for item in items if config.getoption("--long") or config.getoption("--exhaustive") else ():
         item.add_marker(pytest.mark.timeout(1200))
 
 

@@ -126,7 +126,7 @@ def test_every_function_traces_under_shard_map():
     assert {leaf.shape[0] for leaf in jax.tree.leaves(shapes)} == {2}
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 def test_roc_and_planning_trace_under_shard_map_and_lower_for_cuda():
     def everything(key, model, rule, X, **_):
         few = {"key": key, "samples": 16, "draws": 64}

@@ -137,7 +137,7 @@ def test_rank_one_updates_are_plain_ones(x64, key, covariance, shared):
     assert quick.min() > 0
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 def test_a_users_family_gives_what_the_librarys_does(key):
     own, same = Means(**MEANS), obc.gaussian_model(**MEANS, Sigma=1, covariance="known")
 
@@ -179,7 +179,7 @@ def test_the_gradients_of_a_forecast_by_the_score_function():
     assert (slope.stderr < 0.1 * abs(exact)).all()
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 def test_the_gradients_of_users_families(key):
     def plans(model, key):
         options = {"key": key, "draws": 256, "samples": 128}

@@ -198,7 +198,7 @@ def test_saving(name, tmp_path, key):
             assert jax.tree.all(jax.tree.map(np.array_equal, again, thing))
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", [*PRIORS, "shared", "with exposures"])
 def test_the_laws(name, key):
     if name == "with exposures":

@@ -190,7 +190,8 @@ def posterior_by(route, shared=False):
 
 
 @pytest.mark.parametrize(
-    "route", [pytest.param(each, marks=pytest.mark.long if each == "gibbs" else pytest.mark.slow) for each in ROUTES]
+    "route",
+    [pytest.param(each, marks=pytest.mark.exhaustive if each == "gibbs" else pytest.mark.slow) for each in ROUTES],
 )
 def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
     with unrolls(False):
@@ -209,7 +210,7 @@ def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
         assert jax.tree.all(jax.tree.map(np.array_equal, obc.load(path), thing))
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 def test_tuning_and_planning_where_the_update_is_exact(key):
     with unrolls(False):
         prior = prior_of(shared=True)
@@ -221,7 +222,7 @@ def test_tuning_and_planning_where_the_update_is_exact(key):
         assert later.value < obc.estimate_error(posterior, key=key).value
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("route", "shared"), [("diagonal", 0), ("spherical", 1), ("known", 0), ("monotone", 1)])
 def test_the_laws_of_a_family(key, route, shared):
     jaxobc.testing.check(posterior_by(route, bool(shared)), key)

@@ -52,7 +52,7 @@ def test_the_factor_grows_until_the_whole_matrix_is_smaller(tmp_path):
         prior(True, True, v=0 * V)
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("shared", [True, False])
 def test_every_other_question_has_the_same_answer(key, shared):
     plane, y, observed = obc.linear_classifier(M[1] - M[0], 0.1), Y % 2, np.arange(SIDE) % 3 > 0

@@ -93,7 +93,7 @@ def test_simulation_based_calibration(key):
     assert min(stats.chisquare(np.bincount(each, minlength=16)).pvalue for each in found.T) > 1e-3 / found.shape[1]
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 def test_the_laws_of_the_population(key):
     jaxobc.testing.check(obc.poisson_lognormal_population(mean=MEAN, cov=COV), key, samples=2**12)
 

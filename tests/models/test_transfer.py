@@ -201,7 +201,7 @@ def test_simulation_based_calibration(side, covariance):
     assert min(stats.chisquare(np.bincount(each, minlength=20)).pvalue for each in ranks) > 1e-3
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "options",
     [{"covariance": "diagonal"}, {"side": 1, "shared": True, "alpha": 3}, {}],
@@ -213,12 +213,12 @@ def test_the_laws_of_a_model(key, options):
     jaxobc.testing.check(model, key, samples=2**12)
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 def test_the_laws_of_a_power_prior(key):
     jaxobc.testing.check(obc.power_prior(two_classes(), SOURCE, LABELS, tau=4), key, samples=2**12)
 
 
-@pytest.mark.long
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("covariance", ["diagonal", "general"])
 def test_with_no_relatedness_everything_is_as_for_the_target_alone(key, covariance, tmp_path):
     prior = two_classes(covariance=covariance, shared=True, alpha=2)
@@ -250,7 +250,8 @@ def test_updates_in_parts_lose_nothing_and_few_draws_warn():
 
 
 @pytest.mark.parametrize(
-    "covariance", [pytest.param("diagonal", marks=pytest.mark.slow), pytest.param("general", marks=pytest.mark.long)]
+    "covariance",
+    [pytest.param("diagonal", marks=pytest.mark.slow), pytest.param("general", marks=pytest.mark.exhaustive)],
 )
 def test_the_evidence_tunes_and_averages_the_relatedness(covariance):
     rng, prior, grid = np.random.default_rng(1), two_classes(covariance=covariance), np.linspace(0.05, 0.95, 19)

@@ -78,7 +78,7 @@ QUICK = "table", "linear", "own table", "own classifier"
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.long) for name in SOUND]
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.exhaustive) for name in SOUND]
 )
 def test_a_sound_family_passes(key, name):
     assert check(SOUND[name](), key) is None
