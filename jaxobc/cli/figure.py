@@ -1,15 +1,16 @@
-"""A sweep's results as one figure: a panel, or with estimators a row, for each point of the grid."""
+"""A sweep's results as one figure: a panel, or with estimators a band of panels, for each point of the grid."""
 
 import itertools
 import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jaxobc.cli.report import Published, grid_points
 
 MOST_POINTS = 36
+_QUANTITIES: tuple[Literal["bias", "rms"], ...] = ("bias", "rms")
 
 
 def check(path: str, points: int, others: list[str | None]) -> None:
@@ -47,21 +48,23 @@ def draw(path: str, results: Any, published: Published | Callable[..., Published
     from jaxobc.plot import estimates
 
     rules = results["rule"].values if "estimator" in results.dims else ()
-    points, width = list(grid_points(results, published)), 1 + 2 * len(rules)
-    columns = width if width > 1 else len(points) if len(points) <= 3 else math.ceil(len(points) ** 0.5)
-    rows = -(-len(points) * width // columns)
+    points = list(grid_points(results, published))
+    across = 1 if len(rules) else len(points) if len(points) <= 3 else math.ceil(len(points) ** 0.5)
+    tall = 2 if len(rules) > 1 else 1  # several rules stand side by side, with each one's bias over its RMS
+    wide = 1 + 2 * len(rules) // tall
+    rows, columns = tall * -(-len(points) // across), wide * across
     figure = Figure((5 * columns, 3.8 * rows), layout="constrained")
-    places = itertools.count(1)
-    first: dict[str, Any] = {}
+    cells, first = figure.add_gridspec(rows, columns), dict[str, Any]()
 
-    def panel(quantity: str) -> Any:
-        ax = figure.add_subplot(rows, columns, next(places), sharey=first.get(quantity))
+    def panel(quantity: str, cell: Any) -> Any:
+        ax = figure.add_subplot(cell, sharey=first.get(quantity))
         first.setdefault(quantity, ax)
         return ax
 
-    for _, own, known in points:
-        _errors(own, known, panel("error"))
-        for rule in rules:
-            estimates(own.sel(rule=rule), "bias", ax=panel("bias"))
-            estimates(own.sel(rule=rule), "rms", ax=panel("rms"))
-    figure.savefig(path, dpi=150 if rows * columns <= 4 else 100)
+    for place, (_, own, known) in enumerate(points):
+        top, left = tall * (place // across), place % across
+        _errors(own, known, panel("error", cells[top : top + tall, left]))
+        for count, (rule, quantity) in enumerate(itertools.product(rules, _QUANTITIES)):
+            cell = cells[top + count % tall, 1 + count // tall]
+            estimates(own.sel(rule=rule), quantity, ax=panel(quantity, cell))
+    figure.savefig(path, dpi=150 if rows * columns <= 6 else 100)
