@@ -27,13 +27,15 @@ _MAKERS = {
     "Population": "gaussian_population, draw_population or effective",
     "Classifier": "optimal_classifier, bayes_classifier or linear_classifier",
 }
+_OF_AN_ESTIMATOR = " The estimator has its own error_, diagnostics() and forecast(), and its model is posterior_."
 
 
 def expect(name: str, value: K, *kinds: type) -> K:
     """Require an argument to be one model, population or classifier, and not a batch of them."""
     if not isinstance(value, kinds):
         wanted = " or ".join(f"a {kind.__name__.lower()} (from {_MAKERS[kind.__name__]})" for kind in kinds)
-        raise ValueError(f"{name} must be {wanted}, not a {type(value).__name__}.")
+        advice = _OF_AN_ESTIMATOR * hasattr(type(value), "posterior_")
+        raise ValueError(f"{name} must be {wanted}, not a {type(value).__name__}.{advice}")
     if is_batch(value):
         raise ValueError(f"{name} is a batch. A call takes one problem: map it over the batch with jax.vmap.")
     return value

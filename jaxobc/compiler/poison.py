@@ -13,7 +13,7 @@ from jaxobc.compiler.unrolled import apply, is_constant, is_unrolled, where
 
 
 def poison(tensor: Tensor, ok: Tensor) -> Tensor:
-    """NaN wherever `ok` is false. Structural zeros stay.
+    """NaN wherever `ok` is false. Structural zeros stay. Where arguments are checked, use `checks.cast`.
 
     The product makes the gradient NaN too, which ``where`` would make 0. The sum keeps the NaN where the tensor is a
     converted boolean, since XLA turns a product with one into a choice between the other factor and 0.

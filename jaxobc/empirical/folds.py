@@ -1,6 +1,6 @@
 """Folds that keep together the rows that are not independent: a row's copies, and a subject's repeated measures."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,15 @@ def _first_appearances(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(first), np.argsort(np.argsort(first))[place]
 
 
+def numbered(names: Iterable[Hashable]) -> np.ndarray:
+    """Numbers from 0 for the distinct names, in the order of their first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names])
+
+
 def _row_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    keys: dict[tuple[int, bytes], int] = {}
     rows = np.where(np.isnan(X), np.inf, X + 0.0)  # -0.0 + 0.0 is 0.0
-    return np.array([keys.setdefault((label, row.tobytes()), len(keys)) for label, row in zip(y, rows, strict=True)])
+    return numbered((label, row.tobytes()) for label, row in zip(y, rows, strict=True))
 
 
 def _coincide_by_chance(distinct: np.ndarray) -> bool:

@@ -68,7 +68,7 @@ def advise(recipe: Recipe, table: Table, fit: Fit, unordered: list[Any], level: 
     messages = []
     if fit.check is not None and fit.check.p_value <= level:
         aspect = max(fit.check.scores, key=lambda name: float(fit.check.scores[name]))  # type: ignore[union-attr]
-        is_bee = recipe.trusts_model and table.groups is None
+        is_bee = recipe.suits_bee(table)
         messages.append(
             f"The sample contradicts your prior (p = {fit.check.p_value:.3f}), most of all in its {aspect}. "
             f"The probabilities rest on the prior, {'and so does error_' if is_bee else 'and error_ less so'}. "

@@ -44,10 +44,9 @@ class Recipe(NamedTuple):
     imputes: bool = True
     blends: bool = False
 
-    @property
-    def trusts_model(self) -> bool:
-        """Whether nothing but the update saw the sample, so that the BEE applies."""
-        return self.prior is not None and self.select is None
+    def suits_bee(self, table: Table | None) -> bool:
+        """Whether the rows are independent and nothing but the update saw them, so that the BEE applies."""
+        return self.prior is not None and self.select is None and (table is None or table.groups is None)
 
     def covariance_on(self, table: Table) -> Covariance:
         """Of the prior that is learned from a table, before any selection."""

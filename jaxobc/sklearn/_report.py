@@ -20,7 +20,7 @@ from jaxobc.models.base import learns_c
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._files import restored, stored
 from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
-from jaxobc.sklearn._summary import Figures, Summary, summary_of
+from jaxobc.sklearn._summary import Figures, Summary, ranked_features, summary_of
 from jaxobc.sklearn._tables import Table
 
 
@@ -60,7 +60,7 @@ class Reporting(ClassifierMixin, OnDevice):
     def _error_belief(self) -> ErrorPosterior | None:
         """None where the BEE applies."""
         check_is_fitted(self)
-        if self._recipe.trusts_model and "error" not in self._cache and getattr(self._table, "groups", None) is None:
+        if self._recipe.suits_bee(self._table) and "error" not in self._cache:
             return None
         return self._kept("error", lambda: self._evidence().error(self._loss))
 
@@ -216,8 +216,9 @@ class Reporting(ClassifierMixin, OnDevice):
             each = [self.diagnostics(label) for label in labels] if place is None else []
             error = IntervalEstimate(self.error_, *self.error_interval())
             figures = Figures(error, self._error_belief() is None, self._loss, place, self.diagnostics(positive), each)
-            names = getattr(self, "feature_names_in_", None)
-            return summary_of(self._recipe, self._rows(), self._fit, labels, names, figures)
+            table, names = self._rows(), getattr(self, "feature_names_in_", None)
+            features = self._kept("features", lambda: ranked_features(table, self._fit.features, labels, names))
+            return summary_of(self._recipe, table, self._fit, labels, features, figures)
 
         return Summary(self._kept(f"summary {place}", made))
 

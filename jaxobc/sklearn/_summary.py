@@ -88,7 +88,11 @@ def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
     return f"Method: the optimal Bayesian classifier (Dalton and Dougherty, 2013) under {model}."
 
 
-def _features(table: Table, columns: np.ndarray, labels: list[str], names: Any) -> str:
+def ranked_features(table: Table, columns: np.ndarray, classes: list[Any], names: Any) -> str:
+    """The last part of a summary, which is the same whichever class is positive."""
+    if not len(columns):
+        return ""
+    table, labels = table.counted(), [*map(_shown, classes)]
     weights = by_class(table.y, table.weights, table.classes)
     moments = Columns(bent(table.X[:, columns], weights, 2000).u).moments(weights)
     rows = [["feature", "share", "highest in"]]
@@ -102,7 +106,7 @@ def _features(table: Table, columns: np.ndarray, labels: list[str], names: Any) 
     return f"{_filled(heading)}\n{_aligned(rows)}"
 
 
-def summary_of(recipe: Recipe, table: Table, fit: Fit, classes: list[Any], names: Any, found: Figures) -> str:
+def summary_of(recipe: Recipe, table: Table, fit: Fit, classes: list[Any], features: str, found: Figures) -> str:
     error, is_bee, loss, positive, overall, each = found
     table, labels = table.counted(), [*map(_shown, classes)]
     kept = "a row's copies" if table.groups is None else "each group"
@@ -128,6 +132,4 @@ def summary_of(recipe: Recipe, table: Table, fit: Fit, classes: list[Any], names
         parts.append(
             "Each class against the rest:\n" + _aligned([["class", *(_NAMES[name] for name in columns)], *rows])
         )
-    if len(fit.features):
-        parts.append(_features(table, fit.features, labels, names))
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, [*parts, features]))

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
-from jaxobc.empirical.folds import Distinct, distinct_rows
+from jaxobc.empirical.folds import Distinct, distinct_rows, numbered
 from jaxobc.empirical.gaps import log_bayes_factors_with_gaps
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.numerics.copies import copies_of
@@ -57,9 +57,7 @@ class Table(NamedTuple):
 
     def distinct(self) -> Distinct:
         """Of a table whose every row counts."""
-        places: dict[Any, int] = {}
-        groups = None if self.groups is None else np.array([places.setdefault(g, len(places)) for g in self.groups])
-        return distinct_rows(self.X, self.y, self.weights, groups)
+        return distinct_rows(self.X, self.y, self.weights, None if self.groups is None else numbered(self.groups))
 
     def columns(self, index: Any) -> "Table":
         return self._replace(X=self.X[:, index])

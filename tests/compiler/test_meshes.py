@@ -58,6 +58,17 @@ def test_a_sweep_and_its_file_are_the_same_inside_and_outside(tmp_path):
     xarray.testing.assert_allclose(swept(40, out=tmp_path / "a.nc"), swept(40), rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["calibrated_model", "marginal"])
+def test_a_sharded_batch_of_feature_indices(name):
+    X, y = np.random.default_rng(0).normal(size=(8, 9)).astype("f4"), np.arange(8) % 2
+    given, indices = ((X, y) if name == "calibrated_model" else (prior(9),)), np.array([[0, 1], [2, 2]])
+    with jax.set_mesh(mesh()):
+        batch = jax.jit(jax.vmap(lambda each: getattr(obc, name)(*given, each).m))
+        good, repeated = jax.device_get(batch(jax.device_put(indices, jax.P("sets"))))
+    np.testing.assert_allclose(good, getattr(obc, name)(*given, [0, 1]).m, rtol=1e-5)
+    assert np.isnan(repeated).all()
+
+
 def test_sharded_points_and_a_function_that_reads_an_array_of_the_mesh():
     x = np.random.default_rng(0).normal(size=(6, 2)).astype("f4")
     with jax.set_mesh(mesh()):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from jaxobc.numerics.special import log_gamma_ratio
-from jaxobc.numerics.special.student import t_cdf, t_logcdf, t_logpdf
+from jaxobc.numerics.special.student import t_cdf
 
 mpmath.mp.dps = 40
 DOFS = np.array([0.1, 0.5, 1, 2.5, 7, 51, 1e3, 1e5, 1e8, np.inf], np.float32)
@@ -51,28 +51,25 @@ def test_values_match_mpmath(x64, dtype, tolerance):
     u, k = np.meshgrid(ARGUMENTS.astype(dtype), DOFS.astype(dtype))
     tail, tiny = table(exact_tail), np.finfo(dtype).tiny
     close = functools.partial(np.testing.assert_allclose, rtol=tolerance, atol=tiny)
-    close(t_logpdf(u, k), floats(float, table(exact_logpdf)))
     close(t_cdf(-u, k), floats(float, tail))
     close(t_cdf(u, k), floats(lambda p: 1 - p, tail))
-    close(t_logcdf(-u, k), floats(mpmath.log, tail))
-    close(t_logcdf(u, k), floats(lambda p: mpmath.log1p(-p), tail))
-    assert t_cdf(u, k).dtype == t_logcdf(u, k).dtype == t_logpdf(u, k).dtype == dtype
+    assert t_cdf(u, k).dtype == dtype
 
 
 def test_published_values(x64):
     np.testing.assert_allclose(jax.grad(t_cdf, 1)(-1.0, 5.0), -0.004337256059, rtol=1e-9)
     np.testing.assert_allclose(jax.grad(t_cdf)(0.0, 5.0), 0.3796066898, rtol=1e-9)
     np.testing.assert_allclose(t_cdf(0.002, 100.0), 0.5007958918, rtol=1e-10)
-    np.testing.assert_allclose(t_logcdf(-1e9, 5.0), -101.366073, rtol=1e-8)
+    np.testing.assert_allclose(np.log(t_cdf(-1e9, 5.0)), -101.366073, rtol=1e-8)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-9)])
 def test_first_derivatives_match_mpmath(x64, dtype, tolerance):
     points = [(-0.5, 0.125), (-2.0, 4.0), (-3.0, 4.0), (-1e6, 3.0), (-6.0, 60.0)]
     t, k = np.array(points, dtype).T
-    for function, exact in [(t_logpdf, exact_logpdf), (t_logcdf, lambda t, k: mpmath.log(exact_tail(-t, k)))]:
-        expected = [[float(mpmath.diff(exact, point, order)) for point in points] for order in [(1, 0), (0, 1)]]
-        np.testing.assert_allclose(jax.vmap(jax.grad(function, (0, 1)))(t, k), expected, rtol=tolerance)
+    orders = (1, 0), (0, 1)
+    expected = [[float(mpmath.diff(lambda t, k: exact_tail(-t, k), at, order)) for at in points] for order in orders]
+    np.testing.assert_allclose(jax.vmap(jax.grad(t_cdf, (0, 1)))(t, k), expected, rtol=tolerance)
 
 
 def test_second_derivatives_match_mpmath_through_zero(x64):
@@ -88,7 +85,6 @@ def test_second_derivatives_match_mpmath_through_zero(x64):
 def test_limits_and_bad_values():
     t, k = np.array([[-np.inf, np.inf, np.nan, 1, 1], [3, 3, 3, 0, -1]], np.float32)
     np.testing.assert_array_equal(t_cdf(t, k), [0, 1, np.nan, np.nan, np.nan])
-    np.testing.assert_array_equal(t_logcdf(t, k), [-np.inf, 0, np.nan, np.nan, np.nan])
     slope, by_dof = jax.grad(t_cdf, (0, 1))(1.0, np.inf)
     np.testing.assert_allclose([slope, by_dof], [np.exp(-0.5) / np.sqrt(2 * np.pi), 0], rtol=1e-5)
 

@@ -188,6 +188,7 @@ def test_the_summary_and_plots_name_things_as_the_user_did():
         (lambda: FITTED.predict(X, prevalence=[0.5, 0.6]), "sum to 1"),
         (lambda: FITTED.threshold(90), "specificity must be between"),
         (lambda: FITTED.forecast(-1), "further rows"),
+        (lambda: obc.estimate_error(FITTED), "its model is posterior_"),
         (lambda: OptimalBayesianClassifier().summary(), "not fitted"),
         (lambda: obc.plot.calibration(StandardScaler()), "fitted OptimalBayesianClassifier"),
     ],

@@ -7,7 +7,7 @@ from jax.scipy.special import digamma, polygamma
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices, as_feature_sample
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Data
+from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.poison import poison_all
 from jaxobc.models.gaussian.factory import gaussian_model
@@ -93,7 +93,9 @@ def calibrated_model(
     covariance = checks.one_of("covariance", covariance, ("diagonal", "general"))
     sample = as_feature_sample(X, y, weights, classes)
     indices, ok = as_feature_indices("selected", selected, sample.X.shape[1])
-    hyperparameters = poison_all(calibrated_hyperparameters(sample, indices), ok)
+    hyperparameters = map_floats(
+        lambda leaf: checks.cast(leaf, leaf.dtype, ok), calibrated_hyperparameters(sample, indices)
+    )
     if checks.is_marked(hyperparameters):
         raise ValueError(
             "Calibration needs more points than classes, at least 3 discarded features that vary, and units whose "

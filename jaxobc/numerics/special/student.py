@@ -3,7 +3,7 @@
 With a = k/2 and w = log(1 + t**2/k), the tail is half the incomplete beta function I(exp(-w); a, 1/2).
 A few steps of its recurrence in a, each a positive term, raise a until the expansion in incomplete gamma
 functions of DiDonato and Morris (ACM TOMS 18, 1992) holds. That gives the ratio of tail to density
-in one branch-free formula, and the far tail follows in log space.
+in one branch-free formula.
 """
 
 import functools
@@ -85,14 +85,6 @@ def _prepare(t: ArrayLike, dof: ArrayLike) -> tuple[Array, Array, Array]:
     return t, magnitude, dof * jnp.where(dof > 0, 1, np.nan).astype(dtype)
 
 
-@jax.jit
-def t_logpdf(t: ArrayLike, dof: ArrayLike) -> Array:
-    """The log density of Student's t."""
-    t, u, dof = _prepare(t, dof)
-    w, r = _stretch(u, dof)
-    return log_normaliser(dof, 1) - (r * r + w) / 2 - jnp.where(jnp.isinf(t), jnp.inf, 0)
-
-
 @with_materialized_slopes
 def _upper_tail(u: Array, dof: Array) -> Array:
     exponent, factor = _tail(u, dof)
@@ -105,12 +97,3 @@ def t_cdf(t: ArrayLike, dof: ArrayLike) -> Array:
     t, u, dof = _prepare(t, dof)
     tail = _upper_tail(u, dof) * jnp.where(jnp.isinf(t), 0, 1).astype(t.dtype)
     return jnp.where(t > 0, 1 - tail, tail)
-
-
-@jax.jit
-def t_logcdf(t: ArrayLike, dof: ArrayLike) -> Array:
-    """log P(T <= t), to relative accuracy in both tails."""
-    t, u, dof = _prepare(t, dof)
-    exponent, factor = _tail(u, dof)
-    log_tail = exponent + jnp.log(factor) - jnp.where(jnp.isinf(t), jnp.inf, 0)
-    return jnp.where(t > 0, jnp.log1p(-jnp.exp(log_tail)), log_tail)
