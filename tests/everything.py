@@ -173,7 +173,8 @@ def later_values():
         if isinstance(thing, obc.Model):
             yield from (obc.effective(thing), obc.draw_population(key, thing))
     wide = obc.gaussian_model(nu=1, m=np.zeros((2, 9)), kappa=12, S=obc.diagonal(np.ones(9)))
-    yield from (obc.update(wide, np.eye(4, 9), Y[:4]), obc.poisson_lognormal_model(model))
+    lognormal = obc.poisson_lognormal_model(model, chains=2, draws=4)
+    yield from (obc.update(wide, np.eye(4, 9), Y[:4]), lognormal, obc.update(lognormal, COUNTS, Y, key=key))
     yield obc.neyman_pearson_classifier(model, fpr=0.25)
     yield from (obc.diagonal(ones), obc.block_diagonal([np.eye(2)]), obc.low_rank(1, [[1], [2]]))
     yield from (obc.Reals(2), obc.Counts(2), obc.Bins(2), obc.knowledge.activates(0, 1))
