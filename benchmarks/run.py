@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from harness import CORES, Job, check, figure, heading, in_process, measured, row, table
 from speed import costs
+from threadpoolctl import threadpool_info
 
 A, B = Job("speed.workloads.linear_sweep"), Job("speed.workloads.fit_and_score", devices=1)
 C, FIVE = Job("speed.workloads.nonlinear_error"), Job("speed.workloads.five_class")
@@ -214,7 +215,9 @@ def main():
             for stream in (sys.stdout, file):
                 print(line, file=stream, flush=True)
 
+        kernels = ", ".join(str(each.get("architecture", each["internal_api"])) for each in threadpool_info())
         say(f"JAX {version} on {device}, {CORES} CPU cores. The best of at least three warm runs.")
+        say(f"NumPy's BLAS kernels: {kernels}. Those of an older CPU, as OPENBLAS_CORETYPE may force, slow the peers.")
         for name in options.suites or USUAL:
             for line in SUITES[name](Setting(platform != "cpu", options.release)):
                 say(line)
