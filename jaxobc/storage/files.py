@@ -63,7 +63,7 @@ def locked(path: Path) -> Iterator[None]:
                 return
 
 
-def replace(path: Path, contents: bytes | memoryview) -> None:
+def replace(path: Path, contents: bytes) -> None:
     """Give a file new contents, atomically and durably. The caller holds its lock."""
     temporary = path.with_name(f".{path.name}.tmp")
     try:

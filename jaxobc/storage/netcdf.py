@@ -55,17 +55,18 @@ def stamped(dataset: "xarray.Dataset", kind: str) -> "xarray.Dataset":
     return dataset.assign_attrs(checksum=_checksum(dataset))
 
 
-def encoded(dataset: "xarray.Dataset") -> bytes | memoryview:
+def encoded(dataset: "xarray.Dataset") -> bytes:
     encoding = {}
     for name, variable in dataset.variables.items():
         if variable.nbytes > _MAX_BYTES:
             raise ValueError(f"{name} takes {variable.nbytes / 1e9:.1f} GB, but a netCDF 3 variable holds at most 2.1.")
         if variable.dtype.kind in "Mm" or (variable.dtype.kind in "iu" and (abs(variable.values) >= 2**31).any()):
             encoding[name] = {"dtype": "float64"}  # netCDF 3 has no longer integer
-    return dataset.drop_encoding().to_netcdf(engine="scipy", format="NETCDF3_64BIT", encoding=encoding)
+    # A copy, since Python 3.13 complains if it collects a view with its buffer, as after a failed save.
+    return bytes(dataset.drop_encoding().to_netcdf(engine="scipy", format="NETCDF3_64BIT", encoding=encoding))
 
 
-def _round_trip(dataset: "xarray.Dataset") -> bytes | memoryview:
+def _round_trip(dataset: "xarray.Dataset") -> bytes:
     with warnings.catch_warnings(action="ignore"):
         data = encoded(dataset)
     back = decoded(bytes(data), Path("the file"))
@@ -79,11 +80,11 @@ def _round_trip(dataset: "xarray.Dataset") -> bytes | memoryview:
     return data
 
 
-def verified(dataset: "xarray.Dataset", kind: str) -> bytes | memoryview:
+def verified(dataset: "xarray.Dataset", kind: str) -> bytes:
     """A file's bytes, if they load as the dataset that they came from. Otherwise it names what stands in the way."""
     import xarray
 
-    def attempt(part: "xarray.Dataset", what: str) -> bytes | memoryview:
+    def attempt(part: "xarray.Dataset", what: str) -> bytes:
         try:
             return _round_trip(stamped(part, kind))
         except Exception as error:

@@ -150,7 +150,7 @@ def test_attributes_that_netcdf_would_change_are_refused(results, edit, name, tm
         {"_FillValue": [1]},
         {"text": ["", " "]},
         {"edge": [-np.inf, 0.0, np.inf]},
-        {"day": [DAY, DAY + 1]},
+        {"day": [DAY, DAY + np.timedelta64(1, "D")]},
         {"flag": [True, False]},
         {"mixed": [1, "a", None, (1, 2)]},
     ],

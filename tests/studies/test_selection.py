@@ -57,7 +57,7 @@ def test_bolstering_among_all_features_or_the_selected():
 
 
 def by_the_formula():
-    distances = [np.sort(spatial.distance_matrix(X[y == Y], X[y == Y]))[:, 1].mean() for y in (0, 1)]
+    distances = [np.sort(spatial.distance.cdist(X[y == Y], X[y == Y]))[:, 1].mean() for y in (0, 1)]
     widths = np.array(distances)[Y] / stats.chi(12).median()
     scores = np.asarray(obc.discriminant(RULE(KEY, X, Y), np.vstack([X, np.zeros(12), np.eye(12)])))
     slope = np.linalg.norm(scores[17:] - scores[16])
