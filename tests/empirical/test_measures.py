@@ -39,5 +39,5 @@ def test_the_curves_are_scikit_learns():
     corners, _, band = curves.roc_curve(evidence, 1, 0.95)
     np.testing.assert_allclose(corners[:, :-1], metrics.roc_curve(y, SCORES, drop_intermediate=False)[:2])
     assert (band[0] <= band[1]).all()
-    expected = calibration_curve(y, np.exp(evidence.log_probabilities[:, 1]), n_bins=5)
+    expected = calibration_curve(y, np.exp(evidence.log_probabilities[:, 1]), n_bins=5, strategy="uniform")
     np.testing.assert_allclose(curves.calibration_points(evidence, 1, 5, 0.95)[:2], expected[::-1])
