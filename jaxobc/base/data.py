@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.frames import gaps_as_nan, in_label_order
+from jaxobc.base.frames import column_names, gaps_as_nan, in_label_order, require_same_columns, require_same_order
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
@@ -69,8 +69,24 @@ def count_classes(y: Data, weights: Data = None) -> int:
     return classes
 
 
+def require_aligned(X: Data, observed: Data = None, name: str = "X", **by_row: Data) -> None:
+    """Refuse a mask, labels, weights or exposures that are labelled as X is, but in another order."""
+    if (axes := getattr(observed, "axes", None)) is not None and len(axes) == 1:  # a Series, with one entry a feature
+        require_same_columns("observed", list(axes[0]), column_names(X), f"the columns of {name}")
+        observed = None
+    if observed is not None:
+        require_same_columns("observed", column_names(observed), column_names(X), f"the columns of {name}")
+    require_same_order(**{name: X}, **by_row, observed=observed)
+
+
+def mask_array(observed: Data) -> Any:
+    """A frame of nullable booleans comes to NumPy as objects."""
+    mask = checks.namespace(observed).asarray(gaps_as_nan(observed))
+    return np.array(mask.tolist()) if mask.dtype.kind == "O" else mask
+
+
 def _as_mask(observed: Data, space: Space, shape: tuple[int, ...]) -> Any:
-    observed = checks.namespace(observed).asarray(gaps_as_nan(observed))
+    observed = mask_array(observed)
     if space.bins is not None or observed.dtype != bool or observed.shape not in (space.shape, shape):
         raise ValueError(
             f"observed must be a boolean mask of real features, with shape {space.shape} or {shape}, "
@@ -118,6 +134,7 @@ def as_sample(
     exposure: Data = None,
 ) -> Sample:
     """A checked sample. Rows of zero weight may hold anything; a bad traced sample gets NaN weights."""
+    require_aligned(X, observed, y=y, weights=weights, exposure=exposure)
     X, y = checks.points("X", X), as_labels(y)
     if X.size == 0 == len(y):
         X = X.reshape((0, *space.shape))
@@ -181,6 +198,7 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype, name: str 
 
     A bad traced point is left for the computation to turn into NaN: it is NaN, or bin -1.
     """
+    require_aligned(x, observed, name)
     x = checks.points("x", x)
     if space.shape and x.shape[-1:] != space.shape:
         raise ValueError(f"x must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}.")
@@ -188,7 +206,7 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype, name: str 
     if observed is not None:
         observed = _as_mask(observed, space, x.shape)
         ignored = ~observed[(None,) * (x.ndim - observed.ndim)]
-        observed = jnp.asarray(observed)
+        observed = jnp.array(observed)
     if checks.is_traced(x) and not space.is_discrete and observed is None:
         return checks.cast(x, dtype), None  # NaN and infinity spread by themselves, and this path is hot
     x, valid = _clean(name, x, space, dtype, ignored)
@@ -217,6 +235,7 @@ def as_class_probabilities(c: Data, classes: int, dtype: np.dtype) -> Array:
 
 def as_feature_sample(X: Data, y: Data, weights: Data, classes: int | None, dtype: Any = None) -> Sample:
     """A checked sample of real features, with no model to say how many there are."""
+    require_aligned(X, y=y, weights=weights)
     dtype, X = dtype or checks.float_dtype(X), checks.points("X", X)
     if X.ndim != 2 or X.shape[1] == 0:
         raise ValueError(f"X must have shape (n, D), but has shape {X.shape}.")
@@ -239,7 +258,7 @@ def as_feature_indices(name: str, features: Data, side: int) -> tuple[Array, Any
         (ordered[0] >= 0) & (ordered[-1] < side) & (ordered[1:] > ordered[:-1]).all(),
         f"{name} must be distinct indices from 0 to {side - 1}.",
     )
-    return jnp.asarray(indices, jnp.int32), jnp.asarray(ok)
+    return jnp.array(indices, jnp.int32), jnp.asarray(ok)
 
 
 def for_each_class(name: str, value: Data, classes: int) -> Any:

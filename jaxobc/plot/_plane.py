@@ -7,7 +7,7 @@ import numpy as np
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_sample
 from jaxobc.base.expect import expect
-from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.frames import gaps_as_nan, require_same_columns, require_same_order
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
@@ -61,6 +61,7 @@ def _numbered(y: Data, labels: list[Any]) -> np.ndarray:
 
 def as_marks(X: Data, y: Data, labels: list[Any] | None, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Checked points and class numbers."""
+    require_same_order(X=X, y=y)
     sample = as_feature_sample(X, y if labels is None else _numbered(y, labels), None, classes)
     return checks.shaped("X", np.asarray(sample.X), (len(sample.y), 2), "two features a row"), np.asarray(sample.y)
 
@@ -69,6 +70,8 @@ def columns_of(classifiers: list[Any], X: Data) -> list[str] | None:
     """The names along the two axes: a frame's, or else those of the first estimator that knows any."""
     known = [each.feature_names_in_.tolist() for each in classifiers if hasattr(each, "feature_names_in_")]
     given = list(getattr(X, "columns", ()))
+    for each in classifiers:
+        require_same_columns("X", [*map(str, given)], getattr(each, "_other_names", []), "the columns of the fit")
     names = given if given and all(isinstance(name, str) for name in given) else known[0] if known else None
     if strange := [each for each in known if sorted(each) != sorted(names or ())]:
         raise ValueError(f"An estimator was fitted on the columns {strange[0]}, but the plot's are {names}.")

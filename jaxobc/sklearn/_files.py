@@ -46,6 +46,7 @@ def stored(estimator: Any) -> dict[str, Any]:
         "label_type": estimator.classes_.dtype.str,
         "width": int(estimator.n_features_in_),
         "names": [*map(str, getattr(estimator, "feature_names_in_", ()))],
+        "other_names": getattr(estimator, "_other_names", []),
         "summaries": {kept: text for kept, text in cache.items() if kept.startswith("summary")},
         "error": _packed(cache["error"]) if "error" in cache else None,
         "diagnostics": {
@@ -75,6 +76,7 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
         estimator._cache["error"] = _unpacked(fields["error"])
     estimator.classes_, estimator.features_ = np.array(fields["classes"], fields["label_type"]), estimator._fit.features
     estimator.n_features_in_ = fields["width"]
+    estimator._other_names = fields.get("other_names", [])
     if fields["names"]:
         estimator.feature_names_in_ = np.array(fields["names"], object)
     return estimator

@@ -5,42 +5,105 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from jaxobc.base import checks
-from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.frames import column_names, column_types, gaps_as_nan, require_same_order
 from jaxobc.sklearn._tables import as_weights
+
+_DATES = ("date", "time", "duration")  # how the names of their types start, in NumPy, pandas, polars and Arrow
 
 
 def _holds_numbers(column: Any) -> bool:
     try:
-        return np.asarray(column).dtype.kind not in "Mm" and np.asarray(gaps_as_nan(column), float) is not None
+        return np.asarray(gaps_as_nan(column), float) is not None
     except (TypeError, ValueError):
         return False
 
 
-def validated(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
+def _refuse_columns(names: list[Any]) -> None:
+    if names:
+        raise ValueError(
+            f"The columns {reprlib.repr(names)} hold text, categories or dates, but features must be numbers. "
+            "Drop them, or encode them, as pandas.get_dummies or scikit-learn's OneHotEncoder does."
+        ) from None
+
+
+def _dated_columns(X: Any) -> list[Any]:
+    """A cast would read these in whatever unit they are held, and NaT as -9e18."""
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "Mm":
+        return [*range(X.shape[1])]
+    columns = column_types(X)
+    dated = {dtype for dtype in {dtype for _, dtype in columns} if str(dtype).lower().startswith(_DATES)}
+    return [name for name, dtype in columns if dtype in dated]
+
+
+def _other_names(X: Any) -> list[str]:
+    """As text, the names of a frame's columns that scikit-learn ignores, since they are not text."""
+    names = column_names(X)
+    return [] if all(isinstance(name, str) for name in names) else [*map(str, names)]
+
+
+def feature_names(estimator: Any) -> list[str]:
+    """What a report calls each column of the fit."""
+    others = getattr(estimator, "_other_names", ()) or range(estimator.n_features_in_)
+    return [*getattr(estimator, "feature_names_in_", (f"column {name}" for name in others))]
+
+
+def require_fitted_columns(estimator: Any, X: Any) -> None:
+    """scikit-learn's check of a frame's columns, for where the names in the fit or here are not text."""
+    if hasattr(estimator, "feature_names_in_"):
+        names = _other_names(X)
+        wanted = [*estimator.feature_names_in_]
+        is_comparable = sorted(names) == sorted(wanted)
+    else:
+        names = [*map(str, column_names(X))]
+        wanted = getattr(estimator, "_other_names", [])
+        is_comparable = len(names) == len(wanted)
+    if is_comparable and names != wanted:
+        raise ValueError(
+            f"X has the columns {reprlib.repr(names)}, but those of the fit were {reprlib.repr(wanted)}. They must "
+            "have the same names in the same order. To read them by position, pass X.to_numpy()."
+        )
+
+
+def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, **options: Any) -> Any:
     """As `validate_data`, with gaps as NaN. Columns of a frame that are not numbers are refused by name."""
+    if not reset:
+        require_fitted_columns(estimator, X)
+    dated = _dated_columns(X)
     try:
-        return validate_data(estimator, gaps_as_nan(X), *y, **options)
+        checks.require(not dated, "X holds dates.")
+        checked = validate_data(estimator, gaps_as_nan(X), *y, reset=reset, **options)
     except (TypeError, ValueError):
-        if names := [name for name in getattr(X, "columns", ()) if not _holds_numbers(X[name])]:
-            raise ValueError(
-                f"The columns {reprlib.repr(names)} hold text, categories or dates, but features must be numbers. "
-                "Drop them, or encode them, as pandas.get_dummies or scikit-learn's OneHotEncoder does."
-            ) from None
+        _refuse_columns([name for name in column_names(X) if name in dated or not _holds_numbers(X[name])] or dated)
         raise
+    if reset:
+        estimator._other_names = _other_names(X)
+    return checked
 
 
 def unordered_columns(X: Any) -> list[Any]:
     """The names of a frame's columns that are three or more categories in no order."""
-    dtypes = X.dtypes.items() if hasattr(getattr(X, "dtypes", None), "items") else ()
-    return [name for name, dtype in dtypes if getattr(dtype, "ordered", True) is False and len(dtype.categories) > 2]
+
+    def count(name: Any, dtype: Any) -> int:
+        if type(dtype).__name__ == "Categorical":  # of polars, whose ordered kind is Enum
+            return X[name].drop_nulls().n_unique()
+        return len(getattr(dtype, "categories", ())) if getattr(dtype, "ordered", True) is False else 0
+
+    return [name for name, dtype in column_types(X) if count(name, dtype) > 2]
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_is_missing, gaps_as_nan(label)))
+    return label is None or label != label
 
 
 def _require_all(name: str, labels: Any, advice: str) -> None:
-    missing = [label is None or label != label for label in np.asarray(labels, object).flat]
+    missing = [*map(_is_missing, np.asarray(labels, object).flat)]
     checks.require(~np.array(missing, bool), lambda row: f"{name} is NaN, masked or missing in row {row}. {advice}")
 
 
@@ -48,9 +111,10 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
     """Names of any kind, such as numbers, text or tuples."""
     if groups is None:
         return None
-    if getattr(groups, "ndim", 1) == 2 and groups.shape[1] == 1:
-        groups = np.ravel(gaps_as_nan(groups))
-    is_listed = np.iterable(groups) and not isinstance(groups, str | Mapping | set) and getattr(groups, "ndim", 1) == 1
+    if getattr(groups, "shape", ())[1:] == (1,):
+        groups = np.ravel(np.asarray(gaps_as_nan(groups)))
+    is_flat = len(getattr(groups, "shape", (rows,))) == 1
+    is_listed = np.iterable(groups) and not isinstance(groups, str | Mapping | set) and is_flat
     checks.require(is_listed and len(groups) == rows, f"groups must be a list of {rows} names, one for each row.")
     listed = gaps_as_nan(groups)
     names = np.fromiter(
@@ -60,12 +124,21 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
     return names
 
 
-def training_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[np.ndarray, ...]:
-    """Checked X in float64, labels and weights."""
+def _as_labels(y: Any) -> Any:
+    """Of their own type. scikit-learn would make floats of nullable integers and booleans, and a class of NaT."""
+    if y is None or issparse(y):
+        return y
     labels = gaps_as_nan(y)
-    if isinstance(labels, list) or getattr(labels, "dtype", None) == object:  # noqa: E721
+    array = np.asarray(labels)
+    if isinstance(labels, list | tuple) or array.dtype.kind not in "biu":
         _require_all("y", labels, "Drop the row.")
-    X, y = validated(estimator, X, labels, dtype=np.float64, **options)
+    return array
+
+
+def training_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[np.ndarray, ...]:
+    """Checked X in float64, labels and weights. X and the weights are copies, for an estimator to keep."""
+    require_same_order(X=X, y=y, sample_weight=sample_weight)
+    X, y = validated(estimator, X, _as_labels(y), dtype=np.float64, copy=True, **options)
     check_classification_targets(y)
     return X, y, as_weights(gaps_as_nan(sample_weight), len(y))
 

@@ -26,7 +26,7 @@ def padded(array: np.ndarray, *shape: int) -> np.ndarray:
 def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight")
     checks.non_negative("sample_weight", checks.shaped("sample_weight", weights, (rows,), "one a row"), weights.dtype)
     checks.require(weights.any(), "sample_weight must hold at least one weight that is not zero.")
     return weights

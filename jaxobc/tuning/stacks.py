@@ -7,8 +7,7 @@ import jax
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_labels
-from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.data import as_labels, mask_array, require_aligned
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
@@ -16,9 +15,17 @@ from jaxobc.models.operations import sample_for
 
 
 def _as_array(name: str, given: Data) -> Any:
-    if name == "observed":
-        return checks.namespace(given).asarray(gaps_as_nan(given))
-    return (checks.points if name == "X" else checks.numbers)(name, given)
+    """A copy, since an objective outlives the call."""
+    array = mask_array(given) if name == "observed" else (checks.points if name == "X" else checks.numbers)(name, given)
+    return array.copy() if isinstance(array, np.ndarray) else array
+
+
+def _require_each_aligned(given: dict[str, Data]) -> None:
+    require_aligned(**given)
+    listed = {name: each for name, each in given.items() if isinstance(each, list | tuple)}
+    if "X" in listed:
+        for entries in zip(*listed.values(), strict=False):
+            require_aligned(**dict(zip(listed, entries, strict=True)))
 
 
 def _padded(name: str, arrays: list[Any], rows: list[int]) -> Any:
@@ -33,6 +40,7 @@ def _padded(name: str, arrays: list[Any], rows: list[int]) -> Any:
 def as_arrays(X: Data, y: Data, weights: Data, observed: Data = None, exposure: Data = None) -> tuple[Any, ...]:
     """These as arrays, or None. Data sets of unequal sizes are padded with rows of weight 0."""
     given = {"X": X, "y": y, "weights": weights, "observed": observed, "exposure": exposure}
+    _require_each_aligned(given)
     if isinstance(y, list | tuple) and len({np.shape(labels) for labels in y}) > 1:
         rows = [len(as_labels(labels)) for labels in y]
         given["weights"] = [np.ones(count) for count in rows] if weights is None else weights

@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
+from jaxobc.base.frames import column_names, require_same_columns
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, map_floats, pytree, static
@@ -122,11 +123,16 @@ def _quantity(statement: Statement) -> str:
     return "explained" if statement.kind == "regulate" else "chance"
 
 
-def _indexed(statements: Sequence[Statement], family: Family, features: Sequence[Any] | None) -> list[Statement]:
+def _names(features: Sequence[Any] | None, family: Family) -> Sequence[Any]:
+    side = len(family.levels)
+    names = range(side) if features is None else [*features]
+    if isinstance(features, str | set | frozenset) or not len(names) == len(set(names)) == side:
+        raise ValueError(f"features must be {side} distinct names, one for each feature of start, in their order.")
+    return names
+
+
+def _indexed(statements: Sequence[Statement], family: Family, names: Sequence[Any]) -> list[Statement]:
     """Checked, and in order of their quantity."""
-    names = [*range(len(family.levels))] if features is None else [*features]
-    if isinstance(features, str) or not len(names) == len(set(names)) == len(family.levels):
-        raise ValueError(f"features must be {len(family.levels)} distinct names, one for each feature of start.")
     if not (isinstance(statements, Sequence) and all(isinstance(each, Statement) for each in statements)):
         raise ValueError("statements must be a list, made by calls such as obc.knowledge.activates(0, 1).")
 
@@ -178,7 +184,8 @@ def knowledge_prior(
         cost: What to minimise. "entropy" is minus the prior's entropy. "mdip", for the maximal data information prior,
             adds the expected entropy of a point. "remlp" is minus the mean expected log likelihood of some rows.
         X: For "remlp", those rows, with their labels `y`. They must not also update the prior.
-        features: The features' names, if the statements use names.
+        features: The features' names, in order, if the statements use names. If any name is not text, as a gene's
+            number is not, then every number in a statement is a name, and never a position.
         levels: For a discrete model, each feature's number of levels; 2 by default. The bins are their joint states, as
             ``numpy.ravel_multi_index`` numbers them.
 
@@ -201,10 +208,11 @@ def knowledge_prior(
     checks.diagnose(start)
     with jax.enable_x64():
         family = family_of(map_floats(lambda leaf: leaf.astype(np.float64), start), levels)
-        known, rows = (
-            _indexed(statements, family, features),
-            None if X is None else sample_for(family.model, X, y, None),
-        )
+        names = _names(features, family)
+        require_same_columns("X", column_names(X), [*names], "the features")
+        require_same_columns("levels", [*getattr(levels, "keys", list)()], [*names], "the features")
+        known = _indexed(statements, family, names)
+        rows = None if X is None else sample_for(family.model, X, y, None)
         if rows is not None:
             family.check_rows(rows)
         problem = _posed(family, rows, known, cost)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from jaxobc.base import checks
 from jaxobc.base.data import as_rate
 
-Feature = int | str
+Feature = Hashable
 Classes = int | Iterable[int] | None
 
 
@@ -37,10 +37,11 @@ class Statement:
         return f"<{self.text}>"
 
     def indexed(self, names: Sequence[Any], classes: int) -> "Statement":
-        """With indices for its features, and its classes spelled out."""
+        """With indices for its features, and its classes spelled out. A number is an index only if no name is one."""
+        is_text = all(isinstance(name, str) for name in names)
 
         def index(feature: Feature) -> int:
-            if not isinstance(feature, str):
+            if (is_text or names == range(len(names))) and not isinstance(feature, str):
                 return checks.whole_number("a feature's index", feature, 0, len(names) - 1)
             if feature not in names:
                 raise ValueError(f"{feature!r} is not among the names in features=")
@@ -53,7 +54,8 @@ class Statement:
 
 
 def _several(given: Any) -> tuple[Any, ...]:
-    return tuple(np.asarray(each).item() for each in ([given] if np.isscalar(given) else given))
+    listed = [given] if isinstance(given, str) or not np.iterable(given) else given
+    return tuple(each.item() if getattr(each, "ndim", None) == 0 else each for each in listed)
 
 
 def _rate(name: str, value: float) -> float:
@@ -147,7 +149,7 @@ def regulate(
     least, others = _rate("explained", explained), _several(regulators)
     checks.require(others != (), "regulators must name at least one feature.")
     text = f"{', '.join(map(str, others))} explain{'s' * (len(others) == 1)} {least:g} of {target}"
-    return _stated(text, "regulate", _several(target) + others, 1, (), least, 1.0, classes=classes, weight=weight)
+    return _stated(text, "regulate", _several([target]) + others, 1, (), least, 1.0, classes=classes, weight=weight)
 
 
 def probability(

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose
-from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.frames import column_names, gaps_as_nan, require_same_columns
 from jaxobc.base.functions import as_pytree
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
@@ -221,6 +221,7 @@ def held_out(
         >>> print(f"{obc.objectives.held_out([0], [0], [0], [0])(model):.3f}")  # -log(9/11 / (9/11 + 3/10))
         0.312
     """
+    require_same_columns("X_test", column_names(X_test), column_names(X), "the columns of X")
     return OnSamples(
         HeldOut(sampling),
         (
@@ -245,7 +246,7 @@ def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
     """
     try:
         data = jax.tree.map(
-            lambda each: jnp.asarray(gaps_as_nan(each)), data, is_leaf=lambda node: isinstance(node, list)
+            lambda each: jnp.array(gaps_as_nan(each)), data, is_leaf=lambda node: isinstance(node, list)
         )
     except (TypeError, ValueError):
         raise ValueError(
