@@ -217,7 +217,7 @@ def write_later_samples(folder):
     files = {f"{name}.nc": thing for name, thing in later_things()}
     files["estimator.nc"] = estimator = obc.sklearn.OptimalBayesianClassifier().fit(X, Y)
     for name, thing in files.items():
-        obc.save(folder / name, thing)
+        obc.save(folder / name, thing, rows=True)
     files["estimator.pickle"] = estimator
     files["estimator-shared.pickle"] = obc.sklearn.OptimalBayesianClassifier(shared=True).fit(X, Y)
     values = {name: [*map(float, values_of(thing, np.array(POINTS)))] for name, thing in files.items()}

@@ -1,6 +1,5 @@
-"""A fitted classifier as plain data for `jaxobc.save`: its model and its report, and nothing that is a row's own."""
+"""A fitted classifier as plain data for `jaxobc.save`: its model and its report, without its table of rows."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,22 @@ import numpy as np
 from jaxobc.empirical.left_out_error import ErrorPosterior
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
-from jaxobc.sklearn._tables import Table
+from jaxobc.sklearn._inputs import feature_names
+from jaxobc.sklearn._leverage import exposed_subject
+from jaxobc.storage.rows import given_away
 
 
-def _reveals_rows(recipe: Recipe, table: Table, fit: Fit) -> bool:
-    """Whether a class has so few rows that its mean and scatter come near to giving them away."""
-    rows, side = table.counted().distinct(), len(fit.features)
-    covariance = "general" if recipe.blends else getattr(getattr(fit.prior, "base", fit.prior), "covariance", "general")
-    counts = np.bincount(rows.y)
-    return bool(side) and counts[counts > 0].min() <= 1 + (side if covariance == "general" else 1)
+def _given_away(estimator: Any) -> str | None:
+    """How its file would give away training data. A loaded one has the answer, unless its file is of 0.2.0."""
+    fit = estimator._fit
+    if "given away" in estimator._cache:
+        return estimator._cache["given away"]
+    with estimator._computing():
+        if estimator._table is None:
+            return given_away(fit.posterior)
+        if found := given_away(estimator._recipe.prior):
+            return f"in its prior, {found}"
+        return exposed_subject(estimator._table, fit.posterior, fit.selected, feature_names(estimator))
 
 
 def _plain(value: Any) -> Any:
@@ -25,17 +31,11 @@ def _plain(value: Any) -> Any:
 
 def stored(estimator: Any) -> dict[str, Any]:
     recipe, fit, cache = estimator._recipe, estimator._fit, estimator._cache
-    if estimator._table is not None and _reveals_rows(recipe, estimator._table, fit):
-        warnings.warn(
-            "The file holds no training rows, but a class has too few rows for its features to hide them: whoever has "
-            "a patient's measurements can tell from the model whether they were used, and can partly rebuild rows. "
-            "Share the file only as you would share the data.",
-            stacklevel=4,
-        )
     parameters = {name: _plain(value) for name, value in estimator.get_params(deep=False).items()}
     parameters |= {"prior": recipe.prior, "c": recipe.c, "loss": None if estimator.loss is None else estimator._loss}
     check = fit.check or cache.get("check")
     return {
+        "given away": _given_away(estimator),
         "parameters": parameters | {"device": None},
         "recipe": {name: _plain(value) for name, value in recipe._asdict().items() if name != "prior"},
         "fit": {name: getattr(fit, name) for name in ("prior", "posterior", "selected", "usable")},
@@ -70,6 +70,8 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
     estimator._recipe, estimator._loss = Recipe(estimator.prior, **fields["recipe"]), fields["loss"]
     estimator._fit = (BlendFit if fields["blended"] else Fit)(**fields["fit"], check=check and ModelCheck(**check))
     estimator._table, estimator._cache = None, fields["summaries"] | {"check": None}
+    if "given away" in fields:
+        estimator._cache["given away"] = fields["given away"]
     for kept, beliefs in fields["diagnostics"].items():
         estimator._cache[kept] = {name: _unpacked(each) for name, each in beliefs.items()}
     if fields["error"] is not None:

@@ -7,18 +7,34 @@ from typing import Any, Literal
 from jaxobc.base import checks
 from jaxobc.base.protocols import Thing
 from jaxobc.storage import files, netcdf, structure
+from jaxobc.storage.rows import given_away
 
 
-def save(path: files.PathLike, value: Any) -> None:
+def _refuse_rows(value: Any, finding: str | None) -> None:
+    if finding:
+        raise ValueError(
+            f"A file of this {type(value).__name__} would give away training rows, or one subject's values: {finding}. "
+            "Pass rows=True to save it all the same, and share that file only as you would share the data."
+        )
+
+
+def save(path: files.PathLike, value: Any, rows: bool = False) -> None:
     """Write a model, population, classifier or sweep's results as netCDF, replacing the file whole or not at all.
 
     The file holds numbers and text, never code, so what holds a function of your own cannot be saved, and a class of
     your own needs `register`. What would not load equal is refused by name, and nothing is written.
 
-    A fitted `OptimalBayesianClassifier` is saved with its report and without its training rows.
+    A fitted `OptimalBayesianClassifier` is saved with its report and without its table of training rows.
+
+    Args:
+        path: The file.
+        value: What to save.
+        rows: Whether to save what holds training rows, or gives back a row or one subject's values. A vote of
+            neighbours does, and so does a covariance of too few rows. An estimator is judged by its rows' leverage.
+            Anything else has no rows to judge by, and is refused for the traces that rows leave under a usual prior.
 
     Raises:
-        ValueError: If the value holds code, or would not load equal.
+        ValueError: If the value holds code, would not load equal, or would give away rows without `rows=True`.
 
     Examples:
         >>> import tempfile
@@ -28,10 +44,14 @@ def save(path: files.PathLike, value: Any) -> None:
         [[1.0, 2.0], [3.0, 4.0]]
     """
     target, format_ = files.as_path("path", path), getattr(value, "attrs", {}).get("format", "")
+    rows = checks.one_of("rows", rows, (True, False))
     if isinstance(value, Thing) and not checks.is_traced(value):
         data = netcdf.verified(structure.to_dataset(value), structure.KIND)
+        _refuse_rows(value, None if rows else given_away(value))
     elif hasattr(type(value), "_stored"):
-        data = netcdf.verified(structure.to_dataset(value._stored()), structure.ESTIMATOR)
+        fields = value._stored()
+        data = netcdf.verified(structure.to_dataset(fields), structure.ESTIMATOR)
+        _refuse_rows(value, None if rows else fields["given away"])
     elif hasattr(value, "data_vars") and format_.startswith("jaxobc "):
         data = netcdf.verified(value, format_.removeprefix("jaxobc "))
     else:

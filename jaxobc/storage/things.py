@@ -61,7 +61,7 @@ _GAUSSIAN = "c alpha nu m kappa dof S Sigma missing_rank covariance shared"
 _DRAWN = "members log_weights r_hat effective_draws chains"
 
 # Only these types, and users' registered ones, are ever built from a file.
-# Each has its tag in files, its tag elsewhere, and its fields.
+# Each has its tag in files, its tag elsewhere, and its fields. It needs an entry in `rows.CHECKS` too.
 _SAVED: list[tuple[type, str, str, str]] = [
     (GaussianModel, "gaussian model", "GaussianModel", _GAUSSIAN),
     (LowRankGaussianModel, "low-rank gaussian model", "LowRankGaussianModel", f"{_GAUSSIAN} S_factor"),

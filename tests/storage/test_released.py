@@ -39,7 +39,7 @@ def test_a_released_file_gives_its_values_and_survives_being_stored_again(folder
     thing, known = opened(name, folder), KNOWN[folder]
     copies = [thing, pickle.loads(pickle.dumps(thing))]
     if name.endswith(".nc"):
-        obc.save(tmp_path / name, thing)
+        obc.save(tmp_path / name, thing, rows=True)
         copies.append(obc.load(tmp_path / name))
     for copy in copies:
         values = everything.values_of(copy, np.array(known["points"]))

@@ -14,6 +14,7 @@ import xarray
 import jaxobc as obc
 from jaxobc.classifiers.bayes import RatioClassifier
 from jaxobc.storage import things
+from jaxobc.storage.rows import given_away
 from jaxobc.studies.sweeps.runner import Runner
 from tests import oracle
 from tests.specimens import specimens
@@ -57,7 +58,8 @@ def examples():
 def test_every_type_comes_back_exactly(tmp_path):
     structures = ""
     for example in examples():
-        obc.save(tmp_path / "thing.nc", example)
+        obc.save(tmp_path / "thing.nc", example, rows=True)
+        assert "nothing is known" not in str(given_away(example))
         chex.assert_trees_all_equal(loaded := obc.load(tmp_path / "thing.nc"), example, strict=True)
         assert jax.tree.structure(loaded) == jax.tree.structure(example)
         structures += xarray.load_dataset(tmp_path / "thing.nc").attrs["structure"]

@@ -1,0 +1,278 @@
+"""Whether a model, population or classifier holds training rows, or gives them back.
+
+Every type that a file may hold has an entry in `CHECKS`. `save` refuses one that has none.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxobc.base.expect import is_batch
+from jaxobc.base.functions import is_library_type
+from jaxobc.base.protocols import Thing
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.structured import LowRankFactor
+from jaxobc.populations.bijectors.base import Transformed
+from jaxobc.populations.blend import Blended
+from jaxobc.populations.members import count_of, member_of
+from jaxobc.storage import traces
+from jaxobc.storage.things import SAVED_TYPES
+from jaxobc.storage.traces import ClassMoments
+
+Findings = Iterable[str | None]
+
+_MOST_MEMBERS = 1024  # of a stack that are read. They are of one kind, and in a mixture have seen the same rows.
+
+
+def members_of(stack: Any) -> list[Any]:
+    if isinstance(stack, tuple):
+        return list(stack)
+    count = count_of(stack)
+    return [member_of(stack, index) for index in range(0, count, -(-count // _MOST_MEMBERS))]
+
+
+def _is_stack(thing: Any) -> bool:
+    if isinstance(thing, Transformed):
+        return _is_stack(thing.base)
+    if isinstance(thing, Blended):
+        return thing.powers.ndim > 1
+    return thing.m.ndim > 2 if hasattr(thing, "m") else isinstance(thing, Thing) and is_batch(thing)
+
+
+def _floats(array: Any) -> np.ndarray:
+    return np.asarray(array, np.float64)
+
+
+def _belief(worth: Any, m: np.ndarray, S: Any, variances: Any) -> ClassMoments:
+    rounding = max(float(np.finfo(m.dtype).eps), 1e-13)
+    worth = np.broadcast_to(_floats(worth).reshape(len(worth), -1), (len(m), np.size(worth) // len(worth)))
+    return ClassMoments(worth, _floats(m), None if S is None else _floats(S), _floats(variances), rounding)
+
+
+def _of_model(model: Any) -> ClassMoments:
+    """Of a `GaussianModel`."""
+    if model.covariance in ("known", "spherical"):
+        return _belief(model.nu, model.m, None, np.nan)
+    S = _floats(model.S[None] if model.shared else model.S)
+    if hasattr(model, "S_factor"):
+        return _with_factor(_belief(model.nu, model.m, S, np.nan), model.S_factor)
+    variances = S.diagonal(0, 1, 2) if S.ndim == 3 else S
+    return _belief(model.nu, model.m, S, variances / np.reshape(model.kappa, (-1, 1)))
+
+
+def _of_population(population: Any) -> ClassMoments:
+    """The belief that a Gaussian or Student population is the effective one of, as far as that shows."""
+    factor = population.factor
+    dof = _floats(getattr(population, "dof", 1))
+    worth = [np.nan] if factor.stretch is None else 1 / (_floats(factor.stretch) ** 2 * dof - 1)
+    root = _floats(factor.root)
+    if isinstance(factor, LowRankFactor):
+        return _with_factor(_belief(worth, population.mean, root * root, np.nan), root[..., None] * factor.loadings)
+    is_known = factor.stretch is not None and not hasattr(population, "dof")
+    if is_known or not isinstance(factor, Factor):
+        return _belief(worth, population.mean, None, np.nan)
+    S = root @ root.mT if factor.full else root * root
+    variances = (root * root).sum(-1) if factor.full else S
+    is_spherical = not factor.full and root.shape[-1] < population.features
+    return _belief(worth, population.mean, None if is_spherical else S, variances / np.max(dof))
+
+
+def _with_factor(belief: ClassMoments, factor: Any) -> ClassMoments:
+    """With a factor's product added to S. One with fewer columns than features is judged by that alone."""
+    S: Any = belief.S
+    factor = _floats(factor).reshape(len(S), *factor.shape[-2:])
+    if factor.shape[-1] < S.shape[-1]:
+        return belief
+    return belief._replace(S=S[..., None] * np.eye(S.shape[-1]) + factor @ factor.mT)
+
+
+def _moments(thing: Any) -> ClassMoments:
+    return _of_population(thing) if hasattr(thing, "factor") else _of_model(thing)
+
+
+def _traces_in(belief: ClassMoments, levels: np.ndarray) -> Findings:
+    yield traces.light_mean(belief)
+    yield traces.single_row(belief)
+    yield traces.narrow_span(belief)
+    yield traces.lone_flag(belief, levels)
+
+
+def _gaussian(thing: Any, levels: np.ndarray) -> Findings:
+    """A stated low-rank covariance has no stretch, and independent columns. Rows less their mean are dependent."""
+    if isinstance(factor := getattr(thing, "factor", None), LowRankFactor):
+        loadings = factor.loadings[:, :, factor.loadings.any((0, 1))]
+        rank = loadings.shape[-1]
+        if rank and (factor.stretch is not None or (np.linalg.matrix_rank(loadings) < rank).all()):
+            return ["the columns of its low-rank factor are the rows, less their mean"]
+        return []
+    return _traces_in(_moments(thing), levels)
+
+
+def _low_rank(model: Any, levels: np.ndarray) -> Findings:
+    return ["the columns of its S_factor are the rows, less their mean"] * bool(model.S_factor.any())
+
+
+def _uneven(model: Any, levels: np.ndarray) -> Findings:
+    return [traces.light_mean(_belief(model.nu, model.m, None if model.spherical else model.S, np.nan))]
+
+
+def _known(model: Any, levels: np.ndarray) -> Findings:
+    worth = (_floats(model.precision) * model.Sigma).sum(-1)  # each row adds 1 for each feature that it has
+    return [traces.light_mean(_belief(worth, model.m, None, np.nan))]
+
+
+def _taken(levels: np.ndarray, columns: Any) -> np.ndarray:
+    return levels if levels.shape[1] == 1 else levels[:, np.asarray(columns)]
+
+
+def _staged(thing: Any, levels: np.ndarray) -> Findings:
+    stages = [*map(_moments, thing.stages)]
+    yield traces.few_between_stages(stages)
+    for stage in stages:
+        yield from _traces_in(stage, _taken(levels, thing.order[: stage.m.shape[1]]))
+
+
+def _blend(blend: Any, levels: np.ndarray) -> Findings:
+    """A learned member's factor is of eigenvectors, and not of rows."""
+    for member, columns in zip(blend.members, blend.columns, strict=True):
+        factor = getattr(member, "S_factor", getattr(getattr(member, "factor", None), "loadings", None))
+        belief = _moments(member)
+        rank = 0 if factor is None else factor.shape[-1]
+        if rank or belief.is_general:
+            yield traces.few_in_a_blend(belief, rank)
+            yield from _traces_in(belief, _taken(levels, columns))
+
+
+def _mixture(mixture: Any, levels: np.ndarray) -> Findings:
+    members = members_of(mixture.members)
+    if not isinstance(mixture.members, tuple) and _check_of(members[0]) is _gaussian:
+        yield traces.few_completed([*map(_moments, members)])
+    yield from _findings(members, levels)
+
+
+def _transformed(thing: Any, levels: np.ndarray) -> Findings:
+    with jax.enable_x64():
+        bijector = jax.tree.map(_floats, thing.bijector)
+        pulled = [bijector.inverse(np.broadcast_to(level, thing.space.shape), 0) for level in levels]
+    return _findings(thing.base, _floats(pulled))
+
+
+def _selected(classifier: Any, levels: np.ndarray) -> Findings:
+    return _findings(classifier.base, _taken(levels, classifier.selected))
+
+
+def _domains(domains: Any, levels: np.ndarray) -> Findings:
+    """These hold their priors, so kappa counts the rows."""
+    for model in (domains.target, domains.source):
+        belief = _of_model(model)
+        rows = np.reshape(model.kappa, -1) - domains.kappa
+        means = len(model.m) if model.shared else 1
+        if ((rows > 0) & (rows <= means + (model.features if belief.is_general else 1))).any():
+            yield "a domain has so few rows that its moments give them back"
+        yield from _traces_in(belief, levels)
+
+
+def _transfer(model: Any, levels: np.ndarray) -> Findings:
+    return _findings(model.domains, levels)
+
+
+def _neighbours(classifier: Any, levels: np.ndarray) -> Findings:
+    return ["a vote of neighbours is its rows"]
+
+
+def _rates(thing: Any, levels: np.ndarray) -> Findings:
+    if getattr(thing, "rows", None) is not None and thing.rows[0].size:
+        return ["a negative binomial model keeps every row that came with an exposure"]
+    return [traces.single_count(_floats(thing.a), _floats(thing.b))]
+
+
+def _effective_rates(population: Any, levels: np.ndarray) -> Findings:
+    """That of a Poisson model has the size a and the rate a / b."""
+    a = np.broadcast_to(_floats(population.size), population.rate.shape)
+    return [traces.single_count(a, (a / population.rate).round(4))]
+
+
+def _shares(model: Any, levels: np.ndarray) -> Findings:
+    """Only a belief about the class probabilities counts the rows."""
+    return [] if model.alpha is None else [traces.single_count(_floats(model.beta), _floats(model.alpha)[:, None])]
+
+
+def _categories(model: Any, levels: np.ndarray) -> Findings:
+    beta = np.where(np.arange(model.beta.shape[-1]) < model.categories[:, None], _floats(model.beta), np.nan)
+    rows = np.nansum(beta - np.nanmin(beta, -1, keepdims=True), -1)
+    is_single = (abs(rows - 1) < 1e-3).all(1) & (np.ptp(np.nansum(beta, -1), axis=0) >= 1).all()
+    return [f"the categories of class {is_single.argmax()} are those of a single row"] * bool(is_single.any())
+
+
+def _table(model: Any, levels: np.ndarray) -> Findings:
+    return [traces.sparse_counts(_floats(model.beta))]
+
+
+def _bins(thing: Any, levels: np.ndarray) -> Findings:
+    return [traces.sparse_shares(_floats(thing.p if hasattr(thing, "p") else thing.regrets.T))]
+
+
+def _fields(value: Any, levels: np.ndarray) -> Findings:
+    """For what holds only parameters that do not count their rows, and other things."""
+    return _findings([getattr(value, each.name) for each in dataclasses.fields(value)], levels)
+
+
+_TAGS: dict[Callable[[Any, np.ndarray], Findings], str] = {
+    _gaussian: "gaussian model, gaussian population, student population, independent student population",
+    _low_rank: "low-rank gaussian model",
+    _uneven: "uneven gaussian model",
+    _known: "known-covariance model",
+    _staged: "monotone gaussian model, chained population",
+    _blend: "blend model, blend population",
+    _mixture: "mixture model, drawn models, mixture population",
+    _transformed: "transformed model, transformed population, transformed classifier",
+    _selected: "selected classifier",
+    _domains: "domains",
+    _transfer: "transfer model, drawn transfer model",
+    _neighbours: "neighbours classifier",
+    _rates: "poisson model, negative binomial model, beta negative binomial",
+    _effective_rates: "negative binomial population",
+    _shares: "multinomial model",
+    _categories: "categorical model",
+    _table: "discrete model",
+    _bins: "discrete population, table classifier",
+    _fields: (
+        "finite model, drawn populations, poisson-lognormal model, poisson-lognormal population, poisson population, "
+        "tabulated negative binomial, multinomial population, dirichlet-multinomial population, "
+        "categorical population, uneven student population, scale mixture population, linear classifier, "
+        "quadratic classifier, bayes classifier, ratio classifier, thresholded classifier, factor, "
+        "block factor, low-rank factor, affine, johnson, reals, counts, bins"
+    ),
+}
+CHECKS = {tag: check for check, tags in _TAGS.items() for tag in tags.split(", ")}
+"""What to ask of each of the library's types, by its tag in files."""
+
+
+def _check_of(value: Any) -> Callable[[Any, np.ndarray], Findings] | None:
+    return CHECKS.get(SAVED_TYPES[type(value)].tag)
+
+
+def _findings(value: Any, levels: np.ndarray) -> Iterator[str | None]:
+    """`levels` is what the features' values 0 and 1 are in this part's coordinates."""
+    if isinstance(value, tuple | list | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _findings(each, levels)
+    elif type(value) not in SAVED_TYPES:
+        return
+    elif not is_library_type(type(value)):
+        yield from _fields(value, levels)
+    elif (check := _check_of(value)) is None:
+        yield f"nothing is known of what a {type(value).__name__} holds"
+    elif _is_stack(value):
+        yield from _findings(members_of(value), levels)
+    else:
+        yield from check(value, levels)
+
+
+def given_away(thing: Any) -> str | None:
+    """How a file of this would give away training data, if it would."""
+    with np.errstate(all="ignore"):
+        return next(filter(None, _findings(jax.device_get(thing), np.array([[0.0], [1.0]]))), None)
