@@ -19,6 +19,7 @@ _MOST_RANK = 1000  # with more rows and more features than this, only the best s
 _POOLED = 0.3  # the share of the pooled scatter in a class's own covariance
 _MOST_UNPOOLED = (250, 16)  # the features and classes up to which classes also get covariances of their own
 _BEND_COLUMNS = 2000
+_MOST_SCORES = 2**24  # the left-out log densities that are kept, over rows, members, ridges and classes
 
 _LOG2_RIDGES = np.arange(-6.0, 3)  # of S, for each feature
 _RIDGE_PRIOR = -(((_LOG2_RIDGES - np.log2(members.TYPICAL_RIDGE)) / 2) ** 2) / 2
@@ -115,19 +116,21 @@ def learn_blend(
     if (whole := _prepared(data, ready, y, rows.weights, plans)) is None:
         return None
     multiplicity = max(rows.weights.sum() / rows.pieces.sum(), 1)
+    scored = np.arange(len(y)) % (1 + len(y) * len(plans) * len(_LOG2_RIDGES) * classes // _MOST_SCORES) == 0
 
     def at_held(held: np.ndarray) -> np.ndarray:
         if (fit := _prepared(data, ready, y, rows.weights - held, plans)) is None:
-            return np.zeros((np.count_nonzero(held), len(plans), len(_LOG2_RIDGES), classes))
-        z, logs = data.normalised(fit.moments, fit.columns, held > 0), []
+            return np.zeros((np.count_nonzero(held[scored]), len(plans), len(_LOG2_RIDGES), classes))
+        z = data.normalised(fit.moments, fit.columns, scored & (held > 0))
+        logs = []
         for member, (plan, own) in enumerate(zip(plans, fit.places, strict=True)):
             ridges = multiplicity * len(own) * 2**_LOG2_RIDGES
             logs.append(members.log_densities_after(*fit.of(member), plan.pooling, taken(z, own), ridges))
         return np.stack(logs, 1)
 
-    held = list(rows.dealt())
+    held = [each for each in rows.dealt() if each[scored].any()]
     logs = np.concatenate([at_held(each) for each in held])
-    out = left_out(rows, held, logs[:, 0, _RIDGE_PRIOR.argmax()])
+    out = left_out(rows.only(scored), [each[scored] for each in held], logs[:, 0, _RIDGE_PRIOR.argmax()])
     shares = (np.bincount(out.y, out.weights, classes) + 1) / (out.weights.sum() + classes)
     steps, weights = _chosen(logs, out.y, out.weights, shares)
     ridges = [

@@ -7,14 +7,15 @@ import numpy as np
 import scipy.special
 
 from jaxobc.empirical import measures
-from jaxobc.empirical.left_out_error import ErrorPosterior, Evidence
+from jaxobc.empirical.left_out_error import Evidence
+from jaxobc.empirical.posteriors import ErrorPosterior
 
 _UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
 _LEVELS = (np.arange(128) + 0.5) / 128
 
 
 class IntervalEstimate(NamedTuple):
-    """A posterior mean, and an equal-tailed credible interval."""
+    """An estimate, and an interval that holds it."""
 
     value: float
     low: float
@@ -27,8 +28,17 @@ class IntervalEstimate(NamedTuple):
         return format(self)
 
 
-class Diagnostics(NamedTuple):
-    """How a classifier does on new cases. Each figure has a `value`, and an interval from `low` to `high`.
+class _Figures(NamedTuple):
+    sensitivity: IntervalEstimate
+    specificity: IntervalEstimate
+    ppv: IntervalEstimate
+    npv: IntervalEstimate
+    balanced_error: IntervalEstimate
+    auc: IntervalEstimate
+
+
+class Diagnostics(_Figures):
+    """How a classifier does on new cases: a tuple of six figures. Each has a `value`, from `low` to `high`.
 
     Attributes:
         sensitivity: P(called positive | positive).
@@ -37,21 +47,36 @@ class Diagnostics(NamedTuple):
         npv: The negative predictive value, P(negative | called negative).
         balanced_error: 1 less the mean of sensitivity and specificity; over all classes, 1 less the mean sensitivity.
         auc: The chance that a positive case gets a higher probability of being positive than a negative case does.
+        positive: The label of the positive class. None if each figure is a mean over the classes.
+        prevalence: The probability of the positive class at which the predictive values hold.
+        folds: The number of folds that were left out in turn.
     """
 
-    sensitivity: IntervalEstimate
-    specificity: IntervalEstimate
-    ppv: IntervalEstimate
-    npv: IntervalEstimate
-    balanced_error: IntervalEstimate
-    auc: IntervalEstimate
+    positive: Any = None
+    prevalence: float | None = None
+    folds: int | None = None
 
     def __repr__(self) -> str:
-        return "Diagnostics(\n" + "".join(f"    {name}={each},\n" for name, each in self._asdict().items()) + ")"
+        scope = {
+            "positive": "the mean over the classes" if self.positive is None else repr(self.positive),
+            "prevalence": self.prevalence and f"{self.prevalence:.3g}",
+            "folds": self.folds,
+        }
+        lines = [f"    {name}={each},\n" for name, each in (scope | self._asdict()).items() if each is not None]
+        return f"Diagnostics(\n{''.join(lines)})"
+
+
+def _tails(level: float) -> np.ndarray:
+    return np.array([1 - level, 1 + level]) / 2
+
+
+def around(value: float, low: float, high: float) -> IntervalEstimate:
+    """With the interval stretched to the estimate. The mean of a skewed posterior can lie beyond its quantiles."""
+    return IntervalEstimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
 def interval_estimate(posterior: ErrorPosterior, level: float) -> IntervalEstimate:
-    return IntervalEstimate(posterior.mean(), *posterior.quantile(0.5 + np.array([-level, level]) / 2).tolist())
+    return around(posterior.mean(), *posterior.limit(_tails(level)))
 
 
 def log_odds(evidence: Evidence, positive: int) -> np.ndarray:
@@ -80,16 +105,17 @@ def posteriors(evidence: Evidence, calls: dict[int, np.ndarray]) -> dict[str, Er
 def predictive_values(
     sensitivity: ErrorPosterior, specificity: ErrorPosterior, prevalence: float, level: float
 ) -> dict[str, IntervalEstimate]:
-    """By Bayes' rule. The intervals are over a grid of the two rates' quantiles, taken as independent."""
+    """By Bayes' rule. The intervals are over a grid of the two rates' limits, taken as independent."""
 
     def bayes(hits: Any, passes: Any, share: float) -> Any:
         return share * hits / np.maximum(share * hits + (1 - share) * (1 - passes), 1e-300)
 
-    rates = sensitivity, specificity
-    means, grids, found = [each.mean() for each in rates], [each.quantile(_LEVELS) for each in rates], {}
+    means = [sensitivity.mean(), specificity.mean()]
+    grids = [sensitivity.limit(_LEVELS), specificity.limit(_LEVELS)]
+    found = {}
     for name, own, share in (("ppv", 0, prevalence), ("npv", 1, 1 - prevalence)):
-        limits = np.quantile(bayes(grids[own][:, None], grids[1 - own], share), [(1 - level) / 2, (1 + level) / 2])
-        found[name] = IntervalEstimate(float(bayes(means[own], means[1 - own], share)), *limits.tolist())
+        limits = np.quantile(bayes(grids[own][:, None], grids[1 - own], share), _tails(level))
+        found[name] = around(bayes(means[own], means[1 - own], share), *limits)
     return found
 
 
@@ -104,7 +130,7 @@ def threshold_for(evidence: Evidence, positive: int, specificity: float, confide
     def suffices(threshold: float) -> bool:
         measure = _measures(evidence, positive, chances > threshold)["specificity"]
         posterior = evidence.posteriors([measure], _UNSEEN)[0]
-        return float(posterior.mean() if confidence is None else posterior.quantile(1 - confidence)) >= specificity
+        return float(posterior.mean() if confidence is None else posterior.limit(1 - confidence)) >= specificity
 
     place = bisect.bisect_left(middles, True, key=suffices)
     return float(middles[place]) if place < len(middles) else None

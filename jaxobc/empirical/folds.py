@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxobc.empirical.replicates import coincide_by_chance, components, replicate_sets
 from jaxobc.numerics.copies import copies_of
 
 FOLDS = 10
-_CHANCE = 0.1  # the coincidences to be expected for each distinct row, past which equal rows are not taken for copies
 _DOUBT = 2.0  # the groups that the belief that a group's rows are all alike is worth
 
 
@@ -29,25 +29,9 @@ def _row_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return numbered((label, row.tobytes()) for label, row in zip(y, rows, strict=True))
 
 
-def _coincide_by_chance(distinct: np.ndarray) -> bool:
-    """Whether the columns take so few values that independent rows would often be equal."""
-    pairs, chance = len(distinct) * (len(distinct) - 1) / 2, 1.0
-    for column in distinct.T:
-        counts = np.unique(column, return_counts=True)[1]
-        if len(counts) > 1:
-            chance *= (counts @ (counts - 1) / 2 + 1) / (pairs + 2)
-        if pairs * chance < _CHANCE * len(distinct):
-            return False
-    return True
-
-
 def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Labels of the sets of rows that are joined by sharing either label."""
-    from scipy.sparse import coo_array, csgraph
-
-    side = first.max() + second.max() + 2
-    graph = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (side, side))
-    return csgraph.connected_components(graph, directed=False)[1][first]
+    return components(np.stack([first, first.max() + 1 + second]), first.max() + second.max() + 2)[first]
 
 
 class Distinct(NamedTuple):
@@ -69,9 +53,19 @@ class Distinct(NamedTuple):
     units: np.ndarray
     pieces: np.ndarray
 
+    @property
+    def has_replicates(self) -> bool:
+        """Whether any unit has several distinct rows."""
+        return len(np.unique(self.units)) < len(self.units)
+
     def ordered(self, order: np.ndarray) -> "Distinct":
         first, place, *rest = self
         return Distinct(first[order], np.argsort(order)[place], *(each[order] for each in rest))
+
+    def only(self, kept: np.ndarray) -> "Distinct":
+        """As if the sample were a mask of these rows, with no copies."""
+        places = np.arange(np.count_nonzero(kept))
+        return Distinct(places, places, self.y[kept], self.weights[kept], self.units[kept], self.pieces[kept])
 
     def dealt(self, folds: int = FOLDS) -> Iterator[np.ndarray]:
         """The weight of each row that each fold holds. Units are dealt out in turn, class by class."""
@@ -101,14 +95,16 @@ class Distinct(NamedTuple):
 
 
 def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> Distinct:
-    """Of rows with positive weights, and whole numbers that name their groups."""
+    """Of rows with positive weights, and whole numbers that name their groups. Without those, replicates are sought."""
     keys = _row_keys(X, y)
     repeats = keys.max() + 1 < len(y) or (weights >= 2).any()
-    by_chance = repeats and _coincide_by_chance(X[_first_appearances(keys)[0]])
+    by_chance = repeats and coincide_by_chance(X[_first_appearances(keys)[0]])
     first, place = _first_appearances(keys if groups is None else keys * (groups.max() + 1) + groups)
     totals, units = np.bincount(place, weights), keys[first]
     if groups is not None:
         units = groups[first] if by_chance or not repeats else _linked(groups[first], units)
+    elif not by_chance:
+        units = replicate_sets(X[first], y[first])
     pieces = copies_of(totals) if by_chance and groups is None else np.ones(len(first))
     return Distinct(first, place, y[first], totals, units, pieces)
 

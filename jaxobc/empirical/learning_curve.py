@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxobc.empirical.left_out_error import ErrorPosterior
+from jaxobc.empirical.posteriors import ErrorPosterior
 
 _EXPONENT = 0.7  # log error falls as the size to minus this power
 _TYPICAL_FALL, _OWN_SHARE = 0.25, 0.7  # of the log error in a doubling; one sample's is noisy, so it is shrunk

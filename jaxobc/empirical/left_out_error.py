@@ -3,18 +3,21 @@
 A BEE can flatter once the prior or the features have seen the sample. Here the points fall where the sample's
 do, with Dirichlet weights, and the label of each is drawn from the classifier's own odds raised to an unknown power.
 The left-out labels give that power a posterior: near 1 for sound odds, and near 0 for empty ones. No power may
-fit, so the losses at the left-out labels themselves count too, the more the larger the sample.
+fit, so the losses at the left-out labels themselves count too, the more the larger the sample. A few cases cannot
+show that the odds are sound, so an interval also holds the one that counting those losses gives.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.special
 
 from jaxobc.empirical.folds import LeftOut
 from jaxobc.empirical.measures import Measure, ratio
+from jaxobc.empirical.posteriors import ErrorPosterior, counted_betas
 
 _LOG_POWERS = np.linspace(-12, 2, 85)
+_NEGLIGIBLE = 40  # the fall in log likelihood, from the best power, past which a power is dropped
 _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier does no better than chance
 
 
@@ -53,38 +56,6 @@ def decisions(log_probabilities: np.ndarray, loss: np.ndarray) -> np.ndarray:
     return (np.exp(log_probabilities) @ (loss - loss.min(0)).T).argmin(1)
 
 
-class ErrorPosterior(NamedTuple):
-    """A mixture over powers, each a beta distribution between the least and the greatest value."""
-
-    weights: np.ndarray
-    means: np.ndarray
-    variances: np.ndarray
-    least: float
-    most: float
-
-    def mean(self) -> float:
-        return float(self.weights @ self.means)
-
-    def sd(self) -> float:
-        return float(self.weights @ (self.variances + (self.means - self.mean()) ** 2)) ** 0.5
-
-    def quantile(self, level: Any) -> np.ndarray:
-        """At each level, by bisection."""
-        low = np.zeros(np.shape(level))
-        if (span := self.most - self.least) == 0:
-            return self.least + low
-        share = np.clip((self.means - self.least) / span, 1e-12, 1 - 1e-12)
-        size = np.clip(share * (1 - share) * span**2 / np.maximum(self.variances, 1e-30 * span**2) - 1, 1e-3, 1e9)
-        a, b = share * size, (1 - share) * size
-        for step in 0.5 ** np.arange(1, 46):
-            low += step * (scipy.special.betainc(a, b, low[..., None] + step) @ self.weights < level)
-        return self.least + span * low
-
-    def complement(self) -> "ErrorPosterior":
-        """Of 1 less a measure from 0 to 1."""
-        return self._replace(means=1 - self.means)
-
-
 class Evidence(NamedTuple):
     """What left-out rows say of a classifier with class probabilities c, which may be known and unlike the sample's."""
 
@@ -112,37 +83,64 @@ class Evidence(NamedTuple):
     def log_probabilities(self) -> np.ndarray:
         return bayes_rule(self.log_densities, self.c)
 
+    @property
+    def prevalences(self) -> np.ndarray:
+        """The class probabilities of the population that the figures describe."""
+        counts = np.bincount(self.left_out.y, self.left_out.weights, len(self.c))
+        return self.c if self.known_c else counts / counts.sum()
+
+    def _powers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The powers that matter, and their posterior probabilities. The likelihood has one peak."""
+        log_densities = self.log_densities
+        labels = np.arange(len(log_densities)), self.left_out.y
+        powers = np.exp(_LOG_POWERS)
+        fits = np.full(len(powers), -np.inf)
+        for place in reversed(range(len(powers))):
+            fits[place] = self.left_out.weights @ bayes_rule(powers[place] * log_densities, self.shares)[labels]
+            if fits[place] < fits.max() - _NEGLIGIBLE:
+                break
+        kept = fits >= fits.max() - _NEGLIGIBLE
+        return powers[kept], scipy.special.softmax((fits + self.prior.log_density())[kept])
+
     def posteriors(self, measures: list[Measure], unseen: np.ndarray) -> list[ErrorPosterior]:
         """Of measures from 0 to 1, whose last points are unlike any seen, and have the weights `unseen`."""
-        y, weights, log_densities, shares = self.left_out.y, self.left_out.weights, self.log_densities, self.shares
-        masses, rows = np.append(weights, unseen), np.arange(len(y))
+        y, weights = self.left_out.y, self.left_out.weights
+        log_densities = self.log_densities
+        shares = self.shares
+        masses = np.append(weights, unseen)
+        total = masses.sum()
         seen = np.vstack([np.eye(len(shares))[y], *[shares if self.known_c else self.c] * len(unseen)])
-        total, (fits, errors) = masses.sum(), np.zeros((2, len(_LOG_POWERS)))
-        likeliest = bayes_rule(log_densities, shares).argmax(1)
-        blend, (means, variances) = total / (total + self.prior.trust), np.zeros((2, len(measures), len(_LOG_POWERS)))
-        for place, power in enumerate(np.exp(_LOG_POWERS)):
-            logs = bayes_rule(power * log_densities, shares)
-            labels = (1 - blend) * np.vstack([np.exp(logs), seen[len(y) :]]) + blend * seen
-            fits[place], errors[place] = (
-                weights @ logs[rows, y],
-                1 - np.average(labels[rows, likeliest], weights=weights),
-            )
+        likeliest = np.arange(len(y)), bayes_rule(log_densities, shares).argmax(1)
+        blend = total / (total + self.prior.trust)
+        powers, chances = self._powers()
+        errors = np.zeros(len(powers))
+        means, variances = np.zeros((2, len(measures), len(powers)))
+        for place, power in enumerate(powers):
+            modelled = np.vstack([np.exp(bayes_rule(power * log_densities, shares)), seen[len(y) :]])
+            labels = (1 - blend) * modelled + blend * seen
+            errors[place] = 1 - np.average(labels[likeliest], weights=weights)
             for index, measure in enumerate(measures):
                 means[index, place], slopes = measure(masses[:, None] * labels / total)
                 between = (labels * slopes).sum(1) ** 2  # from where the points fall; the rest is from their labels
                 within = (labels * slopes**2).sum(1) - between
                 variances[index, place] = (masses @ between + unseen @ within[len(y) :]) / (total * (total + 1))
                 variances[index, place] += masses @ within / (total * (total + self.prior.trust))
-        chances = scipy.special.softmax(fits + self.prior.log_density())
         spreads = (variances + (means - means @ chances[:, None]) ** 2) @ chances
-        hardness = min(
-            chances @ errors / max(1 - shares.max(), 1e-300), 1
-        )  # near chance, the folds' luck is most alike
+        # Near chance, the folds' luck is most alike.
+        hardness = min(chances @ errors / max(1 - shares.max(), 1e-300), 1)
         variances += self.prior.overlap * (0.6 + 2.2 * hardness) * 100 / (100 + total) * spreads[:, None]
-        return [ErrorPosterior(chances, *each, 0, 1) for each in zip(means, variances, strict=True)]
+        counted = [counted_betas(measure, masses[:, None] * seen, len(unseen)) for measure in measures]
+        return [
+            ErrorPosterior(chances, mean, variance, 0, 1, betas)
+            for mean, variance, betas in zip(means, variances, counted, strict=True)
+        ]
 
     def error(self, loss: np.ndarray) -> ErrorPosterior:
-        """Of the Bayes rule. The unseen point gets the best constant decision."""
-        costs = loss[np.append(decisions(self.log_probabilities, loss), (loss @ self.c).argmin())]
-        (posterior,) = self.posteriors([ratio(costs * self.tilt, self.tilt)], np.array([_UNSEEN]))
-        return posterior._replace(least=loss.min(), most=loss.max())
+        """Of the Bayes rule. There is an unseen point for each decision, and the best constant one has the weight."""
+        least, span = loss.min(), np.ptp(loss)
+        choices = np.arange(len(loss))
+        costs = (loss - least)[np.append(decisions(self.log_probabilities, loss), choices)] / (span or 1)
+        unseen = _UNSEEN * (choices == (loss @ self.c).argmin())
+        (share,) = self.posteriors([ratio(costs * self.tilt, self.tilt)], unseen)
+        means = least + span * share.means
+        return share._replace(means=means, variances=span**2 * share.variances, least=least, most=loss.max())

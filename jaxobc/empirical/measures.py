@@ -4,6 +4,7 @@ Each gives its value and its gradient, which is its influence function.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +22,19 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> Measure:
     return measure
 
 
+def _share(points: np.ndarray, classes: np.ndarray, of_points: Any, of_classes: Any, tilt: np.ndarray) -> Measure:
+    """The mass at these points and classes, over that at others. Its tables are not kept: classes may be many."""
+    return lambda masses: ratio(np.outer(points, classes * tilt), np.outer(of_points, of_classes * tilt))(masses)
+
+
 def rates(called: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> dict[str, Measure]:
     """Of a test that calls these points positive. `positive` marks a class, and `tilt` weights each."""
     measures = {}
     for name, value, side in (("sensitivity", "ppv", True), ("specificity", "npv", False)):
-        call, truth = called == side, positive == side
-        hit = np.outer(call, truth)
-        measures[name] = ratio(hit * tilt, truth * tilt)
-        measures[value] = ratio(hit * tilt, np.outer(call, tilt))
+        call = called == side
+        truth = positive == side
+        measures[name] = _share(call, truth, 1, truth, tilt)
+        measures[value] = _share(call, truth, call, 1, tilt)
     return measures
 
 
@@ -51,7 +57,12 @@ def auc(scores: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> Measure:
 
 def mean_of(measures: Sequence[Measure]) -> Measure:
     def measure(masses: np.ndarray) -> tuple[float, np.ndarray]:
-        values, slopes = zip(*(each(masses) for each in measures), strict=True)
-        return float(np.mean(values)), np.mean(slopes, 0)
+        total = 0.0
+        gradient = np.zeros(masses.shape)
+        for each in measures:
+            value, slopes = each(masses)
+            total += value
+            gradient += slopes
+        return total / len(measures), gradient / len(measures)
 
     return measure

@@ -1,8 +1,10 @@
-"""The tags and fields under which left-out scores and an error's posterior are pickled."""
+"""The tags and fields under which the estimator's parts are pickled."""
 
+from jaxobc.empirical.counts import LogCounts
 from jaxobc.empirical.folds import LeftOut
-from jaxobc.empirical.left_out_error import ErrorPosterior
+from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.storage.tags import pin
 
-pin(ErrorPosterior, "ErrorPosterior", "weights means variances least most")
+pin(ErrorPosterior, "ErrorPosterior", "weights means variances least most counted")
+pin(LogCounts, "LogCounts", "means scaled floor")
 pin(LeftOut, "LeftOut", "log_densities y weights entries deflated")

@@ -16,7 +16,14 @@ def _left_out(estimator: Any, positive: Any, level: float) -> tuple[Evidence, in
         f"estimator must be a fitted OptimalBayesianClassifier, not a {type(estimator).__name__}.",
     )
     checks.share("level", level, 0.95)
-    return estimator._evidence(), estimator._place(positive)
+    place = estimator._place(positive)
+    return estimator._evidence(), place
+
+
+def _scope(estimator: Any, place: int) -> str:
+    """A line of a curve's legend, since curves of several classes or fits can share an axis."""
+    test = estimator.diagnostics(estimator.classes_[place])
+    return f"positive: {test.positive}, prevalence {test.prevalence:.2g}, {test.folds} folds"
 
 
 def left_out_roc(
@@ -29,7 +36,7 @@ def left_out_roc(
 
     Args:
         estimator: A fitted `OptimalBayesianClassifier`.
-        positive: The label that counts as positive: by default `classes_[1]` of two classes.
+        positive: The label that counts as positive: by default the estimator's.
         level: Of the band and of the AUC's interval.
         label: The curve's name: by default the positive label.
         ax: The axis to draw on.
@@ -49,7 +56,9 @@ def left_out_roc(
     shade = ax.fill_between(rates, *band, color=style.colour(index), alpha=0.2, linewidth=0)
     name = estimator.classes_[place] if label is None else label
     return style.legend(
-        ax, [(curve, f"{name}, AUC {area:.2f}"), (shade, f"{100 * level:g}% pointwise band")], "lower right"
+        ax,
+        [(curve, f"{name}, AUC {area:.2f}\n{_scope(estimator, place)}"), (shade, f"{100 * level:g}% pointwise band")],
+        "lower right",
     )
 
 
@@ -83,4 +92,4 @@ def calibration(
     (curve,) = ax.plot(stated, share, gid=style.CURVE, marker=style.marker(index), clip_on=False, **style.line(index))
     ax.vlines(stated, low, high, color=style.colour(index), linewidth=1, alpha=0.6)
     name = estimator.classes_[place] if label is None else label
-    return style.legend(ax, [(curve, f"{name}, with {100 * level:g}% intervals")])
+    return style.legend(ax, [(curve, f"{name}, with {100 * level:g}% intervals\n{_scope(estimator, place)}")])

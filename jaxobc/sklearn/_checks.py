@@ -2,6 +2,7 @@
 
 import reprlib
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,17 +11,17 @@ import numpy as np
 from jaxobc.empirical.default_prior import check_family
 from jaxobc.empirical.members import completed
 from jaxobc.empirical.normalising import pulled
+from jaxobc.empirical.ranges import far_out
 from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.models.mappings import marginal
 from jaxobc.sklearn._fits import Fit, Recipe, with_own_prior
 from jaxobc.sklearn._tables import Table, evenly
 
 _ROWS, _FEATURES, _DRAWS = 256, 64, 199  # the most that a check reads, and the samples that it draws
-_COUNTED_FEATURES = 50  # fewer whole-numbered columns are as likely to be scores or ages
 
 
 class ModelCheckWarning(UserWarning):
-    """The training sample does not suit the model. The message says what to do."""
+    """The data do not suit the model. The message says what to do."""
 
 
 def of_own_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck | None:
@@ -39,7 +40,7 @@ def of_own_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck | None:
 
 def of_learned_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck:
     """Whether the normalised classes could be Gaussian. Gaps are filled by one draw."""
-    table = table.counted()
+    table = fit.as_modelled(table.counted())
     covariance = recipe.covariance_on(table)
     columns = evenly(np.flatnonzero(fit.usable), _FEATURES) if fit.usable.any() else np.zeros(1, int)
     table = table.columns(fit.selected[columns]).thinned(_ROWS)
@@ -53,33 +54,60 @@ def of_learned_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck:
     return jax.device_get(check_family(jax.random.key(0), sample, covariance, recipe.shared, _DRAWS))
 
 
-def _are_raw_counts(X: np.ndarray) -> bool:
-    """Many columns of whole numbers from 0, with a long tail. An image's pixels have none."""
-    if X.shape[1] < _COUNTED_FEATURES:
-        return False
-    values = X[:: len(X) // 256 + 1, :: X.shape[1] // 2048 + 1].ravel()
-    values = values[~np.isnan(values)]
-    if not values.any() or (values < 0).any() or (values % 1).any():
-        return False
-    return values.max() > 255 or 20 * np.median(values[values > 0]) <= values.max() < 255
+def are_shares(table: Table) -> bool:
+    """Whether the weights are so small that each class is worth about one row, as when they sum to 1."""
+    return table.weights.sum() < min(1.5 * table.classes, np.count_nonzero(table.weights) / 2)
 
 
-def advise(recipe: Recipe, table: Table, fit: Fit, unordered: list[Any], level: float) -> None:
+def small_weights(table: Table) -> str:
+    return (
+        f"sample_weight sums to {table.weights.sum():.3g} over {np.count_nonzero(table.weights)} rows. A weight is the "
+        "number of times that a row counts, so the sample is worth only that many. If the weights are relative, divide "
+        "them by their mean."
+    )
+
+
+def warn_of_row_numbers(names: list[str]) -> None:
+    warnings.warn(
+        f"Left out, since they number the rows and would predict the outcome in a file sorted by it: {names}. "
+        "Drop such a column, or add 0.5 to it if it is a measurement.",
+        ModelCheckWarning,
+        stacklevel=4,
+    )
+
+
+def warn_of_far_rows(fit: Fit, X: np.ndarray, names: Callable[[], list[str]]) -> None:
+    if fit.limits is None:  # stored by 0.2.0
+        return
+    rows, columns = far_out(fit.limits, fit.blocks(X))
+    if len(rows):
+        finding = f"{len(rows)} of {len(X)} rows lie far outside the range of the training rows, such as row {rows[0]}"
+    elif len(columns):
+        far = np.take(names(), fit.selected[columns]).tolist()
+        finding = f"{reprlib.repr(far)} lie far outside their range in training"
+    elif fit.log_counts is not None and fit.log_counts.are_too_small(X):
+        finding = "The fit was to raw counts, and these rows lie far outside their range"
+    else:
+        return
+    warnings.warn(
+        f"{finding}, so their predictions cannot be trusted. Give the features in the units of the fit: logs to a fit "
+        "on logs, and counts to one on counts.",
+        ModelCheckWarning,
+        stacklevel=4,
+    )
+
+
+def advise(table: Table, fit: Fit, unordered: list[Any], level: float) -> None:
     messages = []
     if fit.check is not None and fit.check.p_value <= level:
         aspect = max(fit.check.scores, key=lambda name: float(fit.check.scores[name]))  # type: ignore[union-attr]
-        is_bee = recipe.suits_bee(table)
         messages.append(
             f"The sample contradicts your prior (p = {fit.check.p_value:.3f}), most of all in its {aspect}. "
-            f"The probabilities rest on the prior, {'and so does error_' if is_bee else 'and error_ less so'}. "
+            "The probabilities rest on the prior, and so does error_ where it is the BEE. "
             "Check its units and its order of classes, widen it, or leave it out so that one is learned."
         )
-    if recipe.prior is None and _are_raw_counts(table.X):
-        messages.append(
-            "The features look like raw counts, whose size reflects each sample's depth of sequencing. Fit and predict "
-            "on log counts per million: np.log2(1 + 1e6 * X / X.sum(axis=1, keepdims=True)). If they are intensities, "
-            "take their logs. check_level=None turns this off."
-        )
+    if table.weights.sum() < np.count_nonzero(table.weights) / 5 or are_shares(table):
+        messages.append(small_weights(table))
     if unordered:
         messages.append(
             f"The columns {reprlib.repr(unordered)} are categories in no order, but were read as numbers. Encode them, "

@@ -1,6 +1,5 @@
 """The optimal Bayesian classifier as a scikit-learn estimator."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -13,21 +12,27 @@ from jaxobc.base.data import as_class_probabilities, as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Model
 from jaxobc.base.spaces import Space
+from jaxobc.empirical.counts import are_counts
 from jaxobc.empirical.left_out_error import decisions
+from jaxobc.empirical.normalising import taken
+from jaxobc.empirical.ranges import far_limits
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.sklearn import _checks
 from jaxobc.sklearn._fits import Recipe, fitted
 from jaxobc.sklearn._inputs import (
     as_groups,
-    as_prevalence,
+    feature_names,
     in_class_order,
     require_two_classes,
     training_rows,
     unordered_columns,
     validated,
 )
+from jaxobc.sklearn._positive import as_prevalence, positive_place
 from jaxobc.sklearn._report import Reporting
+from jaxobc.sklearn._row_numbers import row_number_columns
+from jaxobc.sklearn._selector import was_selected_on
 from jaxobc.sklearn._tables import Table
 
 _FLOAT = np.dtype(np.float64)
@@ -37,11 +42,14 @@ class OptimalBayesianClassifier(Reporting):
     """The classifier of least expected error under Gaussian models, with an estimate of its error.
 
     By default it blends several models, on all features and on the best few, whose priors and weights are learned
-    from the sample. That suits tables and gene expression alike, and does not depend on the features' units. NaN, NA
-    or a mask marks a missing feature, which is integrated out, in training and at prediction.
+    from the sample. That suits tables and gene expression alike, and does not depend on the features' units. A table
+    of raw counts is modelled by its logs at a common depth. NaN, NA or a mask marks a missing feature, which is
+    integrated out, in training and at prediction.
 
     Args:
         prior: Your own model, whose classes are in the order of `classes_`. It takes the place of `c` and `covariance`.
+        positive: The label of the class that the test looks for, of which the sensitivity and a prevalence speak. It is
+            1 by default if the labels are 0 and 1, -1 and 1, or booleans. With others, what needs it asks for it.
         loss: (K, K), as loss[decision, true class] in the order of `classes_`. It guides `predict` and scores `error_`.
             A frame that is indexed by the labels is read by them.
         c: Known class probabilities: in that order, or a Series or dict by label.
@@ -52,18 +60,19 @@ class OptimalBayesianClassifier(Reporting):
         select: The number of features to keep for a single model, by Bayesian filtering. `error_` allows for it.
         sampling: "stratified" says that the class counts were chosen, and say nothing of the class probabilities.
         check_level: Warn with `ModelCheckWarning` if the sample contradicts your own prior at this p-value. None turns
-            off every such warning, and `model_check_`.
+            off `model_check_`, and every such warning but that a column was left out.
         device: Where JAX computes, such as "gpu" or "gpu:1". By default the CPU, unless JAX_PLATFORMS leaves it out.
 
     Attributes:
         classes_: The labels, sorted.
         error_: The estimate of the error on new points. It rests on each row's score in one of ten refits, which are
-            made when it is first read. Under your own prior, with no selection and no groups, it is the BEE.
+            made when it is first read. Under your own prior, on independent rows and with no selection,
+            it is the BEE.
         error_rms_: How far the true error may be from `error_`: its posterior standard deviation.
         out_of_fold_proba_: Each training row's class probabilities, from a fit that left it out.
         model_check_: The model check's `p_value`, and its `scores` by aspect.
-        features_: The indices of the columns that count: those selected, less any that were constant.
-        prior_: The prior on those columns, as a jaxobc model.
+        features_: The indices of the columns that count: those selected, less any that were constant or numbered the rows.
+        prior_: The prior on those columns, as a jaxobc model. A fit to raw counts has none.
         posterior_: Its posterior.
 
     Examples:
@@ -82,6 +91,7 @@ class OptimalBayesianClassifier(Reporting):
         self,
         prior: Model | None = None,
         *,
+        positive: Any = None,
         loss: Any = None,
         c: Any = None,
         covariance: str = "auto",
@@ -92,6 +102,7 @@ class OptimalBayesianClassifier(Reporting):
         device: str | None = None,
     ) -> None:
         self.prior = prior
+        self.positive = positive
         self.loss = loss
         self.c = c
         self.covariance = covariance
@@ -108,6 +119,12 @@ class OptimalBayesianClassifier(Reporting):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of 0.2.0 or earlier has no `positive`. Its figures are made again, from its rows."""
+        super().__setstate__({"positive": None} | state)
+        if "positive" not in state and getattr(self, "_table", None) is not None:
+            self._cache = {}
 
     def __dir__(self) -> list[str]:
         """Without what costs a refit or a compilation, since scikit-learn's HTML view reads all that is listed."""
@@ -146,23 +163,46 @@ class OptimalBayesianClassifier(Reporting):
             blends=prior is None and select is None and covariance == shared == "auto",
         )
 
-    def _learn(self, table: Table, classes: np.ndarray, unordered: list[Any], *, complete: bool) -> Self:
+    def _adapted(self, recipe: Recipe, table: Table) -> Recipe:
+        """With what a learned prior needs to know of the columns."""
+        if recipe.prior is not None:
+            return recipe
+        table = table.counted()
+        ignored = row_number_columns(table.X, feature_names(self))
+        recipe = recipe._replace(ignored=ignored if len(ignored) else None)
+        return recipe._replace(counts=are_counts(recipe.without_ignored(table).X))
+
+    def _learn(
+        self, given: Table, classes: np.ndarray, unordered: list[Any], *, complete: bool, preselected: bool
+    ) -> Self:
         if len(classes) < 2:
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
+        positive_place(self.positive, classes)
         with self._computing():
             loss = None if self.loss is None else in_class_order("loss", self.loss, classes)
-            recipe, loss = self._checked(classes, table.X.shape[1]), as_loss(loss, len(classes), _FLOAT)
+            loss = as_loss(loss, len(classes), _FLOAT)
+            recipe = self._adapted(self._checked(classes, given.X.shape[1]), given)._replace(preselected=preselected)
+            table = recipe.without_ignored(given)
             fit = fitted(recipe, table)
             if recipe.prior is not None and complete:
                 fit.expected_c()  # refuses a posterior that is improper, which more batches might have mended
             if recipe.prior is not None and self.check_level is not None:
-                fit = dataclasses.replace(fit, check=_checks.of_own_prior(recipe, table, fit))
-        self._table, self._fit, self._loss = table, fit, 1 - np.eye(len(classes)) if loss is None else np.asarray(loss)
-        self._recipe, self._cache, self.classes_, self.features_ = recipe, {}, classes, fit.features
+                fit.check = _checks.of_own_prior(recipe, table, fit)
+        modelled = fit.as_modelled(table.counted())
+        fit.limits = far_limits(taken(modelled.X, fit.selected), modelled.weights)
+        self._table = given
+        self._recipe = recipe
+        self._fit = fit
+        self._loss = 1 - np.eye(len(classes)) if loss is None else np.array(loss)
+        self._cache = {}
+        self.classes_ = classes
+        self.features_ = fit.features
         if recipe.prior is None:  # the update of any other has warned
             warn_of_poor_draws(fit.posterior)
+        if recipe.ignored is not None:
+            _checks.warn_of_row_numbers(np.take(feature_names(self), recipe.ignored).tolist())
         if self.check_level is not None:
-            _checks.advise(recipe, table, fit, unordered, self.check_level)
+            _checks.advise(table, fit, unordered, self.check_level)
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -173,14 +213,15 @@ class OptimalBayesianClassifier(Reporting):
             y: The labels.
             sample_weight: The number of times that each row counts, so its scale matters.
             groups: Each row's subject, where a subject was measured more than once. Its rows are left out together,
-                so that `error_` and the other figures are for new subjects.
+                so that `error_` and the other figures are for new subjects. Without it, rows that are near replicates
+                of each other are taken for one subject.
         """
         self.__dict__.pop("_fit", None)
         rows, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=True)
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)
         table = Table(rows, labels, weights, len(classes), as_groups(groups, len(y)))
-        return self._learn(table, classes, unordered_columns(X), complete=True)
+        return self._learn(table, classes, unordered_columns(X), complete=True, preselected=was_selected_on(X))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Add rows, with the same result as one `fit` on all so far. The first call needs all the `classes`."""
@@ -196,15 +237,19 @@ class OptimalBayesianClassifier(Reporting):
             raise ValueError(f"y holds the label {strangers.pop()!r}, which is not among the classes {known}.")
         labels = np.array([places[label] for label in y.tolist()])
         table = Table(rows, labels, weights, len(known), as_groups(groups, len(y)))
-        table = table if first else self._rows().followed_by(table)
-        return self._learn(table, known, unordered_columns(X), complete=False)
+        table = table if first else self._given_rows().followed_by(table)
+        preselected = was_selected_on(X) or (not first and self._recipe.preselected)
+        return self._learn(table, known, unordered_columns(X), complete=False, preselected=preselected)
 
     def _at_rows(self, X: Any, function: Callable[[np.ndarray], np.ndarray], prevalence: Any) -> np.ndarray:
         check_is_fitted(self)
         floats = [np.float64, np.float32]  # either is taken as it is, and cast a chunk at a time
         X = validated(self, X, dtype=floats, ensure_all_finite="allow-nan", reset=False)
+        c = as_prevalence(prevalence, self.classes_, self.positive)
+        if self.check_level is not None:
+            _checks.warn_of_far_rows(self._fit, X, lambda: feature_names(self))
         with self._computing():
-            return self._fit.at_rows(X, function, as_prevalence(prevalence, self.classes_))
+            return self._fit.at_rows(X, function, c)
 
     def predict_log_proba(self, X: Any, *, prevalence: Any = None) -> np.ndarray:
         """The log probability of each class. `prevalence` is as in `predict_proba`."""
@@ -216,7 +261,7 @@ class OptimalBayesianClassifier(Reporting):
         Args:
             X: The features.
             prevalence: The class probabilities where the classifier is used, if they are not those of its fit. Give
-                them as `c` is given, or for two classes as the probability of `classes_[1]`.
+                them as `c` is given, or for two classes as the probability of the `positive` one.
         """
         return self._at_rows(X, np.exp, prevalence)
 

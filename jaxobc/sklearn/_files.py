@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxobc.empirical.left_out_error import ErrorPosterior
+from jaxobc.empirical.counts import LogCounts
+from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
 from jaxobc.sklearn._inputs import feature_names
@@ -22,7 +23,9 @@ def _given_away(estimator: Any) -> str | None:
             return given_away(fit.posterior)
         if found := given_away(estimator._recipe.prior):
             return f"in its prior, {found}"
-        return exposed_subject(estimator._table, fit.posterior, fit.selected, feature_names(estimator))
+        return exposed_subject(
+            fit.as_modelled(estimator._rows()), fit.posterior, fit.selected, feature_names(estimator)
+        )
 
 
 def _plain(value: Any) -> Any:
@@ -38,7 +41,8 @@ def stored(estimator: Any) -> dict[str, Any]:
         "given away": _given_away(estimator),
         "parameters": parameters | {"device": None},
         "recipe": {name: _plain(value) for name, value in recipe._asdict().items() if name != "prior"},
-        "fit": {name: getattr(fit, name) for name in ("prior", "posterior", "selected", "usable")},
+        "fit": {name: getattr(fit, name) for name in ("prior", "posterior", "selected", "usable", "limits")},
+        "log_counts": fit.log_counts and fit.log_counts._asdict(),
         "blended": isinstance(fit, BlendFit),
         "check": None if check is None else {"p_value": check.p_value, "scores": check.scores},
         "loss": estimator._loss,
@@ -47,6 +51,8 @@ def stored(estimator: Any) -> dict[str, Any]:
         "width": int(estimator.n_features_in_),
         "names": [*map(str, getattr(estimator, "feature_names_in_", ()))],
         "other_names": getattr(estimator, "_other_names", []),
+        "refusal": estimator._refusal(),
+        "scope": cache.get("scope", {}),
         "summaries": {kept: text for kept, text in cache.items() if kept.startswith("summary")},
         "error": _packed(cache["error"]) if "error" in cache else None,
         "diagnostics": {
@@ -58,18 +64,25 @@ def stored(estimator: Any) -> dict[str, Any]:
 
 
 def _packed(belief: ErrorPosterior) -> np.ndarray:
-    return np.stack(np.broadcast_arrays(*belief))
+    """A row for each field, and for each of the four counted numbers."""
+    counted = () if belief.counted is None else belief.counted.ravel()
+    return np.stack(np.broadcast_arrays(*belief[:5], *counted))
 
 
 def _unpacked(table: np.ndarray) -> ErrorPosterior:
-    return ErrorPosterior(table[0], table[1], table[2], float(table[3, 0]), float(table[4, 0]))
+    counted = table[5:, 0].reshape(2, 2) if len(table) > 5 else None
+    return ErrorPosterior(table[0], table[1], table[2], float(table[3, 0]), float(table[4, 0]), counted)
 
 
 def restored(kind: Any, fields: dict[str, Any]) -> Any:
     estimator, check = kind(**fields["parameters"]), fields["check"]
     estimator._recipe, estimator._loss = Recipe(estimator.prior, **fields["recipe"]), fields["loss"]
     estimator._fit = (BlendFit if fields["blended"] else Fit)(**fields["fit"], check=check and ModelCheck(**check))
-    estimator._table, estimator._cache = None, fields["summaries"] | {"check": None}
+    estimator._fit.log_counts = fields.get("log_counts") and LogCounts(**fields["log_counts"])
+    estimator._table = None
+    estimator._cache = {"check": None, "refusal": fields.get("refusal"), "scope": fields.get("scope", {})}
+    # Of two classes, a file of 0.2.0 has no summary of both. That of the second names its positive class.
+    estimator._cache |= fields["summaries"] and {"summary None": fields["summaries"]["summary 1"]} | fields["summaries"]
     if "given away" in fields:
         estimator._cache["given away"] = fields["given away"]
     for kept, beliefs in fields["diagnostics"].items():

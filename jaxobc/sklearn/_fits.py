@@ -1,7 +1,7 @@
 """One fit of the core to a table, with x64 on. It holds NumPy arrays, which keep their float64 through pickle."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,9 @@ from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Tensor
 from jaxobc.compiler.threads import one_thread_if
 from jaxobc.empirical.blend import blend_log_densities, learn_blend
+from jaxobc.empirical.counts import LogCounts, learn_log_counts
 from jaxobc.empirical.default_prior import learn
-from jaxobc.empirical.folds import LeftOut, each_on_its_own, left_out, runs_of_half
+from jaxobc.empirical.folds import Distinct, LeftOut, left_out, runs_of_half
 from jaxobc.empirical.gaps import learn_with_gaps
 from jaxobc.empirical.left_out_error import bayes_rule
 from jaxobc.empirical.normalising import taken
@@ -33,7 +34,14 @@ MOST_SAMPLED = 128
 
 
 class Recipe(NamedTuple):
-    """The estimator's checked parameters. One that `imputes` was pickled by 0.1.0, whose refits must match its fit."""
+    """The estimator's checked parameters, and what it saw in its table.
+
+    Attributes:
+        imputes: True if it was pickled by 0.1.0, whose refits must match its fit.
+        counts: Whether the table holds counts, whose logs are modelled.
+        ignored: The places of the columns that number the rows, if there are any.
+        preselected: Whether a selector chose the columns on these rows.
+    """
 
     prior: Model | None
     c: np.ndarray | None
@@ -43,10 +51,17 @@ class Recipe(NamedTuple):
     select: int | None
     imputes: bool = True
     blends: bool = False
+    counts: bool = False
+    ignored: np.ndarray | None = None
+    preselected: bool = False
 
-    def suits_bee(self, table: Table | None) -> bool:
-        """Whether the rows are independent and nothing but the update saw them, so that the BEE applies."""
-        return self.prior is not None and self.select is None and (table is None or table.groups is None)
+    def without_ignored(self, table: Table) -> Table:
+        """Those columns are made constant, so that the others keep their places."""
+        if self.ignored is None:
+            return table
+        X = table.X.copy()
+        X[:, self.ignored] = 0
+        return table._replace(X=X)
 
     def covariance_on(self, table: Table) -> Covariance:
         """Of the prior that is learned from a table, before any selection."""
@@ -63,20 +78,35 @@ class Recipe(NamedTuple):
 
 @dataclasses.dataclass
 class Fit:
-    """A posterior on the `selected` features and any padding, of which only the `usable` ones are ever observed."""
+    """A posterior on the `selected` features and any padding, of which only the `usable` ones are ever observed.
+
+    Attributes:
+        log_counts: What a table of counts passes through first.
+        limits: The `far_limits` of the selected features, as they are modelled.
+    """
 
     prior: Any
     posterior: Any
     selected: np.ndarray
     usable: np.ndarray
     check: ModelCheck | None = None
+    log_counts: LogCounts | None = None
+    limits: np.ndarray | None = None
 
     @property
     def features(self) -> np.ndarray:
         """The indices of the columns that count."""
         return self.selected[self.usable[: len(self.selected)]]
 
+    def as_modelled(self, table: Table) -> Table:
+        return table if self.log_counts is None else table._replace(X=self.log_counts(table.X))
+
     def unpadded(self, model: Model) -> Model:
+        checks.require(
+            self.log_counts is None,
+            "The fit is to the logs of your counts at a common depth, so it has no model of the counts themselves. "
+            "For a model, take the logs yourself and fit to those.",
+        )
         checks.require(self.usable.any(), "Every column was constant in training, so there is no model of them.")
         return model if self.usable.all() else jax.device_get(marginal(model, self.usable))
 
@@ -90,12 +120,22 @@ class Fit:
     def expected_c(self) -> np.ndarray:
         return np.asarray(effective(self.posterior).c)
 
-    def at_rows(self, X: np.ndarray, function: Callable[[np.ndarray], np.ndarray], c: Any = None) -> np.ndarray:
-        """A function of the log class probabilities, a chunk of rows at a time. `c` replaces the fit's own."""
-        example, logs_at = function(np.zeros((0, self.posterior.classes))), self._logs_at(c)
-        result, step = np.zeros((len(X), *example.shape[1:]), example.dtype), self._chunk()
+    def blocks(self, X: np.ndarray) -> Iterator[np.ndarray]:
+        """The selected features as they are modelled, a chunk of rows at a time."""
+        step = self._chunk() if self.log_counts is None else min(self._chunk(), 2**21 // X.shape[1] + 1)
         for first in range(0, len(X), step):
-            result[first : first + step] = function(logs_at(taken(X[first : first + step], self.selected)))
+            block = X[first : first + step]
+            yield taken(block if self.log_counts is None else self.log_counts(block.astype(float)), self.selected)
+
+    def at_rows(self, X: np.ndarray, function: Callable[[np.ndarray], np.ndarray], c: Any = None) -> np.ndarray:
+        """A function of the log class probabilities. `c` replaces the fit's own."""
+        example = function(np.zeros((0, self.posterior.classes)))
+        result = np.zeros((len(X), *example.shape[1:]), example.dtype)
+        logs_at = self._logs_at(c)
+        first = 0
+        for block in self.blocks(X):
+            result[first : first + len(block)] = function(logs_at(block))
+            first += len(block)
         return result
 
     def _chunk(self) -> int:
@@ -173,6 +213,9 @@ def _blended(recipe: Recipe, table: Table) -> Fit | None:
 
 def fitted(recipe: Recipe, table: Table) -> Fit:
     table = table.counted()
+    if recipe.counts and (log_counts := learn_log_counts(table.X, table.y, table.weights, table.classes)):
+        on_logs = fitted(recipe._replace(counts=False), table._replace(X=log_counts(table.X)))
+        return dataclasses.replace(on_logs, log_counts=log_counts)
     if recipe.blends and (blend := _blended(recipe, table)):
         return blend
     table, selected = table.imputed() if recipe.imputes else table, np.arange(table.X.shape[1])
@@ -181,15 +224,14 @@ def fitted(recipe: Recipe, table: Table) -> Fit:
     return (_with_learned_prior if recipe.prior is None else with_own_prior)(recipe, table.columns(selected), selected)
 
 
-def refit_scores(recipe: Recipe, table: Table, halves: bool = False) -> LeftOut:
+def refit_scores(recipe: Recipe, table: Table, rows: Distinct, halves: bool) -> LeftOut:
     """From fits that selected and learned without a fold, or with `halves` without each run of half of the folds.
 
     A blend's own folds would not do. Its weights were chosen on them, and on wide noise they show an error of 0.39.
     """
-    table = table.counted()
-    rows = each_on_its_own(table.y, table.weights) if recipe.imputes else table.distinct()
-    held, table, even = list(rows.dealt()), table.rows(rows.first), np.ones(table.classes)
-    held = runs_of_half(held) if halves else held
+    table = table.counted().rows(rows.first)
+    held = runs_of_half([*rows.dealt()]) if halves else [*rows.dealt()]
+    even = np.ones(table.classes)
 
     def scores(out: np.ndarray) -> np.ndarray:
         rest = np.where(out < rows.weights * (1 - 1e-12), rows.weights - out, 0)

@@ -163,18 +163,3 @@ def in_class_order(name: str, value: Any, classes: np.ndarray) -> Any:
         elif set(labels) & set(wanted) and labels != list(range(len(labels))):
             raise ValueError(f"{name} is indexed by {labels}, but the classes are {wanted}.")
     return array
-
-
-def as_prevalence(prevalence: Any, classes: np.ndarray) -> np.ndarray | None:
-    """Class probabilities. One number is that of the second of two classes."""
-    if prevalence is None:
-        return None
-    c = checks.numbers("prevalence", in_class_order("prevalence", prevalence, classes)).astype(float)
-    c = np.array([1 - c, c]) if c.ndim == 0 and len(classes) == 2 else c
-    is_valid = c.shape == classes.shape and (c >= 0).all() and abs(c.sum() - 1) < 1e-6
-    checks.require(
-        is_valid,
-        f"prevalence must be a probability for each of the classes {classes.tolist()}, and sum to 1. "
-        "With two classes it may be that of the second alone.",
-    )
-    return c

@@ -1,68 +1,35 @@
 """What a fitted classifier can say of how it will do on new cases."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.base import checks
 from jaxobc.empirical import diagnostics
-from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, interval_estimate
+from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, around, interval_estimate
 from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
-from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, ErrorPosterior, Evidence, decisions
+from jaxobc.empirical.left_out_error import Evidence, decisions
+from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
-from jaxobc.models.base import learns_c
-from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._files import restored, stored
-from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
+from jaxobc.sklearn._folds import Refitting
+from jaxobc.sklearn._inputs import feature_names
+from jaxobc.sklearn._positive import positive_place, required_place
 from jaxobc.sklearn._summary import Figures, Summary, ranked_features, summary_of
-from jaxobc.sklearn._tables import Table
 
 
-class Reporting(ClassifierMixin, OnDevice):
-    """The figures of a fitted classifier. One that was loaded from a file has no `_table`, and only its `_cache`."""
+class Reporting(Refitting):
+    """The figures of a fitted classifier."""
 
-    classes_: np.ndarray
-    _table: Table | None
-    _fit: Fit
-    _recipe: Recipe
-    _loss: np.ndarray
-    _cache: dict[str, Any]
-
-    def _rows(self) -> Table:
-        check_is_fitted(self)
-        if self._table is None:
-            raise ValueError(
-                "This needs the training rows, and a classifier from obc.load has none. It predicts, and keeps error_, "
-                "error_interval(), diagnostics() and summary(). For more, fit it again."
-            )
-        return self._table
-
-    def _kept(self, name: str, make: Callable[[], Any]) -> Any:
-        check_is_fitted(self)
-        if name not in self._cache:
-            with self._computing():
-                self._cache[name] = make()
-        return self._cache[name]
-
-    def _evidence(self, halves: bool = False) -> Evidence:
-        table, fit, recipe = self._rows(), self._fit, self._recipe
-        scores = self._kept("halves" if halves else "folds", lambda: refit_scores(recipe, table, halves))
-        knows_c = recipe.sampling == "stratified" or not learns_c(fit.posterior) or scores.deflated
-        prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL._replace(overlap=0) if recipe.imputes else OF_ONE_MODEL
-        return Evidence(scores, self._kept("c", fit.expected_c), knows_c, prior)
+    positive: Any
 
     def _error_belief(self) -> ErrorPosterior | None:
         """None where the BEE applies."""
-        check_is_fitted(self)
-        if self._recipe.suits_bee(self._table) and "error" not in self._cache:
-            return None
-        return self._kept("error", lambda: self._evidence().error(self._loss))
+        return None if self._suits_bee() else self._kept("error", lambda: self._evidence().error(self._loss))
 
     def _under_posterior(self, function: Any, **options: Any) -> Any:
         with self._computing():
@@ -79,12 +46,12 @@ class Reporting(ClassifierMixin, OnDevice):
         return float(self._under_posterior(trust.estimate_rms).value) if belief is None else belief.sd()
 
     def error_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """An equal-tailed credible interval for the error on new points."""
+        """An interval that holds the error on new points with at least this probability."""
         level = checks.share("level", level, 0.95)
         if (belief := self._error_belief()) is not None:
             return interval_estimate(belief, level)[1:]
         interval = self._under_posterior(trust.error_interval, level=level)
-        return float(interval.low), float(interval.high)
+        return around(self.error_, interval.low, interval.high)[1:]
 
     @property
     def out_of_fold_proba_(self) -> np.ndarray:
@@ -96,17 +63,17 @@ class Reporting(ClassifierMixin, OnDevice):
                 proba[~counted] = self._fit.at_rows(self._rows().X[~counted], np.exp)
         return proba
 
-    def _place(self, positive: Any) -> int:
-        """Of the positive class."""
+    def _named(self, positive: Any) -> Any:
         check_is_fitted(self)
-        labels = self.classes_.tolist()
-        if positive is None and len(labels) == 2:
-            return 1
-        checks.require(
-            np.ndim(positive) == 0 and positive in labels,
-            f"positive must be one of the classes {labels}, not {positive!r}.",
-        )
-        return labels.index(positive)
+        return self.positive if positive is None else positive
+
+    def _place(self, positive: Any) -> int:
+        """Of the positive class, which must be known."""
+        return required_place(self._named(positive), self.classes_)
+
+    def _scope(self) -> dict[str, Any]:
+        """The number of folds and each class's prevalence. A file of 0.2.0 has neither."""
+        return self._kept("scope", lambda: {"prevalences": self._evidence().prevalences, "folds": self._fold_count()})
 
     def _beliefs(
         self, evidence: Evidence, place: int | None = None, threshold: float | None = None
@@ -131,8 +98,8 @@ class Reporting(ClassifierMixin, OnDevice):
         """Sensitivity, specificity, predictive values, balanced error and AUC on new cases, each with an interval.
 
         Args:
-            positive: The label that counts as positive, against all others. By default it is `classes_[1]` of two
-                classes, and with more each figure is the mean over the classes.
+            positive: The label that counts as positive, against all others. By default it is the estimator's. If
+                that has none and there are three classes or more, each figure is the mean over the classes.
             level: The intervals' level.
             prevalence: The probability of the positive class at which to give the predictive values. The test itself,
                 and so every other figure, stays as it is.
@@ -147,7 +114,12 @@ class Reporting(ClassifierMixin, OnDevice):
             True
         """
         level = checks.share("level", level, 0.95)
-        place = None if positive is None and prevalence is None and threshold is None else self._place(positive)
+        is_mean = self._named(positive) is None and prevalence is None and threshold is None and len(self.classes_) > 2
+        return self._diagnostics(None if is_mean else self._place(positive), level, prevalence, threshold)
+
+    def _diagnostics(
+        self, place: int | None, level: float = 0.95, prevalence: float | None = None, threshold: float | None = None
+    ) -> Diagnostics:
         if threshold is None:  # a saved classifier keeps these
             name = None if place == 1 and len(self.classes_) == 2 else place
             beliefs = self._kept(f"diagnostics {name}", lambda: self._beliefs(self._evidence(), place))
@@ -155,16 +127,22 @@ class Reporting(ClassifierMixin, OnDevice):
             beliefs = self._beliefs(self._evidence(), place, checks.share("threshold", threshold, 0.5))
         figures = {name: interval_estimate(belief, level) for name, belief in beliefs.items()}
         if prevalence is not None:
-            rates = beliefs["sensitivity"], beliefs["specificity"]
-            figures |= diagnostics.predictive_values(*rates, checks.share("prevalence", prevalence, 0.01), level)
-        return Diagnostics(**figures)
+            prevalence = checks.share("prevalence", prevalence, 0.01)
+            figures |= diagnostics.predictive_values(beliefs["sensitivity"], beliefs["specificity"], prevalence, level)
+        found = Diagnostics(**figures)
+        scope = self._scope()
+        found.folds = scope.get("folds")
+        if place is not None:
+            found.positive = self.classes_.tolist()[place]
+            found.prevalence = prevalence or (float(scope["prevalences"][place]) if scope else None)
+        return found
 
     def threshold(self, specificity: float, positive: Any = None, *, confidence: float | None = None) -> float:
         """The threshold with a wanted specificity: call a case positive if its `predict_proba` of that exceeds it.
 
         Args:
             specificity: The expected specificity, on new cases.
-            positive: The label that counts as positive: by default `classes_[1]` of two classes.
+            positive: The label that counts as positive: by default the estimator's.
             confidence: Instead ask that the specificity be at least that with this probability.
         """
         place, specificity = self._place(positive), checks.share("specificity", specificity, 0.9)
@@ -206,27 +184,30 @@ class Reporting(ClassifierMixin, OnDevice):
         """A report to print: the sample, the method, the figures with 95% intervals, and the features that matter.
 
         Args:
-            positive: The label that counts as positive, as in `diagnostics`.
+            positive: The label that counts as positive: by default the estimator's. If that has none, each class is
+                reported by name.
         """
-        check_is_fitted(self)
-        labels = self.classes_.tolist()
-        place = None if positive is None and len(labels) > 2 else self._place(positive)
+        return self._summary(positive_place(self._named(positive), self.classes_))
 
+    def _summary(self, place: int | None) -> Summary:
         def made() -> str:
-            each = [self.diagnostics(label) for label in labels] if place is None else []
+            labels = self.classes_.tolist()
             error = IntervalEstimate(self.error_, *self.error_interval())
-            figures = Figures(error, self._error_belief() is None, self._loss, place, self.diagnostics(positive), each)
-            table, names = self._rows(), getattr(self, "feature_names_in_", None)
+            tests = [self._diagnostics(each) for each in (range(len(labels)) if place is None else [place])]
+            overall = self._diagnostics(None) if len(tests) > 2 else tests[0]
+            figures = Figures(error, self._suits_bee(), self._loss, overall, tests)
+            table = self._fit.as_modelled(self._rows().counted())
+            names = feature_names(self)
             features = self._kept("features", lambda: ranked_features(table, self._fit.features, labels, names))
-            return summary_of(self._recipe, table, self._fit, labels, features, figures)
+            return summary_of(self._recipe, table, self._distinct(), self._fit, labels, names, features, figures)
 
         return Summary(self._kept(f"summary {place}", made))
 
     def _stored(self) -> dict[str, Any]:
         """What `jaxobc.save` writes."""
-        self.summary()
-        for label in self.classes_.tolist():
-            self.summary(label)
+        if self._refusal() is None:
+            for place in (None, *range(len(self.classes_))):
+                self._summary(place)
         return stored(self)
 
     @classmethod

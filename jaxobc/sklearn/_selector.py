@@ -1,30 +1,56 @@
 """Bayesian feature filtering as a scikit-learn selector."""
 
+import zlib
 from typing import Any, Self
 
 import numpy as np
 import scipy.special
+from scipy.sparse import issparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.base import checks
-from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.frames import column_types, gaps_as_nan
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._inputs import require_two_classes, training_rows
-from jaxobc.sklearn._tables import Table, highest
+from jaxobc.sklearn._tables import Table, evenly, highest
+
+_MARK = "chosen by jaxobc on these rows"  # in a dtype's metadata, which copies, frames and scalers keep
 
 
-class _MaskAware(SelectorMixin):
+def was_selected_on(X: Any) -> bool:
+    """Whether a selector chose these columns on these rows."""
+    dtypes = [getattr(X, "dtype", None), *(dtype for _, dtype in column_types(X))]
+    return any(_MARK in (getattr(dtype, "metadata", None) or ()) for dtype in dtypes)
+
+
+def _checksums(X: np.ndarray) -> np.ndarray:
+    return np.array([zlib.crc32(row.astype(np.float64).tobytes()) for row in X], np.uint32)
+
+
+class _Marking(SelectorMixin):
+    _checksums = np.zeros(0, np.uint32)  # of the training rows
+
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected features. A masked entry counts as NaN."""
-        return super().transform(gaps_as_nan(X))
+        X = gaps_as_nan(X)
+        kept = super().transform(X)
+        if issparse(X) or self.get_support().all():
+            return kept
+        rows = np.asarray(X)
+        if np.isin(_checksums(rows[evenly(np.arange(len(rows)), 64)]), self._checksums).mean() < 0.25:
+            return kept
+        kept = np.asarray(kept)
+        dtype = kept.dtype if kept.dtype.kind == "f" else np.float64
+        return kept.astype(np.dtype(dtype, metadata={_MARK: True}))
 
 
-class BayesianFeatureSelector(_MaskAware, OnDevice):
+class BayesianFeatureSelector(_Marking, OnDevice):
     """Keeps the features most likely to differ between the classes, by `jaxobc.feature_log_odds`.
 
-    A classifier later in a pipeline cannot know that its features were chosen on its own sample, so its `error_` is
-    far too low. Cross-validate the whole pipeline, or use ``OptimalBayesianClassifier(select=...)``.
+    An error estimate from the rows that chose the features would be far too low. So the selector marks those rows in
+    what it returns, and an `OptimalBayesianClassifier` that is fitted to them predicts, but refuses to report.
+    Cross-validate the whole pipeline, or use ``OptimalBayesianClassifier(select=...)``.
 
     Args:
         count: The most features to keep. None keeps those that more probably differ than not.
@@ -57,6 +83,7 @@ class BayesianFeatureSelector(_MaskAware, OnDevice):
         table = Table(X, labels, weights, len(classes))
         with self._computing():
             factors = table.log_bayes_factors(checks.one_of("shared", self.shared, (True, False)))
+        self._checksums = _checksums(X)
         self.scores_ = factors + scipy.special.logit(chance)
         self.probabilities_ = scipy.special.expit(self.scores_)
         return self

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate
+from jaxobc.empirical.folds import Distinct
 from jaxobc.empirical.normalising import Columns, bent, by_class
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
 from jaxobc.sklearn._tables import Table
@@ -31,14 +32,13 @@ class Summary(str):
 
 
 class Figures(NamedTuple):
-    """`overall` is for the class at the place `positive`. Without one it is a mean, and `each` has every class's."""
+    """`tests` are of the positive class, or of each class. `overall` is the first, or the mean of three or more."""
 
     error: IntervalEstimate
     is_bee: bool
     loss: np.ndarray
-    positive: int | None
     overall: Diagnostics
-    each: list[Diagnostics]
+    tests: list[Diagnostics]
 
 
 def _shown(name: Any) -> str:
@@ -55,12 +55,16 @@ def _filled(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _sample(table: Table, labels: list[str]) -> str:
+def _sample(recipe: Recipe, table: Table, rows: Distinct, labels: list[str], names: list[str]) -> str:
     counts = ", ".join(
         f"{label}: {count}" for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
     )
     subjects = "" if table.groups is None else f" from {len(set(table.groups))} groups"
     notes = [f"Sample: {len(table.y)} rows ({counts}){subjects}, and {table.X.shape[1]} features."]
+    if table.groups is None and rows.has_replicates:
+        notes.append(f"Some are near replicates, so they are taken to be of {len(np.unique(rows.units))} subjects.")
+    if recipe.ignored is not None:
+        notes.append(f"Left out as row numbers: {', '.join(_shown(names[place]) for place in recipe.ignored)}.")
     if (table.weights != 1).any():
         notes.append(f"Their weights sum to {table.weights.sum():g}.")
     if table.has_gaps:
@@ -88,16 +92,16 @@ def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
     return f"Method: the optimal Bayesian classifier (Dalton and Dougherty, 2013) under {model}."
 
 
-def ranked_features(table: Table, columns: np.ndarray, classes: list[Any], names: Any) -> str:
+def ranked_features(table: Table, columns: np.ndarray, classes: list[Any], names: list[str]) -> str:
     """The last part of a summary, which is the same whichever class is positive."""
     if not len(columns):
         return ""
-    table, labels = table.counted(), [*map(_shown, classes)]
+    labels = [*map(_shown, classes)]
     weights = by_class(table.y, table.weights, table.classes)
     moments = Columns(bent(table.X[:, columns], weights, 2000).u).moments(weights)
     rows = [["feature", "share", "highest in"]]
     for place in moments.ranking()[:_FEATURES]:
-        name = f"column {columns[place]}" if names is None else _shown(names[columns[place]])
+        name = _shown(names[columns[place]])
         rows.append([name, f"{moments.explained[place]:.2f}", labels[moments.class_means[:, place].argmax()]])
     heading = (
         "Features that matter most, each taken alone, by the share of its variance that lies between the classes. "
@@ -106,30 +110,53 @@ def ranked_features(table: Table, columns: np.ndarray, classes: list[Any], names
     return f"{_filled(heading)}\n{_aligned(rows)}"
 
 
-def summary_of(recipe: Recipe, table: Table, fit: Fit, classes: list[Any], features: str, found: Figures) -> str:
-    error, is_bee, loss, positive, overall, each = found
-    table, labels = table.counted(), [*map(_shown, classes)]
-    kept = "a row's copies" if table.groups is None else "each group"
-    source = f"from predictions left out in ten folds that keep {kept} together"
-    source += "; the error is the prior's own estimate (the BEE)" * is_bee
-    scope = (
-        "Each but the error is a mean over the classes."
-        if positive is None
-        else f"The positive class is {labels[positive]}."
-    )
-    figures = [["error" if np.array_equal(loss, 1 - np.eye(len(loss))) else "expected loss", f"{error}"]]
-    figures += [[title, f"{getattr(overall, name)}"] for name, title in _NAMES.items()]
+def _counts(fit: Fit) -> str:
+    if fit.log_counts is None:
+        return ""
+    depth = ", with each row brought to one depth" * bool(fit.log_counts.scaled.any())
+    return f" The features were taken for counts, and their logs were modelled{depth}."
+
+
+def _each_class(tests: list[Diagnostics]) -> str:
+    columns = "sensitivity", "specificity", "auc" if len(tests) > 2 else "ppv"
+    rows = [["class", "prevalence", *(_NAMES[name] for name in columns)]]
+    for test in tests:
+        rows.append([_shown(test.positive), f"{test.prevalence:.3g}", *(f"{getattr(test, name)}" for name in columns)])
+    return f"Each class as the positive one, against the rest:\n{_aligned(rows)}"
+
+
+def _figures(table: Table, found: Figures) -> str:
+    error, is_bee, loss, overall, tests = found
+    kept = "copies and near replicates" if table.groups is None else "each group"
+    heading = f"On new cases, with 95% intervals, from predictions left out in {overall.folds} folds "
+    heading += f"that keep {kept} together"
+    heading += "; the error is the prior's own estimate (the BEE)." if is_bee else "."
+    if len(tests) == 1:
+        heading += f" The positive class is {_shown(overall.positive)}, at a prevalence of {overall.prevalence:.3g}."
+    elif len(tests) > 2:
+        heading += " Each but the error is a mean over the classes."
+    rows = [["error" if np.array_equal(loss, 1 - np.eye(len(loss))) else "expected loss", f"{error}"]]
+    for name in ("balanced_error", "auc") if len(tests) == 2 else _NAMES:
+        rows.append([_NAMES[name], f"{getattr(overall, name)}"])
+    return f"{_filled(heading)}\n{_aligned(rows)}"
+
+
+def summary_of(
+    recipe: Recipe,
+    table: Table,
+    rows: Distinct,
+    fit: Fit,
+    classes: list[Any],
+    names: list[str],
+    features: str,
+    found: Figures,
+) -> str:
+    """Of a table whose every row counts."""
     parts = [
-        _filled(_sample(table, labels)),
-        _filled(_method(recipe, table, fit)),
-        _filled(f"On new cases, with 95% credible intervals, {source}. {scope}") + "\n" + _aligned(figures),
+        _filled(_sample(recipe, table, rows, [*map(_shown, classes)], names)),
+        _filled(_method(recipe, table, fit) + _counts(fit)),
+        _figures(table, found),
+        _each_class(found.tests) if len(found.tests) > 1 else "",
+        features,
     ]
-    if each:
-        columns = "sensitivity", "specificity", "auc"
-        rows = [
-            [label, *(f"{getattr(own, name)}" for name in columns)] for label, own in zip(labels, each, strict=True)
-        ]
-        parts.append(
-            "Each class against the rest:\n" + _aligned([["class", *(_NAMES[name] for name in columns)], *rows])
-        )
-    return "\n\n".join(filter(None, [*parts, features]))
+    return "\n\n".join(filter(None, parts))

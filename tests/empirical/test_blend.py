@@ -100,7 +100,8 @@ def test_gaps_in_training_cost_little():
 def test_the_least_samples_give_a_report(y):
     fitted = OptimalBayesianClassifier().fit(X[: len(y)], y)
     assert np.isfinite([*fitted.diagnostics(), fitted.forecast(10)[:3]]).all() and fitted.error_interval()[1] > 0.5
-    assert "nan" not in fitted.summary() and np.isfinite(fitted.predict_proba([np.full(22, 1e300)])).all()
+    with pytest.warns(UserWarning, match="far outside"):
+        assert "nan" not in fitted.summary() and np.isfinite(fitted.predict_proba([np.full(22, 1e300)])).all()
 
 
 @pytest.mark.parametrize("pooling", [np.ones((1, 3)), 0.3 + np.eye(3)], ids=["shared", "own"])
@@ -109,3 +110,10 @@ def test_wide_rows_give_the_same_densities_in_their_span(pooling):
     given = z[:12], y[:12], np.linspace(0.5, 2, 12), pooling
     plain = members.log_densities(members.fitted_member(*given), z[12:], ridges)
     np.testing.assert_allclose(members.log_densities_after(*given, z[12:], ridges), plain, atol=1e-9)
+
+
+def test_weights_learned_on_part_of_a_large_sample_predict_as_those_on_all(monkeypatch):
+    points, y = oracle.random_sample(3000, 3, 4)
+    whole = OptimalBayesianClassifier().fit(points, y).predict_proba(points)
+    monkeypatch.setattr("jaxobc.empirical.blend._MOST_SCORES", 60_000)
+    assert 0 < abs(OptimalBayesianClassifier().fit(points, y).predict_proba(points) - whole).mean() < 0.01

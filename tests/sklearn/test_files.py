@@ -19,7 +19,7 @@ FRAME, slow = pd.DataFrame(X, columns=["âge", "b", "c"]), pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "labels"),
     [
-        ({}, np.array(["ill", "wéll"], object)),
+        ({"positive": "wéll"}, np.array(["ill", "wéll"], object)),
         ({"c": {False: 0.9, True: 0.1}, "loss": [[0, 5], [1, 0]]}, np.array([False, True])),
         pytest.param({"select": np.int64(2), "covariance": "diagonal"}, np.array([3, 2**40]), marks=slow),
         pytest.param(
@@ -37,7 +37,12 @@ def test_it_predicts_and_reports_as_it_did_and_holds_no_row(options, labels, tmp
     for read in (
         lambda each: (each.predict(FRAME), each.predict(FRAME).dtype, each.predict_proba(FRAME, prevalence=0.1)),
         lambda each: (each.error_, each.error_rms_, each.error_interval(0.8), each.summary(), each.features_),
-        lambda each: (each.summary(labels[0]), each.diagnostics(), each.diagnostics(labels[0], prevalence=0.1)),
+        lambda each: (each.positive, repr(each.diagnostics(labels[0]))),
+        lambda each: (
+            each.summary(labels[0]),
+            each.diagnostics(labels[1]),
+            each.diagnostics(labels[0], prevalence=0.1),
+        ),
     ):
         np.testing.assert_equal(read(loaded), read(fitted))
     np.testing.assert_allclose(clone(loaded).fit(FRAME, labels[Y]).predict_proba(FRAME), fitted.predict_proba(FRAME))
@@ -54,7 +59,7 @@ def test_an_unfitted_one_is_refused(tmp_path):
 
 MANY, LABELS = oracle.random_sample(100, 2, 5)
 ROW = np.arange(100)
-OWN, OTHER = np.flatnonzero(LABELS == LABELS[7]), np.flatnonzero(LABELS != LABELS[7])
+OWN, OTHER = np.flatnonzero(LABELS[7] == LABELS), np.flatnonzero(LABELS[7] != LABELS)
 FLAGGED = np.c_[MANY, ROW == 7]
 
 

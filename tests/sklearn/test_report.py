@@ -31,18 +31,20 @@ def assert_unbiased(misses, allowance=0.0):
 
 
 @pytest.mark.parametrize("options", [{}, pytest.param({"shared": True}, marks=pytest.mark.slow)])
-def test_replicates_flatter_the_error_until_their_groups_are_given(options):
+def test_replicates_do_not_flatter_the_error_unless_they_are_called_independent(options):
     rng, misses = np.random.default_rng(0), []
     for _ in range(10):
         subjects, y = drawn(rng, 530, [0.35] * 20)
         rows, labels = np.repeat(subjects, 3, 0) + 0.2 * rng.normal(size=(1590, 20)), np.repeat(y, 3)
         fits = [
             OptimalBayesianClassifier(**options).fit(rows[:90], labels[:90], groups=each)
-            for each in (None, np.arange(90) // 3)
+            for each in (np.arange(90), np.arange(90) // 3, None)
         ]
         misses.append([each.error_ - 1 + each.score(rows[90:], labels[90:]) for each in fits])
     assert np.mean(misses, 0)[0] < -0.15
     assert_unbiased(np.transpose(misses)[1])
+    assert_unbiased(np.transpose(misses)[2])
+    assert "taken to be of 30 subjects" in " ".join(fits[2].summary().split())
 
 
 def test_copies_share_a_fold_and_still_count():
@@ -165,9 +167,13 @@ def test_the_forecast_starts_from_the_estimate_and_follows_the_learning_curve():
 
 def test_the_summary_and_plots_name_things_as_the_user_did():
     frame, labels = pd.DataFrame(X, columns=["$\\alpha$ <b>", "two\nlines", "c"]), np.array(["_well", "ill {0}"])[1 - Y]
-    fitted = OptimalBayesianClassifier().fit(frame, labels)
+    fitted = OptimalBayesianClassifier(positive="ill {0}").fit(frame, labels)
     text = fitted.summary()
-    assert repr(text) == text and f"{fitted.diagnostics().auc}" in text and "positive class is ill {0}" in text
+    assert (
+        repr(text) == text
+        and f"{fitted.diagnostics().auc}" in text
+        and "class is ill {0}, at a prevalence of 0.667" in text
+    )
     names = [line.split("   ")[0] for line in text.splitlines()[-3:-1]]
     assert {name.strip() for name in names} == {"$\\alpha$ <b>", "'two\\nlines'"} and text.splitlines()[-3].endswith(
         "_well"
@@ -177,6 +183,7 @@ def test_the_summary_and_plots_name_things_as_the_user_did():
         ax = plot(fitted, "_well", ax=Figure().subplots())
         ax.figure.draw_without_rendering()
         assert ax.get_legend().get_texts()[0].get_text().startswith("_well, ")
+        assert ax.get_legend().get_texts()[0].get_text().endswith("positive: _well, prevalence 0.33, 10 folds")
 
 
 @pytest.mark.parametrize(

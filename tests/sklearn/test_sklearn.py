@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_wine
+from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -109,17 +109,6 @@ def test_a_learned_priors_check_finds_unequal_variances_and_does_not_warn():
     assert stats.binomtest(sum(each.model_check_.p_value <= 0.05 for each in fits), 40, 0.05, "greater").pvalue > 0.01
     check = OptimalBayesianClassifier().fit(rng.normal(size=(40, 10)) * (1 + 3 * y[:, None]), y).model_check_
     assert check.p_value <= 0.01 and max(check.scores, key=check.scores.get) == "unequal variances"
-
-
-def test_raw_counts_get_advice_and_their_logs_and_pixels_none():
-    rng = np.random.default_rng(0)
-    counts = rng.poisson(rng.lognormal(3, 2, 200) * rng.lognormal(0, 1, (30, 1)))
-    with pytest.warns(ModelCheckWarning, match="log counts per million") as caught:
-        OptimalBayesianClassifier().fit(counts, Y)
-    assert caught[0].filename == __file__
-    for silent in (np.log2(1 + counts), np.minimum(counts, 255), load_digits().data[:30]):
-        OptimalBayesianClassifier().fit(silent, Y)
-    quiet().fit(counts, Y)
 
 
 def test_columns_that_are_not_numbers_are_named():
