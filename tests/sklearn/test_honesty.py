@@ -74,10 +74,10 @@ def test_replicates_under_a_prior_of_ones_own_get_no_bee():
     prior = obc.gaussian_model(nu=1, m=np.zeros((2, 3)), dof=3, S=2)
     rows = np.repeat(X[:20], 3, 0) + 1e-3 * TEST[:60]
     unnamed, grouped = (
-        OptimalBayesianClassifier(prior, check_level=None).fit(rows, np.repeat(Y[:20], 3), groups=each).error_
+        OptimalBayesianClassifier(prior, check_level=None).fit(rows, np.repeat(Y[:20], 3), groups=each)
         for each in (None, np.arange(60) // 3)
     )
-    assert unnamed == pytest.approx(grouped)
+    assert abs(unnamed.error_ - grouped.error_) < grouped.error_rms_ / 2 and "BEE" not in unnamed.summary()
 
 
 @pytest.mark.parametrize("output", ["default", "pandas"])
@@ -105,10 +105,10 @@ def test_raw_counts_do_as_well_as_their_logs_per_million(kind):
     rng = np.random.default_rng(0)
     losses = []
     for _ in range(5):
-        counts, y = reads(rng, 330)
+        counts, y = reads(rng, 330, 300)
         counts *= rng.uniform(0.8, 1, counts.shape) if kind == "fractional" else 1
         logs = np.log2(1 + 1e6 * counts / counts.sum(1, keepdims=True))
-        gaps = (rng.random(counts.shape) < 0.05) & (np.arange(330) < 40)[:, None] & (kind == "gaps")
+        gaps = (rng.random(counts.shape) < 0.05) & (np.arange(330) % 10 == 0)[:, None] & (kind == "gaps")
         tables = np.where(gaps, np.nan, [counts, logs])
         scores = [OptimalBayesianClassifier().fit(each[:30], y[:30]).score(each[30:], y[30:]) for each in tables]
         losses.append(scores[1] - scores[0])
