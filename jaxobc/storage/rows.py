@@ -103,7 +103,7 @@ def _traces_in(belief: ClassMoments, levels: np.ndarray) -> Findings:
 def _gaussian(thing: Any, levels: np.ndarray) -> Findings:
     """A stated low-rank covariance has no stretch, and independent columns. Rows less their mean are dependent."""
     if isinstance(factor := getattr(thing, "factor", None), LowRankFactor):
-        loadings = factor.loadings[:, :, factor.loadings.any((0, 1))]
+        loadings = np.nan_to_num(factor.loadings)[:, :, factor.loadings.any((0, 1))]
         rank = loadings.shape[-1]
         if rank and (factor.stretch is not None or (np.linalg.matrix_rank(loadings) < rank).all()):
             return ["the columns of its low-rank factor are the rows, less their mean"]
@@ -201,9 +201,10 @@ def _shares(model: Any, levels: np.ndarray) -> Findings:
 
 
 def _categories(model: Any, levels: np.ndarray) -> Findings:
-    beta = np.where(np.arange(model.beta.shape[-1]) < model.categories[:, None], _floats(model.beta), np.nan)
-    rows = np.nansum(beta - np.nanmin(beta, -1, keepdims=True), -1)
-    is_single = (abs(rows - 1) < 1e-3).all(1) & (np.ptp(np.nansum(beta, -1), axis=0) >= 1).all()
+    beta = _floats(model.beta)
+    least = beta.min(-1, where=np.arange(beta.shape[-1]) < model.categories[:, None], initial=np.inf)
+    rows = beta.sum(-1) - model.categories * least
+    is_single = (abs(rows - 1) < 1e-3).all(1) & (np.ptp(beta.sum(-1), axis=0) >= 1).all()
     return [f"the categories of class {is_single.argmax()} are those of a single row"] * bool(is_single.any())
 
 

@@ -159,3 +159,51 @@ def test_columns_in_another_order_are_reordered_or_refused():
     np.testing.assert_array_equal(axes[0].images[0].get_array(), axes[1].images[0].get_array().swapaxes(0, 1))
     with pytest.raises(ValueError, match=r"fitted on the columns \['a', 'b'\]"):
         obc.plot.regions(fitted, frame.rename(columns={"b": "c"}), Y)
+
+
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+
+
+def test_what_is_labelled_as_x_is_must_be_in_its_order():
+    y, mask = pd.Series(Y), FRAME > -2
+    for options in ({"weights": y[::-1]}, {"exposure": 1 + y[::-1]}, {"observed": mask[::-1]}):
+        with pytest.raises(ValueError, match=f"{next(iter(options))} has the rows of X in another order"):
+            obc.update(PRIOR, FRAME, y, **options)
+    for call in (
+        lambda: obc.update(PRIOR, FRAME, y[::-1]),
+        lambda: obc.log_evidence(PRIOR, FRAME, y[::-1]),
+        lambda: obc.feature_log_odds(FRAME, y[::-1]),
+        lambda: obc.objectives.evidence(FRAME, y[::-1]),
+        lambda: obc.objectives.evidence([FRAME, FRAME[:9]], [y, y[:9][::-1]]),
+        lambda: obc.objectives.held_out(FRAME, y, FRAME.iloc[:, ::-1], y),
+        lambda: obc.update(PRIOR, FRAME, y, observed=mask.iloc[:, ::-1]),
+        lambda: obc.predict_proba(PRIOR, FRAME, observed=mask[::-1]),
+        lambda: obc.predict_proba(PRIOR, FRAME, observed=pd.Series({"c": True, "b": True, "a": False})),
+    ):
+        with pytest.raises(ValueError, match="in another order"):
+            call()
+    chex.assert_trees_all_equal(obc.update(PRIOR, FRAME.set_axis(y.index + 9), y), obc.update(PRIOR, X, Y))
+    np.testing.assert_array_equal(
+        *(obc.predict_proba(PRIOR, FRAME, observed=each) for each in (mask.astype("boolean"), X > -2))
+    )
+
+
+def aligned(values, dtype):
+    """On a CPU, JAX uses such an array's own memory."""
+    buffer = np.zeros(np.size(values) + 16, dtype)
+    array = buffer[-buffer.ctypes.data % 64 // 4 :][: np.size(values)].reshape(np.shape(values))
+    array[...] = values
+    return array
+
+
+def test_nothing_keeps_the_callers_arrays():
+    arrays = rows, y, weights = aligned(X, np.float32), aligned(Y, np.int32), aligned(1 + Y, np.float32)
+    for thing in (
+        obc.Dataset(rows, y),
+        obc.rules.knn(3)(None, rows, y, weights),
+        obc.objectives.evidence(rows, y, weights=weights),
+        obc.objectives.mean_over(lambda model, row: row.sum(), rows),
+        obc.objectives.expected_error(PRIOR, 4, loss=rows[:2, :2]),
+    ):
+        assert not any(np.shares_memory(leaf, each) for leaf in jax.tree.leaves(thing) for each in arrays)
+    assert not np.shares_memory(obc.metrics.selected(features := aligned([0, 2], np.int32)).features, features)

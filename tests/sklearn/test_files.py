@@ -147,8 +147,8 @@ HIDDEN = {
 
 
 @pytest.mark.parametrize("name", EXPOSED | HIDDEN)
-def test_leverage_tells_when_a_subject_is_given_back(name, tmp_path):
-    assert is_refused(quiet().fit(*(EXPOSED | HIDDEN)[name]), tmp_path) == (name in EXPOSED)
+def test_leverage_tells_when_a_subject_is_given_back(name):
+    assert bool(_given_away(quiet().fit(*(EXPOSED | HIDDEN)[name]))) == (name in EXPOSED)
 
 
 def test_the_posterior_of_a_blend_is_refused_as_its_estimator_is(tmp_path):

@@ -184,9 +184,10 @@ def test_a_feature_that_one_row_has_is_its_value(options, refused, tmp_path):
 
 @slow
 @pytest.mark.parametrize("covariance", ["diagonal", "general"])
+@pytest.mark.filterwarnings("ignore::jaxobc.MonteCarloWarning")
 def test_a_source_of_few_rows_is_given_back(covariance, refused, tmp_path):
-    own = prior(covariance=covariance)
-    borrowed = functools.partial(obc.transfer_prior, own, own, X, Y, relatedness=0.1)
+    own = prior(covariance=covariance, dof=9)
+    borrowed = functools.partial(obc.transfer_prior, own, own, X, Y, relatedness=0.1, draws=16)
     assert_row(2 * refused(borrowed(weights=ONLY_FIRST)).domains.source.m[0], X[FIRST])
     obc.save(tmp_path / "enough.nc", borrowed(weights=np.ones(60)))
 

@@ -5,6 +5,7 @@ import runpy
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 
@@ -47,6 +48,15 @@ def test_the_checked_priors(cost, expected):
     prior = obc.knowledge_prior(FLAT, [statement], cost=cost, features=["a", "b"])
     np.testing.assert_allclose(prior.beta, [expected, [2.5] * 4], atol=1e-5)
     assert prior.dtype == np.float32
+
+
+@pytest.mark.parametrize("names", [[1, 0], np.array([7157, 4193]), [1, "b"], [("a", 1), ("a", 2)]])
+def test_a_name_that_is_a_number_is_no_position(names):
+    statement = knowledge.probability({names[1]: 1}, given={names[0]: 1}, at_least=0.9, weight=20, classes=[0])
+    prior = obc.knowledge_prior(FLAT, [statement], features=names)
+    np.testing.assert_allclose(prior.beta[0], [2.035188, 2.035188, 0.592962, 5.336661], atol=1e-5)
+    for statement in (knowledge.activates(*names), knowledge.regulate([names[1]], names[0])):
+        assert statement.indexed([*names], 2).features == (0, 1)
 
 
 @slow
@@ -142,6 +152,15 @@ def test_the_built_in_study(key):
         (lambda: obc.knowledge_prior(SHARED, [knowledge.activates(0, 1, classes=0)]), "share one covariance"),
         (lambda: obc.knowledge_prior(FLAT, [], levels=(2, 3)), "6 joint states, but start has 4 bins"),
         (lambda: obc.knowledge_prior(FLAT, [], features=["a"]), "2 distinct names"),
+        (lambda: obc.knowledge_prior(FLAT, [], features={"a", "b"}), "in their order"),
+        (lambda: obc.knowledge_prior(FLAT, [knowledge.activates(0, 1)], features=[1, 2]), "0 is not among the names"),
+        (lambda: obc.knowledge_prior(FLAT, [], features=["a", "b"], levels=pd.Series(2, ["b", "a"])), "another order"),
+        (
+            lambda: obc.knowledge_prior(
+                GENES, [], cost="remlp", X=pd.DataFrame(np.eye(3), columns=[3, 2, 1]), y=[0, 1, 1], features=[1, 2, 3]
+            ),
+            "the features in another order",
+        ),
         (lambda: obc.knowledge_prior(FLAT, ["0 activates 1"]), "statements must be a list"),
         (lambda: obc.knowledge_prior(FLAT, [], cost="remlp"), "needs rows X"),
         (lambda: obc.knowledge_prior(FLAT, [], cost="remlp", X=[0], y=[0]), "class 1 has none"),

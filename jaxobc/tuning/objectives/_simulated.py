@@ -7,6 +7,7 @@ from typing import Any
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.frames import in_label_order
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.numerics.derivatives import no_derivative
@@ -76,4 +77,5 @@ def expected_error(
     frozen = tuple(tuple(size) if isinstance(size, Iterable) else size for size in listed)
     options = {"sizes": frozen, "sampling": sampling, "samples": samples}
     key, trials = None if key is None else checks.random_key(key), checks.whole_number("trials", trials, 1, 2**24)
+    loss = None if loss is None else checks.numbers("loss", in_label_order(loss, 2)).copy()
     return ExpectedError(truth, loss, key, trials, tuple(options.items()))
