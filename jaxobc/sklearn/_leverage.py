@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxobc.models.blend import BlendModel
@@ -122,7 +123,8 @@ def _findings(model: Any, rows: Subjects) -> Iterator[str | None]:
     """For each set of moments that a posterior holds, or that differences within it give."""
     gaps = np.isnan(rows.Z)
     if isinstance(model, TransformedModel):
-        yield from _findings(model.base, rows._replace(Z=np.asarray(jax.vmap(model.bijector.inverse)(rows.Z, rows.y))))
+        Z = jax.vmap(model.bijector.inverse)(jnp.asarray(rows.Z), jnp.asarray(rows.y))
+        yield from _findings(model.base, rows._replace(Z=np.asarray(Z)))
     elif isinstance(model, BlendModel):
         for member, columns in zip(model.members, model.columns, strict=True):
             yield from _in_moments(rows.columns(columns), True, member.shared)

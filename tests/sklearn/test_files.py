@@ -54,7 +54,7 @@ def test_an_unfitted_one_is_refused(tmp_path):
 
 MANY, LABELS = oracle.random_sample(100, 2, 5)
 ROW = np.arange(100)
-OWN, OTHER = np.flatnonzero(LABELS == LABELS[7]), np.flatnonzero(LABELS != LABELS[7])
+OWN, OTHER = np.flatnonzero(LABELS[7] == LABELS), np.flatnonzero(LABELS[7] != LABELS)
 FLAGGED = np.c_[MANY, ROW == 7]
 
 

@@ -54,7 +54,7 @@ class Statement:
 
 
 def _several(given: Any) -> tuple[Any, ...]:
-    listed = [given] if isinstance(given, str) or not np.iterable(given) else given
+    listed: Any = [given] if isinstance(given, str) or not np.iterable(given) else given
     return tuple(each.item() if getattr(each, "ndim", None) == 0 else each for each in listed)
 
 
