@@ -63,11 +63,17 @@ def _of_model(model: Any) -> ClassMoments:
     return _belief(model.nu, model.m, S, variances / np.reshape(model.kappa, (-1, 1)))
 
 
+def _worth(stretch: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """nu, from a stretch of sqrt((1 + 1 / nu) / dof). That loses digits, which a round number near it restores."""
+    nu = 1 / (_floats(stretch) ** 2 * dof - 1)
+    return np.where(abs(nu - nu.round(1)) < 8 * np.finfo(stretch.dtype).eps * nu * nu, nu.round(1), nu)
+
+
 def _of_population(population: Any) -> ClassMoments:
     """The belief that a Gaussian or Student population is the effective one of, as far as that shows."""
     factor = population.factor
     dof = _floats(getattr(population, "dof", 1))
-    worth = [np.nan] if factor.stretch is None else 1 / (_floats(factor.stretch) ** 2 * dof - 1)
+    worth = [np.nan] if factor.stretch is None else _worth(factor.stretch, dof)
     root = _floats(factor.root)
     if isinstance(factor, LowRankFactor):
         return _with_factor(_belief(worth, population.mean, root * root, np.nan), root[..., None] * factor.loadings)

@@ -81,7 +81,7 @@ def single_row(belief: ClassMoments) -> str | None:
     for label, (nu, m, S) in enumerate(zip(belief.worth[:, 0], belief.m, belief.scatters, strict=True)):
         added = nu * (nu - 1) * m * m
         tolerance = 64 * belief.rounding * nu * (abs(S) + abs(added)).max()
-        if not (nu > 1 and np.ptp(S) > 100 * tolerance):
+        if not (nu > 1 and np.median(S - S.min()) > 10 * tolerance):
             continue
         rest = S - added
         if len(np.unique(m)) > 2:  # enough to fit m0 too
@@ -139,7 +139,7 @@ def lone_flag(belief: ClassMoments, levels: np.ndarray) -> str | None:
         rows = np.ceil(belief.worth - 0.01) - priors_rows - (not off.any())
         flagged = belief.pooled((belief.worth * belief.m - rows * off) / step)
         unflagged = belief.pooled(rows) - flagged
-        tolerance = np.minimum(8 * belief.rounding * belief.pooled(belief.worth) * (1 + abs(flagged)), 0.01)
+        tolerance = 8 * belief.rounding * belief.pooled(belief.worth)
         is_lone = (abs(flagged - 1) < tolerance) | (abs(unflagged - 1) < tolerance)
         if (found := (is_lone & has_little_spread & (belief.pooled(rows) > _PRIOR_WORTH)).any(0)).any():
             return f"one row alone has, or lacks, the flag that is feature {found.argmax()}"
