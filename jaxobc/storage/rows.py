@@ -63,11 +63,17 @@ def _of_model(model: Any) -> ClassMoments:
     return _belief(model.nu, model.m, S, variances / np.reshape(model.kappa, (-1, 1)))
 
 
+def _worth(stretch: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """nu, from a stretch of sqrt((1 + 1 / nu) / dof). That loses digits, which a round number near it restores."""
+    nu = 1 / (_floats(stretch) ** 2 * dof - 1)
+    return np.where(abs(nu - nu.round(1)) < 8 * np.finfo(stretch.dtype).eps * nu * nu, nu.round(1), nu)
+
+
 def _of_population(population: Any) -> ClassMoments:
     """The belief that a Gaussian or Student population is the effective one of, as far as that shows."""
     factor = population.factor
     dof = _floats(getattr(population, "dof", 1))
-    worth = [np.nan] if factor.stretch is None else 1 / (_floats(factor.stretch) ** 2 * dof - 1)
+    worth = [np.nan] if factor.stretch is None else _worth(factor.stretch, dof)
     root = _floats(factor.root)
     if isinstance(factor, LowRankFactor):
         return _with_factor(_belief(worth, population.mean, root * root, np.nan), root[..., None] * factor.loadings)
@@ -103,7 +109,7 @@ def _traces_in(belief: ClassMoments, levels: np.ndarray) -> Findings:
 def _gaussian(thing: Any, levels: np.ndarray) -> Findings:
     """A stated low-rank covariance has no stretch, and independent columns. Rows less their mean are dependent."""
     if isinstance(factor := getattr(thing, "factor", None), LowRankFactor):
-        loadings = factor.loadings[:, :, factor.loadings.any((0, 1))]
+        loadings = np.nan_to_num(factor.loadings)[:, :, factor.loadings.any((0, 1))]
         rank = loadings.shape[-1]
         if rank and (factor.stretch is not None or (np.linalg.matrix_rank(loadings) < rank).all()):
             return ["the columns of its low-rank factor are the rows, less their mean"]
@@ -201,9 +207,10 @@ def _shares(model: Any, levels: np.ndarray) -> Findings:
 
 
 def _categories(model: Any, levels: np.ndarray) -> Findings:
-    beta = np.where(np.arange(model.beta.shape[-1]) < model.categories[:, None], _floats(model.beta), np.nan)
-    rows = np.nansum(beta - np.nanmin(beta, -1, keepdims=True), -1)
-    is_single = (abs(rows - 1) < 1e-3).all(1) & (np.ptp(np.nansum(beta, -1), axis=0) >= 1).all()
+    beta = _floats(model.beta)
+    least = beta.min(-1, where=np.arange(beta.shape[-1]) < model.categories[:, None], initial=np.inf)
+    rows = beta.sum(-1) - model.categories * least
+    is_single = (abs(rows - 1) < 1e-3).all(1) & (np.ptp(beta.sum(-1), axis=0) >= 1).all()
     return [f"the categories of class {is_single.argmax()} are those of a single row"] * bool(is_single.any())
 
 
