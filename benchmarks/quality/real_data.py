@@ -1,12 +1,14 @@
 """The default estimator on real small samples. Usage: python benchmarks/quality/real_data.py FOLDER [TABLE ...]
 
-FOLDER is as in data_sets.py. The tables are results, which comes with the coverage of the intervals, and report.
+FOLDER is as in data_sets.py. The tables are results, which comes with the pooled coverage of the intervals, coverage
+in each regime, and report.
 """
 
 import sys
 import warnings
 
 import numpy as np
+import regimes
 from data_sets import genes_chosen_on, genes_held_out, read, tables_chosen_on, tables_held_out
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
@@ -21,6 +23,7 @@ from sklearn.svm import SVC
 from jaxobc.sklearn import OptimalBayesianClassifier
 
 SPLITS = 20
+SAMPLES = 150  # of each regime
 FIGURES = "error", "balanced_error", "auc", "sensitivity", "specificity", "ppv", "npv"
 
 
@@ -111,6 +114,19 @@ def results(folder):
         print(f"| {figure} | {' | '.join(cells)} |")
 
 
+def coverage(folder):
+    print(f"| regime | {' | '.join(FIGURES)} | widths |\n|---|{'--:|' * (len(FIGURES) + 1)}")
+    for name, draw in (regimes.simulated() | regimes.cut_from(folder)).items():
+        rng = np.random.default_rng(2013)
+        rows = []
+        for _ in range(SAMPLES):
+            train, test = draw(rng)
+            rows.append(intervals(OptimalBayesianClassifier().fit(*train), *test))
+        covered, widths, _ = np.nanmean(rows, 0).T
+        cells = " | ".join(f"{100 * each:.1f}" for each in covered)
+        print(f"| {name} | {cells} | {widths[0]:.2f}, {widths[3]:.2f} |", flush=True)
+
+
 def permuted(folder):
     rng, excesses, estimates = np.random.default_rng(0), [], []
     for X, y in (genes_chosen_on(folder) | genes_held_out(folder)).values():
@@ -185,5 +201,5 @@ def report(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for table in sys.argv[2:] or ("results", "report"):
-        {"results": results, "report": report}[table](sys.argv[1])
+    for table in sys.argv[2:] or ("results", "coverage", "report"):
+        {"results": results, "coverage": coverage, "report": report}[table](sys.argv[1])

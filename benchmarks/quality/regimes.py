@@ -1,4 +1,4 @@
-"""Problems that test the estimator's intervals. Each draws (X, y, groups) to train on, and (X, y) to test on."""
+"""Problems that test the estimator's intervals. Each draws (X, y) to train on, and (X, y) to test on."""
 
 import numpy as np
 from data_sets import read, tables_chosen_on, tables_held_out
@@ -15,17 +15,16 @@ def gaussian(rows, shares, distance, features=5, lacking=0.0):
         marked = (y > 0) & (rng.random(len(y)) >= lacking)
         return rng.normal(size=(len(y), features)) + distance * marked[:, None] * np.eye(features)[y], y
 
-    return lambda rng: ((*points(rng, rows), None), points(rng, TEST_ROWS))
+    return lambda rng: (points(rng, rows), points(rng, TEST_ROWS))
 
 
-def replicated(subjects, distance, grouped):
+def replicated(subjects, distance):
     """Each subject is measured three times."""
 
     def draw(rng):
-        (X, y, _), (test, labels) = gaussian(subjects, (0.5, 0.5), distance, 20)(rng)
+        (X, y), (test, labels) = gaussian(subjects, (0.5, 0.5), distance, 20)(rng)
         X = np.repeat(X, 3, 0) + 0.2 * rng.normal(size=(3 * subjects, 20))
-        groups = np.arange(3 * subjects) // 3 if grouped else None
-        return (X, np.repeat(y, 3), groups), (test + 0.2 * rng.normal(size=test.shape), labels)
+        return (X, np.repeat(y, 3)), (test + 0.2 * rng.normal(size=test.shape), labels)
 
     return draw
 
@@ -39,7 +38,7 @@ def real(X, y, counts):
         shuffled = [*zip(map(rng.permutation, classes), counts, strict=True)]
         train = rng.permutation(np.concatenate([rows[:count] for rows, count in shuffled]))
         test = np.concatenate([rows[count : int(times * count)] for rows, count in shuffled])
-        return (X[train], 1 * (y[train] == y.max()), None), (X[test], 1 * (y[test] == y.max()))
+        return (X[train], 1 * (y[train] == y.max())), (X[test], 1 * (y[test] == y.max()))
 
     return draw
 
@@ -60,8 +59,7 @@ def simulated():
         "hard, 135 + 15": gaussian(150, rare, 1),
         "100 features, 20 + 20": gaussian(40, even, 2.5, 100),
         "three classes, 24 + 12 + 4": gaussian(40, (0.6, 0.3, 0.1), 3.5, lacking=0.1),
-        "30 subjects, grouped": replicated(30, 2, True),
-        "30 subjects, not grouped": replicated(30, 2, False),
+        "15 + 15 subjects, three rows each, no groups": replicated(30, 2),
     }
 
 

@@ -32,7 +32,7 @@ class LogCounts(NamedTuple):
     """The map from counts to log(1 + count / (depth floor)).
 
     Attributes:
-        means: Each column's mean in training. 0 marks one that holds no counts, which stays as it is.
+        means: Each column's mean in training, to a factor of 2. 0 marks a column of no counts, which stays as it is.
         scaled: Whether each column is divided by the row's depth.
         floor: A small count.
     """
@@ -74,7 +74,8 @@ def learn_log_counts(X: np.ndarray, y: np.ndarray, weights: np.ndarray, classes:
         return None
     floor = _floor(X[:, is_count], weights)
     means = weights @ np.nan_to_num(X) / np.maximum(weights @ ~np.isnan(X), 1e-300)
-    means = is_count * np.where(weights @ (X > 0) > 2, means, floor)  # the mean of a rare count would give it away
+    # The rounding keeps a file from giving away a count that one subject alone has.
+    means = is_count * floor * 2 ** np.log2(np.maximum(means / floor, 1)).round()
     plain = LogCounts(means, np.zeros_like(is_count), floor)
     scaled = LogCounts(means, is_count, floor)
     class_weights = by_class(y, weights, classes)

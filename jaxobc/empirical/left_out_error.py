@@ -103,7 +103,7 @@ class Evidence(NamedTuple):
         return powers[kept], scipy.special.softmax((fits + self.prior.log_density())[kept])
 
     def posteriors(self, measures: list[Measure], unseen: np.ndarray) -> list[ErrorPosterior]:
-        """Of measures from 0 to 1, whose last points are unlike any seen, and have the weights `unseen`."""
+        """Of merits from 0 to 1, the best, whose last points are unlike any seen and have the weights `unseen`."""
         y, weights = self.left_out.y, self.left_out.weights
         log_densities = self.log_densities
         shares = self.shares
@@ -137,10 +137,11 @@ class Evidence(NamedTuple):
 
     def error(self, loss: np.ndarray) -> ErrorPosterior:
         """Of the Bayes rule. There is an unseen point for each decision, and the best constant one has the weight."""
-        least, span = loss.min(), np.ptp(loss)
+        least = loss.min()
+        span = np.ptp(loss)
         choices = np.arange(len(loss))
         costs = (loss - least)[np.append(decisions(self.log_probabilities, loss), choices)] / (span or 1)
         unseen = _UNSEEN * (choices == (loss @ self.c).argmin())
-        (share,) = self.posteriors([ratio(costs * self.tilt, self.tilt)], unseen)
+        share = self.posteriors([ratio((1 - costs) * self.tilt, self.tilt)], unseen)[0].complement()
         means = least + span * share.means
         return share._replace(means=means, variances=span**2 * share.variances, least=least, most=loss.max())

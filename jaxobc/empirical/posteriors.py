@@ -8,28 +8,37 @@ import scipy.special
 from jaxobc.empirical.measures import Measure
 
 _DOUBTFUL_CASES = 0.5  # what is added to the counts, on the side that widens a limit
+_FORGIVEN = 2.0
 _TRACE = 1e-9  # a weight that changes nothing, except that a share of no cases is defined
 
 
-def counted_betas(measure: Measure, counts: np.ndarray, unseen: int) -> np.ndarray:
-    """Rows (a, b) of two beta distributions, for a measure's lower and upper limit from the labels alone.
+def _beta(measure: Measure, masses: np.ndarray) -> list[float]:
+    """The (a, b) that match a measure's value at these counts, and its variance by the delta method."""
+    value, influence = measure(masses)
+    value = np.clip(value, 1e-15, 1 - 1e-15)
+    size = value * (1 - value) / max((masses * influence**2).sum(), 1e-24)
+    return [value * size, (1 - value) * size]
 
-    Each adds half a case to whichever of the last `unseen` points, and whichever class, moves the measure furthest its
-    way: the imprecise Dirichlet model (Walley, 1996).
-    For x of n they are Beta(x, n - x + 1/2) and Beta(x + 1/2, n - x).
+
+def counted_betas(measure: Measure, counts: np.ndarray, unseen: int) -> np.ndarray:
+    """Rows (a, b) of two beta distributions, for the lower and the upper limit of a merit, from the labels alone.
+
+    Each adds half a case to whichever of the last `unseen` points, and whichever class, moves the merit furthest its
+    way: the imprecise Dirichlet model (Walley, 1996). For x of n, the lower is Beta(x, n - x + 1/2).
+
+    A fit that lacks one of a few cases can be far worse than the final one. So the upper also forgives the share
+    2 / (2 + m) of the mistakes in a class of m cases.
     """
-    masses = counts.copy()
-    masses[-unseen:] = _TRACE
-    slopes = measure(masses)[1][-unseen:]
-    betas = []
-    for cell in (slopes.argmin(), slopes.argmax()):
-        shifted = masses.copy()
-        shifted[-unseen:].flat[cell] += _DOUBTFUL_CASES
-        value, influence = measure(shifted)
-        value = np.clip(value, 1e-15, 1 - 1e-15)
-        size = value * (1 - value) / max((shifted * influence**2).sum(), 1e-24)
-        betas.append([value * size, (1 - value) * size])
-    return np.array(betas)
+    lower = counts.copy()
+    lower[-unseen:] = _TRACE
+    slopes = measure(lower)[1]
+    best = slopes[-unseen:].argmax(0), np.arange(counts.shape[1])
+    forgiven = lower * (slopes < slopes[-unseen:][best]) * _FORGIVEN / (_FORGIVEN + lower.sum(0))
+    upper = lower - forgiven
+    upper[-unseen:][best] += forgiven.sum(0)
+    lower[-unseen:].flat[slopes[-unseen:].argmin()] += _DOUBTFUL_CASES
+    upper[-unseen:].flat[slopes[-unseen:].argmax()] += _DOUBTFUL_CASES
+    return np.array([_beta(measure, lower), _beta(measure, upper)])
 
 
 class ErrorPosterior(NamedTuple):

@@ -66,11 +66,12 @@ def _neighbours(ranks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(places), np.concatenate(distances)
 
 
-def _discoveries(chances: np.ndarray, rate: float) -> np.ndarray:
-    """Which p-values pass at a false discovery rate (Benjamini and Hochberg, 1995). NaN is not tested."""
-    ordered = np.sort(chances[~np.isnan(chances)])
-    passed = ordered[ordered * len(ordered) <= rate * np.arange(1, len(ordered) + 1)]
-    return chances <= passed.max(initial=-1)
+def _discoveries(chances: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Which p-values pass at their column's false discovery rate (Benjamini and Hochberg, 1995). NaN is no test."""
+    ordered = np.sort(chances, 0)
+    tests = (~np.isnan(chances)).sum(0)
+    passes = ordered * tests <= np.outer(np.arange(1, len(ordered) + 1), rates)
+    return chances <= np.where(passes, ordered, -1).max(0)
 
 
 def _replicate_counts(squares: np.ndarray) -> np.ndarray:
@@ -81,8 +82,10 @@ def _replicate_counts(squares: np.ndarray) -> np.ndarray:
         return np.zeros(len(squares), int)
     typical = np.quantile(steps[steps > 0], 1 - np.exp(-1))  # the mean of an exponential, unmoved by the large steps
     chances = np.exp(-steps / typical)
-    is_step = np.stack([_discoveries(chances[:, k - 1], _FALSE_DISCOVERIES / k) for k in counts], 1)
-    found = np.where(is_step.any(1), np.where(is_step, np.diff(np.log(squares)), 0).argmax(1) + 1, 0)
+    is_step = _discoveries(chances, _FALSE_DISCOVERIES / counts)
+    found = np.where(is_step.any(1), np.where(is_step, steps / counts, 0).argmax(1) + 1, 0)
+    if not found.any():
+        return found
     rows = np.arange(len(squares))
     stranger = np.nanmedian(squares[rows, found])
     found = np.where(squares[rows, found - 1] < _NEARNESS * stranger, found, 0)

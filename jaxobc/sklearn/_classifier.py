@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities, as_loss
 from jaxobc.base.expect import expect
+from jaxobc.base.frames import require_same_order
 from jaxobc.base.protocols import Model
 from jaxobc.base.spaces import Space
 from jaxobc.empirical.counts import are_counts
@@ -217,6 +218,7 @@ class OptimalBayesianClassifier(Reporting):
                 of each other are taken for one subject.
         """
         self.__dict__.pop("_fit", None)
+        require_same_order(X=X, y=y, groups=groups)
         rows, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=True)
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)
@@ -231,6 +233,7 @@ class OptimalBayesianClassifier(Reporting):
         known = np.unique(classes) if first else self.classes_
         if classes is not None and not np.array_equal(np.unique(classes), known):
             raise ValueError(f"classes is {classes}, which is not the same as on the first call, {known}.")
+        require_same_order(X=X, y=y, groups=groups)
         rows, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=first)
         places = {label: place for place, label in enumerate(known.tolist())}
         if strangers := set(y.tolist()) - set(places):
@@ -269,6 +272,11 @@ class OptimalBayesianClassifier(Reporting):
         """The label of least expected loss. `prevalence` is as in `predict_proba`."""
         places = self._at_rows(X, lambda logs: decisions(logs, self._loss), prevalence)
         return self.classes_[places]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows that `predict` gets right."""
+        require_same_order(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     @property
     def model_check_(self) -> ModelCheck | None:

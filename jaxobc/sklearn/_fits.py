@@ -108,7 +108,7 @@ class Fit:
             "For a model, take the logs yourself and fit to those.",
         )
         checks.require(self.usable.any(), "Every column was constant in training, so there is no model of them.")
-        return model if self.usable.all() else jax.device_get(marginal(model, self.usable))
+        return jax.tree.map(np.array, model) if self.usable.all() else jax.device_get(marginal(model, self.usable))
 
     def is_proper(self) -> bool:
         try:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxobc.base import checks
 from jaxobc.base.frames import column_types, gaps_as_nan
 from jaxobc.sklearn._devices import OnDevice
-from jaxobc.sklearn._inputs import require_two_classes, training_rows
+from jaxobc.sklearn._inputs import require_fitted_columns, require_two_classes, training_rows
 from jaxobc.sklearn._tables import Table, evenly, highest
 
 _MARK = "chosen by jaxobc on these rows"  # in a dtype's metadata, which copies, frames and scalers keep
@@ -33,6 +33,7 @@ class _Marking(SelectorMixin):
 
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected features. A masked entry counts as NaN."""
+        require_fitted_columns(self, X)
         X = gaps_as_nan(X)
         kept = super().transform(X)
         if issparse(X) or self.get_support().all():

@@ -118,3 +118,23 @@ def test_polars_and_arrow_are_read_as_pandas_is():
     codes = polars.Series([str(row % 3) for row in range(30)], dtype=polars.Categorical)
     with pytest.warns(ModelCheckWarning, match="categories in no order"):
         OptimalBayesianClassifier().fit(polars.DataFrame(columns | {"code": codes}), Y)
+
+
+def test_groups_scores_and_the_selector_hold_to_the_order_too():
+    frame, y = pd.DataFrame(X, columns=[7, 8, 9]), pd.Series(Y)
+    for call in (
+        lambda: quiet().fit(frame, Y, groups=y.iloc[ORDER]),
+        lambda: quiet().partial_fit(X, y, [0, 1], groups=y.iloc[ORDER]),
+        lambda: quiet().fit(frame, y).score(frame, y.iloc[ORDER]),
+        lambda: BayesianFeatureSelector(1).fit(frame, y).transform(frame[[9, 8, 7]]),
+    ):
+        with pytest.raises(ValueError, match=r"another order|same order"):
+            call()
+
+
+def test_what_an_estimator_hands_out_is_a_copy():
+    fitted = quiet().fit(X, Y)
+    expected = fitted.predict_proba(X)
+    for array in (fitted.posterior_.base.members[0].m, fitted.prior_.bijector.xi, fitted.features_):
+        array[:] = 0
+    np.testing.assert_array_equal(fitted.predict_proba(X), expected)
