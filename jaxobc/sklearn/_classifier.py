@@ -72,7 +72,7 @@ class OptimalBayesianClassifier(Reporting):
         error_rms_: How far the true error may be from `error_`: its posterior standard deviation.
         out_of_fold_proba_: Each training row's class probabilities, from a fit that left it out.
         model_check_: The model check's `p_value`, and its `scores` by aspect.
-        features_: The indices of the columns that count: those selected, less any that were constant or numbered the rows.
+        features_: The indices of the columns that count: those selected, less constant ones and row numbers.
         prior_: The prior on those columns, as a jaxobc model. A fit to raw counts has none.
         posterior_: Its posterior.
 
