@@ -249,7 +249,8 @@ def tune(
         batch_size: Data sets in each step. By default all.
         key: A JAX random key, for minibatches or a random objective.
         tolerance: The run has converged when no entry of the gradient is larger.
-        progress: Whether to show a progress bar on stderr. By default it appears after two seconds.
+        progress: Whether to show a progress bar on stderr. By default it appears after two seconds, unless stderr is
+            a log. The environment variable TQDM_DISABLE turns it off.
 
     Raises:
         ValueError: If every hyperparameter is frozen, or it is called under ``jit``, ``vmap`` or ``grad``.
