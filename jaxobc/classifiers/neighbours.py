@@ -9,6 +9,7 @@ from jaxobc.base.spaces import Space
 from jaxobc.base.types import Tensor, static
 from jaxobc.classifiers.base import BuiltinClassifier, only_votes, refuse_missing, scores_are_regrets
 from jaxobc.classifiers.table import least_regret, regret_score, tied
+from jaxobc.compiler.branching import anywhere
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
 from jaxobc.numerics import linalg
@@ -37,16 +38,22 @@ class NeighboursClassifier(BuiltinClassifier):
     def space(self) -> Space:
         return Space(self.X.shape[-1:])
 
+    def _vote(self, distances: Array, count: int) -> tuple[Array, Array]:
+        """The regrets from the votes of at most so many of the nearest rows, and the last row that has a vote."""
+        nearest = jax.lax.top_k(jnp.where(self.weights > 0, -distances, -jnp.inf), min(count, len(self.X)))[1]
+        weights = self.weights[nearest]
+        votes = jnp.clip(self.k - (jnp.cumsum(weights) - weights), 0, weights)
+        return dense.act(self.regrets[:, self.y[nearest]], votes), nearest[(votes > 0).sum() - 1]
+
     def _regrets(self, x: Tensor, observed: Tensor | None, sloped: bool = False) -> Array:
         refuse_missing(self, observed)
         used = self.weights != 0
         distances = linalg.square_norm((self.X - pack(x)[None]) * inverse_unit(self.X, used))
-        nearest = jax.lax.top_k(jnp.where(self.weights > 0, -distances, -jnp.inf), min(self.k, len(self.X)))[1]
-        weights = self.weights[nearest]
-        votes = jnp.clip(self.k - (jnp.cumsum(weights) - weights), 0, weights)
-        regrets = dense.act(self.regrets[:, self.y[nearest]], votes)
+        has_light_rows = anywhere(used & (self.weights < 1))  # then k rows may not fill k votes
+        regrets, last = jax.lax.cond(
+            has_light_rows, lambda: self._vote(distances, len(self.X)), lambda: self._vote(distances, self.k)
+        )
         if sloped:  # weight given to a nearer row of weight 0 would be taken from the last voter
-            last = nearest[(votes > 0).sum() - 1]
             gained = jnp.where(~used & (distances < distances[last]), self.weights, 0)
             regrets += dense.act(self.regrets[:, self.y] - self.regrets[:, self.y[last], None], gained)
         return poison(regrets, (jnp.isfinite(distances) | ~used).all())

@@ -56,7 +56,7 @@ def knn(k: int = 3, *, c: Data = None) -> Rule:
     """The vote of the k nearest points in Euclidean distance. A tied vote goes to the lowest class.
 
     Args:
-        k: The number of neighbours. A row of weight 2 is two of them.
+        k: The number of neighbours. A row of weight 2 is two of them, and one of weight 0.5 is half of one.
         c: Known class probabilities, which weight each vote by c[y] / n[y].
 
     Examples:
