@@ -1,5 +1,6 @@
 """Telling users' functions from the library's, and making them arguments that JAX can take."""
 
+import functools
 import re
 import site
 import sys
@@ -27,10 +28,16 @@ def is_ours(file: str | None) -> bool:
     return Path(file or "").is_relative_to(Path(__file__).parent.parent)
 
 
-def is_installed(file: str | None) -> bool:
-    """Whether code is from this library or an installed package, and so does not change as its user works."""
+@functools.cache
+def _is_installed(file: str | None) -> bool:
     roots = *site.getsitepackages(), site.getusersitepackages()
     return is_ours(file) or any(Path(file or "").is_relative_to(root) for root in roots)
+
+
+def is_installed_module(name: str) -> bool:
+    """Whether it is Python's, this library's or an installed package's, and so does not change as its user works."""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return name != "__main__" and (name.partition(".")[0] in sys.stdlib_module_names or _is_installed(file))
 
 
 def lasting_text(value: Any) -> str:

@@ -5,6 +5,7 @@ JAX knows a function by its identity, and would reuse a trace after a variable t
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import gc
 import hashlib
@@ -17,9 +18,16 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jaxobc.base.checks import is_traced
+from jaxobc.base.contents import OPAQUE, contents_digest, joined_digest
 from jaxobc.base.functions import is_ours, lasting_text
 from jaxobc.base.types import is_key, pytree, static
 from jaxobc.compiler.jaxprs import is_jaxpr, opened
+
+# Parameters of an equation whose text says all.
+_PLAIN = (type(None), int, float, complex, str, bytes, enum.Enum, np.generic, np.dtype, jax.core.ShapedArray)
+_PLACEMENT = (jax.sharding.Sharding, jax.sharding.Mesh, jax.sharding.AbstractMesh, jax.sharding.PartitionSpec)
+# Names of those that bear on no value, or are known otherwise: a callback by itself, a generator by its keys' type.
+_INERT = ("in_shardings", "out_shardings", "devices", "policy", "effect", "callback", "impl")
 
 
 class Summary(NamedTuple):
@@ -27,11 +35,13 @@ class Summary(NamedTuple):
 
     Attributes:
         digest: Of its operations, shapes and constants. It is the same in the next process.
+        contents: Of the objects in its equations, whose text may leave something out. It may be `OPAQUE`.
         callbacks: Its equations that call Python, which a trace cannot see into.
         rules: Its equations with a derivative or batching rule from outside this library, which is traced only on use.
     """
 
     digest: str
+    contents: str
     callbacks: tuple[Any, ...]
     rules: tuple[Any, ...]
 
@@ -51,9 +61,33 @@ def _summary(jaxpr: Any) -> Summary:
     return _summaries[jaxpr]
 
 
+def _is_operation(value: Any) -> bool:
+    """Whether JAX expands it only when it compiles, as it does ``custom_root`` from 0.11.2 on."""
+    return hasattr(value, "expand") and hasattr(value, "in_tree")
+
+
+def _hides_code(value: Any) -> bool:
+    """Whether it is such an operation, other than one of JAX's that has only plain parameters."""
+    if not _is_operation(value):
+        return False
+    is_jaxs = type(value).__module__.startswith("jax.")
+    return not (is_jaxs and all(isinstance(each, _PLAIN) for each in jax.tree.leaves(value.params)))
+
+
+def _expansion(operation: Any, equation: Any) -> Summary:
+    def expanded(*operands: Any) -> Any:
+        return operation.expand(*operation.in_tree.unflatten(operands))
+
+    try:
+        return traced_afresh(expanded, *(variable.aval for variable in equation.invars))[0].code.summary
+    except Exception:
+        return Summary("", f"{OPAQUE}the operation {type(operation).__name__}", (), ())
+
+
 def _summarised(jaxpr: Any, constants: Any) -> Summary:
     numbers: dict[Any, int] = {}
     inner: list[Summary] = []
+    objects: list[str] = []
 
     def number(variable: Any) -> int | str:
         if isinstance(variable, Literal):
@@ -63,32 +97,46 @@ def _summarised(jaxpr: Any, constants: Any) -> Summary:
     def named(variables: Any) -> list[Any]:
         return [(str(each.aval), number(each)) for each in variables]
 
-    def setting(value: Any) -> Any:
+    def setting(value: Any, is_inert: bool) -> Any:
         if is_jaxpr(value):
             inner.append(_summary(value))
             return inner[-1].digest
         if isinstance(value, tuple | list):
-            return [*map(setting, value)]
-        if isinstance(value, set | frozenset):
-            return sorted(map(repr, value))
-        return array_digest(value) if isinstance(value, np.ndarray | jax.Array) else lasting_text(repr(value))
+            return [setting(each, is_inert) for each in value]
+        if isinstance(value, np.ndarray | jax.Array):
+            return array_digest(value)
+        if not (is_inert or isinstance(value, _PLAIN + _PLACEMENT) or _is_operation(value)):
+            objects.append(contents_digest(value))
+        return sorted(map(repr, value)) if isinstance(value, set | frozenset) else lasting_text(repr(value))
 
     held = [None if each is None or is_traced(each) else array_digest(each) for each in constants]
     steps, callbacks, rules = [held, named([*jaxpr.constvars, *jaxpr.invars])], [], []
     for equation in jaxpr.eqns:
         name, params = equation.primitive.name, equation.params
-        settings = {key: setting(params[key]) for key in sorted(params) if key != "name"}
+        is_custom = name.startswith("custom_")  # the objects in these are their rules
+        settings = {key: setting(params[key], is_custom or key in _INERT) for key in sorted(params) if key != "name"}
+        for operation in filter(_hides_code, params.values()):
+            inner.append(_expansion(operation, equation))
+            objects.append(inner[-1].digest)
+            rules.append(equation)
         # A custom rule is known by the function that it belongs to.
-        owners = [opened(each).debug_info for each in params.values() if name.startswith("custom_") and is_jaxpr(each)]
+        owners = [opened(each).debug_info for each in params.values() if is_custom and is_jaxpr(each)]
         wiring, context = named([*equation.invars, *equation.outvars]), repr(equation.ctx)
         steps.append([name, wiring, settings, context, [each.func_name for each in owners]])
         rules += [equation] * any(not is_ours(each.func_filename) for each in owners)
         callbacks += [equation] * ("callback" in params)
     return Summary(
         hashlib.sha256(repr([steps, named(jaxpr.outvars)]).encode()).hexdigest(),
+        joined_digest([*objects, *(each.contents for each in inner)]),
         (*callbacks, *(equation for each in inner for equation in each.callbacks)),
         (*rules, *(equation for each in inner for equation in each.rules)),
     )
+
+
+def python_digest(summary: Summary) -> str:
+    """Of a program's objects, and of the callbacks that give it values as they are now. It may be `OPAQUE`."""
+    callbacks = [equation.params["callback"] for equation in summary.callbacks if equation.outvars]
+    return joined_digest([summary.contents, contents_digest(callbacks)])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,7 +153,9 @@ class Code:
     @functools.cached_property
     def evaluation(self) -> Any:
         """Equal for programs that give the same values, whatever their derivatives."""
-        return self.summary.digest, *(equation.params["callback"] for equation in self.summary.callbacks)
+        digest, contents, callbacks, _ = self.summary
+        known = object() if contents.startswith(OPAQUE) else contents
+        return digest, known, *(equation.params["callback"] for equation in callbacks)
 
     @functools.cached_property
     def _identity(self) -> Any:

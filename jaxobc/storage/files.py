@@ -3,12 +3,19 @@
 import contextlib
 import errno
 import os
-import shutil
+import stat
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+_SECONDS_A_TRY = 0.05
+
+
+class FileInUse(PermissionError):
+    """A file could not be replaced, as on Windows while another program has it open."""
 
 
 def as_path(name: str, path: PathLike) -> Path:
@@ -63,19 +70,48 @@ def locked(path: Path) -> Iterator[None]:
                 return
 
 
-def replace(path: Path, contents: bytes) -> None:
-    """Give a file new contents, atomically and durably. The caller holds its lock."""
+def _write_new(path: Path, contents: bytes, like: Path) -> None:
+    """Create a file that is at no moment more readable than another, or than any new file if there is no other."""
+    other = like.stat() if like.exists() else None
+    first_mode = 0o666 if other is None else other.st_mode & stat.S_IRWXU
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, first_mode)) as handle:
+        if other is not None:
+            mode = stat.S_IMODE(other.st_mode)
+            try:
+                if path.stat().st_gid != other.st_gid:
+                    os.chown(path, -1, other.st_gid)
+            except PermissionError:  # the rights of its group are not for ours
+                mode &= ~stat.S_IRWXG
+            path.chmod(mode)
+        handle.write(contents)
+        handle.flush()
+        os.fsync(handle.fileno())
+
+
+def _move(source: Path, target: Path, patience: float) -> None:
+    for tries_left in range(round(patience / _SECONDS_A_TRY), -1, -1):
+        try:
+            return os.replace(source, target)
+        except PermissionError as error:
+            if not tries_left:
+                raise FileInUse(error.errno, f"{error.strerror}. Close any program that has it open") from error
+            time.sleep(_SECONDS_A_TRY)
+
+
+def replace(path: Path, contents: bytes, patience: float = 5.0) -> None:
+    """Give a file new contents, atomically and durably. The caller holds its lock.
+
+    Args:
+        patience: The seconds to wait for a reader to close it, where the system demands that.
+    """
     temporary = path.with_name(f".{path.name}.tmp")
     try:
-        with open(temporary, "wb") as handle:
-            handle.write(contents)
-            handle.flush()
-            os.fsync(handle.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
-        os.replace(temporary, path)
+        temporary.unlink(missing_ok=True)  # one left by a kill has its own mode, and may be open elsewhere
+        _write_new(temporary, contents, like=path)
+        _move(temporary, path, patience)
     except OSError as error:
-        raise OSError(error.errno, f"Could not save {path}: {error.strerror}. What it held is intact.") from error
+        kind = FileInUse if isinstance(error, FileInUse) else OSError
+        raise kind(error.errno, f"Could not save {path}: {error.strerror}. What it held is intact.") from error
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxobc.storage.descriptions import without_data
 from jaxobc.storage.tags import FORMAT_VERSION, check_version
 
 if TYPE_CHECKING:
@@ -83,6 +84,9 @@ def _round_trip(dataset: "xarray.Dataset") -> bytes:
 def verified(dataset: "xarray.Dataset", kind: str) -> bytes:
     """A file's bytes, if they load as the dataset that they came from. Otherwise it names what stands in the way."""
     import xarray
+
+    if "study_digest" in dataset.attrs and "study" in dataset.attrs:
+        dataset = without_data(dataset)
 
     def attempt(part: "xarray.Dataset", what: str) -> bytes:
         try:

@@ -1,4 +1,4 @@
-"""A study as JSON: readable in a results file, and the same only if the study is."""
+"""A study as JSON, which is the same only if the study is. It holds data, so a file has it `redacted`."""
 
 import dataclasses
 import hashlib
@@ -9,25 +9,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxobc.base.contents import OPAQUE, contents_digest, joined_digest
 from jaxobc.base.types import is_key
 from jaxobc.compiler.closures import is_users_thing, users_code
-from jaxobc.compiler.programs import array_digest
+from jaxobc.compiler.programs import Summary, array_digest, python_digest
 from jaxobc.storage import things  # noqa: F401 (for its tags)
+from jaxobc.storage.descriptions import CONTENTS, RULE, digest, parts_of_description
 from jaxobc.storage.tags import BY_TYPE
 from jaxobc.studies import tags  # noqa: F401
 from jaxobc.studies.kernel import trial_summary
-from jaxobc.studies.rules._host import Learner, probe_values
+from jaxobc.studies.rules._host import HostRule, Learner, probe_values
 from jaxobc.studies.study import Study, with_rules
-
-RULE = "rules."
-"""What the name of a rule follows, among a study's parts."""
 
 _MOST_LISTED = 1024  # numbers of an array; a larger one is given by its digest
 _DERIVED = ("_program", "_is_counts")  # fields that follow from the others
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def _array(value: Any) -> Any:
@@ -57,11 +52,21 @@ def _answers(equation: Any) -> Any:
         return type(error).__name__
 
 
-def _program(study: Study) -> str:
-    summary = trial_summary(study)
+def _program(summary: Summary) -> str:
     return digest(
         [summary.digest, [_answers(each) for each in summary.callbacks if each.primitive.name == "pure_callback"]]
     )
+
+
+def _code(study: Study) -> dict[str, str]:
+    """Digests of the trial that users' code traces to, and of the Python objects that no trace sees into."""
+    if users_code(study):
+        summary = trial_summary(study)
+        contents = python_digest(summary)  # before the callbacks are probed, which may change what they hold
+        return {"program": _program(summary), "contents": contents}
+    nodes = jax.tree.leaves(study, is_leaf=lambda node: isinstance(node, HostRule))
+    learners = [contents_digest(node.learner) for node in nodes if isinstance(node, HostRule)]
+    return {"contents": joined_digest(learners)} if learners else {}
 
 
 def describe(study: Study) -> Any:
@@ -87,38 +92,54 @@ def describe(study: Study) -> Any:
             return [of(each) for each in value]
         return {"type": "function", "leaves": [of(leaf) for leaf in jax.tree.leaves(value) if leaf is not value]}
 
-    description = of(study)
-    return description | ({"program": _program(study)} if users_code(study) else {})
+    return of(study) | _code(study)
 
 
-def parts_of_description(description: Any, programs: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A digest of each rule and of each other field, with the program of any that holds users' code."""
-    parts = {name: each for name, each in description.items() if name not in ("type", "rules", "program")}
-    parts |= {RULE + name: each for name, each in description["rules"].items()}
-    if programs is None:  # only the whole trial's is known
-        programs = dict.fromkeys(parts, description["program"]) if "program" in description else {}
-    return {name: digest([each, programs.get(name)])[:16] for name, each in parts.items()}
+def without_contents(description: Any) -> Any:
+    """The fields that every release has described, and whose digests a checkpoint of any can be held to."""
+    return {name: each for name, each in description.items() if name != "contents"}
 
 
 def parts_of_study(study: Study, description: Any) -> dict[str, str]:
-    """A rule's program is that of the study with no other rule, and the truth's that of drawing a sample."""
+    """A rule's code is that of the study with no other rule, and the truth's that of drawing a sample."""
     alone = {RULE + name: with_rules(study, {name: rule}, _program=None) for name, rule in study.rules.items()}
     alone["truth"] = with_rules(study, {}, estimators={}, metrics={}, draw="points", _program=None)
-    traced = {name: each for name, each in alone.items() if "program" in description and users_code(each)}
-    programs = {
-        name: description["program"] if len(each.rules) == len(study.rules) else _program(each)
-        for name, each in traced.items()
+    codes = {
+        name: description if len(each.rules) == len(study.rules) else _code(each)
+        for name, each in alone.items()
+        if "contents" in description
     }
-    return parts_of_description(description, programs)
+    programs = {name: code["program"] for name, code in codes.items() if "program" in code}
+    contents = {CONTENTS + name: code["contents"] for name, code in codes.items() if "contents" in code}
+    return parts_of_description(without_contents(description), programs) | contents
 
 
-def listed_parts(parts: Mapping[str, list[Any]]) -> str:
-    """Each part's digest at each grid point, or once if it is the same at all, as JSON."""
-    return json.dumps({name: each if len(set(each)) > 1 else each[:1] for name, each in parts.items()})
+def have_same_fields(one: Mapping[str, list[Any]], other: Mapping[str, list[Any]]) -> bool:
+    """Whether two sweeps' parts, but for their contents, are all known and equal."""
+    ours, theirs = ({name: each[name] for name in each if not name.startswith(CONTENTS)} for each in (one, other))
+    return ours == theirs and not any(None in each for each in ours.values())
 
 
-def has_unknown_parts(listed: str) -> bool:
-    return any(None in each for each in json.loads(listed).values())
+def part_difference(name: str, one: str | None, other: str | None) -> str | None:
+    """Why two digests of a part, either of which may be unknown, do not show it to be the same."""
+    name = name.removeprefix(CONTENTS)
+    for each in (one, other):
+        if each and each.startswith(OPAQUE):
+            return (
+                f"{name} holds {each.removeprefix(OPAQUE)}, and what cannot be seen into equals nothing else. Start a "
+                "new sweep. It can resume if that part holds only functions and values that can be pickled"
+            )
+    return f"the study differs, in {name}" if one and other and one != other else None
+
+
+def contents_difference(one: Mapping[str, list[Any]], other: Mapping[str, list[Any]]) -> str | None:
+    """Why the Python objects in two sweeps of one grid are not known to be the same."""
+    for name in (each for each in {**one, **other} if each.startswith(CONTENTS)):
+        ours, theirs = (each.get(name, [None]) for each in (one, other))
+        for pair in np.broadcast(np.array(ours, object), np.array(theirs, object)):
+            if difference := part_difference(name, *pair):
+                return difference
+    return None
 
 
 def first_difference(one: Any, other: Any) -> str | None:

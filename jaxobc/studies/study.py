@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import functools
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,12 +13,14 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.contents import OPAQUE, joined_digest
 from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Sampling, checked_pytree, static
 from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.programs import python_digest
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.risk.routes import as_route
 from jaxobc.studies.dataset import Dataset
@@ -134,7 +137,9 @@ def finish(study: Study) -> None:
     _check(study)
     if users_code(study):  # a user's own jit would otherwise take it for an earlier study of the same functions
         with contextlib.suppress(Exception):  # a function that cannot be traced raises when the study is run
-            study.__dict__.update(_program=traced_trial(study).summary.digest)
+            summary = traced_trial(study).summary
+            program = joined_digest([summary.digest, python_digest(summary)])
+            study.__dict__.update(_program=uuid.uuid4().hex if program.startswith(OPAQUE) else program)
 
 
 def with_rules(study: Study, rules: Mapping[str, Rule], **fields: Any) -> Study:

@@ -20,6 +20,7 @@ def test_the_marker_survives_on_a_converted_boolean():
     assert np.isnan(marked).all()
 
 
+@pytest.mark.filterwarnings("ignore:Trials failed")
 def test_a_histogram_without_one_of_its_classes_fails_its_trial(key):
     rules = {"histogram": obc.rules.histogram(c=[0.5, 0.5])}
     prior = obc.discrete_model(beta=np.ones((2, 2)))

@@ -53,6 +53,7 @@ def test_one_more_rule_and_point_give_the_whole_sweep_which_then_extends(run, tm
     assert_close(run(names, STRENGTHS, 600, out=out)["error_sd"], run(names, STRENGTHS, 600)["error_sd"])
 
 
+@pytest.mark.filterwarnings("ignore:Trials failed")
 def test_kept_trials_pair_rules_that_never_ran_together(run):
     parts = [run(name, STRENGTHS, keep_trials=True) for name in ("obc", "fails")]
     whole = run("obc fails", STRENGTHS, keep_trials=True)

@@ -51,7 +51,8 @@ def test_a_rule_that_always_fails_does_not_hold_it_up(key):
     study = obc.Study(
         truth=obc.gaussian_population(mean=[[0], [1]], cov=1), rules={"a": obc.rules.lda()}, sizes=[2, 50]
     )
-    results = obc.sweep(key, study, 10**6, tolerance=0.01)
+    with pytest.warns(RuntimeWarning, match="Trials failed: of 256, 256 at rule='a', n=2"):
+        results = obc.sweep(key, study, 10**6, tolerance=0.01)
     assert results["failed"].values.tolist() == [[256, 0]]
 
 

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import inspect
 import math
-import sys
 import warnings
 from typing import Any
 
@@ -15,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.functions import is_installed, lasting_text
+from jaxobc.base.functions import is_installed_module, lasting_text
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree, static
@@ -28,7 +27,7 @@ _PROBES = 512  # points at which a learner with a user's code is asked for label
 
 
 def _settings(value: Any) -> Any:
-    """An estimator's parameters in full, as plain values. Its own repr is cut short."""
+    """An estimator's parameters, as every release's digests have them. Only `contents_digest` sees into objects."""
     if hasattr(value, "get_params") and not isinstance(value, type):
         return type(value).__name__, _settings(value.get_params(deep=False))
     if isinstance(value, dict):
@@ -43,9 +42,7 @@ def _is_users_code(value: Any) -> bool:
     if isinstance(value, functools.partial):
         return any(map(_is_users_code, (value.func, *value.args, *value.keywords.values())))
     owner = value if inspect.isroutine(value) or inspect.isclass(value) else type(value)
-    name = getattr(owner, "__module__", None) or "builtins"
-    is_standard = name.partition(".")[0] in sys.stdlib_module_names
-    return not (is_standard or is_installed(getattr(sys.modules.get(name), "__file__", None)))
+    return not is_installed_module(getattr(owner, "__module__", None) or "builtins")
 
 
 def _rounded_digest(value: Any) -> str:

@@ -17,13 +17,15 @@ from jaxobc.base.version import VERSION
 from jaxobc.compiler import target
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.meshes import off_mesh, without_mesh
+from jaxobc.storage.descriptions import digest
 from jaxobc.storage.files import PathLike
-from jaxobc.studies.description import describe, digest, parts_of_study
+from jaxobc.studies.description import describe, parts_of_study
 from jaxobc.studies.design import needs, source
 from jaxobc.studies.kernel import Trials, values_a_trial
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps import hosts, stopping
 from jaxobc.studies.sweeps.checkpoint import Checkpoint
+from jaxobc.studies.sweeps.failures import warn_of_failures
 from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
 from jaxobc.studies.sweeps.interrupts import Interrupts
 from jaxobc.studies.sweeps.points import Point
@@ -85,7 +87,7 @@ class _Sweep:
         if elapsed < max(_SECONDS_A_ROUND, _SECONDS_A_POINT * len(self.runners)) and len(finished.trials) == self.size:
             self.size *= 2
         if due or signal:
-            self.checkpoint.save(tally)
+            self.checkpoint.save(tally, is_last=bool(signal))
         if signal:
             interrupts.pending = int(signal)
             interrupts.deliver()
@@ -104,9 +106,9 @@ class _Sweep:
                     bar.update(len(finished.trials))
             except BaseException:
                 if jax.process_count() == 1:  # the others would not be there to agree
-                    self.checkpoint.save(self.tally)
+                    self.checkpoint.save(self.tally, is_last=True)
                 raise
-            self.checkpoint.save(self.tally)
+            self.checkpoint.save(self.tally, is_last=True)
         return self.tally
 
 
@@ -225,7 +227,8 @@ def sweep(
         keep_trials: How many of the first trials to keep one by one, or True for all.
         out: A netCDF file to save to every few seconds. The same call resumes from it, and one with more trials
             extends it. A file from another sweep, or a damaged one, is refused and left as it is.
-        progress: Whether to show a progress bar on stderr. By default it appears after two seconds.
+        progress: Whether to show a progress bar on stderr. By default a terminal or a notebook gets one after two
+            seconds, and a log gets none. The environment variable TQDM_DISABLE turns it off.
         devices: The devices to share the trials. By default all local ones.
         tolerance: Stop once every `error_stderr` is this small. That is tested at fixed numbers of trials, from 256
             on and at most an eighth apart, so a key always stops at the same one. If `trials` are too few, it warns.
@@ -233,8 +236,8 @@ def sweep(
     Returns:
         `error_mean`, `error_sd`, `error_stderr` and `failed` over (rule, n), and paired differences between rules.
         With estimators, `estimate_mean`, `estimate_bias` and `estimate_rms` over (rule, estimator, n); with metrics,
-        `metric_mean`. A failed trial is counted and left out. Spreads and RMS values have the noise of sampled
-        integration removed.
+        `metric_mean`. A failed trial is counted and left out, with a `RuntimeWarning` if over 1% of some mean's trials
+        are. Spreads and RMS values have the noise of sampled integration removed.
 
     Raises:
         ValueError: If `out` holds another sweep or has another writer, or a trial cannot fit in memory.
@@ -253,4 +256,6 @@ def sweep(
     with without_mesh(), target.planned_for(devices[0].platform):
         tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, tolerance)
     stopping.warn_if_short(tally, tolerance)
-    return labelled(tally)
+    results = labelled(tally)
+    warn_of_failures(results)
+    return results

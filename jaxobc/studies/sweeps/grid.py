@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.functions import lasting_text
-from jaxobc.studies.description import digest, listed_parts
+from jaxobc.storage.descriptions import digest, listed_parts, redacted, redacted_label
+from jaxobc.studies.description import without_contents
 from jaxobc.studies.design import totals
 from jaxobc.studies.simulation import expect_study
 from jaxobc.studies.study import Study, as_name
@@ -24,7 +25,7 @@ Grid = Mapping[str, Iterable[Any]]
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else lasting_text(getattr(value, "__name__", value))
+    return redacted_label(value if isinstance(value, str) else lasting_text(getattr(value, "__name__", value)))
 
 
 def _labels(name: str, values: list[Any]) -> list[Any]:
@@ -90,10 +91,12 @@ def subject_of(
         if changed := [name for name in labels if other[name] != labels[name]]:
             name = changed[0]
             raise ValueError(f"Every study of a grid must have the same {name}, not {labels[name]} and {other[name]}.")
+    descriptions = [*map(without_contents, descriptions)]
+    names = dict.fromkeys(itertools.chain(*parts))
     identity = {
-        "study": json.dumps(descriptions[0]),
+        "study": json.dumps(redacted(descriptions[0])),
         "study_digest": digest(descriptions),
-        "study_parts": listed_parts({name: [each[name] for each in parts] for name in parts[0]}),
+        "study_parts": listed_parts({name: [each.get(name, "") for each in parts] for name in names}),
         "key": json.dumps(jax.random.key_data(key).tolist()),
         "key_impl": str(jax.random.key_impl(key)),
     }

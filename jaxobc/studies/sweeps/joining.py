@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxobc.studies.description import RULE, digest, listed_parts, parts_of_description
+from jaxobc.storage.descriptions import CONTENTS, RULE, digest, listed_parts
+from jaxobc.studies.description import part_difference
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sweeps import moments
 from jaxobc.studies.sweeps.tally import Subject, Tally, joined, joined_provenance
@@ -74,12 +75,9 @@ def _check_covered(places: list[_Place], grid: dict[str, list[Any]], rules: list
 
 
 def _known_parts(place: _Place) -> dict[str, list[str | None]]:
-    """Each part's digest at each of a tally's points. A file of 0.1.0 describes only its first point."""
-    identity, points = place.tally.subject.identity, len(place.points)
-    if "study_parts" in identity:
-        return {name: each * (points // len(each)) for name, each in json.loads(identity["study_parts"]).items()}
-    first = parts_of_description(json.loads(identity["study"]))
-    return {name: [each, *[None] * (points - 1)] for name, each in first.items()}
+    """Each part's digest at each of a tally's points, or None where it is unknown."""
+    listed = json.loads(place.tally.subject.identity["study_parts"])
+    return {name: each * (len(place.points) // len(each)) for name, each in listed.items()}
 
 
 def _joined_parts(places: list[_Place], grid: dict[str, list[Any]], points: int) -> dict[str, list[str | None]]:
@@ -93,12 +91,13 @@ def _joined_parts(places: list[_Place], grid: dict[str, list[Any]], points: int)
             if spans and len(digests) > 1 and len(set(digests)) == 1:
                 constant[name] = digests[0]
             for point, each in zip(place.points, digests, strict=True):
-                if each and known[point] not in (None, each):
-                    raise ValueError(_REFUSAL.format(f"the study differs, in {name}"))
-                known[point] = known[point] or each
+                if each and known[point] and (difference := part_difference(name, known[point], each)):
+                    raise ValueError(_REFUSAL.format(difference))
+                known[point] = each if known[point] is None else known[point]
     for name, each in constant.items():
         if set(parts[name]) - {None, each}:
-            raise ValueError(_REFUSAL.format(f"the study differs, in {name}, which one's grid does not change"))
+            part = name.removeprefix(CONTENTS)
+            raise ValueError(_REFUSAL.format(f"the study differs, in {part}, which one's grid does not change"))
     return parts
 
 

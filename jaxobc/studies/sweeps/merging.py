@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from jaxobc.storage.saving import load
+from jaxobc.studies.sweeps.failures import warn_of_failures
 from jaxobc.studies.sweeps.joining import join
 from jaxobc.studies.sweeps.results import as_tally, labelled
 from jaxobc.studies.sweeps.tally import Tally
@@ -50,4 +51,6 @@ def merge(*parts: Any) -> "xarray.Dataset":
         layout = tuple(map(tuple, (tally.subject.labels["rule"], *tally.subject.grid.values())))
         sweeps[layout] = sweeps[layout].plus(tally) if layout in sweeps else tally
     first, *others = sweeps.values()
-    return labelled(join([first, *others]) if others else first)
+    results = labelled(join([first, *others]) if others else first)
+    warn_of_failures(results)
+    return results

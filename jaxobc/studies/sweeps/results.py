@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxobc.storage.descriptions import digest, redacted_label, without_data
 from jaxobc.storage.netcdf import stamped, verified
-from jaxobc.studies.description import digest
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sweeps.moments import Moments, series
 from jaxobc.studies.sweeps.tally import Subject, Tally, joined
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import xarray
 
 KIND = "sweep results"
-_IDENTITY = ("study", "study_digest", "key", "key_impl")
+_IDENTITY = ("study", "study_digest", "study_parts", "key", "key_impl")
 _PROVENANCE = ("sampling", "draw", "dtype", "device", "jaxobc_version", "jax_version", "numpy_version")
 _LABELS = ("rule", "estimator", "metric", "n")
 _RAW = ("moment", "rule", "series", "n")
@@ -133,6 +133,12 @@ def labelled(tally: Tally) -> "xarray.Dataset":
     return stamped(xarray.Dataset(variables, _coordinates(coordinates), attributes | tally.provenance | identity), KIND)
 
 
+def as_written_now(results: "xarray.Dataset", tally: Tally) -> "xarray.Dataset":
+    """Results with the labels and the description that their tally has, and with all that a user added to them."""
+    grid = _coordinates(tally.subject.grid)
+    return stamped(results.assign_coords(grid).assign_attrs(labelled(tally).attrs), KIND)
+
+
 def _kept(results: Any, points: int) -> tuple[tuple[range, Trials], ...]:
     indices, grid = results["trial"].values.astype(np.int64), results["moments"].dims[: -len(_RAW)]
     sizes, fields = [results.sizes[name] for name in ("rule", "n")], {}
@@ -152,15 +158,16 @@ def _kept(results: Any, points: int) -> tuple[tuple[range, Trials], ...]:
 def as_tally(name: str, results: Any) -> Tally:
     """The tally behind a sweep's whole results."""
     try:
-        raw, attributes = results["moments"], results.attrs
+        raw = results["moments"]
+        attributes = without_data(results).attrs
         if attributes["format"] != f"jaxobc {KIND}" or raw.dims[-len(_RAW) :] != _RAW:
             raise KeyError
         labels: dict[str, list[Any]] = {
             each: results[each].values.tolist() if each in results.dims else [] for each in _LABELS
         }
         grid = {each: results[each].values.tolist() for each in raw.dims[: -len(_RAW)]}
-        parts = {"study_parts": attributes["study_parts"]} if "study_parts" in attributes else {}  # not in 0.1.0
-        subject = Subject(grid, labels, {each: attributes[each] for each in _IDENTITY} | parts)
+        shown = {dimension: [*map(redacted_label, values)] for dimension, values in grid.items()}
+        subject = Subject(shown, labels, {each: attributes[each] for each in _IDENTITY})
         table = raw.values.reshape(-1, *raw.shape[-len(_RAW) :])
         resolution = results[_RESOLUTION].values if _RESOLUTION in results else np.zeros_like(table[:, 0])
         table = np.concatenate([table, resolution.reshape(table[:, :1].shape)], 1)

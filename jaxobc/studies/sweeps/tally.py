@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxobc.studies.description import first_difference, has_unknown_parts
+from jaxobc.studies.description import contents_difference, first_difference, have_same_fields
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sweeps import moments
 
@@ -37,7 +37,7 @@ class Subject(NamedTuple):
     Attributes:
         grid: The grid's labels, by dimension.
         labels: Those of rule, estimator, metric and n.
-        identity: The key, the description of the first study, a digest of all, and one of each of their parts, as text.
+        identity: The key, the first study without its data, a digest of all, and one of each of their parts, as text.
     """
 
     grid: dict[str, list[Any]]
@@ -49,12 +49,10 @@ class Subject(NamedTuple):
             return f"the key differs ({self.identity['key']} against {other.identity['key']})"
         if list(self.grid.items()) != list(other.grid.items()):
             return "the grid differs"
-        parts = self.identity.get("study_parts", "")  # these identify a joined sweep, unless some are unknown
-        same_parts = parts == other.identity.get("study_parts") and not has_unknown_parts(parts)
-        if self.labels == other.labels and (
-            same_parts or self.identity["study_digest"] == other.identity["study_digest"]
-        ):
-            return None
+        parts = [json.loads(each.identity["study_parts"]) for each in (self, other)]  # these identify a joined sweep
+        same_digest = self.identity["study_digest"] == other.identity["study_digest"]
+        if self.labels == other.labels and (same_digest or have_same_fields(*parts)):
+            return contents_difference(*parts)
         where = first_difference(*(json.loads(each.identity["study"]) for each in (self, other)))
         return f"the study differs, in {where or 'its labels or at a later point of the grid'}"
 
