@@ -1,5 +1,6 @@
 """Walks over a traced program: its equations, and the memory that it needs."""
 
+import itertools
 import math
 import weakref
 from collections.abc import Iterator
@@ -20,6 +21,24 @@ def is_jaxpr(value: Any) -> bool:
 
 def inner_jaxprs(equation: Any) -> Iterator[Any]:
     return filter(is_jaxpr, jax.tree.leaves(equation.params))
+
+
+_CALLS = ("jit", "closed_call", "checkpoint", "remat2", "custom_jvp_call", "custom_vjp_call")
+
+
+def inputs_read(jaxpr: Any, wanted: list[bool] | None = None) -> list[bool]:
+    """Which inputs the marked outputs, by default all, may depend on. A loop or a branch reads all its operands."""
+
+    def marked(variables: Any, marks: list[bool] | None) -> set[Any]:
+        chosen = variables if marks is None else itertools.compress(variables, marks)
+        return {each for each in chosen if not isinstance(each, Literal)}
+
+    live = marked(opened(jaxpr).outvars, wanted)
+    for equation in reversed(jaxpr.eqns):
+        if any(outputs := [each in live for each in equation.outvars]):
+            is_call = equation.primitive.name in _CALLS
+            live |= marked(equation.invars, inputs_read(next(inner_jaxprs(equation)), outputs) if is_call else None)
+    return [each in live for each in opened(jaxpr).invars]
 
 
 class Footprint(NamedTuple):

@@ -19,6 +19,7 @@ from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
 from jaxobc.studies.protocols import Rule
+from jaxobc.studies.reweighting import fit_on_kept_rows
 from jaxobc.studies.rules._sample import as_known_c
 
 _WORKING_SET = 2**22  # numbers in the samples of the refits in flight
@@ -30,7 +31,7 @@ def _each_refit(function: Callable[[Array], Any], count: int, sample: Sample) ->
 
 
 def _refit(key: Array, index: Array, rule: Rule, sample: Sample, weights: Array, loss: Array | None) -> Classifier:
-    return rule.fit(jax.random.fold_in(key, index), dataclasses.replace(sample, weights=weights), loss)
+    return fit_on_kept_rows(rule, jax.random.fold_in(key, index), dataclasses.replace(sample, weights=weights), loss)
 
 
 def fold_numbers(key: Array, repeat: Array, sample: Sample, folds: int) -> Array:

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
@@ -13,6 +14,7 @@ from jaxobc.base.types import pytree, static
 from jaxobc.compiler.poison import poison
 from jaxobc.numerics.columns import observed_means
 from jaxobc.studies.protocols import Rule, Setting
+from jaxobc.studies.reweighting import checked_for_weights, fit_on_kept_rows
 from jaxobc.studies.users import as_part
 
 
@@ -52,6 +54,8 @@ class WholeRowsRule(Rule):
         if sample.observed is not None:
             X, weights, usable = self._whole(sample.X, sample.weights, sample.observed)
             sample = dataclasses.replace(sample, X=X, weights=poison(weights, usable.all()), observed=None)
+            if self.drops:
+                return fit_on_kept_rows(self.rule, key, sample, loss)
         return self.rule.fit(key, sample, loss)
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
@@ -64,7 +68,15 @@ class WholeRowsRule(Rule):
         weights = checks.cast(weights, dtype, checks.non_negative("weights", weights, dtype))
         X, weights, usable = self._whole(checks.cast(X, dtype), weights, jnp.asarray(~xp.isnan(X)))
         ok = checks.require(usable, lambda column: f"Column {column} of X has no observed value, and so no mean.")
-        return self.rule(key, X, y, checks.cast(weights, dtype, ok), loss)
+        weights = checks.cast(weights, dtype, ok)
+        if not self.drops or self.rule.takes_padding:
+            return self.rule(key, X, y, weights, loss)
+        # Users' code may not heed the weights.
+        y = checks.shaped("y", checks.points("y", y), X.shape[:1], "one for each row of X")
+        if checks.is_traced(X, y, weights):
+            return checked_for_weights(self.rule, len(X))(key, X, y, weights, loss)
+        kept = np.flatnonzero(weights)
+        return self.rule(key, X[kept], y[kept], weights[kept], loss)
 
 
 def imputed(rule: Any) -> Rule:

@@ -25,6 +25,7 @@ from jaxobc.models.base import as_sampling, diagnose_sample, effective_of, evide
 from jaxobc.models.left_out import finite_where_unused, left_out_log_posterior, row_joint
 from jaxobc.models.operations import pattern_of
 from jaxobc.numerics.sums import log_normalised
+from jaxobc.studies.reweighting import check_models
 from jaxobc.tuning.protocols import Objective, scalar
 from jaxobc.tuning.stacks import as_arrays, as_stack
 
@@ -97,6 +98,7 @@ class Evidence(Score):
 @pytree
 class LeaveOneOut(Score):
     def __call__(self, model: Model, sample: Sample) -> Array:
+        check_models(model, len(sample.y))
         return _log_loss(left_out_log_posterior(model, sample, self.sampling), sample)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
