@@ -41,7 +41,7 @@ class NeighboursClassifier(BuiltinClassifier):
     def _vote(self, distances: Array, count: int) -> tuple[Array, Array]:
         """The regrets from the votes of at most so many of the nearest rows, and the last row that has a vote."""
         nearest = jax.lax.top_k(jnp.where(self.weights > 0, -distances, -jnp.inf), min(count, len(self.X)))[1]
-        weights = self.weights[nearest]
+        weights = jnp.where(self.weights == 0, 0, self.weights)[nearest]  # those of 0 come last, and have no slope here
         votes = jnp.clip(self.k - (jnp.cumsum(weights) - weights), 0, weights)
         return dense.act(self.regrets[:, self.y[nearest]], votes), nearest[(votes > 0).sum() - 1]
 
