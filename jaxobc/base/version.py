@@ -1,3 +1,3 @@
 """The library's version, which results record."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
