@@ -227,3 +227,15 @@ def write_later_samples(folder):
     (folder / "everything.pickle").write_bytes(pickle.dumps(list(later_values())))
     for place, study in enumerate(later_studies()):
         obc.sweep(jax.random.key(0), study, 4, out=folder / f"study-{place}.nc")
+
+
+def write_samples_of_counts(folder):
+    """What 0.3.0 added: an estimator that was fitted to raw counts."""
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(3, 2, 12) * rng.lognormal(0, 1, (16, 1)))
+    estimator = obc.sklearn.OptimalBayesianClassifier().fit(counts[:12], Y)
+    obc.save(folder / "counts-estimator.nc", estimator, rows=True)
+    (folder / "counts-estimator.pickle").write_bytes(pickle.dumps(estimator))
+    names = "counts-estimator.nc", "counts-estimator.pickle"
+    values = dict.fromkeys(names, [*map(float, values_of(estimator, counts[12:]))])
+    (folder / "values.json").write_text(json.dumps({"points": counts[12:].tolist(), "values": values}))

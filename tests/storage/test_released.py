@@ -20,7 +20,7 @@ from tests import everything
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 FOLDER, LATER = (Path(__file__).parent.parent / "stored" / release for release in ("0.1.0", "0.2.0"))
-KNOWN = {folder: json.loads((folder / "values.json").read_text()) for folder in (FOLDER, LATER)}
+KNOWN = {file.parent: json.loads(file.read_text()) for file in sorted(FOLDER.parent.glob("*/values.json"))}
 
 
 def opened(name, folder=FOLDER):
@@ -44,6 +44,13 @@ def test_a_released_file_gives_its_values_and_survives_being_stored_again(folder
     for copy in copies:
         values = everything.values_of(copy, np.array(known["points"]))
         np.testing.assert_allclose(values, known["values"][name], rtol=2e-5, atol=1e-7)
+
+
+def test_a_released_pickle_gets_new_intervals_and_a_released_file_keeps_its_own():
+    pickled, saved = opened("estimator.pickle", LATER), opened("estimator.nc", LATER)
+    assert pickled.positive is None and pickled.diagnostics().folds == 10
+    assert pickled.diagnostics().ppv.low < saved.diagnostics().ppv.low == pytest.approx(0.24, abs=1e-3)
+    assert "The positive class is 1." in saved.summary()
 
 
 def test_every_tag_has_a_stored_sample_that_opens():
