@@ -69,7 +69,8 @@ def _floor(X: np.ndarray, weights: np.ndarray) -> float:
 
 def learn_log_counts(X: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> LogCounts | None:
     """Rows are brought to one depth if that narrows the classes, unless depth is what best tells them apart."""
-    is_count = ~(X < 0).any(0) & (X > 0).any(0)
+    is_count = np.fmin.reduce(X, 0) >= 0
+    is_count &= np.fmax.reduce(X, 0) > 0
     if not is_count.any():
         return None
     floor = _floor(X[:, is_count], weights)
