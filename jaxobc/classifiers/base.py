@@ -2,12 +2,13 @@
 
 import abc
 from functools import singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.nn import logsumexp
 
 from jaxobc.base.expect import returned_array
 from jaxobc.base.protocols import Classifier
@@ -18,6 +19,18 @@ from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import is_unmarked, poison
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.base import call_method
+
+
+class AgainstRest(NamedTuple):
+    """One of more than two classes set against the rest.
+
+    Attributes:
+        score: That of the class, on the scale of log odds.
+        rest: Scores that order the other classes, (K - 1,).
+    """
+
+    score: Array
+    rest: Array
 
 
 class BuiltinClassifier(Classifier):
@@ -34,6 +47,14 @@ class BuiltinClassifier(Classifier):
 
     def scores(self, x: Tensor) -> Tensor:
         return jnp.pad(self.discriminant(x)[None], (1, 0))
+
+    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+        """With more than two classes. Unless it says otherwise, its scores are logits."""
+        return _of_logits(self, positive, x)
+
+    def term_size(self, x: Tensor) -> Array | None:
+        """The size of the terms that a score is summed from, which bounds its rounding; None if unknown."""
+        return None
 
 
 def refuse_missing(classifier: Classifier, observed: Tensor | None) -> None:
@@ -69,6 +90,25 @@ def discriminant_at(classifier: Classifier, x: Tensor, observed: Tensor | None =
     return jnp.diff(scores_at(classifier, x))[0]
 
 
+def _of_logits(classifier: Classifier, positive: int, x: Tensor) -> AgainstRest:
+    scores = pack(scores_at(classifier, x))
+    rest = jnp.delete(scores, positive)
+    terms = jnp.sort(rest) if only_votes(classifier) else rest  # so that equal votes round alike
+    return AgainstRest(scores[positive] - logsumexp(terms), rest)
+
+
+def against_rest_at(classifier: Classifier, positive: int, x: Tensor) -> AgainstRest:
+    """Any classifier's score for one of more than two classes."""
+    if isinstance(classifier, BuiltinClassifier):
+        return classifier.against_rest(positive, x)
+    return _of_logits(classifier, positive, x)
+
+
+def term_size_at(classifier: Classifier, x: Tensor) -> Array | None:
+    """Any classifier's `term_size`."""
+    return classifier.term_size(x) if isinstance(classifier, BuiltinClassifier) else None
+
+
 def indicator(label: Array, classes: int, dtype: np.dtype) -> Array:
     """1 at the class decided and 0 elsewhere, or all NaN for the undefined decision -1."""
     return poison((label == jnp.arange(classes, dtype=label.dtype)).astype(dtype), label >= 0)
@@ -77,12 +117,6 @@ def indicator(label: Array, classes: int, dtype: np.dtype) -> Array:
 @singledispatch
 def only_votes(classifier: Classifier) -> bool:
     """Whether its scores are flat between jumps, so that nothing says how its boundary moves."""
-    return False
-
-
-@singledispatch
-def scores_are_regrets(classifier: Classifier) -> bool:
-    """With more than two classes, whether its scores are minus the decisions' expected regrets, and not logits."""
     return False
 
 

@@ -11,14 +11,18 @@ from jaxobc.base.expect import expect, is_batch
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Tensor
-from jaxobc.classifiers.base import BuiltinClassifier, scores_are_regrets
-from jaxobc.classifiers.table import least_risk_table, regrets_of
-from jaxobc.compiler.layout import unrolled
+from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier
+from jaxobc.classifiers.table import least_risk_table, regrets_of, tied
+from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.special import masked_log
+from jaxobc.numerics.sums import log_weighted_sum
+from jaxobc.populations.base import class_log_densities
 from jaxobc.populations.densities import bin_table, diagnose_points, fill_empty_classes, relative_log_density
+from jaxobc.populations.discrete import DiscretePopulation
 from jaxobc.populations.exposure import at_exposure
-from jaxobc.populations.queries import log_joint, posterior
+from jaxobc.populations.queries import joint, log_joint, posterior
 
 
 def stakes(c: Tensor, loss: Tensor | None) -> tuple[Array, Array]:
@@ -65,10 +69,35 @@ class BayesClassifier(BuiltinClassifier):
     def scores(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
         if self.classes == 2:
             return super().scores(x)
+        if self.space.bins is not None:
+            return self._in_bin(regrets_of(self.loss, self.population.c), x)
         if self.loss is None:
             return log_joint(self.population, x, observed)
         regrets = regrets_of(self.loss, self.population.c)  # sums of positive terms do not cancel
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
+
+    def _in_bin(self, regrets: Array, x: Tensor) -> Array:
+        """The scores of decisions with these regrets. Bins tie often, so their ties are made exact."""
+        return -tied(linalg.matvec(regrets, joint(self.population, x)[0]))
+
+    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+        """The log odds, weighted by the costs of mistakes. Expected regrets would round small probabilities away."""
+        if self.loss is None and self.space.bins is None:
+            return super().against_rest(positive, x)
+        regrets = regrets_of(pack(self.loss), pack(self.population.c))
+        others = jnp.delete(regrets, positive, 0)
+        of_a_miss = jnp.where(regrets[positive] == 0, others.mean(0), 0)
+        logs = pack(log_joint(self.population, x))[:, None]
+        for_it, against_it = log_weighted_sum(jnp.stack([of_a_miss, regrets[positive]], 1), logs)
+        score = jnp.where(jnp.isneginf(for_it) & jnp.isneginf(against_it), 0, for_it - against_it)
+        among_rest = regrets_of(others, pack(self.population.c))
+        if self.space.bins is not None:
+            return AgainstRest(score, self._in_bin(among_rest, x))
+        return AgainstRest(score, -log_weighted_sum(among_rest.T, logs))
+
+    def term_size(self, x: Tensor) -> Array:
+        logs = class_log_densities(fill_empty_classes(self.population), x)
+        return 1 + abs((masked_log(pack(self.population.c)) + pack(logs)).max())
 
 
 class RatioClassifier(BayesClassifier):
@@ -89,7 +118,11 @@ def most_powerful_for(population: Population) -> Classifier:
 def best_for(population: Population, loss: Tensor | None) -> Classifier:
     """A population's Bayes classifier, for a checked loss."""
     table = bin_table(population)
-    return BayesClassifier(population, loss) if table is None else least_risk_table(population.c, table, loss)
+    if table is None:
+        return BayesClassifier(population, loss)
+    if population.classes > 2:  # a table of regrets would round away the odds of a rare class
+        return BayesClassifier(DiscretePopulation(population.c, table), loss)
+    return least_risk_table(population.c, table, loss)
 
 
 def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier:
@@ -132,11 +165,6 @@ def _(classifier: BayesClassifier) -> None:
 @diagnose_points.register
 def _(classifier: BayesClassifier, x: Array, observed: Array | None) -> None:
     diagnose_points(classifier.population, x, observed)
-
-
-@scores_are_regrets.register
-def _(classifier: BayesClassifier) -> bool:
-    return classifier.loss is not None
 
 
 @at_exposure.register

@@ -7,8 +7,8 @@ from jax import Array
 from jaxobc.base.expect import is_batch
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Tensor, static
-from jaxobc.classifiers.base import BuiltinClassifier, only_votes, refuse_missing, scores_are_regrets
-from jaxobc.classifiers.table import least_regret, regret_score, tied
+from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier, only_votes, refuse_missing
+from jaxobc.classifiers.table import least_regret, regret_score, tied, votes_against_rest
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
 from jaxobc.numerics import linalg
@@ -60,6 +60,12 @@ class NeighboursClassifier(BuiltinClassifier):
     def scores(self, x: Tensor) -> Array:
         return -tied(self._regrets(x, None))
 
+    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+        return votes_against_rest(-self.scores(x), positive)
+
+    def term_size(self, x: Tensor) -> Array:
+        return jnp.ones((), self.dtype)
+
 
 @is_batch.register
 def _(classifier: NeighboursClassifier) -> bool:
@@ -67,10 +73,5 @@ def _(classifier: NeighboursClassifier) -> bool:
 
 
 @only_votes.register
-def _(classifier: NeighboursClassifier) -> bool:
-    return True
-
-
-@scores_are_regrets.register
 def _(classifier: NeighboursClassifier) -> bool:
     return True

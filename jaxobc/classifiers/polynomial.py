@@ -32,6 +32,9 @@ class LinearClassifier(BuiltinClassifier):
         refuse_missing(self, observed)
         return poison((self.a * x).sum() + self.b, tx.isfinite(x).all())
 
+    def term_size(self, x: Tensor) -> Array:
+        return abs(self.a * x).sum() + abs(self.b)
+
 
 class QuadraticClassifier(LinearClassifier):
     """Class 1 where x.A x + a.x + b > 0."""
@@ -40,6 +43,9 @@ class QuadraticClassifier(LinearClassifier):
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         return (linalg.matvec(self.A, x) * x).sum() + super().discriminant(x, observed)
+
+    def term_size(self, x: Tensor) -> Array:
+        return (linalg.matvec(abs(self.A), abs(x)) * abs(x)).sum() + super().term_size(x)
 
 
 def _linear_part(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:

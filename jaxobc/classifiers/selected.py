@@ -14,6 +14,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Tensor, static
 from jaxobc.classifiers.base import decision_at, discriminant_at, scores_at
+from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.classifiers.wrapping import Wrapping
 from jaxobc.compiler.layout import pack, unrolled
@@ -34,8 +35,11 @@ class SelectedClassifier(Wrapping):
     def space(self) -> Space:
         return self.base.space.resized(self.features)
 
+    def base_point(self, x: Tensor) -> Array:
+        return pack(x)[self.selected]
+
     def _kept(self, x: Tensor, observed: Tensor | None) -> tuple[Array, Array | None]:
-        return pack(x)[self.selected], None if observed is None else jnp.asarray(observed)[self.selected]
+        return self.base_point(x), None if observed is None else jnp.asarray(observed)[self.selected]
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
         return discriminant_at(self.base, *self._kept(x, observed))
@@ -44,7 +48,7 @@ class SelectedClassifier(Wrapping):
         return decision_at(self.base, *self._kept(x, observed))
 
     def scores(self, x: Tensor) -> Tensor:
-        return scores_at(self.base, self._kept(x, None)[0])
+        return scores_at(self.base, self.base_point(x))
 
 
 @is_batch.register
@@ -87,6 +91,11 @@ def features_read(classifier: Classifier) -> Array:
 @features_read.register
 def _(classifier: SelectedClassifier) -> Array:
     return classifier.selected[features_read(classifier.base)]
+
+
+@features_read.register
+def _(classifier: ThresholdedClassifier) -> Array:
+    return features_read(classifier.base)
 
 
 @features_read.register

@@ -7,7 +7,7 @@ from jax import Array
 from jaxobc.base.expect import is_batch
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Tensor
-from jaxobc.classifiers.base import BuiltinClassifier, scores_are_regrets
+from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier
 from jaxobc.compiler.poison import poison
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
@@ -34,11 +34,16 @@ def least_regret(regrets: Array) -> Array:
 
 def regret_score(regrets: Array) -> Array:
     """The log ratio of two decisions' regrets, positive for class 1."""
-    logs = jnp.log(jnp.where((regrets == 0).all(), 1, regrets))
+    regrets = jnp.where((regrets == 0).all(), 1, regrets)
+    logs = jnp.log(regrets / jax.lax.stop_gradient(regrets.max()))  # a common term would round the difference
     score = logs[0] - logs[1]
-    return score - jax.lax.stop_gradient(
-        jnp.where(_is_least(regrets).all(), score, 0)
-    )  # a tie is 0, and keeps its slope
+    return score - jax.lax.stop_gradient(jnp.where(_is_least(regrets).all(), score, 0))  # a tie is 0, with its slope
+
+
+def votes_against_rest(regrets: Array, positive: int) -> AgainstRest:
+    """The log of the other decisions' mean regret over that of one."""
+    rest = jnp.delete(regrets, positive)
+    return AgainstRest(regret_score(jnp.stack([rest.mean(), regrets[positive]])), -tied(rest))
 
 
 class TableClassifier(BuiltinClassifier):
@@ -67,6 +72,12 @@ class TableClassifier(BuiltinClassifier):
     def scores(self, x: Tensor) -> Array:
         return -tied(poison(self.regrets[x], x >= 0))
 
+    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+        return votes_against_rest(-self.scores(x), positive)
+
+    def term_size(self, x: Tensor) -> Array:
+        return jnp.ones((), self.dtype)
+
 
 def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassifier:
     """The Bayes classifier of class probabilities and P(bin | class). A class of probability 0 is masked."""
@@ -77,8 +88,3 @@ def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassif
 @is_batch.register
 def _(classifier: TableClassifier) -> bool:
     return classifier.regrets.ndim > 2
-
-
-@scores_are_regrets.register
-def _(classifier: TableClassifier) -> bool:
-    return True

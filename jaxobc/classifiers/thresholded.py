@@ -2,10 +2,10 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.nn import logsumexp
 
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose, require_no_nan
@@ -13,18 +13,10 @@ from jaxobc.base.expect import expect, is_batch
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Tensor, static
-from jaxobc.classifiers.base import (
-    adapted,
-    cast_to,
-    discriminant_at,
-    refuse_missing,
-    scores_are_regrets,
-    scores_at,
-)
+from jaxobc.classifiers.base import AgainstRest, adapted, against_rest_at, cast_to, discriminant_at, refuse_missing
 from jaxobc.classifiers.function import ANY_LABEL
-from jaxobc.classifiers.table import regret_score
 from jaxobc.classifiers.wrapping import Wrapping
-from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.layout import unrolled
 from jaxobc.numerics import tensors as tx
 from jaxobc.populations.densities import diagnose_points
 
@@ -39,20 +31,22 @@ def as_positive(positive: int | None, classes: int) -> int:
     return 1 if positive is None else checks.whole_number("positive", positive, 0, classes - 1)
 
 
-def _against_rest(classifier: Classifier, positive: int, scores: Array) -> Array:
-    own, rest = scores[positive], jnp.delete(scores, positive)
-    return regret_score(-jnp.stack([rest.mean(), own])) if scores_are_regrets(classifier) else own - logsumexp(rest)
-
-
 def score_at(classifier: Classifier, positive: int, x: Tensor) -> Array:
     """The score of one class against the rest. For a Bayes classifier and 0-1 loss it rises with P(class | x)."""
     if classifier.classes == 2:
         return (2 * positive - 1) * discriminant_at(classifier, x)
-    return _against_rest(classifier, positive, pack(scores_at(classifier, x)))
+    return against_rest_at(classifier, positive, x).score
 
 
 def _excess(score: Array, threshold: Array) -> Array:
     return jnp.where(jnp.isinf(score) & (score == threshold), 0, score - threshold)
+
+
+def _just_below(level: Array) -> Array:
+    """The float before a finite one. It is not subnormal, since those are flushed to 0."""
+    fixed = jax.lax.stop_gradient(level)
+    step = jnp.maximum(fixed - jnp.nextafter(fixed, -jnp.inf), jnp.finfo(level.dtype).tiny)
+    return level - jnp.where(jnp.isinf(fixed), 0, step)
 
 
 class ThresholdedClassifier(Wrapping):
@@ -72,24 +66,41 @@ class ThresholdedClassifier(Wrapping):
 
     @property
     def level(self) -> Array:
-        """With two classes, the base's discriminant at the boundary."""
-        return (2 * self.positive - 1) * self.threshold
+        """With two classes, class 1 is decided where the base's discriminant exceeds this."""
+        return self.threshold if self.positive == 1 else _just_below(-self.threshold)
+
+    def base_point(self, x: Tensor) -> Tensor:
+        return x
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return _excess(discriminant_at(self.base, x, observed), self.level)
+        score = discriminant_at(self.base, x, observed)
+        not_called = np.inf if self.positive == 0 else 0
+        return jnp.where(jnp.isinf(score) & (score == self.level), not_called, score - self.level)
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
         if self.classes == 2:
             return super().decide(x, observed)
         refuse_missing(self, observed)
-        return tx.argmin(-self.scores(x))
+        score, rest = against_rest_at(self.base, self.positive, x)
+        place = tx.argmin(-rest)
+        best_of_rest = jnp.where(place < self.positive, place, place + 1)
+        decision = jnp.where(score > self.threshold, self.positive, best_of_rest)
+        return jnp.where(jnp.isnan(score) | jnp.isnan(self.threshold), -1, decision)
 
     def scores(self, x: Tensor) -> Tensor:
         if self.classes == 2:
             return super().scores(x)
-        scores = pack(scores_at(self.base, x))
-        rest = _excess(scores, -tx.lowest(-jnp.delete(scores, self.positive)))
-        return rest.at[self.positive].set(_excess(_against_rest(self.base, self.positive, scores), self.threshold))
+        score, rest = against_rest_at(self.base, self.positive, x)
+        return jnp.insert(_excess(rest, -tx.lowest(-rest)), self.positive, _excess(score, self.threshold))
+
+    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+        """Those of the base, with the score of its own positive class counted from the threshold."""
+        score, rest = super().against_rest(positive, x)
+        return AgainstRest(_excess(score, self.threshold) if positive == self.positive else score, rest)
+
+    def term_size(self, x: Tensor) -> Array | None:
+        size = super().term_size(x)
+        return None if size is None else size + abs(self.threshold)
 
 
 def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | None = None) -> ThresholdedClassifier:
@@ -113,11 +124,6 @@ def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | N
     checks.shaped("threshold", level, (), "a scalar")
     checks.require(level == level, "threshold must not be NaN.")
     return ThresholdedClassifier(classifier, checks.cast(level, classifier.dtype), positive)
-
-
-@scores_are_regrets.register
-def _(classifier: ThresholdedClassifier) -> bool:
-    return False
 
 
 @is_batch.register

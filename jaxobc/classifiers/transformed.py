@@ -19,18 +19,18 @@ from jaxobc.populations.densities import diagnose_points
 class TransformedClassifier(Transformed, Wrapping):
     """Decides at x as `base` does at the bijector's inverse of x."""
 
-    def _source(self, x: Tensor, observed: Tensor | None) -> Array:
+    def base_point(self, x: Tensor, observed: Tensor | None = None) -> Array:
         z, _, inside = self.bijector.pull(pack(x), 0, observed)
         return z + tx.where(inside, 0.0, np.nan)
 
     def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return discriminant_at(self.base, self._source(x, observed), observed)
+        return discriminant_at(self.base, self.base_point(x, observed), observed)
 
     def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        return decision_at(self.base, self._source(x, observed), observed)
+        return decision_at(self.base, self.base_point(x, observed), observed)
 
     def scores(self, x: Tensor) -> Tensor:
-        return scores_at(self.base, self._source(x, None))
+        return scores_at(self.base, self.base_point(x))
 
 
 @diagnose_points.register

@@ -1,11 +1,21 @@
 """What classifiers that hand their points on to another have in common."""
 
+import abc
 import dataclasses
 from typing import Any
 
 from jax import Array
 
-from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, may_jump, only_votes, scores_are_regrets
+from jaxobc.base.types import Tensor
+from jaxobc.classifiers.base import (
+    AgainstRest,
+    BuiltinClassifier,
+    against_rest_at,
+    decides_on_host,
+    may_jump,
+    only_votes,
+    term_size_at,
+)
 from jaxobc.populations.exposure import at_exposure
 
 
@@ -13,6 +23,16 @@ class Wrapping(BuiltinClassifier):
     """A classifier whose decisions and scores are those of `base`, at other coordinates."""
 
     base: Any
+
+    @abc.abstractmethod
+    def base_point(self, x: Tensor) -> Tensor:
+        """The point that `base` is given."""
+
+    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+        return against_rest_at(self.base, positive, self.base_point(x))
+
+    def term_size(self, x: Tensor) -> Array | None:
+        return term_size_at(self.base, self.base_point(x))
 
 
 @may_jump.register
@@ -28,11 +48,6 @@ def _(classifier: Wrapping) -> bool:
 @only_votes.register
 def _(classifier: Wrapping) -> bool:
     return only_votes(classifier.base)
-
-
-@scores_are_regrets.register
-def _(classifier: Wrapping) -> bool:
-    return scores_are_regrets(classifier.base)
 
 
 @at_exposure.register

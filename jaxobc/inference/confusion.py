@@ -9,10 +9,21 @@ from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import unrolled
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.classification import as_population
+from jaxobc.models.ranking import for_expected_rates
 from jaxobc.populations.exposed import if_exposed, told_exposure
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.routes import SAMPLES, Route
+
+
+def _population_of(source: Model | Population) -> Population:
+    population = as_population(source)
+    return _of_model(source, population) if isinstance(source, Model) else population
+
+
+@jit()
+def _of_model(model: Model, effective: Population) -> Population:
+    return for_expected_rates(model, effective, None)
 
 
 @jit(3)
@@ -52,7 +63,7 @@ def confusion_matrix(
         >>> obc.confusion_matrix(truth, obc.bayes_classifier(truth)).value.tolist()
         [[0.75, 0.125], [0.25, 0.875]]
     """
-    population = if_exposed(as_population(source), exposure)
+    population = if_exposed(_population_of(source), exposure)
     classifier = told_exposure(as_classifier_for(classifier, "source", population), exposure)
     _, key, route = as_options(population, None, key, samples, method)
     return checks.explained(_confusion(population, classifier, key, route), population, classifier)
@@ -80,7 +91,7 @@ def class_errors(
         >>> print(*(f"{error:.1f}" for error in errors))
         0.2 0.3
     """
-    population = if_exposed(as_population(source), exposure)
+    population = if_exposed(_population_of(source), exposure)
     classifier = told_exposure(as_classifier_for(classifier, "source", population), exposure)
     estimate = _class_errors(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)

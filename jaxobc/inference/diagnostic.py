@@ -1,5 +1,6 @@
 """What a diagnostic test is reported by: its sensitivity, specificity and predictive values."""
 
+import dataclasses
 from typing import Any, Generic
 
 import jax
@@ -14,6 +15,7 @@ from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
+from jaxobc.models.ranking import for_expected_rates
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.rates import rates
@@ -43,8 +45,18 @@ def _named(vectors: Any) -> DiagnosticRates[Any]:
 
 @jit()
 def _rates(subject: Subject, prevalence: Array | None) -> DiagnosticRates[Estimate]:
-    _, population, classifier = subject.unrolled()
-    return _named(rates(population, classifier, subject.positive, prevalence, subject.key, subject.route).estimate())
+    source, effective, classifier = subject.unrolled()
+    expected = for_expected_rates(source, effective, subject.positive) if isinstance(source, Model) else effective
+
+    def under(population: Population) -> DiagnosticRates[Estimate]:
+        found = rates(population, classifier, subject.positive, prevalence, subject.key, subject.route)
+        return _named(found.estimate())
+
+    result = under(expected)
+    if prevalence is not None or expected is effective:
+        return result
+    of_a_new_case = under(effective)
+    return dataclasses.replace(result, ppv=of_a_new_case.ppv, npv=of_a_new_case.npv)
 
 
 @jit()
@@ -75,7 +87,8 @@ def diagnostic_rates(
 ) -> DiagnosticRates[Estimate]:
     """The sensitivity, specificity and predictive values of a classifier's decisions.
 
-    Under a population they are the true ones. Under a model each is the probability for a new case, given the sample.
+    Under a population they are the true ones. Under a model the sensitivity and the specificity are the expected
+    ones, and a predictive value is the probability for a new case, given the sample.
 
     Args:
         source: As in `roc`, and so are the arguments not listed here.

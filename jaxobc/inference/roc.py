@@ -50,7 +50,7 @@ def _as_grid(fpr: Data, dtype: np.dtype) -> Array:
 
 @jit()
 def _roc(subject: Subject, fpr: Array) -> ROC:
-    _, population, classifier = subject.unrolled()
+    population, classifier = subject.for_rates()
     points = curve(population, classifier, subject.positive, fpr.ravel(), subject.key, subject.route)
     tpr, threshold = jax.tree.map(lambda each: each.reshape(fpr.shape), [each.estimate() for each in points])
     return ROC(fpr, tpr.value, threshold.value, tpr.stderr, threshold.stderr)

@@ -14,6 +14,7 @@ from jaxobc.compiler.layout import unrolled
 from jaxobc.inference.spread import DRAWS
 from jaxobc.inference.trust import as_draws
 from jaxobc.models.base import effective_of
+from jaxobc.models.ranking import for_expected_rates
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.routes import Route
 
@@ -34,6 +35,13 @@ class Subject:
         source = unrolled(self.source)
         population = effective_of(source) if isinstance(source, Model) else source
         return source, population, best_for(population, None) if self.classifier is None else unrolled(self.classifier)
+
+    def for_rates(self) -> tuple[Population, Classifier]:
+        """The population whose rates are the source's true or expected ones, and the classifier."""
+        source, population, classifier = self.unrolled()
+        if isinstance(source, Model):
+            population = for_expected_rates(source, population, self.positive)
+        return population, classifier
 
     @property
     def thinned(self) -> Route:

@@ -13,10 +13,10 @@ from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import most_powerful_for
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.compiler.cache import jit
+from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.compiler.poison import poison
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
-from jaxobc.inference.classification import as_population
 from jaxobc.inference.spread import DRAWS, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.models.members import member_weights
@@ -30,14 +30,15 @@ _NO_GRADIENT = "This safe threshold is that of a single draw, so more draws do n
 
 
 def _level(subject: Subject, fpr: Array, confidence: Array | None) -> Integral:
-    source, effective, classifier = subject.unrolled()
+    source = unrolled(subject.source)
+    expected, classifier = subject.for_rates()
 
     def own(population: Population, key: Array | None, route: Route) -> Integral:
         levels = curve(population, classifier, subject.positive, fpr[None], key, route).threshold
         return Integral(*(None if each is None else each[0] for each in levels))  # type: ignore[arg-type]
 
     if confidence is None:
-        return own(effective, subject.key, subject.route)
+        return own(expected, subject.key, subject.route)
     may_be_exact = subject.route.may_be_exact and source.classes == 2
     if may_be_exact and (exact := safe_threshold(source, classifier, subject.positive, fpr, confidence)) is not None:
         return Integral.exact(exact)
@@ -107,6 +108,11 @@ def threshold(
     return _checked_threshold(as_subject(source, classifier, positive, key, samples, method, draws), fpr, confidence)
 
 
+@jit()
+def _ratio(subject: Subject) -> Classifier:
+    return pack(most_powerful_for(subject.for_rates()[0]))
+
+
 def neyman_pearson_classifier(
     source: Model | Population,
     *,
@@ -120,7 +126,7 @@ def neyman_pearson_classifier(
 ) -> ThresholdedClassifier:
     """The classifier of highest expected sensitivity whose expected false-positive rate is at most `fpr`.
 
-    It calls the positive class where the effective likelihood ratio passes a `threshold`, whose arguments it takes.
+    It calls the positive class where the ratio of expected densities passes a `threshold`, whose arguments it takes.
     It never randomises, so among bins it takes whole ones by falling ratio while they fit.
 
     Raises:
@@ -131,9 +137,7 @@ def neyman_pearson_classifier(
         >>> obc.predict(obc.neyman_pearson_classifier(model, fpr=0.15), [0, 1, 2, 3]).tolist()
         [0, 0, 0, 1]
     """
-    subject, ratio = as_subject(source, None, positive, key, samples, method, draws), _ratio_of(as_population(source))
+    subject = as_subject(source, None, positive, key, samples, method, draws)
+    ratio = _ratio(subject)
     level = _checked_threshold(dataclasses.replace(subject, classifier=ratio), fpr, confidence)
     return ThresholdedClassifier(ratio, level.value, subject.positive)
-
-
-_ratio_of = jit()(most_powerful_for)

@@ -33,7 +33,7 @@ from jaxobc.models.constraints import Choices, Shapes, as_free, from_free, hyper
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.models.members import member_at, member_weights
-from jaxobc.models.ranking import area_moments, has_independent_classes, safe_threshold
+from jaxobc.models.ranking import area_moments, for_expected_rates, has_independent_classes, safe_threshold
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.transformed import TransformedPopulation
 
@@ -132,6 +132,12 @@ def _in_base(shortcut: Callable[..., Any], model: TransformedModel, classifier: 
 
 for _shortcut in (error_variance, area_moments, safe_threshold):
     _shortcut.register(TransformedModel, functools.partial(_in_base, _shortcut))
+
+
+@for_expected_rates.register
+def _(model: TransformedModel, effective: TransformedPopulation, positive: int | None) -> Population:
+    base = for_expected_rates(model.base, effective.base, positive)
+    return effective if base is effective.base else TransformedPopulation(base, model.bijector)
 
 
 @has_independent_classes.register

@@ -9,16 +9,26 @@ from jax import Array
 
 from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
-from jaxobc.base.protocols import Population
+from jaxobc.base.protocols import Model, Population
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
 from jaxobc.compiler.poison import poison
-from jaxobc.models.base import BuiltinModel, scored_draw
+from jaxobc.models.base import BuiltinModel, effective_of, scored_draw
+from jaxobc.models.ranking import for_expected_rates
 from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
 from jaxobc.populations.exposure import at_exposure
 from jaxobc.populations.marginals import marginalise
-from jaxobc.populations.members import Members, abstract_member, as_member_weights, map_members, marginal_members
+from jaxobc.populations.members import (
+    Members,
+    abstract_member,
+    as_member_weights,
+    for_each,
+    map_members,
+    marginal_members,
+)
+from jaxobc.populations.mixture import mixture_at
+from jaxobc.risk.scores import group_shares
 
 
 class WeightedModel(BuiltinModel):
@@ -88,6 +98,24 @@ def _(model: WeightedModel) -> bool:
 @marginalise.register
 def _(model: WeightedModel, features: Array) -> WeightedModel:
     return dataclasses.replace(model, members=marginal_members(model.members, features))
+
+
+@for_expected_rates.register
+def _(model: WeightedModel, effective: Population, positive: int | None) -> Population:
+    """Each group of classes is made as common in one member as in another."""
+
+    def population_of(member: Any) -> Population:
+        return for_expected_rates(member, effective_of(member), positive) if isinstance(member, Model) else member
+
+    def even_c(population: Population) -> Array:
+        if positive is None:
+            return jnp.full(model.classes, 1 / model.classes, model.dtype)
+        return group_shares(population, positive).mean(0)
+
+    members = for_each(model.members, population_of)
+    each_c = for_each(members, even_c)
+    each_c = jnp.where((model.weights == 0)[:, None] & jnp.isnan(each_c), 0, each_c)
+    return mixture_at(members, model.weights, poison(each_c, ~jnp.isnan(effective.c.sum())))
 
 
 @scored_draw.register

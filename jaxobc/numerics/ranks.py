@@ -10,6 +10,23 @@ from jax import Array
 from jaxobc.compiler.poison import poison
 
 
+def _ends_of_runs(joined: Array) -> tuple[Array, Array]:
+    """The first and the last place of each entry's run, given which neighbours are joined."""
+    count = len(joined) + 1
+    places = jnp.arange(count, dtype=jnp.int32)
+    first = jax.lax.cummax(jnp.where(jnp.pad(joined, (1, 0)), 0, places))
+    last = jax.lax.cummin(jnp.where(jnp.pad(joined, (0, 1)), count, places), reverse=True)
+    return first, last
+
+
+def _tied_by_rounding(falling: Array, rounding: Array) -> Array:
+    """Which neighbours are in a run that rounding alone may have spread. A wider run of near ties is a slope."""
+    near = falling[:-1] - falling[1:] <= rounding[:-1] + rounding[1:]
+    first, last = _ends_of_runs(near)
+    is_narrow = falling[first] - falling[last] <= rounding[first] + rounding[last]
+    return near & is_narrow[1:]
+
+
 class Ranked(NamedTuple):
     """Weights are (2, n), negative first, and each row sums to 1. NaN in a score makes them all NaN.
 
@@ -26,15 +43,16 @@ class Ranked(NamedTuple):
     through: Array
 
     @staticmethod
-    def of(scores: Array, weights: Array, rounding: float = 0.0) -> "Ranked":
-        """Neighbours tie if they differ by at most `rounding` times one more than their size."""
+    def of(scores: Array, weights: Array, rounding: Array | None = None) -> "Ranked":
+        """Equal scores tie, and so do those that may be equal, given how far `rounding` may have moved each."""
         order = jnp.argsort(-jax.lax.stop_gradient(scores), stable=False)
-        scores, weights = scores[order], poison(weights[:, order], ~jnp.isnan(scores).any())
-        higher, lower = scores[:-1], scores[1:]
-        tied = (higher == lower) | (higher - lower <= rounding * (1 + jnp.minimum(abs(higher), abs(lower))))
-        places, totals = jnp.arange(len(scores), dtype=jnp.int32), jnp.pad(jnp.cumsum(weights, 1), ((0, 0), (1, 0)))
-        first = jax.lax.cummax(jnp.where(jnp.pad(tied, (1, 0)), 0, places))
-        last = jax.lax.cummin(jnp.where(jnp.pad(tied, (0, 1)), len(scores), places), reverse=True)
+        scores = scores[order]
+        weights = poison(weights[:, order], ~jnp.isnan(scores).any())
+        tied = scores[:-1] == scores[1:]
+        if rounding is not None:
+            tied |= _tied_by_rounding(scores, rounding[order])
+        first, last = _ends_of_runs(tied)
+        totals = jnp.pad(jnp.cumsum(weights, 1), ((0, 0), (1, 0)))
         return Ranked(scores, weights, totals[:, first], totals[:, last + 1])
 
     @property

@@ -101,6 +101,13 @@ def scaled_products(weights: Tensor, logs: Tensor) -> tuple[Tensor, Tensor]:
     return weights * tx.exp(capped), shift
 
 
+def log_weighted_sum(weights: Array, logs: Array) -> Array:
+    """The log of the sum of ``weights * exp(logs)`` along the first axis, which may be minus infinity."""
+    is_zero = jnp.isneginf(masked_log(weights) + logs).all(0, keepdims=True)
+    products, shift = scaled_products(jnp.where(is_zero, 1, weights), jnp.where(is_zero, 0, logs))
+    return jnp.where(is_zero, -jnp.inf, shift + jnp.log(products.sum(0, keepdims=True)))[0]
+
+
 def log_normalised(weights: Tensor, logs: Tensor) -> Tensor:
     """The logs of probabilities in proportion to ``weights * exp(logs)``, to relative accuracy near 0 too."""
     weights = weights / jax.lax.stop_gradient(weights.max())

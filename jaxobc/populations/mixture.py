@@ -19,8 +19,8 @@ from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform
-from jaxobc.numerics.special import divide, masked_log
-from jaxobc.numerics.sums import scaled_products
+from jaxobc.numerics.special import divide
+from jaxobc.numerics.sums import log_weighted_sum
 from jaxobc.populations.base import BuiltinPopulation, class_log_densities, draw_point, point_noise
 from jaxobc.populations.bijectors.base import check_domain
 from jaxobc.populations.densities import bin_table, check_densities, diagnose_points, in_support, relative_log_density
@@ -67,9 +67,7 @@ class MixturePopulation(BuiltinPopulation):
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
         logs = for_each(self.members, lambda member: class_log_densities(member, x, observed))
-        impossible = jnp.isneginf(masked_log(self.shares) + logs).all(0, keepdims=True)
-        products, shift = scaled_products(self.shares, jnp.where(impossible, 0, logs))
-        return jnp.where(impossible, -jnp.inf, shift + jnp.log(products.sum(0, keepdims=True)))[0]
+        return log_weighted_sum(self.shares, logs)
 
     def noise(self) -> Any:
         if isinstance(self.members, tuple):
@@ -92,6 +90,11 @@ class MixturePopulation(BuiltinPopulation):
 def mixture(members: Members, weights: Array) -> MixturePopulation:
     """The mixture with these probabilities of the members."""
     each_c = jnp.stack([member.c for member in members]) if isinstance(members, tuple) else members.c
+    return mixture_at(members, weights, each_c)
+
+
+def mixture_at(members: Members, weights: Array, each_c: Array) -> MixturePopulation:
+    """The same, as if the members had these class probabilities, (members, K)."""
     absent = (each_c <= 0).all(0, keepdims=True)  # its density would jump to that of whichever member gained it
     joint = weights[:, None] * undefined_slope(each_c, absent)
     c = joint.sum(0, keepdims=True)

@@ -38,7 +38,7 @@ def _drawn_areas(
 ) -> Array:
     """Each replicate's Mann-Whitney statistic."""
     drawn = drawn_scores(population, classifier, positive, key, score_plan(population, classifier, samples), moves)
-    return 1 - jax.vmap(lambda scores, weights: Ranked.of(scores, weights).misordered())(*drawn)
+    return 1 - jax.vmap(lambda replicate: Ranked.of(*replicate).misordered())(drawn)
 
 
 def _through_population(moving: Population, classifier: Classifier, positive: int, key: Array, samples: int) -> Any:

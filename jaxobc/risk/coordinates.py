@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxobc.base.protocols import Classifier, Population, Thing
 from jaxobc.base.types import Tensor
-from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.classifiers.bayes import BayesClassifier, RatioClassifier
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.layout import pack, unrolled
@@ -65,7 +65,8 @@ def _(classifier: BayesClassifier, population: Population) -> tuple[Population, 
     if population is not classifier.population:
         return population, classifier
     simpler = untransformed(population)
-    return simpler, BayesClassifier(simpler, classifier.loss)
+    kind = RatioClassifier if isinstance(classifier, RatioClassifier) else BayesClassifier
+    return simpler, kind(simpler, classifier.loss)
 
 
 @narrowed.register

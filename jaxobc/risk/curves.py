@@ -21,7 +21,7 @@ from jaxobc.populations.densities import bin_table
 from jaxobc.risk.exact import exact_confusion
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, describe, key_for_sampling, simplest
-from jaxobc.risk.scores import drawn_scores, group_shares, ranked_bins, score_plan
+from jaxobc.risk.scores import DrawnScores, drawn_scores, group_shares, ranked_bins, score_plan
 
 _NO_GRADIENT = (
     "A sampled ROC curve or threshold is read off single points, so more of them do not steady its derivative. "
@@ -70,9 +70,11 @@ def _exact_curve(population: Population, classifier: Classifier, positive: int, 
     return in_batches(functools.partial(_exact_point, population, classifier, positive), fpr)
 
 
-def _drawn_curve(scores: Array, weights: Array, fpr: Array, floor: float) -> Curve:
+def _drawn_curve(drawn: DrawnScores, fpr: Array, floor: float) -> Curve:
     """The curve of all the replicates' points. The noise in its false-positive rate moves the other two with it."""
-    pooled = Ranked.of(scores.ravel(), jnp.moveaxis(weights, 0, 1).reshape(2, -1) / len(scores))
+    scores, weights, rounding = drawn
+    pooled_weights = jnp.moveaxis(weights, 0, 1).reshape(2, -1) / len(scores)
+    pooled = Ranked.of(scores.ravel(), pooled_weights, None if rounding is None else rounding.ravel())
     orders = jnp.argsort(-scores, axis=1, stable=False)
     falling, totals = jnp.take_along_axis(scores, orders, 1), jnp.take_along_axis(weights, orders[:, None], 2).cumsum(2)
 
@@ -105,5 +107,5 @@ def curve(
         return Curve(*map(Integral.exact, exact))
     key = key_for_sampling(describe(population, classifier, "ROC curve"), key, route)
     layout = score_plan(population, classifier, route.samples)
-    scores, weights = drawn_scores(no_derivative(population, _NO_GRADIENT), classifier, positive, key, layout)
-    return _drawn_curve(*no_derivative((scores, weights, fpr), _NO_GRADIENT), 1 / layout.points)
+    drawn = drawn_scores(no_derivative(population, _NO_GRADIENT), classifier, positive, key, layout)
+    return _drawn_curve(*no_derivative((drawn, fpr), _NO_GRADIENT), 1 / layout.points)

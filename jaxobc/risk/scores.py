@@ -1,6 +1,7 @@
 """The distribution of a classifier's score in the positive class and in the rest: over bins, or at drawn points."""
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.classifiers.base import decides_on_host
-from jaxobc.classifiers.table import TableClassifier
-from jaxobc.classifiers.thresholded import ThresholdedClassifier, score_at
+from jaxobc.base.types import Tensor
+from jaxobc.classifiers.base import decides_on_host, only_votes, term_size_at
+from jaxobc.classifiers.thresholded import score_at
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import likelihood_ratio
@@ -21,6 +22,16 @@ from jaxobc.risk.integration import Plan, class_values, plan
 MAX_SCORES = 2**23
 """The most drawn points of all classes, whose scores are sorted together."""
 
+_ROUNDING = 4  # the most units in the last place of its terms that a score is off by
+
+
+class DrawnScores(NamedTuple):
+    """Scores (replicate, point), their weights (replicate, 2, point), and their rounding if they can tie."""
+
+    scores: Array
+    weights: Array
+    rounding: Array | None
+
 
 def group_shares(population: Population, positive: int) -> Array:
     """Each class's share of the negative cases and of the positive ones, (2, K)."""
@@ -30,18 +41,21 @@ def group_shares(population: Population, positive: int) -> Array:
     return poison(jnp.stack([rest, own]), ~jnp.isnan(c.sum()))
 
 
-def _rounding(classifier: Classifier) -> float:
-    """Counts give equal ratios often, and rounding must not order them."""
-    if isinstance(classifier, ThresholdedClassifier):
-        return _rounding(classifier.base)
-    return 64 * float(jnp.finfo(classifier.dtype).eps) if isinstance(classifier, TableClassifier) else 0.0
+def score_and_rounding(classifier: Classifier, positive: int, x: Tensor) -> tuple[Array, Array]:
+    """Bins, counts and votes give equal scores often, and rounding must not order them."""
+    score = score_at(classifier, positive, x)
+    if (size := term_size_at(jax.lax.stop_gradient(classifier), x)) is None:
+        return score, jnp.zeros_like(score)
+    rounding = jax.lax.stop_gradient(_ROUNDING * jnp.finfo(score.dtype).eps * (size + abs(score)))
+    return score, jnp.where(jnp.isfinite(rounding), rounding, 0)
 
 
 def ranked_bins(table: Array, shares: Array, classifier: Classifier, positive: int) -> Ranked:
     """The bins in order of their scores, weighted by a table of P(bin | class)."""
-    scores = jax.vmap(functools.partial(score_at, classifier, positive))(jnp.arange(table.shape[1], dtype=jnp.int32))
+    bins = jnp.arange(table.shape[1], dtype=jnp.int32)
+    scores, rounding = jax.vmap(functools.partial(score_and_rounding, classifier, positive))(bins)
     weights = (shares[..., None] * table[None]).sum(1)
-    return Ranked.of(jnp.where((table == 0).all(0) & jnp.isnan(scores), 0, scores), weights, _rounding(classifier))
+    return Ranked.of(jnp.where((table == 0).all(0) & jnp.isnan(scores), 0, scores), weights, rounding)
 
 
 def score_plan(population: Population, classifier: Classifier, samples: int) -> Plan:
@@ -54,22 +68,25 @@ def score_plan(population: Population, classifier: Classifier, samples: int) -> 
 
 def drawn_scores(
     population: Population, classifier: Classifier, positive: int, key: Array, layout: Plan, moves: bool = False
-) -> tuple[Array, Array]:
-    """Scores (replicate, point) and their weights (replicate, 2, point). The two groups' points are independent.
+) -> DrawnScores:
+    """The scores of drawn points. The two groups' points are independent.
 
     If the population `moves`, the points stay where they are and the weights carry its derivative.
     """
     fixed = jax.lax.stop_gradient(population)
+    can_tie = population.space.is_discrete or only_votes(classifier)
 
     def at_point(x: Array, y: Array) -> Array:
-        score = score_at(classifier, positive, x).astype(population.dtype)
-        ratio = likelihood_ratio(pack(class_log_densities(population, x))[y]) if moves else jnp.ones_like(score)
-        return jnp.stack([score, ratio])
+        scored = score_and_rounding(classifier, positive, x) if can_tie else [score_at(classifier, positive, x)]
+        ratio = likelihood_ratio(pack(class_log_densities(population, x))[y]) if moves else 1
+        return jnp.stack([jnp.asarray(each, population.dtype) for each in (ratio, *scored)])
 
     groups = np.delete(np.arange(population.classes), positive), np.array([positive])
     each = [
         class_values(fixed, classifier, at_point, y, jax.random.fold_in(key, i), layout) for i, y in enumerate(groups)
     ]
-    scores, ratios = jnp.moveaxis(jnp.concatenate(each, 1), -1, 0)
+    ratios, scores, *rounding = jnp.moveaxis(jnp.concatenate(each, 1), -1, 0)
     weights = group_shares(population, positive)[None, :, np.concatenate(groups), None] * ratios[:, None] / layout.run
-    return scores.reshape(len(scores), -1), weights.reshape(len(scores), 2, -1)
+    scores = scores.reshape(len(scores), -1)
+    weights = weights.reshape(len(scores), 2, -1)
+    return DrawnScores(scores, weights, rounding[0].reshape(scores.shape) if can_tie else None)

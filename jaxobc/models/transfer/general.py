@@ -23,7 +23,7 @@ from jaxobc.models.constraints import Shapes, from_free, hyperparameters
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import DrawnModels
-from jaxobc.models.ranking import area_moments
+from jaxobc.models.ranking import area_moments, for_expected_rates
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.models.transfer.sampler import Proposal, sampler_noise
 from jaxobc.numerics import linalg
@@ -134,7 +134,7 @@ def _of_draws(function: Any) -> None:
     function.register(DrawnTransferModel, lambda model, *rest: function(model.as_draws(), *rest))
 
 
-for _function in (error_variance, area_moments, marginalise, for_averaging):
+for _function in (error_variance, area_moments, for_expected_rates, marginalise, for_averaging):
     _of_draws(_function)
 
 
