@@ -30,8 +30,8 @@ def _partly_pooled(prior: Any, sample: Sample, sampling: Sampling | None, poolin
 class BlendModel(Blended, BuiltinModel):
     """General Gaussian models of subsets of the features, whose effective populations are blended.
 
-    An update changes the members and leaves the blend as it is. The evidence is that of the first member. A drawn
-    population blends a draw from each member, so such draws average to the effective population only roughly.
+    An update changes the members and leaves the blend as it is. It has no evidence. A drawn population blends a draw
+    from each member, so such draws average to the effective population only roughly.
 
     Attributes:
         pooling: For each member, how many times a row of class k counts in its g-th covariance, (1 or K, K).
@@ -53,7 +53,10 @@ class BlendModel(Blended, BuiltinModel):
         return dataclasses.replace(self, members=tuple(map(posterior, self.members, self.columns, self.pooling)))
 
     def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
-        return self.members[0].log_evidence(sample, sampling)
+        raise NotImplementedError(
+            "A blend has no evidence: its weights are fixed, and its densities are normalised only roughly. Compare "
+            "held-out errors, or use a single model."
+        )
 
     def expected_c(self) -> Tensor:
         return self.members[0].expected_c()

@@ -35,8 +35,9 @@ from jaxobc.models.weighted import WeightedModel, as_log_weights
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.populations.members import as_members, count_of, for_each, map_members, member_of, stacked
+from jaxobc.populations.members import Members, as_members, count_of, for_each, map_members, member_of, stacked
 from jaxobc.populations.mixture import mixture
+from jaxobc.populations.totals import given_totals
 from jaxobc.risk import routes
 
 
@@ -47,6 +48,14 @@ def _as_seen_by(member: Model, sample: Sample, sampling: Sampling | None) -> tup
     return dataclasses.replace(sample, weights=sample.weights * jnp.where(ruled_out, 0, 1)), ruled_out
 
 
+def require_one_total(members: Members) -> None:
+    if len(given_totals(members)) > 1:
+        raise ValueError(
+            "A multinomial model's evidence is given the rows' totals, so it can be weighed only against multinomial "
+            "models of the same total=. Give all the models one family and one total, or compare their held-out errors."
+        )
+
+
 class MixtureModel(WeightedModel):
     """A prior or posterior that averages models. Make one with `mixture_model`."""
 
@@ -55,6 +64,8 @@ class MixtureModel(WeightedModel):
         return (c == c[:1]).all()
 
     def _log_evidences(self, sample: Sample, sampling: Sampling | None) -> Array:
+        require_one_total(self.members)
+
         def of_member(member: Model) -> Array:
             seen, ruled_out = _as_seen_by(member, sample, sampling)
             return evidence_of(member, seen, sampling) - jnp.where(ruled_out, jnp.inf, 0)
@@ -118,7 +129,7 @@ def mixture_model(models: Model | Sequence[Model], weights: Data = None) -> Mixt
         weights: Their relative prior probabilities, (M,). Equal by default.
 
     Raises:
-        ValueError: If the members differ in their classes or points.
+        ValueError: If the members differ in their classes or points, or are multinomial and not of one `total`.
 
     Examples:
         >>> make = lambda shared: obc.gaussian_model(nu=1, m=[[0], [2]], kappa=4, S=3, shared=shared)
@@ -127,6 +138,7 @@ def mixture_model(models: Model | Sequence[Model], weights: Data = None) -> Mixt
         0.3973
     """
     members = as_members("models", models, Model)
+    require_one_total(members)
     model = MixtureModel(members, as_log_weights(weights, members))
     return checks.explained(model, model)
 

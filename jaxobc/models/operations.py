@@ -51,7 +51,7 @@ def _suited(model: Model, pattern: Any, **options: int | None) -> Model:
         for name, n in options.items()
         if n is not None
     }
-    return model if pattern is None else for_pattern(model, pattern, **given)
+    return model if pattern is None and not given else for_pattern(model, pattern, **given)
 
 
 def _explained(result: T, model: Model, sample: Sample, sampling: Sampling | None) -> T:
@@ -146,7 +146,7 @@ def log_evidence(
 
     Raises:
         ValueError: If the prior is improper.
-        NotImplementedError: If the model has no evidence, as a posterior by Monte Carlo has none.
+        NotImplementedError: If the model has no evidence, as a blend and a posterior by Monte Carlo have none.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

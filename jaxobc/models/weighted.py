@@ -28,6 +28,7 @@ from jaxobc.populations.members import (
     marginal_members,
 )
 from jaxobc.populations.mixture import mixture_at
+from jaxobc.populations.totals import GivenTotal, given_total, given_totals
 from jaxobc.risk.scores import group_shares
 
 
@@ -93,6 +94,11 @@ def as_log_weights(weights: Data, members: Members) -> Array:
 @is_batch.register
 def _(model: WeightedModel) -> bool:
     return model.log_weights.ndim > 1
+
+
+@given_total.register
+def _(model: WeightedModel) -> GivenTotal | None:
+    return given_totals(model.members).pop()  # the members agree
 
 
 @marginalise.register

@@ -14,7 +14,7 @@ from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Tensor
 from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.compiler.layout import draws_from_each
+from jaxobc.compiler.layout import draws_from_each, pack
 from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
@@ -23,6 +23,7 @@ from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import log_weighted_sum
 from jaxobc.populations.base import BuiltinPopulation, class_log_densities, draw_point, point_noise
 from jaxobc.populations.bijectors.base import check_domain
+from jaxobc.populations.counts.base import check_some_class
 from jaxobc.populations.densities import bin_table, check_densities, diagnose_points, in_support, relative_log_density
 from jaxobc.populations.discrete import check_possible
 from jaxobc.populations.exposure import at_exposure
@@ -39,6 +40,15 @@ from jaxobc.populations.members import (
     member_of,
     stacked,
 )
+from jaxobc.populations.totals import GivenTotal, given_total, given_totals
+
+
+def _whole_log_densities(member: Population, x: Tensor, observed: Tensor | None) -> Tensor:
+    """Those of the point with its total, which a multinomial member fixes."""
+    logs = class_log_densities(member, x, observed)
+    if (given := given_total(member)) is None:
+        return logs
+    return logs + jnp.where(pack(x).sum() == given.drawn, 0, -jnp.inf)
 
 
 class MixturePopulation(BuiltinPopulation):
@@ -66,8 +76,8 @@ class MixturePopulation(BuiltinPopulation):
         return (self.shares[(..., *(None,) * (values.ndim - 2))] * values).sum(0)
 
     def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        logs = for_each(self.members, lambda member: class_log_densities(member, x, observed))
-        return log_weighted_sum(self.shares, logs)
+        densities = class_log_densities if len(given_totals(self.members)) == 1 else _whole_log_densities
+        return log_weighted_sum(self.shares, for_each(self.members, lambda member: densities(member, x, observed)))
 
     def noise(self) -> Any:
         if isinstance(self.members, tuple):
@@ -104,14 +114,15 @@ def mixture_at(members: Members, weights: Array, each_c: Array) -> MixturePopula
 def mixture_population(populations: Population | Sequence[Population], weights: Data = None) -> MixturePopulation:
     """A population whose every point, with its label, comes from one of several populations.
 
-    Its errors are exact where all the members' are.
+    Its errors are exact where all the members' are. Among members of other totals or kinds, a multinomial one gives
+    only points of its `total`.
 
     Args:
         populations: A list of populations of any kinds, with the same classes and points; or a stack from ``jax.vmap``.
         weights: Their relative probabilities, (M,). Equal by default.
 
     Raises:
-        ValueError: If the members differ in their classes or points.
+        ValueError: If the members differ in their classes or points, or a multinomial one among others has no `total`.
 
     Examples:
         >>> make = lambda gap: obc.gaussian_population(mean=[[0.0], [gap]], cov=1.0)
@@ -120,8 +131,19 @@ def mixture_population(populations: Population | Sequence[Population], weights: 
         [1, 0, 1]
     """
     members = as_members("populations", populations, Population)
+    if len(totals := given_totals(members)) > 1 and GivenTotal(None) in totals:
+        raise ValueError(
+            "populations holds a multinomial one with no total, among others. A point's total tells which it came "
+            "from, so give each multinomial_population its total=."
+        )
     population = mixture(stacked(members), as_member_weights(weights, members))
     return checks.explained(population, population)
+
+
+@given_total.register
+def _(population: MixturePopulation) -> GivenTotal | None:
+    totals = given_totals(population.members)
+    return totals.pop() if len(totals) == 1 else None
 
 
 @marginalise.register
@@ -157,6 +179,8 @@ def _(population: MixturePopulation) -> Array | None:
 def _(population: MixturePopulation, x: Array, observed: Array | None) -> None:
     if population.space.bins is not None:
         check_possible(population, x)
+    elif len(given_totals(population.members)) > 1:
+        check_some_class(population, x, observed, "A multinomial member gives only points of its own total.")
     else:
         check_domain("x", x, jax.vmap(in_support, (None, 0, 0))(population, x, observed))
         if holds_users_thing(population):

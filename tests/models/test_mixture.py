@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import jaxobc as obc
+from jaxobc.sklearn import OptimalBayesianClassifier
 from tests import oracle
 from tests.families import MEANS, Means
 
@@ -123,3 +124,37 @@ def test_a_finite_model_warns_once_its_weights_have_collapsed():
         obc.estimate_rms(obc.mixture_model([posterior, prior]), LINE, key=jax.random.key(0), draws=16)
     with warnings.catch_warnings(action="error"):
         assert obc.estimate_rms(prior, LINE).value > 100 * jax.jit(obc.estimate_rms)(posterior, LINE).value
+
+
+def test_a_total_tells_which_multinomial_member_a_point_is_from(key):
+    p = np.array([[0.7, 0.3], [0.3, 0.7]])
+    few, many = obc.multinomial_population(p=p, total=5), obc.multinomial_population(p=p[::-1], total=20)
+    mixed = obc.mixture_population([few, many])
+    errors = [stats.binom.pmf(np.arange(n + 1), n, p[:, :1]).min(0).sum() / 2 for n in (5, 20)]
+    found = obc.bayes_error(mixed, key=key)
+    assert abs(found.value - np.mean(errors)) < 4 * found.stderr < 0.005
+    with pytest.raises(ValueError, match="only points of its own total"):
+        obc.predict_proba(mixed, [[3, 4]])
+    nested = obc.mixture_population([obc.mixture_population([few, few]), obc.poisson_population(rate=[[1, 2]] * 2)])
+    points = np.array([[4, 1], [4, 2]])
+    whole = stats.poisson.pmf(points, [1, 2]).prod(1)[:, None] + [stats.binom.pmf(4, 5, p[:, 0]), [0, 0]]
+    np.testing.assert_allclose(obc.log_density(nested, points), np.log(whole / 2), rtol=1e-5)
+
+
+def test_densities_given_a_total_are_not_weighed_against_others():
+    ones = np.ones((2, 2))
+    poisson, multinomial = obc.poisson_model(a=ones, b=1), obc.multinomial_model(beta=ones, total=5)
+    finite = obc.finite_model([obc.multinomial_population(p=ones / 2, total=5)])
+    for members in [multinomial, poisson], [finite, poisson], [multinomial, obc.multinomial_model(beta=ones, total=9)]:
+        with pytest.raises(ValueError, match="given the rows' totals"):
+            obc.mixture_model(members)
+    with pytest.raises(ValueError, match="give each multinomial_population its total="):
+        obc.mixture_population([obc.multinomial_population(p=ones / 2), obc.poisson_population(rate=ones)])
+
+
+def test_a_blend_has_no_evidence_to_weigh_it_by():
+    blend = OptimalBayesianClassifier().fit(X, Y).prior_
+    with pytest.raises(NotImplementedError, match="A blend has no evidence"):
+        obc.log_evidence(blend, X, Y)
+    with pytest.raises(NotImplementedError, match="A blend has no evidence"):
+        obc.update(obc.mixture_model([blend, blend]), X, Y, sampling="random")

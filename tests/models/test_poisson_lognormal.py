@@ -112,3 +112,8 @@ def test_the_estimate_its_spread_the_roc_and_a_study(key):
     assert abs(obc.true_error(truth, rule, **options).value - estimate.value) < 3 * rms.value < 0.15
     expected, true = (obc.roc(source, rule, fpr=[0.2], **options).tpr[0] for source in (posterior, truth))
     assert abs(expected - true) < 0.15
+
+
+def test_an_update_takes_its_chains_and_draws(key):
+    posterior = jax.eval_shape(lambda: obc.update(two_class_prior(), [[1, 2]], [0], key=key, chains=3, draws=5))
+    assert (posterior.chains, posterior.log_weights.shape) == (3, (15,))

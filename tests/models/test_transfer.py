@@ -312,3 +312,15 @@ def test_bad_traced_input_gives_nan():
 
     good, bad = jax.jit(jax.vmap(both))(jnp.array([0.5, 1.5]))
     assert np.isfinite(good).all() and np.isnan(bad).all()
+
+
+@pytest.mark.parametrize("covariance", ["diagonal", pytest.param("general", marks=pytest.mark.slow)])
+def test_tau_outlasts_an_update_of_a_transfer_prior(covariance):
+    prior = two_classes(covariance=covariance)
+    unrelated = obc.transfer_prior(prior, prior, SOURCE, LABELS, relatedness=0)
+    joint, plain = (obc.power_prior(each, SOURCE + 3, LABELS, tau=0.1) for each in (unrelated, prior))
+    found = obc.log_evidence(joint, TARGET, LABELS[:3])
+    assert found == pytest.approx(obc.log_evidence(plain, TARGET, LABELS[:3]), abs=0.05)
+    joint, plain = (obc.update(each, TARGET, LABELS[:3]) for each in (joint, plain))
+    np.testing.assert_allclose(joint.domains.target.m, plain.m, rtol=1e-5)
+    np.testing.assert_allclose(log_f(joint, [1, 1]), log_f(plain, [1, 1]), atol=0.05)

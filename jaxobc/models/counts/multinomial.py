@@ -18,6 +18,7 @@ from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.special.counts import log_dirichlet_of_logits, log_multinomial
 from jaxobc.populations.counts.base import as_positive, as_table
 from jaxobc.populations.counts.multinomial import DirichletMultinomialPopulation, MultinomialPopulation, as_total
+from jaxobc.populations.totals import GivenTotal, given_total
 
 
 class MultinomialModel(CountModel):
@@ -80,6 +81,11 @@ def multinomial_model(*, beta: Data, total: int | None = None, c: Data = None, a
     dtype = checks.float_dtype(beta, c, alpha)
     beta = as_positive("beta", as_table("beta", beta), dtype)
     return MultinomialModel(*as_class_prior(c, alpha, len(beta), dtype), beta, as_total(total))
+
+
+@given_total.register
+def _(model: MultinomialModel) -> GivenTotal:
+    return GivenTotal(model.total)
 
 
 @expected_population.register

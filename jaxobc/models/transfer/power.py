@@ -16,6 +16,9 @@ from jaxobc.compiler.layout import pack
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.operations import update
+from jaxobc.models.transfer.diagonal import TransferModel
+from jaxobc.models.transfer.domains import Domains
+from jaxobc.models.transfer.general import DrawnTransferModel
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.members import map_members
 
@@ -67,6 +70,22 @@ def _(model: MixtureModel, variance: Array) -> MixtureModel:
     return dataclasses.replace(model, members=map_members(model.members, lambda each: with_drift(each, variance)))
 
 
+def _target_with_drift(domains: Domains, variance: Array) -> Domains:
+    return dataclasses.replace(domains, target=with_drift(domains.target, variance))
+
+
+@with_drift.register
+def _(model: TransferModel, variance: Array) -> TransferModel:
+    return dataclasses.replace(model, domains=_target_with_drift(model.domains, variance))
+
+
+@with_drift.register
+def _(model: DrawnTransferModel, variance: Array) -> DrawnTransferModel:
+    """An update draws the members afresh from the domains, so both must change."""
+    drifted = with_drift.dispatch(MixtureModel)(model, variance)
+    return dataclasses.replace(drifted, domains=_target_with_drift(model.domains, variance))
+
+
 def as_weight_and_drift(weight: Data, tau: Data, dtype: np.dtype) -> tuple[Any, Array | None]:
     """The checked weight, and 1 / tau; None if that is known to be 0."""
     weight = checks.shaped("weight", checks.numbers("weight", weight), (), "a scalar")
@@ -103,8 +122,9 @@ def power_prior(
         prior: Any model.
         X_source: The source's points, with the target's features; and `y_source` their labels, of the same classes.
         weight: What a source row is worth in target rows, from 0 to 1.
-        tau: For a Gaussian model: each class's mean in the target is that in the source plus N(0, Sigma / tau), so the
-            source says no more of it than `tau` target rows would. None or infinity makes the means equal.
+        tau: For a Gaussian model or a `transfer_prior`: each class's mean in the target is that in the source plus
+            N(0, Sigma / tau), so the source says no more of it than `tau` target rows would. None or infinity makes
+            the means equal.
         weights: Of the source's rows, as in `update`; and so are `observed`, `exposure` and `key`.
 
     Raises:

@@ -71,12 +71,14 @@ def _(population: IndependentCounts, x: Tensor, observed: Tensor | None = None) 
     return (logs - jax.lax.stop_gradient(logs.max(0, keepdims=True))).sum(1)
 
 
-def check_some_class(population: BuiltinPopulation, x: Array, observed: Array | None) -> None:
+def check_some_class(
+    population: BuiltinPopulation, x: Array, observed: Array | None, cause: str = "Is a rate or probability 0?"
+) -> None:
     """Raise for the first of these concrete points that no class can produce."""
     logs = np.asarray(jax.vmap(population.log_density)(x, observed))
     checks.require(
         (~np.isneginf(logs) & (np.asarray(population.c) > 0)[None]).any(1),
-        lambda row: f"Point {row} has probability 0 in every class, so it has no class. Is a rate or probability 0?",
+        lambda row: f"Point {row} has probability 0 in every class, so it has no class. {cause}",
     )
 
 

@@ -20,6 +20,7 @@ from jaxobc.populations.base import BuiltinPopulation
 from jaxobc.populations.counts.base import as_table, check_some_class, drawn_from, scored
 from jaxobc.populations.densities import diagnose_points
 from jaxobc.populations.sampling import MAX_POINTS
+from jaxobc.populations.totals import GivenTotal, given_total
 
 _NO_TOTAL = (
     "An error depends on how many counts a future point has, and so does a draw. Give multinomial_model or "
@@ -116,6 +117,11 @@ def multinomial_population(*, c: Data = None, p: Data, total: int | None = None)
     dtype, p = checks.float_dtype(c, p), as_table("p", p)
     p = checks.cast(p, dtype, checks.probabilities("p", p, dtype))
     return MultinomialPopulation(as_class_probabilities(c, len(p), dtype), as_total(total), p)
+
+
+@given_total.register
+def _(population: SharedTotal) -> GivenTotal:
+    return GivenTotal(population.total)
 
 
 diagnose_points.register(SharedTotal, check_some_class)
