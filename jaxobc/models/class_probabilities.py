@@ -12,10 +12,12 @@ from jaxobc.base.checks import require_no_nan
 from jaxobc.base.data import as_class_probabilities, for_each_class
 from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, Tensor
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import BuiltinModel, for_averaging, learns_c, log_label_probability
+from jaxobc.models.comparison import keeps_its_form
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
@@ -109,6 +111,11 @@ def check_class_prior(model: ConjugateModel) -> None:
         np.sum(model.c_or_alpha) > 0,
         "The model is improper: every alpha is 0. It needs 1 more point under random sampling, or alpha > 0.",
     )
+
+
+@keeps_its_form.register
+def _(model: ConjugateModel, sample: Sample) -> bool:
+    return True
 
 
 @learns_c.register

@@ -20,7 +20,6 @@ from jaxobc.models.base import (
     diagnose_sample,
     draw_from,
     effective_of,
-    evidence_of,
     expected_c_of,
     for_averaging,
     for_pattern,
@@ -29,6 +28,7 @@ from jaxobc.models.base import (
     population_noise,
     posterior_of,
 )
+from jaxobc.models.comparison import all_keep_their_form, as_seen_by, keeps_its_form, relative_evidences
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.ranking import area_moments
 from jaxobc.models.weighted import WeightedModel, as_log_weights
@@ -39,13 +39,6 @@ from jaxobc.populations.members import Members, as_members, count_of, for_each, 
 from jaxobc.populations.mixture import mixture
 from jaxobc.populations.totals import given_totals
 from jaxobc.risk import routes
-
-
-def _as_seen_by(member: Model, sample: Sample, sampling: Sampling | None) -> tuple[Sample, Array | bool]:
-    """The sample, and whether it rules the member out. Such a member sees no rows, and so stays a sound model."""
-    if (ruled_out := is_ruled_out(member, sample, sampling)) is False:
-        return sample, False
-    return dataclasses.replace(sample, weights=sample.weights * jnp.where(ruled_out, 0, 1)), ruled_out
 
 
 def require_one_total(members: Members) -> None:
@@ -63,24 +56,21 @@ class MixtureModel(WeightedModel):
         c = for_each(self.members, expected_c_of)
         return (c == c[:1]).all()
 
-    def _log_evidences(self, sample: Sample, sampling: Sampling | None) -> Array:
-        require_one_total(self.members)
-
-        def of_member(member: Model) -> Array:
-            seen, ruled_out = _as_seen_by(member, sample, sampling)
-            return evidence_of(member, seen, sampling) - jnp.where(ruled_out, jnp.inf, 0)
-
-        return for_each(self.members, of_member)
+    def _log_evidences(self, sample: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
+        require_one_total(self.members)  # a stored mixture has not been through `mixture_model`
+        return relative_evidences(self.members, sample, sampling)
 
     def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
-        log_weights = self.reweighed(self._log_evidences(sample, sampling), sampling is not None or self.has_one_c())
+        logs, _ = self._log_evidences(sample, sampling)
+        log_weights = self.reweighed(logs, sampling is not None or self.has_one_c())
         members = map_members(
-            self.members, lambda member: posterior_of(member, _as_seen_by(member, sample, sampling)[0], sampling, key)
+            self.members, lambda member: posterior_of(member, as_seen_by(member, sample, sampling)[0], sampling, key)
         )
         return dataclasses.replace(self, members=members, log_weights=log_weights)
 
     def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
-        return self.log_average(self._log_evidences(sample, sampling))
+        logs, common = self._log_evidences(sample, sampling)
+        return common + self.log_average(logs)
 
     def effective(self) -> Population:
         return mixture(for_each(self.members, effective_of), self.weights)
@@ -166,11 +156,16 @@ def _(model: MixtureModel, sample: Sample, sampling: Sampling | None) -> Array:
 @diagnose_sample.register
 def _(model: MixtureModel, sample: Sample, sampling: Sampling | None) -> None:
     def seen_by(member: Model) -> Sample:
-        return sample if none_is_left else _as_seen_by(member, sample, sampling)[0]
+        return sample if none_is_left else as_seen_by(member, sample, sampling)[0]
 
     none_is_left = is_ruled_out(model, sample, sampling)
     _on_each_concrete(model, lambda member: diagnose_sample(member, seen_by(member), sampling))
     checks.require(sampling is not None or model.has_one_c(), SAMPLING_IS_NEEDED)
+
+
+@keeps_its_form.register
+def _(model: MixtureModel, sample: Sample) -> bool:
+    return all_keep_their_form(model.members, sample)
 
 
 @learns_c.register

@@ -16,6 +16,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling, static
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import is_unmarked, poison
+from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.constraints import hyperparameters
 from jaxobc.models.finite import FiniteModel
 from jaxobc.models.mixture import MixtureModel
@@ -83,6 +84,11 @@ def monte_carlo_model(
 @hyperparameters.register
 def _(model: MonteCarloModel) -> list[str]:
     return []
+
+
+@keeps_its_form.register
+def _(model: MonteCarloModel, sample: Sample) -> bool:
+    return False
 
 
 def drawn_parts(model: Any) -> list[MonteCarloModel]:

@@ -29,6 +29,7 @@ from jaxobc.models.base import (
     population_noise,
     posterior_of,
 )
+from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.constraints import Choices, Shapes, as_free, from_free, hyperparameters, natural_steps
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.left_out import left_out_densities
@@ -69,6 +70,11 @@ class TransformedModel(Transformed, BuiltinModel):
 
     def draw(self, noise: Any) -> Population:
         return TransformedPopulation(draw_from(self.base, noise), self.bijector)
+
+
+@keeps_its_form.register
+def _(model: TransformedModel, sample: Sample) -> bool:
+    return keeps_its_form(model.base, sample)
 
 
 @learns_c.register

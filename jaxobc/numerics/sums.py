@@ -46,7 +46,7 @@ def _in_runs(array: Array, length: int) -> Array:
     return padded.reshape(-1, length, *array.shape[1:])
 
 
-def _compensated(total: Array, added: Array) -> tuple[Array, Array]:
+def compensated(total: Array, added: Array) -> tuple[Array, Array]:
     """Kahan's step: a sum, and what it rounded away."""
     after = total + added
     return after, jnp.where(jnp.isfinite(after), added - (after - total), 0)
@@ -66,22 +66,30 @@ def sum_over_rows(function: Callable[..., T], *arrays: Array, width: int = 1) ->
 
     def add(state: list[tuple[Array, Array]], panel: list[Array]) -> tuple[Any, None]:
         terms = zip(state, jax.tree.leaves(function(*panel)), strict=True)
-        return [_compensated(total, pending + term) for (total, pending), term in terms], None
+        return [compensated(total, pending + term) for (total, pending), term in terms], None
 
     sums, _ = jax.lax.scan(add, [(zero, zero) for zero in zeros], panels)
     return jax.tree.unflatten(structure, [total for total, _ in sums])
 
 
+def _with_rows(sample: Sample, *arrays: Array) -> Sample:
+    """The sample with other `rows`. Padding has weight 0, and gets a usable exposure."""
+    fields: dict[str, Any] = dict(zip(sample.rows, arrays, strict=True))
+    if "exposure" in fields:
+        fields["exposure"] = jnp.where(fields["exposure"] > 0, fields["exposure"], 1)
+    return dataclasses.replace(sample, **fields)
+
+
 def sum_over_sample(function: Callable[[Sample], T], sample: Sample, width: int = 1) -> T:
-    """`sum_over_rows` for a function of a sample. Its padding has weight 0, and a usable exposure."""
+    """`sum_over_rows` for a function of a sample."""
+    return sum_over_rows(lambda *arrays: function(_with_rows(sample, *arrays)), *sample.rows.values(), width=width)
 
-    def of_rows(*arrays: Array) -> T:
-        fields: dict[str, Any] = dict(zip(sample.rows, arrays, strict=True))
-        if "exposure" in fields:
-            fields["exposure"] = jnp.where(fields["exposure"] > 0, fields["exposure"], 1)
-        return function(dataclasses.replace(sample, **fields))
 
-    return sum_over_rows(of_rows, *sample.rows.values(), width=width)
+def sample_in_runs(sample: Sample, length: int) -> Sample:
+    """A stack of samples of so many rows each."""
+    return _with_rows(
+        dataclasses.replace(sample, source=None), *(_in_runs(each, length) for each in sample.rows.values())
+    )
 
 
 def weighted_sum(weights: Array, values: Array) -> Array:
@@ -128,7 +136,7 @@ def add_by_index(table: Array, indices: Array, terms: Array) -> Array:
     def add(state: tuple[Array, Array], run: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
         (total, pending), (at, own) = state, run
         pending = pending.at[at].add(own)
-        after, lost = _compensated(total[at], pending[at])
+        after, lost = compensated(total[at], pending[at])
         return (total.at[at].set(after), pending.at[at].set(lost)), None
 
     start = varying_as((table, jnp.zeros_like(table)), (indices, terms))

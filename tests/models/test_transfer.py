@@ -320,7 +320,7 @@ def test_tau_outlasts_an_update_of_a_transfer_prior(covariance):
     unrelated = obc.transfer_prior(prior, prior, SOURCE, LABELS, relatedness=0)
     joint, plain = (obc.power_prior(each, SOURCE + 3, LABELS, tau=0.1) for each in (unrelated, prior))
     found = obc.log_evidence(joint, TARGET, LABELS[:3])
-    assert found == pytest.approx(obc.log_evidence(plain, TARGET, LABELS[:3]), abs=0.05)
+    np.testing.assert_allclose(found, obc.log_evidence(plain, TARGET, LABELS[:3]), atol=0.05)
     joint, plain = (obc.update(each, TARGET, LABELS[:3]) for each in (joint, plain))
     np.testing.assert_allclose(joint.domains.target.m, plain.m, rtol=1e-5)
     np.testing.assert_allclose(log_f(joint, [1, 1]), log_f(plain, [1, 1]), atol=0.05)

@@ -18,6 +18,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import as_class_prior
+from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.counts.base import CountModel, as_rate_prior, class_sums, row_exposures
 from jaxobc.models.ranking import has_independent_classes
 from jaxobc.numerics.random.noise import Uniform, repeated
@@ -175,6 +176,11 @@ def negative_binomial_model(
     logs = _as_log_size_weights(size_weights, (groups, a.shape[1], size.size), dtype)
     size = as_positive("size", size.reshape(-1), dtype)
     return NegativeBinomialModel(*as_class_prior(c, alpha, len(a), dtype), a, b, size, logs)
+
+
+@keeps_its_form.register
+def _(model: NegativeBinomialModel, sample: Sample) -> bool:
+    return sample.exposure is None and model.exposure is None and model.rows is None
 
 
 @has_independent_classes.register

@@ -21,6 +21,7 @@ from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_n
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.grams import log_det_of_columns
 from jaxobc.numerics.linalg.structured import LowRankFactor
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.marginals import marginalise
@@ -68,10 +69,10 @@ class LowRankGaussianModel(GaussianModel):
             return False
         return self.S_factor.shape[-1] + len(sample.y) + (self.classes if self.shared else 1) < self.features
 
-    def _added_columns(self, sample: Sample, m: Array) -> Array:
-        """A factor of S* - S for each group, given m*."""
-        rows = jnp.sqrt(sample.weights)[:, None] * (sample.X - m[sample.y])
-        pulls = jnp.sqrt(self.nu)[:, None] * (self.m - m)
+    def _added_columns(self, sample: Sample, centre: Array, step: Array) -> Array:
+        """A factor of S* - S for each group, given m* as a centre and a step from it."""
+        rows = jnp.sqrt(sample.weights)[:, None] * (sample.X - centre[sample.y] - step[sample.y])
+        pulls = jnp.sqrt(self.nu)[:, None] * (self.m - centre - step)
         if self.shared:
             return jnp.concatenate([rows, pulls]).mT[None]
         own = sample.y[None] == jnp.arange(self.classes, dtype=sample.y.dtype)[:, None]
@@ -81,7 +82,7 @@ class LowRankGaussianModel(GaussianModel):
         if not self._stays_low(sample):
             return self.dense().condition(sample, sampling, key)
         posterior = pack(super().condition(sample, sampling))
-        columns = self._added_columns(sample, posterior.m)
+        columns = self._added_columns(sample, posterior.m, jnp.zeros_like(posterior.m))
         factor = jnp.concatenate([self.S_factor, columns[0] if self.shared else columns], -1)
         return dataclasses.replace(posterior, S_factor=factor)
 
@@ -96,11 +97,11 @@ class LowRankGaussianModel(GaussianModel):
         return self.dense().draw(noise)
 
     def covariance_evidence(self, sample: Sample, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
-        columns = self._added_columns(sample, pack(self.updated_means(statistics)))
-        whitened = jax.vmap(belief.root.solve, -1, -1)(columns)
-        gram, count = linalg.matmul(whitened.mT, whitened), pack(self.pooled(statistics.count))
-        growth, log_det = linalg.log_det_one_plus(gram), belief.root.log_det(self.features, None)
-        return self.structure.log_evidence_of_growth(growth, log_det, belief.dof, count), jnp.isfinite(gram).all()
+        columns = self._added_columns(sample, *pack((statistics.centre, self.step_from_centre(statistics))))
+        growth = log_det_of_columns(jax.vmap(belief.root.solve, -1, -1)(columns))
+        log_det = belief.root.log_det(self.features, None)
+        count = pack(self.pooled(statistics.count))
+        return self.structure.log_evidence_of_growth(growth, log_det, belief.dof, count), jnp.isfinite(growth).all()
 
     def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
         return GaussianModel.log_evidence(self if self._stays_low(sample) else self.dense(), sample, sampling)

@@ -12,11 +12,12 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, Tensor, static
 from jaxobc.compiler.fusion import materialize, sum_leading
-from jaxobc.compiler.layout import is_small, unrolled
+from jaxobc.compiler.layout import is_small, pack, unrolled
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import expected_population, for_pattern
 from jaxobc.models.class_probabilities import ConjugateModel
-from jaxobc.models.gaussian.covariances import STRUCTURES, Structure
+from jaxobc.models.gaussian.covariances import STRUCTURES, General, Structure
+from jaxobc.models.gaussian.growth import growth_from_rows
 from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_needed, statistics_of
 from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
@@ -29,6 +30,8 @@ from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
 
 Covariance = Literal["known", "spherical", "diagonal", "general"]
+
+_FEW_ROWS = 256  # of few features, whose evidence takes the rounding of their scatter too few times to matter
 
 
 class Belief(NamedTuple):
@@ -122,6 +125,11 @@ class GaussianModel(ConjugateModel):
         m = tx.where(outweighs, statistics.centre, self.m) + divide(move + statistics.residual, nu[:, None])
         return materialize(m)
 
+    def step_from_centre(self, statistics: Statistics) -> Tensor:
+        """m* less the sample's centre. Far from the origin it has digits that m* has not."""
+        pull = self.nu[:, None] * (self.m - statistics.centre)
+        return divide(pull + statistics.residual, (self.nu + statistics.count)[:, None])
+
     def condition(self, sample: Sample | Statistics, sampling: Sampling | None, key: Array | None = None) -> Any:
         if has_gaps(sample):
             return for_pattern(self, sample.observed).condition(sample, sampling, key)
@@ -187,7 +195,15 @@ class GaussianModel(ConjugateModel):
     def covariance_evidence(self, sample: Any, statistics: Statistics, belief: Belief) -> tuple[Tensor, Array]:
         """Each group's part of the log evidence, and whether the scatter is in range."""
         scatter, count = self.added_scatter(statistics, self.structure.full), self.pooled(statistics.count)
-        return self.structure.log_evidence(belief.root, belief.dof, count, scatter), tx.isfinite(scatter).all()
+        in_range = tx.isfinite(scatter).all()
+        has_rows = isinstance(sample, Sample) and not (tx.is_unrolled(scatter) and len(sample.y) <= _FEW_ROWS)
+        if not (self.covariance == "general" and has_rows):
+            return self.structure.log_evidence(belief.root, belief.dof, count, scatter), in_range
+        means = Sample(self.m, jnp.arange(self.classes, dtype=sample.y.dtype), self.nu, self.classes, None)
+        given = belief.root.root, scatter, sample, means, statistics.centre, self.step_from_centre(statistics)
+        growth = growth_from_rows(*pack(given))
+        log_det = belief.root.log_det(self.features, None)
+        return General(self.features).log_evidence_of_growth(growth, *pack((log_det, belief.dof, count))), in_range
 
     def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
         if has_gaps(sample):

@@ -14,12 +14,13 @@ from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
 from jaxobc.base.protocols import Population
-from jaxobc.base.samples import Needs
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling
 from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.compiler.poison import is_unmarked, poison
 from jaxobc.models.base import BuiltinModel, for_averaging, learns_c
+from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.gaussian.statistics import statistics_needed
 from jaxobc.models.ranking import has_independent_classes
 from jaxobc.models.transfer.domains import Domains
@@ -100,6 +101,11 @@ class TransferModel(BuiltinModel):
 @is_batch.register
 def _(model: TransferModel) -> bool:
     return is_batch(model.domains.target)
+
+
+@keeps_its_form.register
+def _(model: TransferModel, sample: Sample) -> bool:
+    return True
 
 
 @learns_c.register

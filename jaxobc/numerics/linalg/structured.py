@@ -22,7 +22,7 @@ from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.factors import Factor
-from jaxobc.numerics.sums import sum_over_rows
+from jaxobc.numerics.linalg.grams import gram_of, log_det_of_columns
 
 _MOST_DENSE = 256
 """The largest side at which a structure is given up for the closed forms that need a whole matrix."""
@@ -168,7 +168,7 @@ class LowRankFactor(StructuredFactor):
         return self.root if self.stretch is None else self.stretch[:, None] * self.root
 
     def _capacitance(self) -> Array:
-        gram = sum_over_rows(lambda W: dense.einsum("dgi,dgj->gij", W, W), self.loadings.swapaxes(0, 1))
+        gram = gram_of(self.loadings)
         return linalg.identity(gram) + gram
 
     def _lower(self) -> Array:
@@ -178,20 +178,22 @@ class LowRankFactor(StructuredFactor):
         """Whether the diagonal term stands clear of the rounding error in the other."""
         return linalg.is_definite(self._capacitance(), self._lower())
 
-    def _through(self, core: Array, x: Array, transpose: bool) -> Array:
-        """W core W^T x."""
+    def _through(self, factors: list[Array], x: Array, transpose: bool) -> Array:
+        """W C W^T x, where C applies these factors in turn. Their product would round away its least eigenvalues."""
         along = dense.einsum("gdi,gd->gi", self.loadings, x)
-        return dense.einsum("gdi,gi->gd", self.loadings, linalg.matvec(core.mT if transpose else core, along))
+        for factor in [each.mT for each in reversed(factors)] if transpose else factors:
+            along = linalg.matvec(factor, along)
+        return dense.einsum("gdi,gi->gd", self.loadings, along)
 
     def times(self, z: Array, *, transpose: bool = False) -> Array:
         lower, z = self._lower(), self._diagonal * z if transpose else z
-        z = z + self._through(dense.inverse_lower(linalg.identity(lower) + lower), z, transpose)
+        z = z + self._through([dense.inverse_lower(linalg.identity(lower) + lower)], z, transpose)
         return z if transpose else self._diagonal * z
 
     def solve(self, x: Array, *, transpose: bool = False) -> Array:
         lower, x = self._lower(), x if transpose else x / self._diagonal
-        core = linalg.matmul(dense.inverse_lower(linalg.identity(lower) + lower).mT, dense.inverse_lower(lower))
-        x = x - self._through(core, x, transpose)
+        factors = [dense.inverse_lower(lower), dense.inverse_lower(linalg.identity(lower) + lower).mT]
+        x = x - self._through(factors, x, transpose)
         return x / self._diagonal if transpose else x
 
     def masked(self, observed: Array) -> Self:
@@ -201,7 +203,7 @@ class LowRankFactor(StructuredFactor):
         )
 
     def _log_det(self) -> Array:
-        return jnp.log(self._diagonal).sum(1) + jnp.log(linalg.diagonal(self._lower())).sum(1)
+        return jnp.log(self._diagonal).sum(1) + log_det_of_columns(self.loadings) / 2
 
     def _entries(self, features: Array) -> Array:
         root = self._diagonal[:, features]

@@ -21,6 +21,7 @@ from jaxobc.compiler.layout import pack, unrolls
 from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
+from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
@@ -136,6 +137,11 @@ def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGauss
 @has_independent_classes.register
 def _(model: MonotoneGaussianModel) -> bool:
     return not model.shared
+
+
+@keeps_its_form.register
+def _(model: MonotoneGaussianModel, sample: Sample) -> bool:
+    return len(model.stages) > 1  # or the update is a GaussianModel, which takes no gaps in a loop
 
 
 @diagnose.register
