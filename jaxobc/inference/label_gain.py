@@ -13,19 +13,18 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_points
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Model, Population
-from jaxobc.base.samples import Sample
-from jaxobc.base.types import Data, Estimate, Method, Sampling
+from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.base import decision_at
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.table import regrets_of
-from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import at_each_point, in_batches
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.layout import FEW, pack, points_in_pass, unrolled
 from jaxobc.compiler.poison import poison
-from jaxobc.models.base import effective_of, posterior_of
+from jaxobc.inference.next_point import Candidates, Gain, NextPoint
+from jaxobc.models.base import effective_of
 from jaxobc.models.monte_carlo import require_exact_updates
-from jaxobc.models.planning import Updated, rank_one_update
+from jaxobc.models.planning import Updated
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.sums import stderr_of_mean
@@ -40,18 +39,8 @@ _NO_GRADIENT = "label_gain has no derivative. Differentiate forecast or mocu."
 _CACHED = 2**18  # numbers for the pairs of a new point and a probe that a CPU takes at once
 _THINNING = (4, 64)  # drawn points for each probe: of the most promising points of a pool, and of the rest
 _PROMISING = 64  # so many points of a pool, or a sixteenth if that is more
-
-
-def _updater(model: Model, points: Array, sampling: Sampling, key: Array | None) -> Updated:
-    if shortcuts.is_on("rank-one updates") and (quick := rank_one_update(model, points, sampling)) is not None:
-        return quick
-
-    def after(x: Array, y: Array) -> tuple[Array, Array]:
-        row = Sample(x[None], y[None], jnp.ones(1, model.dtype), model.classes, model.space.bins)
-        future = effective_of(posterior_of(model, row, sampling, None if key is None else jax.random.fold_in(key, 1)))
-        return pack(future.c), log_densities(future, points)
-
-    return after
+_OWN_THINNING = 4  # shared probes for each that a point gets for itself, since those cost more
+_NEGLIGIBLE = 0.01  # of a class's probability, which its new point may move out of the probes' reach
 
 
 def _regrets(after: Updated, probes: Probes, matrix: Array, x: Array, y: Array, chance: Array) -> Array:
@@ -92,8 +81,14 @@ def _probes(
     return near_boundary(population, loss, key_for_sampling("the gain of a label", key, route), route.samples, thinning)
 
 
-def _at_once(probes: Probes, classes: int) -> int | None:
-    return points_in_pass(max(1, _CACHED // (classes**2 * len(probes.points))))
+def _shared_gains(next_point: NextPoint, gain: Gain, probes: Probes, candidates: Candidates) -> Array:
+    after = next_point.at(probes.points)
+    pairs = candidates.labels.shape[1] * next_point.model.classes * len(probes.points)
+    return in_batches(functools.partial(gain, after, probes), candidates, points_in_pass(max(1, _CACHED // pairs)))
+
+
+def _own_probes(replicates: Probes) -> int:
+    return max(replicates.log_density.size // _OWN_THINNING, 256)
 
 
 def label_gains(
@@ -108,26 +103,38 @@ def label_gains(
     matrix, labels = regrets_of(loss, c), jnp.arange(len(c), dtype=jnp.int32)
     matrix = matrix if sharpness is None else jnp.concatenate([matrix, jnp.ones_like(c)[None]])
 
-    def integrated(all_probes: Probes, chosen: Any) -> Integral:
-        def replicate(probes: Probes) -> Array:
-            after = _updater(model, probes.points, "random", key)
-
-            def gain(x: Array, own: Array) -> Array:
-                regrets = jax.vmap(lambda y, chance: _regrets(after, probes, matrix, x, y, chance))(labels, own)
-                if sharpness is not None:
-                    return _soft_gain(regrets[:, :-1], regrets[:, -1:], sharpness).mean()
-                return _least(_total(regrets - _least(regrets))).mean()
-
-            return in_batches(lambda row: gain(*row), (pool[chosen], chances[chosen]), _at_once(probes, len(c)))
-
-        means = jax.lax.map(replicate, all_probes)
-        return Integral.exact(means[0]) if len(means) == 1 else Integral(means.mean(0), stderr_of_mean(means))
-
+    candidates = Candidates(pool, jnp.broadcast_to(labels[None], chances.shape), chances)
+    next_point = NextPoint(model, "random", key)
     fine, *coarse = _probes(present, loss, key, route, _THINNING[: 1 + (len(pool) > promising)])
+
+    def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
+        regrets = jax.vmap(lambda y, chance: _regrets(after, probes, matrix, one.points, y, chance))(
+            labels, one.chances
+        )
+        if sharpness is not None:
+            return _soft_gain(regrets[:, :-1], regrets[:, -1:], sharpness).mean()
+        return _least(_total(regrets - _least(regrets))).mean()
+
+    def means_over(replicates: Probes, chosen: Candidates) -> Array:
+        return jax.lax.map(lambda probes: _shared_gains(next_point, gain, probes, chosen), replicates)
+
+    if len(fine.points) == 1:
+        return Integral.exact(means_over(fine, candidates)[0])
+    most_missed = regrets_of(loss, c).max() * next_point.escaped(present, candidates, fine.log_density.size)
+
+    def integrated(replicates: Probes, places: Any) -> Integral:
+        """A gain is integrated again if the probes may have missed more of it than the others' noise."""
+        chosen, missed = jax.tree.map(lambda each: each[places], (candidates, most_missed))
+        means = means_over(replicates, chosen)
+        shared = Integral(means.mean(0), stderr_of_mean(means))
+        wanted = missed > shared.noise.max()
+        found = next_point.redone(gain, chosen, shared, wanted, _own_probes(replicates))
+        return found._replace(resolution=jnp.where(wanted, 0, missed))
+
     if not coarse:
         return integrated(fine, ...)
     first = integrated(coarse[0], ...)
-    best = jax.lax.top_k(first.value + 4 * first.noise, promising)[1]
+    best = jax.lax.top_k(first.value + 4 * first.noise + first.resolution, promising)[1]
     return jax.tree.map(lambda old, new: old.at[best].set(new), first, integrated(fine, best))
 
 
@@ -136,22 +143,30 @@ def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draw
     present = effective_of(model)
     (replicates,), c, obc = _probes(present, loss, key, route, _THINNING[:1]), pack(present.c), best_for(present, loss)
     probes = jax.tree.map(lambda each: each.reshape(-1, *each.shape[2:]), replicates)
-    after, labels = _updater(model, probes.points, "stratified", key), jnp.arange(len(c), dtype=jnp.int32)
-    decided = at_each_point(lambda z: decision_at(obc, z), probes.points, obc)
-    if len(replicates.points) == 1:
-        points = jnp.broadcast_to(probes.points[:, None], (len(probes.points), len(c)))
-        chances = jnp.exp(log_densities(present, probes.points)).T
+    labels = jnp.arange(len(c), dtype=jnp.int32)
+    next_point = NextPoint(model, "stratified", key)
+    is_exact = len(replicates.points) == 1
+    if is_exact:
+        points = probes.points.repeat(len(c))
+        chances = jnp.exp(log_densities(present, probes.points)).T.ravel()
     else:
-        drawn = class_points(present, jax.random.fold_in(key, 2), draws)
-        points = drawn.swapaxes(1, 2).reshape(-1, len(c), *present.space.shape)
-        chances = jnp.full((len(points), len(c)), 1 / len(points), c.dtype)
+        points = (
+            class_points(present, jax.random.fold_in(key, 2), draws).swapaxes(1, 2).reshape(-1, *present.space.shape)
+        )
+        chances = jnp.full(len(points), len(c) / len(points), c.dtype)
+    candidates = Candidates(points, jnp.tile(labels, len(points) // len(c))[:, None], chances[:, None])
 
-    def gain(x: Array, y: Array, chance: Array) -> Array:
-        regrets = _regrets(after, probes, regrets_of(loss, c), x, y, chance)
-        return _total(jnp.where(labels[:, None] == decided[None], regrets - _least(regrets), 0)).mean()
+    def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
+        decided = at_each_point(lambda z: decision_at(obc, z), probes.points, obc)
+        regrets = _regrets(after, probes, regrets_of(loss, c), one.points, one.labels[0], one.chances[0])
+        saved = _total(jnp.where(labels[:, None] == decided[None], regrets - _least(regrets), 0))
+        return poison(saved.mean(), (decided >= 0).all())
 
-    gains = in_batches(lambda row: jax.vmap(gain)(row[0], labels, row[1]), (points, chances), _at_once(probes, len(c)))
-    return poison(gains.sum(0), (decided >= 0).all())
+    gains = Integral.exact(_shared_gains(next_point, gain, probes, candidates))
+    if not is_exact:
+        wanted = next_point.escaped(present, candidates, len(probes.points)) > _NEGLIGIBLE * chances
+        gains = next_point.redone(gain, candidates, gains, wanted, _own_probes(replicates))
+    return gains.value.reshape(-1, len(c)).sum(0)
 
 
 @jit(5)

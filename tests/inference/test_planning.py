@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import jaxobc as obc
 from jaxobc.compiler import shortcuts
@@ -279,3 +279,45 @@ def test_the_closed_forms_and_their_slopes_in_float32_are_those_in_float64(x64, 
 
     single, double = (np.asarray(jax.jit(with_slopes)(np.array([gap, nu], dtype))) for dtype in ("f4", "f8"))
     assert (abs(single - double) <= 1e-4 * abs(double).max(1, keepdims=True)).all()
+
+
+def gain_of_a_point_between(side):
+    """Means of -1 and 1 along one axis, nu = 1 and Sigma = I; the point is 0 on that axis and 1.4 on the others."""
+    m = np.outer([-1, 1], np.eye(side)[0])
+    x = np.append(0, np.full(side - 1, 1.4))
+    plane = np.array([[-1, 0], [1, 0]]) / 2 + [0, np.linalg.norm(x) / 2]
+    z = np.random.default_rng(0).normal(size=(10**6, 2))
+    rest = np.random.default_rng(1).chisquare(side - 2, len(z))
+    which = np.arange(len(z)) % 4
+    centres, variances = np.array([plane[0], [1, 0], [-1, 0], plane[1]]), np.array([1.5, 2, 2, 1.5])
+    z, rest = centres[which] + z * variances[which, None] ** 0.5, rest * variances[which]
+    squares = ((z[:, None] - centres[None]) ** 2).sum(2) + rest[:, None]
+    joint = special.softmax(-squares / (2 * variances) - side / 2 * np.log(variances), 1).reshape(-1, 2, 2)
+    return known(nu=1, m=m), x, (joint.sum(1).min(1) - joint.min(2).sum(1)).mean()
+
+
+@pytest.mark.parametrize("side", [200, pytest.param(40, marks=slow)])
+def test_a_label_that_moves_a_mean_clear_of_the_present_densities(key, side):
+    model, x, expected = gain_of_a_point_between(side)
+    found = obc.label_gain(model, [x], key=key, samples=2**13)
+    assert_within(obc.Estimate(found.value, jnp.hypot(found.stderr, 2e-4)), expected)
+    assert found.stderr < 0.01
+
+
+@slow
+def test_a_point_that_revives_an_unlikely_member(key):
+    make = lambda centre, gap: obc.gaussian_population(mean=[[centre - gap], [centre + gap]], cov=1)  # noqa: E731
+    model = obc.finite_model([make(0, 1), make(30, 1), make(30, -1)], [1, 1e-9, 1e-9])
+    right = special.expit(2 * 0.8)
+    expected = 0.5 - (right * stats.norm.cdf(-1) + (1 - right) * stats.norm.cdf(1))
+    assert_within(obc.label_gain(model, [[30.8]], key=key, samples=2**12), expected)
+
+
+@slow
+def test_the_gain_of_a_class_in_many_dimensions(key):
+    model = known(nu=[1, 4], m=np.outer([0, 1], np.eye(60)[0]))
+    gains = jax.lax.map(lambda key: class_gains(model, None, key, Route(samples=512), 16), jax.random.split(key, 16))
+    future = obc.forecast(model, (1, 0), key=key, draws=256).error
+    now = obc.estimate_error(model, key=key)
+    noise = np.linalg.norm([gains[:, 0].std() / 15**0.5, future.stderr, now.stderr])
+    assert_within(obc.Estimate(gains[:, 0].mean(), noise), now.value - future.value)

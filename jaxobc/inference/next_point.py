@@ -1,0 +1,128 @@
+"""The effective densities after one more labelled point, and integrals over them.
+
+Probes from the present densities serve every new point that moves those little. In many dimensions, or far out, one
+point moves them clear of all the probes. Its integral is then over points drawn from the moved densities.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.protocols import Model, Population
+from jaxobc.base.samples import Sample
+from jaxobc.base.types import Sampling
+from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batching import in_batches, varying_as
+from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.models.base import effective_of, posterior_of
+from jaxobc.models.planning import Updated, rank_one_update
+from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.risk.integration import REPLICATES, Integral
+from jaxobc.risk.probes import Probes, class_points, log_densities
+
+
+class Candidates(NamedTuple):
+    """New points, (P, ...), the labels that each may have, (P, L), and the chances of those, (P, L)."""
+
+    points: Array
+    labels: Array
+    chances: Array
+
+
+Gain = Callable[[Updated, Probes, Candidates], Array]
+"""The mean over one replicate of probes of what one candidate gains."""
+
+
+class NextPoint(NamedTuple):
+    """A model that is about to see one more point."""
+
+    model: Model
+    sampling: Sampling
+    key: Array | None
+
+    def _key(self, purpose: int) -> Array:
+        assert self.key is not None
+        return jax.random.fold_in(self.key, purpose)
+
+    def population(self, x: Array, y: Array) -> Population:
+        """The effective population after (x, y)."""
+        model = self.model
+        row = Sample(x[None], y[None], jnp.ones(1, model.dtype), model.classes, model.space.bins)
+        return effective_of(posterior_of(model, row, self.sampling, None if self.key is None else self._key(1)))
+
+    def at(self, points: Array) -> Updated:
+        """Its class probabilities, and its log densities at some points."""
+        quick = rank_one_update(self.model, points, self.sampling) if shortcuts.is_on("rank-one updates") else None
+        if quick is not None:
+            return quick
+
+        def after(x: Array, y: Array) -> tuple[Array, Array]:
+            future = self.population(x, y)
+            return pack(future.c), log_densities(future, points)
+
+        return after
+
+    def escaped(self, present: Population, candidates: Candidates, probes: int) -> Array:
+        """For each candidate, the probability that it moves out of reach of so many probes.
+
+        Over points of a class, its new density over its present one has the mean 1, unless they miss some of the new.
+        """
+        drawn = class_points(present, self._key(3), min(max(probes // 16, 32), 256))
+        points = drawn.swapaxes(0, 1).reshape(-1, *present.space.shape)
+        after = self.at(points)
+
+        def in_own_class(logs: Array) -> Array:
+            return jnp.diagonal(logs.reshape(len(logs), len(logs), -1))
+
+        before = in_own_class(log_densities(present, points))
+
+        def of_label(x: Array, y: Array, chance: Array) -> Array:
+            c, logs = after(x, y)
+            ratios = jnp.minimum(jnp.exp(in_own_class(logs) - before), len(before) ** 0.5)
+            lack = 1 - ratios.mean(0)
+            return jnp.where((lack > 3 * stderr_of_mean(ratios)) & (chance > 0), chance * c * lack, 0).sum()
+
+        return in_batches(lambda one: jax.vmap(of_label, (None, 0, 0))(*one).sum(), candidates)
+
+    def own_integral(self, gain: Gain, candidate: Candidates, probes: int) -> Integral:
+        """One candidate's gain, over about so many points from the densities that its labels would leave."""
+        x, labels, chances = candidate
+        labels = jnp.where(chances > 0, labels, labels[chances.argmax()])
+        futures = jax.vmap(lambda y: pack(self.population(x, y)))(labels)
+        densities = len(labels) * self.model.classes
+        run = -(-probes // REPLICATES)
+        drawn = jax.vmap(lambda future, key: class_points(unrolled(future), key, -(-probes // densities)), out_axes=1)(
+            futures, jax.random.split(self._key(4), len(labels))
+        )
+
+        def replicate(points: Array, key: Array) -> Array:
+            points = points.reshape(-1, *self.model.space.shape)
+            if densities > run:  # memory would grow as the fourth power of the classes
+                points = jax.random.choice(key, points, (run,), replace=False)
+            c, logs = jax.vmap(lambda future: (pack(future.c), log_densities(unrolled(future), points)))(futures)
+
+            def after(_: Array, y: Array) -> tuple[Array, Array]:
+                place = (labels == y).argmax()
+                return c[place], logs[place]
+
+            return gain(after, Probes(points, jax.nn.logsumexp(logs, (0, 1)) - math.log(densities)), candidate)
+
+        means = jax.lax.map(lambda each: replicate(*each), (drawn, jax.random.split(self._key(5), len(drawn))))
+        return Integral(means.mean(), stderr_of_mean(means))
+
+    def redone(self, gain: Gain, candidates: Candidates, found: Integral, wanted: Array, probes: int) -> Integral:
+        """The gains, with `own_integral` in place of those that are `wanted`."""
+        own, candidates, found = jax.lax.stop_gradient((self.model, candidates, found))
+        places = jnp.argsort(~wanted)
+
+        def redo(step: Array, gains: Integral) -> Integral:
+            place = places[step]
+            candidate = jax.tree.map(lambda each: each[place], candidates)
+            integral = self._replace(model=own).own_integral(gain, candidate, probes)
+            return jax.tree.map(lambda old, new: old.at[place].set(new), gains, integral)
+
+        return jax.lax.fori_loop(0, wanted.sum(), redo, varying_as(found, (own, candidates, self.key)))
