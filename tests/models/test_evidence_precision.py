@@ -34,15 +34,14 @@ def rows(n, side, spread=1):
 @pytest.mark.parametrize("shared", [True, pytest.param(False, marks=slow)])
 def test_wide_rows_in_any_order_with_a_copy_and_in_two_batches(shared):
     X, y = rows(20, 5000, 10)
-    X[2] = X[0]
+    X[2] = X[12] = X[0]
     model = prior(5000, S=obc.diagonal(np.ones(5000)), shared=shared)
     first = obc.update(model, X[:10], y[:10])
     found = [obc.log_evidence(model, X[order], y[order]) for order in (np.arange(20), np.arange(20)[::-1])]
     found.append(obc.log_evidence(model, X[:10], y[:10]) + obc.log_evidence(first, X[10:], y[10:]))
     np.testing.assert_allclose(found, general_evidence(X, y, shared=shared), rtol=1e-6)
-    step = general_evidence(np.vstack([X[:10], X[:1]]), y[:11], shared=shared)
-    step -= general_evidence(X[:10], y[:10], shared=shared)
-    assert obc.log_density(obc.effective(first), X[0])[0] == pytest.approx(step, abs=0.5)
+    extended = general_evidence(X[:11], y[:11], shared=shared) - general_evidence(X[:10], y[:10], shared=shared)
+    assert obc.log_density(obc.effective(first), X[10])[0] == pytest.approx(extended, abs=0.05)
 
 
 @pytest.mark.parametrize(("n", "side", "shared"), [(20, 100, False), pytest.param(5000, 3, True, marks=slow)])

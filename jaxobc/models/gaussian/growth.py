@@ -6,7 +6,7 @@ from jax import Array
 from jaxobc.base.samples import Sample
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
-from jaxobc.numerics.linalg.grams import log_det_one_plus_gram
+from jaxobc.numerics.linalg.grams import log_pivots
 from jaxobc.numerics.sums import sum_over_sample
 
 
@@ -29,4 +29,4 @@ def growth_from_rows(lower: Array, scatter: Array, sample: Sample, prior: Sample
 
         return sum_over_sample(of_rows, sample, 4 * lower[..., 0].size) + of_rows(prior)
 
-    return log_det_one_plus_gram(linalg.whitened(lower, scatter), gram_after)
+    return log_pivots(linalg.whitened(lower, scatter), gram_after).sum(-1)

@@ -7,7 +7,6 @@ class's prior mean, adds one column to a factor.
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -21,7 +20,7 @@ from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_n
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
-from jaxobc.numerics.linalg.grams import log_det_of_columns
+from jaxobc.numerics.linalg.grams import log_pivots_of_columns
 from jaxobc.numerics.linalg.structured import LowRankFactor
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.marginals import marginalise
@@ -98,8 +97,13 @@ class LowRankGaussianModel(GaussianModel):
 
     def covariance_evidence(self, sample: Sample, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
         columns = self._added_columns(sample, *pack((statistics.centre, self.step_from_centre(statistics))))
-        growth = log_det_of_columns(jax.vmap(belief.root.solve, -1, -1)(columns))
-        log_det = belief.root.log_det(self.features, None)
+        diagonal = belief.root.root
+        rank = self.S_factor.shape[-1]
+        pivots = log_pivots_of_columns(
+            jnp.concatenate([self.grouped(self.S_factor), columns], -1) / diagonal[..., None]
+        )
+        growth = pivots[:, rank:].sum(1)
+        log_det = jnp.log(diagonal).sum(1) + pivots[:, :rank].sum(1) / 2
         count = pack(self.pooled(statistics.count))
         return self.structure.log_evidence_of_growth(growth, log_det, belief.dof, count), jnp.isfinite(growth).all()
 

@@ -19,8 +19,11 @@ from jaxobc.numerics.sums import sum_over_rows
 _LEAST_PIVOT = 1 / 32  # of its diagonal entry, for one pass to be enough
 
 
-def log_det_one_plus_gram(gram: Array, gram_after: Callable[[Array], Array]) -> Array:
-    """Of a stack of matrices G. ``gram_after(T)`` is T G T^T, formed from T times each of the vectors."""
+def log_pivots(gram: Array, gram_after: Callable[[Array], Array]) -> Array:
+    """What each row and column adds to log det(I + G), for a stack of G.
+
+    ``gram_after(T)`` is T G T^T, formed from T times each of the vectors.
+    """
     identity = linalg.identity(gram)
     fixed = jax.lax.stop_gradient(gram)
     shift = linalg.pivot_tolerance(gram.shape[-1], gram.dtype) * linalg.diagonal(fixed)
@@ -39,7 +42,7 @@ def log_det_one_plus_gram(gram: Array, gram_after: Callable[[Array], Array]) -> 
     lower = linalg.cholesky(matrix)
     excess = linalg.diagonal(gram) - linalg.square_norm(linalg.below_diagonal(lower))  # keeps the digits of a tiny G
     one_pass = jnp.log1p(jnp.where(is_sound, excess, 0))
-    return jnp.where(is_sound, one_pass, 2 * jnp.log(linalg.diagonal(lower) / scales)).sum(-1)
+    return jnp.where(is_sound, one_pass, 2 * jnp.log(linalg.diagonal(lower) / scales))
 
 
 def gram_of(columns: Array) -> Array:
@@ -47,6 +50,6 @@ def gram_of(columns: Array) -> Array:
     return sum_over_rows(lambda rows: dense.einsum("dgi,dgj->gij", rows, rows), columns.swapaxes(0, 1))
 
 
-def log_det_of_columns(columns: Array) -> Array:
-    """log det(I + W^T W) for a stack of tall matrices W."""
-    return log_det_one_plus_gram(gram_of(columns), lambda inverse: gram_of(linalg.matmul(columns, inverse.mT)))
+def log_pivots_of_columns(columns: Array) -> Array:
+    """What each column adds to log det(I + W^T W), for a stack of tall matrices W."""
+    return log_pivots(gram_of(columns), lambda inverse: gram_of(linalg.matmul(columns, inverse.mT)))

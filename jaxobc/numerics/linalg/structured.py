@@ -22,7 +22,7 @@ from jaxobc.numerics import linalg
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.factors import Factor
-from jaxobc.numerics.linalg.grams import gram_of, log_det_of_columns
+from jaxobc.numerics.linalg.grams import gram_of, log_pivots_of_columns
 
 _MOST_DENSE = 256
 """The largest side at which a structure is given up for the closed forms that need a whole matrix."""
@@ -203,7 +203,7 @@ class LowRankFactor(StructuredFactor):
         )
 
     def _log_det(self) -> Array:
-        return jnp.log(self._diagonal).sum(1) + log_det_of_columns(self.loadings) / 2
+        return jnp.log(self._diagonal).sum(1) + log_pivots_of_columns(self.loadings).sum(1) / 2
 
     def _entries(self, features: Array) -> Array:
         root = self._diagonal[:, features]
