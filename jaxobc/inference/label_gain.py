@@ -39,7 +39,7 @@ _NO_GRADIENT = "label_gain has no derivative. Differentiate forecast or mocu."
 _CACHED = 2**18  # numbers for the pairs of a new point and a probe that a CPU takes at once
 _THINNING = (4, 64)  # drawn points for each probe: of the most promising points of a pool, and of the rest
 _PROMISING = 64  # so many points of a pool, or a sixteenth if that is more
-_OWN_THINNING = 4  # shared probes for each that a point gets for itself, since those cost more
+_OWN_THINNING = (4, 16)  # shared probes for each of a point's own: in a small pool, and in a large one
 _NEGLIGIBLE = 0.01  # of a class's probability, which its new point may move out of the probes' reach
 
 
@@ -87,8 +87,9 @@ def _shared_gains(next_point: NextPoint, gain: Gain, probes: Probes, candidates:
     return in_batches(functools.partial(gain, after, probes), candidates, points_in_pass(max(1, _CACHED // pairs)))
 
 
-def _own_probes(replicates: Probes) -> int:
-    return max(replicates.log_density.size // _OWN_THINNING, 256)
+def _own_probes(shared: Probes, candidates: int) -> int:
+    """So many for a point that gets probes of its own, which cost more."""
+    return max(shared.log_density.size // _OWN_THINNING[candidates > _PROMISING], 256)
 
 
 def label_gains(
@@ -115,27 +116,22 @@ def label_gains(
             return _soft_gain(regrets[:, :-1], regrets[:, -1:], sharpness).mean()
         return _least(_total(regrets - _least(regrets))).mean()
 
-    def means_over(replicates: Probes, chosen: Candidates) -> Array:
-        return jax.lax.map(lambda probes: _shared_gains(next_point, gain, probes, chosen), replicates)
-
-    if len(fine.points) == 1:
-        return Integral.exact(means_over(fine, candidates)[0])
-    most_missed = regrets_of(loss, c).max() * next_point.escaped(present, candidates, fine.log_density.size)
-
     def integrated(replicates: Probes, places: Any) -> Integral:
-        """A gain is integrated again if the probes may have missed more of it than the others' noise."""
-        chosen, missed = jax.tree.map(lambda each: each[places], (candidates, most_missed))
-        means = means_over(replicates, chosen)
-        shared = Integral(means.mean(0), stderr_of_mean(means))
-        wanted = missed > shared.noise.max()
-        found = next_point.redone(gain, chosen, shared, wanted, _own_probes(replicates))
-        return found._replace(resolution=jnp.where(wanted, 0, missed))
+        chosen = jax.tree.map(lambda each: each[places], candidates)
+        means = jax.lax.map(lambda probes: _shared_gains(next_point, gain, probes, chosen), replicates)
+        return Integral.exact(means[0]) if len(means) == 1 else Integral(means.mean(0), stderr_of_mean(means))
 
-    if not coarse:
-        return integrated(fine, ...)
-    first = integrated(coarse[0], ...)
-    best = jax.lax.top_k(first.value + 4 * first.noise + first.resolution, promising)[1]
-    return jax.tree.map(lambda old, new: old.at[best].set(new), first, integrated(fine, best))
+    found = integrated(coarse[0] if coarse else fine, ...)
+    if len(fine.points) == 1:  # a sum over all the bins
+        return found
+    if coarse:
+        best = jax.lax.top_k(found.value + 4 * found.noise, promising)[1]
+        found = jax.tree.map(lambda old, new: old.at[best].set(new), found, integrated(fine, best))
+    # What the probes may have missed of a gain is integrated again, unless it is within the pool's noise.
+    missed = regrets_of(loss, c).max() * next_point.escaped(present, candidates, fine.log_density.size)
+    wanted = missed > found.noise.max()
+    found = next_point.redone(gain, candidates, found, wanted, _own_probes(fine, len(pool)))
+    return found._replace(resolution=jnp.where(wanted, 0, missed))
 
 
 def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draws: int) -> Array:
@@ -165,7 +161,7 @@ def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draw
     gains = Integral.exact(_shared_gains(next_point, gain, probes, candidates))
     if not is_exact:
         wanted = next_point.escaped(present, candidates, len(probes.points)) > _NEGLIGIBLE * chances
-        gains = next_point.redone(gain, candidates, gains, wanted, _own_probes(replicates))
+        gains = next_point.redone(gain, candidates, gains, wanted, _own_probes(replicates, len(points)))
     return gains.value.reshape(-1, len(c)).sum(0)
 
 

@@ -4,6 +4,7 @@ Probes from the present densities serve every new point that moves those little.
 point moves them clear of all the probes. Its integral is then over points drawn from the moved densities.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import in_batches, varying_as
-from jaxobc.compiler.layout import pack, unrolled
+from jaxobc.compiler.layout import pack, unrolls
 from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics.sums import stderr_of_mean
@@ -35,6 +36,11 @@ class Candidates(NamedTuple):
 
 Gain = Callable[[Updated, Probes, Candidates], Array]
 """The mean over one replicate of probes of what one candidate gains."""
+
+
+def _in_own_class(logs: Array) -> Array:
+    """From each class's log density at each class's points, (K, K n), that at its own, (n, K)."""
+    return jnp.diagonal(logs.reshape(len(logs), len(logs), -1))
 
 
 class NextPoint(NamedTuple):
@@ -71,18 +77,15 @@ class NextPoint(NamedTuple):
 
         Over points of a class, its new density over its present one has the mean 1, unless they miss some of the new.
         """
-        drawn = class_points(present, self._key(3), min(max(probes // 16, 32), 256))
-        points = drawn.swapaxes(0, 1).reshape(-1, *present.space.shape)
+        with unrolls(False):  # the points are too few to repay the compilation
+            drawn = class_points(pack(present), self._key(3), min(max(probes // 16, 32), 256))
+            points = drawn.swapaxes(0, 1).reshape(-1, *present.space.shape)
+            before = _in_own_class(log_densities(pack(present), points))
         after = self.at(points)
-
-        def in_own_class(logs: Array) -> Array:
-            return jnp.diagonal(logs.reshape(len(logs), len(logs), -1))
-
-        before = in_own_class(log_densities(present, points))
 
         def of_label(x: Array, y: Array, chance: Array) -> Array:
             c, logs = after(x, y)
-            ratios = jnp.minimum(jnp.exp(in_own_class(logs) - before), len(before) ** 0.5)
+            ratios = jnp.minimum(jnp.exp(_in_own_class(logs) - before), len(before) ** 0.5)
             lack = 1 - ratios.mean(0)
             return jnp.where((lack > 3 * stderr_of_mean(ratios)) & (chance > 0), chance * c * lack, 0).sum()
 
@@ -92,18 +95,17 @@ class NextPoint(NamedTuple):
         """One candidate's gain, over about so many points from the densities that its labels would leave."""
         x, labels, chances = candidate
         labels = jnp.where(chances > 0, labels, labels[chances.argmax()])
-        futures = jax.vmap(lambda y: pack(self.population(x, y)))(labels)
+        futures = jax.vmap(functools.partial(self.population, x))(labels)
         densities = len(labels) * self.model.classes
         run = -(-probes // REPLICATES)
-        drawn = jax.vmap(lambda future, key: class_points(unrolled(future), key, -(-probes // densities)), out_axes=1)(
-            futures, jax.random.split(self._key(4), len(labels))
-        )
+        draw = functools.partial(class_points, samples=-(-probes // densities))
+        drawn = jax.vmap(draw, out_axes=1)(futures, jax.random.split(self._key(4), len(labels)))
 
         def replicate(points: Array, key: Array) -> Array:
             points = points.reshape(-1, *self.model.space.shape)
             if densities > run:  # memory would grow as the fourth power of the classes
                 points = jax.random.choice(key, points, (run,), replace=False)
-            c, logs = jax.vmap(lambda future: (pack(future.c), log_densities(unrolled(future), points)))(futures)
+            c, logs = jax.vmap(lambda future: (future.c, log_densities(future, points)))(futures)
 
             def after(_: Array, y: Array) -> tuple[Array, Array]:
                 place = (labels == y).argmax()
@@ -116,13 +118,14 @@ class NextPoint(NamedTuple):
 
     def redone(self, gain: Gain, candidates: Candidates, found: Integral, wanted: Array, probes: int) -> Integral:
         """The gains, with `own_integral` in place of those that are `wanted`."""
-        own, candidates, found = jax.lax.stop_gradient((self.model, candidates, found))
+        own, candidates, found = jax.lax.stop_gradient((pack(self.model), candidates, found))
         places = jnp.argsort(~wanted)
 
         def redo(step: Array, gains: Integral) -> Integral:
             place = places[step]
             candidate = jax.tree.map(lambda each: each[place], candidates)
-            integral = self._replace(model=own).own_integral(gain, candidate, probes)
+            with unrolls(False):
+                integral = self._replace(model=own).own_integral(gain, candidate, probes)
             return jax.tree.map(lambda old, new: old.at[place].set(new), gains, integral)
 
         return jax.lax.fori_loop(0, wanted.sum(), redo, varying_as(found, (own, candidates, self.key)))

@@ -313,7 +313,7 @@ def test_a_point_that_revives_an_unlikely_member(key):
     assert_within(obc.label_gain(model, [[30.8]], key=key, samples=2**12), expected)
 
 
-@slow
+@pytest.mark.exhaustive
 def test_the_gain_of_a_class_in_many_dimensions(key):
     model = known(nu=[1, 4], m=np.outer([0, 1], np.eye(60)[0]))
     gains = jax.lax.map(lambda key: class_gains(model, None, key, Route(samples=512), 16), jax.random.split(key, 16))

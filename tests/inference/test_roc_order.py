@@ -10,6 +10,7 @@ from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
 import jaxobc as obc
+from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.risk.scores import score_and_rounding
 from tests.inference.test_roc import assert_within
@@ -117,6 +118,11 @@ def test_a_score_at_the_threshold_is_not_called(score):
     rule = obc.with_threshold(obc.linear_classifier([0], -score), score, positive=0)
     assert obc.predict(rule, [[1.0]]).tolist() == [1]
     assert obc.class_errors(obc.gaussian_population(mean=[[0], [1]], cov=1), rule).value.tolist() == [1, 0]
+
+
+def test_a_threshold_reads_the_features_of_its_base():
+    selected = SelectedClassifier(obc.linear_classifier([1], 0), jnp.array([2]), 3)
+    assert obc.selected_features(obc.with_threshold(selected, 1)).tolist() == [2]
 
 
 def test_members_that_differ_in_c_keep_the_expected_rate():

@@ -88,3 +88,16 @@ def test_runs_of_rows_weigh_members_as_the_whole_sample_does(kind):
     np.testing.assert_allclose(obc.update(model, X, y, **options).log_weights, special.log_softmax(logs), atol=0.01)
     found = obc.log_evidence(model, X, y, **options)
     np.testing.assert_allclose(found, special.logsumexp(logs, b=1 / len(logs)), atol=0.01)
+
+
+def test_the_odds_of_poisson_features_on_many_rows():
+    y = np.arange(10**6) % 2
+    X = np.random.default_rng(0).poisson(np.array([[5, 0.1], [5.01, 0.1]])[y])
+    totals, a = np.eye(2)[y].T @ X, X.mean(0)
+
+    def evidence(total, n):
+        return special.gammaln(a + total) - special.gammaln(a) - (a + total) * np.log1p(n)
+
+    expected = evidence(totals, len(y) / 2).sum(0) - evidence(totals.sum(0), len(y))
+    found = obc.feature_log_odds(X, y, family="poisson", probability=0.5)
+    np.testing.assert_allclose(found, expected, atol=0.01)

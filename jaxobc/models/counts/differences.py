@@ -11,8 +11,9 @@ from jaxobc.compiler.cache import jit
 from jaxobc.compiler.poison import poison
 from jaxobc.models.counts.base import class_sums
 from jaxobc.models.counts.negative_binomial import NegativeBinomialModel, negative_binomial_model
-from jaxobc.models.counts.poisson import PoissonModel, poisson_model
+from jaxobc.models.counts.poisson import PoissonModel
 from jaxobc.numerics.special import divide
+from jaxobc.numerics.special.counts import log_multinomial, log_negative_binomial
 
 CountFamily = Literal["poisson", "negative_binomial"]
 
@@ -28,6 +29,15 @@ def family_of(model: object) -> CountFamily | None:
     )
 
 
+def _poisson_factors(totals: Array, exposures: Array, rate: Array) -> Array:
+    """From each class's sums, (K, D). Given those the rows are alike under both, and their terms would only round."""
+    total = totals.sum(0, keepdims=True)
+    exposure = exposures.sum(0, keepdims=True)
+    apart = log_negative_binomial(totals, exposures * rate, rate).sum(0)
+    together = log_negative_binomial(total, exposure * rate, rate)[0]
+    return apart - together - log_multinomial(totals.T, divide(exposures, exposure).T)
+
+
 @jit(1, 2)
 def count_log_bayes_factors(sample: Sample, family: CountFamily, shared: bool) -> Array:
     """Each feature's log evidence for a rate in each class, less that for one rate; minus infinity if it has no counts.
@@ -39,14 +49,16 @@ def count_log_bayes_factors(sample: Sample, family: CountFamily, shared: bool) -
         exposure = sample.exposure / ((sample.weights * sample.exposure).sum() / sample.weights.sum())
         sample = dataclasses.replace(sample, exposure=exposure)
     pooled = dataclasses.replace(sample, y=jnp.zeros_like(sample.y), classes=1)
-    total = class_sums(pooled, lambda rows: rows.X)
-    seen = class_sums(dataclasses.replace(pooled, exposure=exposure), lambda rows: rows.exposure[:, None])  # type: ignore[index]
-    rate = jnp.where(total > 0, divide(total, seen), 1)
+    totals = class_sums(sample, lambda rows: rows.X)
+    exposures = class_sums(dataclasses.replace(sample, exposure=exposure), lambda rows: rows.exposure[:, None])  # type: ignore[index]
+    total = totals.sum(0, keepdims=True)
+    rate = jnp.where(total > 0, divide(total, exposures.sum(0, keepdims=True)), 1)
 
     def evidences(rows: Sample) -> Array:
         a = jnp.broadcast_to(rate, (rows.classes, rate.shape[1]))
-        prior = poisson_model(a=a, b=1) if family == "poisson" else negative_binomial_model(a=a, b=1, shared=shared)
-        return prior.evidences(rows)
+        return negative_binomial_model(a=a, b=1, shared=shared).evidences(rows)
 
-    factors = jnp.where(total[0] > 0, evidences(sample) - evidences(pooled), -jnp.inf)
-    return poison(factors, ~jnp.isnan(sample.weights.sum()))
+    factors = (
+        _poisson_factors(totals, exposures, rate) if family == "poisson" else evidences(sample) - evidences(pooled)
+    )
+    return poison(jnp.where(total[0] > 0, factors, -jnp.inf), ~jnp.isnan(sample.weights.sum()))
