@@ -109,9 +109,8 @@ def label_gains(
     fine, *coarse = _probes(present, loss, key, route, _THINNING[: 1 + (len(pool) > promising)])
 
     def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
-        regrets = jax.vmap(lambda y, chance: _regrets(after, probes, matrix, one.points, y, chance))(
-            labels, one.chances
-        )
+        of_label = functools.partial(_regrets, after, probes, matrix, one.points)
+        regrets = jax.vmap(of_label)(labels, one.chances)
         if sharpness is not None:
             return _soft_gain(regrets[:, :-1], regrets[:, -1:], sharpness).mean()
         return _least(_total(regrets - _least(regrets))).mean()
@@ -146,9 +145,8 @@ def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draw
         points = probes.points.repeat(len(c))
         chances = jnp.exp(log_densities(present, probes.points)).T.ravel()
     else:
-        points = (
-            class_points(present, jax.random.fold_in(key, 2), draws).swapaxes(1, 2).reshape(-1, *present.space.shape)
-        )
+        drawn = class_points(present, jax.random.fold_in(key, 2), draws)
+        points = drawn.swapaxes(1, 2).reshape(-1, *present.space.shape)
         chances = jnp.full(len(points), len(c) / len(points), c.dtype)
     candidates = Candidates(points, jnp.tile(labels, len(points) // len(c))[:, None], chances[:, None])
 
