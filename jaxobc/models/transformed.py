@@ -29,11 +29,12 @@ from jaxobc.models.base import (
     population_noise,
     posterior_of,
 )
+from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.constraints import Choices, Shapes, as_free, from_free, hyperparameters, natural_steps
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.models.members import member_at, member_weights
-from jaxobc.models.ranking import area_moments, has_independent_classes, safe_threshold
+from jaxobc.models.ranking import area_moments, for_expected_rates, has_independent_classes, safe_threshold
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.transformed import TransformedPopulation
 
@@ -69,6 +70,11 @@ class TransformedModel(Transformed, BuiltinModel):
 
     def draw(self, noise: Any) -> Population:
         return TransformedPopulation(draw_from(self.base, noise), self.bijector)
+
+
+@keeps_its_form.register
+def _(model: TransformedModel, sample: Sample) -> bool:
+    return keeps_its_form(model.base, sample)
 
 
 @learns_c.register
@@ -132,6 +138,12 @@ def _in_base(shortcut: Callable[..., Any], model: TransformedModel, classifier: 
 
 for _shortcut in (error_variance, area_moments, safe_threshold):
     _shortcut.register(TransformedModel, functools.partial(_in_base, _shortcut))
+
+
+@for_expected_rates.register
+def _(model: TransformedModel, effective: TransformedPopulation, positive: int | None) -> Population:
+    base = for_expected_rates(model.base, effective.base, positive)
+    return effective if base is effective.base else TransformedPopulation(base, model.bijector)
 
 
 @has_independent_classes.register
