@@ -123,6 +123,7 @@ def function_classifier(
         None if value is None else checks.whole_number(name, value, 1, checks.MAX_ELEMENTS)
         for name, value in (("classes", classes), ("features", features), ("bins", bins))
     )
+    params = jax.tree.map(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, params)
     # A user's own jit knows a function by its identity, so give it a new one in case what it reads has changed.
     classifier = FunctionClassifier(params, functools.partial(function) if params is None else function, classes)
     if features is None and bins is None:

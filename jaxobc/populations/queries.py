@@ -12,6 +12,7 @@ from jaxobc.base import checks
 from jaxobc.base.checks import diagnose
 from jaxobc.base.data import as_points
 from jaxobc.base.expect import expect
+from jaxobc.base.frames import require_same_order
 from jaxobc.base.protocols import Population, Thing
 from jaxobc.base.types import Data, Tensor
 from jaxobc.compiler.batching import at_each_point
@@ -83,6 +84,7 @@ def at_points(
     query: Callable[[Any, Tensor, Tensor | None], Tensor], thing: Thing, x: Data, observed: Data, exposure: Data = None
 ) -> Array:
     """Check points and evaluate ``query(thing, point, observed)`` at each, with the thing at the point's exposure."""
+    require_same_order(x=x, exposure=exposure)
     x, observed = as_points(x, observed, thing.space, thing.dtype)
     if exposure is not None:
         batch = x.shape[: x.ndim - len(thing.space.shape)] if checks.numbers("exposure", exposure).ndim else ()

@@ -28,7 +28,7 @@ def _of_rank(name: str, value: Data, once: int, form: str) -> Any:
     array = checks.numbers(name, in_label_order(value, int(getattr(value, "ndim", 0) > once)))
     if array.ndim not in (once, once + 1) or 0 in array.shape:
         raise ValueError(f"{name} must have shape ({form}), or that with K first, but has shape {array.shape}.")
-    return array
+    return array.copy()
 
 
 def diagonal(variances: Data) -> Diagonal:
@@ -74,4 +74,4 @@ def low_rank(variances: Data, factor: Data) -> LowRank:
         2
     """
     variances = checks.numbers("variances", in_label_order(variances, int(getattr(variances, "ndim", 0) == 2)))
-    return LowRank(variances, _of_rank("factor", factor, 2, "D, rank"))
+    return LowRank(variances.copy(), _of_rank("factor", factor, 2, "D, rank"))

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_sample, count_classes
+from jaxobc.base.data import as_sample, count_classes, require_aligned
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Counts, Space
@@ -40,6 +40,7 @@ class Dataset(Truth):
     _is_counts: bool = static(init=False, repr=False, default=False)
 
     def __init__(self, X: Data, y: Data, *, bins: int | None = None) -> None:
+        require_aligned(X, y=y)
         dtype, X = checks.float_dtype(X), checks.points("X", X)
         bins = None if bins is None else checks.whole_number("bins", bins, 1, checks.MAX_ELEMENTS)
         if X.ndim != (2 if bins is None else 1) or 0 in X.shape:

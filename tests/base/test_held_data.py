@@ -172,6 +172,12 @@ def test_what_is_labelled_as_x_is_must_be_in_its_order():
     for call in (
         lambda: obc.update(PRIOR, FRAME, y[::-1]),
         lambda: obc.log_evidence(PRIOR, FRAME, y[::-1]),
+        lambda: obc.Dataset(FRAME, y[::-1]),
+        lambda: obc.rules.lda()(None, FRAME, y[::-1]),
+        lambda: obc.estimators.resubstitution()(None, None, obc.linear_classifier([1, 2, 3], 0), FRAME, y[::-1]),
+        lambda: obc.estimators.bayesian(PRIOR)(None, None, obc.linear_classifier([1, 2, 3], 0), FRAME, y[::-1]),
+        lambda: obc.power_prior(PRIOR, FRAME, y[::-1]),
+        lambda: obc.predict_proba(obc.poisson_model(a=np.ones((2, 3)), b=1), FRAME.abs() // 1, exposure=1 + y[::-1]),
         lambda: obc.feature_log_odds(FRAME, y[::-1]),
         lambda: obc.objectives.evidence(FRAME, y[::-1]),
         lambda: obc.objectives.evidence([FRAME, FRAME[:9]], [y, y[:9][::-1]]),
@@ -200,6 +206,8 @@ def test_nothing_keeps_the_callers_arrays():
     arrays = rows, y, weights = aligned(X, np.float32), aligned(Y, np.int32), aligned(1 + Y, np.float32)
     for thing in (
         obc.Dataset(rows, y),
+        obc.low_rank(weights, rows),
+        obc.function_classifier(lambda row, x: row @ x, rows[0]),
         obc.rules.knn(3)(None, rows, y, weights),
         obc.objectives.evidence(rows, y, weights=weights),
         obc.objectives.mean_over(lambda model, row: row.sum(), rows),

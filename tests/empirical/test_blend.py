@@ -56,7 +56,7 @@ def test_the_posterior_is_a_model_that_predicts_updates_and_saves(c, tmp_path):
     fitted = OptimalBayesianClassifier(c=c).fit(X, Y)
     with jax.enable_x64():
         obc.save(tmp_path / "prior.nc", fitted.prior_)
-        obc.save(tmp_path / "posterior.nc", fitted.posterior_)
+        obc.save(tmp_path / "posterior.nc", fitted.posterior_, rows=True)
         updated, loaded = (
             obc.update(obc.load(tmp_path / "prior.nc"), X, Y, sampling="random"),
             obc.load(tmp_path / "posterior.nc"),

@@ -193,7 +193,7 @@ def test_saving(name, tmp_path, key):
     options = {"exposure": DEPTHS} if name == "with exposures" else {}
     model = obc.update(PRIORS.get(name, PRIORS["negative binomial"])(), ROWS, LABELS, **options)
     for thing in (model, obc.optimal_classifier(model), obc.draw_population(key, model)):
-        obc.save(tmp_path / "thing.nc", thing)
+        obc.save(tmp_path / "thing.nc", thing, rows=name == "with exposures" and thing is model)
         for again in (obc.load(tmp_path / "thing.nc"), pickle.loads(pickle.dumps(thing))):
             assert jax.tree.all(jax.tree.map(np.array_equal, again, thing))
 

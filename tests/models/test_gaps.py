@@ -206,7 +206,7 @@ def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
         curve = obc.roc(posterior, best, **few)
         assert (curve.tpr >= curve.fpr - 0.02).all()
     for thing in (posterior, best):
-        obc.save(path := tmp_path / f"{type(thing).__name__}.nc", thing)
+        obc.save(path := tmp_path / f"{type(thing).__name__}.nc", thing, rows=route in ("monotone", "gibbs"))
         assert jax.tree.all(jax.tree.map(np.array_equal, obc.load(path), thing))
 
 

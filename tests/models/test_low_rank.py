@@ -44,7 +44,7 @@ def test_the_factor_grows_until_the_whole_matrix_is_smaller(tmp_path):
     low, whole = (obc.update(prior(each, True), X, Y, weights=WEIGHTS * (Y < 2)) for each in (True, False))
     assert low.S_factor.shape == (SIDE, 10)
     np.testing.assert_allclose(np.diag(low.S) + low.S_factor @ low.S_factor.T, whole.S, atol=1e-5)
-    obc.save(tmp_path / "low.nc", low)
+    obc.save(tmp_path / "low.nc", low, rows=True)
     again = obc.update(obc.load(tmp_path / "low.nc"), X, Y)
     assert type(again) is GaussianModel
     np.testing.assert_allclose(again.S, obc.update(whole, X, Y).S, atol=2e-5)

@@ -224,7 +224,7 @@ def test_with_no_relatedness_everything_is_as_for_the_target_alone(key, covarian
     prior = two_classes(covariance=covariance, shared=True, alpha=2)
     borrowed = obc.transfer_prior(prior, prior, 5 * SOURCE, LABELS, relatedness=0)
     posterior, alone = (obc.update(each, TARGET, LABELS[:3], sampling="random") for each in (borrowed, prior))
-    obc.save(tmp_path / "model.nc", posterior)
+    obc.save(tmp_path / "model.nc", posterior, rows=True)
     posterior = pickle.loads(pickle.dumps(obc.load(tmp_path / "model.nc")))
     assert obc.effective(posterior).c.tolist() == pytest.approx([4 / 7, 3 / 7])
     for function in (obc.estimate_error, obc.estimate_mse):

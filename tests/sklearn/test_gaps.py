@@ -28,7 +28,7 @@ def test_the_posterior_is_that_of_the_prior_and_the_observed_entries(covariance,
     assert fitted.features_.tolist() == [0, 1, 2]
     found = fitted.predict_proba(np.c_[POINTS * [1e9, 1, 1], POINTS[:, :2]])
     with jax.enable_x64():
-        obc.save(tmp_path / "posterior.nc", fitted.posterior_)
+        obc.save(tmp_path / "posterior.nc", fitted.posterior_, rows=covariance == "general")
         loaded = obc.load(tmp_path / "posterior.nc")
         np.testing.assert_allclose(obc.predict_proba(loaded, POINTS * [1e9, 1, 1]), found, rtol=1e-9)
         given = {"observed": ~np.isnan(HOLED), "sampling": "random", "key": jax.random.key(5)}

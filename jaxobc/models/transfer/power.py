@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_labels
+from jaxobc.base.data import as_labels, require_aligned
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data
@@ -28,6 +28,9 @@ M = TypeVar("M", bound=Model)
 def after_source(prior: M, X: Data, y: Data, share: Any, weights: Data, **options: Any) -> M:
     """The update by a source's rows, which say nothing of the class probabilities."""
     try:
+        require_aligned(
+            X, options.get("observed"), "X_source", y_source=y, weights=weights, exposure=options.get("exposure")
+        )
         X, y = checks.points("X_source", X), as_labels(y)
         if X.size and X.shape[1:] != prior.space.shape:
             raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any, Self
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.data import require_aligned
 from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Estimate, Sampling, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier
@@ -35,6 +36,7 @@ class BayesianEstimator(AssessingPart, Estimator):
     def __call__(
         self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
     ) -> Estimate:
+        require_aligned(X, y=y, weights=weights)
         X = checks.points("X", X)
         while (
             isinstance(classifier, SelectedClassifier)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_loss, as_sample, count_classes
+from jaxobc.base.data import as_loss, as_sample, count_classes, require_aligned
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
@@ -66,6 +66,7 @@ class CountingEstimator(Estimator):
     ) -> Estimate:
         if key is None and self.is_random:
             raise ValueError("This estimator is random, and so needs a key: pass jax.random.key(0).")
+        require_aligned(X, y=y, weights=weights)
         dtype, X, known = checks.float_dtype(X), checks.points("X", X), loss if self.c is None else self.c
         classifier = adapted(expect("classifier", classifier, Classifier), None, Space(X.shape[1:]))
         if classifier.classes == ANY_LABEL:

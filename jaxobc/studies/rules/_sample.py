@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, count_classes
+from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, count_classes, require_aligned
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
@@ -69,6 +69,7 @@ class SampleRule(Rule):
         """What the rule needs of a sample."""
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+        require_aligned(X, y=y, weights=weights)
         known = self.c if self.c is not None else loss
         classes = count_classes(y, weights) if known is None else len(known)
         dtype, X = checks.float_dtype(X), checks.points("X", X)
