@@ -237,5 +237,20 @@ def write_samples_of_counts(folder):
     obc.save(folder / "counts-estimator.nc", estimator, rows=True)
     (folder / "counts-estimator.pickle").write_bytes(pickle.dumps(estimator))
     names = "counts-estimator.nc", "counts-estimator.pickle"
-    values = dict.fromkeys(names, [*map(float, values_of(estimator, counts[12:]))])
+    values = {name: [*map(float, values_of(estimator, counts[12:]))] for name in names}
     (folder / "values.json").write_text(json.dumps({"points": counts[12:].tolist(), "values": values}))
+
+
+def write_thresholds(folder):
+    """Under 0.2.0: thresholds on a Bayes classifier of three classes with a loss, and their decisions."""
+    truth = obc.gaussian_population(mean=[[0, 0], [1, 0], [0, 1]], cov=np.eye(2))
+    points = 2 * np.random.default_rng(0).normal(size=(100, 2)).round(2)
+    losses = 1 - np.eye(3), np.array([[0, 4, 1], [1, 0, 3], [2, 0.5, 0]])
+    cuts = [
+        obc.with_threshold(obc.bayes_classifier(truth, loss=loss), level, positive=2)
+        for loss in losses
+        for level in (-0.4, 0.3, np.inf)
+    ]
+    obc.save(folder / "threshold.nc", cuts[3])
+    decisions = [obc.predict(cut, points).tolist() for cut in cuts]
+    (folder / "thresholds.pickle").write_bytes(pickle.dumps((cuts, points.tolist(), decisions)))

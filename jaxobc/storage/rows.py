@@ -250,7 +250,7 @@ _TAGS: dict[Callable[[Any, np.ndarray], Findings], str] = {
         "finite model, drawn populations, poisson-lognormal model, poisson-lognormal population, poisson population, "
         "tabulated negative binomial, multinomial population, dirichlet-multinomial population, "
         "categorical population, uneven student population, scale mixture population, linear classifier, "
-        "quadratic classifier, bayes classifier, ratio classifier, thresholded classifier, factor, "
+        "quadratic classifier, bayes classifier, ratio classifier, classifier at a threshold, factor, "
         "block factor, low-rank factor, affine, johnson, reals, counts, bins"
     ),
 }

@@ -14,7 +14,8 @@ from jaxobc.base.functions import is_library_type
 from jaxobc.base.protocols import Thing
 from jaxobc.base.version import VERSION
 from jaxobc.compiler.closures import is_users_thing
-from jaxobc.storage.tags import Pinned
+from jaxobc.storage import migrations  # noqa: F401 (for its tags)
+from jaxobc.storage.tags import RETIRED, Pinned
 from jaxobc.storage.things import SAVED, SAVED_TYPES
 
 if TYPE_CHECKING:
@@ -98,6 +99,8 @@ def to_dataset(thing: Any) -> "xarray.Dataset":
 
 
 def _built(tag: str, fields: dict[str, Any]) -> Any:
+    if tag in RETIRED:
+        return RETIRED[tag](**fields)
     if tag not in SAVED and "." in tag:
         raise ValueError(f"The file holds a {tag!r}. Import its class, and call obc.register(the class, {tag!r}).")
     pinned = SAVED[tag]

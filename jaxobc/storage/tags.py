@@ -6,6 +6,7 @@ field, pin it as ``stored=attribute``.
 
 import copyreg
 import importlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -37,6 +38,8 @@ class Pinned(NamedTuple):
 
 BY_TAG: dict[str, Pinned] = {}
 BY_TYPE: dict[type, Pinned] = {}
+RETIRED: dict[str, Callable[..., Any]] = {}
+"""For each tag that is read and never written, in files or in pickles, what builds its value from its fields."""
 
 
 def pin(kind: type, tag: str, fields: str) -> None:
@@ -81,4 +84,4 @@ def restore(version: int, tag: str, fields: dict[str, Any], generators: dict[str
     if "." in tag:  # of a front, which is imported only on use
         importlib.import_module(f"jaxobc.{tag.partition('.')[0]}")
     keys = {name: jax.random.wrap_key_data(fields[name], impl=impl) for name, impl in (generators or {}).items()}
-    return BY_TAG[tag].built(fields | keys)
+    return RETIRED[tag](**fields) if tag in RETIRED else BY_TAG[tag].built(fields | keys)

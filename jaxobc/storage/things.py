@@ -140,7 +140,7 @@ _SAVED: list[tuple[type, str, str, str]] = [
     (QuadraticClassifier, "quadratic classifier", "QuadraticClassifier", "a b A"),
     (BayesClassifier, "bayes classifier", "BayesClassifier", "population loss"),
     (RatioClassifier, "ratio classifier", "RatioClassifier", "population loss"),
-    (ThresholdedClassifier, "thresholded classifier", "ThresholdedClassifier", "base threshold positive"),
+    (ThresholdedClassifier, "classifier at a threshold", "AtThreshold", "base threshold positive"),
     (TableClassifier, "table classifier", "TableClassifier", "regrets"),
     (NeighboursClassifier, "neighbours classifier", "NeighboursClassifier", "X y weights regrets k"),
     (TransformedClassifier, "transformed classifier", "TransformedClassifier", "base bijector"),

@@ -156,3 +156,10 @@ def test_a_renamed_field_keeps_its_stored_name(monkeypatch):
     assert pickle.loads(stored) == Renamed(3) and b"location" not in stored and b"Renamed" not in stored
     with pytest.raises(ValueError, match="from a later jaxobc"):
         tags.restore(tags.FORMAT_VERSION + 1, "Old", {})
+
+
+def test_a_released_threshold_on_a_classifier_with_a_loss_decides_as_it_did():
+    folder = FOLDER.parent / "0.2.0-thresholds"
+    cuts, points, decisions = opened("thresholds.pickle", folder)
+    for cut, expected in zip([*cuts, opened("threshold.nc", folder)], [*decisions, decisions[3]], strict=True):
+        assert obc.predict(pickle.loads(pickle.dumps(cut)), points).tolist() == expected

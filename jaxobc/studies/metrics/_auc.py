@@ -11,7 +11,7 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import Sampling, pytree, static
-from jaxobc.classifiers.thresholded import as_positive, score_at
+from jaxobc.classifiers.thresholded import as_positive
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.layout import pack
 from jaxobc.inference.auc import expected_area
@@ -23,6 +23,7 @@ from jaxobc.numerics.special import divide
 from jaxobc.risk.areas import area
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES, Route
+from jaxobc.risk.scores import score_and_rounding
 from jaxobc.studies.estimators._resampling import as_folds, on_each_fold
 from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, Rule, Setting, as_prior
 
@@ -31,11 +32,13 @@ _NO_GRADIENT = "An AUC of given points is a step function, whose zero derivative
 
 def _pairs(classifier: Classifier, positive: int, sample: Sample, weights: Array) -> Array:
     """The weight of the pairs of a negative and a positive row that the score puts in order, and that of all pairs."""
-    scores = at_each_point(lambda x: score_at(classifier, positive, x), sample.X, classifier).astype(weights.dtype)
+    scored = at_each_point(lambda x: jnp.stack(score_and_rounding(classifier, positive, x)), sample.X, classifier)
+    scores, rounding = scored.astype(weights.dtype).T
     groups = jnp.where(jnp.stack([sample.y != positive, sample.y == positive]), weights[None], 0)
     scores, groups = no_derivative((jnp.where(weights == 0, 0, scores), groups), _NO_GRADIENT)
     totals = groups.sum(1)
-    return totals.prod() * jnp.stack([1 - Ranked.of(scores, divide(groups, totals[:, None])).misordered(), 1])
+    ranked = Ranked.of(scores, divide(groups, totals[:, None]), jnp.where(weights == 0, 0, rounding))
+    return totals.prod() * jnp.stack([1 - ranked.misordered(), 1])
 
 
 def _share_in_order(pairs: Array) -> Integral:
