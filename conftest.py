@@ -11,10 +11,12 @@ import pytest
 
 import jaxobc
 from jaxobc.compiler import cache
+from tests.comparisons import refuse_nan
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
+refuse_nan()
 collect_ignore_glob = ["jaxobc/studies/builtin/*"]
 
 

@@ -23,7 +23,7 @@ def test_a_materialised_value_is_computed_once():
 
     assert count("multiply", consumers(materialize), 64) == 2 < count("multiply", consumers(lambda x: x), 64)
     values = np.array([0.1, -0.0, np.inf, np.nan, 3e38], np.float32)
-    np.testing.assert_array_equal(jax.jit(materialize)(values), values)
+    np.testing.assert_array_equal(jax.jit(materialize)(values), values, equal_nan=True)
 
 
 def test_a_short_sum_has_no_reduction():

@@ -86,7 +86,7 @@ def test_discrete_edges():
             call()
     assert jax.jit(obc.predict)(obc.optimal_classifier(prior), jnp.array([0, 3, -1])).tolist() == [0, -1, -1]
     masses = jax.vmap(lambda x: obc.update(prior, x, [0]).beta.sum())(jnp.array([[1], [7]]))
-    np.testing.assert_array_equal(masses, [7, np.nan])
+    np.testing.assert_array_equal(masses, [7, np.nan], equal_nan=True)
     assert obc.predict(obc.bayes_classifier(gaps), range(3)).tolist() == [0, 1, 0]
     assert obc.discriminant(obc.bayes_classifier(gaps), range(3)).tolist() == [-np.inf, np.inf, 0]
     masked = obc.discrete_model(beta=[[0, 0], [1, 3]], c=[0, 1])
@@ -151,4 +151,4 @@ def test_finite_edges():
         with pytest.raises(ValueError, match=message):
             call()
     weights = jax.vmap(lambda x: obc.update(model, x, [0, 0]).weights)(jnp.array([[0, 0], [0, 1]]))
-    np.testing.assert_array_equal(weights, [[1, 0], [np.nan, np.nan]])
+    np.testing.assert_array_equal(weights, [[1, 0], [np.nan, np.nan]], equal_nan=True)

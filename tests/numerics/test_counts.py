@@ -40,9 +40,10 @@ def test_log_probabilities_keep_their_digits_up_to_millions(dtype, tolerance):
 
 def test_the_quadratures_elementary_functions():
     u = np.concatenate([np.linspace(-0.9, 3, 2000), np.geomspace(1e-12, 1e25, 999), [np.nan]]).astype(np.float32)
-    np.testing.assert_allclose(jax.jit(log1p)(u), np.log1p(u.astype(float)), 4e-7)
+    np.testing.assert_allclose(jax.jit(log1p)(u), np.log1p(u.astype(float)), 4e-7, equal_nan=True)
     x = np.append(np.linspace(-80, 0, 4001, dtype=np.float32), np.float32("nan"))
-    np.testing.assert_allclose((np.log(np.asarray(jax.jit(bounded_exp)(x), float)) - x) / (3 - x), 0 * x, atol=1e-7)
+    misses = (np.log(np.asarray(jax.jit(bounded_exp)(x), float)) - x) / (3 - x)
+    np.testing.assert_allclose(misses, 0 * x, atol=1e-7, equal_nan=True)
 
 
 def test_a_mean_of_0_gives_only_0():

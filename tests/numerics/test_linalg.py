@@ -75,6 +75,7 @@ def test_dense_derivatives_to_second_order(x64):
     def function(a):
         return linalg.solve_lower(linalg.cholesky(a), jnp.asarray(V))
 
+    assert np.isfinite(jax.jit(function)(A)).all()  # check_grads takes NaN to equal NaN
     check_grads(jax.jit(jax.vmap(function)), (np.stack([A, 2 * A]),), order=2, atol=1e-5, rtol=1e-5, eps=1e-6)
 
 

@@ -179,7 +179,7 @@ def test_special_values(dtype):
     ]
     a, b, c, dof, expected = np.resize(np.array(rows, dtype), (BATCH, 5)).T
     got = evaluate(dtype, a, b, c, dof)
-    np.testing.assert_array_equal(got[:10], expected[:10])
+    np.testing.assert_array_equal(got[:10], expected[:10], equal_nan=True)
     np.testing.assert_allclose(got[10], expected[10], rtol=0, atol=TOLERANCE[dtype])
 
 

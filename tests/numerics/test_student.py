@@ -84,7 +84,7 @@ def test_second_derivatives_match_mpmath_through_zero(x64):
 
 def test_limits_and_bad_values():
     t, k = np.array([[-np.inf, np.inf, np.nan, 1, 1], [3, 3, 3, 0, -1]], np.float32)
-    np.testing.assert_array_equal(t_cdf(t, k), [0, 1, np.nan, np.nan, np.nan])
+    np.testing.assert_array_equal(t_cdf(t, k), [0, 1, np.nan, np.nan, np.nan], equal_nan=True)
     slope, by_dof = jax.grad(t_cdf, (0, 1))(1.0, np.inf)
     np.testing.assert_allclose([slope, by_dof], [np.exp(-0.5) / np.sqrt(2 * np.pi), 0], rtol=1e-5)
 

@@ -34,8 +34,8 @@ def run(key):
     return run
 
 
-def assert_close(ours, theirs):
-    xarray.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
+def assert_close(ours, theirs, **options):
+    xarray.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6, **options)
 
 
 def test_one_more_rule_and_point_give_the_whole_sweep_which_then_extends(run, tmp_path):
@@ -46,7 +46,7 @@ def test_one_more_rule_and_point_give_the_whole_sweep_which_then_extends(run, tm
     unpaired = merged["error_difference_stderr"].isnull()
     assert unpaired.sum() == 4 and unpaired.sel(strength=[0.5, 2], rule="own", versus="histogram").all()
     whole["error_difference_stderr"] = whole["error_difference_stderr"].where(~unpaired)
-    assert_close(merged.drop_vars("moments"), whole.drop_vars("moments"))
+    assert_close(merged.drop_vars("moments"), whole.drop_vars("moments"), equal_nan=True)
     obc.save(out, merged)
     with pytest.raises(ValueError, match="the study differs"):
         run(names, STRENGTHS, 600, {"label": 0}, out=out)
@@ -57,7 +57,7 @@ def test_kept_trials_pair_rules_that_never_ran_together(run):
     parts = [run(name, STRENGTHS, keep_trials=True) for name in ("obc", "fails")]
     whole = run("obc fails", STRENGTHS, keep_trials=True)
     assert (whole["failed"].sel(rule="fails") > 0).all()
-    assert_close(obc.merge(parts), whole)
+    assert_close(obc.merge(parts), whole, equal_nan=True)
     unkept = obc.merge([part.drop_dims("trial") for part in parts])
     assert unkept["error_difference"].sel(rule="obc", versus="fails").isnull().all()
     with pytest.raises(ValueError, match="must keep the same trials"):
