@@ -17,7 +17,8 @@ def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 
     - A population's density is normalised and is that of its draws.
     - A model's `effective` is the average of what `sample` draws; `update` predicts a further point from the same
       population, and counts a weight as copies; and `log_evidence` is the sum of the log predictions.
-    - Every method gives the same under ``jit`` and ``vmap``, and its gradient is that of finite differences.
+    - Every method gives the same under ``jit`` and ``vmap``, and its gradient is that of finite differences. NaN
+      equals nothing.
 
     A law that needs an absent method is left out. A sound family fails by chance less than once in 10,000 keys.
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxobc.base.functions import is_library_type
 from jaxobc.base.types import is_float, map_floats
-from jaxobc.testing._laws import for_rows, require, require_zero_mean
+from jaxobc.testing._laws import for_rows, require, require_no_nan, require_zero_mean
 
 Line = Callable[[float], tuple[np.ndarray, np.ndarray]]
 """A function's values and slopes in each row, after a step in one field."""
@@ -67,19 +67,23 @@ def lines_through(function: Callable[..., Array], thing: Any, *rows: Any) -> Ite
     return ((name, functools.partial(line, name)) for name in names)
 
 
-def _slopes_and_differences(line: Line, step: float) -> tuple[np.ndarray, np.ndarray]:
+def _slopes_and_differences(name: str, line: Line, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """A difference is NaN where the step leaves the field's range, which says nothing of the slope."""
+    values, slopes = line(0)
+    require(not np.isnan(values).all(), f"{name} gives NaN in float64.")
     with np.errstate(invalid="ignore"):
-        return line(0)[1], (line(step)[0] - line(-step)[0]) / (2 * step)
+        return slopes, (line(step)[0] - line(-step)[0]) / (2 * step)
 
 
 def require_gradient(name: str, function: Callable[..., Array], thing: Any, *rows: Any) -> None:
     """Of a function that draws nothing. A few rows may lie at a kink."""
     for field, line in lines_through(function, thing, *rows):
-        found, expected = _slopes_and_differences(line, 1e-6)
+        found, expected = _slopes_and_differences(name, line, 1e-6)
         found, expected = found[np.isfinite(expected)], expected[np.isfinite(expected)]
         close = abs(found - expected) <= 1e-3 * abs(expected) + 1e-4 * abs(expected).max(initial=0) + 1e-6
         law = f"The gradient of {name} in {field} is not that of finite differences."
-        require(close.size == 0 or close.mean() > 0.97, f"{law} Is there a stop_gradient, a custom rule or a NaN?")
+        require_no_nan(found, f"{law} It is NaN at some points.")
+        require(close.size == 0 or close.mean() > 0.97, f"{law} Is there a stop_gradient or a custom rule?")
 
 
 def require_gradient_of_draws(function: Callable[..., Array], thing: Any, *rows: Any) -> None:
@@ -88,7 +92,7 @@ def require_gradient_of_draws(function: Callable[..., Array], thing: Any, *rows:
     Single draws need not agree, since the derivative of a gamma draw is not that of its rejection sampler.
     """
     for field, line in lines_through(function, thing, *rows):
-        found, expected = _slopes_and_differences(line, 0.02)
+        found, expected = _slopes_and_differences("sample", line, 0.02)
         known = np.isfinite(expected).all(1)  # a step may leave the field's range
         if known.mean() > 0.99:
             law = f"The gradient of sample in {field} is not that of the mean of its draws."

@@ -27,8 +27,13 @@ def require(ok: Any, law: str) -> None:
         raise AssertionError(law)
 
 
+def require_no_nan(tree: Any, law: str) -> None:
+    require([not np.isnan(leaf).any() for leaf in jax.tree.leaves(tree) if is_float(leaf)], law)
+
+
 def require_close(found: Any, expected: Any, law: str) -> None:
     """To rounding, on the scale of each leaf."""
+    require_no_nan((found, expected), f"{law} Some values are NaN.")
     try:
         chex.assert_trees_all_equal_structs(found, expected)
         for one, other in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
@@ -52,6 +57,7 @@ def require_zero_mean(terms: np.ndarray, law: str, allowance: Any = 0.0) -> None
 def require_transformable(name: str, method: Callable[..., Any], thing: Any, *arguments: Any) -> None:
     """That ``method(thing, *arguments)`` is the same under ``jit``, and under ``vmap`` over the thing."""
     eager = method(thing, *arguments)
+    require_no_nan(eager, f"{name} gives NaN.")
     try:
         jitted = jax.jit(lambda *each: method(*each))(thing, *arguments)
         pair = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), thing)

@@ -84,12 +84,13 @@ def test_a_sound_family_passes(key, name):
     assert check(SOUND[name](), key) is None
 
 
+def leaves(kind):
+    below = [each for each in kind.__subclasses__() if is_library_type(each) and each.__name__ not in INTERNAL]
+    return {leaf for each in below for leaf in leaves(each)} or {kind}
+
+
 @slow
 def test_every_built_in_family_is_listed():
-    def leaves(kind):
-        below = [each for each in kind.__subclasses__() if is_library_type(each) and each.__name__ not in INTERNAL]
-        return {leaf for each in below for leaf in leaves(each)} or {kind}
-
     listed = {*map(type, specimens()), *(type(make()) for make in SOUND.values())}
     assert not (leaves(obc.Population) | leaves(obc.Model) | leaves(obc.Classifier)) - listed
 
@@ -141,6 +142,14 @@ class WrongEvidence(Means):
         return super().log_evidence(sample) + 0.1 * sample.weights.sum()
 
 
+class NanEvidence(Means):
+    def log_evidence(self, sample):
+        return super().log_evidence(sample) * jnp.nan
+
+    sample = obc.Model.sample
+    update = obc.Model.update
+
+
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
@@ -153,11 +162,23 @@ class WrongEvidence(Means):
         pytest.param(Unweighted, "Does it read sample.weights", marks=slow),
         pytest.param(Overconfident, "update does not give the posterior", marks=slow),
         pytest.param(WrongEvidence, "log_evidence does not grow", marks=slow),
+        pytest.param(NanEvidence, "log_evidence gives NaN", marks=slow),
     ],
 )
 def test_a_fault_is_named(key, kind, message):
     with pytest.raises(AssertionError, match=message):
         check(kind(**NORMAL if issubclass(kind, Normal) else MEANS), key)
+
+
+class NanSlope(Net):
+    def scores(self, x):
+        """At about one point in a hundred this is the root of 0."""
+        return super().scores(x) + jnp.sqrt(jnp.maximum(x[0] + 1.9, 0) * self.W[1, 0])
+
+
+def test_a_gradient_that_is_nan_at_a_few_points_is_named(key):
+    with pytest.raises(AssertionError, match=r"gradient of scores in W .* NaN at some points"):
+        check(NanSlope(MEAN, [0.0, -1.0]), key)
 
 
 @pytest.mark.parametrize("law", [stats.cauchy(), stats.gamma(0.3), stats.poisson(0.01), stats.poisson(1e4)])
