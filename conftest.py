@@ -1,5 +1,6 @@
 """Settings for the tests and the docstring examples."""
 
+import contextlib
 import os
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processes share a GPU
@@ -10,7 +11,7 @@ import jaxlib
 import pytest
 
 import jaxobc
-from jaxobc.compiler import cache
+from jaxobc.compiler import cache, target
 from tests.comparisons import refuse_nan
 
 jax.config.update("jax_num_cpu_devices", 2)
@@ -21,8 +22,9 @@ collect_ignore_glob = ["jaxobc/studies/builtin/*"]
 
 
 TIERS = {
-    "slow": "the tests that compile a great deal, and the docstrings' examples",
-    "exhaustive": "the laws of every family, and other checks that compile for minutes",
+    "slow": "the tests that compile a great deal, such as the laws of each family of models",
+    "essential": "the published curve, studies on the plain path and a calibration, compiled as users' code is",
+    "exhaustive": "the laws of every variant of a family, the docstrings' examples, and other repetitive checks",
     "long": "long simulations and examples, compiled as users' code is",
 }
 
@@ -31,13 +33,14 @@ def pytest_addoption(parser):
     for tier, meaning in TIERS.items():
         parser.addoption(f"--{tier}", action="store_true", help=f"run only {meaning}")
     parser.addoption("--optimised", action="store_true", help="compile the other tests as users' code is compiled")
+    parser.addoption("--gpu-layout", action="store_true", help="lay out as for a GPU, whatever the device")
 
 
 def pytest_configure(config):
-    """Nearly all the time goes on compiling, so on a CPU LLVM optimises only the long simulations."""
+    """Nearly all the time goes on compiling, so on a CPU LLVM optimises only the essential and the long tier."""
     for tier, meaning in TIERS.items():
         config.addinivalue_line("markers", f"{tier}: {meaning}, which run under --{tier}")
-    if config.getoption("--long") or config.getoption("--optimised"):
+    if any(map(config.getoption, ("--essential", "--long", "--optimised"))):
         return
     if jaxlib.__version__.startswith("0.10."):  # later ones lack the flag
         os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
@@ -46,19 +49,25 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     def is_chosen(item):
-        usual = "slow" if isinstance(item, pytest.DoctestItem) else None
+        usual = "exhaustive" if isinstance(item, pytest.DoctestItem) else None
         own = next((tier for tier in reversed(TIERS) if item.get_closest_marker(tier)), usual)
         return all((tier == own) == config.getoption(f"--{tier}") for tier in TIERS)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
     items[:] = filter(is_chosen, items)
-    for item in items if config.getoption("--long") or config.getoption("--exhaustive") else ():
+    for item in items if any(map(config.getoption, ("--essential", "--exhaustive", "--long"))) else ():
         item.add_marker(pytest.mark.timeout(1200))
 
 
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace.update(jax=jax, obc=jaxobc, __name__="example")  # so that an example's class is a user's
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _layout(pytestconfig):
+    with target.planned_for("gpu") if pytestconfig.getoption("--gpu-layout") else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -19,6 +19,7 @@ from speed import workloads
 ROOT = Path(__file__).resolve().parent.parent
 STUDIES = ("five-class", "estimators", "discrete", "QDA 2", "QDA 12", "QDA 70")
 TESTS = ("compiler/test_target.py", "compiler/test_failures.py", "classifiers", "numerics/test_linalg.py", "risk")
+SLOW_TESTS = ("risk/test_small_values.py", "risk/test_gradients.py")
 TRIALS = 512
 
 
@@ -30,18 +31,20 @@ def described():
     return jaxobc.__version__, jax.__version__, jax.default_backend(), jax.devices()[0].device_kind
 
 
-def results(name):
+def results(name, layout):
     """The failed trials, and the mean of each error and estimate with its standard error."""
     import jax
 
     import jaxobc as obc
+    from jaxobc.compiler import target
     from jaxobc.studies import builtin
 
     if name.startswith("QDA"):
         given = {"study": workloads.qda_study(int(name.split()[1]))}
     else:
         given = runpy.run_path(str(builtin.files()[name]))
-    swept = obc.sweep(jax.random.key(0), given["study"], TRIALS, grid=given.get("grid"), progress=False)
+    with target.planned_for(layout):
+        swept = obc.sweep(jax.random.key(0), given["study"], TRIALS, grid=given.get("grid"), progress=False)
     kinds = [kind for kind in ("error", "estimate") if f"{kind}_mean" in swept]
     means, stderrs = (np.concatenate([swept[f"{k}_{end}"].values.ravel() for k in kinds]) for end in ("mean", "stderr"))
     return int(swept["failed"].sum()), means.tolist(), stderrs.tolist()
@@ -49,17 +52,17 @@ def results(name):
 
 def agreement(name):
     """Both devices see the same draws, so their means must differ by far less than a standard error."""
-    shared = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    settings = {"gpu": {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}, "cpu": {"JAX_PLATFORMS": "cpu"}}
     with ThreadPoolExecutor(2) as pool:
-        ours, theirs = pool.map(lambda more: _call("results", name, **more), (shared, {"JAX_PLATFORMS": "cpu"}))
-    gaps = abs(np.subtract(ours[1], theirs[1])) / np.maximum(theirs[2], 1e-6)
-    worst = np.where(np.isnan(ours[1]) & np.isnan(theirs[1]), 0, gaps).max()
+        ours, theirs = pool.map(lambda layout: _call("results", name, layout, **settings[layout]), settings)
+    worst = (abs(np.subtract(ours[1], theirs[1])) / np.maximum(theirs[2], 1e-6)).max()
     said = f"{ours[0]} failed trials, and {theirs[0]} on the CPU; means differ by up to {worst:.1g} standard errors"
     return ours[0] == theirs[0] and worst < 0.25, said
 
 
-def tests():
-    command = [sys.executable, "-m", "pytest", "-q", "-n", str(min(CORES, 8)), *(f"tests/{each}" for each in TESTS)]
+def tests(paths, *options):
+    command = [sys.executable, "-m", "pytest", "-q", "-n", str(min(CORES, 8)), "--gpu-layout", *options]
+    command += [f"tests/{each}" for each in paths]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=harness.seconds_left())
     lines = (done.stdout or done.stderr).strip().splitlines()
     return done.returncode == 0, "; ".join([line for line in lines if line.startswith("FAILED")] + lines[-1:])
@@ -112,7 +115,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default="gpu-report.md", help="(default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=570, help="when to stop (default: %(default)s)")
-    parser.add_argument("--rehearse", action="store_true", help="run on a CPU, to try the command itself")
+    parser.add_argument("--rehearse", action="store_true", help="run on a CPU, with the checks in a GPU's layout")
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     options, start = parser.parse_args(), time.monotonic()
     if options.call:
@@ -134,10 +137,12 @@ def main():
 
         say(f"jaxobc {ours} with JAX {version} on {card}, beside {CORES} CPU cores.")
         say(heading("check", "verdict", "what was seen"))
-        harness.deadline = start + options.seconds * 0.4
+        harness.deadline = start + options.seconds * 0.5
         with ThreadPoolExecutor(max(1, CORES // 2)) as pool:  # nothing is timed yet, so these may share the card
             checks = {name: pool.submit(outcome, agreement, name) for name in STUDIES}
-            for name, future in (checks | {"tests": pool.submit(outcome, tests)}).items():
+            checks["tests"] = pool.submit(outcome, tests, TESTS)
+            checks["tests of small values and gradients"] = pool.submit(outcome, tests, SLOW_TESTS, "--slow")
+            for name, future in checks.items():
                 report(name, *future.result())
         harness.deadline = start + options.seconds
         for name, *arguments in timings():

@@ -27,14 +27,20 @@ def device() -> Any:
     return jax.local_devices(backend="cpu" if is_cpu() else None)[0]
 
 
+def replanned_for(wanted: str) -> contextlib.AbstractContextManager[None]:
+    """A context that lays out for a platform, whatever is planned outside it."""
+    return contextlib.nullcontext() if wanted == platform() else _planned(wanted)  # a plan makes JAX trace afresh
+
+
 def planned_for(wanted: str) -> contextlib.AbstractContextManager[None]:
-    """A context that lays out for a platform. The outermost wins, so a test can force an accelerator's on a CPU."""
-    return contextlib.nullcontext() if _planned.value or wanted == platform() else _planned(wanted)
+    """A context that lays out for a platform on any device. The outermost wins, so a test can force a layout."""
+    has_no_rival = wanted == platform() == jax.default_backend() == "cpu"
+    return contextlib.nullcontext() if _planned.value or has_no_rival else _planned(wanted)
 
 
 def planned_for_arrays(tree: Any) -> contextlib.AbstractContextManager[None]:
-    """`planned_for` the device that an array is committed to, which is where JAX will run."""
-    for leaf in jax.tree.leaves(tree):
+    """Unless a layout is planned, that of the device that an array is committed to, which is where JAX will run."""
+    for leaf in () if _planned.value else jax.tree.leaves(tree):
         if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed:
-            return planned_for(next(iter(leaf.devices())).platform)
+            return replanned_for(next(iter(leaf.devices())).platform)
     return contextlib.nullcontext()

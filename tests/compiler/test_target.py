@@ -12,6 +12,13 @@ from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
 
 
+@pytest.fixture(autouse=True)
+def _no_plan():
+    """These tests choose their own layouts, even under --gpu-layout."""
+    with target._planned(None):
+        yield
+
+
 @jit()
 def laid_out_for_a_cpu(x):
     return x + int(target.is_cpu())
@@ -36,9 +43,17 @@ def test_cpu_devices_on_a_gpu_host_get_a_cpu_layout(key, monkeypatch):
     assert set(seen) == {"cpu"}
 
 
-def test_a_forced_layout_wins_over_the_device():
+@pytest.mark.parametrize("host", ["cpu", "gpu"])
+def test_a_forced_layout_wins_over_the_device(monkeypatch, host):
+    cpu = jax.devices("cpu")[0]
+    monkeypatch.setattr(jax, "default_backend", lambda: host)
     with target.planned_for("gpu"):
-        assert not laid_out_for_a_cpu(jax.device_put(np.int32(0), jax.devices("cpu")[0]))
+        assert not laid_out_for_a_cpu(jax.device_put(np.int32(0), cpu))
+        for context in (jax.default_device(cpu), target.planned_for("cpu")):
+            with context:
+                assert not laid_out_for_a_cpu(np.int32(0))
+        with target.replanned_for("cpu"):
+            assert laid_out_for_a_cpu(np.int32(0))
 
 
 @pytest.mark.parametrize(("side", "dtype"), [(1, "f4"), (2, "f4"), (5, "f4"), (7, "f8"), (12, "f4"), (20, "f8")])

@@ -10,6 +10,7 @@ import pytest
 import scipy.special
 from jax.test_util import check_grads
 
+from jaxobc.compiler import target
 from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
@@ -82,7 +83,8 @@ def test_dense_derivatives_to_second_order(x64):
 def test_lapack_is_never_batched_on_a_cpu():
     """Concurrent batched calls deadlock jaxlib's thread pool."""
     batched = jax.jit(jax.vmap(lambda a: (linalg.solve_lower(linalg.cholesky(a), a[:, 0]), dense.eigh(a))))
-    text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 4, 4), "f4")).mlir_module()
+    with target.replanned_for("cpu"):
+        text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 4, 4), "f4")).mlir_module()
     operands = re.findall(r"custom_call @lapack.*: \(tensor<(\w+)>", text)
     assert len(operands) >= 3 and set(operands) == {"4x4xf32"}
 
