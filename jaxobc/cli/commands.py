@@ -2,12 +2,10 @@
 
 import argparse
 import contextlib
-import functools
 import math
 import os
 import runpy
 import sys
-import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -21,7 +19,9 @@ from jaxobc.base.memory import usable_cores
 from jaxobc.base.version import VERSION
 from jaxobc.cli import figure
 from jaxobc.cli.cache import use_compilation_cache
+from jaxobc.cli.loader import without_false_alarms
 from jaxobc.cli.report import report
+from jaxobc.cli.timing import timed
 from jaxobc.storage.saving import save
 from jaxobc.studies import builtin
 from jaxobc.studies.study import Study
@@ -133,20 +133,16 @@ def _run(options: argparse.Namespace) -> None:
     grid, published = as_grid(variables.get("grid")), variables.get("published", {})
     if options.plot is not None:
         figure.check(options.plot, math.prod(map(len, grid.values())), [options.out])
-    run = functools.partial(sweep, jax.random.key(options.seed), variables["study"], grid=grid)
+    key = jax.random.key(options.seed)
+    settings = {"grid": grid, "start": options.start, "out": options.out, "tolerance": options.tolerance}
     print(f"Compiling {options.study} ...", file=sys.stderr)
-    start = time.perf_counter()
-    if options.out is None:  # a resumed run may have nothing to compile, and has no speed to report
-        run(trials=1, progress=False)
-    compiled = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("always", ToleranceWarning)
         warnings.showwarning = lambda message, *_: print(f"jaxobc: warning: {message}", file=sys.stderr)
-        results = run(trials=trials, start=options.start, out=options.out, tolerance=options.tolerance)
+        results, seconds = timed(lambda: sweep(key, variables["study"], trials, **settings))
     trials = int(results.attrs["trials"])
-    speed = trials / (time.perf_counter() - compiled)
     if jax.process_index() == 0:
-        timing = f"{speed:,.0f} trials a second, after {compiled - start:.1f} s of compilation."
+        timing = f"{trials / seconds.running:,.0f} trials a second, after {seconds.compiling:.1f} s of compilation."
         closing = (
             f"{trials:,} trials, seed {options.seed}, {results.attrs['dtype']}. Device: {results.attrs['device']}."
         )
@@ -179,7 +175,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     options = _parser().parse_args(arguments)
     try:
-        options.action(options)
+        with without_false_alarms():
+            options.action(options)
     except (ValueError, OSError) as error:
         print(f"jaxobc: error: {error}", file=sys.stderr)
         return 2

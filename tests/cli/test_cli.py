@@ -1,16 +1,24 @@
 """The command line."""
 
 import os
+import platform
+import re
 import runpy
 import subprocess
 import sys
+import types
 
+import jax
 import numpy as np
 import pytest
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 import jaxobc as obc
-from jaxobc.cli import main
+from jaxobc.cli import main, timing
+from jaxobc.cli.loader import without_false_alarms
+from jaxobc.compiler import target
 from jaxobc.studies import builtin
+from jaxobc.studies.sweeps import driver, runner
 from tests import reference
 
 STUDY = """
@@ -20,7 +28,7 @@ study = obc.Study(truth=truth, rules={"100% {lda}": obc.rules.lda()}, sizes=[2, 
 """
 
 
-@pytest.mark.long
+@pytest.mark.essential
 def test_the_five_class_curve_matches_the_published_one(tmp_path):
     command = [sys.executable, "-m", "jaxobc", "run", "--trials", "2e4", "--out", tmp_path / "five.nc"]
     subprocess.run(command, capture_output=True, check=True)
@@ -54,6 +62,7 @@ jax.monitoring.register_event_listener(lambda event, **_: print(event, file=sys.
     def run(*options):
         command = [sys.executable, "-m", "jaxobc", "run", "study.py", "--trials", "10", *options]
         done = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True, check=True)
+        assert "cpu_aot_loader" not in done.stderr
         return done.stdout.splitlines()[:-1], "cache_hits" in done.stderr
 
     table, _ = run("--no-cache")
@@ -61,6 +70,32 @@ jax.monitoring.register_event_listener(lambda event, **_: print(event, file=sys.
     run()
     assert (tmp_path / "jaxobc").stat().st_mode & 0o777 == 0o700
     assert run() == (table, True)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are those of x86")
+def test_loading_stored_code_reports_a_missing_feature_but_no_hint_for_llvm(capfd):
+    """The stored program claims the hints of a CPU with AVX-512, and an instruction set that is long extinct."""
+    with jax.default_device(cpu := jax.devices("cpu")[0]):
+        program, *structures = serialize(jax.jit(lambda x: x + 1).lower(1.0).compile())
+    claims = b",+prefer-no-gather,+prefer-no-scatter,+xop,-x"
+    program = re.sub(rb",-[-\w,.]{%d}" % (len(claims) - 2), claims, program, count=1)
+    with without_false_alarms():
+        assert deserialize_and_load(program, *structures, backend="cpu", execution_devices=[cpu])(1.0) == 2
+    assert re.findall(r"Target machine feature (\S+)", capfd.readouterr().err) == ["+xop"]
+
+
+def test_an_accelerator_compiles_a_study_once_and_that_is_not_running_time(tmp_path, capsys, monkeypatch):
+    """On the clock here, a sweep's program takes 100 s to compile and each of its rounds 2 s to run."""
+    spent, blocks, collected = [], runner.blocks, driver.collected
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(runner, "blocks", lambda *arguments: spent.append(100) or blocks(*arguments))
+    monkeypatch.setattr(driver, "collected", lambda *arguments: spent.append(2) or collected(*arguments))
+    monkeypatch.setattr(timing, "time", types.SimpleNamespace(perf_counter=lambda: sum(spent)))
+    (study := tmp_path / "study.py").write_text(STUDY.replace("2, 100000", "6"))
+    with target.planned_for("gpu"):
+        assert main(["run", str(study), "--trials", "1000"]) == 0
+    assert spent == [100, 2]
+    assert "500 trials a second, after 100.0 s of compilation" in capsys.readouterr().out
 
 
 def test_a_tolerance_needs_no_number_of_trials(tmp_path, capsys, monkeypatch):
