@@ -119,6 +119,15 @@ def _needs_key(model: Model, sample: Sample) -> bool:
     return False
 
 
+def _has_evidence(model: Model, sample: Sample) -> bool:
+    """A model of draws has the method only to refuse."""
+    try:
+        evidence_of(model, sample, "stratified")
+    except NotImplementedError:
+        return False
+    return True
+
+
 def _check_learning(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> dict[str, Callable[..., Array]]:
     """The laws of update and log_evidence on one sample. It returns what should have a gradient, by name."""
     sample, x = _sample(model, X[:-1], y[:-1]), jnp.asarray(X[-1])
@@ -132,11 +141,11 @@ def _check_learning(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> d
         require_transformable("update", predicted, model, sample)
         _check_weights("update", functools.partial(predicted, model), model, X, y)
         smooth["update"] = predicted
-    if defines(model, "log_evidence"):
+    if defines(model, "log_evidence") and _has_evidence(model, sample):
         smooth["log_evidence"] = evidence = functools.partial(evidence_of, sampling="stratified")
         require_transformable("log_evidence", evidence, model, sample)
         _check_weights("log_evidence", functools.partial(evidence, model), model, X, y)
-    if is_exact and defines(model, "log_evidence"):
+    if is_exact and "log_evidence" in smooth:
         with contextlib.suppress(NotImplementedError):  # a user's labels may have no evidence
             weights = jnp.tri(_ROWS + 1, k=-1, dtype=model.dtype)[1:]
             require_close(*_chain_rule(model, _sample(model, X, y), weights), _CHAIN_RULE)
