@@ -98,6 +98,7 @@ def test_every_row_has_its_cases():
     assert len(TABLE) == len(ROWS)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("start", ROWS)
 def test_row(start):
     (order,) = (order for row, order in TABLE.items() if row.startswith(start))

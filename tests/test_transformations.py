@@ -75,7 +75,8 @@ SMALL_ONLY = {
 
 @pytest.mark.parametrize(
     ("name", "side", "dtype"),
-    [(name, 2, np.float32) for name in FUNCTIONS | SMALL_ONLY] + [(name, 11, np.float64) for name in FUNCTIONS],
+    [(name, 2, np.float32) for name in FUNCTIONS | SMALL_ONLY]
+    + [pytest.param(name, 11, np.float64, marks=pytest.mark.exhaustive) for name in FUNCTIONS],
 )
 def test_eager_jit_and_vmap_agree_without_retracing(x64, name, side, dtype):
     function, problems = (FUNCTIONS | SMALL_ONLY)[name], [inputs(side, seed, dtype) for seed in (0, 1)]

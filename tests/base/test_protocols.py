@@ -59,6 +59,7 @@ def test_counts_get_their_posterior_evidence_and_classifier():
     assert obc.predict(obc.optimal_classifier(belief()), COUNTS[:20, None]).tolist() == expected.argmax(1).tolist()
 
 
+@pytest.mark.slow
 def test_the_error_of_counts_and_its_gradient_are_right_although_draws_are_integers():
     def error(a, key):
         return obc.estimate_error(belief(a), key=key, samples=256).value
@@ -155,6 +156,7 @@ def test_the_gradient_of_an_error_passes_through_a_mixture_of_users_families():
     assert_mean_over_keys(lambda key: slope(lambda **changes: Means(**MEANS | changes), key), slope(twin, None))
 
 
+@pytest.mark.slow
 def test_real_points_agree_with_the_built_in_twin(key):
     ours, theirs = obc.update(Means(**MEANS), X, Y), obc.update(twin(), X, Y)
     np.testing.assert_allclose(obc.predict_proba(ours, X), obc.predict_proba(theirs, X), 1e-5)

@@ -39,6 +39,7 @@ def test_the_five_class_curve_matches_the_published_one(tmp_path):
     assert (ours["error_mean"] < results["error_mean"].sel(rule="lda")).all()
 
 
+@pytest.mark.slow
 def test_a_study_file_runs_from_anywhere(tmp_path):
     (tmp_path / "my study.py").write_text(STUDY)
     command = [sys.executable, "-m", "jaxobc", "run", "my study.py", "--trials", "1e3", "--seed", "4"]
@@ -49,6 +50,7 @@ def test_a_study_file_runs_from_anywhere(tmp_path):
     assert "1,000 trials, seed 4" in lines[-1] and "trials a second" in lines[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is found by XDG_CACHE_HOME")
 def test_compiled_code_is_kept_for_the_next_run_unless_refused(tmp_path):
     listener = """

@@ -23,7 +23,7 @@ def prior(side=2):
     return obc.gaussian_model(nu=2, m=np.outer([0, 0.5], np.ones(side)), dof=5, S=2)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", CASES)
 def test_every_function_traces_over_a_sharded_batch(x64, name):
     with jax.set_mesh(mesh()):

@@ -17,6 +17,8 @@ from tests import cases
 pytestmark = pytest.mark.slow
 
 TRIALS = 1024
+NOISE = {"error": "error_noise", "estimate": "estimate_noise", "metric_value": "metric_noise"}
+essential = functools.partial(pytest.param, marks=pytest.mark.essential)
 long = functools.partial(pytest.param, marks=pytest.mark.long)
 
 # The seed of a study that takes each shortcut.
@@ -43,9 +45,19 @@ def swept(seed, *off):
         return obc.sweep(jax.random.key(seed), cases.study(seed), TRIALS, keep_trials=True, progress=False)
 
 
+def assert_numbers(results):
+    """NaN is expected only of the rival rule and estimator, in the few random samples that all but lack a class."""
+    for name in NOISE.keys() & results.keys():
+        failed = results[name].isnull() | results[NOISE[name]].isnull()
+        assert (failed.mean("trial") <= 0.05 * (results.attrs["sampling"] == "random")).all(), name
+        assert not failed.isel(rule=0, estimator=0, missing_dims="ignore").any(), name
+
+
 def assert_alike(fast, plain, paired):
     """Trial by trial where the samples are the same, and always in the mean, to 4.5 standard errors."""
-    for name, noise in (("error", "error_noise"), ("estimate", "estimate_noise"), ("metric_value", "metric_noise")):
+    assert_numbers(fast)
+    assert_numbers(plain)
+    for name, noise in NOISE.items():
         if name in fast:
             one, other = fast[name].astype(float), plain[name].astype(float)
             gaps = one - other
@@ -60,13 +72,13 @@ def assert_alike(fast, plain, paired):
         assert (abs(fast[name] - plain[name]) <= (0 if paired else 4.5 * (fast[name] + plain[name]) ** 0.5)).all()
 
 
-@pytest.mark.parametrize("seed", [1, *map(long, (0, 2, 3, 4, 5, 6, 7, 8, 10))])
+@pytest.mark.parametrize("seed", [*map(essential, (0, 1, 2, 3)), *map(long, (4, 5, 6, 7, 8, 10))])
 def test_a_study_with_every_shortcut_is_that_with_none(seed):
     fast, plain = swept(seed), swept(seed, *shortcuts.ALL)
     assert_alike(fast, plain, paired=fast.attrs["draw"] == "points")
 
 
-@pytest.mark.parametrize("seed", [1, *map(long, (0, 2, 3, 4, 7, 8))])
+@pytest.mark.parametrize("seed", [essential(1), *map(long, (0, 2, 3, 4, 7, 8))])
 def test_a_study_in_the_layout_of_an_accelerator_is_that_with_no_shortcut(seed):
     with target.planned_for("gpu"):
         fast = swept.__wrapped__(seed)
@@ -80,6 +92,7 @@ def test_each_shortcut_alone(shortcut):
     assert_alike(swept(seed), swept(seed, shortcut), paired=shortcut != "drawn statistics")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("shortcut", shortcuts.ALL)
 def test_each_switch_changes_the_program_of_its_study(key, shortcut):
     study, devices = cases.study(TAKEN[shortcut]), tuple(jax.devices())

@@ -15,6 +15,7 @@ def model(nu, c=0.5):
     return obc.gaussian_model(nu=jnp.stack([5.0, nu]), m=m, kappa=9, S=6, shared=True, c=jnp.stack([c, 1 - c]))
 
 
+@pytest.mark.slow
 def test_it_is_exact_at_the_members_of_a_batch_that_are_planes(key):
     def rms(nu, c):
         return obc.estimate_rms(model(nu, c), key=key, draws=512)

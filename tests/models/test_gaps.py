@@ -109,6 +109,7 @@ def test_exact_routes_integrate_out_the_gaps(x64, covariance, shared):
     np.testing.assert_allclose(logs(obc.update(prior, X, Y, observed=mask))[0], density, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_gibbs_agrees_with_the_exact_route_and_counts_a_weight_as_copies(key, shared):
     prior, weights = prior_of(shared=shared, c=None, alpha=1), np.array([6, 3, 0] + [1] * 9)
@@ -189,10 +190,8 @@ def posterior_by(route, shared=False):
     return obc.update(prior_of(covariance, shared), X, Y, observed=mask, key=jax.random.key(0))
 
 
-@pytest.mark.parametrize(
-    "route",
-    [pytest.param(each, marks=pytest.mark.exhaustive if each == "gibbs" else pytest.mark.slow) for each in ROUTES],
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("route", ROUTES)
 def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
     with unrolls(False):
         posterior, few = posterior_by(route), {"key": key, "samples": 256}

@@ -22,6 +22,7 @@ def prior(low, shared, v=V, nu=(1.0, 2.0, 3.0), m=M):
     return obc.gaussian_model(nu=jnp.asarray(nu)[: len(m)], m=m, dof=5, S=S, shared=shared)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [True, False])
 def test_densities_evidence_and_their_gradients_are_those_of_the_whole_matrix(shared, x64):
     def values(low, v, nu, m, X, weights):

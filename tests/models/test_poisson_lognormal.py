@@ -70,7 +70,7 @@ def test_short_chains_warn_and_their_posterior_saves(key, tmp_path):
         assert jax.tree.all(jax.tree.map(np.array_equal, obc.load(tmp_path / "thing.nc"), thing))
 
 
-@pytest.mark.long
+@pytest.mark.essential
 def test_simulation_based_calibration(key):
     """The truth's rank among the posterior's draws is uniform, with exposures and gaps, for the likelihood too."""
     prior, y = two_class_prior(chains=3, draws=5, thinning=32), np.arange(8) % 2

@@ -183,6 +183,7 @@ def test_special_values(dtype):
     np.testing.assert_allclose(got[10], expected[10], rtol=0, atol=TOLERANCE[dtype])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "student", "dtype"),
     [(jax.jacrev, True, np.float64), (jax.jacfwd, False, np.float32)],

@@ -46,6 +46,7 @@ def test_standard_errors_of_a_round_boundary_hold_in_many_runs_of_trials(key, si
     assert np.sqrt(np.mean(np.square(scores))) < 1.2
 
 
+@pytest.mark.slow
 def test_many_small_classes_are_drawn_and_decided_as_in_scipy(key):
     rng = np.random.default_rng(0)
     mean, roots = 2 * rng.normal(size=(12, 2)), rng.normal(size=(12, 2, 2))

@@ -75,6 +75,7 @@ def test_the_plug_in_has_the_posterior_means(x64, covariance, shared):
     np.testing.assert_allclose(ours.mean, posterior["m"])
 
 
+@pytest.mark.slow
 def test_resampling_estimators_are_loops_of_refits(x64, key):
     loss, weights = np.array([[0, 1, 2], [1, 0, 1], [3, 1, 0]]), 1.0 * (np.arange(24) > 1)
     sample, rows, rule = as_sample(X, Y, weights, 3, Space((2,)), np.dtype(float)), np.arange(2, 24), obc.rules.lda()
@@ -117,6 +118,7 @@ def test_bolstering_exact_and_sampled(key):
     assert abs(sampled.value - expected) < 4 * sampled.stderr < 0.01
 
 
+@pytest.mark.slow
 def test_a_host_rule_matches_its_jax_twin_in_every_trial(key):
     """A study of one size has no padding, so this also shows that padding changes no estimate."""
     truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)

@@ -36,6 +36,7 @@ def test_each_class_has_an_exact_error_on_the_selected_features():
     np.testing.assert_allclose([by_class, 1 - np.diag(confusion)], [expected] * 2, 1e-4)
 
 
+@pytest.mark.slow
 def test_the_bee_takes_a_prior_of_all_the_features_or_of_those_selected():
     def bee(side):
         return obc.estimators.bayesian(obc.gaussian_model(nu=2, m=np.zeros((2, side)), dof=5, S=3))
@@ -49,6 +50,7 @@ def test_the_calibrated_bee_is_that_of_the_calibrated_model():
     assert on_all(obc.estimators.calibrated(samples=2**15)) == pytest.approx(by_hand, abs=0.004)
 
 
+@pytest.mark.slow
 def test_bolstering_among_all_features_or_the_selected():
     assert on_all(obc.estimators.bolstered(features="selected")) == pytest.approx(
         on_columns(obc.estimators.bolstered())

@@ -36,6 +36,7 @@ def test_policies_that_choose_a_class_reach_the_exact_forecasts(key):
     np.testing.assert_array_equal(trials.metric[:, 0, :, 0], np.tile(np.arange(9), (3, 1)))
 
 
+@pytest.mark.slow
 def test_policies_that_choose_a_point_choose_as_their_definitions_do(key):
     def least_sure(key, posterior, pool):
         return obc.predict_proba(posterior, pool).min(1).argmax()
@@ -50,6 +51,7 @@ def test_policies_that_choose_a_point_choose_as_their_definitions_do(key):
     assert abs(errors[0] - errors[1]).max() > 0.01
 
 
+@pytest.mark.slow
 def test_a_policy_stops_when_its_rms_is_met(key):
     chosen = {"all": policies.random(), "until": policies.until(policies.random(), rms=0.08)}
     trials = obc.simulate(key, study(chosen, steps=40), 4000)

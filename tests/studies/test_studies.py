@@ -120,6 +120,7 @@ def test_a_plane_or_a_quadric_is_taken_only_where_it_is_the_obc(key, options, si
         np.testing.assert_array_equal(obc.predict(fitted, x), obc.predict(rule(key, X, y, None, loss), x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draw", ["statistics", "points"])
 def test_a_trial_does_not_depend_on_the_other_rules_sizes_or_trials(key, draw):
     alone = obc.Study(truth=model(), rules={"lda": obc.rules.lda()}, sizes=[10], draw=draw)
@@ -129,6 +130,7 @@ def test_a_trial_does_not_depend_on_the_other_rules_sizes_or_trials(key, draw):
     np.testing.assert_allclose(obc.simulate(key, among, trials=50).error[1, 1, :20], expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_spreads_have_the_integration_noise_removed(key):
     truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)
 
@@ -167,6 +169,7 @@ def test_users_rules_see_exact_samples_and_the_loss(key):
     assert results["estimate_mean"].sel(rule="1", estimator="share").values.tolist() == [30, 20]
 
 
+@pytest.mark.slow
 def test_a_sweep_on_wine_matches_a_scikit_learn_loop(key):
     X, y = load_wine(return_X_y=True)
     prior = obc.gaussian_model(nu=0.1, m=np.tile(X.mean(0), (3, 1)), dof=8, S_diag=3 * X.var(0), shared=True)
@@ -254,6 +257,7 @@ def test_bad_trial_counts(key):
         obc.sweep(key, study, trials=0)
 
 
+@pytest.mark.slow
 def test_a_function_of_a_key_as_the_truth(key):
     def truth(key):
         gap = jax.random.uniform(key, minval=1, maxval=3)
@@ -268,6 +272,7 @@ def test_a_function_of_a_key_as_the_truth(key):
     np.testing.assert_allclose(least, stats.norm.sf(cut) / 4 + stats.norm.cdf(cut - gaps) * 0.75, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_metrics_of_the_posterior_match_the_realised_errors(key):
     prior = model(m=[[0], [1]])
     metrics = {"mse": obc.metrics.conditional_mse(prior), "covered": obc.metrics.interval_coverage(prior, level=0.8)}
@@ -290,6 +295,7 @@ def test_means_move_to_a_chosen_bayes_error(key):
         obc.with_bayes_error(prior, 0.49, key=key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [[40], [30, 50]])
 def test_a_dense_sweep_with_one_posterior_gives_the_trials_of_simulate(key, sizes):
     """The sweep keeps the batch last, takes the OBC for a plane and lends its posterior to the estimator."""

@@ -231,6 +231,7 @@ def wait_for_growth(out, process):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_kills_on_four_devices_and_a_full_disk_lose_nothing(start, tmp_path):
     out, held = tmp_path / "out.nc", []
     for delay in np.random.default_rng(0).uniform(0, 0.3, 2):
@@ -248,6 +249,7 @@ def test_kills_on_four_devices_and_a_full_disk_lose_nothing(start, tmp_path):
     assert os.listdir(tmp_path) == ["out.nc"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_first(start, tmp_path, number):
     wait_for_growth(out := tmp_path / "out.nc", process := start("signal", out, 10**12))
@@ -264,6 +266,7 @@ def free_port():
         return server.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_a_distributed_sweep_saves_then_tells_jax_of_sigterm_and_ends(start, tmp_path):
     """An earlier sweep in the process must have given JAX's handler back."""
     wait_for_growth(out := tmp_path / "out.nc", process := start("preempted", out, 10**12, free_port()))
@@ -276,6 +279,7 @@ def test_a_distributed_sweep_saves_then_tells_jax_of_sigterm_and_ends(start, tmp
     assert_same(run(held + 100, out=out), run(held + 100))
 
 
+@pytest.mark.slow
 def test_two_processes_share_and_resume_a_sweep(start, tmp_path):
     """Gloo picks its own interface, so it runs only in a network namespace that has nothing but loopback."""
     confined = ["unshare", "--map-root-user", "--net", "sh", "-c"]
