@@ -17,7 +17,6 @@ from tests import cases
 pytestmark = pytest.mark.slow
 
 TRIALS = 1024
-NOISE = {"error": "error_noise", "estimate": "estimate_noise", "metric_value": "metric_noise"}
 essential = functools.partial(pytest.param, marks=pytest.mark.essential)
 long = functools.partial(pytest.param, marks=pytest.mark.long)
 
@@ -45,19 +44,11 @@ def swept(seed, *off):
         return obc.sweep(jax.random.key(seed), cases.study(seed), TRIALS, keep_trials=True, progress=False)
 
 
-def assert_numbers(results):
-    """NaN is expected only of the rival rule and estimator, in the few random samples that all but lack a class."""
-    for name in NOISE.keys() & results.keys():
-        failed = results[name].isnull() | results[NOISE[name]].isnull()
-        assert (failed.mean("trial") <= 0.05 * (results.attrs["sampling"] == "random")).all(), name
-        assert not failed.isel(rule=0, estimator=0, missing_dims="ignore").any(), name
-
-
 def assert_alike(fast, plain, paired):
     """Trial by trial where the samples are the same, and always in the mean, to 4.5 standard errors."""
-    assert_numbers(fast)
-    assert_numbers(plain)
-    for name, noise in NOISE.items():
+    for results in (fast, plain):  # no trial of these studies should fail, and xarray's means would skip it
+        assert [name for name, each in results.items() if "trial" in each.dims and each.isnull().any()] == []
+    for name, noise in (("error", "error_noise"), ("estimate", "estimate_noise"), ("metric_value", "metric_noise")):
         if name in fast:
             one, other = fast[name].astype(float), plain[name].astype(float)
             gaps = one - other
@@ -68,8 +59,6 @@ def assert_alike(fast, plain, paired):
                 stderr = gaps.std("trial") / gaps.count("trial") ** 0.5
                 assert (abs(gaps) > 6 * np.hypot(fast[noise], plain[noise]) + 1e-4).mean() < 0.01, name
             assert (abs(one.mean("trial") - other.mean("trial")) <= 4.5 * stderr + 1e-5).all(), name
-    for name in ("failed", "estimate_failed"):
-        assert (abs(fast[name] - plain[name]) <= (0 if paired else 4.5 * (fast[name] + plain[name]) ** 0.5)).all()
 
 
 @pytest.mark.parametrize("seed", [*map(essential, (0, 1, 2, 3)), *map(long, (4, 5, 6, 7, 8, 10))])
