@@ -17,6 +17,7 @@ from tests import cases
 pytestmark = pytest.mark.slow
 
 TRIALS = 1024
+essential = functools.partial(pytest.param, marks=pytest.mark.essential)
 long = functools.partial(pytest.param, marks=pytest.mark.long)
 
 # The seed of a study that takes each shortcut.
@@ -45,6 +46,8 @@ def swept(seed, *off):
 
 def assert_alike(fast, plain, paired):
     """Trial by trial where the samples are the same, and always in the mean, to 4.5 standard errors."""
+    for results in (fast, plain):  # no trial of these studies should fail, and xarray's means would skip it
+        assert [name for name, each in results.items() if "trial" in each.dims and each.isnull().any()] == []
     for name, noise in (("error", "error_noise"), ("estimate", "estimate_noise"), ("metric_value", "metric_noise")):
         if name in fast:
             one, other = fast[name].astype(float), plain[name].astype(float)
@@ -56,17 +59,15 @@ def assert_alike(fast, plain, paired):
                 stderr = gaps.std("trial") / gaps.count("trial") ** 0.5
                 assert (abs(gaps) > 6 * np.hypot(fast[noise], plain[noise]) + 1e-4).mean() < 0.01, name
             assert (abs(one.mean("trial") - other.mean("trial")) <= 4.5 * stderr + 1e-5).all(), name
-    for name in ("failed", "estimate_failed"):
-        assert (abs(fast[name] - plain[name]) <= (0 if paired else 4.5 * (fast[name] + plain[name]) ** 0.5)).all()
 
 
-@pytest.mark.parametrize("seed", [1, *map(long, (0, 2, 3, 4, 5, 6, 7, 8, 10))])
+@pytest.mark.parametrize("seed", [*map(essential, (0, 1, 2, 3)), *map(long, (4, 5, 6, 7, 8, 10))])
 def test_a_study_with_every_shortcut_is_that_with_none(seed):
     fast, plain = swept(seed), swept(seed, *shortcuts.ALL)
     assert_alike(fast, plain, paired=fast.attrs["draw"] == "points")
 
 
-@pytest.mark.parametrize("seed", [1, *map(long, (0, 2, 3, 4, 7, 8))])
+@pytest.mark.parametrize("seed", [essential(1), *map(long, (0, 2, 3, 4, 7, 8))])
 def test_a_study_in_the_layout_of_an_accelerator_is_that_with_no_shortcut(seed):
     with target.planned_for("gpu"):
         fast = swept.__wrapped__(seed)
@@ -80,6 +81,7 @@ def test_each_shortcut_alone(shortcut):
     assert_alike(swept(seed), swept(seed, shortcut), paired=shortcut != "drawn statistics")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("shortcut", shortcuts.ALL)
 def test_each_switch_changes_the_program_of_its_study(key, shortcut):
     study, devices = cases.study(TAKEN[shortcut]), tuple(jax.devices())

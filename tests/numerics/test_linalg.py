@@ -10,6 +10,7 @@ import pytest
 import scipy.special
 from jax.test_util import check_grads
 
+from jaxobc.compiler import target
 from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.compiler.layout import pack
 from jaxobc.compiler.poison import poison
@@ -75,13 +76,15 @@ def test_dense_derivatives_to_second_order(x64):
     def function(a):
         return linalg.solve_lower(linalg.cholesky(a), jnp.asarray(V))
 
+    assert np.isfinite(jax.jit(function)(A)).all()  # check_grads takes NaN to equal NaN
     check_grads(jax.jit(jax.vmap(function)), (np.stack([A, 2 * A]),), order=2, atol=1e-5, rtol=1e-5, eps=1e-6)
 
 
 def test_lapack_is_never_batched_on_a_cpu():
     """Concurrent batched calls deadlock jaxlib's thread pool."""
     batched = jax.jit(jax.vmap(lambda a: (linalg.solve_lower(linalg.cholesky(a), a[:, 0]), dense.eigh(a))))
-    text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 4, 4), "f4")).mlir_module()
+    with target.replanned_for("cpu"):
+        text = jax.export.export(batched, platforms=["cpu"])(np.zeros((7, 2, 4, 4), "f4")).mlir_module()
     operands = re.findall(r"custom_call @lapack.*: \(tensor<(\w+)>", text)
     assert len(operands) >= 3 and set(operands) == {"4x4xf32"}
 

@@ -179,10 +179,11 @@ def test_special_values(dtype):
     ]
     a, b, c, dof, expected = np.resize(np.array(rows, dtype), (BATCH, 5)).T
     got = evaluate(dtype, a, b, c, dof)
-    np.testing.assert_array_equal(got[:10], expected[:10])
+    np.testing.assert_array_equal(got[:10], expected[:10], equal_nan=True)
     np.testing.assert_allclose(got[10], expected[10], rtol=0, atol=TOLERANCE[dtype])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "student", "dtype"),
     [(jax.jacrev, True, np.float64), (jax.jacfwd, False, np.float32)],
