@@ -118,7 +118,6 @@ def test_bolstering_exact_and_sampled(key):
     assert abs(sampled.value - expected) < 4 * sampled.stderr < 0.01
 
 
-@pytest.mark.slow
 def test_a_host_rule_matches_its_jax_twin_in_every_trial(key):
     """A study of one size has no padding, so this also shows that padding changes no estimate."""
     truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)

@@ -169,7 +169,6 @@ def test_users_rules_see_exact_samples_and_the_loss(key):
     assert results["estimate_mean"].sel(rule="1", estimator="share").values.tolist() == [30, 20]
 
 
-@pytest.mark.slow
 def test_a_sweep_on_wine_matches_a_scikit_learn_loop(key):
     X, y = load_wine(return_X_y=True)
     prior = obc.gaussian_model(nu=0.1, m=np.tile(X.mean(0), (3, 1)), dof=8, S_diag=3 * X.var(0), shared=True)
