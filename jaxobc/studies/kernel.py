@@ -164,7 +164,7 @@ def traced_trial(study: Design) -> Code:
 
 def trial_summary(study: Design) -> Summary:
     """What identifies a study with users' code, whatever the devices and the mesh."""
-    with target.planned_for("cpu"), without_mesh():
+    with target.replanned_for("cpu"), without_mesh():
         return traced_trial(off_mesh(study)).summary
 
 

@@ -10,6 +10,7 @@ from jaxobc.compiler import target
 from jaxobc.compiler.cache import jit
 from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
+from jaxobc.studies.kernel import trial_summary
 
 
 @pytest.fixture(autouse=True)
@@ -98,3 +99,12 @@ def test_the_slope_of_a_least_value_does_not_compare_it_with_itself(count):
     assert jax.grad(lambda t: tx.lowest(jnp.stack([t, 3 * t])))(0.0) == 2  # a tie takes the mean
     equations = jax.make_jaxpr(jax.grad(tx.lowest))(values).eqns
     assert not any(each.primitive.name == "eq" and each.invars[0].aval.dtype.kind == "f" for each in equations)
+
+
+def test_a_study_is_the_same_study_in_any_layout():
+    """Or else a checkpoint from a CPU would not resume on a card."""
+    truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)
+    study = obc.Study(truth=truth, rules={"own": lambda *given: obc.rules.lda()(*given)}, sizes=[8])
+    usual = trial_summary(study)
+    with target.planned_for("gpu"):
+        assert trial_summary(study) == usual

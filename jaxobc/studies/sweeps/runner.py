@@ -150,7 +150,7 @@ def runners_for(key: Array, points: list[Point], trials: int, keeps: bool) -> li
 def compile_side_by_side(runners: list[Runner]) -> None:
     """Compile the different programs of a grid, some while the next is traced. All must be held at once."""
     executables = [each for each in dict.fromkeys(runner.executable for runner in runners) if not each.is_compiled]
-    if len(executables) < 2:
+    if not executables:
         return
     spare, futures = spare_maps(), list[Future[Any]]()
     with ThreadPoolExecutor(_COMPILERS) as pool:
