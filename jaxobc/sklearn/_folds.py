@@ -55,6 +55,12 @@ class Refitting(ClassifierMixin, OnDevice):
     def _fold_count(self) -> int:
         return self._kept("fold count", lambda: sum(1 for _ in self._distinct().dealt()))
 
+    def _spans_groups(self) -> bool:
+        """Whether at least two classes each have rows in several groups."""
+        rows = self._distinct()
+        labels = np.unique([rows.y, rows.units], axis=1)[0]
+        return bool((np.bincount(labels) > 1).sum() >= 2)
+
     def _suits_bee(self) -> bool:
         """Whether the rows are independent and nothing but the update saw them."""
         check_is_fitted(self)
@@ -63,7 +69,9 @@ class Refitting(ClassifierMixin, OnDevice):
             return False
         if self._table is None:
             return "error" not in self._cache and not self._cache.get("refusal")
-        return self._table.groups is None and not self._kept("replicates", lambda: self._distinct().has_replicates)
+        if self._table.groups is not None or are_shares(self._table):
+            return False
+        return not self._kept("replicates", lambda: self._distinct().has_replicates)
 
     def _refusal(self) -> str | None:
         """Why the sample can give no honest figures, if it cannot."""
@@ -76,10 +84,10 @@ class Refitting(ClassifierMixin, OnDevice):
             )
         if self._table is None:
             return self._cache.get("refusal")
-        if self._fold_count() < 2:
+        if self._table.groups is not None and not self._kept("spans groups", self._spans_groups):
             return (
-                "All the rows are of one group, so none can be left out to show how the classifier does on new groups. "
-                "For figures on new rows of this group, fit without groups."
+                "The rows of a class are all of one group, so none can be left out to show how the classifier does on "
+                "new groups. For figures on new rows of the same groups, fit with groups=range(len(y))."
             )
         return small_weights(self._table) if are_shares(self._table) else None
 

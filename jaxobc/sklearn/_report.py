@@ -79,11 +79,11 @@ class Reporting(Refitting):
         self, evidence: Evidence, place: int | None = None, threshold: float | None = None
     ) -> dict[str, ErrorPosterior]:
         """Without a place, of the second of two classes, or the mean over more."""
-        logs, classes = evidence.log_probabilities, len(self.classes_)
+        logs = evidence.log_probabilities
         if threshold is not None and place is not None:
             return diagnostics.posteriors(evidence, {place: np.exp(logs[:, place]) > threshold})
         seen = np.unique(evidence.left_out.y).tolist()
-        places = [place] if place is not None else [1] if classes == 2 else seen
+        places = [place] if place is not None else [1] if len(self.classes_) == 2 else seen
         decided = decisions(logs, self._loss)
         return diagnostics.posteriors(evidence, {each: decided == each for each in places})
 

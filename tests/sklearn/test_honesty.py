@@ -50,7 +50,8 @@ def test_weights_that_sum_to_1_and_a_single_group_predict_but_give_no_figures(tm
         shares = OptimalBayesianClassifier().fit(X, Y, np.full(60, 1 / 60))
     assert caught[0].filename == __file__
     single = OptimalBayesianClassifier().fit(X, Y, groups=np.zeros(60))
-    for fitted, message in ((shares, "sums to 1 over"), (single, "of one group")):
+    one_site = OptimalBayesianClassifier().fit(X, Y, groups=np.where(Y, -1, np.arange(60)))
+    for fitted, message in ((shares, "sums to 1 over"), (single, "of one group"), (one_site, "of one group")):
         obc.save(tmp_path / "fit.nc", fitted, rows=True)
         for each in (fitted, obc.load(tmp_path / "fit.nc")):
             assert each.score(X, Y) > 0.6
@@ -81,13 +82,14 @@ def test_replicates_under_a_prior_of_ones_own_get_no_bee():
 
 
 @pytest.mark.parametrize("output", ["default", "pandas"])
-def test_features_chosen_on_the_same_rows_predict_but_give_no_figures(output):
+def test_features_chosen_on_the_same_rows_predict_but_give_no_figures(output, tmp_path):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 16))).add_prefix("gene ")
     pipeline = make_pipeline(BayesianFeatureSelector(3), StandardScaler(), OptimalBayesianClassifier())
     selector, _, fitted = pipeline.set_output(transform=output).fit(noise[:60], Y)
     assert pipeline.predict(noise).shape == (120,)
     by_hand = OptimalBayesianClassifier().fit(selector.transform(noise[:40]), Y[:40])
-    for each in (fitted, pickle.loads(pickle.dumps(fitted)), by_hand):
+    obc.save(tmp_path / "fit.nc", fitted)
+    for each in (fitted, pickle.loads(pickle.dumps(fitted)), obc.load(tmp_path / "fit.nc"), by_hand):
         for figure in (each.error_interval, each.diagnostics, each.summary, lambda each=each: each.out_of_fold_proba_):
             with pytest.raises(ValueError, match="chose these features on these same rows"):
                 figure()
