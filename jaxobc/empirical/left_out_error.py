@@ -102,8 +102,8 @@ class Evidence(NamedTuple):
         kept = fits >= fits.max() - _NEGLIGIBLE
         return powers[kept], scipy.special.softmax((fits + self.prior.log_density())[kept])
 
-    def posteriors(self, measures: list[Measure], unseen: np.ndarray) -> list[ErrorPosterior]:
-        """Of merits from 0 to 1, the best, whose last points are unlike any seen and have the weights `unseen`."""
+    def posteriors(self, measures: list[Measure], unseen: np.ndarray, are_costs: bool = False) -> list[ErrorPosterior]:
+        """Of measures from 0 to 1, whose last points are unlike any seen and have the weights `unseen`."""
         y, weights = self.left_out.y, self.left_out.weights
         log_densities = self.log_densities
         shares = self.shares
@@ -129,7 +129,7 @@ class Evidence(NamedTuple):
         # Near chance, the folds' luck is most alike.
         hardness = min(chances @ errors / max(1 - shares.max(), 1e-300), 1)
         variances += self.prior.overlap * (0.6 + 2.2 * hardness) * 100 / (100 + total) * spreads[:, None]
-        counted = [counted_betas(measure, masses[:, None] * seen, len(unseen)) for measure in measures]
+        counted = [counted_betas(measure, masses[:, None] * seen, len(unseen), are_costs) for measure in measures]
         return [
             ErrorPosterior(chances, mean, variance, 0, 1, betas)
             for mean, variance, betas in zip(means, variances, counted, strict=True)
@@ -142,6 +142,6 @@ class Evidence(NamedTuple):
         choices = np.arange(len(loss))
         costs = (loss - least)[np.append(decisions(self.log_probabilities, loss), choices)] / (span or 1)
         unseen = _UNSEEN * (choices == (loss @ self.c).argmin())
-        share = self.posteriors([ratio((1 - costs) * self.tilt, self.tilt)], unseen)[0].complement()
+        (share,) = self.posteriors([ratio(costs * self.tilt, self.tilt)], unseen, are_costs=True)
         means = least + span * share.means
         return share._replace(means=means, variances=span**2 * share.variances, least=least, most=loss.max())

@@ -20,25 +20,25 @@ def _beta(measure: Measure, masses: np.ndarray) -> list[float]:
     return [value * size, (1 - value) * size]
 
 
-def counted_betas(measure: Measure, counts: np.ndarray, unseen: int) -> np.ndarray:
-    """Rows (a, b) of two beta distributions, for the lower and the upper limit of a merit, from the labels alone.
+def counted_betas(measure: Measure, counts: np.ndarray, unseen: int, is_cost: bool) -> np.ndarray:
+    """Rows (a, b) of two beta distributions, for the lower and the upper limit of a measure, from the labels alone.
 
-    Each adds half a case to whichever of the last `unseen` points, and whichever class, moves the merit furthest its
-    way: the imprecise Dirichlet model (Walley, 1996). For x of n, the lower is Beta(x, n - x + 1/2).
+    Each adds half a case to whichever of the last `unseen` points, and whichever class, moves the measure furthest
+    its way: the imprecise Dirichlet model (Walley, 1996). For x right of n, the worse is Beta(x, n - x + 1/2).
 
-    A fit that lacks one of a few cases can be far worse than the final one. So the upper also forgives the share
+    A fit that lacks one of a few cases can be far worse than the final one. So the better also forgives the share
     2 / (2 + m) of the mistakes in a class of m cases.
     """
-    lower = counts.copy()
-    lower[-unseen:] = _TRACE
-    slopes = measure(lower)[1]
-    best = slopes[-unseen:].argmax(0), np.arange(counts.shape[1])
-    forgiven = lower * (slopes < slopes[-unseen:][best]) * _FORGIVEN / (_FORGIVEN + lower.sum(0))
-    upper = lower - forgiven
-    upper[-unseen:][best] += forgiven.sum(0)
-    lower[-unseen:].flat[slopes[-unseen:].argmin()] += _DOUBTFUL_CASES
-    upper[-unseen:].flat[slopes[-unseen:].argmax()] += _DOUBTFUL_CASES
-    return np.array([_beta(measure, lower), _beta(measure, upper)])
+    worse = counts.copy()
+    worse[-unseen:] = _TRACE
+    gains = measure(worse)[1] * (-1 if is_cost else 1)
+    best = gains[-unseen:].argmax(0), np.arange(counts.shape[1])
+    forgiven = worse * (gains < gains[-unseen:][best]) * _FORGIVEN / (_FORGIVEN + worse.sum(0))
+    better = worse - forgiven
+    better[-unseen:][best] += forgiven.sum(0)
+    worse[-unseen:].flat[gains[-unseen:].argmin()] += _DOUBTFUL_CASES
+    better[-unseen:].flat[gains[-unseen:].argmax()] += _DOUBTFUL_CASES
+    return np.array([_beta(measure, each) for each in ((better, worse) if is_cost else (worse, better))])
 
 
 class ErrorPosterior(NamedTuple):

@@ -138,6 +138,7 @@ def test_a_bad_option_is_explained(capsys, option):
     assert "is not a whole number" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_every_built_in_study_is_listed_and_builds(capsys):
     assert main(["list"]) == 0
     listed = capsys.readouterr().out

@@ -46,6 +46,7 @@ def test_a_sampled_error_of_sharded_data_sets(key, gradient, is_set):
     np.testing.assert_allclose(results, plain, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_sweep_and_its_file_are_the_same_inside_and_outside(tmp_path):
     def swept(trials, **options):
         model, slope = prior(1), jnp.ones(1)

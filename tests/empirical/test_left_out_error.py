@@ -6,6 +6,7 @@ import pytest
 from tests.sklearn.test_sklearn import quiet
 
 
+@pytest.mark.slow
 def test_the_error_estimate_follows_a_loss_and_known_probabilities():
     """The sample is balanced and the population is not."""
     rng, y, loss, c = np.random.default_rng(0), np.arange(60) % 2, np.array([[0, 4], [1, 0]]), np.array([0.9, 0.1])

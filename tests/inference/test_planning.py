@@ -206,6 +206,7 @@ def test_the_gradients_of_users_families(key):
     assert_within(mean_slope(error, 2.5, 16), (enumerated(2.501) - enumerated(2.499)) / 0.002)
 
 
+@pytest.mark.slow
 def test_a_sample_size_is_where_the_forecast_first_meets_its_target(key):
     options = {"key": key, "draws": 256}
     size = obc.sample_size(bins(), error=0.31, most=40, **options)

@@ -73,6 +73,7 @@ MEANS = np.array([[-1, 1], [-2, 0.2], [0.3, 3], [-1, 0.5]])
 VARIANCES, WEIGHTS = np.array([[1, 1], [0.5, 2], [2, 0.3], [3, 1]]), np.array([0.5, 0.2, 0.1, 0.2])
 
 
+@pytest.mark.slow
 def test_the_ordering_of_the_robust_classifiers(x64, key):
     members = [
         obc.gaussian_population(mean=m[:, None], cov=v[:, None, None]) for m, v in zip(MEANS, VARIANCES, strict=True)
@@ -113,6 +114,7 @@ def test_a_model_constrained_classifier_of_a_conjugate_prior(key):
         obc.minimax_classifier(prior)
 
 
+@pytest.mark.slow
 def test_the_best_linear_classifier(x64):
     for seed in range(4):
         arguments, loss = oracle.random_prior("general", False, 2, 3, seed), [[0, 1 + seed], [1, 0]]

@@ -140,6 +140,7 @@ def test_batches_masks_without_gaps_and_far_data_change_nothing(x64, covariance)
         np.testing.assert_allclose(logs(obc.marginal(whole, kept), PROBES[:, kept]), logs(whole, observed=kept))
 
 
+@pytest.mark.slow
 def test_queries_with_gaps_after_nested_gaps(x64):
     posterior = obc.update(prior_of(), X, Y, observed=hiding(*((i, 0) for i in range(6)), (0, 2), (1, 2), (2, 2)))
     assert posterior.order == (1, 2, 0)
@@ -161,6 +162,7 @@ def test_an_improper_prior_needs_enough_of_each_feature(covariance):
         obc.effective(obc.update(prior, X, Y, observed=mask))
 
 
+@pytest.mark.slow
 def test_gibbs_says_what_it_needs(key):
     prior = prior_of(shared=True)
     with pytest.raises(ValueError, match="pass key="):

@@ -69,6 +69,7 @@ def test_a_users_model_and_a_mixture_can_be_members():
     chex.assert_trees_all_close(*(obc.predict_proba(obc.update(each, X, Y), X) for each in (nested, flat)), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_member_that_the_data_rule_out_gets_no_weight():
     normal = obc.gaussian_model(**KINDS[0])
     positive = obc.transform(normal, obc.log_scale())

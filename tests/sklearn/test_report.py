@@ -97,6 +97,7 @@ def test_bad_groups(groups, message):
         OptimalBayesianClassifier().fit(X, Y, groups=groups)
 
 
+@pytest.mark.slow
 def test_the_figures_are_unbiased_and_their_intervals_cover():
     rng, misses, covered, specificities = np.random.default_rng(2), [], [], []
     for _ in range(40):
@@ -147,6 +148,7 @@ def test_out_of_fold_probabilities_come_in_the_rows_order_and_ignore_their_own_l
     assert sklearn.metrics.roc_auc_score(Y, noise.out_of_fold_proba_[:, 1]) < 0.5 + 3.5 * (61 / 12 / 800) ** 0.5
 
 
+@pytest.mark.slow
 def test_the_forecast_starts_from_the_estimate_and_follows_the_learning_curve():
     now, later = FITTED.forecast(0), FITTED.forecast([0, 60, 500])
     with pytest.warns(UserWarning, match="past ten times"):

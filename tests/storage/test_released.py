@@ -78,6 +78,7 @@ def test_the_released_sweep_resumes_extends_and_merges(key, tmp_path):
         assert results.attrs["jaxobc_version"] == f"0.1.0; {obc.__version__}"
 
 
+@pytest.mark.slow
 def test_the_released_sweep_takes_one_more_rule_and_then_extends(key, tmp_path):
     prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3)
     rules = {"obc": obc.rules.optimal(prior), "lda": obc.rules.lda(), "mean": obc.rules.nearest_mean()}

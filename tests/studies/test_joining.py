@@ -38,6 +38,7 @@ def assert_close(ours, theirs, **options):
     xarray.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6, **options)
 
 
+@pytest.mark.slow
 def test_one_more_rule_and_point_give_the_whole_sweep_which_then_extends(run, tmp_path):
     names, out = "obc histogram own", tmp_path / "all.nc"
     run("obc histogram", [0.5, 2], out=tmp_path / "first.nc")

@@ -25,6 +25,7 @@ def assert_mean(values, expected):
     assert abs(values.mean() - expected) <= 4 * values.std() / values.size**0.5 + 1e-6
 
 
+@pytest.mark.slow
 def test_policies_that_choose_a_class_reach_the_exact_forecasts(key):
     chosen = {"even": policies.stratified(), "best": policies.best_class(), "0": policies.by_class(lambda *_: 0)}
     trials = obc.simulate(key, study(chosen), 20_000)

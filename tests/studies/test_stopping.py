@@ -15,6 +15,7 @@ LOOKS = sorted(eighths * 2**power for eighths in range(8, 16) for power in range
 TOLERANCE = 2e-3
 
 
+@pytest.mark.slow
 def test_it_stops_at_the_first_look_that_is_precise_enough(key, monkeypatch):
     errors = np.asarray(obc.simulate(key, sweeper.study(), 20_000).error)
     first = next(n for n in LOOKS if stats.sem(errors[..., :n], -1).max() <= TOLERANCE)
