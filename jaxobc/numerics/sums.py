@@ -112,7 +112,9 @@ def scaled_products(weights: Tensor, logs: Tensor) -> tuple[Tensor, Tensor]:
 def log_weighted_sum(weights: Array, logs: Array) -> Array:
     """The log of the sum of ``weights * exp(logs)`` along the first axis, which may be minus infinity."""
     is_zero = jnp.isneginf(masked_log(weights) + logs).all(0, keepdims=True)
-    products, shift = scaled_products(jnp.where(is_zero, 1, weights), jnp.where(is_zero, 0, logs))
+    # Not by `is_zero`: weights that depend on the point would look like a jump to `if_continuous`.
+    weights = jnp.where((weights <= 0).all(0, keepdims=True), 1, weights)
+    products, shift = scaled_products(weights, jnp.where(is_zero, 0, logs))
     return jnp.where(is_zero, -jnp.inf, shift + jnp.log(products.sum(0, keepdims=True)))[0]
 
 

@@ -133,7 +133,7 @@ def test_a_host_rule_matches_its_jax_twin_in_every_trial(key):
     padded, alone = results(rules, [2, 9, 14]), results({"ours": rules["ours"]}, [9])
     assert padded["failed"].values.tolist() == [[20, 0, 0]] * 2
     for name in ("error", "estimate"):
-        np.testing.assert_allclose(padded[name].sel(rule="host"), padded[name].sel(rule="ours"), atol=1e-6)
+        np.testing.assert_allclose(*padded[name].sel(n=[9, 14]).transpose("rule", ...), atol=1e-6)
         np.testing.assert_allclose(padded[name].sel(rule=["ours"], n=[9]), alone[name], atol=1e-6)
 
 
