@@ -21,9 +21,13 @@ FRAME, slow = pd.DataFrame(X, columns=["âge", "b", "c"]), pytest.mark.slow
     [
         ({"positive": "wéll"}, np.array(["ill", "wéll"], object)),
         ({"c": {False: 0.9, True: 0.1}, "loss": [[0, 5], [1, 0]]}, np.array([False, True])),
-        pytest.param({"select": np.int64(2), "covariance": "diagonal"}, np.array([3, 2**40]), marks=slow),
         pytest.param(
-            {"prior": obc.gaussian_model(nu=1, m=np.zeros((2, 3)), dof=3, S=2)}, np.array(["1", "2"]), marks=slow
+            {"select": np.int64(2), "covariance": "diagonal", "positive": np.int64(3)}, np.array([3, 2**40]), marks=slow
+        ),
+        pytest.param(
+            {"prior": obc.gaussian_model(nu=1, m=np.zeros((2, 3)), dof=3, S=2), "positive": np.str_("2")},
+            np.array(["1", "2"]),
+            marks=slow,
         ),
     ],
 )
