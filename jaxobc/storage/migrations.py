@@ -42,7 +42,8 @@ def _thresholded(base: Any, threshold: Any, positive: int) -> ThresholdedClassif
     if not isinstance(inner, BayesClassifier) or inner.loss is None or inner.loss.shape[-1] == 2:
         return ThresholdedClassifier(base, threshold, positive)
     is_finite = np.isfinite(threshold)
-    loss = _loss_with_threshold(np.float64(inner.loss), np.float64(np.where(is_finite, threshold, 0)), positive)
+    level = np.where(is_finite, threshold, 0).astype(float)
+    loss = _loss_with_threshold(np.asarray(inner.loss, float), level, positive)
     base = _with_loss(base, jnp.asarray(loss, inner.loss.dtype))
     return ThresholdedClassifier(base, jnp.where(is_finite, 0, threshold), positive)
 
