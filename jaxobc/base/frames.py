@@ -58,7 +58,8 @@ def _is_reordered(first: Any, second: Any) -> bool:
     """
     if len(first) != len(second) or first.equals(second):
         return False
-    ours, theirs = first.tolist(), second.tolist()
+    ours = first.tolist()
+    theirs = second.tolist()
     if first.dtype.kind in "iu" or second.dtype.kind in "iu":
         return ours != theirs and Counter(ours) == Counter(theirs)
     known = set(ours)

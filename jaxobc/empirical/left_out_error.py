@@ -104,7 +104,8 @@ class Evidence(NamedTuple):
 
     def posteriors(self, measures: list[Measure], unseen: np.ndarray, are_costs: bool = False) -> list[ErrorPosterior]:
         """Of measures from 0 to 1, whose last points are unlike any seen and have the weights `unseen`."""
-        y, weights = self.left_out.y, self.left_out.weights
+        y = self.left_out.y
+        weights = self.left_out.weights
         log_densities = self.log_densities
         shares = self.shares
         masses = np.append(weights, unseen)

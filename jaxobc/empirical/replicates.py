@@ -51,7 +51,8 @@ def _neighbours(ranks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     seen = 1.0 * ~np.isnan(ranks)
     values = np.nan_to_num(ranks)
     right = np.hstack([seen, values**2, -2 * values]).T
-    places, distances = [], []
+    places = []
+    distances = []
     for first in range(0, len(ranks), _BLOCK):
         rows = slice(first, first + _BLOCK)
         shared = seen[rows] @ seen.T

@@ -81,8 +81,9 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
     estimator._fit.log_counts = fields.get("log_counts") and LogCounts(**fields["log_counts"])
     estimator._table = None
     estimator._cache = {"check": None, "refusal": fields.get("refusal"), "scope": fields.get("scope", {})}
-    # Of two classes, a file of 0.2.0 has no summary of both. That of the second names its positive class.
-    estimator._cache |= fields["summaries"] and {"summary None": fields["summaries"]["summary 1"]} | fields["summaries"]
+    estimator._cache |= fields["summaries"]
+    if fields["summaries"]:  # of two classes, a file of 0.2.0 has no summary of both, and the second's stands in
+        estimator._cache.setdefault("summary None", fields["summaries"]["summary 1"])
     if "given away" in fields:
         estimator._cache["given away"] = fields["given away"]
     for kept, beliefs in fields["diagnostics"].items():
