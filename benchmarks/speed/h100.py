@@ -88,7 +88,7 @@ def counts(function, arguments, calls="", allowed=USABLE):
 
 def of_sweep(studies, trials):
     """Of the program that most points share."""
-    points = [Point(each, tuple(jax.devices()[:1])) for each in studies]
+    points = [Point(each, tuple(jax.devices()[:1]), trials) for each in studies]
     program, _ = collections.Counter(point.program for point in points).most_common(1)[0]
     first, *_ = alike = [point for point in points if point.program == program]
     shape = layout.call_shape(first.room, trials, len(alike), keeps=False)

@@ -17,6 +17,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.poison import poison
 from jaxobc.base.types import Data, T, is_float, is_key
 
 MAX_ELEMENTS = 2**30
@@ -123,11 +124,7 @@ def cast(array: Any, dtype: np.dtype, ok: Any = True) -> Array:
     """The array on the device; all NaN, in its gradient too, if a traced check failed."""
     if not is_traced(array):
         array = np.array(array, dtype)  # a copy, since JAX may share the memory of an array that is later changed
-    array = jnp.asarray(array, dtype)
-    if ok is True:
-        return array
-    factor = jnp.where(ok, jnp.asarray(ok, dtype), np.nan)  # JAX 0.10 cannot choose between constants on a mesh
-    return array * factor + (factor - 1)  # as in compiler.poison
+    return poison(jnp.asarray(array, dtype), ok)
 
 
 def probabilities(name: str, array: Any, dtype: np.dtype) -> Any:

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from jax import Array
 
-from jaxobc.base.types import Tensor
-
 
 class Quadric(NamedTuple):
     """Class 1 is where d.A d + a.d + b > 0, for d = frame (x - origin).
@@ -14,11 +12,11 @@ class Quadric(NamedTuple):
     frame that whitens the classes keeps float32 from squaring their condition number.
     """
 
-    A: Tensor | None
-    a: Tensor
-    b: Tensor
-    origin: Tensor
-    frame: Tensor | None = None
+    A: Array | None
+    a: Array
+    b: Array
+    origin: Array
+    frame: Array | None = None
 
 
 class Intervals(NamedTuple):

@@ -11,9 +11,6 @@ from jaxobc.base import display
 
 T = TypeVar("T")
 
-Tensor: TypeAlias = Any
-"""A JAX array or, inside a computation, its unrolled form from `jaxobc.compiler.unrolled`."""
-
 Data: TypeAlias = Any
 """What users may pass for an array: nested lists, NumPy or JAX arrays, or pandas objects."""
 

@@ -10,12 +10,10 @@ from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect, is_batch
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Tensor
+from jaxobc.base.types import Data
 from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier
 from jaxobc.classifiers.table import least_risk_table, regrets_of, tied
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_weighted_sum
 from jaxobc.populations.base import class_log_densities
@@ -25,7 +23,7 @@ from jaxobc.populations.exposure import at_exposure
 from jaxobc.populations.queries import joint, log_joint, posterior
 
 
-def stakes(c: Tensor, loss: Tensor | None) -> tuple[Array, Array]:
+def stakes(c: Array, loss: Array | None) -> tuple[Array, Array]:
     """What each of two classes stands to lose: its probability times the extra cost of mistaking it."""
     if loss is None:
         return c[0], c[1]
@@ -36,7 +34,7 @@ class BayesClassifier(BuiltinClassifier):
     """Picks the i that minimises sum_y loss[i, y] c[y] f(x | y); a tie goes to the lowest class."""
 
     population: Population
-    loss: Tensor | None = None
+    loss: Array | None = None
 
     @property
     def classes(self) -> int:
@@ -54,19 +52,19 @@ class BayesClassifier(BuiltinClassifier):
         odds = jnp.log(jnp.where(constant, 1, abs(one))) - jnp.log(jnp.where(constant, 1, abs(zero)))
         return jnp.where(constant, 0, sign), jnp.where(constant, jnp.where(one > zero, 1, -1), sign * odds)
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         sign, threshold = self.orientation()
         densities = relative_log_density(fill_empty_classes(self.population), x, observed)
         ratio = densities[1] - densities[0]
         return sign * jnp.where((sign == 0) & jnp.isinf(ratio), 0, ratio) + threshold
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
             return super().decide(x, observed)
-        decision, cost = tx.least(-self.scores(x, observed))
+        decision, cost = extremes.least(-self.scores(x, observed))
         return jnp.where(cost < jnp.inf, decision, -1)
 
-    def scores(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+    def scores(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
             return super().scores(x)
         if self.space.bins is not None:
@@ -76,28 +74,28 @@ class BayesClassifier(BuiltinClassifier):
         regrets = regrets_of(self.loss, self.population.c)  # sums of positive terms do not cancel
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
-    def _in_bin(self, regrets: Array, x: Tensor) -> Array:
+    def _in_bin(self, regrets: Array, x: Array) -> Array:
         """The scores of decisions with these regrets. Bins tie often, so their ties are made exact."""
         return -tied(linalg.matvec(regrets, joint(self.population, x)[0]))
 
-    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+    def against_rest(self, positive: int, x: Array) -> AgainstRest:
         """The log odds, weighted by the costs of mistakes. Expected regrets would round small probabilities away."""
         if self.loss is None and self.space.bins is None:
             return super().against_rest(positive, x)
-        regrets = regrets_of(pack(self.loss), pack(self.population.c))
+        regrets = regrets_of(self.loss, self.population.c)
         others = jnp.delete(regrets, positive, 0)
         of_a_miss = jnp.where(regrets[positive] == 0, others.mean(0), 0)
-        logs = pack(log_joint(self.population, x))[:, None]
+        logs = log_joint(self.population, x)[:, None]
         for_it, against_it = log_weighted_sum(jnp.stack([of_a_miss, regrets[positive]], 1), logs)
         score = jnp.where(jnp.isneginf(for_it) & jnp.isneginf(against_it), 0, for_it - against_it)
-        among_rest = regrets_of(others, pack(self.population.c))
+        among_rest = regrets_of(others, self.population.c)
         if self.space.bins is not None:
             return AgainstRest(score, self._in_bin(among_rest, x))
         return AgainstRest(score, -log_weighted_sum(among_rest.T, logs))
 
-    def term_size(self, x: Tensor) -> Array:
+    def term_size(self, x: Array) -> Array:
         logs = class_log_densities(fill_empty_classes(self.population), x)
-        return 1 + abs((masked_log(pack(self.population.c)) + pack(logs)).max())
+        return 1 + abs((masked_log(self.population.c) + logs).max())
 
 
 class RatioClassifier(BayesClassifier):
@@ -115,7 +113,7 @@ def most_powerful_for(population: Population) -> Classifier:
     return RatioClassifier(population) if table is None else least_risk_table(jnp.ones(2, table.dtype), table, None)
 
 
-def best_for(population: Population, loss: Tensor | None) -> Classifier:
+def best_for(population: Population, loss: Array | None) -> Classifier:
     """A population's Bayes classifier, for a checked loss."""
     table = bin_table(population)
     if table is None:
@@ -149,11 +147,6 @@ def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier
 @is_batch.register
 def _(classifier: BayesClassifier) -> bool:
     return is_batch(classifier.population)
-
-
-@unrolled.register
-def _(classifier: BayesClassifier) -> BayesClassifier:
-    return dataclasses.replace(classifier, population=unrolled(classifier.population))
 
 
 @diagnose.register

@@ -14,13 +14,12 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.expect import is_batch
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space, is_point
-from jaxobc.base.types import Tensor, is_float, static
+from jaxobc.base.types import is_float, static
 from jaxobc.classifiers.base import BuiltinClassifier, adapted, cast_to, indicator, may_jump, only_votes, refuse_missing
 from jaxobc.compiler.closures import PointFunctions, hoisted
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 
 ANY_LABEL = 2**31 - 1
 
@@ -50,15 +49,15 @@ class FunctionClassifier(BuiltinClassifier, PointFunctions):
     def explicit(self, point: Array) -> Self:
         return dataclasses.replace(self, params=hoisted(self.outputs, point), function=operator.call)
 
-    def outputs(self, x: Tensor) -> Array:
-        x = pack(x)
+    def outputs(self, x: Array) -> Array:
+        x = x
         output = jnp.asarray(self.function(x) if self.params is None else self.function(self.params, x))
         return output[0] if output.shape == (1,) else output
 
     def output_type(self, space: Space) -> jax.ShapeDtypeStruct:
         return jax.eval_shape(lambda x: self.outputs(x), space.point(self.dtype))  # a new function, so a new trace
 
-    def scores(self, x: Tensor) -> Tensor:
+    def scores(self, x: Array) -> Array:
         output = self.outputs(x)
         if not jnp.issubdtype(output.dtype, jnp.floating):
             return indicator(self.decide(x), self.classes, self.dtype)
@@ -66,26 +65,26 @@ class FunctionClassifier(BuiltinClassifier, PointFunctions):
             x.dtype if is_float(x.dtype) else self.dtype
         )
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
         output = self.outputs(x)
         if output.ndim or jnp.issubdtype(output.dtype, jnp.floating):
             output = output.astype(checks.float_dtype(output))  # a difference of unsigned scores would wrap around
-            return poison(output[1] - output[0] if output.ndim else output, is_point(pack(x)))
+            return poison(output[1] - output[0] if output.ndim else output, is_point(x))
         label = self.decide(x)
         return poison(2 * label.astype(self.dtype) - 1, label >= 0)
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
         output = self.outputs(x)
         if output.ndim:
-            label = tx.argmin(-output.astype(checks.float_dtype(output)))
+            label = extremes.argmin(-output.astype(checks.float_dtype(output)))
         elif jnp.issubdtype(output.dtype, jnp.floating):
             label = jnp.where(jnp.isnan(output), -1, (output > 0).astype(jnp.int32))
         else:
             label = output
         label = label.astype(jnp.int32)
-        return jnp.where(is_point(pack(x)) & (label >= 0) & (label < self.classes), label, -1)
+        return jnp.where(is_point(x) & (label >= 0) & (label < self.classes), label, -1)
 
 
 def function_classifier(

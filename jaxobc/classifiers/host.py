@@ -12,12 +12,11 @@ from jax import Array
 
 from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.expect import is_batch
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor, static
+from jaxobc.base.types import static
 from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, indicator, only_votes, refuse_missing
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 
 
 class Learner(Protocol):
@@ -75,9 +74,9 @@ class HostClassifier(BuiltinClassifier):
     def space(self) -> Space:
         return self.sample.space
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
-        x, sample = pack(x), self.sample
+        x, sample = x, self.sample
         stamp = np.uint32(
             zlib.crc32(self.learner.fingerprint(sample).encode())
         )  # tells learners apart in a traced program
@@ -86,11 +85,11 @@ class HostClassifier(BuiltinClassifier):
         label = jax.pure_callback(_Callback(self.learner), label, *arguments, vmap_method="expand_dims")
         return jnp.where((label < self.classes) & (self.space.bins is None or x >= 0), label, -1)
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         label = self.decide(x, observed)
         return poison(2 * label.astype(self.dtype) - 1, label >= 0)
 
-    def scores(self, x: Tensor) -> Array:
+    def scores(self, x: Array) -> Array:
         return indicator(self.decide(x), self.classes, self.dtype)
 
 

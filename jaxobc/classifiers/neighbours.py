@@ -5,13 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.expect import is_batch
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor, static
+from jaxobc.base.types import static
 from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier, only_votes, refuse_missing
 from jaxobc.classifiers.table import least_regret, regret_score, tied, votes_against_rest
 from jaxobc.compiler.branching import anywhere
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import inverse_unit
 from jaxobc.numerics.linalg import dense
@@ -45,10 +44,10 @@ class NeighboursClassifier(BuiltinClassifier):
         votes = jnp.clip(self.k - (jnp.cumsum(weights) - weights), 0, weights)
         return dense.act(self.regrets[:, self.y[nearest]], votes), nearest[(votes > 0).sum() - 1]
 
-    def _regrets(self, x: Tensor, observed: Tensor | None, sloped: bool = False) -> Array:
+    def _regrets(self, x: Array, observed: Array | None, sloped: bool = False) -> Array:
         refuse_missing(self, observed)
         used = self.weights != 0
-        distances = linalg.square_norm((self.X - pack(x)[None]) * inverse_unit(self.X, used))
+        distances = linalg.square_norm((self.X - x[None]) * inverse_unit(self.X, used))
         has_light_rows = anywhere(used & (self.weights < 1))  # then k rows may not fill k votes
         regrets, last = jax.lax.cond(
             has_light_rows, lambda: self._vote(distances, len(self.X)), lambda: self._vote(distances, self.k)
@@ -58,19 +57,19 @@ class NeighboursClassifier(BuiltinClassifier):
             regrets += dense.act(self.regrets[:, self.y] - self.regrets[:, self.y[last], None], gained)
         return poison(regrets, (jnp.isfinite(distances) | ~used).all())
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         return least_regret(self._regrets(x, observed))
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return regret_score(self._regrets(x, observed, sloped=True))
 
-    def scores(self, x: Tensor) -> Array:
+    def scores(self, x: Array) -> Array:
         return -tied(self._regrets(x, None))
 
-    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+    def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return votes_against_rest(-self.scores(x), positive)
 
-    def term_size(self, x: Tensor) -> Array:
+    def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
 
 

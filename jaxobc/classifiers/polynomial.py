@@ -1,24 +1,23 @@
 """Two-class rules given by the coefficients of their discriminant."""
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import is_batch
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Tensor
+from jaxobc.base.types import Data
 from jaxobc.classifiers.base import BuiltinClassifier, refuse_missing
-from jaxobc.compiler.layout import is_small, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
 
 
 class LinearClassifier(BuiltinClassifier):
     """Class 1 where a.x + b > 0."""
 
-    a: Tensor
-    b: Tensor
+    a: Array
+    b: Array
 
     @property
     def classes(self) -> int:
@@ -28,23 +27,23 @@ class LinearClassifier(BuiltinClassifier):
     def space(self) -> Space:
         return Space(self.a.shape[-1:])
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
-        return poison((self.a * x).sum() + self.b, tx.isfinite(x).all())
+        return poison((self.a * x).sum() + self.b, jnp.isfinite(x).all())
 
-    def term_size(self, x: Tensor) -> Array:
+    def term_size(self, x: Array) -> Array:
         return abs(self.a * x).sum() + abs(self.b)
 
 
 class QuadraticClassifier(LinearClassifier):
     """Class 1 where x.A x + a.x + b > 0."""
 
-    A: Tensor
+    A: Array
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return (linalg.matvec(self.A, x) * x).sum() + super().discriminant(x, observed)
 
-    def term_size(self, x: Tensor) -> Array:
+    def term_size(self, x: Array) -> Array:
         return (linalg.matvec(abs(self.A), abs(x)) * abs(x)).sum() + super().term_size(x)
 
 
@@ -96,8 +95,3 @@ def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
 @is_batch.register
 def _(classifier: LinearClassifier) -> bool:
     return classifier.a.ndim > 1
-
-
-@unrolled.register
-def _(classifier: LinearClassifier) -> LinearClassifier:
-    return tx.unroll(classifier) if is_small(2, len(classifier.a)) else classifier

@@ -13,9 +13,7 @@ from jaxobc.classifiers.bayes import BayesClassifier, stakes
 from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics import linalg, regions
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.structured import as_dense
 from jaxobc.populations.densities import fill_empty_classes
@@ -34,7 +32,7 @@ def odds_region(population: Population, threshold: Array) -> Region | None:
 @odds_region.register
 def _(population: GaussianPopulation, threshold: Array) -> Quadric | None:
     if not population.factor.shared or population.factor.stretch is not None:
-        peaks = tx.broadcast_to(population.log_peak(None), (2,))
+        peaks = jnp.broadcast_to(population.log_peak(None), (2,))
         return _distance_quadric(population, 1.0, 2 * (threshold + (peaks[1] - peaks[0])))
     step = population.mean[1:] - population.mean[:1]
     a = population.factor.solve(population.factor.solve(step), transpose=True)[0]
@@ -55,8 +53,8 @@ def _(population: StudentPopulation, threshold: Array) -> Region | None:
         return None
     peak, power = population.peak_and_power(None)
     level = threshold + (peak[-1] - peak[0])
-    widths = (as_dense(population.factor, 1) or population.factor).diagonal(1)[:, 0] * tx.sqrt(population.dof)
-    return regions.student_crossings(level, *pack((population.mean[:, 0], widths, power)))
+    widths = (as_dense(population.factor, 1) or population.factor).diagonal(1)[:, 0] * jnp.sqrt(population.dof)
+    return regions.student_crossings(level, *((population.mean[:, 0], widths, power)))
 
 
 @odds_region.register
@@ -152,7 +150,7 @@ def flattened(classifier: Classifier) -> tuple[BayesClassifier, Array] | None:
 
 def _distance_quadric(population: EllipticalPopulation, weight: Array | float, constant: Array) -> Quadric | None:
     """weight q0 - q1 + constant, where q is the squared distance from a class, in class 0's standard frame."""
-    if (packed := pack(population).with_dense_factor()) is None:
+    if (packed := population.with_dense_factor()) is None:
         return None
     first, second = packed.class_roots()
     invert = dense.inverse_lower if packed.factor.full else jnp.reciprocal

@@ -1,6 +1,5 @@
 """A classifier that reads only some features."""
 
-import dataclasses
 from functools import singledispatch
 
 import jax.numpy as jnp
@@ -12,12 +11,11 @@ from jaxobc.base.expect import expect, is_batch
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor, static
+from jaxobc.base.types import static
 from jaxobc.classifiers.base import decision_at, discriminant_at, scores_at
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.classifiers.wrapping import Wrapping
-from jaxobc.compiler.layout import pack, unrolled
 
 
 class SelectedClassifier(Wrapping):
@@ -35,30 +33,25 @@ class SelectedClassifier(Wrapping):
     def space(self) -> Space:
         return self.base.space.resized(self.features)
 
-    def base_point(self, x: Tensor) -> Array:
-        return pack(x)[self.selected]
+    def base_point(self, x: Array) -> Array:
+        return x[self.selected]
 
-    def _kept(self, x: Tensor, observed: Tensor | None) -> tuple[Array, Array | None]:
+    def _kept(self, x: Array, observed: Array | None) -> tuple[Array, Array | None]:
         return self.base_point(x), None if observed is None else jnp.asarray(observed)[self.selected]
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return discriminant_at(self.base, *self._kept(x, observed))
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         return decision_at(self.base, *self._kept(x, observed))
 
-    def scores(self, x: Tensor) -> Tensor:
+    def scores(self, x: Array) -> Array:
         return scores_at(self.base, self.base_point(x))
 
 
 @is_batch.register
 def _(classifier: SelectedClassifier) -> bool:
     return classifier.selected.ndim > 1
-
-
-@unrolled.register
-def _(classifier: SelectedClassifier) -> SelectedClassifier:
-    return dataclasses.replace(classifier, base=unrolled(classifier.base))
 
 
 @diagnose.register

@@ -5,11 +5,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.expect import is_batch
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier
-from jaxobc.compiler.poison import poison
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
 
 
@@ -25,11 +24,11 @@ def _is_least(regrets: Array) -> Array:
 
 def tied(regrets: Array) -> Array:
     """Regrets with ties made exact."""
-    return jnp.where(_is_least(regrets), tx.lowest(regrets), regrets)
+    return jnp.where(_is_least(regrets), extremes.lowest(regrets), regrets)
 
 
 def least_regret(regrets: Array) -> Array:
-    return tx.argmin(jnp.where(_is_least(regrets), -1, regrets))
+    return extremes.argmin(jnp.where(_is_least(regrets), -1, regrets))
 
 
 def regret_score(regrets: Array) -> Array:
@@ -63,19 +62,19 @@ class TableClassifier(BuiltinClassifier):
     def space(self) -> Space:
         return Space((), self.regrets.shape[-2])
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         return least_regret(poison(self.regrets[x], x >= 0))
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return regret_score(poison(self.regrets[x], x >= 0))
 
-    def scores(self, x: Tensor) -> Array:
+    def scores(self, x: Array) -> Array:
         return -tied(poison(self.regrets[x], x >= 0))
 
-    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+    def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return votes_against_rest(-self.scores(x), positive)
 
-    def term_size(self, x: Tensor) -> Array:
+    def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
 
 

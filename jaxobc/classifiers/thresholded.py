@@ -12,12 +12,11 @@ from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.expect import expect, is_batch
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Tensor, static
+from jaxobc.base.types import Data, static
 from jaxobc.classifiers.base import AgainstRest, adapted, against_rest_at, cast_to, discriminant_at, refuse_missing
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.classifiers.wrapping import Wrapping
-from jaxobc.compiler.layout import unrolled
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 from jaxobc.populations.densities import diagnose_points
 
 
@@ -31,7 +30,7 @@ def as_positive(positive: int | None, classes: int) -> int:
     return 1 if positive is None else checks.whole_number("positive", positive, 0, classes - 1)
 
 
-def score_at(classifier: Classifier, positive: int, x: Tensor) -> Array:
+def score_at(classifier: Classifier, positive: int, x: Array) -> Array:
     """The score of one class against the rest. For a Bayes classifier and 0-1 loss it rises with P(class | x)."""
     if classifier.classes == 2:
         return (2 * positive - 1) * discriminant_at(classifier, x)
@@ -69,36 +68,36 @@ class ThresholdedClassifier(Wrapping):
         """With two classes, class 1 is decided where the base's discriminant exceeds this."""
         return self.threshold if self.positive == 1 else _just_below(-self.threshold)
 
-    def base_point(self, x: Tensor) -> Tensor:
+    def base_point(self, x: Array) -> Array:
         return x
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         score = discriminant_at(self.base, x, observed)
         not_called = np.inf if self.positive == 0 else 0
         return jnp.where(jnp.isinf(score) & (score == self.level), not_called, score - self.level)
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
             return super().decide(x, observed)
         refuse_missing(self, observed)
         score, rest = against_rest_at(self.base, self.positive, x)
-        place = tx.argmin(-rest)
+        place = extremes.argmin(-rest)
         best_of_rest = jnp.where(place < self.positive, place, place + 1)
         decision = jnp.where(score > self.threshold, self.positive, best_of_rest)
         return jnp.where(jnp.isnan(score) | jnp.isnan(self.threshold), -1, decision)
 
-    def scores(self, x: Tensor) -> Tensor:
+    def scores(self, x: Array) -> Array:
         if self.classes == 2:
             return super().scores(x)
         score, rest = against_rest_at(self.base, self.positive, x)
-        return jnp.insert(_excess(rest, -tx.lowest(-rest)), self.positive, _excess(score, self.threshold))
+        return jnp.insert(_excess(rest, -extremes.lowest(-rest)), self.positive, _excess(score, self.threshold))
 
-    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+    def against_rest(self, positive: int, x: Array) -> AgainstRest:
         """Those of the base, with the score of its own positive class counted from the threshold."""
         score, rest = super().against_rest(positive, x)
         return AgainstRest(_excess(score, self.threshold) if positive == self.positive else score, rest)
 
-    def term_size(self, x: Tensor) -> Array | None:
+    def term_size(self, x: Array) -> Array | None:
         size = super().term_size(x)
         return None if size is None else size + abs(self.threshold)
 
@@ -129,11 +128,6 @@ def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | N
 @is_batch.register
 def _(classifier: ThresholdedClassifier) -> bool:
     return np.ndim(classifier.threshold) > 0
-
-
-@unrolled.register
-def _(classifier: ThresholdedClassifier) -> ThresholdedClassifier:
-    return dataclasses.replace(classifier, base=unrolled(classifier.base))
 
 
 @adapted.register

@@ -3,15 +3,13 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import adapted, cast_to, decision_at, discriminant_at, scores_at
 from jaxobc.classifiers.wrapping import Wrapping
-from jaxobc.compiler.layout import pack
-from jaxobc.numerics import tensors as tx
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.densities import diagnose_points
 
@@ -19,17 +17,17 @@ from jaxobc.populations.densities import diagnose_points
 class TransformedClassifier(Transformed, Wrapping):
     """Decides at x as `base` does at the bijector's inverse of x."""
 
-    def base_point(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        z, _, inside = self.bijector.pull(pack(x), 0, observed)
-        return z + tx.where(inside, 0.0, np.nan)
+    def base_point(self, x: Array, observed: Array | None = None) -> Array:
+        z, _, inside = self.bijector.pull(x, 0, observed)
+        return z + jnp.where(inside, 0.0, np.nan)
 
-    def discriminant(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return discriminant_at(self.base, self.base_point(x, observed), observed)
 
-    def decide(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
         return decision_at(self.base, self.base_point(x, observed), observed)
 
-    def scores(self, x: Tensor) -> Tensor:
+    def scores(self, x: Array) -> Array:
         return scores_at(self.base, self.base_point(x))
 
 

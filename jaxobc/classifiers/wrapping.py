@@ -6,7 +6,6 @@ from typing import Any
 
 from jax import Array
 
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import (
     AgainstRest,
     BuiltinClassifier,
@@ -25,13 +24,13 @@ class Wrapping(BuiltinClassifier):
     base: Any
 
     @abc.abstractmethod
-    def base_point(self, x: Tensor) -> Tensor:
+    def base_point(self, x: Array) -> Array:
         """The point that `base` is given."""
 
-    def against_rest(self, positive: int, x: Tensor) -> AgainstRest:
+    def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return against_rest_at(self.base, positive, self.base_point(x))
 
-    def term_size(self, x: Tensor) -> Array | None:
+    def term_size(self, x: Array) -> Array | None:
         return term_size_at(self.base, self.base_point(x))
 
 

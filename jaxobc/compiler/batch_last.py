@@ -6,6 +6,7 @@ This interpreter of jaxprs applies ``jax.vmap`` to one equation at a time and mo
 the moves.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,19 +14,16 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Literal, primitives
 
-# The equations that only call a jaxpr, and the parameter that holds it. Derivative rules are dropped.
-_CALLS = {primitives.jit_p: "jaxpr", primitives.custom_jvp_call_p: "call_jaxpr"}
+from jaxobc.compiler.jaxprs import OWN_AXIS, bound, called, is_map, opened, ranks
+
 # The elementwise equations of several operands. One that is missing here costs speed, and nothing else.
 _BROADCASTING = {"add", "sub", "mul", "div", "pow", "max", "min", "and", "or", "select_n"}
 _BROADCASTING |= {"eq", "ne", "lt", "le", "gt", "ge"}
 
 
-_OWN_AXIS = "along_own_axis_"
-
-
 def along_own_axis(function: Callable[..., Any]) -> Any:
     """``jit`` for a function whose arrays have a long last axis of their own. `vmap_last` leaves it to ``vmap``."""
-    function.__name__ = _OWN_AXIS + function.__name__
+    function.__name__ = OWN_AXIS + function.__name__
     return jax.jit(function)
 
 
@@ -39,21 +37,10 @@ def _batched(value: _Value, size: int) -> Any:
     return value.array if value.batched else jax.lax.broadcast_in_dim(value.array, (*shape, size), range(len(shape)))
 
 
-def _ranks(variables: Sequence[Any]) -> list[int]:
-    return [len(getattr(variable.aval, "shape", ())) for variable in variables]
-
-
-def _is_map(equation: Any) -> bool:
-    """Whether it is a scan with no carry, which is what ``lax.map`` makes."""
-    if equation.primitive is not primitives.scan_p:
-        return False
-    return _ranks(equation.outvars) == [rank + 1 for rank in _ranks(equation.params["jaxpr"].jaxpr.outvars)]
-
-
 def _map(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
     body = equation.params["jaxpr"]
-    ranks = zip(_ranks(equation.invars), _ranks(body.jaxpr.invars), strict=True)
-    sliced = {place: inputs[place].array for place, (outer, inner) in enumerate(ranks) if outer > inner}
+    pairs = zip(ranks(equation.invars), ranks(body.jaxpr.invars), strict=True)
+    sliced = {place: inputs[place].array for place, (outer, inner) in enumerate(pairs) if outer > inner}
 
     def step(_: None, slices: dict[int, Any]) -> tuple[None, list[Any]]:
         own = [_Value(slices.get(place, value.array), value.batched) for place, value in enumerate(inputs)]
@@ -63,21 +50,17 @@ def _map(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
 
 
 def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
-    def bind(*arrays: Any) -> list[Any]:
-        with equation.ctx.manager:
-            results = equation.primitive.bind(*arrays, **equation.primitive.get_bind_params(equation.params))
-        return results if equation.primitive.multiple_results else [results]
-
+    bind = functools.partial(bound, equation)
     if not any(value.batched for value in inputs):
         return [_Value(result, False) for result in bind(*(value.array for value in inputs))]
-    if equation.primitive is primitives.jit_p and equation.params["name"].startswith(_OWN_AXIS):
+    if equation.primitive is primitives.jit_p and equation.params["name"].startswith(OWN_AXIS):
         arrays = (jnp.moveaxis(value.array, -1, 0) if value.batched else value.array for value in inputs)
         mapped = jax.vmap(bind, tuple(0 if value.batched else None for value in inputs), -1)
         return [_Value(result, True) for result in mapped(*arrays)]
-    if any(_ranks([*equation.invars, *equation.outvars])):
-        if equation.primitive in _CALLS:
-            return _evaluate(equation.params[_CALLS[equation.primitive]], inputs, size)
-        if _is_map(equation):
+    if any(ranks([*equation.invars, *equation.outvars])):
+        if (body := called(equation)) is not None:  # derivative rules are dropped
+            return _evaluate(body, inputs[len(inputs) - len(opened(body).invars) :], size)
+        if is_map(equation):
             return _map(equation, inputs, size)
         if equation.primitive.name in ("concatenate", "stack"):  # vmap would join them with the batch first
             return [_Value(result, True) for result in bind(*(_batched(value, size) for value in inputs))]
@@ -89,10 +72,11 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
 
 
 def _evaluate(closed: Any, inputs: Sequence[_Value], size: int) -> list[_Value]:
-    jaxpr = closed.jaxpr
+    jaxpr = opened(closed)
     values = dict(zip(jaxpr.invars, inputs, strict=True))
     values |= {
-        variable: _Value(constant, False) for variable, constant in zip(jaxpr.constvars, closed.consts, strict=True)
+        variable: _Value(constant, False)
+        for variable, constant in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
     }
 
     def read(variable: Any) -> _Value:

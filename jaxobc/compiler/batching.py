@@ -1,6 +1,7 @@
 """Loops and maps that keep their memory bounded and work under ``shard_map``."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +10,47 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.types import is_key
+from jaxobc.base.types import T, is_key
+from jaxobc.compiler import layout
 from jaxobc.compiler.jaxprs import footprint
+from jaxobc.compiler.unrolling import unrolled
 
 WORKING_SET = 2**25
 """The most numbers that a map keeps in flight."""
 
 _UNSEEN = 1024  # numbers allowed for what a function reads but does not hold as leaves
+
+
+def for_batch(function: Callable[..., T], count: float) -> Callable[..., T]:
+    """A function of one member of a batch of so many, unrolled if the work repays that. The arguments are what varies."""
+
+    def call(*arguments: Any) -> T:
+        with layout.repeated(count):
+            return (unrolled(function) if layout.unrolls() else function)(*arguments)
+
+    return call
+
+
+def each_of(function: Callable[..., T], *inputs: Any, axis: int = 0) -> T:
+    """``vmap(function, axis)(*inputs)``, for a function that solves a whole small problem."""
+    return jax.vmap(for_batch(function, jax.tree.leaves(inputs)[0].shape[axis]), axis)(*inputs)
+
+
+def visible_batch(tree: Any) -> int:
+    """How many members the enclosing ``vmap`` calls give these values. One beyond a ``jit`` cannot be seen."""
+    sizes = []
+
+    @jax.custom_batching.custom_vmap
+    def probe(*leaves: Any) -> tuple[()]:
+        return ()
+
+    @probe.def_vmap
+    def _(size: int, batched: Any, *leaves: Any) -> tuple[Any, Any]:
+        sizes.append(size)
+        return probe(*leaves), ()
+
+    probe(*jax.lax.stop_gradient(jax.tree.leaves(tree)))
+    return math.prod(sizes)
 
 
 def is_light(count: int, reads: Any) -> bool:
@@ -25,7 +60,8 @@ def is_light(count: int, reads: Any) -> bool:
 
 def in_batches(function: Callable[[Any], Any], inputs: Any, most: int | None = None) -> Any:
     """``vmap`` over as many inputs at a time as fit in the working set, and at most `most`."""
-    count, function = len(jax.tree.leaves(inputs)[0]), jax.jit(functools.partial(function))
+    count = len(jax.tree.leaves(inputs)[0])
+    function = jax.jit(for_batch(function, count))
     if count <= 1:
         return jax.vmap(function)(inputs)
     first = jax.tree.map(lambda leaf: leaf[0], inputs)
@@ -53,7 +89,7 @@ def in_batches(function: Callable[[Any], Any], inputs: Any, most: int | None = N
 def at_each_point(function: Callable[[Any], Any], inputs: Any, reads: Any) -> Any:
     """`in_batches`, without its tracing where the points are too few to matter."""
     light = is_light(len(jax.tree.leaves(inputs)[0]), reads)
-    return jax.vmap(function)(inputs) if light else in_batches(function, inputs)
+    return each_of(function, inputs) if light else in_batches(function, inputs)
 
 
 def _first(leaf: Any) -> Array:

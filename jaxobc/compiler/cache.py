@@ -12,7 +12,8 @@ import jax
 from jaxobc.base.checks import float_dtype, is_traced
 from jaxobc.base.memory import spare_maps
 from jaxobc.base.types import T
-from jaxobc.compiler import shortcuts, target
+from jaxobc.compiler import layout, shortcuts, target
+from jaxobc.compiler.batching import for_batch, visible_batch
 from jaxobc.compiler.closures import PointFunctions, users_code
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.meshes import with_automatic_axes
@@ -79,6 +80,15 @@ def _point_programs(nodes: list[Any], arguments: Any) -> list[Program] | None:
     return None if any(program.free for program in programs) else programs
 
 
+def _batch_of(arguments: Any) -> int:
+    """For about how many problems a call is made. A user's ``jit`` may yet be mapped, or be called often."""
+    if not is_traced(arguments):
+        return 1
+    if layout.repeats.value is None and is_traced(jax.lax.iota(int, 1)):
+        return layout.OFTEN
+    return layout.rounded(visible_batch(arguments))
+
+
 class Jitted(Generic[P, T]):
     """A function of positional arguments, compiled once for each program that it traces to."""
 
@@ -90,18 +100,23 @@ class Jitted(Generic[P, T]):
         """A new function of the dynamic arguments, those arguments, and a key for all but their values."""
         statics = {place: arguments[place] for place in self._static}
         dynamic = [each for place, each in enumerate(arguments) if place not in statics]
-        function, count = self._function, len(arguments)
+        function = self._function
+        count = len(arguments)
+        batch = _batch_of(dynamic)
 
         def whole(*given: Any) -> T:
             rest = iter(given)
             return function(*(statics[place] if place in statics else next(rest) for place in range(count)))  # type: ignore[call-arg]
 
         def bound(*given: Any) -> T:
-            return with_automatic_axes(whole, *given)
+            if batch > 1 or (layout.repeats.value is None and not target.is_cpu()):
+                return with_automatic_axes(for_batch(whole, batch), *given)
+            with layout.repeated(1):
+                return with_automatic_axes(whole, *given)
 
         bound.__name__ = getattr(function, "__name__", "call")
         leaves, structure = jax.tree.flatten(dynamic)
-        return bound, dynamic, (function, *statics.values(), structure, *map(jax.typeof, leaves))
+        return bound, dynamic, (function, batch, *statics.values(), structure, *map(jax.typeof, leaves))
 
     def _resolved(self, bound: Callable[..., T], dynamic: list[Any], key: Hashable) -> Callable[..., T]:
         nodes, program = users_code(dynamic), None

@@ -17,6 +17,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Literal
 
 from jaxobc.base.types import T
+from jaxobc.compiler import shortcuts
 from jaxobc.compiler.jaxprs import inner_jaxprs, opened
 
 _RANDOM, _MOVING, _JUMPS, _ATOMS = 1, 2, 4, 8  # bits: what a value depends on, may do, and may have
@@ -86,7 +87,8 @@ def _guarded(function: Callable[[Any, Any], Any], random: Any, message: str, par
 @functools.partial(_guarded.defjvp, symbolic_zeros=True)
 def _guarded_jvp(function: Any, random: Any, message: str, primals: Any, tangents: Any) -> tuple[Any, Any]:
     flags = [_MOVING * (not isinstance(step, SymbolicZero)) for step in jax.tree.leaves(tangents[0])]
-    jaxpr = jax.make_jaxpr(lambda *each: function(*each))(primals[0], random)  # a new function, so a new trace
+    with shortcuts.turned_off("unrolling"):  # an unrolled function has a derivative rule, and would be trusted
+        jaxpr = jax.make_jaxpr(lambda *each: function(*each))(primals[0], random)  # a new function, so a new trace
     if any(each & _JUMPS for each in _propagated(jaxpr, [*flags, _RANDOM])):
         raise NotImplementedError(message)
     return primals[0], tangents[0]

@@ -3,11 +3,16 @@
 import itertools
 import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Literal
+
+from jaxobc.base.functions import is_ours
+from jaxobc.base.types import T, is_float
 
 
 def opened(jaxpr: Any) -> Any:
@@ -24,6 +29,47 @@ def inner_jaxprs(equation: Any) -> Iterator[Any]:
 
 
 _CALLS = ("jit", "closed_call", "checkpoint", "remat2", "custom_jvp_call", "custom_vjp_call")
+OWN_AXIS = "along_own_axis_"
+
+
+def called(equation: Any) -> Any:
+    """The jaxpr that gives an equation's value from its last operands, if it only calls one; or else None.
+
+    A function of `along_own_axis` is not opened, and nor is what a gradient recomputes to save memory.
+    """
+    if equation.params.get("branches_platforms") == (("mosaic",), None):  # as in jnp.diagonal
+        return equation.params["branches"][-1]
+    is_closed = equation.params.get("differentiated") or equation.params.get("name", "").startswith(OWN_AXIS)
+    return next(inner_jaxprs(equation)) if equation.primitive.name in _CALLS and not is_closed else None
+
+
+def rule_owners(equation: Any) -> list[Any]:
+    """Where the functions come from that an equation's own derivative or batching rule belongs to."""
+    is_custom = equation.primitive.name.startswith("custom_")
+    return [opened(each).debug_info for each in equation.params.values() if is_custom and is_jaxpr(each)]
+
+
+def has_foreign_rule(equation: Any) -> bool:
+    """Whether it has such a rule from outside this library."""
+    return any(not is_ours(each.func_filename) for each in rule_owners(equation))
+
+
+def ranks(variables: Sequence[Any]) -> list[int]:
+    return [len(getattr(variable.aval, "shape", ())) for variable in variables]
+
+
+def is_map(equation: Any) -> bool:
+    """Whether it is a scan with no carry, which is what ``lax.map`` makes."""
+    if equation.primitive.name != "scan":
+        return False
+    return ranks(equation.outvars) == [rank + 1 for rank in ranks(opened(equation.params["jaxpr"]).outvars)]
+
+
+def bound(equation: Any, *operands: Any) -> list[Any]:
+    """An equation's results for other operands."""
+    with equation.ctx.manager:
+        results = equation.primitive.bind(*operands, **equation.primitive.get_bind_params(equation.params))
+    return results if equation.primitive.multiple_results else [results]
 
 
 def inputs_read(jaxpr: Any, wanted: list[bool] | None = None) -> list[bool]:
@@ -60,6 +106,12 @@ def _varying(jaxpr: Any, inputs: list[bool] | None) -> set[Any]:
     return found
 
 
+def outputs_reached(jaxpr: Any, inputs: list[bool]) -> list[bool]:
+    """Which outputs may depend on the marked last inputs."""
+    found = _varying(jaxpr, inputs)
+    return [not isinstance(variable, Literal) and variable in found for variable in jaxpr.outvars]
+
+
 _footprints: weakref.WeakKeyDictionary[Any, dict[Any, Footprint]] = weakref.WeakKeyDictionary()
 """The points of a grid share their inner jaxprs."""
 
@@ -91,3 +143,20 @@ def _footprint(jaxpr: Any, batched: list[bool] | None) -> Footprint:
         peak = max(peak, total + max((each.alive for each in inner), default=0))
         total -= sum(alive.pop(variable, 0) for variable in equation.outvars)
     return Footprint(largest, peak)
+
+
+def is_moving(value: Any, tangent: Any) -> bool:
+    return not isinstance(tangent, SymbolicZero) and is_float(value)
+
+
+def moving_leaves(tree: T, tangent: Any) -> tuple[list[Array], list[Array], Callable[[list[Array]], T]]:
+    """The leaves whose tangents are not symbolic zeros, those tangents, and the tree as a function of such leaves."""
+    leaves, structure = jax.tree.flatten(tree)
+    steps = jax.tree.leaves(tangent)
+    places = [place for place, step in enumerate(steps) if is_moving(leaves[place], step)]
+
+    def rebuilt(moved: list[Array]) -> T:
+        new = dict(zip(places, moved, strict=True))
+        return jax.tree.unflatten(structure, [new.get(place, leaf) for place, leaf in enumerate(leaves)])
+
+    return [leaves[place] for place in places], [steps[place] for place in places], rebuilt

@@ -1,16 +1,13 @@
 """The policy that picks a layout from the device and the sizes. docs/performance.md has the measurements."""
 
-from functools import singledispatch
+import contextlib
+import math
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 
-from jaxobc.base.protocols import Thing
-from jaxobc.base.types import T, Tensor
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.target import is_cpu
-from jaxobc.compiler.unrolled import is_unrolled
 
 FEW = 8
 """The most terms of a dense sum that are added one by one."""
@@ -34,14 +31,37 @@ ACCELERATOR_BLOCK = (2**27, 2**18)
 ACCELERATOR_STEPS = 8  # the most blocks in one call
 SMALL_BLOCK = 32  # a warp
 
-unrolls = jax.make_user_context(True)
-"""``with unrolls(False):`` keeps tensors whole. Unrolling pays at every point, but little once a trial."""
+LONGEST_AXIS = 10
+MOST_ENTRIES = 300
+MOST_SCALARS = 20_000
+"""The most scalar operations in an unrolled function, which take about a minute to compile."""
+
+_GRAIN = 8  # counts of repeats are rounded to its powers, so that few differ
+OFTEN = _GRAIN**6
+"""So many runs of a small problem repay the longer compilation of its unrolled form."""
+
+repeats = jax.make_user_context(None)
+"""About how often the code that is being traced will run, up to `OFTEN`. It is None outside the library's calls."""
 
 
-def is_small(matrices: int, side: int) -> bool:
-    """Whether this many side x side matrices are worth unrolling; docs/performance.md has the measurement."""
-    fits = matrices <= 8 and matrices * side**3 <= 2000 and side <= 10
-    return fits and unrolls.value and shortcuts.is_on("unrolling")
+def rounded(count: float) -> int:
+    return min(_GRAIN ** round(math.log(max(count, 1), _GRAIN)), OFTEN)
+
+
+def repeated(count: float) -> contextlib.AbstractContextManager[None]:
+    """A context for code that will run so many times as often as the code around it."""
+    return repeats(rounded((repeats.value or 1) * count))
+
+
+def unrolls() -> bool:
+    """Whether the code that is being traced repays unrolling."""
+    return (repeats.value == OFTEN or not is_cpu()) and shortcuts.is_on("unrolling")
+
+
+def is_short(shape: tuple[int, ...]) -> bool:
+    """Whether an array is small enough to unroll. For K matrices of side D that asks for K D**3 <= 2,000."""
+    size = math.prod(shape)
+    return max(shape, default=0) <= LONGEST_AXIS and size <= MOST_ENTRIES and size * math.prod(shape[-1:]) <= 2000
 
 
 def is_many_and_small(matrices: int, side: int) -> bool:
@@ -73,9 +93,10 @@ def is_looped(matrices: int, side: int, on_cpu: Loops, on_accelerator: bool) -> 
     return pays and shortcuts.is_on("batch-last")
 
 
-def keeps_batch_last(block: int, matrices: int, side: int) -> bool:
+def keeps_batch_last(block: int, matrices: int, side: int, unrolls_trial: bool) -> bool:
     """Whether a block of trials that are mostly algebra on such matrices should run with the batch last."""
-    return is_cpu() and block >= SHORTEST_STACK and shortcuts.is_on("batch-last") and not is_small(matrices, side)
+    is_unrolled = is_short((matrices, side, side)) and unrolls_trial
+    return is_cpu() and block >= SHORTEST_STACK and shortcuts.is_on("batch-last") and not is_unrolled
 
 
 def trials_in_block(largest_array: int, most: float) -> int:
@@ -109,7 +130,7 @@ def call_shape(room: int, trials: int, points: int, keeps: bool) -> CallShape:
 
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:
     """Whether to unroll a trial's own algebra, which doubles the time to compile it."""
-    return not (is_mostly_errors and is_cpu())
+    return unrolls() and not (is_mostly_errors and is_cpu())
 
 
 def points_in_pass(cached: int) -> int | None:
@@ -125,24 +146,3 @@ def takes_turns(classes: int, side: int) -> bool:
 def sweep_options() -> dict[str, Any]:
     """XLA's options for a sweep. It would use 256-bit vectors even where a CPU has 512."""
     return {"xla_cpu_prefer_vector_width": 512} if is_cpu() else {}
-
-
-def pack(tree: T) -> T:
-    """Stack every unrolled tensor of a pytree into one array: the form that users see."""
-
-    def stacked(leaf: Tensor) -> Any:
-        return jnp.array(leaf.entries.tolist(), leaf.dtype) if is_unrolled(leaf) else leaf
-
-    return jax.tree.map(stacked, tree, is_leaf=is_unrolled)
-
-
-@singledispatch
-def unrolled(thing: Thing) -> Any:
-    """The same thing in the form that computes fastest."""
-    return thing
-
-
-def unrolled_for_points(thing: Thing) -> Any:
-    """`unrolled`, for use at many points, even where a trial's algebra is not."""
-    with unrolls(True):
-        return thing if any(map(is_unrolled, jax.tree.leaves(thing, is_unrolled))) else unrolled(thing)

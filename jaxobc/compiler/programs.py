@@ -19,9 +19,9 @@ from jax.extend.core import Literal
 
 from jaxobc.base.checks import is_traced
 from jaxobc.base.contents import OPAQUE, contents_digest, joined_digest
-from jaxobc.base.functions import is_ours, lasting_text
+from jaxobc.base.functions import lasting_text
 from jaxobc.base.types import is_key, pytree, static
-from jaxobc.compiler.jaxprs import is_jaxpr, opened
+from jaxobc.compiler.jaxprs import has_foreign_rule, is_jaxpr, opened, rule_owners
 
 # Parameters of an equation whose text says all.
 _PLAIN = (type(None), int, float, complex, str, bytes, enum.Enum, np.generic, np.dtype, jax.core.ShapedArray)
@@ -119,11 +119,10 @@ def _summarised(jaxpr: Any, constants: Any) -> Summary:
             inner.append(_expansion(operation, equation))
             objects.append(inner[-1].digest)
             rules.append(equation)
-        # A custom rule is known by the function that it belongs to.
-        owners = [opened(each).debug_info for each in params.values() if is_custom and is_jaxpr(each)]
+        owners = rule_owners(equation)  # a custom rule is known by the function that it belongs to
         wiring, context = named([*equation.invars, *equation.outvars]), repr(equation.ctx)
         steps.append([name, wiring, settings, context, [each.func_name for each in owners]])
-        rules += [equation] * any(not is_ours(each.func_filename) for each in owners)
+        rules += [equation] * has_foreign_rule(equation)
         callbacks += [equation] * ("callback" in params)
     return Summary(
         hashlib.sha256(repr([steps, named(jaxpr.outvars)]).encode()).hexdigest(),

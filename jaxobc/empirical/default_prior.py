@@ -12,7 +12,6 @@ from jax import Array
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack
 from jaxobc.empirical.normalising import Columns, bent, by_class
 from jaxobc.inference.model_check import ModelCheck, ranked, shape_statistics
 from jaxobc.models.gaussian.factory import gaussian_model
@@ -105,4 +104,4 @@ def check_family(key: Array, sample: Sample, covariance: Covariance, shared: boo
         shapes = shape_statistics(each, within.varies)
         return {name: shapes[name] for name in aspects}
 
-    return ranked(key, pack(vague.condition(sample, None)), sample, statistics, draws)
+    return ranked(key, vague.condition(sample, None), sample, statistics, draws)

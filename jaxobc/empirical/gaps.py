@@ -10,7 +10,6 @@ from jax import Array
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack
 from jaxobc.empirical.default_prior import Learned, normalised, prior_on
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.models.base import for_pattern
@@ -33,7 +32,7 @@ def log_bayes_factors_with_gaps(sample: Sample, shared: bool) -> Array:
 def _posterior(prior: GaussianModel, sample: Sample, sampling: Sampling, room: tuple[int, int]) -> Any:
     if prior.covariance == "diagonal":
         return for_pattern(prior, sample.observed).condition(sample, sampling)
-    return pack(GibbsRoute(prior, CHAINS, DRAWS, room).sampled(sample, sampling, jax.random.key(0)))
+    return GibbsRoute(prior, CHAINS, DRAWS, room).sampled(sample, sampling, jax.random.key(0))
 
 
 def learn_with_gaps(

@@ -18,12 +18,12 @@ from jaxobc.risk.routes import SAMPLES, Route
 
 
 def _exact_moments(subject: Subject) -> tuple[Array, Array] | None:
-    model, _, classifier = subject.unrolled()
+    model, _, classifier = subject.resolved()
     return area_moments(model, classifier) if subject.route.may_be_exact and model.classes == 2 else None
 
 
 def _areas(subject: Subject, route: Route) -> Drawn | Enumerated:
-    model, _, classifier = subject.unrolled()
+    model, _, classifier = subject.resolved()
 
     def measure(population: Population, key: Array | None, inner: Route) -> Integral:
         return area(population, classifier, subject.positive, key, inner)
@@ -32,7 +32,7 @@ def _areas(subject: Subject, route: Route) -> Drawn | Enumerated:
 
 
 def expected_area(subject: Subject) -> Integral:
-    source, population, classifier = subject.unrolled()
+    source, population, classifier = subject.resolved()
     if isinstance(source, Model):
         if (moments := _exact_moments(subject)) is not None:
             return Integral.exact(moments[0])

@@ -6,11 +6,11 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.polynomial import LinearClassifier
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison
 from jaxobc.inference.classification import as_population
 from jaxobc.inference.plane_errors import location_scale, smoothed, smoothing_noise
 from jaxobc.numerics.derivatives import no_derivative

@@ -6,7 +6,6 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import unrolled
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.classification import as_population
 from jaxobc.models.ranking import for_expected_rates
@@ -28,14 +27,14 @@ def _of_model(model: Model, effective: Population) -> Population:
 
 @jit(3)
 def _confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Estimate:
-    return routes.confusion(unrolled(population), unrolled(classifier), key, route).estimate()
+    return routes.confusion(population, classifier, key, route).estimate()
 
 
 @jit(4)
 def _class_errors(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Estimate:
-    return routes.class_errors(unrolled(population), unrolled(classifier), loss, key, route).estimate()
+    return routes.class_errors(population, classifier, loss, key, route).estimate()
 
 
 @with_chain_error

@@ -45,7 +45,7 @@ def _named(vectors: Any) -> DiagnosticRates[Any]:
 
 @jit()
 def _rates(subject: Subject, prevalence: Array | None) -> DiagnosticRates[Estimate]:
-    source, effective, classifier = subject.unrolled()
+    source, effective, classifier = subject.resolved()
     expected = for_expected_rates(source, effective, subject.positive) if isinstance(source, Model) else effective
 
     def under(population: Population) -> DiagnosticRates[Estimate]:
@@ -61,7 +61,7 @@ def _rates(subject: Subject, prevalence: Array | None) -> DiagnosticRates[Estima
 
 @jit()
 def _intervals(subject: Subject, prevalence: Array | None, level: Array) -> DiagnosticRates[Interval]:
-    model, _, classifier = subject.unrolled()
+    model, _, classifier = subject.resolved()
 
     def measure(population: Population, key: Array | None, route: Route) -> Integral:
         return rates(population, classifier, subject.positive, prevalence, key, route)

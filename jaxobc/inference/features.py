@@ -12,41 +12,39 @@ from jaxtyping import Float
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_sample, as_sample
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
+from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.fusion import materialize, sum_leading
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import evidence_of
 from jaxobc.models.counts.differences import count_log_bayes_factors
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.columns import standardised
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.linalg import sum_leading
 
 Family = Literal["gaussian", "poisson", "negative_binomial"]
 
 
 def _evidences(model: Model, sample: Sample) -> Array:
     """Of each feature on its own."""
-    one = unrolled(model)
-    return jax.vmap(lambda x: evidence_of(one, dataclasses.replace(sample, X=x[:, None]), None), 1)(sample.X)
+    return each_of(lambda x: evidence_of(model, dataclasses.replace(sample, X=x[:, None]), None), sample.X, axis=1)
 
 
 def _standard_evidences(statistics: Statistics, shared: bool) -> Array:
     """Of each standardised feature on its own, from statistics whose last axis is the features."""
-    prior = unrolled(_standard_prior(len(statistics.count), shared, statistics.count.dtype))
+    prior = _standard_prior(len(statistics.count), shared, statistics.count.dtype)
     columns = statistics.centre, statistics.residual, statistics.pooled, statistics.scatter
 
     def evidence(*own: Any) -> Array:
         one = Statistics(statistics.count, statistics.rows, *jax.tree.map(lambda each: each[:, None], own))
-        return prior.log_evidence(tx.unroll(one) if tx.is_unrolled(prior.m) else one)
+        return prior.log_evidence(one)
 
-    return jax.vmap(evidence, 1)(*columns)
+    return each_of(evidence, *columns, axis=1)
 
 
 def _standard_prior(classes: int, shared: bool, dtype: np.dtype) -> Model:
@@ -59,7 +57,7 @@ def log_bayes_factors(sample: Sample, shared: bool, priors: tuple[Model, Model] 
     """Each feature's log evidence for differing between the classes, less that for being the same in all."""
     if priors is None:
         z, _, _, varies = standardised(sample.X, sample.weights)
-        apart = pack(statistics_of(dataclasses.replace(sample, X=materialize(z)), Needs(by_class=not shared)))
+        apart = statistics_of(dataclasses.replace(sample, X=z), Needs(by_class=not shared))
         total, zero = sum_leading(apart.count), jnp.zeros_like(apart.pooled)
         together = Statistics(total, sum_leading(apart.rows), zero, zero, zero + total[:, None], None)  # z is standard
         factors = _standard_evidences(apart, shared) - _standard_evidences(together, shared)

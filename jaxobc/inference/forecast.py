@@ -16,7 +16,6 @@ from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.compiler.layout import pack
 from jaxobc.inference import trust
 from jaxobc.inference.mocu import error_of_obc, exact_where, simplest_model
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, on_draws, scored_mean
@@ -93,8 +92,8 @@ def _drawn_sample(model: Model, population: Any, request: SampleRequest, key: Ar
     if not population.space.is_discrete or type(population).log_density is Population.log_density:
         return draw_training(population, request, noise), None
     sample: Any = draw_training(jax.lax.stop_gradient(population), request, noise)
-    logs = jax.vmap(lambda x, y: pack(class_log_densities(population, x))[y])(sample.X, sample.y)
-    logs += jnp.log(pack(population.c)[sample.y]) if request.counts is None else 0
+    logs = jax.vmap(lambda x, y: class_log_densities(population, x)[y])(sample.X, sample.y)
+    logs += jnp.log(population.c[sample.y]) if request.counts is None else 0
     total = jnp.where(sample.weights > 0, logs, 0).sum()
     if member_weights(model) is not None and (table := bin_table(population)) is not None:
         total += 0 * undefined_slope(table, table == 0).sum()  # such a bin is never drawn, and so has no score
@@ -119,9 +118,9 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
     """After a traced number of points. A stratified total without `counts` is split by the class probabilities."""
     model, loss, route = simplest_model(outlook.model), outlook.loss, outlook.route
     present = effective_of(model)
-    obc, matrix = best_for(present, loss), pack(routes.loss_matrix(loss, present.c))
+    obc, matrix = best_for(present, loss), routes.loss_matrix(loss, present.c)
     if outlook.sampling == "stratified" and counts is None:
-        counts = apportion(total, pack(present.c))
+        counts = apportion(total, present.c)
 
     def future(population: Population, key: Array) -> _Future:
         keys = jax.random.split(key, 4)

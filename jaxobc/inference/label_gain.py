@@ -12,6 +12,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_points
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.base import decision_at
@@ -19,8 +20,7 @@ from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point, in_batches
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import FEW, pack, points_in_pass, unrolled
-from jaxobc.compiler.poison import poison
+from jaxobc.compiler.layout import FEW, points_in_pass
 from jaxobc.inference.next_point import Candidates, Gain, NextPoint
 from jaxobc.models.base import effective_of
 from jaxobc.models.monte_carlo import require_exact_updates
@@ -100,7 +100,7 @@ def label_gains(
     The largest gains have by far the largest noise, so a first look at a large pool picks those to integrate finely.
     """
     present, promising = effective_of(model), max(_PROMISING, len(pool) // 16)
-    c, chances = pack(present.c), at_each_point(lambda x: pack(posterior(present, x)), pool, present)
+    c, chances = present.c, at_each_point(lambda x: posterior(present, x), pool, present)
     matrix, labels = regrets_of(loss, c), jnp.arange(len(c), dtype=jnp.int32)
     matrix = matrix if sharpness is None else jnp.concatenate([matrix, jnp.ones_like(c)[None]])
 
@@ -136,7 +136,7 @@ def label_gains(
 def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draws: int) -> Array:
     """For each class: the expected fall in the OBC's error from one more of its points, over so many `draws` of it."""
     present = effective_of(model)
-    (replicates,), c, obc = _probes(present, loss, key, route, _THINNING[:1]), pack(present.c), best_for(present, loss)
+    (replicates,), c, obc = _probes(present, loss, key, route, _THINNING[:1]), present.c, best_for(present, loss)
     probes = jax.tree.map(lambda each: each.reshape(-1, *each.shape[2:]), replicates)
     labels = jnp.arange(len(c), dtype=jnp.int32)
     next_point = NextPoint(model, "stratified", key)
@@ -168,7 +168,7 @@ def _label_gain(
     model: Model, pool: Array, loss: Array | None, sharpness: Array | None, key: Array | None, route: Route
 ) -> Estimate:
     model, pool, loss, sharpness = no_derivative((model, pool, loss, sharpness), _NO_GRADIENT)
-    return label_gains(unrolled(model), pool, loss, sharpness, key, route).estimate()
+    return label_gains(model, pool, loss, sharpness, key, route).estimate()
 
 
 def as_sharpness(sharpness: Data, dtype: np.dtype) -> Array | None:

@@ -11,7 +11,6 @@ from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, spread_of
@@ -27,7 +26,7 @@ from jaxobc.risk.routes import Route
 
 def simplest_model(model: Model) -> Model:
     """One whose OBC has the same errors, now and after any sample."""
-    return unrolled(untransformed(model) if shortcuts.is_on("coordinates") else model)
+    return untransformed(model) if shortcuts.is_on("coordinates") else model
 
 
 def error_of_obc(
@@ -48,7 +47,7 @@ def exact_where(closed: ClosedForm | None, sampled: Integral) -> Integral:
 
 
 def _closed_mocu(model: Model, loss: Array | None, route: Route) -> ClosedForm | None:
-    return exact_mocu(model, pack(routes.loss_matrix(loss, effective_of(model).c))) if route.may_be_exact else None
+    return exact_mocu(model, routes.loss_matrix(loss, effective_of(model).c)) if route.may_be_exact else None
 
 
 @jit(3, 4)

@@ -11,13 +11,12 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import is_unmarked, poison_all
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree
 from jaxobc.compiler.batching import in_batches
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import is_unmarked, poison_all
 from jaxobc.inference.table_probability import log_table_probability
 from jaxobc.models.base import diagnose_sample, draw_from, effective_of, evidence_of, population_noise
 from jaxobc.models.class_probabilities import ConjugateModel
@@ -98,7 +97,7 @@ def _ranked(statistics: dict[str, Array], ok: Array) -> ModelCheck:
 
 def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: int, width: int) -> Any:
     """``function(population, its function that fills noise, whether it is the first)`` for each drawn population."""
-    seed, formed = seed_of(key), unrolled(source)
+    seed, formed = seed_of(key), source
 
     def one(lane: Array) -> Any:
         filled = functools.partial(fill, seed=seed, dtype=source.dtype, lanes=lane)
@@ -111,7 +110,7 @@ def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: in
 
 
 def _is_sound(source: Model, sample: Sample) -> Array:
-    return ~jnp.isnan(sample.weights.sum() + pack(effective_of(unrolled(source)).c).sum())
+    return ~jnp.isnan(sample.weights.sum() + (effective_of(source).c).sum())
 
 
 def ranked(
@@ -121,7 +120,7 @@ def ranked(
 
     def one(population: Population, filled: Callable[[Any], Any], is_first: Array) -> dict[str, Array]:
         noise = filled(repeated({"point": point_noise(population)}, len(sample.y)))["point"]
-        X = jax.vmap(lambda y, each: pack(draw_point(population, y, each)))(sample.y, noise)
+        X = jax.vmap(lambda y, each: draw_point(population, y, each))(sample.y, noise)
         return statistics(
             dataclasses.replace(sample, X=jnp.where(is_first | (sample.weights == 0)[:, None], sample.X, X))
         )
@@ -158,15 +157,15 @@ def _check(key: Array, model: Any, sample: Sample, draws: int, rows: int | None)
     if isinstance(model, ConjugateModel):
         # A class of probability 0 may be improper in a proper prior, but cannot be drawn from.
         proper, posterior = (
-            is_unmarked(unrolled(model).effective()),
-            pack(unrolled(model).condition(sample, "stratified")),
+            is_unmarked(model.effective()),
+            model.condition(sample, "stratified"),
         )
         source = jax.tree.map(lambda before, after: jnp.where(proper, before, after), model, posterior)
     if sample.bins:
         return _ranked_table(key, source, sample, draws, rows)
 
     def statistics(each: Sample) -> dict[str, Array]:
-        surprise = -evidence_of(unrolled(model), each, None)
+        surprise = -evidence_of(model, each, None)
         return {"evidence": surprise} | shape_statistics(each, jnp.ones(each.X.shape[1], bool))
 
     return on_copies(lambda copies: ranked(key, source, copies, statistics, draws), sample, rows)

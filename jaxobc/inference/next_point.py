@@ -18,7 +18,6 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import in_batches, varying_as
-from jaxobc.compiler.layout import pack, unrolls
 from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics.sums import stderr_of_mean
@@ -68,7 +67,7 @@ class NextPoint(NamedTuple):
 
         def after(x: Array, y: Array) -> tuple[Array, Array]:
             future = self.population(x, y)
-            return pack(future.c), log_densities(future, points)
+            return future.c, log_densities(future, points)
 
         return after
 
@@ -77,10 +76,9 @@ class NextPoint(NamedTuple):
 
         Over points of a class, its new density over its present one has the mean 1, unless they miss some of the new.
         """
-        with unrolls(False):  # the points are too few to repay the compilation
-            drawn = class_points(pack(present), self._key(3), min(max(probes // 16, 32), 256))
-            points = drawn.swapaxes(0, 1).reshape(-1, *present.space.shape)
-            before = _in_own_class(log_densities(pack(present), points))
+        drawn = class_points(present, self._key(3), min(max(probes // 16, 32), 256))
+        points = drawn.swapaxes(0, 1).reshape(-1, *present.space.shape)
+        before = _in_own_class(log_densities(present, points))
         after = self.at(points)
 
         def of_label(x: Array, y: Array, chance: Array) -> Array:
@@ -118,14 +116,13 @@ class NextPoint(NamedTuple):
 
     def redone(self, gain: Gain, candidates: Candidates, found: Integral, wanted: Array, probes: int) -> Integral:
         """The gains, with `own_integral` in place of those that are `wanted`."""
-        own, candidates, found = jax.lax.stop_gradient((pack(self.model), candidates, found))
+        own, candidates, found = jax.lax.stop_gradient((self.model, candidates, found))
         places = jnp.argsort(~wanted)
 
         def redo(step: Array, gains: Integral) -> Integral:
             place = places[step]
             candidate = jax.tree.map(lambda each: each[place], candidates)
-            with unrolls(False):
-                integral = self._replace(model=own).own_integral(gain, candidate, probes)
+            integral = self._replace(model=own).own_integral(gain, candidate, probes)
             return jax.tree.map(lambda old, new: old.at[place].set(new), gains, integral)
 
         return jax.lax.fori_loop(0, wanted.sum(), redo, varying_as(found, (own, candidates, self.key)))

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.protocols import Population
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import gamma_noise
@@ -37,7 +36,7 @@ def _(population: MixturePopulation) -> tuple[Array, Array]:
     members = population.members if isinstance(population.members, tuple) else [member_of(population.members, 0)]
     if any(smoothing_noise(member) is not None for member in members):
         return location_scale.dispatch(Population)(population)
-    centres, scales = for_each(population.members, lambda member: location_scale(pack(member)))
+    centres, scales = for_each(population.members, lambda member: location_scale(member))
     centre = (population.shares[..., None] * centres).sum(0)
     gaps = centres - centre[None]
     return centre, (population.shares[..., None, None] * (scales + linalg.outer(gaps, gaps))).sum(0)

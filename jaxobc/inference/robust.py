@@ -8,13 +8,12 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison_all
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler.batching import in_batches, varying_as
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison_all
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.inference.spread import batch_size, on_members
 from jaxobc.models.base import draw_from, effective_of, population_noise
@@ -45,7 +44,7 @@ def intrinsically_robust_classifier(model: Model, *, loss: Data = None) -> Class
 
 
 def _marked(classifier: Classifier, scores: Array) -> Classifier:
-    return poison_all(pack(classifier), jnp.isfinite(scores).all())
+    return poison_all(classifier, jnp.isfinite(scores).all())
 
 
 @jit(3, 4)
@@ -54,14 +53,12 @@ def _model_constrained(model: Model, loss: Array | None, key: Array | None, rout
 
     def candidate(model: Model, index: Array) -> Population:
         if weights is not None:
-            return unrolled(member_at(model, index))
+            return member_at(model, index)
         seed = seed_of(routes.key_for_sampling(f"candidates from a {type(model).__name__}", key, route))
-        return draw_from(
-            unrolled(model), fill({"candidate": population_noise(model)}, seed, model.dtype, index)["candidate"]
-        )
+        return draw_from(model, fill({"candidate": population_noise(model)}, seed, model.dtype, index)["candidate"])
 
     fixed, fixed_loss = jax.lax.stop_gradient((model, loss))  # the winner moves with the model; the choice does not
-    effective = effective_of(unrolled(fixed))
+    effective = effective_of(fixed)
 
     def score(index: Array) -> Array:
         return routes.error(effective, best_for(candidate(fixed, index), fixed_loss), fixed_loss, key, route).value
@@ -110,7 +107,7 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
             fixed, lambda member, *rest: routes.error(member, rule, fixed_loss, *rest), key, route
         ).values.value
 
-    worst = jax.lax.map(lambda index: errors(unrolled(member_at(fixed, index))).max(), indices)
+    worst = jax.lax.map(lambda index: errors(member_at(fixed, index)).max(), indices)
     if among == "members":
         return _marked(best_for(member_at(model, jnp.argmin(worst)), loss), worst + prior)
     message = "The minimax classifier among mixtures is found by a search that has no derivative. Stop its gradient."

@@ -58,7 +58,7 @@ def _roc(subject: Subject, fpr: Array) -> ROC:
 
 @jit()
 def _band(subject: Subject, fpr: Array, level: Array) -> Interval:
-    model, _, classifier = subject.unrolled()
+    model, _, classifier = subject.resolved()
 
     def measure(population: Population, key: Array | None, route: Route) -> Integral:
         """A search among contour integrals at each rate of each population would take minutes."""

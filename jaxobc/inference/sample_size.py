@@ -9,11 +9,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.display import with_stderr
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data, Estimate, Sampling
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison
 from jaxobc.inference.forecast import Outlook, as_outlook, forecast_of
 from jaxobc.inference.mocu import expected_bayes_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES

@@ -10,12 +10,11 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import in_batches, varying_as
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.inference.spread import batch_size
 from jaxobc.models.base import draw_from, population_noise
 from jaxobc.models.gaussian.model import GaussianModel
@@ -48,13 +47,13 @@ def _stretched(source: Any, factor: Array) -> Any:
 
 def _mean_bayes_error(source: Any, loss: Array | None, key: Any, route: Route, draws: int) -> Array:
     if isinstance(source, Population):
-        return routes.least_error(unrolled(source), loss, key, route).value
+        return routes.least_error(source, loss, key, route).value
     seed = seed_of(routes.key_for_sampling("a model's expected Bayes error", key, route))
     noise = fill_evenly(population_noise(source), seed, source.dtype, draws)
     inner = route._replace(samples=-(-route.samples // draws))
 
     def on_draw(index: Array) -> Array:
-        population = draw_from(unrolled(source), jax.tree.map(lambda each: each[..., index], noise))
+        population = draw_from(source, jax.tree.map(lambda each: each[..., index], noise))
         return routes.least_error(population, loss, jax.random.fold_in(key, index), inner).value
 
     return in_batches(on_draw, jnp.arange(draws), batch_size(source, inner.samples)).mean()

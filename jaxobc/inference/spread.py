@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Interval, T
 from jaxobc.compiler.batching import in_batches
-from jaxobc.compiler.layout import unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import for_averaging, population_noise, scored_draw
 from jaxobc.models.members import member_at, member_weights
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
@@ -156,7 +155,7 @@ def on_members(model: Model, measure: Measure, key: Array | None, route: Route) 
 
     def on_member(index: Array) -> Integral:
         own = None if key is None else jax.random.fold_in(key, index)
-        return measure(unrolled(member_at(model, index)), own, route)
+        return measure(member_at(model, index), own, route)
 
     indices = jnp.arange(len(weights), dtype=jnp.int32)
     return Enumerated(in_batches(on_member, indices, batch_size(model, route.samples)), weights)

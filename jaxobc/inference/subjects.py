@@ -10,7 +10,6 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Method, T, pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.thresholded import as_positive
-from jaxobc.compiler.layout import unrolled
 from jaxobc.inference.spread import DRAWS
 from jaxobc.inference.trust import as_draws
 from jaxobc.models.base import effective_of
@@ -30,15 +29,15 @@ class Subject:
     route: Route = static()
     draws: int = static()
 
-    def unrolled(self) -> tuple[Any, Population, Classifier]:
+    def resolved(self) -> tuple[Any, Population, Classifier]:
         """The source, its effective population and the classifier."""
-        source = unrolled(self.source)
+        source = self.source
         population = effective_of(source) if isinstance(source, Model) else source
-        return source, population, best_for(population, None) if self.classifier is None else unrolled(self.classifier)
+        return source, population, best_for(population, None) if self.classifier is None else self.classifier
 
     def for_rates(self) -> tuple[Population, Classifier]:
         """The population whose rates are the source's true or expected ones, and the classifier."""
-        source, population, classifier = self.unrolled()
+        source, population, classifier = self.resolved()
         if isinstance(source, Model):
             population = for_expected_rates(source, population, self.positive)
         return population, classifier
@@ -51,7 +50,7 @@ class Subject:
     def explained(self, result: T) -> T:
         if checks.is_marked(result):
             checks.diagnose(self.source)
-            c = self.unrolled()[1].c
+            c = self.resolved()[1].c
             checks.require(
                 len(c) == 2 or c[self.positive] < 1, f"The classes other than {self.positive} all have probability 0."
             )

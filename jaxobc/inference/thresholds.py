@@ -8,13 +8,12 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_rate
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import most_powerful_for
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, spread_of
@@ -30,7 +29,7 @@ _NO_GRADIENT = "This safe threshold is that of a single draw, so more draws do n
 
 
 def _level(subject: Subject, fpr: Array, confidence: Array | None) -> Integral:
-    source = unrolled(subject.source)
+    source = subject.source
     expected, classifier = subject.for_rates()
 
     def own(population: Population, key: Array | None, route: Route) -> Integral:
@@ -110,7 +109,7 @@ def threshold(
 
 @jit()
 def _ratio(subject: Subject) -> Classifier:
-    return pack(most_powerful_for(subject.for_rates()[0]))
+    return most_powerful_for(subject.for_rates()[0])
 
 
 def neyman_pearson_classifier(

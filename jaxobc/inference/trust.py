@@ -20,7 +20,6 @@ from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.branching import anywhere, is_differentiated
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.models.base import effective_of, expected_c_of
@@ -67,8 +66,8 @@ def warn_of_collapse(model: Model) -> None:
 
 def _subject(model: Model, classifier: Classifier | None, loss: Array | None) -> tuple[Model, Classifier]:
     if classifier is not None:
-        return unrolled(model), unrolled(classifier)
-    model = unrolled(untransformed(model) if shortcuts.is_on("coordinates") else model)
+        return model, classifier
+    model = untransformed(model) if shortcuts.is_on("coordinates") else model
     return model, best_for(effective_of(model), loss)
 
 
@@ -97,7 +96,7 @@ def mse_of(
 ) -> Integral:
     """Unbiased, and so at times negative where errors are sampled."""
     model, classifier = _subject(model, classifier, loss)
-    matrix = pack(loss_matrix(loss, expected_c_of(model)))
+    matrix = loss_matrix(loss, expected_c_of(model))
 
     def sampled() -> Integral:
         return _errors(model, classifier, loss, key, route, draws).variance()

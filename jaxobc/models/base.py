@@ -11,12 +11,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import returned_array, returned_thing
+from jaxobc.base.poison import is_unmarked, poison, poison_all
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling, Tensor
+from jaxobc.base.types import Sampling
 from jaxobc.compiler.continuity import if_continuous
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import is_unmarked, poison, poison_all
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.populations.base import call_method, reparameterised
 
@@ -42,7 +41,7 @@ class BuiltinModel(Model):
         """The log marginal likelihood of the points: with their labels if these were random, else given them."""
 
     @abc.abstractmethod
-    def expected_c(self) -> Tensor:
+    def expected_c(self) -> Array:
         """The expected class probabilities, (K,)."""
 
     @abc.abstractmethod
@@ -54,10 +53,10 @@ class BuiltinModel(Model):
         """A population drawn from the model."""
 
     def update(self, sample: Sample, key: Array | None) -> Self:
-        return pack(unrolled(self).condition(sample, as_sampling(self, sample.sampling), key))
+        return self.condition(sample, as_sampling(self, sample.sampling), key)
 
     def sample(self, key: Array) -> Population:
-        return pack(unrolled(self).draw(fill({"population": self.noise()}, seed_of(key), self.dtype)["population"]))
+        return self.draw(fill({"population": self.noise()}, seed_of(key), self.dtype)["population"])
 
 
 _UNREAD = {"observed": "cannot learn from rows with gaps", "exposure": "has no size factors"}
@@ -132,7 +131,7 @@ def effective_of(model: Model) -> Population:
     return poison_all(population, is_unmarked(model))
 
 
-def expected_c_of(model: Model) -> Tensor:
+def expected_c_of(model: Model) -> Array:
     """Any model's expected class probabilities, (K,)."""
     if isinstance(model, BuiltinModel):
         return model.expected_c()

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling, Tensor
-from jaxobc.compiler.layout import pack
+from jaxobc.base.types import Sampling
 from jaxobc.models.base import BuiltinModel, expected_population, learns_c
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.numerics import linalg
@@ -18,8 +17,8 @@ from jaxobc.populations.blend import Blended, BlendPopulation
 
 
 def _partly_pooled(prior: Any, sample: Sample, sampling: Sampling | None, pooling: Array) -> Any:
-    prior = pack(prior.dense()) if isinstance(prior, LowRankGaussianModel) else prior
-    posterior = pack(prior.condition(sample, sampling))
+    prior = prior.dense() if isinstance(prior, LowRankGaussianModel) else prior
+    posterior = prior.condition(sample, sampling)
 
     def pooled(before: Array, after: Array) -> Array:
         return before + linalg.matmul(pooling, (after - before).reshape(len(after), -1)).reshape(after.shape)
@@ -41,13 +40,13 @@ class BlendModel(Blended, BuiltinModel):
 
     def of(self, populations: Iterable[Any]) -> BlendPopulation:
         blend = jax.tree.map(jnp.asarray, (self.columns, self.powers, self.weights, self.shares))
-        return BlendPopulation(tuple(map(pack, populations)), *blend)
+        return BlendPopulation(tuple(populations), *blend)
 
     def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
         def posterior(member: Any, columns: Array, pooling: Array) -> Any:
             own = sample.columns(columns)  # whatever -1 reads has no bearing on the marginal of the others
             if member.shared:
-                return pack(member.condition(own, sampling))
+                return member.condition(own, sampling)
             return _partly_pooled(member, own, sampling, pooling)
 
         return dataclasses.replace(self, members=tuple(map(posterior, self.members, self.columns, self.pooling)))
@@ -58,7 +57,7 @@ class BlendModel(Blended, BuiltinModel):
             "held-out errors, or use a single model."
         )
 
-    def expected_c(self) -> Tensor:
+    def expected_c(self) -> Array:
         return self.members[0].expected_c()
 
     def effective(self) -> BlendPopulation:

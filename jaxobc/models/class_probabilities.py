@@ -12,13 +12,11 @@ from jaxobc.base.checks import require_no_nan
 from jaxobc.base.data import as_class_probabilities, for_each_class
 from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Data, Sampling, Tensor
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
+from jaxobc.base.types import Data, Sampling
 from jaxobc.models.base import BuiltinModel, for_averaging, learns_c, log_label_probability
 from jaxobc.models.comparison import keeps_its_form
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.special import log_rising
@@ -44,8 +42,8 @@ class ConjugateModel(BuiltinModel):
         alpha: The parameters of their Dirichlet distribution, (K,).
     """
 
-    c: Tensor | None
-    alpha: Tensor | None = field(constraint="positive")
+    c: Array | None
+    alpha: Array | None = field(constraint="positive")
 
     @property
     def c_or_alpha(self) -> Any:
@@ -55,7 +53,7 @@ class ConjugateModel(BuiltinModel):
     def classes(self) -> int:
         return self.c_or_alpha.shape[-1]
 
-    def with_counts(self, counts: Tensor, sampling: Sampling | None) -> Self:
+    def with_counts(self, counts: Array, sampling: Sampling | None) -> Self:
         """The model after seeing class counts, which are evidence only if they were random."""
         if self.alpha is None or sampling != "random":
             return self
@@ -65,25 +63,24 @@ class ConjugateModel(BuiltinModel):
         """The log probability of labels with these counts, if they were random."""
         if sampling != "random":
             return 0.0
-        held, counts = pack((self.c_or_alpha, counts))
         if self.alpha is None:
-            return log_label_probability(held, counts)
-        return log_dirichlet_evidence(held, counts)
+            return log_label_probability(self.c_or_alpha, counts)
+        return log_dirichlet_evidence(self.c_or_alpha, counts)
 
-    def expected_c(self) -> Tensor:
+    def expected_c(self) -> Array:
         """E[c]; NaN if it is undefined."""
         held = poison(self.c_or_alpha, (self.c_or_alpha >= 0).all())
         return held if self.alpha is None else held / held.sum()
 
-    def marked(self, c: Tensor, rows: Tensor, proper: Tensor) -> tuple[Tensor, Tensor]:
+    def marked(self, c: Array, rows: Array, proper: Array) -> tuple[Array, Array]:
         """c and a row a class, all NaN unless every class that can occur is proper; an improper class's row is NaN."""
-        ok = (proper | (self.expected_c() <= 0)).all() & tx.isfinite(tx.where(proper[:, None], rows, 0.0)).all()
-        return poison(c, ok), poison(rows, ok) + tx.where(proper, 0.0, np.nan)[:, None]
+        ok = (proper | (self.expected_c() <= 0)).all() & jnp.isfinite(jnp.where(proper[:, None], rows, 0.0)).all()
+        return poison(c, ok), poison(rows, ok) + jnp.where(proper, 0.0, np.nan)[:, None]
 
     def c_noise(self) -> Any:
         return None if self.alpha is None else gamma_noise(self.classes)
 
-    def draw_c(self, noise: Any) -> Tensor:
+    def draw_c(self, noise: Any) -> Array:
         if self.alpha is None:
             return self.expected_c()
         return poison(dirichlet(self.alpha, noise), (self.expected_c() >= 0).all())
@@ -128,4 +125,4 @@ def _(model: ConjugateModel) -> ConjugateModel:
     """A Dirichlet draw is flat in a parameter of 0, though its mean is not."""
     if model.alpha is None:
         return model
-    return dataclasses.replace(model, alpha=tx.apply(undefined_slope, model.alpha, model.alpha <= 0))
+    return dataclasses.replace(model, alpha=undefined_slope(model.alpha, model.alpha <= 0))

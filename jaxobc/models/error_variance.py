@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.protocols import Classifier, Model
-from jaxobc.compiler.layout import pack
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.numerics import linalg
 
@@ -19,7 +18,7 @@ def error_variance(model: Model, classifier: Classifier, loss: Array) -> Array |
 
 def variance_over_classes(model: ConjugateModel, means: Array, covariance: Array) -> Array:
     """Of sum_y c[y] error[y], from the means and covariance matrix of the classes' errors."""
-    c = pack(model.expected_c())
+    c = model.expected_c()
     within = (linalg.outer(c, c) * covariance).sum()
     if model.alpha is not None:  # Cov(c) = (diag(c) - c c^T) / (sum(alpha) + 1), arranged so that nothing cancels
         spread = (c * (jnp.diagonal(covariance) + (means - (c * means).sum()) ** 2)).sum()

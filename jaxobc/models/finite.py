@@ -13,16 +13,15 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose
+from jaxobc.base.poison import poison_all
 from jaxobc.base.protocols import Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison_all
 from jaxobc.models.base import SAMPLING_IS_NEEDED, diagnose_sample, is_ruled_out
 from jaxobc.models.members import member_at, member_weights
 from jaxobc.models.weighted import WeightedModel, as_log_weights
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.derivatives import undefined_slope
+from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import sum_over_sample
@@ -34,7 +33,7 @@ from jaxobc.populations.mixture import mixture
 
 
 def _own_log_density(member: Population, x: Array, y: Array, observed: Array | None, exposure: Array | None) -> Array:
-    return tx.take(class_log_densities(for_row(member, exposure), x, observed), y)
+    return of_class(class_log_densities(for_row(member, exposure), x, observed), y)
 
 
 class FiniteModel(WeightedModel):
@@ -47,13 +46,11 @@ class FiniteModel(WeightedModel):
             logs = jax.vmap(functools.partial(_own_log_density, member))(
                 sample.X, sample.y, sample.observed, sample.exposure
             )
-            logs = logs + masked_log(pack(member.c))[sample.y] if labels_count else logs
+            logs = logs + masked_log(member.c)[sample.y] if labels_count else logs
             possible = logs > -jnp.inf
             # A log weight of minus infinity cannot carry the derivative in the probability that ruled the member out.
             table = bin_table(member)
-            chances = (pack(member.c)[sample.y] if labels_count else 1) * (
-                1 if table is None else table[sample.y, sample.X]
-            )
+            chances = (member.c[sample.y] if labels_count else 1) * (1 if table is None else table[sample.y, sample.X])
             chances = jnp.broadcast_to(jnp.asarray(chances, logs.dtype), logs.shape)
             lost = 0 * undefined_slope(chances, (chances == 0) & (sample.weights != 0))
             return (
@@ -98,7 +95,7 @@ class FiniteModel(WeightedModel):
 
     def draw(self, noise: Any) -> Population:
         index, ok = self.drawn_index(noise["member"])
-        return unrolled(poison_all(member_of(self.members, index), ok))
+        return poison_all(member_of(self.members, index), ok)
 
 
 def finite_model(populations: Population | Sequence[Population], weights: Data = None) -> FiniteModel:

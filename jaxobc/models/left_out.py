@@ -12,7 +12,6 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import in_batches
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_normalised
@@ -25,7 +24,7 @@ def row_joint(population: Population, sample: Sample, row: Array, observed: Arra
     if sample.observed is not None:
         observed = sample.observed[row] & (True if observed is None else observed)
     exposure = None if sample.exposure is None else sample.exposure[row]
-    return pack(joint(for_row(population, exposure), sample.X[row], observed))
+    return joint(for_row(population, exposure), sample.X[row], observed)
 
 
 def left_out_log_posterior(
@@ -36,10 +35,10 @@ def left_out_log_posterior(
 
     def reweighted(row: Array) -> tuple[Array, Array]:
         rest = dataclasses.replace(sample, weights=sample.weights.at[row].add(-removed[row]))
-        return row_joint(effective_of(posterior_of(unrolled(model), rest, sampling)), sample, row, observed)
+        return row_joint(effective_of(posterior_of(model, rest, sampling)), sample, row, observed)
 
     closed = (
-        left_out_densities(unrolled(model), sample, removed, sampling, observed)
+        left_out_densities(model, sample, removed, sampling, observed)
         if shortcuts.is_on("exact routes") and sample.observed is None and sample.exposure is None
         else None
     )

@@ -7,12 +7,12 @@ import jax
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison_all
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.function import FunctionClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison_all
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.located import LocatedPopulation

@@ -10,11 +10,10 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.poison import poison, poison_all
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison, poison_all
 from jaxobc.models.base import (
     SAMPLING_IS_NEEDED,
     diagnose_sample,
@@ -85,12 +84,12 @@ class MixtureModel(WeightedModel):
         """One member serves all classes. Draws of unlike kinds become a mixture that gives that one all the weight."""
         (index, ok), members = self.drawn_index(noise["member"]), stacked(self.members)
         if not isinstance(members, tuple):
-            return poison_all(draw_from(unrolled(member_of(members, index)), noise["population"]), ok)
+            return poison_all(draw_from(member_of(members, index), noise["population"]), ok)
         pairs = zip(members, noise["population"], strict=True)
-        drawn = stacked(_made_alike(tuple(pack(draw_from(unrolled(member), own)) for member, own in pairs)))
+        drawn = stacked(_made_alike(tuple(draw_from(member, own) for member, own in pairs)))
         if isinstance(drawn, tuple):
             return mixture(drawn, poison(jax.nn.one_hot(index, len(drawn), dtype=self.dtype), ok))
-        return unrolled(poison_all(member_of(drawn, index), ok))
+        return poison_all(member_of(drawn, index), ok)
 
 
 def _made_alike(populations: tuple[Any, ...]) -> tuple[Any, ...]:

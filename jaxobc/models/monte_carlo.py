@@ -11,11 +11,10 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.functions import callers_level
+from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling, static
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import is_unmarked, poison
 from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.constraints import hyperparameters
 from jaxobc.models.finite import FiniteModel
@@ -71,7 +70,7 @@ def monte_carlo_model(
         traces: Quantities of each draw of Markov chains, (chains, draws, quantities), with at least 4 draws.
         log_weights: Those of importance sampling, up to a constant.
     """
-    members = pack(members)
+    members = members
     logs = jnp.zeros(count_of(members), checks.float_dtype(members)) if log_weights is None else log_weights
     logs = jax.nn.log_softmax(poison(logs, is_unmarked(traces)))
     r_hat, worth = None, effective_number(jnp.exp(jax.lax.stop_gradient(logs)))

@@ -14,7 +14,6 @@ from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, T
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.base import (
     as_sampling,
     diagnose_sample,
@@ -62,26 +61,22 @@ def _explained(result: T, model: Model, sample: Sample, sampling: Sampling | Non
 
 @jit(2)
 def _update(model: Model, sample: Sample, sampling: Sampling | None, key: Array | None) -> Model:
-    return pack(posterior_of(unrolled(model), sample, sampling, key))
+    return posterior_of(model, sample, sampling, key)
 
 
 @jit(2)
 def _log_evidence(model: Model, sample: Sample, sampling: Sampling) -> Array:
-    return evidence_of(unrolled(model), sample, sampling)
+    return evidence_of(model, sample, sampling)
 
 
 @jit()
 def _effective(model: Model) -> Population:
-    return pack(effective_of(unrolled(model)))
+    return effective_of(model)
 
 
 @jit()
 def _draw_population(key: Array, model: Model) -> Population:
-    return pack(
-        draw_from(
-            unrolled(model), fill({"population": population_noise(model)}, seed_of(key), model.dtype)["population"]
-        )
-    )
+    return draw_from(model, fill({"population": population_noise(model)}, seed_of(key), model.dtype)["population"])
 
 
 def update(

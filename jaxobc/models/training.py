@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import pytree, static
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_noise
 from jaxobc.models.gaussian.statistics import Statistics
 from jaxobc.numerics.derivatives import no_derivative_of_choice
@@ -66,7 +65,7 @@ def draw_training(population: Any, request: SampleRequest, noise: Any) -> Traini
     if "statistics" in noise:
         counts = request.counts
         if counts is None:
-            counts = multinomial(request.total, no_derivative_of_choice(pack(population.c)), noise["counts"])
+            counts = multinomial(request.total, no_derivative_of_choice(population.c), noise["counts"])
         return draw_statistics(population, counts, noise["statistics"])
     X, y = draw_points(population, request.counts, jax.tree.map(lambda draws: draws[: request.rows], noise["sample"]))
     return as_training(population, X, y, request.weights())

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling, Tensor
+from jaxobc.base.types import Sampling
 from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import (
     BuiltinModel,
     diagnose_sample,
@@ -59,7 +59,7 @@ class TransformedModel(Transformed, BuiltinModel):
         pulled, log_jacobian, _ = self.pulled(sample)
         return evidence_of(self.base, pulled, sampling) + log_jacobian
 
-    def expected_c(self) -> Tensor:
+    def expected_c(self) -> Array:
         return expected_c_of(self.base)
 
     def effective(self) -> Population:

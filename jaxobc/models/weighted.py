@@ -9,10 +9,10 @@ from jax import Array
 
 from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import BuiltinModel, effective_of, scored_draw
 from jaxobc.models.ranking import for_expected_rates
 from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative_of_choice, undefined_slope

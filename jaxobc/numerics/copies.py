@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, T
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import add_by_index
 

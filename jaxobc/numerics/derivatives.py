@@ -11,7 +11,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxobc.base.checks import is_traced
-from jaxobc.base.types import T, is_float
+from jaxobc.base.types import T
 from jaxobc.compiler.fusion import materialize
 
 COUNT_HAS_NO_GRADIENT = (
@@ -112,17 +112,3 @@ def likelihood_ratio(log_density: Array) -> Array:
 
 
 likelihood_ratio.defjvps(lambda step, *_: step)
-
-
-def moving_leaves(tree: T, tangent: Any) -> tuple[list[Array], list[Array], Callable[[list[Array]], T]]:
-    """The leaves whose tangents are not symbolic zeros, those tangents, and the tree as a function of such leaves."""
-    (leaves, structure), steps = jax.tree.flatten(tree), jax.tree.leaves(tangent)
-    places = [
-        place for place, step in enumerate(steps) if not isinstance(step, SymbolicZero) and is_float(leaves[place])
-    ]
-
-    def rebuilt(moved: list[Array]) -> T:
-        new = dict(zip(places, moved, strict=True))
-        return jax.tree.unflatten(structure, [new.get(place, leaf) for place, leaf in enumerate(leaves)])
-
-    return [leaves[place] for place in places], [steps[place] for place in places], rebuilt

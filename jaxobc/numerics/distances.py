@@ -10,8 +10,7 @@ from jax import Array
 
 from jaxobc.compiler.batching import in_batches, varying_as
 from jaxobc.compiler.branching import anywhere
-from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.special import overflow_guard
 
@@ -32,7 +31,7 @@ def _less_nearest(gaps: Array, base: Array, weights: Array, nearest: Array) -> t
 
 
 def _nearest(gaps: Array, base: Array, weights: Array, used: Array) -> Array:
-    return jnp.maximum(tx.argmin(jnp.where(used, weights * gaps + (weights - weights.min()) * base, np.inf)), 0)
+    return jnp.maximum(extremes.argmin(jnp.where(used, weights * gaps + (weights - weights.min()) * base, np.inf)), 0)
 
 
 def _along(centres: Array, point: Array) -> Array:

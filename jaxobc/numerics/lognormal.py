@@ -10,17 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.layout import pack
-from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.batching import each_of, for_batch, varying_as
+from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.special.counts import log_poisson
 
 _DOF = 8
 _STEPS = 8  # of Newton's search. A proposal is valid wherever they end
-_MOST_UNROLLED = 3
 
 
 def proposal_noise(features: int) -> dict[str, Any]:
@@ -30,10 +27,6 @@ def proposal_noise(features: int) -> dict[str, Any]:
 def standard_draw(noise: dict[str, Any]) -> Array:
     """One standard Student t vector."""
     return noise["normal"] * jnp.exp(-log_gamma(jnp.asarray(_DOF / 2, noise["normal"].dtype), noise["chi"]) / 2)
-
-
-def _fastest(*arrays: Array) -> Any:
-    return tx.unroll(arrays) if arrays[0].shape[-1] <= _MOST_UNROLLED else arrays
 
 
 class Latent(NamedTuple):
@@ -63,21 +56,21 @@ class Latent(NamedTuple):
         precision = linalg.matmul(self.whitener.T, self.whitener)
 
         def newton(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-            x, pivot, start, matrix, offset = _fastest(self.x, self.pivot, self.start, precision, state[0])
-            excess = pivot * tx.apply(jnp.expm1, offset)
-            root = linalg.cholesky(matrix + linalg.diagonal_matrix(pivot + excess))
-            slope = (x - pivot) - excess - linalg.matvec(matrix, start + offset)
-            step = pack(linalg.solve_lower(root, linalg.solve_lower(root, slope), transpose=True))
-            rise = tx.lowest(jnp.where(self.pivot > 0, -step, 0))  # an exponential makes a step upwards overshoot
-            return (state[0] + step / jnp.maximum(-rise / 2, 1), pack(root)), None
+            offset = state[0]
+            excess = self.pivot * jnp.expm1(offset)
+            root = linalg.cholesky(precision + linalg.diagonal_matrix(self.pivot + excess))
+            slope = (self.x - self.pivot) - excess - linalg.matvec(precision, self.start + offset)
+            step = linalg.solve_lower(root, linalg.solve_lower(root, slope), transpose=True)
+            rise = extremes.lowest(jnp.where(self.pivot > 0, -step, 0))  # an exponential makes a step upwards overshoot
+            return (state[0] + step / jnp.maximum(-rise / 2, 1), root), None
 
         first = varying_as((jnp.zeros_like(self.x), jnp.zeros_like(precision)), self)
-        return jax.lax.scan(newton, first, length=_STEPS)[0]
+        return jax.lax.scan(for_batch(newton, _STEPS), first, length=_STEPS)[0]
 
     def log_weight(self, offset: Array, t: Array) -> Array:
         """The log of the density over the proposal's, less `log_scale`, at the offset that t stands for."""
-        x, pivot, start, whitener, offset, t = _fastest(*self, offset, t)
-        counts = (x * offset - pivot * tx.apply(lambda u: jnp.expm1(jnp.minimum(u, 50)), offset)).sum()
+        x, pivot, start, whitener = self
+        counts = (x * offset - pivot * jnp.expm1(jnp.minimum(offset, 50))).sum()
         normal = linalg.square_norm(linalg.matvec(whitener, start + offset)) / 2
         return counts - normal + (_DOF + len(self.x)) / 2 * jnp.log1p(linalg.square_norm(t) / _DOF)
 
@@ -90,13 +83,13 @@ class Latent(NamedTuple):
 
     def proposed(self, mode: Array, root: Array, t: Array) -> tuple[Array, Array]:
         """The offset that a standard draw stands for, and its `log_weight`."""
-        offset = mode + pack(linalg.solve_lower(*_fastest(root, t), transpose=True))
+        offset = mode + linalg.solve_lower(root, t, transpose=True)
         return offset, self.log_weight(offset, t)
 
     def log_marginal(self, draws: Array) -> Array:
         """log P(x), by importance sampling with these standard draws, (points, D)."""
         mode, root = self.proposal()
-        logs = jax.vmap(lambda t: self.proposed(mode, root, t)[1])(draws)
+        logs = each_of(lambda t: self.proposed(mode, root, t)[1], draws)
         return self.log_scale(root) + jax.nn.logsumexp(logs) - math.log(len(draws))
 
     def moved(self, offset: Array, t: Array, uniform: Array) -> Array:

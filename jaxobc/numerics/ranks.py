@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.compiler.poison import poison
+from jaxobc.base.poison import poison
 
 
 def _ends_of_runs(joined: Array) -> tuple[Array, Array]:

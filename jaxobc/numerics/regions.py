@@ -4,9 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.regions import Intervals, Quadric, Region
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_second_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.roots import monotone_roots, moving_with, quadratic_roots
@@ -54,7 +53,7 @@ def as_intervals(region: Region) -> Intervals:
 
 def mapped(region: Region, matrix: Array, inverse: Array, shift: Array) -> Region:
     """The image of a region under x = matrix z + shift."""
-    region = pack(region)
+    region = region
     if isinstance(region, Intervals):
         return _placed(region.edges, region.first, shift[0], matrix.reshape(()))
     origin = dense.act(matrix, region.origin) + shift

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.compiler.batching import varying_as
-from jaxobc.numerics.derivatives import moving_leaves
+from jaxobc.compiler.jaxprs import moving_leaves
 from jaxobc.numerics.special import is_double
 
 

@@ -11,11 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import T, Tensor
+from jaxobc.base.types import T
 from jaxobc.compiler.batching import WORKING_SET, varying_as
 from jaxobc.compiler.continuity import known_continuous
 from jaxobc.compiler.fusion import materialize
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.special import masked_log
 
@@ -97,16 +96,16 @@ def weighted_sum(weights: Array, values: Array) -> Array:
     return sum_over_rows(functools.partial(dense.einsum, "n...,nd->...d"), jnp.moveaxis(weights, -1, 0), values)
 
 
-def scaled_products(weights: Tensor, logs: Tensor) -> tuple[Tensor, Tensor]:
+def scaled_products(weights: Array, logs: Array) -> tuple[Array, Array]:
     """``weights * exp(logs - shift)``, whose largest entry along the first axis is about 1, and that shift.
 
     The weights stay out of the exponent, so that the derivative in one that is 0 is right.
     """
-    shift = jax.lax.stop_gradient((tx.apply(masked_log, weights) + logs).max(0, keepdims=True))
+    shift = jax.lax.stop_gradient((masked_log(weights) + logs).max(0, keepdims=True))
     exponents, most = logs - shift, -math.log(jnp.finfo(logs.dtype).tiny)
     with known_continuous():
-        capped = tx.where(exponents > most, most, exponents)
-    return weights * tx.exp(capped), shift
+        capped = jnp.where(exponents > most, most, exponents)
+    return weights * jnp.exp(capped), shift
 
 
 def log_weighted_sum(weights: Array, logs: Array) -> Array:
@@ -118,14 +117,16 @@ def log_weighted_sum(weights: Array, logs: Array) -> Array:
     return jnp.where(is_zero, -jnp.inf, shift + jnp.log(products.sum(0, keepdims=True)))[0]
 
 
-def log_normalised(weights: Tensor, logs: Tensor) -> Tensor:
+def log_normalised(weights: Array, logs: Array) -> Array:
     """The logs of probabilities in proportion to ``weights * exp(logs)``, to relative accuracy near 0 too."""
     weights = weights / jax.lax.stop_gradient(weights.max())
-    logs = logs - jax.lax.stop_gradient(tx.where(weights > 0, logs, -math.inf).max())  # or the weights are rounded away
-    products, joint = scaled_products(weights, logs)[0], materialize(tx.apply(masked_log, weights) + logs)
+    logs = logs - jax.lax.stop_gradient(
+        jnp.where(weights > 0, logs, -math.inf).max()
+    )  # or the weights are rounded away
+    products, joint = scaled_products(weights, logs)[0], materialize(masked_log(weights) + logs)
     gaps, total = joint - jax.lax.stop_gradient(joint.max()), products.sum()
     is_sure = total < 1.1  # then one gap is 0, and the others are far below -1
-    excess = tx.where(gaps < -1, products, tx.apply(jnp.expm1, gaps)).sum()
+    excess = jnp.where(gaps < -1, products, jnp.expm1(gaps)).sum()
     return gaps - jnp.where(is_sure, jnp.log1p(jnp.where(is_sure, excess, 0)), jnp.log(total))
 
 

@@ -10,12 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.expect import returned_array
+from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.protocols import Population, Thing
 from jaxobc.base.spaces import is_point
-from jaxobc.base.types import T, Tensor
+from jaxobc.base.types import T
 from jaxobc.compiler.continuity import if_continuous
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import is_unmarked, poison
 from jaxobc.compiler.programs import traced_afresh
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
@@ -38,7 +37,7 @@ class BuiltinPopulation(Population):
     """
 
     @abc.abstractmethod
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
         """log f(x | y) of the observed features, (K,)."""
 
     @abc.abstractmethod
@@ -46,7 +45,7 @@ class BuiltinPopulation(Population):
         """The noise requests behind one point."""
 
     @abc.abstractmethod
-    def point(self, y: Array, noise: Any) -> Tensor:
+    def point(self, y: Array, noise: Any) -> Array:
         """A draw from class y. NaN or -1 marks a bad population."""
 
     def sample(self, key: Array, y: Array) -> Array:
@@ -66,13 +65,13 @@ def reparameterised(thing: T, sample: Callable[[T, Array], Any], key: Array) -> 
     return if_continuous(sample, thing, key, _NOT_REPARAMETERISED.format(type(thing).__name__))
 
 
-def class_log_densities(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
+def class_log_densities(population: Population, x: Array, observed: Array | None = None) -> Array:
     """log f(x | y) of any population, (K,); NaN at a marked point."""
     if isinstance(population, BuiltinPopulation):
         return population.log_density(x, observed)
     if observed is not None:
         raise ValueError(f"A {type(population).__name__} cannot integrate out features, so it takes no observed=.")
-    x, like = pack(x), jax.ShapeDtypeStruct((population.classes,), population.dtype)
+    x, like = x, jax.ShapeDtypeStruct((population.classes,), population.dtype)
     logs = call_method(population, "log_density", x)
     logs = returned_array(population, "log_density", logs, like, "one for each class")
     return poison(logs, is_point(x) & is_unmarked(population))
@@ -83,7 +82,7 @@ def point_noise(population: Population) -> Any:
     return population.noise() if isinstance(population, BuiltinPopulation) else Bits((2,))
 
 
-def draw_point(population: Population, y: Any, noise: Any) -> Tensor:
+def draw_point(population: Population, y: Any, noise: Any) -> Array:
     """A point of class y of any population. NaN or -1 marks a bad one."""
     if isinstance(population, BuiltinPopulation):
         return population.point(y, noise)

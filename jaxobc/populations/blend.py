@@ -10,9 +10,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.protocols import Thing
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Bits, key_of
 from jaxobc.populations.base import BuiltinPopulation, class_log_densities
@@ -86,21 +84,21 @@ class BlendPopulation(Blended, BuiltinPopulation):
     """
 
     @property
-    def c(self) -> Tensor:
+    def c(self) -> Array:
         return self.members[0].c
 
-    def log_ratios(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def log_ratios(self, x: Array, observed: Array | None = None) -> Array:
         """log(P(y | x) / shares)."""
-        x, seen = pack(x), None if observed is None else pack(observed)
+        x, seen = x, None if observed is None else observed
         logs = [relative_log_density(self.members[0], x, seen)]
         for member, own in zip(self.members[1:], self.columns[1:], strict=True):
             known = (own >= 0) & (True if seen is None else seen[own])
             logs.append(relative_log_density(member, jnp.where(known, x[own], 0), known))
-        return blended(jnp.stack([pack(each) for each in logs])[None], self.powers, self.weights, self.shares)[0]
+        return blended(jnp.stack([each for each in logs])[None], self.powers, self.weights, self.shares)[0]
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
         own = no_derivative(self, _NO_DERIVATIVE)
-        first = pack(class_log_densities(own.members[0], pack(x), observed))
+        first = class_log_densities(own.members[0], x, observed)
         return jax.nn.logsumexp(first + jnp.log(own.shares)) + own.log_ratios(x, observed)
 
     def noise(self) -> Any:
@@ -111,7 +109,7 @@ class BlendPopulation(Blended, BuiltinPopulation):
 
         def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             key, *keys = jax.random.split(state[0], 4)
-            x = pack(own.members[0].sample(keys[0], jax.random.categorical(keys[1], jnp.log(own.shares))))
+            x = own.members[0].sample(keys[0], jax.random.categorical(keys[1], jnp.log(own.shares)))
             chance = own.shares[y] * jnp.exp(own.log_ratios(x)[y])
             return key, x, jax.random.uniform(keys[2], dtype=chance.dtype) > chance  # NaN is taken at once
 

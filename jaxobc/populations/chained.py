@@ -11,18 +11,18 @@ from jax import Array
 
 from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor, static
+from jaxobc.base.types import static
 from jaxobc.compiler.branching import anywhere
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import gamma_noise
 from jaxobc.numerics.random.noise import Normal, Position
 from jaxobc.numerics.random.sobol import fill_evenly
+from jaxobc.numerics.special.student import log_kernel
 from jaxobc.populations.base import BuiltinPopulation
 from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.located import LocatedPopulation
-from jaxobc.populations.student import StudentPopulation, log_kernel, studentised
+from jaxobc.populations.student import StudentPopulation, studentised
 
 _NODES = 512  # of the quadrature over hidden features
 
@@ -105,12 +105,12 @@ class ChainedPopulation(BuiltinPopulation):
         logs = jax.vmap(log_weight, -1)(fill_evenly(requests, jnp.zeros(2, jnp.uint32), self.dtype, _NODES))
         return _log_t(near, x, observed) + jax.nn.logsumexp(logs, 0) - jnp.log(_NODES).astype(self.dtype)
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
         order, sizes = np.array(self.order), [t.features for t in self.stages]
-        x = pack(x)[order][None]
+        x = x[order][None]
         if observed is None:
             return self._product(x, None)
-        seen = jnp.asarray(pack(observed))[order]
+        seen = jnp.asarray(observed)[order]
         x, stage = jnp.where(seen[None], x, 0), np.searchsorted(sizes, np.arange(len(order)), "right").astype(np.int32)
         filled, exact = seen | (stage < jnp.where(seen, stage, 0).max()), self._product(x, seen)
         skips = (filled != seen).any()
@@ -122,7 +122,7 @@ class ChainedPopulation(BuiltinPopulation):
         return {"normal": Position(self.space.shape), "radius": gamma_noise(len(self.stages))}
 
     def point(self, y: Any, noise: Any) -> Array:
-        noise, x = pack(noise), jnp.zeros((self.classes, 0), self.dtype)
+        noise, x = noise, jnp.zeros((self.classes, 0), self.dtype)
         for place, t in enumerate(self.stages):
             old = x.shape[1]
             u = _leading(t, old).whiten(x - t.mean[:, :old], None) if old else x

@@ -10,19 +10,18 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Population, Thing
-from jaxobc.base.types import Tensor
 from jaxobc.compiler.closures import is_users_thing
 from jaxobc.populations.base import class_log_densities
 
 
 @singledispatch
-def relative_log_density(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
+def relative_log_density(population: Population, x: Array, observed: Array | None = None) -> Array:
     """`log_density` up to a term common to the classes, which can keep far points from cancelling."""
     return class_log_densities(population, x, observed)
 
 
 @singledispatch
-def in_support(population: Population, x: Tensor, observed: Tensor | None = None) -> Array:
+def in_support(population: Population, x: Array, observed: Array | None = None) -> Array:
     """Whether a point is within the domain of some class. Outside, its log density is minus infinity."""
     return jnp.asarray(True)
 

@@ -11,10 +11,10 @@ from jaxobc.base import checks
 from jaxobc.base.checks import check_defined, diagnose, require_no_nan
 from jaxobc.base.data import as_class_probabilities
 from jaxobc.base.frames import in_label_order
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Tensor
-from jaxobc.compiler.poison import poison
+from jaxobc.base.types import Data
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform
@@ -42,7 +42,7 @@ class DiscretePopulation(BuiltinPopulation):
     def space(self) -> Space:
         return Space((), self.p.shape[-1])
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
         return masked_log(poison(self.p[:, x], x >= 0))
 
     def noise(self) -> Any:

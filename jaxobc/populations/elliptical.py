@@ -7,12 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.fusion import fenced, materialize, sum_last
+from jaxobc.compiler.fusion import rounded
 from jaxobc.compiler.layout import uses_products
-from jaxobc.numerics import distances, linalg
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics import distances, extremes, linalg
+from jaxobc.numerics.linalg.factors import Factor, of_class
 from jaxobc.numerics.special import overflow_guard
 from jaxobc.populations.located import LocatedPopulation
 
@@ -21,33 +19,32 @@ class EllipticalPopulation(LocatedPopulation):
     """A located population whose standard vector is spherically symmetric."""
 
     @property
-    def degrees(self) -> Tensor | None:
+    def degrees(self) -> Array | None:
         """Z's degrees of freedom; None if it is Gaussian."""
         return None
 
     @abc.abstractmethod
-    def standard_cdf(self, t: Tensor) -> Tensor:
+    def standard_cdf(self, t: Array) -> Array:
         """The distribution function of one coordinate of Z, for each class."""
 
-    def distance_gaps(self, x: Tensor, observed: Tensor | None) -> tuple[Tensor, Array, Array]:
+    def distance_gaps(self, x: Array, observed: Array | None) -> tuple[Array, Array, Array]:
         """Each class's squared distance less the nearest one's, that distance, and the s**2 that scales both.
 
         Far from the data x - mean rounds the means away, so the differences are formed before the squares.
         """
         if observed is None and self.factor.shared and uses_products(self.classes, self.features):
             return self._gaps_by_products(x)
-        each, x = self.abreast(x, observed)
-        u = each.whiten(x[None] - each.mean, observed)
-        scale = overflow_guard(tx.total(sum_last(abs(u))))
+        u = self.whiten(x[None] - self.mean, observed)
+        scale = overflow_guard(linalg.sum_last(abs(u)).sum())
         u = u * scale
-        nearest = jnp.maximum(tx.argmin(tx.where(self.c > 0, tx.in_line(linalg.square_norm(u)), np.inf)), 0)
-        centre = tx.take(each.mean, nearest)[None]
-        reach = each.whiten(x[None] - centre, observed)
-        if not (tx.is_unrolled(self.mean) or (self.factor.shared and self.factor.stretch is None)):
-            reach = fenced(materialize(reach))  # a fused multiply-add would leave a difference between equal factors
-        own = tx.take(reach, nearest)[None]
-        change = reach - own - each.whiten(each.mean - centre, observed)
-        return tx.in_line(sum_last(change * scale * (u + own * scale))), linalg.square_norm(own * scale)[0], scale
+        nearest = jnp.maximum(extremes.argmin(jnp.where(self.c > 0, linalg.square_norm(u), np.inf)), 0)
+        centre = self.mean[nearest][None]
+        reach = self.whiten(x[None] - centre, observed)
+        if not (self.factor.shared and self.factor.stretch is None):
+            reach = rounded(reach)
+        own = of_class(reach, nearest)[None]
+        change = reach - own - self.whiten(self.mean - centre, observed)
+        return linalg.sum_last(change * scale * (u + own * scale)), linalg.square_norm(own * scale)[0], scale
 
     def _gaps_by_products(self, x: Array) -> tuple[Array, Array, Array]:
         origin, root = distances.least_magnitudes(self.mean, self.c > 0)[None], self.factor.unstretched()

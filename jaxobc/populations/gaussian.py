@@ -9,9 +9,8 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
-from jaxobc.base.types import Data, Tensor
+from jaxobc.base.types import Data
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.random.noise import Position
 from jaxobc.populations.densities import relative_log_density
 from jaxobc.populations.elliptical import EllipticalPopulation
@@ -26,22 +25,21 @@ class GaussianPopulation(EllipticalPopulation):
         """The covariances, (K, D, D)."""
         return self.scale_matrices()
 
-    def log_peak(self, observed: Tensor | None) -> Tensor:
+    def log_peak(self, observed: Array | None) -> Array:
         log_det, dimension = self.volume(observed)
         return -log_det - dimension * (math.log(2 * math.pi) / 2)
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Tensor:
-        each, x = self.abreast(x, observed)
-        return self.log_peak(observed) - tx.in_line(linalg.square_norm(each.whiten(x[None] - each.mean, observed))) / 2
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        return self.log_peak(observed) - linalg.square_norm(self.whiten(x[None] - self.mean, observed)) / 2
 
     def noise(self) -> Any:
         return {"normal": Position((self.features,))}
 
-    def standard_point(self, y: Array, noise: Any) -> Tensor:
+    def standard_point(self, y: Array, noise: Any) -> Array:
         return noise["normal"]
 
-    def standard_cdf(self, t: Tensor) -> Tensor:
-        return tx.apply(lambda h: jax.lax.erfc(h * -math.sqrt(0.5)) / 2, t)
+    def standard_cdf(self, t: Array) -> Array:
+        return jax.lax.erfc(t * -math.sqrt(0.5)) / 2
 
 
 def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPopulation:
@@ -68,7 +66,7 @@ def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPop
 
 
 @relative_log_density.register
-def _(population: GaussianPopulation, x: Tensor, observed: Tensor | None = None) -> Tensor:
+def _(population: GaussianPopulation, x: Array, observed: Array | None = None) -> Array:
     gaps, _, scale = population.distance_gaps(x, observed)
     limit = float(jnp.finfo(scale.dtype).max) / 4 * scale * scale
-    return population.log_peak(observed) - tx.maximum(tx.minimum(gaps, limit), -limit) * (0.5 / scale) / scale
+    return population.log_peak(observed) - jnp.maximum(jnp.minimum(gaps, limit), -limit) * (0.5 / scale) / scale

@@ -13,11 +13,7 @@ from jax import Array
 from jaxobc.base import display
 from jaxobc.base.checks import check_defined, diagnose, require_no_nan
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import is_many_and_small, is_small, pack, unrolled
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.linalg.structured import as_dense
 from jaxobc.populations.base import BuiltinPopulation, is_pathwise
 from jaxobc.populations.densities import fill_empty_classes
@@ -33,8 +29,8 @@ class LocatedPopulation(BuiltinPopulation):
         factor: The square roots F of the scale matrices.
     """
 
-    c: Tensor
-    mean: Tensor
+    c: Array
+    mean: Array
     factor: Any  # a Factor or a StructuredFactor
 
     @property
@@ -63,34 +59,20 @@ class LocatedPopulation(BuiltinPopulation):
             return self.mean.ndim == 2 and jax.eval_shape(type(self).scale_matrices, self).ndim == 3
         return False
 
-    @property
-    def _is_many_and_small(self) -> bool:
-        return isinstance(self.factor, Factor) and is_many_and_small(*self.mean.shape)
-
-    def abreast(self, x: Tensor, observed: Tensor | None) -> tuple[Self, Tensor]:
-        """The population and a point, with the features unrolled even where the classes are too many for it."""
-        if observed is not None or not self._is_many_and_small:
-            return self, x
-        return _triangular(jax.tree.map(tx.abreast, self)), tx.unroll(x)
-
     @abc.abstractmethod
-    def standard_point(self, y: Array, noise: Any) -> Tensor:
+    def standard_point(self, y: Array, noise: Any) -> Array:
         """A draw of Z."""
 
-    def point(self, y: Any, noise: Any) -> Tensor:
-        if self._is_many_and_small:
-            one = _triangular(tx.unroll(jax.tree.map(lambda field: tx.take(field, y)[None], self)))
-            return pack(materialize(one.point(0, noise)))
-        noise = tx.unroll(noise) if tx.is_unrolled(self.mean) else noise
-        return tx.take(self.mean, y) + self.factor.one_times(y, self.standard_point(y, noise))
+    def point(self, y: Any, noise: Any) -> Array:
+        return of_class(self.mean, y) + self.factor.one_times(y, self.standard_point(y, noise))
 
-    def whiten(self, offsets: Tensor, observed: Tensor | None) -> Tensor:
+    def whiten(self, offsets: Array, observed: Array | None) -> Array:
         """Offsets (K or 1, D) in each class's standard coordinates, with 0 for the features not observed."""
         if observed is None:
             return self.factor.whiten(offsets)
-        return self.factor.masked(observed).whiten(tx.where(observed[None], offsets, 0.0))
+        return self.factor.masked(observed).whiten(jnp.where(observed[None], offsets, 0.0))
 
-    def volume(self, observed: Tensor | None) -> tuple[Tensor, Any]:
+    def volume(self, observed: Array | None) -> tuple[Array, Any]:
         """log det F over the observed features, and their number."""
         count = self.features if observed is None else jnp.sum(observed, dtype=self.dtype)
         return self.factor.log_det(self.features, observed), count
@@ -103,16 +85,6 @@ class LocatedPopulation(BuiltinPopulation):
     def scale_matrices(self) -> Array:
         """F F^T for every class, (K, D, D)."""
         return jnp.broadcast_to(self.factor.product(self.features), (*self.mean.shape, self.features))
-
-
-def _triangular(population: Any) -> Any:
-    return dataclasses.replace(population, factor=population.factor.triangular())
-
-
-@unrolled.register
-def _(population: LocatedPopulation) -> LocatedPopulation:
-    small = isinstance(population.factor, Factor) and is_small(population.classes, population.features)
-    return _triangular(tx.unroll(population) if small else population)
 
 
 @marginalise.register
@@ -128,8 +100,8 @@ def _(population: LocatedPopulation) -> None:
 
 @fill_empty_classes.register
 def _(population: LocatedPopulation) -> LocatedPopulation:
-    undefined = (population.c <= 0)[:, None] & tx.isnan(population.mean)
-    return dataclasses.replace(population, mean=tx.where(undefined, 0.0, population.mean))
+    undefined = (population.c <= 0)[:, None] & jnp.isnan(population.mean)
+    return dataclasses.replace(population, mean=jnp.where(undefined, 0.0, population.mean))
 
 
 @is_pathwise.register

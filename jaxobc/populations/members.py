@@ -13,8 +13,8 @@ from jaxobc.base.expect import expect, expect_match, is_batch
 from jaxobc.base.functions import is_library_type
 from jaxobc.base.protocols import Thing
 from jaxobc.base.types import Data, map_floats
+from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.populations.marginals import marginalise
 
 Members = Any
@@ -48,12 +48,8 @@ def abstract_member(members: Members) -> Any:
 
 def for_each(members: Members, function: Callable[[Any], Any]) -> Members:
     """A function of each member: stacked if the results are alike, as arrays of one shape are, and else a tuple."""
-
-    def result(member: Any) -> Any:
-        return pack(function(unrolled(member)))
-
     members = stacked(members)
-    return stacked(tuple(map(result, members))) if isinstance(members, tuple) else jax.vmap(result)(members)
+    return stacked(tuple(map(function, members))) if isinstance(members, tuple) else each_of(function, members)
 
 
 def map_members(members: Members, function: Callable[[Any], Any]) -> Members:

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Tensor
+from jaxobc.base.types import Data
 from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.compiler.layout import draws_from_each, pack
-from jaxobc.compiler.poison import poison
+from jaxobc.compiler.layout import draws_from_each
 from jaxobc.numerics.derivatives import no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform
@@ -43,12 +43,12 @@ from jaxobc.populations.members import (
 from jaxobc.populations.totals import GivenTotal, given_total, given_totals
 
 
-def _whole_log_densities(member: Population, x: Tensor, observed: Tensor | None) -> Tensor:
+def _whole_log_densities(member: Population, x: Array, observed: Array | None) -> Array:
     """Those of the point with its total, which a multinomial member fixes."""
     logs = class_log_densities(member, x, observed)
     if (given := given_total(member)) is None:
         return logs
-    return logs + jnp.where(pack(x).sum() == given.drawn, 0, -jnp.inf)
+    return logs + jnp.where(x.sum() == given.drawn, 0, -jnp.inf)
 
 
 class MixturePopulation(BuiltinPopulation):
@@ -75,7 +75,7 @@ class MixturePopulation(BuiltinPopulation):
             return None
         return (self.shares[(..., *(None,) * (values.ndim - 2))] * values).sum(0)
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
         densities = class_log_densities if len(given_totals(self.members)) == 1 else _whole_log_densities
         return log_weighted_sum(self.shares, for_each(self.members, lambda member: densities(member, x, observed)))
 
@@ -158,7 +158,7 @@ def _(population: MixturePopulation, exposure: Array) -> Population:
 
 
 @relative_log_density.register
-def _(population: MixturePopulation, x: Tensor, observed: Tensor | None = None) -> Array:
+def _(population: MixturePopulation, x: Array, observed: Array | None = None) -> Array:
     """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
     logs = population.log_density(x, observed)
     rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
@@ -166,7 +166,7 @@ def _(population: MixturePopulation, x: Tensor, observed: Tensor | None = None) 
 
 
 @in_support.register
-def _(population: MixturePopulation, x: Tensor, observed: Tensor | None = None) -> Array:
+def _(population: MixturePopulation, x: Array, observed: Array | None = None) -> Array:
     return for_each(population.members, lambda member: in_support(member, x, observed)).any()
 
 

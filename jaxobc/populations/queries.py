@@ -13,13 +13,12 @@ from jaxobc.base.checks import diagnose
 from jaxobc.base.data import as_points
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import require_same_order
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Population, Thing
-from jaxobc.base.types import Data, Tensor
+from jaxobc.base.types import Data
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_normalised, scaled_products
 from jaxobc.populations.base import class_log_densities
@@ -34,13 +33,13 @@ from jaxobc.populations.exposed import as_exposures
 from jaxobc.populations.exposure import for_row
 
 
-def log_joint(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
+def log_joint(population: Population, x: Array, observed: Array | None = None) -> Array:
     """log c + log f(x | y), up to a common term; minus infinity for a class of probability 0."""
-    log_c = tx.apply(masked_log, population.c / -tx.lowest(-population.c))
+    log_c = masked_log(population.c / -extremes.lowest(-population.c))
     return log_c + relative_log_density(fill_empty_classes(population), x, observed)
 
 
-def joint(population: Population, x: Tensor, observed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def joint(population: Population, x: Array, observed: Array | None = None) -> tuple[Array, Array]:
     """c f(x | y) up to a common factor, as a part that may be 0 and the log of the rest."""
     population = fill_empty_classes(population)
     if (table := bin_table(population)) is None:
@@ -48,12 +47,12 @@ def joint(population: Population, x: Tensor, observed: Tensor | None = None) -> 
     return population.c * poison(table[:, x], x >= 0), jnp.zeros_like(population.c)
 
 
-def log_posterior(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
+def log_posterior(population: Population, x: Array, observed: Array | None = None) -> Array:
     """log P(y | x)."""
     return log_normalised(*joint(population, x, observed))
 
 
-def posterior(population: Population, x: Tensor, observed: Tensor | None = None) -> Tensor:
+def posterior(population: Population, x: Array, observed: Array | None = None) -> Array:
     """P(y | x)."""
     odds, _ = scaled_products(*joint(population, x, observed))
     return odds / odds.sum()
@@ -61,18 +60,18 @@ def posterior(population: Population, x: Tensor, observed: Tensor | None = None)
 
 @jit(0)
 def _mapped(
-    query: Callable[..., Tensor], thing: Thing, x: Array, observed: Array | None, exposure: Array | None
+    query: Callable[..., Array], thing: Thing, x: Array, observed: Array | None, exposure: Array | None
 ) -> Array:
     """`exposure` is a scalar, or one for each point."""
     if exposure is not None:  # whatever an exposure makes a family tabulate is then done once, not for each point
         thing = for_row(thing, jnp.ones((), exposure.dtype) if exposure.ndim else exposure)
-    shape, thing = thing.space.shape, unrolled(thing)
+    shape = thing.space.shape
     batch = x.shape[: x.ndim - len(shape)]
     each = observed is not None and observed.ndim > 1
     flat = (math.prod(batch), *shape)
 
     def one(row: tuple[Array, Array | None, Array | None]) -> Array:
-        return pack(query(for_row(thing, row[2]), row[0], row[1] if each else observed))
+        return query(for_row(thing, row[2]), row[0], row[1] if each else observed)
 
     masks = observed.reshape(flat) if observed is not None and each else None
     exposures = exposure.ravel() if exposure is not None and exposure.ndim else None
@@ -81,7 +80,7 @@ def _mapped(
 
 
 def at_points(
-    query: Callable[[Any, Tensor, Tensor | None], Tensor], thing: Thing, x: Data, observed: Data, exposure: Data = None
+    query: Callable[[Any, Array, Array | None], Array], thing: Thing, x: Data, observed: Data, exposure: Data = None
 ) -> Array:
     """Check points and evaluate ``query(thing, point, observed)`` at each, with the thing at the point's exposure."""
     require_same_order(x=x, exposure=exposure)
@@ -97,7 +96,7 @@ def at_points(
     return checks.explained(result)
 
 
-def _log_density(population: Population, x: Tensor, observed: Tensor | None) -> Tensor:
+def _log_density(population: Population, x: Array, observed: Array | None) -> Array:
     return poison(
         class_log_densities(population, x, observed), jnp.isfinite(x).all() & in_support(population, x, observed)
     )

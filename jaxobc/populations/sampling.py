@@ -12,11 +12,10 @@ from jaxtyping import Int, Shaped
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import in_label_order
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Population
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random import counts as counting
 from jaxobc.numerics.random.noise import Uniform, fill, repeated, seed_of
@@ -58,13 +57,13 @@ def stratified_labels(counts: Array, rows: int) -> Array:
 
 def draw_points(population: Population, counts: Array | None, noise: dict[str, Any]) -> tuple[Array, Array]:
     """Points and labels, with these class counts or else random labels. NaN or -1 marks a bad population."""
-    c = pack(population.c)
+    c = population.c
     if counts is None:
         c = no_derivative_of_choice(c)
         y = jax.vmap(counting.category, (None, 0))(c, noise["label"])
     else:
         y = stratified_labels(counts, len(noise["label"]))
-    X = at_each_point(lambda row: pack(draw_point(population, *row)), (y, noise["point"]), population)
+    X = at_each_point(lambda row: draw_point(population, *row), (y, noise["point"]), population)
     ok = jnp.isfinite(c).all()
     return (poison(X, ok) if population.space.bins is None else jnp.where(ok, X, -1)), jnp.where(ok, y, -1)
 
@@ -72,7 +71,7 @@ def draw_points(population: Population, counts: Array | None, noise: dict[str, A
 @jit(2)
 def _draw_sample(key: Array, population: Population, size: Size) -> tuple[Array, Array]:
     noise = fill({"sample": sample_noise(population, total_of(size))}, seed_of(key), population.dtype)
-    return draw_points(unrolled(population), None if isinstance(size, int) else jnp.array(size), noise["sample"])
+    return draw_points(population, None if isinstance(size, int) else jnp.array(size), noise["sample"])
 
 
 def draw_sample(

@@ -9,8 +9,6 @@ from jax import Array
 
 from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.counts import category
@@ -50,8 +48,8 @@ class ScaleMixturePopulation(BuiltinPopulation):
     def space(self) -> Space:
         return Space(self.mean.shape[-1:])
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        offset, seen = pack(x)[None] - self.mean, True if observed is None else pack(observed)[None]
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        offset, seen = x[None] - self.mean, True if observed is None else observed[None]
         u = jnp.where(seen, offset, 0) / self.width
         far = abs(u) > 1e9  # the square may be past the float range
         kernel = jnp.where(far, 2 * jnp.log(abs(jnp.where(far, u, 1))), jnp.log1p(jnp.where(far, 0, u) ** 2))

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.spaces import Counts
 from jaxobc.classifiers.thresholded import ThresholdedClassifier, score_at
 from jaxobc.compiler.closures import explicit
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform

@@ -6,15 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxobc.base.protocols import Classifier, Population, Thing
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.bayes import BayesClassifier, RatioClassifier
 from jaxobc.classifiers.selected import SelectedClassifier
-from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.layout import FEW, is_short
+from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.bijectors.base import Transformed
 from jaxobc.populations.densities import fill_empty_classes
@@ -44,14 +41,10 @@ def _(population: EllipticalPopulation) -> EllipticalPopulation:
         population.classes == 2 and isinstance(factor := population.factor, Factor) and factor.shared and factor.full
     ):
         return population
-    mean, one = (
-        fill_empty_classes(population).mean,
-        tx.constant(np.ones((1, 1)), population.mean) * jnp.ones((), population.dtype),
-    )
+    mean = fill_empty_classes(population).mean
     steps = Factor(population.factor.root).solve(mean - mean[:1])
-    return dataclasses.replace(
-        population, mean=materialize(steps), factor=Factor(one, population.factor.stretch, full=False)
-    )
+    unit = Factor(jnp.ones((1, 1), population.dtype), population.factor.stretch, full=False)
+    return dataclasses.replace(population, mean=steps, factor=unit)
 
 
 @singledispatch
@@ -72,30 +65,39 @@ def _(classifier: BayesClassifier, population: Population) -> tuple[Population, 
 @narrowed.register
 def _(classifier: SelectedClassifier, population: Population) -> tuple[Population, Classifier]:
     try:
-        return unrolled(marginalise(pack(population), classifier.selected)), classifier.base
+        return marginalise(population, classifier.selected), classifier.base
     except ValueError:  # it has no marginal
         return population, classifier
 
 
-@singledispatch
-def whitened_per_class(population: Population) -> Population | None:
-    """Shortcut: a stack whose y-th member has the classes y, y + 1, ... in coordinates where the first is cheap."""
-    return None
+def whitened_per_class(population: Population) -> LocatedPopulation | None:
+    """Shortcut: a stack whose y-th member has the classes y, y + 1, ... in the first one's standard coordinates.
 
-
-@whitened_per_class.register
-def _(population: LocatedPopulation) -> LocatedPopulation | None:
-    if not tx.is_unrolled(population.mean) or population.classes == 1:
+    None unless the population is located and small.
+    """
+    if not (isinstance(population, LocatedPopulation) and isinstance(population.factor, Factor)):
+        return None
+    classes, side = population.mean.shape
+    if not (1 < classes <= FEW and is_short((classes, side, side))):
         return None
 
-    def rolled(field: Tensor) -> Tensor:
-        orders = [tx.Unrolled(np.roll(field.entries, -y, 0)) for y in range(population.classes)]
-        return tx.apply(lambda *each: each[0] if all(type(e) is float for e in each) else jnp.array(each), *orders)
+    def view(y: int) -> LocatedPopulation:
+        rolled = jax.tree.map(lambda field: jnp.roll(field, -y, 0), population)
+        full = rolled.factor.full
+        roots = rolled.factor.matrix(side) if full else rolled.factor.diagonal(side)
+        whitener = Factor(roots[:1], full=full).inverse()
+        roots = jnp.broadcast_to(roots, (classes, *roots.shape[1:]))
+        roots = linalg.matmul(whitener.root, roots) if full else whitener.root * roots
+        return dataclasses.replace(
+            rolled, mean=whitener.times(rolled.mean - rolled.mean[:1]), factor=Factor(roots, full=full)
+        )
 
-    def standardised(population: LocatedPopulation) -> LocatedPopulation:
-        first, factor = population.factor.in_frame_of_first(population.classes, population.features)
-        steps = first.times(population.mean[1:] - population.mean[:1])
-        mean = tx.stack([tx.constant(np.zeros(population.features), steps), *materialize(steps)], steps)
-        return dataclasses.replace(population, mean=mean, factor=factor)
+    return jax.tree.map(lambda *fields: jnp.stack(fields), *map(view, range(classes)))
 
-    return jax.vmap(standardised)(jax.tree.map(rolled, population, is_leaf=tx.is_unrolled))
+
+def with_standard_first(view: LocatedPopulation) -> LocatedPopulation:
+    """One of those members, with its first class's zero mean and unit factor as constants, which cost nothing."""
+    roots = view.factor.root
+    unit = linalg.identity(roots) if view.factor.full else jnp.ones_like(roots[:1])
+    factor = dataclasses.replace(view.factor, root=jnp.concatenate([unit, roots[1:]]))
+    return dataclasses.replace(view, mean=jnp.pad(view.mean[1:], ((1, 0), (0, 0))), factor=factor)

@@ -19,12 +19,10 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import decision_at, may_jump, only_votes, scores_at
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.compiler.layout import pack
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.random.noise import Normal, Position, Uniform
 from jaxobc.populations.base import draw_point, point_noise
 from jaxobc.populations.densities import relative_log_density
@@ -48,7 +46,7 @@ def line_noise(population: Population) -> dict[str, Any]:
     }
 
 
-def _of_normal(population: Population, y: Array, noise: Any) -> tuple[Callable[[Array], Tensor], Array]:
+def _of_normal(population: Population, y: Array, noise: Any) -> tuple[Callable[[Array], Array], Array]:
     """A point of class y as a function of its standard normal vector, and the vector that was drawn.
 
     The members of a mixture each have one. A point comes from only one member, so they can all share the first.
@@ -62,7 +60,7 @@ def _of_normal(population: Population, y: Array, noise: Any) -> tuple[Callable[[
             "estimate_error(model)."
         )
 
-    def point(z: Array) -> Tensor:
+    def point(z: Array) -> Array:
         moved = [z if is_position else each for is_position, each in zip(moves, draws, strict=True)]
         return draw_point(population, y, jax.tree.unflatten(structure, moved))
 
@@ -96,11 +94,11 @@ def _descend(decide: Callable[[Array], Array], path: Array) -> tuple[Array, Arra
     return _position(low + float(widths[-1]) / 2), labels[-1, 0], labels[-1, 1], weight
 
 
-def _margin(classifier: Classifier, x: Tensor, before: Array, after: Array) -> Array:
+def _margin(classifier: Classifier, x: Array, before: Array, after: Array) -> Array:
     if only_votes(classifier):
         raise NotImplementedError(_NEEDS_SCORES)
     scores = scores_at(classifier, x)
-    return tx.take(scores, after) - tx.take(scores, before)
+    return of_class(scores, after) - of_class(scores, before)
 
 
 def boundary_flow(population: Population, fixed: Classifier, moving: Classifier, y: Array, noise: Any) -> Array:
@@ -119,7 +117,7 @@ def boundary_flow(population: Population, fixed: Classifier, moving: Classifier,
     gap, slope = jax.value_and_grad(lambda z: _margin(fixed, point(z), before, after))(at)
     size = abs(slope).max()
     slope = slope / size
-    shares = jax.nn.softmax(pack(relative_log_density(population, point(at))))
+    shares = jax.nn.softmax(relative_log_density(population, point(at)))
     density = jnp.exp(-t * t / 2) / math.sqrt(2 * math.pi)
     flow = weight * density * len(z) * abs((slope * direction).sum()) / ((slope * slope).sum() * size) * shares
     smooth = (abs(gap) < _NEAR * size) & jnp.isfinite(flow).all()

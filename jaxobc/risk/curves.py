@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.compiler.batching import in_batches
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.numerics.roots import falling_root
@@ -39,7 +38,7 @@ class Curve(NamedTuple):
 def _exact_rates(population: Population, classifier: Classifier, positive: int, threshold: Array) -> Array | None:
     """The false-positive and the true-positive rate of two classes."""
     confusion = exact_confusion(population, ThresholdedClassifier(classifier, threshold, positive))
-    return None if confusion is None else pack(confusion)[positive, np.array([1 - positive, positive])]
+    return None if confusion is None else confusion[positive, np.array([1 - positive, positive])]
 
 
 def _excess_fpr(positive: int, problem: Any, threshold: Array) -> Array:

@@ -8,16 +8,13 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.regions import Intervals, Quadric, Region
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics import linalg, regions
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.special import both_sides
 from jaxobc.numerics.special.quadratic_form import sign_probabilities
 from jaxobc.populations.elliptical import EllipticalPopulation
 
 
-def plane_margins(population: EllipticalPopulation, plane: Quadric) -> tuple[Tensor, Tensor]:
+def plane_margins(population: EllipticalPopulation, plane: Quadric) -> tuple[Array, Array]:
     """For each of two classes: the h at which `standard_cdf` is its chance of a mistake, and a fallback.
 
     The fallback is 0 or 1 where the rule is constant, and negative where it is not.
@@ -27,11 +24,11 @@ def plane_margins(population: EllipticalPopulation, plane: Quadric) -> tuple[Ten
     size = jnp.where(constant, 1, size)
     height = ((population.mean - plane.origin[None]) * plane.a[None]).sum(-1) + plane.b
     variance = linalg.square_norm(population.factor.transpose_times(plane.a[None] / size))
-    sign = tx.constant(np.array([1.0, -1.0]), population.c)
+    sign = jnp.array([1, -1], population.dtype)
     in_range = (variance > linalg.least_square(population.dtype)) & (variance < np.inf)
-    margins = sign * height / (size * tx.sqrt(tx.where(constant, 1.0, tx.where(in_range, variance, np.nan))))
-    mistaken = tx.where(plane.b > 0, (1 + sign) / 2, (1 - sign) / 2)
-    return margins, tx.where(constant & ~tx.isnan(margins), mistaken, -1.0)
+    margins = sign * height / (size * jnp.sqrt(jnp.where(constant, 1.0, jnp.where(in_range, variance, np.nan))))
+    mistaken = jnp.where(plane.b > 0, (1 + sign) / 2, (1 - sign) / 2)
+    return margins, jnp.where(constant & ~jnp.isnan(margins), mistaken, -1.0)
 
 
 def _in_quadric(population: EllipticalPopulation, quadric: Quadric) -> Array:
@@ -77,20 +74,16 @@ def _in_intervals(population: EllipticalPopulation, intervals: Intervals) -> Arr
     return (pieces[:, :, None] * jnp.stack([1 - decided, decided], 1)[:, None]).sum(0)
 
 
-def elliptical_probabilities(population: EllipticalPopulation, region: Region) -> Tensor | None:
+def elliptical_probabilities(population: EllipticalPopulation, region: Region) -> Array | None:
     if isinstance(region, Quadric) and region.A is None:
         margins, fallback = plane_margins(population, region)
-        tail = materialize(
-            tx.where(fallback >= 0, 0.0, population.standard_cdf(tx.where(margins > 0, -margins, margins)))
-        )
-        right, wrong = materialize(tx.both_sides(tail, (fallback > 0) | ((fallback < 0) & (margins > 0))))
-        return tx.where(tx.constant(np.eye(2, dtype=bool), tail), right[:, None], wrong[:, None])
-    packed, region = pack(population).with_dense_factor(), pack(region)
+        tail = jnp.where(fallback >= 0, 0.0, population.standard_cdf(jnp.where(margins > 0, -margins, margins)))
+        right, wrong = both_sides(tail, (fallback > 0) | ((fallback < 0) & (margins > 0)))
+        return jnp.where(jnp.eye(2, dtype=bool), right[:, None], wrong[:, None])
+    packed = population.with_dense_factor()
     if packed is None:
         return None
     if population.features == 1:
-        table = _in_intervals(packed, regions.as_intervals(region))
-    else:
-        assert isinstance(region, Quadric)
-        table = _in_quadric(packed, region)
-    return tx.unroll(table) if tx.is_unrolled(population.mean) else table
+        return _in_intervals(packed, regions.as_intervals(region))
+    assert isinstance(region, Quadric)
+    return _in_quadric(packed, region)

@@ -7,23 +7,21 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.protocols import Classifier
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import decision_at
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.closures import explicit
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 
 
-def loss_of(decision: Array, y: Array, loss: Tensor | None, dtype: np.dtype) -> Array:
+def loss_of(decision: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
     """loss[decision, y], or NaN for the undefined decision -1."""
     # With `poison`, two kernels would read the decision, and XLA would split it into many that repeat each other.
     if loss is None:
         return jnp.where(decision >= 0, (decision != y).astype(dtype), np.nan)
-    return pack(loss)[decision, y] * jnp.where(decision >= 0, 1, np.nan).astype(dtype)
+    return loss[decision, y] * jnp.where(decision >= 0, 1, np.nan).astype(dtype)
 
 
-def point_losses(classifier: Classifier, X: Array, y: Array, loss: Tensor | None, dtype: np.dtype) -> Array:
+def point_losses(classifier: Classifier, X: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
     """The loss at each labelled point. A derivative in the classifier or the points raises."""
     classifier, X = no_derivative(explicit((classifier, X), classifier.space, dtype), COUNT_HAS_NO_GRADIENT)
     return loss_of(at_each_point(functools.partial(decision_at, classifier), X, classifier), y, loss, dtype)

@@ -9,7 +9,6 @@ from jaxobc.base.protocols import Classifier, Population, Thing
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.base import adapted, cast_to
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import unrolled
 from jaxobc.populations.exposed import if_exposed, told_exposure
 from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route
@@ -34,12 +33,12 @@ def as_options(
 def _error(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Estimate:
-    return routes.error(unrolled(population), unrolled(classifier), loss, key, route).estimate()
+    return routes.error(population, classifier, loss, key, route).estimate()
 
 
 @jit(3)
 def _least_error(population: Population, loss: Array | None, key: Array | None, route: Route) -> Estimate:
-    return routes.least_error(unrolled(population), loss, key, route).estimate()
+    return routes.least_error(population, loss, key, route).estimate()
 
 
 def true_error(

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import decision_at, indicator
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.numerics.sums import weighted_sum
@@ -20,7 +19,7 @@ def bin_decisions(classifier: Classifier) -> Array:
     return jax.vmap(functools.partial(decision_at, classifier))(jnp.arange(classifier.space.bins or 0, dtype=jnp.int32))
 
 
-def exact_confusion(population: Population, classifier: Classifier) -> Tensor | None:
+def exact_confusion(population: Population, classifier: Classifier) -> Array | None:
     """P(decision i | class y) at [i, y], or None if it has to be sampled."""
     if (table := bin_table(population)) is not None:
         decided = jax.vmap(lambda decision: indicator(decision, len(table), table.dtype))(bin_decisions(classifier))

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.base.types import Estimate, Tensor
+from jaxobc.base.types import Estimate
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.compiler.batching import at_each_point, in_batches, is_light, varying_as
+from jaxobc.compiler.batching import at_each_point, each_of, for_batch, in_batches, is_light, varying_as
+from jaxobc.compiler.jaxprs import moving_leaves
 from jaxobc.compiler.layout import points_in_pass, takes_turns
-from jaxobc.numerics.derivatives import moving_leaves, no_derivative
+from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.random.sobol import EvenNoise
@@ -90,21 +91,25 @@ def _by_rows(noise: Any) -> Any:
     return jax.tree.map(lambda z: jnp.moveaxis(z.reshape(*z.shape[:-2], math.prod(z.shape[-2:])), -1, 0), noise)
 
 
-def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, turns: bool) -> Array:
+def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, layout: Plan) -> Array:
     """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
     classes, (replicates, points) = len(jax.tree.leaves(by_class)[0]), jax.tree.leaves(noise)[0].shape[-2:]
-    if turns and is_light(replicates * points, reads):
+
+    def at_point(own: Any, draws: Any) -> Array:
+        return for_batch(functools.partial(function, own), classes * layout.points)(draws)
+
+    if layout.turns and is_light(replicates * points, reads):
         flat = jax.tree.map(lambda z: z.reshape(*z.shape[:-2], replicates * points), noise)
-        values = jax.lax.map(lambda own: jnp.moveaxis(vmap_last(function, own, flat), -1, 0), by_class)
+        values = jax.lax.map(lambda own: jnp.moveaxis(vmap_last(at_point, own, flat), -1, 0), by_class)
         values = values.reshape(classes, replicates, points, *values.shape[2:])
     elif is_light(classes * replicates * points, reads):
-        at_points = jax.vmap(function, (None, -1))
+        at_points = jax.vmap(at_point, (None, -1))
         if replicates == 1:  # a gradient that sums over two axes takes twice as long, even if one has length 1
             values = jax.vmap(at_points, (0, None))(by_class, jax.tree.map(lambda z: z[..., 0, :], noise))[:, None]
         else:
             values = jax.vmap(jax.vmap(at_points, (None, -2)), (0, None))(by_class, noise)
     else:
-        values = in_batches(lambda z: jax.vmap(function, (0, None))(by_class, z), _by_rows(noise)).swapaxes(0, 1)
+        values = in_batches(lambda z: each_of(lambda own: function(own, z), by_class), _by_rows(noise)).swapaxes(0, 1)
         values = values.reshape(classes, replicates, points, *values.shape[2:])
     return dense.matmul_with_ones(jnp.moveaxis(values, 2, -1)).swapaxes(0, 1) / points
 
@@ -125,7 +130,7 @@ def noise_means(
     @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient keeps no points
     def one(first: Array) -> Array:
         part = noise.part(first, layout.replicates)
-        return _one_pass(function, by_class, part, (population, classifier), layout.turns)
+        return _one_pass(function, by_class, part, (population, classifier), layout)
 
     means = jax.lax.map(one, layout.firsts())
     return means.reshape(-1, *means.shape[2:])
@@ -134,7 +139,7 @@ def noise_means(
 def class_means(
     population: Population,
     classifier: Classifier,
-    integrand: Callable[[Tensor, Array], Array],
+    integrand: Callable[[Array, Array], Array],
     key: Array,
     layout: Plan,
 ) -> Array:
@@ -149,7 +154,7 @@ def class_means(
 def class_values(
     population: Population,
     reads: Any,
-    function: Callable[[Tensor, Array], Array],
+    function: Callable[[Array, Array], Array],
     labels: Any,
     key: Array,
     layout: Plan,
@@ -157,8 +162,11 @@ def class_values(
     """``function(X, y)`` at each point drawn from these classes, as (replicate, class, point, ...)."""
     noise, labels = layout.noise(point_noise(population), seed_of(key), population.dtype), jnp.array(labels, jnp.int32)
 
+    def at_class(y: Array, draws: Any) -> Array:
+        return function(draw_point(population, y, draws), y)
+
     def at_point(draws: Any) -> Array:
-        return jax.vmap(lambda y: function(draw_point(population, y, draws), y))(labels)
+        return jax.vmap(lambda y: for_batch(functools.partial(at_class, y), len(labels) * layout.groups)(draws))(labels)
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def one(first: Array) -> Array:
@@ -182,9 +190,7 @@ class JointMean(NamedTuple):
         c, common, by_class = arguments
         noise = even.part(step[0], self.layout.replicates, step[1])
         each = by_class, jnp.arange(len(c), dtype=jnp.int32)
-        means = _one_pass(
-            lambda own, z: self.function(common, own[0], own[1], z), each, noise, arguments, self.layout.turns
-        )
+        means = _one_pass(lambda own, z: self.function(common, own[0], own[1], z), each, noise, arguments, self.layout)
         return (c[None] * means).sum(1)
 
     def replicates(self, arguments: tuple[Array, Any, Any], key: Array) -> Array:

@@ -11,7 +11,6 @@ from jax import Array
 from jaxobc.base.protocols import Population
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics.special import divide, masked_log
 from jaxobc.populations.base import class_log_densities
 from jaxobc.populations.densities import fill_empty_classes
@@ -33,13 +32,13 @@ class Probes(NamedTuple):
 def log_densities(population: Population, points: Array) -> Array:
     """Of every class at each of n points, (K, n)."""
     population = fill_empty_classes(population)
-    return at_each_point(lambda z: pack(class_log_densities(population, z)), points, population).T
+    return at_each_point(lambda z: class_log_densities(population, z), points, population).T
 
 
 def class_points(population: Population, key: Array, samples: int) -> Array:
     """Points of each class, (replicate, class, point, ...)."""
     labels, population = np.arange(population.classes), fill_empty_classes(population)
-    return class_values(population, None, lambda x, _: pack(x), labels, key, plan(population, samples, 4096))
+    return class_values(population, None, lambda x, _: x, labels, key, plan(population, samples, 4096))
 
 
 def every_bin(population: Population) -> Probes:
@@ -52,7 +51,7 @@ def near_boundary(
     population: Population, loss: Array | None, key: Array, samples: int, thinning: tuple[int, ...]
 ) -> list[Probes]:
     """Points drawn from each class, of which one in each `thinning` is kept, with odds that follow its Bayes regret."""
-    drawn, c = class_points(population, key, samples), pack(population.c)
+    drawn, c = class_points(population, key, samples), population.c
     regrets, offsets = regrets_of(loss, c), jax.random.uniform(jax.random.fold_in(key, 1), (len(drawn),), c.dtype)
 
     def resampled(points: Array, offset: Array) -> list[Probes]:

@@ -9,12 +9,11 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.regions import Quadric
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics import linalg
 from jaxobc.numerics.special.beta import beta_nodes
 from jaxobc.numerics.special.bivariate import location_variance, scale_covariance
@@ -78,7 +77,7 @@ def _(population: EllipticalPopulation, classifier: Classifier) -> Projection | 
     plane = decision_region(classifier)
     if not (isinstance(plane, Quadric) and plane.A is None):
         return None
-    population, plane = pack((population, plane))
+    population, plane = (population, plane)
     size = jax.lax.stop_gradient(abs(plane.a).max())
     size = jnp.where(size == 0, 1, size)
     variance = linalg.square_norm(population.factor.transpose_times(plane.a[None] / size))

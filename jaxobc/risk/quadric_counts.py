@@ -9,10 +9,7 @@ from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.classifiers.regions import QuadricClassifier
-from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import is_small, pack, unrolls
 from jaxobc.numerics import linalg, regions
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.risk.coordinates import narrowed
@@ -30,20 +27,20 @@ def shares_in_quadric(population: Population, classifier: Classifier, key: Array
         return None
     if classifier.quadric is None or not isinstance(population.factor, Factor):
         return None
-    packed, side = pack(population), population.features
-    A, b, c = jax.vmap(regions.standardised, (None, 0, 0))(classifier.quadric, packed.mean, packed.class_roots())
+    side = population.features
+    A, b, c = jax.vmap(regions.standardised, (None, 0, 0))(
+        classifier.quadric, population.mean, population.class_roots()
+    )
     if A.ndim == 3:  # a triangle gives the same form in half the terms
         A = A * (np.tri(side) + np.tri(side, k=-1)).astype(A.dtype)[None]
-    with unrolls(True):
-        form = tx.unroll if is_small(2, side) else lambda tensors: tensors
 
     def decided(own: Any, noise: Any) -> Array:
         y, (A, b, c) = own
-        A, b, z = form((A, b, noise["normal"]))
+        z = noise["normal"]
         radius = population.standard_point(y, noise | {"normal": 1.0}) if population.degrees is not None else 1.0
         bent = linalg.matvec(linalg.lower_triangle(A), z) if A.ndim == 2 else A * z
         # Nested, a huge radius overflows with the right sign. Unlike a comparison, sign keeps a NaN.
         return jnp.maximum(jnp.sign(c + radius * ((b * z).sum() + radius * (bent * z).sum())), 0)
 
-    by_class = jnp.arange(2, dtype=jnp.int32), tuple(map(materialize, (A, 2 * b, c)))
+    by_class = jnp.arange(2, dtype=jnp.int32), (A, 2 * b, c)
     return noise_means(population, classifier, population.noise(), decided, key, layout, by_class)

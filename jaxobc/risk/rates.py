@@ -6,7 +6,6 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics.sums import stderr_of_mean
 from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.risk.integration import Integral
@@ -34,7 +33,7 @@ def rates(
     confusions, floor = confusion_replicates(fill_empty_classes(population), classifier, key, route)
     calls = jnp.stack([jnp.delete(confusions, positive, 1).sum(1), confusions[:, positive]], 1)
     tables = (calls[:, :, None] * group_shares(population, positive)[None, None]).sum(-1)
-    table, prevalence = tables.mean(0), pack(population.c)[positive] if prevalence is None else prevalence
+    table, prevalence = tables.mean(0), population.c[positive] if prevalence is None else prevalence
     if floor is None:
         return Integral.exact(_rates(table, prevalence))
     value = _rates(table, prevalence)

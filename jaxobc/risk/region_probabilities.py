@@ -6,7 +6,6 @@ from jax import Array
 
 from jaxobc.base.protocols import Population
 from jaxobc.base.regions import Region
-from jaxobc.base.types import Tensor
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.mixture import MixturePopulation
 from jaxobc.populations.transformed import TransformedPopulation
@@ -14,7 +13,7 @@ from jaxobc.risk.elliptical import elliptical_probabilities
 
 
 @singledispatch
-def decision_probabilities(population: Population, region: Region) -> Tensor | None:
+def decision_probabilities(population: Population, region: Region) -> Array | None:
     """Shortcut: with two classes, the exact P(decision i | class y) at [y, i], each to relative accuracy."""
     return None
 
@@ -25,7 +24,7 @@ def _(population: MixturePopulation, region: Region) -> Array | None:
 
 
 @decision_probabilities.register
-def _(population: TransformedPopulation, region: Region) -> Tensor | None:
+def _(population: TransformedPopulation, region: Region) -> Array | None:
     preimage = population.bijector.preimage(region)
     return None if preimage is None else decision_probabilities(population.base, preimage)
 

@@ -11,21 +11,18 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.base.types import Method, Tensor
+from jaxobc.base.types import Method
 from jaxobc.classifiers.base import decides_on_host, decision_at, indicator
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.closures import explicit
-from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import pack, unrolled_for_points, unrolls
-from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.derivatives import likelihood_ratio
 from jaxobc.numerics.special import divide
 from jaxobc.populations.base import class_log_densities, draw_point, is_pathwise, point_noise
 from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.queries import posterior
-from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class
+from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class, with_standard_first
 from jaxobc.risk.empirical import loss_of
 from jaxobc.risk.exact import exact_confusion
 from jaxobc.risk.integration import Integral, JointMean, Plan, class_means, mean_with_stderr, plan
@@ -66,9 +63,9 @@ def describe(population: Population, classifier: Classifier, quantity: str = "er
     return f"the {quantity} of this {type(classifier).__name__} under a {type(population).__name__}"
 
 
-def loss_matrix(loss: Tensor | None, like: Tensor) -> Tensor:
+def loss_matrix(loss: Array | None, like: Array) -> Array:
     """The loss, 0-1 by default, in the form of a vector over the classes."""
-    return tx.constant(1 - np.eye(len(like)), like) if loss is None else loss
+    return jnp.asarray(1 - np.eye(len(like)), like.dtype) if loss is None else loss
 
 
 def simplest(population: Population, classifier: Classifier) -> tuple[Population, Classifier]:
@@ -76,15 +73,15 @@ def simplest(population: Population, classifier: Classifier) -> tuple[Population
     return narrowed(classifier, population) if shortcuts.is_on("coordinates") else (population, classifier)
 
 
-def _exact_confusion(population: Population, classifier: Classifier, route: Route) -> Tensor | None:
+def _exact_confusion(population: Population, classifier: Classifier, route: Route) -> Array | None:
     return exact_confusion(population, classifier) if route.may_be_exact else None
 
 
-def _by_class(confusion: Tensor, loss: Tensor | None) -> Tensor:
+def _by_class(confusion: Array, loss: Array | None) -> Array:
     return (loss_matrix(loss, confusion) * confusion).sum(0)
 
 
-def exact_error(population: Population, classifier: Classifier, loss: Tensor | None, route: Route) -> Integral | None:
+def exact_error(population: Population, classifier: Classifier, loss: Array | None, route: Route) -> Integral | None:
     exact = _exact_confusion(population, classifier, route)
     return None if exact is None else Integral.exact((population.c * _by_class(exact, loss)).sum())
 
@@ -104,8 +101,6 @@ def _counted(
     labels = jnp.arange(population.classes, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
     if (shares := shares_in_quadric(fixed, decider, key, layout)) is None:
-        if not unrolls.value:
-            fixed, decider = unrolled_for_points(fixed), unrolled_for_points(decider)
         means = class_means(fixed, decider, lambda x, y: tally(decision_at(decider, x), y), key, layout)
     else:
         shares = shares[(..., *(None,) * (tallies.ndim - 2))]
@@ -116,12 +111,12 @@ def _counted(
 
 
 def _counted_losses(
-    population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> tuple[Array, Array]:
     """Replicate estimates of each class's error, and the floors of their standard errors."""
-    c = pack(population.c)
+    c = population.c
     means, floor = _counted(population, classifier, functools.partial(loss_of, loss=loss, dtype=c.dtype), key, route)
-    return means, jnp.ptp(pack(loss_matrix(loss, c)), axis=0) * floor
+    return means, jnp.ptp(loss_matrix(loss, c), axis=0) * floor
 
 
 def confusion_replicates(
@@ -130,7 +125,7 @@ def confusion_replicates(
     """Estimates of P(decision i | class y) at [replicate, i, y], and one point's share; or an exact one, and None."""
     population, classifier = simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
-        return pack(exact)[None], None
+        return exact[None], None
     classes, dtype = population.classes, population.dtype
     means, floor = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
     return means.mT, floor
@@ -143,48 +138,51 @@ def confusion(population: Population, classifier: Classifier, key: Array | None,
 
 
 def class_errors(
-    population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss within each class."""
     population, classifier = simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
-        return Integral.exact(pack(_by_class(exact, loss)))
+        return Integral.exact(_by_class(exact, loss))
     return mean_with_stderr(*_counted_losses(population, classifier, loss, key, route))
 
 
 def error(
-    population: Population, classifier: Classifier, loss: Tensor | None, key: Array | None, route: Route
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
     population, classifier = simplest(population, classifier)
     population = fill_empty_classes(population)
     if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact
-    c, (means, steps) = pack(population.c), _counted_losses(population, classifier, loss, key, route)
+    c, (means, steps) = population.c, _counted_losses(population, classifier, loss, key, route)
     return mean_with_stderr((c[None] * means).sum(1), (c * steps).max())
 
 
 def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
-    (population, loss), y = (common, y) if own is None else (own, 0)
+    population, loss = common or own
+    if common is None:
+        population = with_standard_first(population)
+        y = 0
     # A bin of probability 0 is never drawn, and so has no score. Drawing from a table refuses the derivative.
     pathwise = is_pathwise(population) or population.space.bins is not None
     x = draw_point(population if pathwise else jax.lax.stop_gradient(population), y, noise)
     probabilities = posterior(population, x)
-    risk = materialize(tx.lowest(linalg.matvec(loss_matrix(loss, probabilities), probabilities)))
-    return risk if pathwise else risk * likelihood_ratio(pack(class_log_densities(population, x))[y])
+    risk = extremes.lowest(linalg.matvec(loss_matrix(loss, probabilities), probabilities))
+    return risk if pathwise else risk * likelihood_ratio(class_log_densities(population, x)[y])
 
 
-def _least_risks(population: Population, loss: Tensor | None, key: Array, layout: Plan) -> Array:
+def _least_risks(population: Population, loss: Array | None, key: Array, layout: Plan) -> Array:
     """Replicate means of the least conditional risk."""
-    c, mean = pack(population.c), JointMean(_least_risk, point_noise(population), layout)
+    c, mean = population.c, JointMean(_least_risk, point_noise(population), layout)
     if not shortcuts.is_on("coordinates") or (views := whitened_per_class(population)) is None:
         population, key = explicit((population, key), population.space, population.dtype)
         return mean.replicates((c, (with_score_function(population), loss), None), key)
-    losses = None if loss is None else jnp.stack([jnp.roll(pack(loss), -y, 1) for y in range(len(c))])
+    losses = None if loss is None else jnp.stack([jnp.roll(loss, -y, 1) for y in range(len(c))])
     return mean.replicates((c, None, (views, losses)), key)
 
 
-def least_error(population: Population, loss: Tensor | None, key: Array | None, route: Route) -> Integral:
+def least_error(population: Population, loss: Array | None, key: Array | None, route: Route) -> Integral:
     """The error of a population's own Bayes classifier.
 
     Sampled, it averages the least conditional risk, which is continuous and far less noisy than a count.
@@ -194,9 +192,9 @@ def least_error(population: Population, loss: Tensor | None, key: Array | None, 
     if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact
     key = key_for_sampling(describe(population, classifier), key, route)
-    c, layout = pack(population.c), plan(population, route.samples)
+    c, layout = population.c, plan(population, route.samples)
     replicates = _least_risks(population, loss, key, layout)
-    matrix = pack(loss_matrix(loss, c))
+    matrix = loss_matrix(loss, c)
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
     step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points
     mistakes = divide(replicates.mean() - (c * matrix.min(0)).sum(), step)

@@ -8,12 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Population
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import decides_on_host, only_votes, term_size_at
 from jaxobc.classifiers.thresholded import score_at
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import likelihood_ratio
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.populations.base import class_log_densities
@@ -35,13 +33,13 @@ class DrawnScores(NamedTuple):
 
 def group_shares(population: Population, positive: int) -> Array:
     """Each class's share of the negative cases and of the positive ones, (2, K)."""
-    c = pack(population.c)
+    c = population.c
     own = (np.arange(len(c)) == positive).astype(c.dtype)
     rest = 1 - own if len(c) == 2 else c * (1 - own) / (c * (1 - own)).sum()
     return poison(jnp.stack([rest, own]), ~jnp.isnan(c.sum()))
 
 
-def score_and_rounding(classifier: Classifier, positive: int, x: Tensor) -> tuple[Array, Array]:
+def score_and_rounding(classifier: Classifier, positive: int, x: Array) -> tuple[Array, Array]:
     """Bins, counts and votes give equal scores often, and rounding must not order them."""
     score = score_at(classifier, positive, x)
     if (size := term_size_at(jax.lax.stop_gradient(classifier), x)) is None:
@@ -78,7 +76,7 @@ def drawn_scores(
 
     def at_point(x: Array, y: Array) -> Array:
         scored = score_and_rounding(classifier, positive, x) if can_tie else [score_at(classifier, positive, x)]
-        ratio = likelihood_ratio(pack(class_log_densities(population, x))[y]) if moves else 1
+        ratio = likelihood_ratio(class_log_densities(population, x)[y]) if moves else 1
         return jnp.stack([jnp.asarray(each, population.dtype) for each in (ratio, *scored)])
 
     groups = np.delete(np.arange(population.classes), positive), np.array([positive])

@@ -13,15 +13,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.spaces import Counts
-from jaxobc.base.types import Tensor
 from jaxobc.classifiers.base import decision_at, indicator
 from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.compiler.continuity import if_continuous
-from jaxobc.compiler.poison import poison
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.derivatives import moving_leaves, no_derivative
+from jaxobc.compiler.jaxprs import moving_leaves
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.populations.base import class_log_densities
 from jaxobc.populations.densities import bin_table
 from jaxobc.risk.crossings import boundary_flow, line_noise
@@ -39,14 +39,14 @@ _DENSITY_JUMPS = (
 
 def _through_population(
     moving: Population, fixed: Population, classifier: Classifier, key: Array, samples: int
-) -> Tensor:
+) -> Array:
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed classifier."""
     if bin_table(moving) is not None:  # a bin of probability 0 is never drawn, and so has no score
         return exact_confusion(moving, classifier)
 
-    def scored(x: Tensor, y: Array) -> Array:
+    def scored(x: Array, y: Array) -> Array:
         decided, own = (indicator(label, fixed.classes, fixed.dtype) for label in (decision_at(classifier, x), y))
-        return (decided - own) * tx.take(
+        return (decided - own) * of_class(
             class_log_densities(moving, x), y
         )  # the score has mean 0, so `own` only cuts noise
 

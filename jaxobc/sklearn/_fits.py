@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Model, Population
-from jaxobc.base.types import Tensor
 from jaxobc.compiler.threads import one_thread_if
 from jaxobc.empirical.blend import blend_log_densities, learn_blend
 from jaxobc.empirical.counts import LogCounts, learn_log_counts
@@ -176,7 +176,7 @@ class BlendFit(Fit):
         return lambda block: bayes_rule(blend_log_densities(self.posterior, block.astype(float, copy=False)), c)
 
 
-def _log_densities(population: Population, x: Tensor, observed: Tensor) -> Tensor:
+def _log_densities(population: Population, x: Array, observed: Array) -> Array:
     return relative_log_density(fill_empty_classes(population), x, observed)
 
 

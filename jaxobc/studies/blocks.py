@@ -7,13 +7,12 @@ from jaxobc.base.memory import device_memory
 from jaxobc.compiler import layout
 from jaxobc.compiler.jaxprs import footprint
 from jaxobc.compiler.programs import Code
-from jaxobc.studies.design import needs, source
-from jaxobc.studies.study import Study
+from jaxobc.studies.design import Design, needs, source
 
 _HOST_BLOCK = 16  # trials fitted in Python are slow, and a block cannot be interrupted
 
 
-def block_size(study: Study, trial: Code, devices: tuple[Any, ...]) -> int:
+def block_size(study: Design, trial: Code, devices: tuple[Any, ...]) -> int:
     """The trials for each device to run at once: a power of two that suits a CPU's cache, or fills an accelerator.
 
     It follows from one traced trial, so it also fits users' own rules. A trial that cannot fit is refused.
@@ -29,13 +28,15 @@ def block_size(study: Study, trial: Code, devices: tuple[Any, ...]) -> int:
     return layout.trials_in_block(largest, min(memory / 4 / needed, _HOST_BLOCK if on_host else math.inf))
 
 
-def prefers_unrolling(study: Study) -> bool:
+def unrolls_trial(study: Design) -> bool:
     """A study of statistics with no metric visits points only to count mistakes, and unrolls for that by itself."""
     has_costly_errors = any(rule.has_costly_errors for rule in study.rules.values())
     return layout.unrolls_a_trial(has_costly_errors and needs(study) is not None and not study.metrics)
 
 
-def prefers_batch_last(study: Study, block: int) -> bool:
+def prefers_batch_last(study: Design, block: int) -> bool:
     """Whether a block is mostly dense algebra on small matrices. Other work gains nothing, or loses."""
     drawn, truth = needs(study), source(study)
-    return bool(drawn and drawn.matrix) and layout.keeps_batch_last(block, truth.classes, truth.space.shape[0])
+    return bool(drawn and drawn.matrix) and layout.keeps_batch_last(
+        block, truth.classes, truth.space.shape[0], unrolls_trial(study)
+    )

@@ -11,7 +11,6 @@ from jax import Array
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
-from jaxobc.compiler.layout import unrolled
 from jaxobc.numerics.random.noise import Bits, key_of
 from jaxobc.studies.truths import Simulated
 
@@ -55,4 +54,4 @@ class Generated(Simulated):
         return Bits((2,))
 
     def realised(self, noise: Any) -> Simulated:
-        return Simulated(unrolled(self._drawn(noise["population"])))
+        return Simulated(self._drawn(noise["population"]))

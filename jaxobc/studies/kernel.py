@@ -15,9 +15,10 @@ from jaxobc.base.expect import expect_match
 from jaxobc.base.types import T, pytree
 from jaxobc.compiler import shortcuts, target
 from jaxobc.compiler.batch_last import vmap_last
+from jaxobc.compiler.batching import for_batch
 from jaxobc.compiler.cache import Cache, jit
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.fusion import fenced, materialize
+from jaxobc.compiler.fusion import fenced
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.compiler.programs import Code, Program, Summary, traced_afresh
@@ -26,6 +27,7 @@ from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route
+from jaxobc.studies.blocks import unrolls_trial
 from jaxobc.studies.design import Design, needs, parts, source, totals
 from jaxobc.studies.protocols import Outcome, Setting
 from jaxobc.studies.truths import Truth
@@ -87,7 +89,7 @@ def _staged(function: Callable[..., T], *arguments: Any, static: tuple[int, ...]
 
 def tabulated(results: list[Integral], shape: tuple[int, ...], dtype: Any) -> Integral:
     def stacked(values: list[Any]) -> Array:
-        return jnp.array([0.0 if value is None else materialize(value) for value in values], dtype).reshape(shape)
+        return jnp.array([0.0 if value is None else value for value in values], dtype).reshape(shape)
 
     values, noises, resolutions = ([result[field] for result in results] for field in range(3))
     is_sampled = any(each is not None for each in resolutions)
@@ -140,7 +142,9 @@ def run_trial(study: Design, counts: Array | None, noise: Any) -> Integrals:
 
 @jit()
 def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
-    return run_trial(distinct.whole(), counts, noise)
+    study = distinct.whole()
+    trial = functools.partial(run_trial, study, counts)
+    return (for_batch(trial, 1) if unrolls_trial(study) else trial)(noise)
 
 
 def distinct_leaves(study: Design) -> Distinct:

@@ -18,7 +18,6 @@ from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.classifiers.selected import on_selected
 from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.compiler.layout import unrolled
 from jaxobc.models.base import as_sampling, for_pattern, posterior_of
 from jaxobc.models.gaussian.statistics import has_gaps, statistics_needed
 from jaxobc.models.training import Training
@@ -104,7 +103,7 @@ class PriorPart(Part):
         """The rest of the part's work may use the key too."""
         prior = for_pattern(self.prior, sample.observed) if has_gaps(sample) else self.prior
         own = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
-        return posterior_of(unrolled(prior), sample, self.sampling, own)
+        return posterior_of(prior, sample, self.sampling, own)
 
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""

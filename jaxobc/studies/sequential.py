@@ -12,12 +12,11 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, checked_pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.training import SampleRequest, as_training
 from jaxobc.numerics.derivatives import no_derivative
@@ -125,7 +124,7 @@ def _advanced(policy: Policy, state: _State, step: Step, key: Array) -> _State:
     keys = jax.random.split(key, 3)
     is_done, (x, y) = state.is_done | policy.is_done(keys[0], step), policy.next_point(keys[1], step)
     row = as_training(step.population, x[None], y[None], poison(jnp.ones(1, state.counts.dtype), y >= 0))
-    posterior = pack(posterior_of(unrolled(state.posterior), row, policy.sampling, keys[2]))
+    posterior = posterior_of(state.posterior, row, policy.sampling, keys[2])
     before, after = (
         (jax.tree.structure(each), *map(np.shape, jax.tree.leaves(each))) for each in (state[0], posterior)
     )
@@ -149,11 +148,11 @@ def _(study: SequentialStudy, counts: Array | None, noise: Any) -> Integrals:
         jnp.array(total, dtype), None if is_random else jnp.array(study.initial, dtype), max(total, 1)
     )
     sample: Any = truth.sample(request, noise)
-    first = pack(posterior_of(unrolled(study.prior), sample, "random" if is_random else "stratified", keys["rule"]))
+    first = posterior_of(study.prior, sample, "random" if is_random else "stratified", keys["rule"])
     policies: list[Any] = list(study.rules.values())
 
     def scored(state: _State) -> tuple[Integral, Integral, Integral]:
-        effective = effective_of(unrolled(state.posterior))
+        effective = effective_of(state.posterior)
         error = routes.error(population, best_for(effective, loss), loss, keys["score"], route)
         return error, routes.least_error(effective, loss, keys["estimator"], route), Integral.exact(state.counts.sum())
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.compiler import target
+from jaxobc.compiler import layout, target
 from jaxobc.compiler.cache import STUDIES, jit
 from jaxobc.studies.blocks import block_size
 from jaxobc.studies.design import class_counts
@@ -24,10 +24,11 @@ def expect_study(study: object) -> Study:
 @jit(2, cache=STUDIES)
 def _simulate(key: Array, study: Study, trials: int) -> Trials:
     counts, seed = class_counts(study), epoch_seed(key, 0)
-    blocks = -(-trials // block_size(study, traced_trial(study), (target.device(),)))
-    lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
-    run = functools.partial(Kernel.of(study).run_block, distinct_leaves(study), counts, seed)
-    results = jax.lax.map(lambda block: run(block).as_trials(), lanes)
+    with layout.repeated(trials * len(study.sizes)):
+        blocks = -(-trials // block_size(study, traced_trial(study), (target.device(),)))
+        lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
+        run = functools.partial(Kernel.of(study).run_block, distinct_leaves(study), counts, seed)
+        results = jax.lax.map(lambda block: run(block).as_trials(), lanes)
 
     def joined(values: Array) -> Array:
         return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], lanes.size)[..., :trials]

@@ -15,7 +15,6 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.compiler.cache import jit
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.layout import unrolled
 from jaxobc.models.base import draw_from, expected_c_of, for_averaging, population_noise
 from jaxobc.models.training import SampleRequest, Training, draw_training, offers_statistics, training_noise
 from jaxobc.numerics.random.noise import fill
@@ -129,7 +128,7 @@ class Simulated(Truth):
         return self.source
 
     def realised(self, noise: Any) -> "Simulated":
-        source = unrolled(self.source)
+        source = self.source
         return dataclasses.replace(
             self, source=draw_from(for_averaging(source), noise["population"]) if isinstance(source, Model) else source
         )

@@ -14,7 +14,6 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, static
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.base import for_averaging
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.training import SampleRequest
@@ -45,7 +44,7 @@ def _drawn_population(prior: GaussianModel, root: Array, rows: Array, noise: Any
         half = dense.solve_lower(False, linalg.cholesky(linalg.matmul(rows, rows.mT)), root.mT)
         factor = Factor(linalg.cholesky(linalg.matmul(half.mT, half)))
     mean = prior.m + factor.times(noise["mean"]) / jnp.sqrt(prior.nu)[:, None]
-    return unrolled(GaussianPopulation(pack(for_averaging(prior).draw_c(noise["c"])), mean, factor))
+    return GaussianPopulation(for_averaging(prior).draw_c(noise["c"]), mean, factor)
 
 
 def draw_pair(domains: Domains, relatedness: Array, noise: Any) -> tuple[Population, Population]:

@@ -13,7 +13,6 @@ from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Estimate, pytree
 from jaxobc.classifiers.base import adapted, cast_to
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import loss_matrix
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Part, Rule
@@ -50,7 +49,7 @@ class UserRule(UsersPart, Rule):
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
         classifier = expect("What a rule returns", self(key, *_spelled_out(sample, loss)), Classifier)
-        return unrolled(cast_to(adapted(classifier, sample.classes, sample.space), sample.weights.dtype))
+        return cast_to(adapted(classifier, sample.classes, sample.space), sample.weights.dtype)
 
 
 @pytree
@@ -58,7 +57,7 @@ class UserEstimator(UsersPart, Estimator):
     """Any ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate` or an exact value."""
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
-        result = self.function(key, rule, pack(classifier), *_spelled_out(sample, loss))
+        result = self.function(key, rule, classifier, *_spelled_out(sample, loss))
         return _as_integral("An estimator", result, sample)
 
 
@@ -90,7 +89,7 @@ class UserMetric(UsersPart, Metric):
     """Any ``function(key, trial)`` that returns an `Estimate` or an exact value."""
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
-        population, classifier = pack((outcome.population, outcome.classifier))
+        population, classifier = (outcome.population, outcome.classifier)
         estimates = {name: each.estimate() for name, each in outcome.estimates.items()}
         sample = _spelled_out(outcome.sample, outcome.loss)
         trial = Trial(population, *sample, classifier, outcome.error.estimate(), estimates)

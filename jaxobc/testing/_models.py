@@ -16,7 +16,6 @@ from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import map_floats
 from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.compiler.layout import pack
 from jaxobc.models.base import draw_from, effective_of, evidence_of, for_averaging, population_noise, posterior_of
 from jaxobc.models.monte_carlo import drawn_parts
 from jaxobc.models.operations import draw_population, effective
@@ -37,7 +36,7 @@ _ROWS = 4  # of a training sample
 
 
 def _population_of(model: Model, key: Array) -> Population:
-    return pack(draw_from(for_averaging(model), fill(population_noise(model), seed_of(key), model.dtype)))
+    return draw_from(for_averaging(model), fill(population_noise(model), seed_of(key), model.dtype))
 
 
 def _labelled(population: Population, key: Array) -> tuple[Array, Array]:
@@ -61,7 +60,7 @@ def _sample(model: Model, X: Any, y: Any, weights: Any = 1.0) -> Sample:
 
 
 def _posterior(model: Model, sample: Sample, key: Array | None = None) -> Model:
-    return pack(posterior_of(model, sample, "random", key))
+    return posterior_of(model, sample, "random", key)
 
 
 def _log_joint(model: Model, x: Array) -> Array:

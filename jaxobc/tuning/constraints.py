@@ -11,10 +11,10 @@ from jaxtyping import Float
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison_all
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import is_float, pytree, static
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison_all
 from jaxobc.models.constraints import Choices, Form, as_free, from_free, hyperparameters
 from jaxobc.populations.discrete import DiscretePopulation
 

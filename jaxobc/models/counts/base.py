@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.checks import diagnose
+from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling
-from jaxobc.compiler.poison import is_unmarked, poison
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.constraints import hyperparameters
 from jaxobc.models.ranking import has_independent_classes

@@ -11,11 +11,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.fields import field
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data, Sampling
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import as_class_prior
 from jaxobc.models.constraints import Choices, Shapes, as_free, from_free

@@ -6,9 +6,9 @@ from typing import Literal
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison
 from jaxobc.models.counts.base import class_sums
 from jaxobc.models.counts.negative_binomial import NegativeBinomialModel, negative_binomial_model
 from jaxobc.models.counts.poisson import PoissonModel

@@ -11,13 +11,12 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose
 from jaxobc.base.expect import expect, is_batch
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Sampling, static
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import BuiltinModel, diagnose_sample, for_averaging, for_pattern, learns_c
 from jaxobc.models.constraints import hyperparameters
 from jaxobc.models.counts.base import row_exposures
@@ -72,7 +71,7 @@ class PoissonLognormalModel(Exposed, BuiltinModel):
         return {"log rates": self.log_rates.noise(), "seed": Bits((2,))}
 
     def draw(self, noise: Any) -> PoissonLognormalPopulation:
-        drawn = of_log_rates(unrolled(self.log_rates).draw(noise["log rates"]), noise["seed"], POINTS)
+        drawn = of_log_rates(self.log_rates.draw(noise["log rates"]), noise["seed"], POINTS)
         return dataclasses.replace(drawn, exposure=self.exposure)
 
     def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
@@ -103,7 +102,7 @@ def _chain(model: PoissonLognormalModel, sample: Sample, sampling: Sampling | No
     def sweep(logs: Array, lane: Array) -> tuple[Array, PoissonLognormalPopulation]:
         noise = fill(requests, seed, model.dtype, lane)
         given = Sample(logs, sample.y, sample.weights, sample.classes, None)
-        rates = pack(unrolled(model.log_rates).condition(given, sampling))
+        rates = model.log_rates.condition(given, sampling)
         drawn = dataclasses.replace(dataclasses.replace(model, log_rates=rates).draw(noise), points=_POINTS_A_DRAW)
         by_row = drawn.mean[sample.y], linalg.inverse_lower(drawn.root)[sample.y], sample.X, exposures, sample.observed
         return jax.vmap(moved)(logs, *by_row, noise["rows"]), drawn

@@ -11,11 +11,11 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.checks import diagnose
 from jaxobc.base.fields import field
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Sampling
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample, expected_population, for_averaging
 from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior, check_class_prior, log_dirichlet_evidence
 from jaxobc.models.error_variance import error_variance, variance_over_classes

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.classifiers.bayes import stakes
 from jaxobc.compiler.batching import in_batches
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import for_averaging
 from jaxobc.models.discrete.model import DiscreteModel
 from jaxobc.models.planning import ClosedForm, exact_forecast, exact_mocu
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 from jaxobc.numerics.special import divide, is_double
 from jaxobc.numerics.special.beta import beta_binomial, beta_cdf
 
@@ -77,6 +77,6 @@ def _(model: DiscreteModel, counts: Array, bounds: tuple[int, ...], loss: Array)
             own = costs[:, y, None] * (a[y] + jnp.arange(bound + 1, dtype=a.dtype))[None]
             risks = (risks[:, :, None] + own[:, None]).reshape(model.classes, -1)
             chances = (chances[:, None] * beta_binomial(counts[y], a[y], b[y], bound)[None]).ravel()
-        return (chances * jax.vmap(tx.lowest, 1)(risks)).sum()
+        return (chances * jax.vmap(extremes.lowest, 1)(risks)).sum()
 
     return ClosedForm(in_batches(lambda own: of_bin(*own), (model.beta.T, _rest_of(model.beta).T)).sum())

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier
 from jaxobc.compiler.batching import in_batches
-from jaxobc.compiler.poison import poison
 from jaxobc.models.discrete.model import DiscreteModel
 from jaxobc.models.ranking import area_moments, has_independent_classes, safe_threshold
 from jaxobc.numerics.ranks import Ranked

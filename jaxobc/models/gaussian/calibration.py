@@ -6,10 +6,10 @@ from jax.scipy.special import digamma, polygamma
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices, as_feature_sample
+from jaxobc.base.poison import poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison_all
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
 from jaxobc.numerics.columns import averaged, residuals, standardised

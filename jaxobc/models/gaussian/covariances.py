@@ -9,23 +9,20 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.memory import host_memory
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.poison import poison
+from jaxobc.base.poison import poison
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import bartlett, bartlett_noise, chi, gamma_noise
 from jaxobc.numerics.special import log_rising
 
 
-def _log_gamma_step(dof: Tensor, added: Tensor) -> Tensor:
+def _log_gamma_step(dof: Array, added: Array) -> Array:
     """log Gamma((dof + added) / 2) - log Gamma(dof / 2)."""
-    return tx.apply(log_rising, dof / 2, added / 2)
+    return log_rising(dof / 2, added / 2)
 
 
 def check_general_fits(shape: tuple[int, ...], width: int) -> None:
@@ -51,16 +48,16 @@ class Structure(abc.ABC):
         """What one point adds to `shape` and to k."""
         return 1
 
-    def dof(self, shape: Tensor) -> Tensor:
+    def dof(self, shape: Array) -> Array:
         """The effective density's degrees of freedom, k."""
         return shape
 
-    def stored(self, scatter: Tensor) -> Tensor:
+    def stored(self, scatter: Array) -> Array:
         """The part of a scatter that S holds."""
         return scatter
 
     @abc.abstractmethod
-    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
+    def root(self, S: Array, usable: Array) -> tuple[Factor, Array]:
         """The factor of k Psi / r, the identity where not `usable`; and whether S is positive definite."""
 
     @abc.abstractmethod
@@ -68,11 +65,11 @@ class Structure(abc.ABC):
         """The noise behind a draw of the covariances."""
 
     @abc.abstractmethod
-    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+    def draw(self, root: Factor, dof: Array, noise: Any) -> Factor:
         """The factors of covariances drawn from the belief."""
 
     @abc.abstractmethod
-    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
+    def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
         """The covariance's part of the evidence, for `count` points that add `scatter` to S."""
 
     @abc.abstractmethod
@@ -90,25 +87,25 @@ class Structure(abc.ABC):
 class Diagonal(Structure):
     """Independent inverse-gamma variances. S holds a diagonal."""
 
-    def _scales(self, S: Tensor) -> Tensor:
+    def _scales(self, S: Array) -> Array:
         """Twice the scale of each inverse gamma distribution, (G, variances)."""
         return S
 
-    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
+    def root(self, S: Array, usable: Array) -> tuple[Factor, Array]:
         scales = self._scales(S)
-        definite = ((scales > linalg.least_square(scales.dtype)) & tx.isfinite(scales)).all(-1)
-        return Factor(tx.sqrt(tx.where((usable & definite)[:, None], scales, 1.0)), full=False), definite
+        definite = ((scales > linalg.least_square(scales.dtype)) & jnp.isfinite(scales)).all(-1)
+        return Factor(jnp.sqrt(jnp.where((usable & definite)[:, None], scales, 1.0)), full=False), definite
 
     def noise(self, groups: int) -> Any:
         return gamma_noise(groups, self.side)
 
-    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+    def draw(self, root: Factor, dof: Array, noise: Any) -> Factor:
         return Factor(root.root / chi(dof[:, None], noise), full=False)
 
-    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
+    def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
         scales, dof, added = root.root * root.root, dof[:, None], self.step * count[:, None]
-        growth = tx.log1p(self._scales(self.stored(scatter)) / scales)
-        volume = (dof + added) / 2 * growth + added / 2 * (tx.log(scales) + math.log(math.pi))
+        growth = jnp.log1p(self._scales(self.stored(scatter)) / scales)
+        volume = (dof + added) / 2 * growth + added / 2 * (jnp.log(scales) + math.log(math.pi))
         return (_log_gamma_step(dof, added) - volume).sum(-1)
 
     def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
@@ -124,10 +121,10 @@ class Spherical(Diagonal):
     def step(self) -> int:
         return self.side
 
-    def stored(self, scatter: Tensor) -> Tensor:
+    def stored(self, scatter: Array) -> Array:
         return scatter.sum(-1) / self.side
 
-    def _scales(self, S: Tensor) -> Tensor:
+    def _scales(self, S: Array) -> Array:
         return S[:, None] * self.side
 
     def noise(self, groups: int) -> Any:
@@ -139,29 +136,29 @@ class General(Structure):
 
     full = True
 
-    def dof(self, shape: Tensor) -> Tensor:
+    def dof(self, shape: Array) -> Array:
         return shape - (self.side - 1)
 
-    def _ladder(self, dof: Tensor) -> Tensor:
-        return dof[:, None] + tx.constant(np.arange(self.side)[None], dof)
+    def _ladder(self, dof: Array) -> Array:
+        return dof[:, None] + jnp.arange(self.side, dtype=dof.dtype)[None]
 
-    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
-        S = tx.where(usable[:, None, None], linalg.symmetrise(S), linalg.identity(S))
+    def root(self, S: Array, usable: Array) -> tuple[Factor, Array]:
+        S = jnp.where(usable[:, None, None], linalg.symmetrise(S), linalg.identity(S))
         lower = linalg.cholesky(S)
         return Factor(lower), linalg.is_definite(S, lower)
 
     def noise(self, groups: int) -> Any:
         return bartlett_noise(groups, self.side)
 
-    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+    def draw(self, root: Factor, dof: Array, noise: Any) -> Factor:
         # With rising degrees of freedom A^T A is Wishart, so the inverse's factor is lower triangular too.
         return Factor(linalg.right_divide(root.root, bartlett(self._ladder(dof), noise)))
 
-    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
+    def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
         growth = linalg.log_det_one_plus(linalg.whitened(root.root, scatter))
         return self.log_evidence_of_growth(growth, root.log_det(self.side, None), dof, count)
 
-    def log_evidence_of_growth(self, growth: Tensor, log_det: Tensor, dof: Tensor, count: Tensor) -> Tensor:
+    def log_evidence_of_growth(self, growth: Array, log_det: Array, dof: Array, count: Array) -> Array:
         """The same, from log det S* - log det S and half of log det S."""
         volume = (dof + (self.side - 1) + count) / 2 * growth + count * (log_det + self.side / 2 * math.log(math.pi))
         return _log_gamma_step(self._ladder(dof), count[:, None]).sum(-1) - volume
@@ -179,11 +176,11 @@ class Known(General):
     def noise(self, groups: int) -> Any:
         return None
 
-    def draw(self, root: Factor, dof: Tensor, noise: Any) -> Factor:
+    def draw(self, root: Factor, dof: Array, noise: Any) -> Factor:
         return root
 
-    def log_evidence(self, root: Factor, dof: Tensor, count: Tensor, scatter: Tensor) -> Tensor:
-        log_det = tx.log(root.diagonal(self.side)).sum(-1)
+    def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
+        log_det = jnp.log(root.diagonal(self.side)).sum(-1)
         misfit = linalg.diagonal(linalg.whitened(root.root, scatter)).sum(-1)
         return -count * (log_det + self.side / 2 * math.log(2 * math.pi)) - misfit / 2
 

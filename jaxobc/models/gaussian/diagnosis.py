@@ -10,7 +10,6 @@ from jaxobc.base.checks import diagnose
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.base import diagnose_sample
 from jaxobc.models.class_probabilities import check_class_prior
 from jaxobc.models.gaussian.model import GaussianModel
@@ -49,8 +48,7 @@ def _explanation(model: GaussianModel, improper: np.ndarray, dof: np.ndarray | N
 
 @jit()
 def _propriety(model: GaussianModel) -> tuple[Array, Array | None, Array]:
-    model = unrolled(model)
-    return pack((model.belief().proper, model.effective_dof(), model.expected_c() > 0))
+    return (model.belief().proper, model.effective_dof(), model.expected_c() > 0)
 
 
 @diagnose.register

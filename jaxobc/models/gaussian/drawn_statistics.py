@@ -6,14 +6,13 @@ when another rule asks for more.
 
 from typing import Any
 
-import numpy as np
+import jax.numpy as jnp
+from jax import Array
 
 from jaxobc.base.samples import Needs
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.fusion import materialize, sum_leading
 from jaxobc.models.gaussian.statistics import Statistics
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import sum_leading
 from jaxobc.numerics.random.gamma import bartlett, bartlett_noise, chi, gamma_noise
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.populations.gaussian import GaussianPopulation
@@ -33,22 +32,22 @@ def statistics_noise(population: GaussianPopulation, needs: Needs) -> dict[str, 
     return noise
 
 
-def _wishart_root(dofs: Tensor, side: int, noise: dict[str, Any]) -> Tensor:
-    return bartlett(dofs[:, None] - tx.constant(np.arange(side)[None], dofs), noise)
+def _wishart_root(dofs: Array, side: int, noise: dict[str, Any]) -> Array:
+    return bartlett(dofs[:, None] - jnp.arange(side, dtype=dofs.dtype)[None], noise)
 
 
-def _split(pooled: Tensor, roots: Tensor) -> Tensor:
+def _split(pooled: Array, roots: Array) -> Array:
     """Factors of the classes' Wishart matrices given their sum's: its factor times orthonormal rows."""
     classes, side, _ = roots.shape
     wide = roots.swapaxes(0, 1).reshape(side, classes * side)
     return linalg.matmul(pooled, linalg.orthonormal_rows(wide).reshape(side, classes, side).swapaxes(0, 1))
 
 
-def _gram(roots: Tensor) -> Tensor:
+def _gram(roots: Array) -> Array:
     return linalg.matmul(roots, roots.mT)
 
 
-def _scatters(population: GaussianPopulation, dofs: Tensor, noise: dict[str, Any]) -> tuple[Tensor, Tensor | None]:
+def _scatters(population: GaussianPopulation, dofs: Array, noise: dict[str, Any]) -> tuple[Array, Array | None]:
     """The pooled scatter and, where its noise was asked for, that of each class."""
     side, factor = population.features, population.factor
     roots = _wishart_root(dofs, side, noise["classes"]) if "classes" in noise else None
@@ -58,7 +57,7 @@ def _scatters(population: GaussianPopulation, dofs: Tensor, noise: dict[str, Any
             scatter = lengths * lengths
         else:
             norms = linalg.square_norm(roots)
-            scatter = _gram((lengths / tx.sqrt(tx.where(norms > 0, norms, 1.0)))[..., None] * roots)
+            scatter = _gram((lengths / jnp.sqrt(jnp.where(norms > 0, norms, 1.0)))[..., None] * roots)
         return sum_leading(scatter), scatter
     matrix = factor.matrix(side)
     if "pooled" in noise:
@@ -68,11 +67,9 @@ def _scatters(population: GaussianPopulation, dofs: Tensor, noise: dict[str, Any
     return sum_leading(scatter), scatter
 
 
-def draw_statistics(population: GaussianPopulation, counts: Tensor, noise: dict[str, Any]) -> Statistics:
+def draw_statistics(population: GaussianPopulation, counts: Array, noise: dict[str, Any]) -> Statistics:
     """The statistics of a sample with these whole class counts."""
-    if tx.is_unrolled(population.mean):
-        counts, noise = tx.unroll((counts, noise))
-    wobble = population.factor.times(noise["mean"]) / tx.sqrt(tx.maximum(counts, 1.0))[:, None]
-    centre = materialize(tx.where(counts[:, None] > 0, population.mean + wobble, 0.0))
-    residual = tx.constant(np.zeros(centre.shape), centre)
-    return Statistics(counts, counts, centre, residual, *_scatters(population, tx.maximum(counts - 1, 0.0), noise))
+    wobble = population.factor.times(noise["mean"]) / jnp.sqrt(jnp.maximum(counts, 1.0))[:, None]
+    centre = jnp.where(counts[:, None] > 0, population.mean + wobble, 0.0)
+    residual = jnp.zeros_like(centre)
+    return Statistics(counts, counts, centre, residual, *_scatters(population, jnp.maximum(counts - 1, 0.0), noise))

@@ -9,7 +9,6 @@ from jax import Array
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.regions import Quadric
 from jaxobc.classifiers.regions import decision_region
-from jaxobc.compiler.layout import pack
 from jaxobc.models.error_variance import error_variance, variance_over_classes
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
@@ -26,8 +25,11 @@ def _(model: GaussianModel, classifier: Classifier, loss: Array) -> Array | None
         return None
     belief = model.belief()
     by_class: Any
-    by_class, (h, fallback), nu, dof = pack(
-        (elliptical_probabilities(effective, plane), plane_margins(effective, plane), belief.nu, belief.dof)
+    by_class, (h, fallback), nu, dof = (
+        elliptical_probabilities(effective, plane),
+        plane_margins(effective, plane),
+        belief.nu,
+        belief.dof,
     )
     covariance = jnp.diag(location_variance(h, nu, dof))
     if dof is not None and model.shared:

@@ -6,11 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler.batching import at_each_point
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.numerics.linalg.factors import Factor
@@ -22,9 +21,9 @@ def _(
 ) -> tuple[Array, Array]:
     """Removing a point shrinks S* along one direction, which is undone in the posterior's whitened coordinates."""
     posterior = model.condition(sample, sampling)
-    m, (nu, dof, root, proper), counts = pack((posterior.m, posterior.belief(), sample.class_weights().sum(1)))
+    m, (nu, dof, root, proper), counts = (posterior.m, posterior.belief(), sample.class_weights().sum(1))
     root, seen = (root, np.ones(model.features, bool)) if observed is None else (root.masked(observed), observed)
-    prior, structure, inverse = pack(model), model.structure, root.inverse()
+    prior, structure, inverse = model, model.structure, root.inverse()
     log_det = jnp.where(seen[None], jnp.log(root.diagonal(model.features)), 0).sum(-1)
 
     def row(x: Array, y: Array, taken: Array) -> tuple[Array, Array]:

@@ -11,9 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.samples import Needs, Sample
-from jaxobc.base.types import Sampling, Tensor
+from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.gaussian.covariances import Diagonal, General, check_general_fits
 from jaxobc.models.gaussian.model import Belief, GaussianModel
 from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_needed
@@ -31,10 +30,10 @@ class _DiagonalPart(General):
 
     full = False
 
-    def stored(self, scatter: Tensor) -> Tensor:
+    def stored(self, scatter: Array) -> Array:
         return 0.0
 
-    def root(self, S: Tensor, usable: Tensor) -> tuple[Factor, Tensor]:
+    def root(self, S: Array, usable: Array) -> tuple[Factor, Array]:
         return Diagonal(self.side).root(S, usable)
 
 
@@ -61,7 +60,7 @@ class LowRankGaussianModel(GaussianModel):
         check_general_fits((*self.grouped(self.S).shape, self.features), self.dtype.itemsize)
         fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(GaussianModel)}
         S = linalg.diagonal_matrix(self.S) + linalg.mirror_lower(linalg.matmul(self.S_factor, self.S_factor.mT))
-        return unrolled(GaussianModel(**fields | {"S": S}))
+        return GaussianModel(**fields | {"S": S})
 
     def _stays_low(self, sample: Sample | Statistics) -> bool:
         if isinstance(sample, Statistics) or has_gaps(sample) or not shortcuts.is_on("low rank"):
@@ -80,7 +79,7 @@ class LowRankGaussianModel(GaussianModel):
     def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Any:
         if not self._stays_low(sample):
             return self.dense().condition(sample, sampling, key)
-        posterior = pack(super().condition(sample, sampling))
+        posterior = super().condition(sample, sampling)
         columns = self._added_columns(sample, posterior.m, jnp.zeros_like(posterior.m))
         factor = jnp.concatenate([self.S_factor, columns[0] if self.shared else columns], -1)
         return dataclasses.replace(posterior, S_factor=factor)
@@ -96,7 +95,7 @@ class LowRankGaussianModel(GaussianModel):
         return self.dense().draw(noise)
 
     def covariance_evidence(self, sample: Sample, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
-        columns = self._added_columns(sample, *pack((statistics.centre, self.step_from_centre(statistics))))
+        columns = self._added_columns(sample, *((statistics.centre, self.step_from_centre(statistics))))
         diagonal = belief.root.root
         rank = self.S_factor.shape[-1]
         pivots = log_pivots_of_columns(
@@ -104,16 +103,11 @@ class LowRankGaussianModel(GaussianModel):
         )
         growth = pivots[:, rank:].sum(1)
         log_det = jnp.log(diagonal).sum(1) + pivots[:, :rank].sum(1) / 2
-        count = pack(self.pooled(statistics.count))
+        count = self.pooled(statistics.count)
         return self.structure.log_evidence_of_growth(growth, log_det, belief.dof, count), jnp.isfinite(growth).all()
 
     def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
         return GaussianModel.log_evidence(self if self._stays_low(sample) else self.dense(), sample, sampling)
-
-
-@unrolled.register
-def _(model: LowRankGaussianModel) -> LowRankGaussianModel:
-    return model
 
 
 @marginalise.register

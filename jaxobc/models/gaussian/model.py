@@ -4,23 +4,20 @@ import dataclasses
 from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxobc.base import display
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling, Tensor, static
-from jaxobc.compiler.fusion import materialize, sum_leading
-from jaxobc.compiler.layout import is_small, pack, unrolled
-from jaxobc.compiler.poison import poison
+from jaxobc.base.types import Sampling, static
 from jaxobc.models.base import expected_population, for_pattern
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.models.gaussian.covariances import STRUCTURES, General, Structure
 from jaxobc.models.gaussian.growth import growth_from_rows
 from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_needed, statistics_of
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import sum_leading
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.special import divide
@@ -31,16 +28,18 @@ from jaxobc.populations.student import IndependentStudentPopulation, StudentPopu
 
 Covariance = Literal["known", "spherical", "diagonal", "general"]
 
-_FEW_ROWS = 256  # of few features, whose evidence takes the rounding of their scatter too few times to matter
+# The evidence of so small a sample takes the rounding of its scatter too few times to matter.
+_FEW_ROWS = 256
+_FEW_FEATURES = 10
 
 
 class Belief(NamedTuple):
     """A model's parameters in the form they are used in, with finite stand-ins where they are improper."""
 
-    nu: Tensor
+    nu: Array
     dof: Any
     root: Factor
-    proper: Tensor
+    proper: Array
 
 
 class GaussianModel(ConjugateModel):
@@ -60,13 +59,13 @@ class GaussianModel(ConjugateModel):
         missing_rank: How much rank S is known to lack, (K,). Rounding can hide that in S itself.
     """
 
-    nu: Tensor
-    m: Tensor
-    kappa: Tensor
-    dof: Tensor
-    S: Tensor
-    Sigma: Tensor
-    missing_rank: Tensor
+    nu: Array
+    m: Array
+    kappa: Array
+    dof: Array
+    S: Array
+    Sigma: Array
+    missing_rank: Array
     covariance: Covariance = static()
     shared: bool = static()
 
@@ -98,14 +97,14 @@ class GaussianModel(ConjugateModel):
         fields = display.fields_of(self) | {"missing_rank": None}
         return {name: fields[name] for name in ("covariance", "shared")} | fields
 
-    def grouped(self, field: Tensor) -> Tensor:
+    def grouped(self, field: Array) -> Array:
         """A covariance field with its leading axis of groups: 1 if shared, else K."""
-        return tx.stack([field], self.m) if self.shared else field
+        return field[None] if self.shared else field
 
-    def pooled(self, by_class: Tensor) -> Tensor:
+    def pooled(self, by_class: Array) -> Array:
         return sum_leading(by_class) if self.shared else by_class
 
-    def added_scatter(self, statistics: Statistics, matrix: bool) -> Tensor:
+    def added_scatter(self, statistics: Statistics, matrix: bool) -> Array:
         """S* - S for each group: the scatter, and the pull between the sample's means and the prior's."""
         product = linalg.outer if matrix else lambda a, b: a * b
         gap, residual = statistics.centre - self.m, statistics.residual
@@ -114,18 +113,17 @@ class GaussianModel(ConjugateModel):
         pull = product(share * (statistics.count[:, None] * gap + residual), gap)
         pull = pull + product(share * gap - inverse * residual, residual)
         added = statistics.scatter_for(Needs(matrix, not self.shared)) + self.pooled(pull)
-        added = materialize(added) if tx.is_unrolled(added) else added
         return linalg.mirror_lower(added) if matrix else added
 
-    def updated_means(self, statistics: Statistics) -> Tensor:
+    def updated_means(self, statistics: Statistics) -> Array:
         count, nu = statistics.count, self.nu + statistics.count
         # Moving from whichever mean weighs more keeps m exact for an empty class and for an improper prior.
         outweighs = (count > self.nu)[:, None]
-        move = tx.where(outweighs, -self.nu[:, None], count[:, None]) * (statistics.centre - self.m)
-        m = tx.where(outweighs, statistics.centre, self.m) + divide(move + statistics.residual, nu[:, None])
-        return materialize(m)
+        move = jnp.where(outweighs, -self.nu[:, None], count[:, None]) * (statistics.centre - self.m)
+        m = jnp.where(outweighs, statistics.centre, self.m) + divide(move + statistics.residual, nu[:, None])
+        return m
 
-    def step_from_centre(self, statistics: Statistics) -> Tensor:
+    def step_from_centre(self, statistics: Statistics) -> Array:
         """m* less the sample's centre. Far from the origin it has digits that m* has not."""
         pull = self.nu[:, None] * (self.m - statistics.centre)
         return divide(pull + statistics.residual, (self.nu + statistics.count)[:, None])
@@ -138,16 +136,16 @@ class GaussianModel(ConjugateModel):
         changes = {"nu": self.nu + count, "m": self.updated_means(statistics)}
         if self.covariance != "known":
             structure, rows = self.structure, statistics.rows
-            rank = self.pooled(rows - tx.where((self.nu <= 0) & (rows > 0), 1.0, 0.0))
+            rank = self.pooled(rows - jnp.where((self.nu <= 0) & (rows > 0), 1.0, 0.0))
             grouped = {
                 self._shape_field: self.grouped(getattr(self, self._shape_field)) + structure.step * self.pooled(count),
                 "S": self.grouped(self.S) + structure.stored(self.added_scatter(statistics, structure.full)),
-                "missing_rank": tx.maximum(self.grouped(self.missing_rank) - rank, 0.0),
+                "missing_rank": jnp.maximum(self.grouped(self.missing_rank) - rank, 0.0),
             }
             changes |= {name: value[0] if self.shared else value for name, value in grouped.items()}
         return dataclasses.replace(self, **changes).with_counts(count, sampling)
 
-    def effective_dof(self) -> Tensor:
+    def effective_dof(self) -> Array:
         """k for each group; None if the covariance is known."""
         if self.covariance == "known":
             return None
@@ -157,25 +155,25 @@ class GaussianModel(ConjugateModel):
         dof, has_mean = self.effective_dof(), self.nu > 0
         if dof is None:
             S = self.grouped(self.Sigma)
-            usable = tx.constant(np.ones(len(S), bool), S)
+            usable = jnp.ones(len(S), bool)
         else:
             S, usable = self.grouped(self.S), (dof > 0) & (self.grouped(self.missing_rank) <= 0)
         # Multiply by NaN before substituting I: `where` alone gives gradient 0.
         absent = self.expected_c() <= 0
         ok = usable | (absent.all(0, keepdims=True) if self.shared else absent)
         root, definite = self.structure.root(poison(S, ok[(..., *(None,) * (S.ndim - 1))]), usable)
-        dof = None if dof is None else tx.where(usable, poison(dof, ok), 1.0)
+        dof = None if dof is None else jnp.where(usable, poison(dof, ok), 1.0)
         return Belief(
-            tx.where(has_mean, poison(self.nu, has_mean | absent), 1.0), dof, root, has_mean & usable & definite
+            jnp.where(has_mean, poison(self.nu, has_mean | absent), 1.0), dof, root, has_mean & usable & definite
         )
 
     def effective(self) -> LocatedPopulation:
         nu, dof, root, proper = self.belief()
         return self.predictive(*self.marked(self.expected_c(), self.m, proper), root, nu, dof)
 
-    def predictive(self, c: Tensor, mean: Tensor, root: Factor, nu: Tensor, dof: Tensor | None) -> LocatedPopulation:
+    def predictive(self, c: Array, mean: Array, root: Factor, nu: Array, dof: Array | None) -> LocatedPopulation:
         ratio = 1 + 1 / nu
-        factor = dataclasses.replace(root, stretch=tx.sqrt(ratio if dof is None else ratio / dof))
+        factor = dataclasses.replace(root, stretch=jnp.sqrt(ratio if dof is None else ratio / dof))
         if dof is None:
             return GaussianPopulation(c, mean, factor)
         independent = self.covariance == "diagonal" and self.features > 1
@@ -186,38 +184,32 @@ class GaussianModel(ConjugateModel):
         return {"c": self.c_noise(), "mean": Normal(self.m.shape), "covariance": covariance}
 
     def draw(self, noise: Any) -> GaussianPopulation:
-        noise = tx.unroll(noise) if tx.is_unrolled(self.m) else noise
         nu, dof, root, proper = self.belief()
         factor = self.structure.draw(root, dof, noise["covariance"])
-        mean = self.m + factor.times(noise["mean"]) / tx.sqrt(nu)[:, None]
+        mean = self.m + factor.times(noise["mean"]) / jnp.sqrt(nu)[:, None]
         return GaussianPopulation(*self.marked(self.draw_c(noise["c"]), mean, proper), factor)
 
-    def covariance_evidence(self, sample: Any, statistics: Statistics, belief: Belief) -> tuple[Tensor, Array]:
+    def covariance_evidence(self, sample: Any, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
         """Each group's part of the log evidence, and whether the scatter is in range."""
         scatter, count = self.added_scatter(statistics, self.structure.full), self.pooled(statistics.count)
-        in_range = tx.isfinite(scatter).all()
-        has_rows = isinstance(sample, Sample) and not (tx.is_unrolled(scatter) and len(sample.y) <= _FEW_ROWS)
+        in_range = jnp.isfinite(scatter).all()
+        has_rows = isinstance(sample, Sample) and not (self.features <= _FEW_FEATURES and len(sample.y) <= _FEW_ROWS)
         if not (self.covariance == "general" and has_rows):
             return self.structure.log_evidence(belief.root, belief.dof, count, scatter), in_range
         means = Sample(self.m, jnp.arange(self.classes, dtype=sample.y.dtype), self.nu, self.classes, None)
         given = belief.root.root, scatter, sample, means, statistics.centre, self.step_from_centre(statistics)
-        growth = growth_from_rows(*pack(given))
+        growth = growth_from_rows(*given)
         log_det = belief.root.log_det(self.features, None)
-        return General(self.features).log_evidence_of_growth(growth, *pack((log_det, belief.dof, count))), in_range
+        return General(self.features).log_evidence_of_growth(growth, *((log_det, belief.dof, count))), in_range
 
     def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
         if has_gaps(sample):
             return for_pattern(self, sample.observed).log_evidence(sample, sampling)
         belief, statistics = self.belief(), statistics_of(sample, Needs(self.structure.full, not self.shared))
         covariances, in_range = self.covariance_evidence(sample, statistics, belief)
-        means = self.features / 2 * tx.log1p(statistics.count / belief.nu).sum()
+        means = self.features / 2 * jnp.log1p(statistics.count / belief.nu).sum()
         labels = self.log_label_evidence(statistics.count, sampling)
         return poison(covariances.sum() - means + labels, belief.proper.all() & in_range)
-
-
-@unrolled.register
-def _(model: GaussianModel) -> GaussianModel:
-    return tx.unroll(model) if is_small(model.classes, model.features) else model
 
 
 @marginalise.register
@@ -240,7 +232,7 @@ def _(model: GaussianModel, features: Array) -> GaussianModel:
 def _(model: GaussianModel) -> GaussianPopulation:
     _, dof, root, proper = model.belief()
     if dof is not None:
-        proper, excess = proper & (dof > 2), tx.sqrt(tx.where(dof > 2, dof - 2, 1.0))
+        proper, excess = proper & (dof > 2), jnp.sqrt(jnp.where(dof > 2, dof - 2, 1.0))
         root = dataclasses.replace(root, root=root.root / excess[(..., *(None,) * (root.root.ndim - 1))])
     return GaussianPopulation(*model.marked(model.expected_c(), model.m, proper), root)
 

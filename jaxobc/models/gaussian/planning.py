@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from jaxobc.classifiers.bayes import stakes
-from jaxobc.compiler.layout import pack
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.planning import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.numerics import linalg
@@ -31,7 +30,7 @@ def _symmetric_problem(model: GaussianModel, loss: Array) -> tuple[Array, ...] |
     """
     if not (model.covariance == "known" and model.classes == 2):
         return None
-    model, (nu, _, root, _), c = pack((model, model.belief(), model.effective().c))
+    model, (nu, _, root, _), c = (model, model.belief(), model.effective().c)
     distance, (zero, one) = linalg.square_norm(root.solve(model.m[1:] - model.m[:1])).mean(), stakes(c, loss)
     alike = (zero == one) & (model.shared or (model.Sigma[0] == model.Sigma[1]).all())
     return *no_second_derivative((distance, nu, abs(zero + one), (c * loss.min(0)).sum()), _FIRST_ORDER), alike

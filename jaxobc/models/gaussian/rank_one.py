@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.layout import FEW, pack
+from jaxobc.compiler.layout import FEW
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics import linalg
@@ -28,7 +28,7 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
     """Unless the features are independent, each pair of a new point and one of these costs one dot product."""
     if model.covariance == "diagonal" and model.features > 2 * FEW:  # the plain update factorises nothing either
         return None
-    model, (nu, dof, root, _) = pack((model, model.belief()))
+    model, (nu, dof, root, _) = (model, model.belief())
     side, labels, covariance = model.features, jnp.arange(model.classes, dtype=jnp.int32), model.covariance
     offsets = jax.vmap(lambda z: root.whiten(z[None] - model.m), out_axes=2)(points)
     squares, log_det = (offsets * offsets).sum(1), jnp.broadcast_to(root.log_det(side, None), len(nu))

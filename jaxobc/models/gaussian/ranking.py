@@ -6,9 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.ranking import area_moments, has_independent_classes, safe_threshold
 from jaxobc.numerics.roots import falling_root
@@ -19,7 +18,7 @@ from jaxobc.risk.projections import Projection, projected
 def _projected(model: GaussianModel, classifier: Classifier) -> Projection | None:
     if (effective := projected(model.effective(), classifier)) is None:
         return None
-    nu, dof = pack(model.belief()[:2])
+    nu, dof = model.belief()[:2]
     return effective._replace(scale=effective.scale * jnp.sqrt(nu / (nu + 1)), dof=dof, nu=nu)
 
 

@@ -10,13 +10,10 @@ from jax import Array
 
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Needs, Sample
-from jaxobc.base.types import Tensor, pytree
-from jaxobc.compiler.fusion import sum_leading
-from jaxobc.compiler.layout import is_small, pack
+from jaxobc.base.types import pytree
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.columns import first_rows
-from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.linalg import dense, sum_leading
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import sum_over_rows
 
@@ -35,29 +32,28 @@ class Statistics:
         scatter: The same for each class, if anything needs it.
     """
 
-    count: Tensor
-    rows: Tensor
-    centre: Tensor
-    residual: Tensor
-    pooled: Tensor
-    scatter: Tensor | None
+    count: Array
+    rows: Array
+    centre: Array
+    residual: Array
+    pooled: Array
+    scatter: Array | None
 
-    def scatter_for(self, needs: Needs) -> Tensor:
+    def scatter_for(self, needs: Needs) -> Array:
         held = self.scatter if needs.by_class and self.scatter is not None else self.pooled
         return linalg.diagonal(held) if held.ndim == 3 and not needs.matrix else held
 
     def of_features(self, features: Any) -> Self:
         """The statistics of some features, from those with whole matrices."""
-        own = pack(self)
-        pooled, scatter = jax.tree.map(lambda each: each[:, features][..., features], (own.pooled, own.scatter))
-        centre, residual = own.centre[:, features], own.residual[:, features]
-        return dataclasses.replace(own, centre=centre, residual=residual, pooled=pooled, scatter=scatter)
+        pooled, scatter = jax.tree.map(lambda each: each[:, features][..., features], (self.pooled, self.scatter))
+        centre, residual = self.centre[:, features], self.residual[:, features]
+        return dataclasses.replace(self, centre=centre, residual=residual, pooled=pooled, scatter=scatter)
 
     @property
-    def mean(self) -> Tensor:
+    def mean(self) -> Array:
         return self.centre + divide(self.residual, self.count[:, None])
 
-    def scatter_about_means(self, needs: Needs) -> Tensor:
+    def scatter_about_means(self, needs: Needs) -> Array:
         """That about the centres has the same value and first derivative, but not the second."""
         step = divide(self.residual, self.count[:, None])
         excess = linalg.outer(step, self.residual) if needs.matrix else step * self.residual
@@ -96,8 +92,7 @@ def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
     count, rows, shift = sum_over_rows(totals, sample.X, sample.y, sample.weights)
     centre = jax.lax.stop_gradient(first + divide(shift, count[:, None]))
     residual, scatter = sum_over_rows(moments, sample.X, sample.y, sample.weights)
-    statistics = Statistics(count, rows, centre, residual, sum_leading(scatter), scatter if needs.by_class else None)
-    return tx.unroll(statistics) if is_small(*centre.shape) else statistics
+    return Statistics(count, rows, centre, residual, sum_leading(scatter), scatter if needs.by_class else None)
 
 
 @singledispatch

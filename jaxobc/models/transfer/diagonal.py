@@ -13,12 +13,11 @@ from jax import Array
 from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
+from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.protocols import Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import is_unmarked, poison
 from jaxobc.models.base import BuiltinModel, for_averaging, learns_c
 from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.gaussian.statistics import statistics_needed
@@ -65,9 +64,7 @@ class TransferModel(BuiltinModel):
     def log_evidence(self, sample: Any, sampling: Sampling | None = None) -> Array:
         pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), self, self.condition(sample, sampling))
         before, after = jax.nn.logsumexp(jax.vmap(TransferModel._series)(pair)[2], -1)
-        return (
-            unrolled(self.domains.uncoupled(self.relatedness)).log_evidence(sample, sampling) + (after - before).sum()
-        )
+        return self.domains.uncoupled(self.relatedness).log_evidence(sample, sampling) + (after - before).sum()
 
     def expected_c(self) -> Array:
         return self.domains.target.expected_c()
@@ -94,8 +91,8 @@ class TransferModel(BuiltinModel):
         target, (root, dof, logs) = self.domains.target, self._series()
         spread = root / chi(drawn_dofs(dof, jax.nn.log_softmax(logs), noise["term"]), noise["chi"])
         mean = target.m + spread * noise["mean"] / jnp.sqrt(target.nu)[:, None]
-        c = poison(pack(target.draw_c(noise["c"])), is_unmarked(mean))
-        return unrolled(GaussianPopulation(c, mean, Factor(spread, full=False)))
+        c = poison(target.draw_c(noise["c"]), is_unmarked(mean))
+        return GaussianPopulation(c, mean, Factor(spread, full=False))
 
 
 @is_batch.register

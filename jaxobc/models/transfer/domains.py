@@ -13,9 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.types import Sampling, pytree
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
@@ -78,7 +77,7 @@ class Domains:
 
     def after(self, domain: str, sample: Any, sampling: Sampling | None) -> Self:
         """With more rows of the "target" or the "source"."""
-        changes: dict[str, Any] = {domain: pack(unrolled(getattr(self, domain)).condition(sample, sampling))}
+        changes: dict[str, Any] = {domain: getattr(self, domain).condition(sample, sampling)}
         return dataclasses.replace(self, **changes)
 
     def alpha(self, relatedness: Array) -> Array:

@@ -10,11 +10,10 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import in_label_order
+from jaxobc.base.poison import poison_all
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison_all
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import warn_of_poor_draws
@@ -37,7 +36,7 @@ def _plain(name: str, prior: Any) -> GaussianModel:
             f"{name} must be a gaussian_model with a general or diagonal covariance, but {found}. power_prior takes "
             "any model."
         )
-    prior = pack(prior.dense()) if kind is LowRankGaussianModel else prior
+    prior = prior.dense() if kind is LowRankGaussianModel else prior
     if prior.covariance == "general" and prior.features == 1:
         return dataclasses.replace(prior, S=prior.S[..., 0], covariance="diagonal")
     return prior
@@ -74,7 +73,7 @@ def _are_joinable(target: GaussianModel, source: GaussianModel) -> Any:
 
 @jit()
 def _joined(target: GaussianModel, source: GaussianModel, ok: Array) -> tuple[Domains, Array]:
-    proper = jnp.stack([pack(unrolled(each).belief().proper).all() for each in (target, source)])
+    proper = jnp.stack([(each.belief().proper).all() for each in (target, source)])
     return poison_all(Domains.of(target, source), ok & proper.all()), proper
 
 

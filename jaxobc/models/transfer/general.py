@@ -13,11 +13,10 @@ from jax import Array
 
 from jaxobc.base.checks import diagnose, require_no_nan
 from jaxobc.base.fields import field
+from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.layout import unrolled
-from jaxobc.compiler.poison import is_unmarked, poison
 from jaxobc.models.base import diagnose_sample, for_averaging, for_pattern, is_ruled_out
 from jaxobc.models.constraints import Shapes, from_free, hyperparameters
 from jaxobc.models.error_variance import error_variance
@@ -118,7 +117,7 @@ class DrawnTransferModel(DrawnModels):
 
         pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), domains, domains.after("target", sample, sampling))
         before, after = jax.vmap(log_sums)(pair)
-        return unrolled(domains.uncoupled(relatedness)).log_evidence(sample, sampling) + (after - before).sum()
+        return domains.uncoupled(relatedness).log_evidence(sample, sampling) + (after - before).sum()
 
     def expected_c(self) -> Array:
         return self.domains.target.expected_c()

@@ -12,7 +12,6 @@ from jaxobc.base.data import as_labels, require_aligned
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data
-from jaxobc.compiler.layout import pack
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.operations import update
@@ -59,8 +58,8 @@ def with_drift(model: Model, variance: Array) -> Any:
 
 @with_drift.register
 def _(model: GaussianModel, variance: Array) -> GaussianModel:
-    nu = pack(model.nu)
-    return dataclasses.replace(pack(model), nu=nu / (1 + nu * variance))
+    nu = model.nu
+    return dataclasses.replace(model, nu=nu / (1 + nu * variance))
 
 
 @with_drift.register

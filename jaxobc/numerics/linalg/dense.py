@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.compiler.fusion import materialize, sum_leading
+from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.layout import FEW, Loops
 from jaxobc.numerics.linalg import stack_last
 from jaxobc.numerics.linalg.stacks import by_library, with_loops
@@ -18,6 +19,52 @@ from jaxobc.numerics.linalg.stacks import by_library, with_loops
 # GPUs round the operands of a float32 product to 10 bits unless asked not to.
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 _product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+
+
+def sum_leading(array: Array) -> Array:
+    """The sum over the first axis, which stays. A few terms are added one by one: XLA's reductions do not fuse."""
+    if not 0 < len(array) <= FEW:
+        return array.sum(0, keepdims=True)
+    return functools.reduce(operator.add, (array[i : i + 1] for i in range(len(array))))
+
+
+def sum_last(array: Array) -> Array:
+    """The sum over the last axis, which goes, as in `sum_leading`."""
+    if not 0 < array.shape[-1] <= FEW:
+        return array.sum(-1)
+    return functools.reduce(operator.add, (array[..., i] for i in range(array.shape[-1])))
+
+
+def _solution(lower: Array, b: Array, transpose: bool = False) -> Array:
+    batch = jnp.broadcast_shapes(lower.shape[:-2], b.shape[:-2])
+    operands = (jnp.broadcast_to(each, batch + each.shape[-2:]) for each in (lower, b))
+    return jax.lax.linalg.triangular_solve(*operands, left_side=True, lower=True, transpose_a=transpose)
+
+
+def _transposed_solution(lower: Array, b: Array) -> Array:
+    return _solution(lower, b, transpose=True)
+
+
+def _lower_inverse(lower: Array) -> Array:
+    return _solution(lower, jnp.eye(lower.shape[-1], dtype=lower.dtype))
+
+
+def _lower_factor(matrices: Array) -> Array:
+    return jax.lax.linalg.cholesky(matrices, symmetrize_input=False)
+
+
+def _gram_schmidt(wide: Array) -> Array:
+    rows: list[Array] = []
+    for row in jnp.unstack(wide, axis=-2):
+        for done in rows * 2:  # one pass loses orthogonality when the rows are nearly dependent
+            row = row - (row * done).sum(-1, keepdims=True) * done
+        square = (row * row).sum(-1, keepdims=True)
+        rows.append(row / jnp.sqrt(jnp.where(square > 0, square, 1)))
+    return jnp.stack(rows, -2)
+
+
+def _matrix_product(a: Array, b: Array) -> Array:
+    return _product(a, b)
 
 
 def _invert(lower: Array) -> Array:
@@ -31,6 +78,7 @@ def _looped_inverse(lower: Array) -> Array:
 
 def _solver(transpose: bool) -> Callable[[Array, Array], Array]:
     return with_loops(
+        _transposed_solution if transpose else _solution,
         functools.partial(_times_inverse, transpose),
         functools.partial(stack_last.solve, transpose=transpose),
         solver=functools.partial(jax.scipy.linalg.solve_triangular, lower=True, trans=int(transpose)),
@@ -51,14 +99,17 @@ def _rows_by_qr(wide: Array) -> Array:
     return jnp.where(jnp.diagonal(r)[:, None] < 0, -q.T, q.T)
 
 
-_matmul = with_loops(_product, stack_last.product, on_accelerator=False)
+_matmul = with_loops(_matrix_product, _product, stack_last.product, on_accelerator=False)
 _solvers = {transpose: _solver(transpose) for transpose in (False, True)}
-_inverse = with_loops(by_library(_invert), _looped_inverse)
+_inverse = with_loops(_lower_inverse, by_library(_invert), _looped_inverse)
 _general_inverse = by_library(jnp.linalg.inv)
 _log_abs_det = by_library(lambda matrix: jnp.linalg.slogdet(matrix)[1])
-_cholesky = with_loops(by_library(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky)
-_eigh = with_loops(by_library(_values_over_vectors, False), stack_last.eigh, on_cpu=Loops(side=6))
+_cholesky = with_loops(
+    _lower_factor, by_library(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky
+)
+_eigh = with_loops(None, by_library(_values_over_vectors, False), stack_last.eigh, on_cpu=Loops(side=6))
 _orthonormal = with_loops(
+    _gram_schmidt,
     by_library(_rows_by_qr, False),
     stack_last.orthonormal_rows,
     on_cpu=Loops(side=0),
@@ -160,7 +211,11 @@ def unpacked(noise: Array, side: int) -> Array:
 def _unpacker(side: int) -> Callable[[Array], Array]:
     looped = functools.partial(stack_last.unpacked, side=side)
     return with_loops(
-        lambda entries: entries[..., 0, places_below(side)], looped, on_cpu=Loops(8, math.inf), on_accelerator=False
+        None,
+        lambda entries: entries[..., 0, places_below(side)],
+        looped,
+        on_cpu=Loops(8, math.inf),
+        on_accelerator=False,
     )
 
 
@@ -171,7 +226,7 @@ def eigh(matrices: Array) -> tuple[Array, Array]:
 
 
 def orthonormal_rows(matrices: Array) -> Array:
-    """Gram-Schmidt on the rows of wide matrices, as constants."""
+    """Gram-Schmidt on the rows of wide matrices, as constants. Rows past the rank come out arbitrary but finite."""
     return _orthonormal(jax.lax.stop_gradient(matrices))
 
 

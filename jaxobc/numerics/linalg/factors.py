@@ -4,12 +4,17 @@ import dataclasses
 from typing import Self
 
 import jax
-import numpy as np
+import jax.numpy as jnp
+from jax import Array
 
-from jaxobc.base.types import Tensor, pytree, static
-from jaxobc.compiler.fusion import materialize
+from jaxobc.base.types import pytree, static
+from jaxobc.compiler.layout import LONGEST_AXIS
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+
+
+def of_class(array: Array, y: Array | int) -> Array:
+    """``array[y]``, where a first axis of length 1 stands for every class."""
+    return array[0 if len(array) == 1 else y]
 
 
 @pytree
@@ -22,8 +27,8 @@ class Factor:
         stretch: A multiplier for each matrix, or None for 1.
     """
 
-    root: Tensor
-    stretch: Tensor | None = None
+    root: Array
+    stretch: Array | None = None
     full: bool = static(default=True)
 
     @property
@@ -31,25 +36,26 @@ class Factor:
         """Whether the matrices are multiples of one root."""
         return self.root.shape[-3 if self.full else -2] == 1
 
-    def triangular(self) -> Self:
-        """The factor with the zeros above its diagonal made constants, which cost nothing and have no gradient."""
-        return dataclasses.replace(self, root=linalg.lower_triangle(self.root)) if self.full else self
+    @property
+    def _lower(self) -> Array:
+        """A full root with constant zeros above its diagonal, which cost nothing unrolled and have no gradient."""
+        return linalg.lower_triangle(self.root)
 
     def unstretched(self) -> Self:
         return dataclasses.replace(self, stretch=None)
 
-    def _stretched(self, vectors: Tensor) -> Tensor:
+    def _stretched(self, vectors: Array) -> Array:
         return vectors if self.stretch is None else self.stretch[..., None] * vectors
 
-    def times(self, z: Tensor) -> Tensor:
+    def times(self, z: Array) -> Array:
         """F z for vectors (K or 1, D)."""
-        return self._stretched(linalg.matvec(self.root, z) if self.full else self.root * z)
+        return self._stretched(linalg.matvec(self._lower, z) if self.full else self.root * z)
 
-    def transpose_times(self, a: Tensor) -> Tensor:
+    def transpose_times(self, a: Array) -> Array:
         """F^T a for vectors (K or 1, D)."""
-        return self._stretched(linalg.matvec(self.root.mT, a) if self.full else self.root * a)
+        return self._stretched(linalg.matvec(self._lower.mT, a) if self.full else self.root * a)
 
-    def solve(self, x: Tensor, *, transpose: bool = False) -> Tensor:
+    def solve(self, x: Array, *, transpose: bool = False) -> Array:
         """The inverse of F, or of F^T, times vectors (K or 1, D)."""
         solved = linalg.solve_lower(self.root, x, transpose=transpose) if self.full else x / self.root
         return solved if self.stretch is None else solved / self.stretch[:, None]
@@ -61,63 +67,54 @@ class Factor:
         root = linalg.inverse_lower(self.root) if self.full else 1 / self.root
         return dataclasses.replace(self, root=root, stretch=None if self.stretch is None else 1 / self.stretch)
 
-    def whiten(self, x: Tensor) -> Tensor:
+    def whiten(self, x: Array) -> Array:
         """As `solve`, for use at many points."""
         return self.inverse().times(x)
 
-    def log_det(self, side: int, observed: Tensor | None) -> Tensor:
+    def log_det(self, side: int, observed: Array | None) -> Array:
         """log det F, (K or 1,), of the scale matrices' observed rows and columns."""
         if observed is None:
-            return tx.log(self.diagonal(side)).sum(-1)
-        return tx.where(observed[None], tx.log(self.masked(observed).diagonal(side)), 0.0).sum(-1)
+            return jnp.log(self.diagonal(side)).sum(-1)
+        return jnp.where(observed[None], jnp.log(self.masked(observed).diagonal(side)), 0.0).sum(-1)
 
-    def in_frame_of_first(self, count: int, side: int) -> tuple["Factor", "Factor"]:
-        """The inverse of the first F, and its products with `count` of them, the first an exact identity."""
-        roots = self.matrix(side) if self.full else self.diagonal(side)
-        first, rest = Factor(roots[:1], full=self.full).inverse(), tx.broadcast_to(roots, (count, *roots.shape[1:]))[1:]
-        one = linalg.identity(rest)[0] if self.full else tx.constant(np.ones(side), rest)
-        rest = linalg.matmul(first.root, rest) if self.full else first.root * rest
-        return first, Factor(tx.stack([one, *materialize(rest)], rest), full=self.full)
-
-    def diagonal(self, side: int) -> Tensor:
+    def diagonal(self, side: int) -> Array:
         """The diagonals of F, (K or 1, D)."""
         values = linalg.diagonal(self.root) if self.full else self.root
-        return self._stretched(tx.broadcast_to(values, (*values.shape[:-1], side)))
+        return self._stretched(jnp.broadcast_to(values, (*values.shape[:-1], side)))
 
-    def variances(self, side: int) -> Tensor:
+    def variances(self, side: int) -> Array:
         """The diagonals of F F^T, (K or 1, D)."""
         return linalg.square_norm(self.matrix(side)) if self.full else self.diagonal(side) * self.diagonal(side)
 
-    def matrix(self, side: int) -> Tensor:
+    def matrix(self, side: int) -> Array:
         """F itself, (K or 1, D, D)."""
         if not self.full:
             return linalg.diagonal_matrix(self.diagonal(side))
-        return self.root if self.stretch is None else self.stretch[..., None, None] * self.root
+        return self._lower if self.stretch is None else linalg.lower_triangle(self.stretch[..., None, None] * self.root)
 
-    def product(self, side: int) -> Tensor:
+    def product(self, side: int) -> Array:
         """The scale matrices F F^T, (K or 1, D, D)."""
         matrix = self.matrix(side)
         return linalg.matmul(matrix, matrix.mT)
 
-    def one_times(self, index: jax.Array, z: Tensor) -> Tensor:
+    def one_times(self, index: jax.Array, z: Array) -> Array:
         """F[index] z for a traced index and one vector."""
-        if self.full and not tx.is_unrolled(self.root):
-            return tx.take(self.times(z[None]), index)  # under vmap, K products beat a gathered matrix a point
-        one = jax.tree.map(lambda stack: tx.stack([tx.take(stack, index)], stack), self, is_leaf=tx.is_unrolled)
-        return one.times(z[None])[0]
+        if self.full and len(z) > LONGEST_AXIS:
+            return of_class(self.times(z[None]), index)  # under vmap, K products beat a gathered matrix a point
+        return jax.tree.map(lambda stack: of_class(stack, index)[None], self).times(z[None])[0]
 
     def select(self, features: jax.Array) -> Self:
         """The factor of the scale matrices' rows and columns at these indices."""
         if not self.full:
             return self if self.root.shape[-1] == 1 else dataclasses.replace(self, root=self.root[:, features])
-        rows = self.root[:, features]
+        rows = self._lower[:, features]
         return dataclasses.replace(self, root=linalg.cholesky(linalg.matmul(rows, rows.mT)))
 
-    def masked(self, observed: Tensor) -> Self:
+    def masked(self, observed: Array) -> Self:
         """As `select` for a traced mask: the other coordinates stay, independent of the observed ones."""
         if not self.full:
             return self
-        rows = tx.where(observed[None, :, None], self.root, 0.0)
-        ones = tx.constant(np.ones((1, len(observed))), self.root)
-        filler = linalg.diagonal_matrix(tx.where(observed[None], 0.0, ones))
+        rows = jnp.where(observed[None, :, None], self._lower, 0.0)
+        ones = jnp.ones((1, len(observed)), self.root.dtype)
+        filler = linalg.diagonal_matrix(jnp.where(observed[None], 0.0, ones))
         return dataclasses.replace(self, root=linalg.cholesky(linalg.matmul(rows, rows.mT) + filler))

@@ -13,6 +13,7 @@ import jax
 from jax import Array
 
 from jaxobc.compiler import layout
+from jaxobc.compiler.definitions import defined_as
 from jaxobc.compiler.meshes import with_automatic_axes
 
 _USUAL = layout.Loops()
@@ -23,6 +24,7 @@ def _longest_side(*operands: Array) -> int:
 
 
 def with_loops(
+    definition: Callable[..., Array] | None,
     plain: Callable[..., Array],
     looped: Callable[..., Array],
     *,
@@ -35,6 +37,9 @@ def with_loops(
 
     An operand that ``vmap`` leaves alone makes one large product of the rest, unless a batch of matrices is solved
     with. On a CPU large ones go to `solver` one by one. The result must not be differentiated.
+
+    Args:
+        definition: What the unrolling pass reads in place of both; None to leave them whole.
     """
 
     def along_stack(*operands: Array) -> Array:
@@ -47,14 +52,15 @@ def with_loops(
         pairs = [each.reshape(-1, *each.shape[-2:]) for each in (lower, b)]
         return jax.lax.map(lambda pair: solver(*pair), pairs).reshape(b.shape)
 
-    @jax.custom_batching.custom_vmap
-    def chosen(*operands: Array) -> Array:
+    def by_layout(*operands: Array) -> Array:
         batch, *others = {each.shape[:-2] for each in operands}
         if others or min(each.size for each in operands) == 0:
             return plain(*operands)
         if layout.is_looped(math.prod(batch), side_of(*operands), on_cpu, on_accelerator):
             return along_stack(*operands)
         return jax.lax.platform_dependent(*operands, cpu=one_by_one, default=plain) if solver else plain(*operands)
+
+    chosen = jax.custom_batching.custom_vmap(defined_as(definition)(by_layout) if definition else by_layout)
 
     @chosen.def_vmap
     def _(size: int, batched: list[bool], *operands: Array) -> tuple[Array, bool]:

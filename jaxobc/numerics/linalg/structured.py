@@ -15,13 +15,12 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.types import Tensor, pytree
+from jaxobc.base.types import pytree
 from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import is_many_and_small, pack
+from jaxobc.compiler.layout import is_many_and_small
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.linalg import dense
-from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.factors import Factor, of_class
 from jaxobc.numerics.linalg.grams import gram_of, log_pivots_of_columns
 
 _MOST_DENSE = 256
@@ -61,20 +60,17 @@ class StructuredFactor(abc.ABC):
     def variances(self, side: int) -> Array:
         """The diagonals of F F^T."""
 
-    def triangular(self) -> Self:
-        return self
-
     def unstretched(self) -> Self:
         return self if self.stretch is None else dataclasses.replace(self, stretch=None)  # type: ignore[type-var]
 
-    def transpose_times(self, a: Tensor) -> Array:
-        return self.times(pack(a), transpose=True)
+    def transpose_times(self, a: Array) -> Array:
+        return self.times(a, transpose=True)
 
     def one_times(self, index: Array, z: Array) -> Array:
-        return tx.take(self.times(z[None]), index)
+        return of_class(self.times(z[None]), index)
 
-    def whiten(self, x: Tensor) -> Array:
-        return self.solve(pack(x))
+    def whiten(self, x: Array) -> Array:
+        return self.solve(x)
 
     def log_det(self, side: int, observed: Array | None) -> Array:
         return (self if observed is None else self.masked(observed))._log_det()
@@ -121,18 +117,23 @@ class BlockFactor(StructuredFactor):
 
     root: Array
 
-    def triangular(self) -> Self:
-        return dataclasses.replace(self, root=jnp.tril(self.root))
+    @property
+    def _lower(self) -> Array:
+        """The blocks, with no gradient above their diagonals."""
+        return jnp.tril(self.root)
 
     def times(self, z: Array, *, transpose: bool = False) -> Array:
-        return _by_blocks(self.root, z, transpose)
+        return _by_blocks(self._lower, z, transpose)
 
     def solve(self, x: Array, *, transpose: bool = False) -> Array:
         return _by_blocks(dense.inverse_lower(self.root), x, transpose)
 
     def masked(self, observed: Array) -> Self:
         seen = observed.reshape(1, *self.root.shape[1:3])
-        rows, filler = jnp.where(seen[..., None], self.root, 0), linalg.diagonal_matrix((~seen).astype(self.root.dtype))
+        rows, filler = (
+            jnp.where(seen[..., None], self._lower, 0),
+            linalg.diagonal_matrix((~seen).astype(self.root.dtype)),
+        )
         return dataclasses.replace(self, root=linalg.cholesky(linalg.matmul(rows, rows.mT) + filler))
 
     def _log_det(self) -> Array:
@@ -140,11 +141,11 @@ class BlockFactor(StructuredFactor):
 
     def _entries(self, features: Array) -> Array:
         block, place = jnp.divmod(features, self.root.shape[-1])
-        rows = self.root[:, block, place]
+        rows = self._lower[:, block, place]
         return jnp.where((block[:, None] == block[None])[None], linalg.matmul(rows, rows.mT), 0)
 
     def variances(self, side: int) -> Array:
-        return linalg.square_norm(self.root).reshape(-1, side)
+        return linalg.square_norm(self._lower).reshape(-1, side)
 
 
 @pytree

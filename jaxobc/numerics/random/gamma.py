@@ -16,10 +16,8 @@ import scipy.special
 from jax import Array
 from numpy.polynomial import chebyshev
 
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.fusion import apply_packed, materialize
+from jaxobc.compiler.fusion import materialize
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.random.noise import Normal, Uniform
 from jaxobc.numerics.special import is_double
 from jaxobc.numerics.special.polynomials import horner, to_powers
@@ -58,46 +56,42 @@ def _terms(shape: Array) -> list[Array]:
 
 
 @jax.jit
-def _log_gamma(z: Array, uniform: Array, offset: Array, power: Array, *coefficients: Array) -> Array:
+def _from_terms(noise: dict[str, Array], terms: list[Array]) -> Array:
+    offset, power, *coefficients = terms
+    z = noise["normal"]
     bend = _BEND + z * z
     t = z * jax.lax.rsqrt(bend) * (1 / _table(is_double(z))[1])
-    return bend * horner(coefficients, t) + offset + power * jnp.log(uniform)
+    return bend * horner(coefficients, t) + offset + power * jnp.log(noise["uniform"])
 
 
 @jax.custom_jvp
-def log_gamma(shape: Tensor, noise: dict[str, Tensor]) -> Tensor:
+def log_gamma(shape: Array, noise: dict[str, Array]) -> Array:
     """log(X / shape) for X ~ Gamma(shape)."""
-    return tx.apply(_log_gamma, noise["normal"], noise["uniform"], *apply_packed(_terms, shape))
+    return _from_terms(noise, _terms(shape))
 
 
 @log_gamma.defjvp
-def _log_gamma_jvp(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
+def _log_gamma_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """A draw is linear in its terms, so its slope is the same polynomial, and reverse mode sums over draws once."""
     shape, noise = primals
-    slopes = apply_packed(lambda a: jax.jvp(_terms, (a,), (jnp.ones_like(a),))[1], shape)
-    return log_gamma(shape, noise), materialize(
-        tx.apply(_log_gamma, noise["normal"], noise["uniform"], *slopes)
-    ) * tangents[0]
+    _, slopes = jax.jvp(_terms, (shape,), (jnp.ones_like(shape),))
+    return log_gamma(shape, noise), materialize(_from_terms(noise, slopes)) * tangents[0]
 
 
-def chi(dof: Tensor, noise: dict[str, Tensor]) -> Tensor:
+def chi(dof: Array, noise: dict[str, Array]) -> Array:
     """Chi draws; 0 where dof <= 0."""
-
-    def split(dof: Array) -> tuple[Array, Array]:
-        safe = jnp.where(dof > 0, dof, 1)
-        return materialize(jnp.where(dof > 0, jnp.sqrt(safe), 0)), safe / 2
-
-    size, shape = apply_packed(split, dof)
-    return materialize(size * tx.exp(log_gamma(shape, noise) / 2))
+    safe = jnp.where(dof > 0, dof, 1)
+    size = materialize(jnp.where(dof > 0, jnp.sqrt(safe), 0))
+    return materialize(size * jnp.exp(log_gamma(safe / 2, noise) / 2))
 
 
-def dirichlet(alpha: Tensor, noise: dict[str, Tensor]) -> Tensor:
+def dirichlet(alpha: Array, noise: dict[str, Array]) -> Array:
     """Dirichlet draws along the last axis; 0 where alpha is 0."""
     positive = alpha > 0
-    alpha = tx.where(positive, alpha, 1.0)
-    logs = tx.where(positive, log_gamma(alpha, noise) + tx.log(alpha), -np.inf)
+    alpha = jnp.where(positive, alpha, 1.0)
+    logs = jnp.where(positive, log_gamma(alpha, noise) + jnp.log(alpha), -np.inf)
     # The derivative of max finds its place by ==, and is 0 / 0 where XLA recomputes the logs with other rounding.
-    weights = tx.exp(logs - jax.lax.stop_gradient(logs.max(-1, keepdims=True)))
+    weights = jnp.exp(logs - jax.lax.stop_gradient(logs.max(-1, keepdims=True)))
     return weights / weights.sum(-1, keepdims=True)
 
 
@@ -106,7 +100,7 @@ def bartlett_noise(count: int, side: int) -> dict[str, Any]:
     return {"chi": gamma_noise(count, side), "below": Normal((count, side * (side - 1) // 2))}
 
 
-def bartlett(dofs: Tensor, noise: dict[str, Any]) -> Tensor:
+def bartlett(dofs: Array, noise: dict[str, Any]) -> Array:
     """Lower triangles with chi(dofs[..., j]) on the diagonal and normals below; column j is 0 if dofs[j] <= 0.
 
     With dofs = n, n - 1, ... it is the factor of a Wishart(n, I) matrix, singular or not.
@@ -115,4 +109,4 @@ def bartlett(dofs: Tensor, noise: dict[str, Any]) -> Tensor:
     matrix = linalg.diagonal_matrix(chi(dofs, noise["chi"]))
     if side == 1:
         return matrix
-    return matrix + tx.where(dofs[..., None, :] > 0, linalg.strictly_lower(noise["below"], side), 0.0)
+    return matrix + jnp.where(dofs[..., None, :] > 0, linalg.strictly_lower(noise["below"], side), 0.0)

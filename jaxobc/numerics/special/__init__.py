@@ -10,8 +10,6 @@ import numpy as np
 import scipy.special
 from jax import Array
 
-from jaxobc.base.types import Tensor
-from jaxobc.compiler.unrolled import where
 from jaxobc.numerics.derivatives import with_materialized_slopes
 from jaxobc.numerics.special.polynomials import fit_ratio, horner, interpolate
 
@@ -119,6 +117,11 @@ def overflow_guard(size: Array) -> Array:
     return jax.lax.bitcast_convert_type((bias - excess) << info.nmant, size.dtype)
 
 
-def divide(numerator: Tensor, denominator: Tensor) -> Tensor:
+def divide(numerator: Array, denominator: Array) -> Array:
     """A ratio whose numerator vanishes with its denominator: 0 / 0 is 0, with a finite gradient."""
-    return numerator / where(denominator > 0, denominator, 1.0)
+    return numerator / jnp.where(denominator > 0, denominator, 1.0)
+
+
+def both_sides(tail: Array, is_first: Array) -> Array:
+    """Two probabilities along a new first axis, from the one that may be small and whether that is the first."""
+    return jnp.stack([jnp.where(is_first, tail, 1 - tail), jnp.where(is_first, 1 - tail, tail)])

@@ -22,13 +22,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxobc.base.checks import float_dtype
+from jaxobc.base.poison import poison
 from jaxobc.compiler.batch_last import along_own_axis
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.fusion import materialize, sum_leading
-from jaxobc.compiler.poison import poison
-from jaxobc.numerics import tensors as tx
-from jaxobc.numerics.linalg import dense
-from jaxobc.numerics.special import divide, pairs
+from jaxobc.compiler.fusion import materialize
+from jaxobc.numerics.linalg import dense, sum_leading
+from jaxobc.numerics.special import both_sides, divide, pairs
 from jaxobc.numerics.special.pairs import Pair
 
 
@@ -277,4 +276,4 @@ def sign_probabilities(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike 
     flipped = offset + (jnp.trace(A) if A.ndim == 2 else A.sum() * (len(b) // len(A))) > 0
     scale = jnp.ldexp(jnp.where(flipped, -1, 1).astype(dtype), -exponent)
     tail = jnp.where(constant, 0, _probability(A, b * scale, offset * scale, dof, scale))
-    return poison(tx.both_sides(tail, jnp.where(constant, c > 0, flipped)), valid)
+    return poison(both_sides(tail, jnp.where(constant, c > 0, flipped)), valid)

@@ -8,6 +8,7 @@ in one branch-free formula.
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxobc.compiler.fusion import materialize
+from jaxobc.numerics import linalg
 from jaxobc.numerics.derivatives import with_materialized_slopes
 from jaxobc.numerics.special import erfcx, is_double, log1p_ratio, log_gamma_ratio
 from jaxobc.numerics.special.polynomials import horner
@@ -97,3 +100,29 @@ def t_cdf(t: ArrayLike, dof: ArrayLike) -> Array:
     t, u, dof = _prepare(t, dof)
     tail = _upper_tail(u, dof) * jnp.where(jnp.isinf(t), 0, 1).astype(t.dtype)
     return jnp.where(t > 0, 1 - tail, tail)
+
+
+@jax.custom_jvp
+def log_kernel(u: Array, dof: Array) -> Array:
+    """log(1 + |u|**2 / dof) along the last axis, where the square may be past the float range."""
+    info = jnp.finfo(u.dtype)
+    shrink, limit = 2.0 ** -(info.maxexp // 2 + 6), float(info.max) ** 0.9
+    square = linalg.square_norm(u)
+    # XLA would move a constant factor out of the square, and so overflow it after all.
+    shrunk = linalg.square_norm(u * jnp.where(dof > 0, shrink, 0.0)[..., None])
+    far = square > limit
+    inverse = 1 / dof
+    ratio = jnp.where(far, 0, square) * inverse
+    total = jnp.where(far, shrunk * inverse, 1 + ratio)
+    # One log serves both cases. The last term restores what 1 + ratio rounded away, as log1p would.
+    return jnp.log(total) + jnp.where(far, -2 * math.log(shrink), (ratio - (total - 1)) / total)
+
+
+@log_kernel.defjvp
+def _log_kernel_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """Without the guards against overflow, whose own derivatives would cost more than the kernel's."""
+    (u, dof), (du, d_dof) = primals, tangents
+    value = materialize(log_kernel(u, dof))
+    reciprocal = materialize(jnp.exp(-value / 2) / jnp.sqrt(dof))  # of the root of dof + |u|**2
+    v = u * reciprocal[..., None]
+    return value, ((v * (2 * reciprocal)[..., None]) * du).sum(-1) - materialize(linalg.square_norm(v)) * (d_dof / dof)

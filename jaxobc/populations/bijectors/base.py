@@ -17,7 +17,6 @@ from jaxobc.base.protocols import Thing
 from jaxobc.base.regions import Region
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
-from jaxobc.compiler.layout import unrolled
 from jaxobc.populations.marginals import marginalise
 
 
@@ -139,11 +138,6 @@ def check_sizes(name: str, sizes: tuple[int, ...], wanted: tuple[int | None, ...
 @is_batch.register
 def _(thing: Transformed) -> bool:
     return is_batch(thing.base)
-
-
-@unrolled.register
-def _(thing: Transformed) -> Transformed:
-    return dataclasses.replace(thing, base=unrolled(thing.base))
 
 
 @marginalise.register

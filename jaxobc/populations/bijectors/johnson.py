@@ -13,9 +13,8 @@ from jaxobc.base.expect import is_batch
 from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics import regions
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.populations.bijectors.base import Bijector, check_sizes, parameter
 from jaxobc.populations.gaussian import GaussianPopulation
 
@@ -38,7 +37,7 @@ class Johnson(Bijector):
         return any(leaf.shape[-2] > 1 for leaf in jax.tree.leaves(self))
 
     def _of_class(self, y: Array | int) -> list[Array]:
-        return [tx.take(leaf, y) for leaf in (self.gamma, self.delta, self.xi, self.lam)]
+        return [of_class(leaf, y) for leaf in (self.gamma, self.delta, self.xi, self.lam)]
 
     def forward(self, z: Array, y: Array | int) -> Array:
         gamma, delta, xi, lam = self._of_class(y)
@@ -64,7 +63,7 @@ class Johnson(Bijector):
         """The region as intervals, if there is one feature and one map: it rises, so it keeps their order."""
         if region is None or self.by_class or (isinstance(region, Quadric) and len(region.origin) > 1):
             return None
-        return regions.as_intervals(pack(region))
+        return regions.as_intervals(region)
 
     def image(self, region: Region | None) -> Intervals | None:
         if (line := self._on_a_line(region)) is None:

@@ -11,9 +11,8 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.frames import in_label_order
-from jaxobc.base.types import Data, T, Tensor
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
+from jaxobc.base.poison import poison
+from jaxobc.base.types import Data, T
 from jaxobc.numerics.derivatives import no_derivative, undefined_slope
 from jaxobc.populations.base import BuiltinPopulation
 from jaxobc.populations.densities import diagnose_points, relative_log_density
@@ -54,18 +53,18 @@ class IndependentCounts(BuiltinPopulation):
     def feature_log_densities(self, x: Array) -> Array:
         """log P(x[j] | y), (K, D)."""
 
-    def observed_log_densities(self, x: Tensor, observed: Tensor | None) -> Array:
+    def observed_log_densities(self, x: Array, observed: Array | None) -> Array:
         """`feature_log_densities`, with 0 for a hidden feature; NaN at a marked point."""
-        x, observed = pack((x, observed))
+        x, observed = (x, observed)
         logs = self.feature_log_densities(x if observed is None else jnp.where(observed, x, 0))
         return poison(logs if observed is None else jnp.where(observed[None], logs, 0), jnp.isfinite(x).all())
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
         return self.observed_log_densities(x, observed).sum(1)
 
 
 @relative_log_density.register
-def _(population: IndependentCounts, x: Tensor, observed: Tensor | None = None) -> Array:
+def _(population: IndependentCounts, x: Array, observed: Array | None = None) -> Array:
     """The sum over thousands of features would round away the gaps between the classes."""
     logs = population.observed_log_densities(x, observed)
     return (logs - jax.lax.stop_gradient(logs.max(0, keepdims=True))).sum(1)

@@ -12,9 +12,9 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
 from jaxobc.base.frames import in_label_order
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.poison import poison
 from jaxobc.compiler.target import is_cpu
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random.counts import category

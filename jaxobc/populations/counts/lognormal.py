@@ -8,10 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space
-from jaxobc.base.types import Data, Tensor, static
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
+from jaxobc.base.types import Data, static
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.structured import as_dense
 from jaxobc.numerics.lognormal import Latent, proposal_noise, standard_draw
@@ -53,8 +52,8 @@ class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
         """The covariances of the log rates, (K, D, D)."""
         return linalg.matmul(self.root, self.root.mT)
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
-        (x, observed), exposure = pack((x, observed)), self.scaled(jnp.ones((), self.dtype))
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        (x, observed), exposure = ((x, observed)), self.scaled(jnp.ones((), self.dtype))
         seed = jax.lax.bitcast_convert_type(self.seed, jnp.uint32)
         draws = jax.vmap(standard_draw, -1)(fill_evenly(proposal_noise(len(x)), seed, self.dtype, self.points))
 
@@ -75,7 +74,7 @@ class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
 
 def of_log_rates(rates: GaussianPopulation, seed: Array, points: int) -> PoissonLognormalPopulation:
     """The counts whose log rates have this population."""
-    rates, side = pack(rates), rates.features
+    rates, side = rates, rates.features
     if (factor := as_dense(rates.factor, side)) is None:
         raise ValueError(f"Poisson-lognormal counts need whole covariance matrices, and {side} features are too many.")
     root = jnp.broadcast_to(factor.matrix(side), (rates.classes, side, side))

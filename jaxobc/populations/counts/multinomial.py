@@ -8,10 +8,9 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space
-from jaxobc.base.types import Data, Tensor, static
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
+from jaxobc.base.types import Data, static
 from jaxobc.numerics.random.counts import seeded_multinomial
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.random.noise import Bits
@@ -42,10 +41,10 @@ class SharedTotal(BuiltinPopulation):
     def shares(self, y: Array, noise: Any) -> Array:
         """The probabilities of the features in one point."""
 
-    def log_density(self, x: Tensor, observed: Tensor | None = None) -> Array:
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
         if observed is not None:
             raise ValueError("A multinomial point with gaps has an unknown total, so it takes no observed=.")
-        return poison(self.given_total(pack(x)), jnp.isfinite(pack(x)).all())
+        return poison(self.given_total(x), jnp.isfinite(x).all())
 
     def noise(self) -> Any:
         return {"seed": Bits((2,))}

@@ -16,9 +16,8 @@ from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.classifiers.selected import on_selected
 from jaxobc.compiler import shortcuts
-from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.batching import each_of, in_batches
 from jaxobc.compiler.closures import explicit
-from jaxobc.compiler.layout import unrolled
 from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import inverse_unit
 from jaxobc.numerics.copies import copies_of
@@ -67,10 +66,10 @@ class Bolstered(CountingEstimator):
 
             def exact(x: Array, y: Array, width: Array) -> Array:
                 root = Factor(jnp.where(width > 0, width, 1)[None, None], full=False)
-                kernel = unrolled(GaussianPopulation(jax.nn.one_hot(y, 2, dtype=dtype), jnp.stack([x, x]), root))
+                kernel = GaussianPopulation(jax.nn.one_hot(y, 2, dtype=dtype), jnp.stack([x, x]), root)
                 return routes.error(kernel, classifier, loss, None, routes.Route("exact")).value
 
-            losses, bare = jax.vmap(exact)(sample.X, sample.y, widths), row_losses(classifier, sample, loss)
+            losses, bare = each_of(exact, sample.X, sample.y, widths), row_losses(classifier, sample, loss)
             return Integral.exact(self.mean(sample, jnp.where(widths > 0, losses, bare)))
 
         def sampled(draw: Array) -> Array:

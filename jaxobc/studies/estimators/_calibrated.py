@@ -10,7 +10,6 @@ from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier, features_read, on_selected
-from jaxobc.compiler.layout import unrolled
 from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
@@ -38,7 +37,7 @@ class Calibrated(CountingEstimator):
             raise ValueError("The calibrated estimator needs a classifier from rules.filtered.")
         prior = calibrated_prior(sample, features_read(classifier), self.c, self.shared)
         classifier, sample = on_selected(classifier, sample)
-        effective = effective_of(posterior_of(unrolled(prior), sample, None))
+        effective = effective_of(posterior_of(prior, sample, None))
         return routes.error(effective, classifier, loss, key, routes.Route(samples=self.samples or routes.SAMPLES))
 
 

@@ -9,6 +9,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss, as_sample, count_classes, require_aligned
 from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
@@ -16,8 +17,6 @@ from jaxobc.base.types import Data, Estimate, pytree
 from jaxobc.classifiers.base import adapted, cast_to
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.copies import on_copies, room_for_copies
 from jaxobc.populations.densities import diagnose_points
 from jaxobc.risk.empirical import point_losses
@@ -94,9 +93,7 @@ class CountingEstimator(Estimator):
 def _assess(
     estimator: Estimator, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Any, room: int | None
 ) -> Estimate:
-    return on_copies(
-        lambda rows: estimator.assess(key, rule, unrolled(classifier), rows, loss).estimate(), sample, room
-    )
+    return on_copies(lambda rows: estimator.assess(key, rule, classifier, rows, loss).estimate(), sample, room)
 
 
 def row_losses(classifier: Classifier, sample: Sample, loss: Array | None) -> Array:

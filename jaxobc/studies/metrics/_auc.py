@@ -13,7 +13,6 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.classifiers.thresholded import as_positive
 from jaxobc.compiler.batching import at_each_point
-from jaxobc.compiler.layout import pack
 from jaxobc.inference.auc import expected_area
 from jaxobc.inference.subjects import Subject
 from jaxobc.inference.trust import as_draws
@@ -93,7 +92,7 @@ class BayesianAUC(AreaMetric, AssessingPart):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         classifier, sample = self.subject(outcome.classifier, outcome.sample)
-        posterior, own = pack(self.posterior(key, sample)), jax.random.fold_in(key, 1)
+        posterior, own = self.posterior(key, sample), jax.random.fold_in(key, 1)
         return expected_area(Subject(posterior, classifier, own, self.called, Route(samples=self.samples), self.draws))
 
 

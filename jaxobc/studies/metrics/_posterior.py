@@ -3,10 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import Sampling, pytree, static
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.inference import trust
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, as_route
@@ -20,7 +19,7 @@ class ConditionalMSE(AssessingPart, Metric):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         classifier, sample = self.subject(outcome.classifier, outcome.sample)
-        posterior = pack(self.posterior(key, sample))
+        posterior = self.posterior(key, sample)
         return trust.mse_of(posterior, classifier, outcome.loss, key, self.route, self.draws)
 
 
@@ -30,7 +29,7 @@ class IntervalCoverage(ConditionalMSE):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         classifier, sample = self.subject(outcome.classifier, outcome.sample)
-        posterior, error = pack(self.posterior(key, sample)), outcome.error.value
+        posterior, error = self.posterior(key, sample), outcome.error.value
         level = self.level.astype(error.dtype)
         *_, ends = trust.distribution_of(posterior, classifier, outcome.loss, key, self.route, self.draws, level)
         slack = 16 * jnp.finfo(error.dtype).eps * abs(error)  # an atom at an end is inside, whatever the rounding

@@ -8,9 +8,9 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
+from jaxobc.base.poison import poison
 from jaxobc.base.types import Data, pytree
 from jaxobc.classifiers.selected import features_read
-from jaxobc.compiler.poison import poison
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.protocols import Metric, Outcome, require_features
 

@@ -9,7 +9,6 @@ from jax import Array
 
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform, fill
 from jaxobc.populations.base import draw_point, point_noise
@@ -38,13 +37,13 @@ class Step(NamedTuple):
         return fill({name: requests}, self.seed, self.counts.dtype, lane.astype(jnp.uint32))[name]
 
     def random_label(self) -> Array:
-        return category(pack(self.population.c), self._noise("label", Uniform(), self.number))
+        return category(self.population.c, self._noise("label", Uniform(), self.number))
 
     def of_class(self, y: Array) -> tuple[Array, Array]:
         """A class's next point and its label, which is -1 if y is no class."""
         lane = self.counts[y].astype(jnp.int32) * len(self.counts) + y
         x = draw_point(self.population, y, self._noise("point", point_noise(self.population), lane))
-        return pack(x), jnp.where((y >= 0) & (y < len(self.counts)), y, -1)
+        return x, jnp.where((y >= 0) & (y < len(self.counts)), y, -1)
 
     def offered(self) -> tuple[Array, Array]:
         """This step's pool, and its hidden labels."""

@@ -10,12 +10,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.functions import as_pytree, is_users_function
+from jaxobc.base.poison import poison
 from jaxobc.base.types import Sampling, pytree, static
-from jaxobc.compiler.layout import pack, unrolled
-from jaxobc.compiler.poison import poison
 from jaxobc.inference.label_gain import class_gains
 from jaxobc.models.base import expected_c_of
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.policies._base import Policy, Step, as_index
 
@@ -41,13 +40,13 @@ class ClassPolicy(Policy):
 
 def _surplus(step: Step) -> Array:
     """How far each class is ahead of its share of one more point."""
-    return step.counts - (step.counts.sum() + 1) * pack(expected_c_of(step.posterior))
+    return step.counts - (step.counts.sum() + 1) * expected_c_of(step.posterior)
 
 
 @pytree
 class StratifiedPolicy(ClassPolicy):
     def choose(self, key: Array, step: Step) -> Array:
-        return tx.argmin(_surplus(step))
+        return extremes.argmin(_surplus(step))
 
 
 @pytree
@@ -56,9 +55,9 @@ class BestClassPolicy(ClassPolicy):
     draws: int = static()
 
     def choose(self, key: Array, step: Step) -> Array:
-        gains = class_gains(unrolled(step.posterior), step.loss, key, self.route, self.draws)
+        gains = class_gains(step.posterior, step.loss, key, self.route, self.draws)
         is_best = gains >= gains.max() * (1 - 1e-4) - 16 * jnp.finfo(gains.dtype).eps ** 2
-        return tx.argmin(poison(jnp.where(is_best, _surplus(step), np.inf), ~jnp.isnan(gains.sum())))
+        return extremes.argmin(poison(jnp.where(is_best, _surplus(step), np.inf), ~jnp.isnan(gains.sum())))
 
 
 @pytree

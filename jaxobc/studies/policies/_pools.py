@@ -12,10 +12,9 @@ from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.inference.label_gain import as_sharpness, label_gains
 from jaxobc.models.base import effective_of
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
 from jaxobc.populations.queries import posterior
 from jaxobc.risk.routes import Route, as_route
@@ -37,9 +36,9 @@ class PoolPolicy(Policy):
 @pytree
 class UncertaintyPolicy(PoolPolicy):
     def choose(self, key: Array, step: Step, pool: Array) -> Array:
-        effective, regrets = effective_of(unrolled(step.posterior)), regrets_of(step.loss, step.counts)
-        risks = at_each_point(lambda x: dense.act(regrets, pack(posterior(effective, x))).min(), pool, effective)
-        return tx.argmin(-risks)
+        effective, regrets = effective_of(step.posterior), regrets_of(step.loss, step.counts)
+        risks = at_each_point(lambda x: dense.act(regrets, posterior(effective, x)).min(), pool, effective)
+        return extremes.argmin(-risks)
 
 
 @pytree
@@ -49,7 +48,7 @@ class LabelGainPolicy(PoolPolicy):
 
     def choose(self, key: Array, step: Step, pool: Array) -> Array:
         sharpness = None if self.sharpness is None else self.sharpness.astype(step.counts.dtype)
-        return tx.argmin(-label_gains(unrolled(step.posterior), pool, step.loss, sharpness, key, self.route).value)
+        return extremes.argmin(-label_gains(step.posterior, pool, step.loss, sharpness, key, self.route).value)
 
 
 @pytree

@@ -14,7 +14,6 @@ from jaxobc.base.types import Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.classifiers.regions import decision_region, flattened, with_one_dof
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.models.base import effective_of, expected_population, learns_c
 from jaxobc.models.gaussian.model import GaussianModel
@@ -111,7 +110,7 @@ class PlugInRule(PriorPart, Rule):
 
 @jit()
 def _expected_population(model: Model) -> Population:
-    return pack(expected_population(unrolled(model)))
+    return expected_population(model)
 
 
 def plug_in(prior: Model, *, sampling: Sampling | None = None) -> Rule:

@@ -3,22 +3,19 @@
 from typing import Any, Literal
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Tensor, pytree, static
+from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.bayes import BayesClassifier
-from jaxobc.compiler.fusion import sum_leading
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
 from jaxobc.models.gaussian.covariances import Diagonal, General
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.models.training import Training
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics.linalg import sum_leading
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.shrinkage import ledoit_wolf
 from jaxobc.populations.gaussian import GaussianPopulation
@@ -26,7 +23,7 @@ from jaxobc.studies.protocols import Rule
 from jaxobc.studies.rules._sample import SampleRule, as_known_c
 
 
-def _classifier(statistics: Statistics, c: Tensor, factor: Factor, usable: Tensor, loss: Array | None) -> Any:
+def _classifier(statistics: Statistics, c: Array, factor: Factor, usable: Array, loss: Array | None) -> Any:
     """The Bayes classifier; NaN unless every class that can occur has points and a usable covariance."""
     ok = ((usable & (statistics.rows > 0)) | (c <= 0)).all()
     return BayesClassifier(GaussianPopulation(poison(c, ok), poison(statistics.mean, ok), factor), loss)
@@ -68,31 +65,30 @@ class DiscriminantRule(SampleRule):
         features = "no constant or collinear features, and units whose squares are in range"
         return f"a point in every class that can occur, {rows} points {where}, {features}"
 
-    def _pooled(self, by_class: Tensor) -> Tensor:
+    def _pooled(self, by_class: Array) -> Array:
         return sum_leading(by_class) if self.shared else by_class
 
-    def _scatter(self, sample: Any, statistics: Statistics) -> Tensor:
+    def _scatter(self, sample: Any, statistics: Statistics) -> Array:
         if self.automatic:
-            offsets = sample.X - pack(statistics.mean)[sample.y]
-            scatter = self._pooled(ledoit_wolf(offsets, sample.y, sample.weights, sample.classes))
-            return tx.unroll(scatter) if tx.is_unrolled(statistics.count) else scatter
+            offsets = sample.X - statistics.mean[sample.y]
+            return self._pooled(ledoit_wolf(offsets, sample.y, sample.weights, sample.classes))
         scatter = statistics.scatter_about_means(Needs(not self.diagonal, not self.shared))
         if self.shrinkage is None:
             return scatter
         weight = self.shrinkage.astype(scatter.dtype)
         variances = scatter if self.diagonal else linalg.diagonal(scatter)
-        target = tx.broadcast_to(variances.sum(-1, keepdims=True) * (weight / variances.shape[-1]), variances.shape)
+        target = jnp.broadcast_to(variances.sum(-1, keepdims=True) * (weight / variances.shape[-1]), variances.shape)
         return scatter * (1 - weight) + (target if self.diagonal else linalg.diagonal_matrix(target))
 
     def fit(self, key: Array | None, sample: Training, loss: Array | None) -> BayesClassifier:
         statistics = statistics_of(sample, self.needs or Needs())
-        side, means = statistics.centre.shape[-1], self._pooled(tx.where(statistics.rows > 0, 1.0, 0.0))
+        side, means = statistics.centre.shape[-1], self._pooled(jnp.where(statistics.rows > 0, 1.0, 0.0))
         rank = 1 if self.diagonal or self.automatic else side
         rank = rank if self.shrinkage is None else jnp.where(self.shrinkage > 0, 1, rank).astype(self.shrinkage.dtype)
         count = self._pooled(statistics.count) - means if self.unbiased else self._pooled(statistics.count)
         usable = (self._pooled(statistics.rows) - means >= rank) & (count > 0)
         scatter = self._scatter(sample, statistics)
-        covariance = scatter / tx.where(usable, count, 1.0)[(..., *(None,) * (scatter.ndim - 1))]
+        covariance = scatter / jnp.where(usable, count, 1.0)[(..., *(None,) * (scatter.ndim - 1))]
         factor, definite = (Diagonal if self.diagonal else General)(side).root(covariance, usable)
         return _classifier(statistics, self.probabilities(statistics.count), factor, usable & definite, loss)
 
@@ -116,9 +112,9 @@ class NearestMeanRule(SampleRule):
         variance = scatter.sum(-1, keepdims=True) / (count.sum() * scatter.shape[-1])
         # Without a spread the means alone set the units. Squares that underflow would make every class as near.
         gaps, least = abs(statistics.mean - statistics.mean[:1]).max(), linalg.least_square(variance.dtype)
-        in_range = tx.isfinite(variance).all() & ((variance > least).all() | (gaps * gaps > least) | (gaps == 0))
-        factor = Factor(tx.sqrt(tx.where(variance > 0, variance, 1.0)), full=False)
-        c = tx.broadcast_to(tx.constant(np.ones(1), count) * jnp.asarray(1 / len(count), count.dtype), count.shape)
+        in_range = jnp.isfinite(variance).all() & ((variance > least).all() | (gaps * gaps > least) | (gaps == 0))
+        factor = Factor(jnp.sqrt(jnp.where(variance > 0, variance, 1.0)), full=False)
+        c = jnp.full_like(count, 1 / len(count))
         return _classifier(statistics, c if self.equal else self.probabilities(count), factor, in_range, loss)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree, static
-from jaxobc.compiler.poison import poison
 from jaxobc.numerics.columns import observed_means
 from jaxobc.studies.protocols import Rule, Setting
 from jaxobc.studies.reweighting import checked_for_weights, fit_on_kept_rows

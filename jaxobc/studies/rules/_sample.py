@@ -10,14 +10,12 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, count_classes, require_aligned
+from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Tensor, pytree
+from jaxobc.base.types import Data, pytree
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
-from jaxobc.numerics import tensors as tx
 from jaxobc.numerics.special import divide
 from jaxobc.studies.protocols import Rule, require_features
 
@@ -49,11 +47,10 @@ class SampleRule(Rule):
 
     c: Array | None
 
-    def probabilities(self, count: Tensor) -> Tensor:
+    def probabilities(self, count: Array) -> Array:
         if self.c is None:
             return count / count.sum()
-        c = self.c.astype(count.dtype)
-        return tx.unroll(c) if tx.is_unrolled(count) else c
+        return self.c.astype(count.dtype)
 
     def check_truth(self, name: str, truth: Any) -> None:
         require_features(name, truth.space)
@@ -86,4 +83,4 @@ class SampleRule(Rule):
 
 @jit()
 def _fit(rule: SampleRule, key: Any, sample: Sample, loss: Array | None) -> Classifier:
-    return pack(rule.fit(key, sample, loss))
+    return rule.fit(key, sample, loss)

@@ -12,7 +12,6 @@ from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Sampling, pytree, static
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.base import BuiltinModel, expected_c_of, learns_c, posterior_of
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.models.transfer.factory import as_domains, as_draw_count, joint_model
@@ -103,10 +102,8 @@ class AwaitingPower(AwaitingSource):
     def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
         own, source = _split(sample)
         source = dataclasses.replace(source, weights=source.weights * self.weight)
-        model = pack(posterior_of(unrolled(self.prior), source, "stratified", key))
-        return posterior_of(
-            unrolled(model if self.drift is None else with_drift(model, self.drift)), own, sampling, key
-        )
+        model = posterior_of(self.prior, source, "stratified", key)
+        return posterior_of((model if self.drift is None else with_drift(model, self.drift)), own, sampling, key)
 
 
 def transfer(

@@ -1,5 +1,6 @@
 """The host loop that feeds rounds of trials to the devices and keeps only their moments."""
 
+import math
 import dataclasses
 import functools
 import time
@@ -181,7 +182,7 @@ def _swept(
         studies.append(each := off_mesh(each))
         descriptions.append(describe(each))
         parts.append(parts_of_study(each, descriptions[-1]))
-        makers.append(functools.cache(functools.partial(Point, each, devices)))
+        makers.append(functools.cache(functools.partial(Point, each, devices, trials * math.prod(map(len, axes.values())))))
         if users_code(each):
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)

@@ -6,11 +6,10 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxobc.compiler import shortcuts, target
+from jaxobc.compiler import layout, shortcuts, target
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.layout import unrolls
 from jaxobc.compiler.programs import without_collection
-from jaxobc.studies.blocks import block_size, prefers_batch_last, prefers_unrolling
+from jaxobc.studies.blocks import block_size, prefers_batch_last
 from jaxobc.studies.design import class_counts, parts, source
 from jaxobc.studies.kernel import Kernel, distinct_leaves, trial_noise, trial_program
 from jaxobc.studies.study import Study, with_rules
@@ -35,11 +34,12 @@ class Point:
         program: Equal for points that differ only in their arguments.
     """
 
-    def __init__(self, study: Study, devices: tuple[Any, ...]) -> None:
+    def __init__(self, study: Study, devices: tuple[Any, ...], trials: int) -> None:
+        """For about so many trials of this program, at all the points that may share it."""
         counts = class_counts(study)
         study = _specialised(study, counts)
         self.devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
-        with unrolls(prefers_unrolling(study)), without_collection():
+        with layout.repeated(trials * len(study.sizes)), without_collection():
             trial, results = trial_program(study)
             self.room = block_size(study, trial.code, self.devices)
             batch_last, requests = prefers_batch_last(study, self.room), trial_noise(study)

@@ -18,9 +18,8 @@ from jaxobc.base.functions import as_pytree
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, pytree, static
-from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.batching import at_each_point, each_of
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolled
 from jaxobc.models.base import as_sampling, diagnose_sample, effective_of, evidence_of, for_pattern, posterior_of
 from jaxobc.models.left_out import finite_where_unused, left_out_log_posterior, row_joint
 from jaxobc.models.operations import pattern_of
@@ -45,7 +44,7 @@ class MeanOver(Objective):
         return dataclasses.replace(self, data=jax.tree.map(lambda leaf: leaf[indices], self.data))
 
     def _each(self, model: Model) -> Array:
-        return jax.vmap(lambda *entries: scalar(self.function(model, *entries)))(*self.data)
+        return each_of(lambda *entries: scalar(self.function(model, *entries)), *self.data)
 
     def value(self, model: Model, key: Array | None) -> Array:
         return self._each(model).mean()
@@ -71,7 +70,7 @@ class Score:
         as_sampling(model, self.sampling)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
-        diagnose(pack(posterior_of(model, sample, self.sampling)))
+        diagnose(posterior_of(model, sample, self.sampling))
 
 
 def _log_loss(log_probabilities: Array, sample: Sample) -> Array:
@@ -89,7 +88,7 @@ class Evidence(Score):
         checks.one_of("sampling", self.sampling, ("random", "stratified"))
 
     def __call__(self, model: Model, sample: Sample) -> Array:
-        return -evidence_of(unrolled(model), sample, self.sampling)
+        return -evidence_of(model, sample, self.sampling)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
         diagnose_sample(model, sample, self.sampling)
@@ -110,7 +109,7 @@ class LeaveOneOut(Score):
 @pytree
 class HeldOut(Score):
     def __call__(self, model: Model, sample: Sample, test: Sample) -> Array:
-        population = effective_of(posterior_of(unrolled(model), sample, self.sampling))
+        population = effective_of(posterior_of(model, sample, self.sampling))
         joints = at_each_point(functools.partial(row_joint, population, test), jnp.arange(len(test.y)), population)
         return _log_loss(jax.vmap(log_normalised)(*finite_where_unused(joints, test)), test)
 

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling, Tensor, static
-from jaxobc.compiler.layout import unrolls
-from jaxobc.compiler.poison import poison
+from jaxobc.base.types import Sampling, static
 from jaxobc.models.base import BuiltinModel, diagnose_sample, learns_c
 from jaxobc.models.gaussian.gaps.completions import Gaps, completed_statistics, gaps_of
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
@@ -97,12 +96,11 @@ class GibbsRoute(BuiltinModel):
             statistics, traces = jax.tree.map(lambda leaf: leaf[warm_up:], states)
             return jax.vmap(lambda each: base.condition(each, None))(statistics), traces
 
-        with unrolls(False):
-            base = self.after_complete_rows(sample, sampling)
-            typical = fill_empty_classes(base.draw(fill(base.noise(), seed_of(key), base.dtype)))
-            centres = typical.mean  # NaN if it is improper, and then so is all that follows
-            gaps = gaps._replace(rows=_marked_unless(gaps.rows, ~jnp.isnan(typical.c).any()))
-            members, traces = jax.vmap(chain)(jax.vmap(seed_of)(jax.random.split(key, self.chains)))
+        base = self.after_complete_rows(sample, sampling)
+        typical = fill_empty_classes(base.draw(fill(base.noise(), seed_of(key), base.dtype)))
+        centres = typical.mean  # NaN if it is improper, and then so is all that follows
+        gaps = gaps._replace(rows=_marked_unless(gaps.rows, ~jnp.isnan(typical.c).any()))
+        members, traces = jax.vmap(chain)(jax.vmap(seed_of)(jax.random.split(key, self.chains)))
         members = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), members)
         return monte_carlo_model(members, self.chains, traces=traces)
 
@@ -117,7 +115,7 @@ class GibbsRoute(BuiltinModel):
             "does a posterior by Monte Carlo: in place of updating that, update its prior with all the rows at once."
         )
 
-    def expected_c(self) -> Tensor:
+    def expected_c(self) -> Array:
         return self.model.expected_c()
 
     def effective(self) -> Any:
@@ -153,8 +151,7 @@ def _(route: GibbsRoute, sample: Sample, sampling: Sampling | None) -> None:
             f"{checks.entry('weights', sample.weights, (row,))}. Round it, or {_EXACT}."
         ),
     )
-    with unrolls(False):
-        complete = route.after_complete_rows(sample, sampling)
+    complete = route.after_complete_rows(sample, sampling)
     try:
         checks.diagnose(complete)
     except ValueError as error:

@@ -10,11 +10,11 @@ from jax import Array
 
 from jaxobc.base.checks import diagnose
 from jaxobc.base.fields import field
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.gaussian.gaps.masks import mask_of, refuse_improper, restricted

@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import T
-from jaxobc.compiler.layout import unrolls
 from jaxobc.numerics import linalg
 
 
@@ -32,8 +31,7 @@ def by_column(function: Callable[[Sample], T], sample: Sample) -> T:
         result = function(dataclasses.replace(only_rows(sample, seen), X=x[:, None]))
         return jax.tree.map(lambda leaf: leaf[..., 0], result)
 
-    with unrolls(False):
-        return jax.vmap(of_column, 1, -1)(sample.X, sample.observed)
+    return jax.vmap(of_column, 1, -1)(sample.X, sample.observed)
 
 
 def restricted(matrices: Array, kept: Array) -> Array:

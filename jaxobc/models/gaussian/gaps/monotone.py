@@ -13,12 +13,11 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.checks import diagnose
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, static
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import pack, unrolls
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.comparison import keeps_its_form
@@ -63,8 +62,7 @@ class MonotoneGaussianModel(ConjugateModel):
         if isinstance(sample, Statistics):
             return sample.of_features(features)
         rows = only_rows(sample, mask_of(sample)[:, features].all(1))
-        with unrolls(False):
-            return statistics_of(dataclasses.replace(rows, X=sample.X[:, features]), stage.needs)
+        return statistics_of(dataclasses.replace(rows, X=sample.X[:, features]), stage.needs)
 
     def _counts(self, sample: Sample | Statistics) -> Array:
         """The class counts; NaN unless each row's observed features are those of a stage, or none."""
@@ -112,7 +110,7 @@ def _all_sound(populations: Any) -> Array:
 
 def as_one_stage(model: GaussianModel) -> MonotoneGaussianModel:
     """The same belief, for a general model."""
-    model = pack(model)
+    model = model
     stage = dataclasses.replace(model, c=None, alpha=None)
     return MonotoneGaussianModel(model.c, model.alpha, (stage,), tuple(range(model.features)))
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from jaxobc.base import checks
 from jaxobc.base.protocols import Model
-from jaxobc.compiler.layout import pack
 from jaxobc.models.base import for_pattern
 from jaxobc.models.gaussian.gaps.completions import room_for_gaps
 from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
@@ -26,7 +25,7 @@ def _general(model: Any, staged: MonotoneGaussianModel, observed: Any, chains: i
         if (exact := refined(staged, observed.reshape(-1, observed.shape[-1]))) is not None:
             return exact
         room = room_for_gaps(observed)
-    return GibbsRoute(pack(model), chains or CHAINS, draws or DRAWS, room)
+    return GibbsRoute(model, chains or CHAINS, draws or DRAWS, room)
 
 
 @for_pattern.register
@@ -34,7 +33,7 @@ def _(model: GaussianModel, observed: Any, chains: int | None = None, draws: int
     if observed is None:
         return model
     if model.covariance != "general":
-        return (as_known if model.covariance == "known" else as_uneven)(pack(model))
+        return (as_known if model.covariance == "known" else as_uneven)(model)
     model = model.dense() if isinstance(model, LowRankGaussianModel) else model
     return _general(model, as_one_stage(model), observed, chains, draws)
 

@@ -9,12 +9,11 @@ from jax import Array
 
 from jaxobc.base.checks import diagnose
 from jaxobc.base.fields import field
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, static
 from jaxobc.compiler.cache import jit
-from jaxobc.compiler.layout import unrolls
-from jaxobc.compiler.poison import poison
 from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.gaussian.covariances import Diagonal
@@ -69,8 +68,7 @@ class UnevenGaussianModel(ConjugateModel):
             scatter, count = one.added_scatter(statistics, False), statistics.count
             return count, one.updated_means(statistics)[:, 0], one.pooled(count), scatter[:, 0]
 
-        with unrolls(False):
-            count, m, dof, S = jax.vmap(of_feature, 1, 1)(self.nu, self.m, sample.X, mask_of(sample))
+        count, m, dof, S = jax.vmap(of_feature, 1, 1)(self.nu, self.m, sample.X, mask_of(sample))
         return count, m, self._pooled(dof), self._pooled(S)
 
     def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:

@@ -1,0 +1,95 @@
+"""The nodes of a graph that some results need, and which of them to keep in memory."""
+
+import collections
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jax
+
+from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node
+
+_MOST_REPEATED = int(os.environ.get("LIMIT", 8))  # cheap operations that several kernels may each repeat
+_COSTLY = {"div", "sqrt", "rsqrt", "pow", "exp", "expm1", "log", "log1p", "erf", "erfc", "erf_inv", "lgamma"}
+
+_SCOPE = "jaxobc_unrolled"
+
+
+def is_unrolled(equation: Any) -> bool:
+    """Whether the pass emitted it for a batch. A short axis is then the batch's, and must not be unrolled in turn."""
+    return _SCOPE in str(equation.source_info.name_stack)
+
+
+def _live(graph: Graph, results: Iterable[Node]) -> list[Node]:
+    needed = {*results, *graph.roots}
+    for node in reversed(graph.nodes):
+        if node in needed:
+            needed.update(node.operands)
+    return [node for node in graph.nodes if node in needed]
+
+
+def _fuses(node: Node, user: Node | None) -> bool:
+    """Whether it does no harm to compute a node within its user's kernel."""
+    return user is not None and user.name in ELEMENTWISE and user.varies == node.varies
+
+
+def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
+    """The floats that are costly to compute, and that more than one kernel would compute."""
+    users: dict[Node, list[Node | None]] = collections.defaultdict(list)
+    for node in nodes:
+        for operand in {*node.operands}:
+            users[operand].append(node)
+    for node in results:
+        users[node].append(None)
+    operations = [node for node in nodes if node.name in ELEMENTWISE]
+
+    costs: dict[Node, int] = {}
+    candidates = set()
+    for node in operations:
+        own = _MOST_REPEATED + 1 if node.name in _COSTLY else 1
+        cost = own + sum(costs.get(operand, 0) for operand in node.operands if _fuses(operand, node))
+        is_shared = len(users[node]) > 1 or not _fuses(node, users[node][0])
+        if is_shared and cost > _MOST_REPEATED and node.dtype.kind == "f":
+            candidates.add(node)
+        else:
+            costs[node] = cost
+
+    kernels: dict[Any, set[Node | None]] = {}  # the nodes at which the kernels that compute each one end
+    kept = set()
+    for node in reversed(operations):
+        ends = set().union(*(kernels[user] if _fuses(node, user) else {None} for user in users[node]))
+        if node in candidates and (len(ends) > 1 or None in ends):
+            kept.add(node)
+            ends = {node}
+        kernels[node] = ends
+    return kept
+
+
+class Schedule:
+    """What gives some nodes of a graph."""
+
+    def __init__(self, graph: Graph, results: Iterable[Node]) -> None:
+        self.results = list(results)
+        self.nodes = _live(graph, self.results)
+        self.inputs = [node for node in self.nodes if node.name == "input"]
+        self._kept = _kept(self.nodes, self.results)
+
+    def run(self, inputs: Mapping[Node, Any], is_linear: bool = False) -> list[Any]:
+        """The results, as JAX's values. A linear program is left as it is, so that JAX can transpose it."""
+        values = dict(inputs)
+
+        def computed(node: Node) -> Any:
+            assert node.function is not None
+            value = node.function(*(values[operand] for operand in node.operands))
+            return materialize(value) if node in self._kept and not is_linear else value
+
+        for node in self.nodes:
+            if node in values:
+                continue
+            if node.varies or node.name == "unrolled":
+                with jax.named_scope(_SCOPE):
+                    values[node] = computed(node)
+            else:
+                values[node] = computed(node)
+        return [values[node] for node in self.results]

@@ -1,0 +1,56 @@
+"""The least of some values, and where it is."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.layout import FEW, is_chained
+
+
+def least(values: Array) -> tuple[Array, Array]:
+    """The first index of the least entry of a vector, and that entry. Any NaN gives -1 and NaN."""
+    if is_chained(len(values)):
+        low, *others = materialize(values)
+        index = jnp.int32(0)
+        for place, value in enumerate(others, 1):
+            index = jax.lax.select(value < low, np.int32(place), index)
+            low = jnp.minimum(low, value)
+    else:
+        index = jnp.argmin(values).astype(jnp.int32)
+        low = values.min()
+    return jnp.where(jnp.isnan(low), -1, index), low
+
+
+def argmin(values: Array) -> Array:
+    return least(values)[0]
+
+
+@jax.custom_jvp
+def _lesser(a: Array, b: Array) -> Array:
+    return jnp.minimum(a, b)
+
+
+@_lesser.defjvp
+def _lesser_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    share = (1 + jnp.sign(jax.lax.stop_gradient(primals[1] - primals[0]))) / 2
+    return _lesser(*primals), share * tangents[0] + (1 - share) * tangents[1]
+
+
+def lowest(values: Array) -> Array:
+    """The least of some finite values. JAX's derivative finds it by ==, which fails where XLA computes it twice."""
+    return functools.reduce(_lesser, values) if len(values) <= FEW else _lowest_of_many(values)
+
+
+@jax.custom_jvp
+def _lowest_of_many(values: Array) -> Array:
+    return values.min()
+
+
+_lowest_of_many.defjvps(
+    lambda change, _, values: jnp.where(jnp.arange(len(values)) == jnp.argmin(values), change, 0).sum()
+)
