@@ -15,7 +15,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import StratifiedShuffleSplit
 
 import jaxobc as obc
-from jaxobc.compiler.layout import unrolls
 
 PAIRS = {"heart": ("cleveland", "hungarian"), "wine": ("white", "red")}
 SIZES, SPLITS, TESTED = (20, 50), 40, 200
@@ -75,8 +74,7 @@ def compare(name, source, target, shared):
 if __name__ == "__main__":
     print("| source → target | n | pooled | alone | power | joint, 0.9 | joint, averaged | LDA pooled | LDA alone |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-    with unrolls(False):  # unrolling would take longer to compile than it saves
-        for kind, pair in PAIRS.items():
-            for names in itertools.permutations(pair):
-                domains = (read(sys.argv[1], f"{kind}_{name}") for name in names)
-                compare(" → ".join(names), *domains, shared="--separate" not in sys.argv)
+    for kind, pair in PAIRS.items():
+        for names in itertools.permutations(pair):
+            domains = (read(sys.argv[1], f"{kind}_{name}") for name in names)
+            compare(" → ".join(names), *domains, shared="--separate" not in sys.argv)

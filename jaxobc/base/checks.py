@@ -68,7 +68,8 @@ def numbers(name: str, value: Data) -> Any:
 
 def rounding(values: Any, used: Any, dtype: np.dtype) -> tuple[Any, Any]:
     """For the `used` entries of each column: how far a cast moves them against each other, and their range."""
-    xp, is_integer = namespace(values, used), values.dtype.kind in "iu"
+    xp = namespace(values, used)
+    is_integer = values.dtype.kind in "iu"
     values = values if xp is np else jax.lax.stop_gradient(jnp.asarray(values))
     first = used & (used.cumsum(0) == 1)  # not by a gather, which a user's mesh would have to be told how to shard
     values = xp.where(used, values, xp.where(first, values, 0).sum(0, values.dtype, keepdims=True))

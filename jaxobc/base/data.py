@@ -135,7 +135,8 @@ def as_sample(
 ) -> Sample:
     """A checked sample. Rows of zero weight may hold anything; a bad traced sample gets NaN weights."""
     require_aligned(X, observed, y=y, weights=weights, exposure=exposure)
-    X, y = checks.points("X", X), as_labels(y)
+    X = checks.points("X", X)
+    y = as_labels(y)
     if X.size == 0 == len(y):
         X = X.reshape((0, *space.shape))
     checks.shaped("X", X, (len(y), *space.shape), f"a row for each of the {len(y)} labels in y")
@@ -146,7 +147,8 @@ def as_sample(
     ok &= _are_indices("y", y, classes, unused, "class labels", _ENCODE)
     ignored = unused[:, None] if space.shape else unused
     if (observed := _training_mask(observed, space, unused)) is not None:
-        X, ignored = checks.namespace(X, observed).where(observed, X, 0), ignored | ~observed
+        X = checks.namespace(X, observed).where(observed, X, 0)
+        ignored = ignored | ~observed
     X, valid = _clean("X", X, space, dtype, ignored)
     if space.bins is None:
         ok &= _keeps_spread(X, ~ignored, dtype)
@@ -236,7 +238,8 @@ def as_class_probabilities(c: Data, classes: int, dtype: np.dtype) -> Array:
 def as_feature_sample(X: Data, y: Data, weights: Data, classes: int | None, dtype: Any = None) -> Sample:
     """A checked sample of real features, with no model to say how many there are."""
     require_aligned(X, y=y, weights=weights)
-    dtype, X = dtype or checks.float_dtype(X), checks.points("X", X)
+    dtype = dtype or checks.float_dtype(X)
+    X = checks.points("X", X)
     if X.ndim != 2 or X.shape[1] == 0:
         raise ValueError(f"X must have shape (n, D), but has shape {X.shape}.")
     if classes is None and checks.is_traced(y, weights):

@@ -63,7 +63,8 @@ def is_readable(tree: Any) -> bool:
 
 def with_stderr(value: Any, stderr: Any) -> str | None:
     """A number, to the digits that its standard error supports; None unless both are concrete scalars."""
-    value, stderr = _concrete(value), _concrete(stderr)
+    value = _concrete(value)
+    stderr = _concrete(stderr)
     if value is None or stderr is None or value.ndim or stderr.ndim:
         return None
     if not (np.isfinite(value + stderr) and stderr > 0):

@@ -24,7 +24,8 @@ else:
         """A property that a subclass may replace by a field, which `property` would forbid."""
 
         def __init__(self, function: Any) -> None:
-            self.function, self.__doc__ = function, function.__doc__
+            self.function = function
+            self.__doc__ = function.__doc__
 
         def __get__(self, thing: Any, owner: type) -> Any:
             if thing is None:  # or a dataclass would take it for the field's default

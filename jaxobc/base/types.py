@@ -39,7 +39,8 @@ def _registered(cls: type[T], init: bool) -> type[T]:
     fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False, repr=False, init=init)(cls))  # type: ignore[arg-type]
     structure = [field.name for field in fields if is_static(field)]
     children = [field.name for field in fields if field.name not in structure]
-    keys, names = [*map(jax.tree_util.GetAttrKey, children)], structure + children
+    keys = [*map(jax.tree_util.GetAttrKey, children)]
+    names = structure + children
 
     def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
         return [getattr(self, name) for name in children], tuple([getattr(self, name) for name in structure])
@@ -102,7 +103,8 @@ class Interval:
     high_stderr: Float[Array, "..."]
 
     def __repr__(self) -> str:
-        low, high = display.with_stderr(self.low, self.low_stderr), display.with_stderr(self.high, self.high_stderr)
+        low = display.with_stderr(self.low, self.low_stderr)
+        high = display.with_stderr(self.high, self.high_stderr)
         return f"Interval(low={low}, high={high})" if low and high else display.record(self)
 
 

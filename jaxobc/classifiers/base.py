@@ -68,7 +68,8 @@ def scores_at(classifier: Classifier, x: Array) -> Array:
     """Any classifier's score for each class, (K,); NaN at a marked point."""
     if isinstance(classifier, BuiltinClassifier):
         return classifier.scores(x)
-    x, like = x, jax.ShapeDtypeStruct((classifier.classes,), classifier.dtype)
+    x = x
+    like = jax.ShapeDtypeStruct((classifier.classes,), classifier.dtype)
     scores = returned_array(classifier, "scores", call_method(classifier, "scores", x), like, "one for each class")
     return poison(scores, is_point(x) & is_unmarked(classifier))
 

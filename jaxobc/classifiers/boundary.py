@@ -9,7 +9,7 @@ from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier
 from jaxobc.classifiers.regions import decision_region
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics import regions
 
 

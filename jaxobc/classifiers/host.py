@@ -40,8 +40,10 @@ def _labels(learner: Learner, *arrays: Array) -> np.ndarray:
             *(slice(None) if size == 1 else slice(i, i + 1) for i, size in zip(index, fits, strict=True)),
             ...,
         )
-        points, own = x[served].reshape(labels[served].size, -1), [each[index] for each in training]
-        usable, found = np.isfinite(points).all(1), np.full(len(points), -1)
+        points = x[served].reshape(labels[served].size, -1)
+        own = [each[index] for each in training]
+        usable = np.isfinite(points).all(1)
+        found = np.full(len(points), -1)
         if usable.any() and not np.isnan(own[2]).any():
             with contextlib.suppress(ValueError):
                 found[usable] = learner(own[0], own[1], own[2], int(own[3]), points[usable])
@@ -76,7 +78,8 @@ class HostClassifier(BuiltinClassifier):
 
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
-        x, sample = x, self.sample
+        x = x
+        sample = self.sample
         stamp = np.uint32(
             zlib.crc32(self.learner.fingerprint(sample).encode())
         )  # tells learners apart in a traced program

@@ -48,7 +48,8 @@ class QuadraticClassifier(LinearClassifier):
 
 
 def _linear_part(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
-    a, b = checks.numbers("a", a), checks.shaped("b", checks.numbers("b", b), (), "a scalar")
+    a = checks.numbers("a", a)
+    b = checks.shaped("b", checks.numbers("b", b), (), "a scalar")
     if a.ndim != 1 or len(a) == 0:
         raise ValueError(f"a must have shape (D,), one coefficient a feature, but has shape {a.shape}.")
     ok = checks.finite("a", a, dtype) & checks.finite("b", b, dtype)
@@ -84,7 +85,8 @@ def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
         >>> obc.predict(outside, [[0.5, 0.5], [1, 1]]).tolist()
         [0, 1]
     """
-    dtype, A = checks.float_dtype(A, a, b), checks.numbers("A", A)
+    dtype = checks.float_dtype(A, a, b)
+    A = checks.numbers("A", A)
     a, b = _linear_part(a, b, dtype)
     checks.fits("A", a.shape * 2, "Use fewer features.")
     ok = checks.finite("A", A, dtype)

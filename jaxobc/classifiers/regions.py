@@ -92,7 +92,8 @@ def _(classifier: LinearClassifier, level: Array | None = None) -> Quadric:
 
 @decision_region.register
 def _(classifier: QuadraticClassifier, level: Array | None = None) -> Quadric:
-    frame, b = jnp.ones(len(classifier.a), classifier.dtype), _less(classifier.b, level)
+    frame = jnp.ones(len(classifier.a), classifier.dtype)
+    b = _less(classifier.b, level)
     return Quadric(linalg.symmetrise(classifier.A), classifier.a, b, jnp.zeros_like(frame), frame)
 
 
@@ -137,12 +138,11 @@ def flattened(classifier: Classifier) -> tuple[BayesClassifier, Array] | None:
     population = classifier.population
     if not (isinstance(population, EllipticalPopulation) and population.factor.shared):
         return None
-    factor, agrees = population.factor, jnp.asarray(True)
+    factor = population.factor
+    agrees = jnp.asarray(True)
     if (stretch := factor.stretch) is not None:
-        factor, agrees = (
-            dataclasses.replace(factor, root=factor.root * stretch[0], stretch=None),
-            stretch[0] == stretch[-1],
-        )
+        factor = dataclasses.replace(factor, root=factor.root * stretch[0], stretch=None)
+        agrees = stretch[0] == stretch[-1]
     if population.degrees is not None:
         agrees &= jnp.equal(*stakes(population.c, classifier.loss))
     return BayesClassifier(GaussianPopulation(population.c, population.mean, factor), classifier.loss), agrees

@@ -130,7 +130,8 @@ def _run(options: argparse.Namespace) -> None:
     variables = _load(options.study)
     usual = MAX_TRIALS - options.start if options.tolerance else variables.get("trials", _DEFAULT_TRIALS)
     trials = checks.whole_number("trials", options.trials or usual, 1, MAX_TRIALS)
-    grid, published = as_grid(variables.get("grid")), variables.get("published", {})
+    grid = as_grid(variables.get("grid"))
+    published = variables.get("published", {})
     if options.plot is not None:
         figure.check(options.plot, math.prod(map(len, grid.values())), [options.out])
     key = jax.random.key(options.seed)

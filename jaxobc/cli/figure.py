@@ -52,9 +52,11 @@ def draw(path: str, results: Any, published: Published | Callable[..., Published
     across = 1 if len(rules) else len(points) if len(points) <= 3 else math.ceil(len(points) ** 0.5)
     tall = 2 if len(rules) > 1 else 1  # several rules stand side by side, with each one's bias over its RMS
     wide = 1 + 2 * len(rules) // tall
-    rows, columns = tall * -(-len(points) // across), wide * across
+    rows = tall * -(-len(points) // across)
+    columns = wide * across
     figure = Figure((5 * columns, 3.8 * rows), layout="constrained")
-    cells, first = figure.add_gridspec(rows, columns), dict[str, Any]()
+    cells = figure.add_gridspec(rows, columns)
+    first = dict[str, Any]()
 
     def panel(quantity: str, cell: Any) -> Any:
         ax = figure.add_subplot(cell, sharey=first.get(quantity))
@@ -62,7 +64,8 @@ def draw(path: str, results: Any, published: Published | Callable[..., Published
         return ax
 
     for place, (_, own, known) in enumerate(points):
-        top, left = tall * (place // across), place % across
+        top = tall * (place // across)
+        left = place % across
         _errors(own, known, panel("error", cells[top : top + tall, left]))
         for count, (rule, quantity) in enumerate(itertools.product(rules, _QUANTITIES)):
             cell = cells[top + count % tall, 1 + count // tall]

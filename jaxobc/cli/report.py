@@ -27,7 +27,8 @@ def _table(title: str, sizes: list[int], columns: Columns) -> str:
 def _errors(results: Any, published: Published) -> Columns:
     columns: Columns = []
     for rule in results["rule"].values:
-        own, known = results.sel(rule=rule), published.get(rule)
+        own = results.sel(rule=rule)
+        known = published.get(rule)
         columns.append((rule, _with_stderr(own["error_mean"], own["error_stderr"])))
         if known:
             columns.append(("published", [f"{known[n]:.4f}" if n in known else "-" for n in results["n"].values]))
@@ -39,7 +40,8 @@ def _at_point(results: Any, published: Published) -> list[str]:
     sizes = results["n"].values.tolist()
     tables = [_table("Mean true error +/- its standard error", sizes, _errors(results, published))]
     for rule in results["rule"].values if "estimator" in results.dims else ():
-        biases, spreads = [], []
+        biases = []
+        spreads = []
         for name in results["estimator"].values:
             own = results.sel(rule=rule, estimator=name)
             biases.append((name, _with_stderr(own["estimate_bias"], own["estimate_bias_stderr"])))

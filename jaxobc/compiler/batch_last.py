@@ -58,7 +58,8 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
         mapped = jax.vmap(bind, tuple(0 if value.batched else None for value in inputs), -1)
         return [_Value(result, True) for result in mapped(*arrays)]
     if any(ranks([*equation.invars, *equation.outvars])):
-        if (body := called(equation)) is not None:  # derivative rules are dropped
+        # Derivative rules are dropped. A checkpoint holds a pass over points, which are a long axis of their own.
+        if (body := called(equation)) is not None and "prevent_cse" not in equation.params:
             return _evaluate(body, inputs[len(inputs) - len(opened(body).invars) :], size)
         if is_map(equation):
             return _map(equation, inputs, size)

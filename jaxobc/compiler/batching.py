@@ -25,8 +25,9 @@ def for_batch(function: Callable[..., T], count: float) -> Callable[..., T]:
     """A function of one member of a batch of so many, unrolled if the work repays that. The arguments are what varies."""
 
     def call(*arguments: Any) -> T:
+        is_nested = (layout.repeats.value or 1) > 1
         with layout.repeated(count):
-            return (unrolled(function) if layout.unrolls() else function)(*arguments)
+            return (unrolled(function, is_nested) if layout.unrolls() else function)(*arguments)
 
     return call
 

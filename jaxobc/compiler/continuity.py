@@ -36,7 +36,8 @@ def _is_real(variable: Any) -> bool:
 
 
 def _may_jump(equation: Any, result: Any, has_atoms: bool) -> bool:
-    name, operands = equation.primitive.name, equation.invars
+    name = equation.primitive.name
+    operands = equation.invars
     if name == "is_finite" or _SCOPE in str(equation.source_info.name_stack) or not any(map(_is_real, operands)):
         return False
     if name in ("eq", "ne"):  # a value without atoms equals a constant with probability 0
@@ -60,7 +61,8 @@ def _propagated(jaxpr: Any, inputs: list[int]) -> list[int]:
         return (first if is_copy else variable).aval.dtype == bool
 
     for equation in jaxpr.eqns:
-        name, operands = equation.primitive.name, equation.invars
+        name = equation.primitive.name
+        operands = equation.invars
         marks_failure = any(isinstance(each, Literal) and np.isnan(each.val).any() for each in operands)
         flags = [0 if marks_failure and is_check(each, operands[0]) else read(each) for each in operands]
         if name == "convert_element_type":

@@ -118,7 +118,8 @@ _footprints: weakref.WeakKeyDictionary[Any, dict[Any, Footprint]] = weakref.Weak
 
 def footprint(jaxpr: Any, batched: list[bool] | None = None) -> Footprint:
     """Of a program; or, given which inputs ``vmap`` would batch, of what each member of the batch adds."""
-    known, marks = _footprints.setdefault(opened(jaxpr), {}), None if batched is None else tuple(batched)
+    known = _footprints.setdefault(opened(jaxpr), {})
+    marks = None if batched is None else tuple(batched)
     if marks not in known:
         known[marks] = _footprint(opened(jaxpr), batched)
     return known[marks]

@@ -36,8 +36,8 @@ MOST_ENTRIES = 300
 MOST_SCALARS = 20_000
 """The most scalar operations in an unrolled function, which take about a minute to compile."""
 
-_GRAIN = 8  # counts of repeats are rounded to its powers, so that few differ
-OFTEN = _GRAIN**6
+_GRAIN = 4  # counts of repeats are rounded to its powers, so that few differ
+OFTEN = _GRAIN**8
 """So many runs of a small problem repay the longer compilation of its unrolled form."""
 
 repeats = jax.make_user_context(None)

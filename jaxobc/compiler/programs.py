@@ -21,6 +21,7 @@ from jaxobc.base.checks import is_traced
 from jaxobc.base.contents import OPAQUE, contents_digest, joined_digest
 from jaxobc.base.functions import lasting_text
 from jaxobc.base.types import is_key, pytree, static
+from jaxobc.compiler import layout
 from jaxobc.compiler.jaxprs import has_foreign_rule, is_jaxpr, opened, rule_owners
 
 # Parameters of an equation whose text says all.
@@ -110,9 +111,12 @@ def _summarised(jaxpr: Any, constants: Any) -> Summary:
         return sorted(map(repr, value)) if isinstance(value, set | frozenset) else lasting_text(repr(value))
 
     held = [None if each is None or is_traced(each) else array_digest(each) for each in constants]
-    steps, callbacks, rules = [held, named([*jaxpr.constvars, *jaxpr.invars])], [], []
+    steps = [held, named([*jaxpr.constvars, *jaxpr.invars])]
+    callbacks = []
+    rules = []
     for equation in jaxpr.eqns:
-        name, params = equation.primitive.name, equation.params
+        name = equation.primitive.name
+        params = equation.params
         is_custom = name.startswith("custom_")  # the objects in these are their rules
         settings = {key: setting(params[key], is_custom or key in _INERT) for key in sorted(params) if key != "name"}
         for operation in filter(_hides_code, params.values()):
@@ -120,7 +124,8 @@ def _summarised(jaxpr: Any, constants: Any) -> Summary:
             objects.append(inner[-1].digest)
             rules.append(equation)
         owners = rule_owners(equation)  # a custom rule is known by the function that it belongs to
-        wiring, context = named([*equation.invars, *equation.outvars]), repr(equation.ctx)
+        wiring = named([*equation.invars, *equation.outvars])
+        context = repr(equation.ctx)
         steps.append([name, wiring, settings, context, [each.func_name for each in owners]])
         rules += [equation] * has_foreign_rule(equation)
         callbacks += [equation] * ("callback" in params)
@@ -196,11 +201,18 @@ class Program:
 
 def traced_afresh(function: Callable[..., Any], *arguments: Any) -> tuple[Program, Any]:
     """The program that a function traces to now, and the tree structure of its result."""
-    closed, shapes = jax.make_jaxpr(lambda *each: function(*each), return_shape=True)(*arguments)
+    with layout.repeated(1):  # or the library's calls within would take this trace for a user's jit
+        closed, shapes = jax.make_jaxpr(lambda *each: function(*each), return_shape=True)(*arguments)
     # NumPy arrays are copied, since they may yet be changed in place.
     constants = [None if is_traced(c) else c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts]
     free = [each for each in closed.consts if is_traced(each)]
     return Program(free, Code(closed.jaxpr, tuple(constants))), jax.tree.structure(shapes)
+
+
+def result_shapes(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``jax.eval_shape``, which unrolls nothing."""
+    with layout.repeated(1):
+        return jax.eval_shape(function, *arguments)
 
 
 @contextlib.contextmanager

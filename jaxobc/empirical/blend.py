@@ -39,7 +39,8 @@ class Plan(NamedTuple):
 
 def _plans(counts: np.ndarray, rows: int, side: int) -> list[Plan]:
     """The first shares one covariance, on every feature that any uses."""
-    classes, side = len(counts), side if min(rows, side) <= _MOST_RANK else _MOST_RANK
+    classes = len(counts)
+    side = side if min(rows, side) <= _MOST_RANK else _MOST_RANK
     widths = [side, *(width for width in _WIDTHS[::-1] if _RATIO * width <= side)]
     own = _POOLED + (1 - _POOLED) * np.diag((counts.sum() + classes) / (counts + 1))
     unpooled = [width for width in widths if width <= _MOST_UNPOOLED[0] and classes <= _MOST_UNPOOLED[1]]
@@ -60,7 +61,8 @@ class Prepared(NamedTuple):
 
 def _prepared(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, plans: list[Plan]) -> Prepared | None:
     """None if no feature varies."""
-    classes, used = plans[0].pooling.shape[1], weights > 0
+    classes = plans[0].pooling.shape[1]
+    used = weights > 0
     moments = ready.moments(by_class(y, weights, classes))
     if not len(best := moments.ranking()[: plans[0].width]):
         return None
@@ -110,8 +112,11 @@ def learn_blend(
     """From the distinct `rows` of X. None if no feature varies."""
     data = bent(X[rows.first], by_class(rows.y, rows.weights, classes), _BEND_COLUMNS)
     fixed = _in_a_fixed_order(rows, data.u)
-    data, rows = data._replace(u=data.u[rows.place[fixed.first]]), fixed
-    ready, y, counts = Columns(data.u), rows.y, np.bincount(rows.y, rows.weights, classes)
+    data = data._replace(u=data.u[rows.place[fixed.first]])
+    rows = fixed
+    ready = Columns(data.u)
+    y = rows.y
+    counts = np.bincount(rows.y, rows.weights, classes)
     plans = _plans(counts, len(y), ready.moments(rows.weights[None]).varies.sum())
     if (whole := _prepared(data, ready, y, rows.weights, plans)) is None:
         return None
@@ -140,7 +145,8 @@ def learn_blend(
     def model(fits: list[Member], seen: np.ndarray) -> TransformedModel:
         alpha = 1 + counts_are_evidence * seen if c is None else None
         models = tuple(each.as_model(ridge, c, alpha) for each, ridge in zip(fits, ridges, strict=True))
-        columns, pooling = tuple(own.astype(np.int32) for own in whole.places), tuple(plan.pooling for plan in plans)
+        columns = tuple(own.astype(np.int32) for own in whole.places)
+        pooling = tuple(plan.pooling for plan in plans)
         fields: Any = models, columns, _POWERS, weights, shares, pooling
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
@@ -150,7 +156,9 @@ def learn_blend(
 
 def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:
     """The `relative_log_density` of a learned blend at rows of its columns, without compiling. NaN marks a gap."""
-    blend, z, logs = posterior.base, pulled(posterior.bijector, X), []
+    blend = posterior.base
+    z = pulled(posterior.bijector, X)
+    logs = []
     for model, own in zip(blend.members, blend.columns, strict=True):
         logs.append(members.log_densities(members.from_model(model), taken(z, own), np.ones(1))[:, 0])
     return blended(np.stack(logs, 1), blend.powers, blend.weights, blend.shares)

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.empirical.normalising import Columns, bent, by_class
 from jaxobc.inference.model_check import ModelCheck, ranked, shape_statistics
 from jaxobc.models.gaussian.factory import gaussian_model
@@ -38,7 +38,8 @@ class Learned(NamedTuple):
 
 def normalised(sample: Any) -> tuple[Bijector, Sample, np.ndarray]:
     """The map from z, the sample as z, and the features that vary. The sample is on the host."""
-    used, z = sample.weights > 0, np.zeros_like(sample.X)
+    used = sample.weights > 0
+    z = np.zeros_like(sample.X)
     X = sample.X if sample.observed is None else np.where(sample.observed, sample.X, np.nan)
     class_weights = by_class(sample.y[used], sample.weights[used], sample.classes)
     data = bent(X[used], class_weights)
@@ -64,10 +65,12 @@ def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, 
     """For normalised data. log S and log k are averaged by their leave-one-out likelihood, unless `typical`."""
     z = sample.X
     features = jnp.maximum(varies.sum(dtype=z.dtype), 1)
-    log_shares, nu = jnp.log(sample.class_weights().sum(1) + 1), jnp.minimum(features / 20, 3)
+    log_shares = jnp.log(sample.class_weights().sum(1) + 1)
+    nu = jnp.minimum(features / 20, 3)
 
     def prior_at(logs: Array) -> Model:
-        m, (S, k) = jnp.zeros((sample.classes, z.shape[1]), z.dtype), jnp.exp(logs)
+        m = jnp.zeros((sample.classes, z.shape[1]), z.dtype)
+        S, k = jnp.exp(logs)
         return gaussian_model(nu=nu, m=m, dof=k, S=S, covariance=covariance, shared=shared)
 
     def log_likelihood(logs: Array) -> Array:

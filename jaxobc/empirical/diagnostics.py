@@ -85,7 +85,8 @@ def log_odds(evidence: Evidence, positive: int) -> np.ndarray:
 
 
 def _measures(evidence: Evidence, positive: int, called: np.ndarray) -> dict[str, measures.Measure]:
-    marked, scores = np.arange(len(evidence.c)) == positive, np.append(log_odds(evidence, positive), [np.inf, -np.inf])
+    marked = np.arange(len(evidence.c)) == positive
+    scores = np.append(log_odds(evidence, positive), [np.inf, -np.inf])
     tilt = np.maximum(evidence.tilt, 1e-100)  # a class of probability 0 still has a sensitivity
     rates = measures.rates(np.append(called, [True, False]), marked, tilt)
     return rates | {"auc": measures.auc(scores, marked, tilt)}

@@ -82,12 +82,14 @@ class Distinct(NamedTuple):
 
         Copies count once. Rows of a unit count as far as their left-out `margins` are uncorrelated.
         """
-        w, totals = self.weights, np.maximum(np.bincount(self.y, self.weights, classes), 1e-300)
+        w = self.weights
+        totals = np.maximum(np.bincount(self.y, self.weights, classes), 1e-300)
         cells, cell = np.unique(self.units * classes + self.y, return_inverse=True)
         residuals = margins - (np.bincount(self.y, w * margins, classes) / totals)[self.y]
         pairs = np.bincount(cell, w) ** 2 - np.bincount(cell, w**2)
         products = np.bincount(cell, w * residuals) ** 2 - np.bincount(cell, (w * residuals) ** 2)
-        scale, several = pairs.sum() * np.average(residuals**2, weights=w), (np.bincount(cell) > 1).sum()
+        scale = pairs.sum() * np.average(residuals**2, weights=w)
+        several = (np.bincount(cell) > 1).sum()
         seen = np.clip(products.sum() / scale, 0, 1) if several and scale > 0 else 1
         correlation = (several * seen + _DOUBT) / (several + _DOUBT)
         own = np.bincount(self.y, w**2 / self.pieces, classes)
@@ -100,7 +102,8 @@ def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.
     repeats = keys.max() + 1 < len(y) or (weights >= 2).any()
     by_chance = repeats and coincide_by_chance(X[_first_appearances(keys)[0]])
     first, place = _first_appearances(keys if groups is None else keys * (groups.max() + 1) + groups)
-    totals, units = np.bincount(place, weights), keys[first]
+    totals = np.bincount(place, weights)
+    units = keys[first]
     if groups is not None:
         units = groups[first] if by_chance or not repeats else _linked(groups[first], units)
     elif not by_chance:
@@ -140,9 +143,11 @@ class LeftOut(NamedTuple):
 
 def left_out(rows: Distinct, held: list[np.ndarray], log_densities: np.ndarray) -> LeftOut:
     """From the log densities of the rows that each fold held, one fold after another. Folds may overlap."""
-    index, weights = np.concatenate([np.flatnonzero(each) for each in held]), np.concatenate([w[w > 0] for w in held])
+    index = np.concatenate([np.flatnonzero(each) for each in held])
+    weights = np.concatenate([w[w > 0] for w in held])
     weights = weights / round(weights.sum() / rows.weights.sum())
-    y, entries = rows.y[index], np.unique(index, return_index=True)[1]
+    y = rows.y[index]
+    entries = np.unique(index, return_index=True)[1]
     own = np.eye(log_densities.shape[1], dtype=bool)[y]
     margins = np.arcsinh(np.clip(log_densities[own] - np.where(own, -np.inf, log_densities).max(1), -1e12, 1e12))
     effects = rows.design_effects(margins[entries], log_densities.shape[1])

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.empirical.default_prior import Learned, normalised, prior_on
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.models.base import for_pattern

@@ -40,15 +40,19 @@ def rates(called: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> dict[st
 
 def auc(scores: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> Measure:
     """The chance that a positive case outscores a negative one. A tie counts half."""
-    ranks, ups, downs = np.unique(scores, return_inverse=True)[1], tilt * positive, tilt * ~positive
+    ranks = np.unique(scores, return_inverse=True)[1]
+    ups = tilt * positive
+    downs = tilt * ~positive
 
     def share_below(masses: np.ndarray) -> np.ndarray:
         tied = np.bincount(ranks, masses)
         return (tied.cumsum() - tied / 2)[ranks] / tied.sum()
 
     def measure(masses: np.ndarray) -> tuple[float, np.ndarray]:
-        up, down = masses @ ups, masses @ downs
-        beats, is_beaten = share_below(down), 1 - share_below(up)
+        up = masses @ ups
+        down = masses @ downs
+        beats = share_below(down)
+        is_beaten = 1 - share_below(up)
         value = up @ beats / up.sum()
         return value, np.outer(beats - value, ups) / up.sum() + np.outer(is_beaten - value, downs) / down.sum()
 

@@ -53,7 +53,8 @@ class Member(NamedTuple):
 
 def from_model(model: Any) -> Member:
     """The member, for a ridge of 1."""
-    loadings, dof = model.S_factor[None] if model.shared else model.S_factor, model.kappa - model.features + 1
+    loadings = model.S_factor[None] if model.shared else model.S_factor
+    dof = model.kappa - model.features + 1
     return Member(model.nu, model.m, np.atleast_1d(dof), loadings, np.atleast_2d(model.S)[:, 0])
 
 
@@ -62,7 +63,8 @@ def _prior_nu(classes: int, side: int) -> np.ndarray:
 
 
 def prior_of(member: Member) -> Member:
-    nu, dof = _prior_nu(*member.m.shape), np.full(len(member.dof), DOF)
+    nu = _prior_nu(*member.m.shape)
+    dof = np.full(len(member.dof), DOF)
     return Member(nu, np.zeros_like(member.m), dof, member.loadings[..., :0], member.scales)
 
 
@@ -84,24 +86,33 @@ def _loadings(rows: np.ndarray) -> np.ndarray:
 def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, flat: int = 0) -> Member:
     """pooling[g, k] is how many times a row of class k counts in covariance g. `flat` more features are all 0."""
     groups, classes = pooling.shape
-    nu, class_weights = _prior_nu(classes, z.shape[1] + flat), by_class(y, weights, classes)
+    nu = _prior_nu(classes, z.shape[1] + flat)
+    class_weights = by_class(y, weights, classes)
     counts = class_weights.sum(1)
     m = class_weights @ z / (nu + counts)[:, None]
-    rows, labels, weights = np.concatenate([z - m[y], m]), np.append(y, np.arange(classes)), np.append(weights, nu)
+    rows = np.concatenate([z - m[y], m])
+    labels = np.append(y, np.arange(classes))
+    weights = np.append(weights, nu)
     loadings = np.stack([_loadings(root[:, None] * rows) for root in np.sqrt(pooling[:, labels] * weights)])
     scales = np.ones(1) if groups == 1 else _scales(np.bincount(labels, weights * (rows * rows).sum(1)), counts)
     return Member(nu + counts, m, DOF + pooling @ counts, loadings, scales)
 
 
 def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.ndarray, flat: int) -> np.ndarray:
-    z, m, side = np.where(observed, z, 0), np.where(observed, member.m, 0), observed.sum() + flat
+    z = np.where(observed, z, 0)
+    m = np.where(observed, member.m, 0)
+    side = observed.sum() + flat
     squares = (z * z).sum(1)[:, None] - 2 * z @ m.T + (m * m).sum(1)
-    logs, ratios = np.empty((len(z), len(ridges), len(m))), 1 + 1 / member.nu
+    logs = np.empty((len(z), len(ridges), len(m)))
+    ratios = 1 + 1 / member.nu
     for group, (dof, loadings, scale) in enumerate(zip(member.dof, member.loadings, member.scales, strict=True)):
-        values, along, centres = np.einsum("dr,dr->r", loadings, loadings), z @ loadings, m @ loadings
+        values = np.einsum("dr,dr->r", loadings, loadings)
+        along = z @ loadings
+        centres = m @ loadings
         if not observed.all():
             values, turn = np.linalg.eigh(np.diag(values) - loadings[~observed].T @ loadings[~observed])
-            along, centres = along @ turn, centres @ turn
+            along = along @ turn
+            centres = centres @ turn
         S = scale * ridges
         sums = np.maximum(values, 0)[:, None] + S
         peak = special.gammaln((dof + side) / 2) - special.gammaln(dof / 2) - np.log(sums / S).sum(0) / 2
@@ -113,7 +124,8 @@ def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.nda
 
 def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray, flat: int = 0) -> np.ndarray:
     """The effective ones up to a term common to the classes, (n, ridges, K). NaN in z is integrated out."""
-    logs, observed = np.empty((len(z), len(ridges), len(member.m))), ~np.isnan(z)
+    logs = np.empty((len(z), len(ridges), len(member.m)))
+    observed = ~np.isnan(z)
     whole = observed.all(1)
     logs[whole] = _student(member, z[whole], ridges, np.ones(z.shape[1], bool), flat)
     patterns: dict[bytes, list[int]] = {}
@@ -145,11 +157,13 @@ def completed(
     They are antithetic draws from the Gaussian of the gaps given the row's class and other entries, under a shared
     covariance that a few rounds of Monte Carlo EM have fitted. The draws are the same in every fit.
     """
-    gaps, side = np.isnan(z), z.shape[1]
+    gaps = np.isnan(z)
+    side = z.shape[1]
     if not (holed := gaps.any(1)).any():
         return z, y, weights
     rounds, pairs = (4, 4) if side <= _NARROW else (1, 1)
-    ridge, rng = _GAP_RIDGE * side * max(weights.mean(), 1), np.random.default_rng(0)
+    ridge = _GAP_RIDGE * side * max(weights.mean(), 1)
+    rng = np.random.default_rng(0)
     index = np.append(np.flatnonzero(~holed), np.repeat(np.flatnonzero(holed), 2 * pairs))
     rows = np.where(gaps, Columns(z).moments(by_class(y, weights, classes)).class_means[y], z), y, weights
     whole = rows[0][index], y[index], np.where(holed, weights / (2 * pairs), weights)[index]
@@ -157,7 +171,8 @@ def completed(
     noise = [rng.standard_normal((pairs, count)) for count in gaps[holed].sum(1)]
     for _ in range(rounds):
         _, m, _, (loadings,), _ = fitted_member(*rows, np.ones((1, classes)))
-        gram, pulls = loadings.T @ loadings, np.where(gaps, 0, z - m[y])[holed] @ loadings
+        gram = loadings.T @ loadings
+        pulls = np.where(gaps, 0, z - m[y])[holed] @ loadings
         for out, gap, label, pull, own in zip(draws, gaps[holed], y[holed], pulls, noise, strict=True):
             # With B = L (gram + S - L'L)^-1/2 for the gaps' loadings L, their covariance is a multiple of I + BB'.
             values, turn = np.linalg.eigh(gram - loadings[gap].T @ loadings[gap])

@@ -68,8 +68,10 @@ class Columns:
     def moments(self, class_weights: np.ndarray) -> Moments:
         sums = class_weights @ self.filled
         counts = class_weights.sum(1)[:, None] + 0 * sums if self.observed is None else class_weights @ self.observed
-        count, means = counts.sum(0), _ratio(sums, counts)
-        mean, square = _ratio(sums.sum(0), count), _ratio(class_weights.sum(0) @ self.squares, count)
+        count = counts.sum(0)
+        means = _ratio(sums, counts)
+        mean = _ratio(sums.sum(0), count)
+        square = _ratio(class_weights.sum(0) @ self.squares, count)
         within = np.maximum(square - _ratio((sums * means).sum(0), count), 0)
         return Moments(count, mean, np.maximum(square - mean**2, 0), within, np.where(counts > 0, means, mean))
 
@@ -104,7 +106,8 @@ def pulled(bijector: Any, X: np.ndarray) -> np.ndarray:
 def _standardised(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Columns as mean + sd z, by way of their range, so that no square overflows."""
     high, low = (np.nan_to_num(each.reduce(X, 0)) for each in (np.fmax, np.fmin))
-    middle, half = high / 2 + low / 2, high / 2 - low / 2
+    middle = high / 2 + low / 2
+    half = high / 2 - low / 2
     varies = half > 4 * np.finfo(float).eps * np.maximum(abs(high), abs(low))
     u = (X - middle) / np.where(varies, half, np.inf)
     u -= (mean := Columns(u).moments(weights[None]).mean)

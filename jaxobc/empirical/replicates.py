@@ -29,7 +29,8 @@ def components(pairs: np.ndarray, size: int) -> np.ndarray:
 
 def coincide_by_chance(distinct: np.ndarray) -> bool:
     """Whether the columns take so few values that independent rows would often be equal."""
-    pairs, chance = len(distinct) * (len(distinct) - 1) / 2, 1.0
+    pairs = len(distinct) * (len(distinct) - 1) / 2
+    chance = 1.0
     for column in distinct.T:
         counts = np.unique(column, return_counts=True)[1]
         if len(counts) > 1:

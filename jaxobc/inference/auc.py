@@ -5,7 +5,7 @@ from jax import Array
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Estimate, Interval, Method
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of

@@ -10,7 +10,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.polynomial import LinearClassifier
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.classification import as_population
 from jaxobc.inference.plane_errors import location_scale, smoothed, smoothing_noise
 from jaxobc.numerics.derivatives import no_derivative
@@ -45,7 +45,8 @@ def _best_linear(population: Population, loss: Array | None, key: Array | None, 
     if (requests := smoothing_noise(population)) is not None:
         seed = seed_of(routes.key_for_sampling("the best linear classifier of a diagonal model", key, route))
         population = smoothed(population, fill_evenly(requests, seed, population.dtype, route.samples))
-    whiten, middle = dense.inverse_lower(dense.cholesky(scales.mean(0))), centres.mean(0)
+    whiten = dense.inverse_lower(dense.cholesky(scales.mean(0)))
+    middle = centres.mean(0)
 
     def classifier(plane: Array) -> LinearClassifier:
         a = dense.act(whiten.T, plane[:-1])

@@ -39,10 +39,12 @@ def with_chain_error(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def wrapped(*arguments: P.args, **options: P.kwargs) -> T:
-        result, source = function(*arguments, **options), arguments[0] if arguments else options[first]
+        result = function(*arguments, **options)
+        source = arguments[0] if arguments else options[first]
         if not (isinstance(source, Model) and (parts := drawn_parts(source))):
             return result
-        rest, fixed = {name: each for name, each in options.items() if name != first}, jax.lax.stop_gradient(source)
+        rest = {name: each for name, each in options.items() if name != first}
+        fixed = jax.lax.stop_gradient(source)
         chains = jnp.arange(min(part.chains for part in parts), dtype=jnp.int32)
         each = each_of(lambda index: function(chain_at(fixed, index), *arguments[1:], **rest), chains)  # type: ignore[arg-type]
         return jax.tree.map(_widened, result, jax.lax.stop_gradient(each), is_leaf=lambda x: bool(_stderr_fields(x)))

@@ -5,7 +5,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.classification import as_population
 from jaxobc.models.ranking import for_expected_rates

@@ -10,7 +10,7 @@ from jaxobc.base.data import as_rate
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Interval, Method, T, pytree
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of

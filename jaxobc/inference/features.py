@@ -18,7 +18,7 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import each_of
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.base import evidence_of
 from jaxobc.models.counts.differences import count_log_bayes_factors
 from jaxobc.models.gaussian.factory import gaussian_model
@@ -58,7 +58,8 @@ def log_bayes_factors(sample: Sample, shared: bool, priors: tuple[Model, Model] 
     if priors is None:
         z, _, _, varies = standardised(sample.X, sample.weights)
         apart = statistics_of(dataclasses.replace(sample, X=z), Needs(by_class=not shared))
-        total, zero = sum_leading(apart.count), jnp.zeros_like(apart.pooled)
+        total = sum_leading(apart.count)
+        zero = jnp.zeros_like(apart.pooled)
         together = Statistics(total, sum_leading(apart.rows), zero, zero, zero + total[:, None], None)  # z is standard
         factors = _standard_evidences(apart, shared) - _standard_evidences(together, shared)
         factors = jnp.where(varies, factors, -jnp.inf)
@@ -83,7 +84,8 @@ def best_features(sample: Sample, count: int, shared: bool, family: Family = "ga
 def _as_priors(same: Any, different: Any) -> tuple[Model, Model] | None:
     if same is None and different is None:
         return None
-    same, different = expect("same", same, Model), expect("different", different, Model)
+    same = expect("same", same, Model)
+    different = expect("different", different, Model)
     if same.classes != 1 or same.space != different.space or same.space not in (Space((1,)), Counts(1)):
         raise ValueError("same must be a model of one class and one feature, and different one of K classes and one.")
     return same, different
@@ -126,7 +128,8 @@ def feature_log_odds(
         >>> int(obc.feature_log_odds(X, [0, 0, 0, 1, 1, 1]).argmax())
         0
     """
-    priors, shared = _as_priors(same, different), checks.one_of("shared", shared, (True, False))
+    priors = _as_priors(same, different)
+    shared = checks.one_of("shared", shared, (True, False))
     sample = as_feature_sample(X, y, weights, priors[1].classes if priors else classes, priors and priors[1].dtype)
     if (family := checks.one_of("family", family, get_args(Family))) != "gaussian" and priors:
         raise ValueError("family chooses the default priors, so give either it, or same and different.")

@@ -14,7 +14,7 @@ from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.inference import trust
 from jaxobc.inference.mocu import error_of_obc, exact_where, simplest_model
@@ -106,8 +106,10 @@ def _has_no_boundary_gradient(model: Model) -> bool:
 
 def _controlled_mean(futures: _Future, ratios: Array | None, today: Integral) -> Integral:
     """The mean future BEE, less its regression on a control variate of known mean."""
-    values, controls = futures.bee.value, futures.old_bee.value
-    centred, ridge = controls - controls.mean(), (1e-3 * today.value) ** 2 + jnp.finfo(values.dtype).tiny ** 0.5
+    values = futures.bee.value
+    controls = futures.old_bee.value
+    centred = controls - controls.mean()
+    ridge = (1e-3 * today.value) ** 2 + jnp.finfo(values.dtype).tiny ** 0.5
     slope = (centred * (values - values.mean())).mean() / ((centred * centred).mean() + ridge)
     terms = values - slope * (controls - today.value)
     noise = jnp.hypot(stderr_of_mean(terms), jax.lax.stop_gradient(slope) * today.estimate().stderr)
@@ -116,9 +118,12 @@ def _controlled_mean(futures: _Future, ratios: Array | None, today: Integral) ->
 
 def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> Forecast:
     """After a traced number of points. A stratified total without `counts` is split by the class probabilities."""
-    model, loss, route = simplest_model(outlook.model), outlook.loss, outlook.route
+    model = simplest_model(outlook.model)
+    loss = outlook.loss
+    route = outlook.route
     present = effective_of(model)
-    obc, matrix = best_for(present, loss), routes.loss_matrix(loss, present.c)
+    obc = best_for(present, loss)
+    matrix = routes.loss_matrix(loss, present.c)
     if outlook.sampling == "stratified" and counts is None:
         counts = apportion(total, present.c)
 
@@ -127,7 +132,8 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
         sample, ratio = _drawn_sample(model, population, SampleRequest(total, counts, outlook.rows), keys[0])
         posterior = posterior_of(model, sample, outlook.sampling, keys[1])
         effective = effective_of(posterior)
-        bee, best = routes.least_error(effective, loss, keys[2], route), best_for(effective, loss)
+        bee = routes.least_error(effective, loss, keys[2], route)
+        best = best_for(effective, loss)
         if not route.may_be_exact or (square := error_variance(posterior, best, matrix)) is None:
             scored = (
                 jax.lax.stop_gradient((population, best)) if _has_no_boundary_gradient(model) else (population, best)

@@ -19,7 +19,7 @@ from jaxobc.classifiers.base import decision_at
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point, in_batches
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.compiler.layout import FEW, points_in_pass
 from jaxobc.inference.next_point import Candidates, Gain, NextPoint
 from jaxobc.models.base import effective_of
@@ -68,7 +68,8 @@ def _soft_gain(regrets: Array, masses: Array, sharpness: Array) -> Array:
     def log_choices(joint: Array, mass: Array) -> Array:
         return jax.nn.log_softmax(-sharpness * joint / jnp.where(mass > 0, mass, 1), -2)
 
-    before, after = log_choices(regrets.sum(0), masses.sum(0)), log_choices(regrets, masses)
+    before = log_choices(regrets.sum(0), masses.sum(0))
+    after = log_choices(regrets, masses)
     divergences = (jnp.exp(before)[None] * (before[None] - after)).sum(1, keepdims=True)
     return (masses * jnp.maximum(divergences, 0)).sum((0, 1)) / sharpness
 
@@ -99,9 +100,12 @@ def label_gains(
 
     The largest gains have by far the largest noise, so a first look at a large pool picks those to integrate finely.
     """
-    present, promising = effective_of(model), max(_PROMISING, len(pool) // 16)
-    c, chances = present.c, at_each_point(lambda x: posterior(present, x), pool, present)
-    matrix, labels = regrets_of(loss, c), jnp.arange(len(c), dtype=jnp.int32)
+    present = effective_of(model)
+    promising = max(_PROMISING, len(pool) // 16)
+    c = present.c
+    chances = at_each_point(lambda x: posterior(present, x), pool, present)
+    matrix = regrets_of(loss, c)
+    labels = jnp.arange(len(c), dtype=jnp.int32)
     matrix = matrix if sharpness is None else jnp.concatenate([matrix, jnp.ones_like(c)[None]])
 
     candidates = Candidates(pool, jnp.broadcast_to(labels[None], chances.shape), chances)
@@ -136,7 +140,9 @@ def label_gains(
 def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draws: int) -> Array:
     """For each class: the expected fall in the OBC's error from one more of its points, over so many `draws` of it."""
     present = effective_of(model)
-    (replicates,), c, obc = _probes(present, loss, key, route, _THINNING[:1]), present.c, best_for(present, loss)
+    (replicates,) = _probes(present, loss, key, route, _THINNING[:1])
+    c = present.c
+    obc = best_for(present, loss)
     probes = jax.tree.map(lambda each: each.reshape(-1, *each.shape[2:]), replicates)
     labels = jnp.arange(len(c), dtype=jnp.int32)
     next_point = NextPoint(model, "stratified", key)
@@ -218,7 +224,8 @@ def label_gain(
         >>> print(f"{obc.label_gain(model, [[1.0]], key=jax.random.key(0)).value[0]:.4f}")
         0.0018
     """
-    space, pool = expect("model", model, Model).space, checks.points("pool", pool)
+    space = expect("model", model, Model).space
+    pool = checks.points("pool", pool)
     require_exact_updates("label_gain", model)
     if not pool.size:
         raise ValueError("pool is empty. Give at least one unlabelled point.")

@@ -16,7 +16,7 @@ from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree
 from jaxobc.compiler.batching import in_batches
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.table_probability import log_table_probability
 from jaxobc.models.base import diagnose_sample, draw_from, effective_of, evidence_of, population_noise
 from jaxobc.models.class_probabilities import ConjugateModel
@@ -53,7 +53,8 @@ class ModelCheck:
 
 def shape_statistics(sample: Sample, observed: Array) -> dict[str, Array]:
     """Aspects of the observed features within their classes, each larger or further out where it is odder."""
-    weights, shares = sample.class_weights(), divide(sample.weights, sample.weights.sum())
+    weights = sample.class_weights()
+    shares = divide(sample.weights, sample.weights.sum())
     z, _, sd, varies = standardised(residuals(sample.X, sample.y, weights), sample.weights)
     z = jnp.where(observed[None] & (sample.weights != 0)[:, None], z, 0)
 
@@ -90,14 +91,16 @@ def _ranked(statistics: dict[str, Array], ok: Array) -> ModelCheck:
 
     scores = {name: score(name, values) for name, values in statistics.items()}
     oddness = jnp.stack(list(scores.values())).max(0)
-    counted, dtype = jnp.isfinite(oddness).at[0].set(True), oddness.dtype
+    counted = jnp.isfinite(oddness).at[0].set(True)
+    dtype = oddness.dtype
     p_value = (counted & (oddness >= oddness[0] - 1e-4)).sum(dtype=dtype) / counted.sum(dtype=dtype)
     return poison_all(ModelCheck(p_value, {name: z[0] for name, z in scores.items()}), ok)
 
 
 def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: int, width: int) -> Any:
     """``function(population, its function that fills noise, whether it is the first)`` for each drawn population."""
-    seed, formed = seed_of(key), source
+    seed = seed_of(key)
+    formed = source
 
     def one(lane: Array) -> Any:
         filled = functools.partial(fill, seed=seed, dtype=source.dtype, lanes=lane)
@@ -131,7 +134,8 @@ def ranked(
 def _ranked_table(key: Array, source: Model, sample: Sample, draws: int, total: int | None) -> ModelCheck:
     """The rank of a table of counts among others with its class sizes, by its probability."""
     counts = bin_counts(dataclasses.replace(sample, weights=copies_of(sample.weights)))
-    sizes, most = counts.sum(1), _MOST_COUNTED if total is None else total
+    sizes = counts.sum(1)
+    most = _MOST_COUNTED if total is None else total
     # With the classes last but for the bins, the draws do not depend on how many more the total could have been.
     requests = jax.tree.map(
         lambda each: type(each)((*each.shape[:-1], sample.classes, each.shape[-1])),
@@ -156,10 +160,8 @@ def _check(key: Array, model: Any, sample: Sample, draws: int, rows: int | None)
     source = model
     if isinstance(model, ConjugateModel):
         # A class of probability 0 may be improper in a proper prior, but cannot be drawn from.
-        proper, posterior = (
-            is_unmarked(model.effective()),
-            model.condition(sample, "stratified"),
-        )
+        proper = is_unmarked(model.effective())
+        posterior = model.condition(sample, "stratified")
         source = jax.tree.map(lambda before, after: jnp.where(proper, before, after), model, posterior)
     if sample.bins:
         return _ranked_table(key, source, sample, draws, rows)

@@ -13,7 +13,7 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler.batching import in_batches, varying_as
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.inference.spread import batch_size, on_members
 from jaxobc.models.base import draw_from, effective_of, population_noise

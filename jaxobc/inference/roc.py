@@ -9,7 +9,7 @@ from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Interval, Method, pytree
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
@@ -134,7 +134,8 @@ def roc_interval(
         (2,)
     """
     trust.warn_of_collapse(expect("model", model, Model))
-    subject, fpr = as_subject(model, classifier, positive, key, samples, method, draws), _as_grid(fpr, model.dtype)
+    subject = as_subject(model, classifier, positive, key, samples, method, draws)
+    fpr = _as_grid(fpr, model.dtype)
     checks.fits("The drawn curves", (subject.draws, fpr.size), "Use fewer draws or rates.")
     given = subject, fpr, trust.as_level(level, model, subject.draws)
     return subject.explained(_band(*no_derivative(given, trust.INTERVAL_HAS_NO_GRADIENT)))

@@ -13,7 +13,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data, Estimate, Sampling
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.forecast import Outlook, as_outlook, forecast_of
 from jaxobc.inference.mocu import expected_bayes_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES
@@ -41,8 +41,10 @@ def _search(outlook: Outlook, quantity: str, target: Array) -> tuple[Estimate, E
     size = size.astype(target.dtype)
     distances = abs(jnp.log((sizes + 1) / (size + 1)))
     # The forecast's noise over its slope, which is measured to the size nearest to twice or half as many.
-    at, other = jnp.argmin(distances), jnp.argmin(jnp.where(sizes == size, math.inf, abs(distances - math.log(2))))
-    rise, noise = abs(found.value[other] - found.value[at]), found.stderr[at]
+    at = jnp.argmin(distances)
+    other = jnp.argmin(jnp.where(sizes == size, math.inf, abs(distances - math.log(2))))
+    rise = abs(found.value[other] - found.value[at])
+    noise = found.stderr[at]
     stderr = jnp.where((noise == 0) | (size == 0), 0, noise * (size + 1) * distances[other] / rise)
     ok = (size <= outlook.rows) & ~jnp.isnan(found.value.sum() + target)
     return Estimate(poison(size, ok), poison(stderr, ok)), jax.tree.map(lambda each: each[-1], found)
@@ -111,7 +113,8 @@ def sample_size(
     outlook = outlook.up_to(checks.whole_number("most", most, 1, MAX_POINTS - 1))
     if checks.is_traced(outlook, target):
         return _search(outlook, quantity, target)[0]
-    limit, (size, last) = _limit(outlook, quantity, target), _search(outlook, quantity, target)
+    limit = _limit(outlook, quantity, target)
+    size, last = _search(outlook, quantity, target)
     checks.explained(last, model)
     checks.require(
         ~jnp.isnan(size.value),

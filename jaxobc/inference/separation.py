@@ -14,7 +14,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import in_batches, varying_as
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.spread import batch_size
 from jaxobc.models.base import draw_from, population_noise
 from jaxobc.models.gaussian.model import GaussianModel

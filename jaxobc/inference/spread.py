@@ -49,13 +49,15 @@ class Drawn(NamedTuple):
     ratios: Array | None = None
 
     def mean(self) -> Integral:
-        (values, _, step), count = self.values, len(self.values.value)
+        values, _, step = self.values
+        count = len(self.values.value)
         floor = None if step is None else step.max() / count
         return Integral(scored_mean(values, self.ratios), stderr_of_mean(values), floor)
 
     def quantile(self, share: Array) -> Integral:
         """A value that a new draw is at or below with at least this probability. Integration noise stays in."""
-        ordered, count = jnp.sort(self.values.value), len(self.values.value)
+        ordered = jnp.sort(self.values.value)
+        count = len(self.values.value)
         shares = share + jnp.sqrt(share * (1 - share) / count) * np.array([-1, 0, 1], share.dtype)
         below, value, above = ordered[jnp.clip(jnp.ceil(shares * (count + 1)).astype(jnp.int32) - 1, 0, count - 1)]
         ok = ~(jnp.isnan(ordered).any() | jnp.isnan(share))
@@ -63,11 +65,13 @@ class Drawn(NamedTuple):
         return Integral(poison(value, ok), poison(half_gap(below, above), ok), floor)
 
     def variance(self) -> Integral:
-        (values, noise, step), count = self.values, len(self.values.value)
+        values, noise, step = self.values
+        count = len(self.values.value)
         terms = (values - values.mean()) ** 2 * (count / (count - 1)) - noise**2
         # Draws that missed a long tail understate the variance and its standard error together. So the latter is
         # widened by the skewness of the terms' mean, which is near 0 unless a few draws carry the sum.
-        centred, stderr = terms - terms.mean(), stderr_of_mean(terms)
+        centred = terms - terms.mean()
+        stderr = stderr_of_mean(terms)
         widened = stderr * (1 + 4 * (divide(centred, norm(centred)) ** 3).sum() ** 2)
         # The least that counts can show is two mistakes in one draw, whose chance is known only to its own size.
         floor = widened if step is None else jnp.maximum(widened, 4 * step.max() ** 2 / count)
@@ -85,7 +89,8 @@ class Drawn(NamedTuple):
         tails = jnp.stack([1 - level, 1 + level]) / 2
         step = jnp.sqrt(tails * (1 - tails) / len(ordered))
         below, ends, above = (jnp.interp(tails + sign * step, places, ordered) for sign in (-1, 0, 1))
-        ok, resolution = jnp.isfinite(ordered.sum() + level), self.values.resolution
+        ok = jnp.isfinite(ordered.sum() + level)
+        resolution = self.values.resolution
         stderr = jnp.maximum((above - below) / 2, 0 if resolution is None else resolution.mean())
         return Interval(*poison(ends, ok), *jax.lax.stop_gradient(poison(stderr, ok)))
 
@@ -105,14 +110,17 @@ class Enumerated(NamedTuple):
 
     def quantile(self, share: Array) -> Integral:
         """The least value that the truth is at or below with at least this probability."""
-        values, noise, slack = self.values.value, self.values.estimate().stderr, 1 - 16 * jnp.finfo(share.dtype).eps
+        values = self.values.value
+        noise = self.values.estimate().stderr
+        slack = 1 - 16 * jnp.finfo(share.dtype).eps
         order = jnp.argsort(values)
         at = order[jnp.argmax(jnp.cumsum(self.weights[order]) >= share * self.weights.sum() * slack)]
         ok = ~(jnp.isnan(values).any() | jnp.isnan(share + self.weights.sum()))
         return Integral(poison(values[at], ok), poison(noise[at], ok))
 
     def variance(self) -> Integral:
-        gaps, weights = self.values.value - self._mean(), self.weights
+        gaps = self.values.value - self._mean()
+        weights = self.weights
 
         def spread(noise: Array) -> Array:
             return norm(weights * noise * jnp.hypot(2 * gaps, 2**0.5 * noise))
@@ -125,9 +133,11 @@ class Enumerated(NamedTuple):
         return _denoised(self.values, self._mean(), self.variance().value), self.weights
 
     def interval(self, level: Array) -> Interval:
-        (values, _), stderr = self.distribution(), self.values.estimate().stderr
+        values, _ = self.distribution()
+        stderr = self.values.estimate().stderr
         order = jnp.argsort(values)
-        tail, weights = (1 - level) / 2, self.weights[order]
+        tail = (1 - level) / 2
+        weights = self.weights[order]
         low = order[jnp.argmax(jnp.cumsum(weights) > tail)]
         high = order[::-1][jnp.argmax(jnp.cumsum(weights[::-1]) > tail)]
         ends = values[low], values[high], stderr[low], stderr[high]
@@ -165,7 +175,8 @@ def on_draws(
     model: Model, function: Callable[[Population, Array], T], key: Array, samples: int, draws: int
 ) -> tuple[T, Array | None]:
     """``function(population, key)`` of each draw, and the draws' likelihood ratios if they have any."""
-    seed, model = seed_of(key), for_averaging(model)
+    seed = seed_of(key)
+    model = for_averaging(model)
 
     def on_draw(lane: Array) -> tuple[T, Array | None]:
         noise = fill({"population": population_noise(model), "key": Bits((2,))}, seed, model.dtype, lane)
@@ -181,7 +192,8 @@ def spread_of(
     """A quantity on all the populations of a finite model, or on `draws` from any other."""
     if member_weights(model) is not None:
         return on_members(model, measure, key, route)
-    key, inner = key_for_sampling(f"{what} under a {type(model).__name__}", key, route), Route(samples=route.samples)
+    key = key_for_sampling(f"{what} under a {type(model).__name__}", key, route)
+    inner = Route(samples=route.samples)
     return Drawn(*on_draws(model, lambda population, own: measure(population, own, inner), key, route.samples, draws))
 
 

@@ -23,14 +23,16 @@ from jaxobc.populations.densities import bin_table
 def _dirichlet_terms(beta: Array, counts: Array) -> Array:
     """Terms of log Gamma(n + beta) - log Gamma(n + 1) - log Gamma(beta), which stay small if either is large."""
     held = jnp.where(beta > 0, beta, 1)
-    large, small = jnp.maximum(counts + 1, held), jnp.minimum(counts + 1, held)
+    large = jnp.maximum(counts + 1, held)
+    small = jnp.minimum(counts + 1, held)
     impossible = jnp.where((beta == 0) & (counts > 0), -jnp.inf, 0).astype(counts.dtype)
     return jnp.stack([log_rising(large, small), -jnp.log(counts + held), -gammaln(small), impossible])
 
 
 def _multinomial_terms(table: Array, counts: Array) -> Array:
     """Terms of the counts' Poisson log probabilities, as a deviance and Stirling's remainder."""
-    expected, n = table * counts.sum(1, keepdims=True), jnp.maximum(counts, 1)
+    expected = table * counts.sum(1, keepdims=True)
+    n = jnp.maximum(counts, 1)
     remainder = jnp.where(n < 8, gammaln(n + 1) - n * jnp.log(n) + n, jnp.log(2 * math.pi * n) / 2 + 1 / (12 * n))
     log_ratio = jnp.where(2 * expected > n, jnp.log1p((expected - n) / n), masked_log(expected / n))
     return jnp.stack(
@@ -48,12 +50,15 @@ def _evidence_terms(model: Model, counts: Array) -> Array:
 def log_table_probability(model: Model, counts: Array) -> tuple[Array, Array]:
     """Up to a term that depends only on the model and the sizes of the classes; and a bound on its rounding error."""
     if isinstance(model, DiscreteModel):
-        terms, log_weights = _dirichlet_terms(model.beta, counts)[None], jnp.zeros(1, counts.dtype)
+        terms = _dirichlet_terms(model.beta, counts)[None]
+        log_weights = jnp.zeros(1, counts.dtype)
     elif (weights := member_weights(model)) is None:
-        terms, log_weights = _evidence_terms(model, counts)[None], jnp.zeros(1, counts.dtype)
+        terms = _evidence_terms(model, counts)[None]
+        log_weights = jnp.zeros(1, counts.dtype)
     else:
         tables: Any = jax.vmap(lambda index: bin_table(member_at(model, index)))(jnp.arange(len(weights)))
-        terms, log_weights = jax.vmap(_multinomial_terms, (0, None))(tables, counts), masked_log(weights)
+        terms = jax.vmap(_multinomial_terms, (0, None))(tables, counts)
+        log_weights = masked_log(weights)
     logs = log_weights + terms.sum((1, 2, 3))
     size = jnp.nan_to_num(abs(terms[jnp.argmax(logs)]), posinf=0).sum() + counts.size
     return jax.nn.logsumexp(logs), 4 * jnp.finfo(counts.dtype).eps * size

@@ -13,7 +13,7 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import most_powerful_for
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, spread_of

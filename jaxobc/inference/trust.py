@@ -19,7 +19,7 @@ from jaxobc.classifiers.regions import flattened
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.branching import anywhere, is_differentiated
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.models.base import effective_of, expected_c_of
@@ -187,7 +187,8 @@ def estimate_mse(
         0.04167
     """
     classifier, draws = _checked(model, classifier, draws)
-    model, classifier = if_exposed(model, exposure), told_exposure(classifier, exposure)
+    model = if_exposed(model, exposure)
+    classifier = told_exposure(classifier, exposure)
     estimate = not_negative(mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws))
     return checks.explained(estimate, model, classifier or model)
 
@@ -260,7 +261,8 @@ def error_interval(
         >>> bool(interval.low < obc.estimate_error(model).value < interval.high)
         True
     """
-    model, classifier = if_exposed(model, exposure), told_exposure(classifier, exposure)
+    model = if_exposed(model, exposure)
+    classifier = told_exposure(classifier, exposure)
     return error_distribution(model, classifier, level, loss, key, samples, draws, method)[2]
 
 

@@ -33,7 +33,8 @@ def _matrices_to_real(S: Array, form: Form) -> dict[str, Array]:
     """Log variances and, if full, a unit-free triangle: S = V L L^T V, with L = I + below and V diagonal."""
     if S.ndim == 3 and form == "full" and S.shape[-1] > 1:
         lower = linalg.cholesky(S)
-        pivots, (rows, columns) = linalg.diagonal(lower), np.tril_indices(S.shape[-1], -1)
+        pivots = linalg.diagonal(lower)
+        rows, columns = np.tril_indices(S.shape[-1], -1)
         return {"log": 2 * jnp.log(pivots), "below": (lower / pivots[..., None])[:, rows, columns]}
     variances = linalg.diagonal(S) if S.ndim == 3 else S.reshape(len(S), -1)
     return {"log": jnp.log(variances.mean(1, keepdims=True) if form == "scalar" else variances)}
@@ -43,7 +44,8 @@ def _matrices_from_real(real: dict[str, Array], shape: tuple[int, ...]) -> tuple
     logs = real["log"]
     if len(shape) < 3:
         return jnp.exp(logs if len(shape) == 2 else logs[:, 0]), logs.sum()
-    side, all_logs = shape[-1], jnp.broadcast_to(logs, (len(logs), shape[-1]))
+    side = shape[-1]
+    all_logs = jnp.broadcast_to(logs, (len(logs), shape[-1]))
     if "below" not in real:
         return linalg.diagonal_matrix(jnp.exp(all_logs)), logs.sum()
     rows, columns = np.tril_indices(side, -1)
@@ -75,13 +77,17 @@ def from_real(real: Any, constraint: Constraint, shape: tuple[int, ...]) -> tupl
         value, log_jacobian = _matrices_from_real(real, shape)
     elif constraint in ("simplex", "log_simplex"):
         normalised = jax.nn.softmax if constraint == "simplex" else jax.nn.log_softmax
-        value, log_jacobian = normalised(jnp.broadcast_to(real, shape)), _simplex_log_jacobian(real)
+        value = normalised(jnp.broadcast_to(real, shape))
+        log_jacobian = _simplex_log_jacobian(real)
     elif constraint == "unit_interval":
-        value, log_jacobian = jax.nn.sigmoid(real), (jax.nn.log_sigmoid(real) + jax.nn.log_sigmoid(-real)).sum()
+        value = jax.nn.sigmoid(real)
+        log_jacobian = (jax.nn.log_sigmoid(real) + jax.nn.log_sigmoid(-real)).sum()
     elif constraint == "positive":
-        value, log_jacobian = jnp.exp(real), real.sum()
+        value = jnp.exp(real)
+        log_jacobian = real.sum()
     else:
-        value, log_jacobian = real, jnp.zeros((), real.dtype)
+        value = real
+        log_jacobian = jnp.zeros((), real.dtype)
     return jnp.broadcast_to(value, shape), log_jacobian
 
 
@@ -104,7 +110,9 @@ def hyperparameters(model: Model) -> list[str]:
 @singledispatch
 def as_free(model: Model, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
     """The real form of each hyperparameter that is not frozen, the model without them, and their shapes."""
-    constraints, free, shapes = _constraints(model), {}, {}
+    constraints = _constraints(model)
+    free = {}
+    shapes = {}
     for name in (name for name in hyperparameters(model) if name not in choices.freeze):
         value = getattr(model, name)
         if constraints[name] == "positive_definite" and (value.ndim not in (2, 3) or len({*value.shape[-2:]}) > 1):
@@ -118,7 +126,9 @@ def as_free(model: Model, choices: Choices) -> tuple[dict[str, Any], Any, Shapes
 @singledispatch
 def from_free(frozen: Model, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
     """The model that `as_free` took apart, and the log Jacobian of its hyperparameters."""
-    constraints, fields, total = _constraints(frozen), {}, []
+    constraints = _constraints(frozen)
+    fields = {}
+    total = []
     for name, real in free.items():
         is_weights = name == "log_weights" and is_library_type(type(frozen))
         shape = shapes[name][-1:] if is_weights else shapes[name]  # pickles of 0.1.0 have (1, members)

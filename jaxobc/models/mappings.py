@@ -12,7 +12,7 @@ from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.function import FunctionClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.located import LocatedPopulation

@@ -82,7 +82,8 @@ class MixtureModel(WeightedModel):
 
     def draw(self, noise: Any) -> Population:
         """One member serves all classes. Draws of unlike kinds become a mixture that gives that one all the weight."""
-        (index, ok), members = self.drawn_index(noise["member"]), stacked(self.members)
+        index, ok = self.drawn_index(noise["member"])
+        members = stacked(self.members)
         if not isinstance(members, tuple):
             return poison_all(draw_from(member_of(members, index), noise["population"]), ok)
         pairs = zip(members, noise["population"], strict=True)
@@ -96,7 +97,8 @@ def _made_alike(populations: tuple[Any, ...]) -> tuple[Any, ...]:
     """Gaussian populations with their factors in the widest form among them, so that they keep their exact routes."""
     if not all(isinstance(each, GaussianPopulation) and isinstance(each.factor, Factor) for each in populations):
         return populations
-    full, side = any(each.factor.full for each in populations), populations[0].features
+    full = any(each.factor.full for each in populations)
+    side = populations[0].features
     roots = [each.factor.matrix(side) if full else each.factor.diagonal(side) for each in populations]
     shape = max(map(len, roots)), *roots[0].shape[1:]
     return tuple(
@@ -193,7 +195,8 @@ def _total_moments(model: MixtureModel, moments: Callable[[Model], Any]) -> tupl
     found = for_each(model.members, lambda member: None if (pair := moments(member)) is None else jnp.stack(pair))
     if found is None or isinstance(found, tuple):
         return None
-    (means, variances), weights = found.T, model.weights
+    means, variances = found.T
+    weights = model.weights
     mean = (weights * means).sum()
     return mean, (weights * (variances + (means - mean) ** 2)).sum()
 

@@ -24,7 +24,8 @@ from jaxobc.models.weighted import WeightedModel, effective_number
 from jaxobc.numerics.chains import mixing
 from jaxobc.populations.members import count_of, map_members, member_of
 
-MOST_R_HAT, LEAST_EFFECTIVE_DRAWS = 1.05, 100
+MOST_R_HAT = 1.05
+LEAST_EFFECTIVE_DRAWS = 100
 
 
 class MonteCarloWarning(UserWarning):
@@ -73,7 +74,8 @@ def monte_carlo_model(
     members = members
     logs = jnp.zeros(count_of(members), checks.float_dtype(members)) if log_weights is None else log_weights
     logs = jax.nn.log_softmax(poison(logs, is_unmarked(traces)))
-    r_hat, worth = None, effective_number(jnp.exp(jax.lax.stop_gradient(logs)))
+    r_hat = None
+    worth = effective_number(jnp.exp(jax.lax.stop_gradient(logs)))
     if traces is not None:
         r_hat, independent = mixing(traces)
         worth *= independent / len(logs)
@@ -123,7 +125,8 @@ def _(model: TransformedModel, index: Array) -> Model:
 def warn_of_poor_draws(model: Model) -> None:
     """If they are concrete."""
     for part in () if checks.is_traced(model) else drawn_parts(model):
-        r_hat, worth = 1.0 if part.r_hat is None else float(part.r_hat.max()), float(part.effective_draws.min())
+        r_hat = 1.0 if part.r_hat is None else float(part.r_hat.max())
+        worth = float(part.effective_draws.min())
         if r_hat > MOST_R_HAT or worth < LEAST_EFFECTIVE_DRAWS:
             mixed = "" if part.r_hat is None else f", and their R-hat is {r_hat:.3g} (at most {MOST_R_HAT} is good)"
             warnings.warn(

@@ -13,7 +13,7 @@ from jaxobc.base.frames import gaps_as_nan
 from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, T
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.base import (
     as_sampling,
     diagnose_sample,

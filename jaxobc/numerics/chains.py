@@ -10,14 +10,17 @@ def mixing(traces: Array) -> tuple[Array, Array]:
 
     Ranks stand for the values, so that heavy tails hide nothing. A quantity that is constant counts as well mixed.
     """
-    (chains, draws, count), traces = traces.shape, jax.lax.stop_gradient(traces)
-    length, total = draws // 2, chains * (draws // 2) * 2
+    chains, draws, count = traces.shape
+    traces = jax.lax.stop_gradient(traces)
+    length = draws // 2
+    total = chains * (draws // 2) * 2
     values = traces[:, draws % 2 :].reshape(total, count).T
     ranks = jax.scipy.stats.rankdata(values, axis=1).astype(traces.dtype)
     scores = jax.scipy.special.ndtri((ranks - 0.5) / total).reshape(count, 2 * chains, length)
     spectra = jnp.fft.rfft(scores - scores.mean(2, keepdims=True), 2 * length)
     covariances = jnp.fft.irfft(spectra.real**2 + spectra.imag**2)[..., :length].mean(1) / (length - 1)
-    within, varies = covariances[:, :1], (values != values[:, :1]).any(1)
+    within = covariances[:, :1]
+    varies = (values != values[:, :1]).any(1)
     pooled = within * (length - 1) / length + scores.mean(2).var(1, ddof=1)[:, None]
     # Geyer's initial monotone sequence of the sums of neighbouring autocorrelations.
     pairs = (1 - (within - covariances) / pooled)[:, : length - length % 2].reshape(count, -1, 2).sum(2)

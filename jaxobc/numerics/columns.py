@@ -36,7 +36,8 @@ def standardised(X: Array, weights: Array) -> Standardised:
         (jnp.max(X, 0, where=used, initial=-jnp.inf), jnp.min(X, 0, where=used, initial=jnp.inf))
     )
     varies = high / 2 - low / 2 > 4 * jnp.finfo(X.dtype).eps * jnp.maximum(abs(high), abs(low))
-    middle, unit = jnp.where(used.any(), high / 2 + low / 2, 0), jnp.where(varies, high / 2 - low / 2, 1)
+    middle = jnp.where(used.any(), high / 2 + low / 2, 0)
+    unit = jnp.where(varies, high / 2 - low / 2, 1)
     # A row of weight 0 keeps its place, which the derivative in its weight needs, short of overflowing a square.
     far = float(jnp.finfo(X.dtype).max) ** 0.25
     u = jnp.clip(jnp.where(varies[None], X - middle[None], 0) / unit[None], -far, far)
@@ -58,9 +59,11 @@ def first_rows(X: Array, members: Array) -> Array:
 
 def inverse_unit(X: Array, used: Array) -> Array:
     """A power of two that keeps squared distances between the used rows in range. It is 1 unless they are extreme."""
-    X, rows = jax.lax.stop_gradient(X), used[:, None]
+    X = jax.lax.stop_gradient(X)
+    rows = used[:, None]
     span = (jnp.max(X, 0, where=rows, initial=-jnp.inf) / 2 - jnp.min(X, 0, where=rows, initial=jnp.inf) / 2).max()
-    exponent, most = jnp.frexp(jnp.maximum(span, 0))[1], jnp.finfo(X.dtype).maxexp
+    exponent = jnp.frexp(jnp.maximum(span, 0))[1]
+    most = jnp.finfo(X.dtype).maxexp
     return jnp.ldexp(
         jnp.ones((), X.dtype), jnp.where(abs(exponent) > most // 8, jnp.clip(-exponent, 2 - most, most - 2), 0)
     )

@@ -57,7 +57,8 @@ def room_for_copies(sample: Sample, weights: Data) -> int | None:
 
 
 def _repeated(sample: Sample, room: int) -> Sample:
-    copies, places = copies_of(sample.weights), jnp.arange(room, dtype=jnp.int32)
+    copies = copies_of(sample.weights)
+    places = jnp.arange(room, dtype=jnp.int32)
     ends = jnp.cumsum(copies.astype(jnp.int32))
     rows = jnp.minimum(jnp.searchsorted(ends, places, side="right"), len(ends) - 1)
     weights = poison(jnp.where(places < ends[-1], divide(sample.weights, copies)[rows], 0), copies.sum() <= room)

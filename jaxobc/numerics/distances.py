@@ -43,7 +43,9 @@ def _about_nearest(point: Array, centres: Array, weights: Array, used: Array) ->
     reach = jnp.maximum(jnp.sqrt(weights.max()), 1)
     shrink = overflow_guard(abs(centres).sum(1).max() * reach)
     scale = jnp.minimum(shrink, overflow_guard(abs(point).sum() * reach))
-    point, centres, rest = point * scale, centres * shrink, scale / shrink
+    point = point * scale
+    centres = centres * shrink
+    rest = scale / shrink
     rough = rest * (rest * linalg.square_norm(centres) - 2 * _along(centres, point))
     near = _nearest(rough, linalg.square_norm(point), weights, used)
     table = in_batches(lambda one: linalg.square_norm(centres - one[None]), centres, -(-_TABLE_BATCH // centres.size))
@@ -58,7 +60,8 @@ def _gaps(point: Array, centres: Array, weights: Array, used: Array) -> tuple[Ar
 
     The expanded square is that good unless it overflows, or the point is much closer to its centre than the origin is.
     """
-    squares, base = linalg.square_norm(centres), linalg.square_norm(point)
+    squares = linalg.square_norm(centres)
+    base = linalg.square_norm(point)
     gaps = squares - 2 * _along(centres, point)
     here = jnp.arange(len(gaps), dtype=jnp.int32) == _nearest(gaps, base, weights, used)
     square, gap = (jnp.where(here, each, 0).sum() for each in (squares, gaps))
@@ -77,8 +80,11 @@ def _gaps(point: Array, centres: Array, weights: Array, used: Array) -> tuple[Ar
 @_gaps.defjvp
 def _gaps_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     """Only base + gaps has a meaning, so the two may share out its change as the expanded square does."""
-    (point, centres, *_), (step, moves, *_), values = primals, tangents, _gaps(*primals)
-    gaps, base = (centres * moves).sum(1) - _along(moves, point) - _along(centres, step), (point * step).sum()
+    point, centres, *_ = primals
+    step, moves, *_ = tangents
+    values = _gaps(*primals)
+    gaps = (centres * moves).sum(1) - _along(moves, point) - _along(centres, step)
+    base = (point * step).sum()
     scale = values[2]
     return values, (2 * scale * (scale * gaps), 2 * scale * (scale * base), jnp.zeros_like(scale))
 

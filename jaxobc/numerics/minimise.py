@@ -15,7 +15,8 @@ _STEPS = np.r_[0, 3.0 ** np.arange(-8, 4)]
 
 def minimise(function: Callable[[Array], Array], start: Array, iterations: int = 60) -> tuple[Array, Array]:
     """A local minimiser and its value, by BFGS with a parallel line search. The argument's scale should be about 1."""
-    slope, identity = jax.grad(function), jnp.eye(len(start), dtype=start.dtype)
+    slope = jax.grad(function)
+    identity = jnp.eye(len(start), dtype=start.dtype)
 
     def iterate(state: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, Array, Array], Array]:
         x, gradient, inverse = state
@@ -24,7 +25,8 @@ def minimise(function: Callable[[Array], Array], start: Array, iterations: int =
         trials = x[None] + _STEPS.astype(x.dtype)[:, None] * direction[None]
         values = jnp.nan_to_num(jax.vmap(function)(trials), nan=jnp.inf)
         moved = trials[jnp.argmin(values)]
-        step, turned = moved - x, slope(moved)
+        step = moved - x
+        turned = slope(moved)
         curvature = (step * (turned - gradient)).sum()
         scaled = step / jnp.where(curvature > 0, curvature, 1)
         mix = identity - scaled[:, None] * (turned - gradient)[None]

@@ -84,7 +84,9 @@ class Ranked(NamedTuple):
         """The true-positive rate on the straight lines between the corners, and the threshold of the corner before."""
         count = self.fitting(fpr)
         at = jnp.minimum(count, len(self.scores) - 1)
-        (low, width), is_whole = (self.above[:, at], (self.through - self.above)[:, at]), count > at
+        low = self.above[:, at]
+        width = (self.through - self.above)[:, at]
+        is_whole = count > at
         share = jnp.where(is_whole, 1, (fpr - low[0]) / jnp.where(is_whole, 1, width[0]))
         share -= jax.lax.stop_gradient(jnp.minimum(share, 0))
         ok = ~jnp.isnan(fpr)

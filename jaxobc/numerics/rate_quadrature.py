@@ -48,7 +48,9 @@ def log_tilt(x: Array, mean: Array, size: Array, offsets: Array, up: Array, down
     The count and the size play like parts. Expanding about the side of the smaller keeps large terms from cancelling.
     """
     is_low = mean < size
-    share, slope, total = jnp.where(is_low, mean, size) / (mean + size), jnp.where(is_low, x, -size), x + size
+    share = jnp.where(is_low, mean, size) / (mean + size)
+    slope = jnp.where(is_low, x, -size)
+    total = x + size
     return slope * offsets - total * log1p(share * jnp.where(is_low, up, down))
 
 

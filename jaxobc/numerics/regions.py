@@ -25,7 +25,8 @@ def oriented(region: Region, sign: Array, otherwise: Array) -> Region:
 def standardised(quadric: Quadric, centre: Array, root: Array) -> tuple[Array, Array, Array]:
     """A, b and c such that the quadric at centre + root z is z.A z + 2 b.z + c."""
     assert quadric.A is not None and quadric.frame is not None
-    offset, stretch = dense.act(quadric.frame, centre - quadric.origin), dense.compose(quadric.frame, root)
+    offset = dense.act(quadric.frame, centre - quadric.origin)
+    stretch = dense.compose(quadric.frame, root)
     bent = dense.act(quadric.A, offset)
     A = dense.compose(stretch.T, dense.compose(quadric.A, stretch))
     return A, dense.act(stretch.T, bent + quadric.a / 2), (offset * (bent + quadric.a)).sum() + quadric.b
@@ -43,7 +44,9 @@ def as_intervals(region: Region) -> Intervals:
     """A region of one feature as intervals."""
     if isinstance(region, Intervals):
         return region
-    a, b, origin = region.a[0], region.b, region.origin[0]
+    a = region.a[0]
+    b = region.b
+    origin = region.origin[0]
     A = jnp.zeros_like(a) if region.A is None else region.A.reshape(())
     roots = quadratic_roots(A, a, b)
     first = jnp.where(A != 0, A > 0, jnp.where(a != 0, a < 0, b > 0)).astype(a.dtype)
@@ -72,11 +75,14 @@ def student_crossings(level: Array, centres: Array, widths: Array, powers: Array
     level, centres, widths, powers = no_second_derivative((level, centres, widths, powers), message)
     swap = widths[1] < widths[0]  # measure from the narrower class
     centres, widths, powers = (jnp.where(swap, pair[::-1], pair) for pair in (centres, widths, powers))
-    level, (p, q) = jnp.where(swap, -level, level), powers
-    d, r = (centres[1] - centres[0]) / widths[0], (widths[0] / widths[1]) ** 2
+    level = jnp.where(swap, -level, level)
+    p, q = powers
+    d = (centres[1] - centres[0]) / widths[0]
+    r = (widths[0] / widths[1]) ** 2
 
     def gap(u: Array) -> Array:
-        near, wide = u * u, r * (u - d) ** 2
+        near = u * u
+        wide = r * (u - d) ** 2
         excess = ((1 - r) * near + r * d * (2 * u - d)) / (1 + wide)  # far out, L0 - L1 would cancel
         direct = jnp.log1p(near) - jnp.log1p(wide)
         difference = jnp.where(excess > -0.5, jnp.log1p(jnp.maximum(excess, -0.5)), direct)

@@ -71,7 +71,8 @@ def falling_root(function: Callable[[Any, Array], Array], parameters: Any, like:
 
 @functools.partial(falling_root.defjvp, symbolic_zeros=True)
 def _falling_root_jvp(function: Callable[[Any, Array], Array], primals: Any, tangents: Any) -> tuple[Array, Array]:
-    ends, (leaves, steps, rebuilt) = falling_root(function, *primals), moving_leaves(primals[0], tangents[0])
+    ends = falling_root(function, *primals)
+    leaves, steps, rebuilt = moving_leaves(primals[0], tangents[0])
     change = jax.jvp(lambda moved: function(rebuilt(moved), ends[1]), (leaves,), (steps,))[1]
     slope = jax.jvp(functools.partial(function, primals[0]), (ends[1],), (jnp.ones_like(ends[1]),))[1]
     return ends, jnp.broadcast_to(-change / slope, 2)

@@ -27,7 +27,8 @@ def ledoit_wolf(offsets: Array, y: Array, weights: Array, groups: int) -> Array:
 
     def moments(offsets: Array, y: Array, weights: Array) -> tuple[Array, Array]:
         far = float(jnp.finfo(offsets.dtype).max) ** 0.2  # rows of weight 0 may lie anywhere, and must not overflow
-        shares, z = divide(by_group(y, weights), count[:, None]), jnp.clip(offsets / scales[y], -far, far)
+        shares = divide(by_group(y, weights), count[:, None])
+        z = jnp.clip(offsets / scales[y], -far, far)
         fourth = (shares * linalg.square_norm(z)[None] ** 2).sum(1)
         return dense.einsum("gni,nj->gij", shares[..., None] * z[None], z), fourth
 

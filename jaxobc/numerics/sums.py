@@ -102,7 +102,8 @@ def scaled_products(weights: Array, logs: Array) -> tuple[Array, Array]:
     The weights stay out of the exponent, so that the derivative in one that is 0 is right.
     """
     shift = jax.lax.stop_gradient((masked_log(weights) + logs).max(0, keepdims=True))
-    exponents, most = logs - shift, -math.log(jnp.finfo(logs.dtype).tiny)
+    exponents = logs - shift
+    most = -math.log(jnp.finfo(logs.dtype).tiny)
     with known_continuous():
         capped = jnp.where(exponents > most, most, exponents)
     return weights * jnp.exp(capped), shift
@@ -123,8 +124,10 @@ def log_normalised(weights: Array, logs: Array) -> Array:
     logs = logs - jax.lax.stop_gradient(
         jnp.where(weights > 0, logs, -math.inf).max()
     )  # or the weights are rounded away
-    products, joint = scaled_products(weights, logs)[0], materialize(masked_log(weights) + logs)
-    gaps, total = joint - jax.lax.stop_gradient(joint.max()), products.sum()
+    products = scaled_products(weights, logs)[0]
+    joint = materialize(masked_log(weights) + logs)
+    gaps = joint - jax.lax.stop_gradient(joint.max())
+    total = products.sum()
     is_sure = total < 1.1  # then one gap is 0, and the others are far below -1
     excess = jnp.where(gaps < -1, products, jnp.expm1(gaps)).sum()
     return gaps - jnp.where(is_sure, jnp.log1p(jnp.where(is_sure, excess, 0)), jnp.log(total))
@@ -137,7 +140,8 @@ def add_by_index(table: Array, indices: Array, terms: Array) -> Array:
         return table.at[indices].add(terms)
 
     def add(state: tuple[Array, Array], run: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
-        (total, pending), (at, own) = state, run
+        total, pending = state
+        at, own = run
         pending = pending.at[at].add(own)
         after, lost = compensated(total[at], pending[at])
         return (total.at[at].set(after), pending.at[at].set(lost)), None

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.classifiers.bayes import bayes_classifier
 from jaxobc.classifiers.queries import predict
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.classification import as_population
 from jaxobc.plot import _style as style
 from jaxobc.populations.queries import log_density
@@ -58,17 +58,20 @@ def densities(
         'bin'
     """
     population = as_population(source)
-    bins, names = population.space.bins, style.names("class_names", class_names, population.classes, "class")
+    bins = population.space.bins
+    names = style.names("class_names", class_names, population.classes, "class")
     if bins is None and population.space.shape != (1,):
         raise ValueError(
             f"densities draws one feature, but source has {population.space}. Fit a model to one, or take a marginal."
         )
     if classifier is None:
-        classifier, error = bayes_classifier(population), bayes_error(population, key=jax.random.key(0))
+        classifier = bayes_classifier(population)
+        error = bayes_error(population, key=jax.random.key(0))
         title = "Bayes error"
     else:
         classifier = as_classifier_for(classifier, "source", population)
-        error, title = true_error(population, classifier, key=jax.random.key(0)), "error"
+        error = true_error(population, classifier, key=jax.random.key(0))
+        title = "error"
     if limits is not None:
         span = style.as_limits(limits, (2,), "(low, high)")
     else:
@@ -79,7 +82,8 @@ def densities(
         first, last = (max(0, math.ceil(span[0])), max(0, math.ceil(span[1]))) if bins is None else (0, bins - 1)
         step = 1 if bins else 1 + (last - first) // _POINTS
         values = np.arange(first, last + 1, step)
-        x, values = np.repeat(np.append(values, values[-1] + step) - step / 2, 2)[1:-1], np.repeat(values, 2)
+        x = np.repeat(np.append(values, values[-1] + step) - step / 2, 2)[1:-1]
+        values = np.repeat(values, 2)
     else:
         x = values = np.linspace(span[0], span[1], _POINTS)
     points = values[:, None] if bins is None else values

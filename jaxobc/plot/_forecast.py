@@ -45,9 +45,11 @@ def forecast(
         given := sorted((as_size("sizes", n, model.classes) for n in sizes), key=total_of)
     ):
         raise ValueError("sizes must be a list of at least one number of further points, such as [0, 10, 20].")
-    results, totals = forecasts(outlook, given), [*map(total_of, given)]
+    results = forecasts(outlook, given)
+    totals = [*map(total_of, given)]
     limit = float(expected_bayes_error(model, outlook.loss, outlook.key, outlook.route, outlook.draws).value)
-    ax, entries = style.axis(ax, "further points", "forecast ± 2 standard errors"), list[tuple[Any, str]]()
+    ax = style.axis(ax, "further points", "forecast ± 2 standard errors")
+    entries = list[tuple[Any, str]]()
     for index, (field, name) in enumerate({"error": "error of the OBC", "rms": "RMS of its estimate"}.items()):
         values, widths = np.array([(each.value, 2 * each.stderr) for each in (getattr(r, field) for r in results)]).T
         entries.append(

@@ -11,7 +11,8 @@ from jaxobc.plot import _style as style
 if TYPE_CHECKING:
     import xarray
 
-_MOST_TICKS, _MOST_WRITTEN = 12, 80
+_MOST_TICKS = 12
+_MOST_WRITTEN = 80
 
 
 def heat_map(values: "xarray.DataArray", *, ax: Axes | None = None) -> Axes:
@@ -41,7 +42,8 @@ def heat_map(values: "xarray.DataArray", *, ax: Axes | None = None) -> Axes:
     scale: dict[str, Any] = {"cmap": "RdBu_r", "norm": CenteredNorm()} if signed else {"cmap": "viridis"}
     image = ax.imshow(cells, origin="lower", aspect="auto", **scale)
     for ticks, name in zip((ax.set_yticks, ax.set_xticks), table.dims, strict=True):
-        labels, step = table[name].values.tolist(), -(-table.sizes[name] // _MOST_TICKS)
+        labels = table[name].values.tolist()
+        step = -(-table.sizes[name] // _MOST_TICKS)
         ticks(range(0, len(labels), step), [*map(style.value_text, labels[::step])], **style.LITERAL)
     ax.figure.colorbar(image, ax=ax).set_label(str(table.attrs.get("long_name", table.name or "")), **style.LITERAL)
     if cells.size <= _MOST_WRITTEN:

@@ -27,7 +27,8 @@ def history(runs: Tuned | Mapping[str, Tuned], *, ax: Axes | None = None) -> Axe
     named = runs if isinstance(runs, Mapping) else {"objective": runs}
     if not named or not all(isinstance(run, Tuned) for run in named.values()):
         raise ValueError("runs must be the result of jaxobc.tune, or a dict of such results.")
-    ax, entries = style.axis(ax, "step", "objective"), []
+    ax = style.axis(ax, "step", "objective")
+    entries = []
     for index, (name, run) in enumerate(named.items()):
         mark = style.marker(index) if len(run.history) <= 40 else None
         (curve,) = ax.plot(np.asarray(run.history), marker=mark, markersize=3, **style.line(index))

@@ -14,7 +14,7 @@ from jaxobc.base.types import Data
 from jaxobc.classifiers.base import adapted
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.classifiers.queries import predict
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 
 MOST_CLASSES = 1024
 _PLANE = Space((2,))

@@ -61,7 +61,8 @@ def regions(
         raise ValueError("regions needs at least one classifier, and either a sample X and y, or limits=.")
     resolution = checks.whole_number("resolution", resolution, 8, 2048)
     fitted = [_plane.on_plane(repr(name) if named is classifiers else "the classifier", named[name]) for name in named]
-    own, stated = _plane.class_labels(fitted, y), _plane.stated_classes(fitted)
+    own = _plane.class_labels(fitted, y)
+    stated = _plane.stated_classes(fitted)
     columns = _plane.columns_of(fitted, X)
     feature_names = getattr(X, "columns", columns) if feature_names is None else feature_names
     if X is not None:

@@ -39,12 +39,14 @@ def only_along(table: Any, *dimensions: str) -> Any:
 def _curves(ax: Axes, means: Any, widths: Any, failed: Any) -> list[tuple[Any, Any]]:
     """A line for each series, in a band of the given half widths. A hollow mark has failed trials left out."""
     style.title(ax, means)
-    sizes, entries = means["n"].values, []
+    sizes = means["n"].values
+    entries = []
     for index, name in enumerate(means[means.dims[0]].values):
         mean = means.values[index]
         (curve,) = ax.plot(sizes, mean, marker=style.marker(index), markersize=4, **style.line(index))
         if widths is not None and len(sizes) > 1:
-            low, high = mean - widths.values[index], mean + widths.values[index]
+            low = mean - widths.values[index]
+            high = mean + widths.values[index]
             ax.fill_between(sizes, low, high, color=style.colour(index), alpha=0.2, linewidth=0)
         elif widths is not None:
             ax.errorbar(sizes, mean, widths.values[index], color=style.colour(index), capsize=3)

@@ -42,7 +42,8 @@ def roc(
         >>> obc.plot.roc(population, ax=Figure().subplots()).get_xlabel()
         'false-positive rate'
     """
-    is_model, band = isinstance(source, Model), None
+    is_model = isinstance(source, Model)
+    band = None
     points = roc_points(source, classifier, fpr=_RATES, positive=positive, key=key, samples=samples)
     area = auc(source, classifier, positive=positive, key=key, samples=samples, draws=draws).value
     if isinstance(source, Model) and level is not None:

@@ -21,7 +21,8 @@ def _pairs(results: Any, ax: Axes | None, x: str, y: str) -> tuple[Axes, list[tu
     if "estimate" not in getattr(results, "data_vars", ()):
         raise ValueError("results must be the Dataset from a sweep with keep_trials=, of a study with estimators.")
     estimates = only_along(results["estimate"], "estimator", "trial")
-    errors, found = only_along(results["error"], "trial").values.astype(float), []
+    errors = only_along(results["error"], "trial").values.astype(float)
+    found = []
     for name, values in zip(estimates["estimator"].values, estimates.values.astype(float), strict=True):
         kept = np.isfinite(values + errors)
         found.append((f"{name}{f' ({(~kept).sum():,} failed)' * (not kept.all())}", errors[kept], values[kept]))
@@ -52,7 +53,8 @@ def deviations(results: "xarray.Dataset", *, bins: int | None = None, ax: Axes |
     """
     bins = None if bins is None else checks.whole_number("bins", bins, 1, 10_000)
     ax, pairs = _pairs(results, ax, "estimate less true error", "density")
-    gaps, entries = [estimates - errors for _, errors, estimates in pairs], []
+    gaps = [estimates - errors for _, errors, estimates in pairs]
+    entries = []
     edges = np.histogram_bin_edges(np.concatenate(gaps), bins or int(np.clip(max(map(len, gaps)) ** 0.5, 15, 60)))
     for index, ((name, _, _), own) in enumerate(zip(pairs, gaps, strict=True)):
         heights = np.histogram(own, edges)[0] / np.diff(edges) / max(len(own), 1)

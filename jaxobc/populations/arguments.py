@@ -52,7 +52,8 @@ def as_centres(name: str, value: Data, dtype: np.dtype) -> jax.Array:
 
 def check_semidefinite(whose: Callable[[int], str], stack: Any, dtype: np.dtype, definite: bool) -> Any:
     """Test symmetry and eigenvalues on the scale of the diagonal, so that units do not matter."""
-    xp, side = checks.namespace(stack), stack.shape[-1]
+    xp = checks.namespace(stack)
+    side = stack.shape[-1]
     eps = float(max(np.finfo(dtype).eps, np.finfo(stack.dtype).eps))
     stack = jax.lax.stop_gradient(stack) if xp is not np else stack.astype(np.float64)
     root = xp.sqrt(abs(xp.diagonal(stack, axis1=-2, axis2=-1)))
@@ -84,14 +85,16 @@ def as_matrices(
         raise ValueError(f"{name} takes a whole matrix or obc.diagonal. Blocks and low ranks are for populations.")
     value, diagonal = (value.variances, True) if isinstance(value, Diagonal) else (value, diagonal)
     by_rows = diagonal and getattr(value, "ndim", 0) == 2
-    array, (classes, side) = checks.numbers(name, in_label_order(value, int(by_rows))), shape
+    array = checks.numbers(name, in_label_order(value, int(by_rows)))
+    classes, side = shape
     once = (side,) if diagonal else (side, side)
     if array.shape not in ((), once, (classes, *once)):
         raise ValueError(
             f"{name} must be a scalar or have shape {once} or {(classes, *once)}, for {classes} classes and "
             f"{side} features, but has shape {array.shape}."
         )
-    by_class, full = array.ndim > len(once), array.ndim > 0 and not diagonal
+    by_class = array.ndim > len(once)
+    full = array.ndim > 0 and not diagonal
     stack = array.reshape(1, 1) if array.ndim == 0 else array if by_class else array[None]
     ok = checks.finite(name, array, dtype)
     if full:
@@ -115,7 +118,8 @@ def resolved(name: str, value: Data, scale_name: str, variances: Any, dtype: np.
         lost, spread = checks.rounding(centres, np.ones((len(centres), 1), bool), dtype)
     else:
         centres = centres.astype(float)
-        lost, spread = np.abs(centres.astype(dtype) - centres).max(0), np.ptp(centres, axis=0)
+        lost = np.abs(centres.astype(dtype) - centres).max(0)
+        spread = np.ptp(centres, axis=0)
     variances = variances.min(0)
     return checks.require(
         (variances == 0) | (100 * lost <= spread) | ((100 * lost) ** 2 <= variances),

@@ -71,7 +71,8 @@ def class_log_densities(population: Population, x: Array, observed: Array | None
         return population.log_density(x, observed)
     if observed is not None:
         raise ValueError(f"A {type(population).__name__} cannot integrate out features, so it takes no observed=.")
-    x, like = x, jax.ShapeDtypeStruct((population.classes,), population.dtype)
+    x = x
+    like = jax.ShapeDtypeStruct((population.classes,), population.dtype)
     logs = call_method(population, "log_density", x)
     logs = returned_array(population, "log_density", logs, like, "one for each class")
     return poison(logs, is_point(x) & is_unmarked(population))
@@ -86,7 +87,9 @@ def draw_point(population: Population, y: Any, noise: Any) -> Array:
     """A point of class y of any population. NaN or -1 marks a bad one."""
     if isinstance(population, BuiltinPopulation):
         return population.point(y, noise)
-    key, like, ok = key_of(noise), population.space.point(population.dtype), is_unmarked(population)
+    key = key_of(noise)
+    like = population.space.point(population.dtype)
+    ok = is_unmarked(population)
     guarded = reparameterised(population, lambda each, key: each.sample(key, jnp.int32(0)), key)
     x = call_method(guarded, "sample", key, jnp.asarray(y, jnp.int32))
     x = returned_array(population, "sample", x, like, "that of one point")

@@ -32,7 +32,8 @@ def _log_sum(logs: Any, axis: int | tuple[int, ...]) -> Any:
 def blended(logs: Any, powers: Any, weights: Any, shares: Any) -> Any:
     """log(P(y | x) / shares), (n, K), from the members' log densities, (n, members, K). In NumPy or in JAX."""
     xp = checks.namespace(logs)
-    log_shares, log_weights = xp.log(shares), xp.log(xp.maximum(weights, 1e-37))
+    log_shares = xp.log(shares)
+    log_weights = xp.log(xp.maximum(weights, 1e-37))
     tempered = powers[None, None, :, None] * logs[:, :, None]
     terms = log_weights[None, ..., None] + tempered - _log_sum(tempered + log_shares[None, None, None], 3)
     return _log_sum(terms, (1, 2))[:, 0, 0]
@@ -89,7 +90,8 @@ class BlendPopulation(Blended, BuiltinPopulation):
 
     def log_ratios(self, x: Array, observed: Array | None = None) -> Array:
         """log(P(y | x) / shares)."""
-        x, seen = x, None if observed is None else observed
+        x = x
+        seen = None if observed is None else observed
         logs = [relative_log_density(self.members[0], x, seen)]
         for member, own in zip(self.members[1:], self.columns[1:], strict=True):
             known = (own >= 0) & (True if seen is None else seen[own])

@@ -29,9 +29,11 @@ _NODES = 512  # of the quadrature over hidden features
 
 def chained(stages: Sequence[LocatedPopulation]) -> tuple[Array, Array]:
     """The centres and triangular factors that take from each stage its new features' regression on the earlier."""
-    mean, root = stages[0].mean, stages[0].factor.matrix(stages[0].features)
+    mean = stages[0].mean
+    root = stages[0].factor.matrix(stages[0].features)
     for stage in stages[1:]:
-        old, lower = mean.shape[1], stage.factor.matrix(stage.features)
+        old = mean.shape[1]
+        lower = stage.factor.matrix(stage.features)
         slopes = linalg.right_divide(lower[:, old:, :old], lower[:, :old, :old])
         mean = jnp.hstack([mean, stage.mean[:, old:] + linalg.matvec(slopes, mean - stage.mean[:, :old])])
         rows = jnp.concatenate([linalg.matmul(slopes, root), lower[:, old:, old:]], 2)
@@ -58,7 +60,8 @@ def _given(t: StudentPopulation, x: Array, observed: Array, noise: Any) -> Array
         weights = masked.solve(masked.solve(jnp.where(observed[None], offsets, 0)), transpose=True)
         return t.factor.times(t.factor.transpose_times(weights))
 
-    dof, free = t.dof + observed.sum(dtype=t.dtype), t.factor.times(noise["normal"][None])
+    dof = t.dof + observed.sum(dtype=t.dtype)
+    free = t.factor.times(noise["normal"][None])
     width = jnp.sqrt((t.dof + linalg.square_norm(t.whiten(x - t.mean, observed))) / dof)
     width = studentised(dof, {"normal": width, "radius": noise["radius"]})
     return t.mean + regression(x - t.mean) + width[:, None] * (free - regression(free))
@@ -106,13 +109,16 @@ class ChainedPopulation(BuiltinPopulation):
         return _log_t(near, x, observed) + jax.nn.logsumexp(logs, 0) - jnp.log(_NODES).astype(self.dtype)
 
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        order, sizes = np.array(self.order), [t.features for t in self.stages]
+        order = np.array(self.order)
+        sizes = [t.features for t in self.stages]
         x = x[order][None]
         if observed is None:
             return self._product(x, None)
         seen = jnp.asarray(observed)[order]
-        x, stage = jnp.where(seen[None], x, 0), np.searchsorted(sizes, np.arange(len(order)), "right").astype(np.int32)
-        filled, exact = seen | (stage < jnp.where(seen, stage, 0).max()), self._product(x, seen)
+        x = jnp.where(seen[None], x, 0)
+        stage = np.searchsorted(sizes, np.arange(len(order)), "right").astype(np.int32)
+        filled = seen | (stage < jnp.where(seen, stage, 0).max())
+        exact = self._product(x, seen)
         skips = (filled != seen).any()
         return jnp.where(
             skips, jax.lax.cond(anywhere(skips), self._integrated, lambda *_: exact, x, seen, filled), exact
@@ -122,11 +128,13 @@ class ChainedPopulation(BuiltinPopulation):
         return {"normal": Position(self.space.shape), "radius": gamma_noise(len(self.stages))}
 
     def point(self, y: Any, noise: Any) -> Array:
-        noise, x = noise, jnp.zeros((self.classes, 0), self.dtype)
+        noise = noise
+        x = jnp.zeros((self.classes, 0), self.dtype)
         for place, t in enumerate(self.stages):
             old = x.shape[1]
             u = _leading(t, old).whiten(x - t.mean[:, :old], None) if old else x
-            dof, radius = t.dof + old, jax.tree.map(lambda draws, place=place: draws[place][None], noise["radius"])
+            dof = t.dof + old
+            radius = jax.tree.map(lambda draws, place=place: draws[place][None], noise["radius"])
             width = studentised(dof, {"normal": jnp.sqrt((t.dof + (u * u).sum(1)) / dof), "radius": radius})
             z = jnp.hstack([u, width[:, None] * noise["normal"][None, old : t.features]])
             x = jnp.hstack([x, (t.mean + t.factor.times(z))[:, old:]])

@@ -74,7 +74,8 @@ def discrete_population(*, c: Data = None, p: Data) -> DiscretePopulation:
         >>> print(f"{obc.bayes_error(obc.discrete_population(p=[[0.7, 0.3], [0.2, 0.8]])).value:.2f}")
         0.25
     """
-    dtype, p = checks.float_dtype(c, p), as_bin_table("p", p)
+    dtype = checks.float_dtype(c, p)
+    p = as_bin_table("p", p)
     return DiscretePopulation(
         as_class_probabilities(c, len(p), dtype), checks.cast(p, dtype, checks.probabilities("p", p, dtype))
     )

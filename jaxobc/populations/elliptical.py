@@ -47,12 +47,15 @@ class EllipticalPopulation(LocatedPopulation):
         return linalg.sum_last(change * scale * (u + own * scale)), linalg.square_norm(own * scale)[0], scale
 
     def _gaps_by_products(self, x: Array) -> tuple[Array, Array, Array]:
-        origin, root = distances.least_magnitudes(self.mean, self.c > 0)[None], self.factor.unstretched()
+        origin = distances.least_magnitudes(self.mean, self.c > 0)[None]
+        root = self.factor.unstretched()
         weights = jnp.ones_like(self.c) / (1 if self.factor.stretch is None else self.factor.stretch**2)
         if isinstance(root, Factor) and root.root.shape[1:] == (1,):  # its derivative then needs no pass over a point
             fixed = jax.lax.stop_gradient(root)
-            weights, root = weights * (fixed.root[0] / root.root[0]) ** 2, fixed
-        point, centres = root.whiten(x[None] - origin)[0], root.whiten(self.mean - origin)
+            weights = weights * (fixed.root[0] / root.root[0]) ** 2
+            root = fixed
+        point = root.whiten(x[None] - origin)[0]
+        centres = root.whiten(self.mean - origin)
         return distances.distance_gaps(point, centres, weights, self.c > 0)
 
     def class_roots(self) -> Array:

@@ -10,7 +10,7 @@ from jaxobc.base.data import as_exposure
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Classifier, Model, Population, Thing
 from jaxobc.base.types import Data
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.populations import exposure as dispatched
 
 K = TypeVar("K", bound=Thing)

@@ -68,7 +68,8 @@ def as_members(name: str, given: Any, kind: type[Thing]) -> Members:
     if not (isinstance(given, Sequence) and given and all(isinstance(each, kind) for each in given)):
         raise ValueError(f"{name} must be a list of {word}s, or a stack of them such as jax.vmap returns.")
     for place, each in enumerate(given):
-        first, label = given[0], f"{name}[{place}]"
+        first = given[0]
+        label = f"{name}[{place}]"
         expect_match(label, expect(label, each, kind), f"{name}[0]", first)
         expect_match(f"{name}[0]", first, label, each)  # a density of counts and one of reals cannot be added
     dtype = checks.float_dtype(*given)
@@ -77,7 +78,8 @@ def as_members(name: str, given: Any, kind: type[Thing]) -> Members:
 
 def as_member_weights(weights: Data, members: Members) -> Array:
     """Checked probabilities of the members, from relative ones. Equal by default."""
-    count, dtype = count_of(members), checks.float_dtype(members)
+    count = count_of(members)
+    dtype = checks.float_dtype(members)
     weights = np.ones(count) if weights is None else checks.numbers("weights", weights)
     checks.shaped("weights", weights, (count,), "one for each member")
     ok = checks.non_negative("weights", weights, dtype) & checks.require(

@@ -17,7 +17,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Population, Thing
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import at_each_point
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics import extremes
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_normalised, scaled_products

@@ -15,7 +15,7 @@ from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Population
 from jaxobc.compiler.batching import at_each_point
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random import counts as counting
 from jaxobc.numerics.random.noise import Uniform, fill, repeated, seed_of

@@ -49,7 +49,8 @@ class ScaleMixturePopulation(BuiltinPopulation):
         return Space(self.mean.shape[-1:])
 
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        offset, seen = x[None] - self.mean, True if observed is None else observed[None]
+        offset = x[None] - self.mean
+        seen = True if observed is None else observed[None]
         u = jnp.where(seen, offset, 0) / self.width
         far = abs(u) > 1e9  # the square may be past the float range
         kernel = jnp.where(far, 2 * jnp.log(abs(jnp.where(far, u, 1))), jnp.log1p(jnp.where(far, 0, u) ** 2))

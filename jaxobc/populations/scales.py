@@ -49,7 +49,8 @@ def _low_rank(name: str, given: LowRank, shape: tuple[int, ...], dtype: np.dtype
     if factor.shape[1] != shape[1]:
         raise ValueError(f"The factor of {name} has {factor.shape[1]} rows, but mean has {shape[1]} features.")
     ok = variances.ok & checks.finite(f"The factor of {name}", factor, dtype)
-    root, xp = _root(variances.diagonals(), full=False), checks.namespace(variances.values, factor)
+    root = _root(variances.diagonals(), full=False)
+    xp = checks.namespace(variances.values, factor)
     loadings = factor / root[..., None]
     return LowRankFactor(xp.broadcast_to(root, loadings.shape[:2]), loadings), variances.diagonals(), ok
 
@@ -63,6 +64,8 @@ def as_location_scale(mean: Data, name: str, value: Data, dtype: np.dtype) -> tu
         factor, variances, ok = _low_rank(name, value, centres.shape, dtype)
     else:
         given = as_matrices(name, value, centres.shape, dtype, definite=True)
-        factor, variances, ok = Factor(_root(given.values, given.full), full=given.full), given.diagonals(), given.ok
+        factor = Factor(_root(given.values, given.full), full=given.full)
+        variances = given.diagonals()
+        ok = given.ok
     ok &= resolved("mean", mean, name, variances, dtype)
     return centres, jax.tree.map(lambda leaf: checks.cast(leaf, dtype, ok), factor)

@@ -130,7 +130,8 @@ def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) ->
         0.2500
     """
     dtype = checks.float_dtype(c, mean, scale, dof)
-    (centres, factor), dof = as_location_scale(mean, "scale", scale, dtype), checks.numbers("dof", in_label_order(dof))
+    centres, factor = as_location_scale(mean, "scale", scale, dtype)
+    dof = checks.numbers("dof", in_label_order(dof))
     classes = len(centres)
     groups = 1 if factor.shared and dof.ndim == 0 else classes  # a shared factor promises one shape for all classes
     dof = for_each_class("dof", dof, groups)
@@ -147,7 +148,8 @@ def _(population: IndependentStudentPopulation, features: Array) -> LocatedPopul
 
 @marginalise.register
 def _(population: UnevenStudentPopulation, features: Array) -> LocatedPopulation:
-    kept, dof = marginalise.dispatch(LocatedPopulation)(population, features), population.dof[:, features]
+    kept = marginalise.dispatch(LocatedPopulation)(population, features)
+    dof = population.dof[:, features]
     if len(features) > 1:
         return UnevenStudentPopulation(kept.c, kept.mean, kept.factor, dof)
     return StudentPopulation(kept.c, kept.mean, kept.factor, jnp.broadcast_to(dof[:, 0], kept.classes))

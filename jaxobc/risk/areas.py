@@ -59,7 +59,8 @@ def _through_classifier(
         return boundary_flow(population, at_x, moved, y, noise)[positive, positive]
 
     requests = line_noise(population) | {"rival": point_noise(population), "rival class": Uniform()}
-    key, layout = jax.random.fold_in(key, 3), line_plan(population, samples)
+    key = jax.random.fold_in(key, 3)
+    layout = line_plan(population, samples)
     return noise_means(population, fixed, requests, flow, key, layout).mean(0).sum()
 
 
@@ -73,7 +74,8 @@ def _attach_rank_gradient(
 
 @functools.partial(_attach_rank_gradient.defjvp, symbolic_zeros=True)
 def _attach_rank_gradient_jvp(positive: int, samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    areas, (population, classifier) = primals[0], no_derivative(primals[1:3], FIRST_ORDER_ONLY)
+    areas = primals[0]
+    population, classifier = no_derivative(primals[1:3], FIRST_ORDER_ONLY)
     rest = classifier, positive, primals[3], samples
     change = change_of(lambda moving: _through_population(moving, *rest), population, tangents[1])
     if not (isinstance(population.space, Counts) or population.space.bins):  # their order stays as the scores move

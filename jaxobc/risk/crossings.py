@@ -51,7 +51,8 @@ def _of_normal(population: Population, y: Array, noise: Any) -> tuple[Callable[[
 
     The members of a mixture each have one. A point comes from only one member, so they can all share the first.
     """
-    requests, (draws, structure) = jax.tree.leaves(point_noise(population)), jax.tree.flatten(noise)
+    requests = jax.tree.leaves(point_noise(population))
+    draws, structure = jax.tree.flatten(noise)
     moves = [isinstance(request, Position) for request in requests]
     if not any(moves) or holds_users_thing(population):
         raise NotImplementedError(
@@ -78,7 +79,8 @@ def _descend(decide: Callable[[Array], Array], path: Array) -> tuple[Array, Arra
     widths = 2.0 / _CELLS ** np.arange(1, len(path) + 1)
 
     def split(state: tuple[Array, Array], level: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
-        (low, weight), (uniform, exploration, width) = state, level
+        low, weight = state
+        uniform, exploration, width = level
         ends = _position(low + width * steps)
         labels = jax.vmap(decide)(ends)
         crossed = (labels[:-1] != labels[1:]) & (jnp.minimum(labels[:-1], labels[1:]) >= 0)
@@ -112,7 +114,9 @@ def boundary_flow(population: Population, fixed: Classifier, moving: Classifier,
     foot = z - (z * direction).sum() * direction
     t, before, after, weight = _descend(lambda t: decision_at(fixed, point(foot + t * direction)), noise["path"])
     found = (before != after) & (jnp.minimum(before, after) >= 0)
-    before, after, at = jnp.where(found, before, 0), jnp.where(found, after, 1), foot + t * direction
+    before = jnp.where(found, before, 0)
+    after = jnp.where(found, after, 1)
+    at = foot + t * direction
 
     gap, slope = jax.value_and_grad(lambda z: _margin(fixed, point(z), before, after))(at)
     size = abs(slope).max()

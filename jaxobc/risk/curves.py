@@ -75,7 +75,8 @@ def _drawn_curve(drawn: DrawnScores, fpr: Array, floor: float) -> Curve:
     pooled_weights = jnp.moveaxis(weights, 0, 1).reshape(2, -1) / len(scores)
     pooled = Ranked.of(scores.ravel(), pooled_weights, None if rounding is None else rounding.ravel())
     orders = jnp.argsort(-scores, axis=1, stable=False)
-    falling, totals = jnp.take_along_axis(scores, orders, 1), jnp.take_along_axis(weights, orders[:, None], 2).cumsum(2)
+    falling = jnp.take_along_axis(scores, orders, 1)
+    totals = jnp.take_along_axis(weights, orders[:, None], 2).cumsum(2)
 
     def at_rate(rate: Array) -> tuple[Integral, Integral]:
         tpr, threshold = pooled.point(rate)
@@ -85,7 +86,8 @@ def _drawn_curve(drawn: DrawnScores, fpr: Array, floor: float) -> Curve:
         # Too few points lie within one standard error to give a steady slope, so it is taken over up to three.
         reach = jnp.clip(jnp.minimum(rate, 1 - rate) / (2 * noise[0]), 1, 3)
         around = jax.vmap(pooled.point)(jnp.clip(rate + reach * noise[0] * np.array([-1, 1], rate.dtype), 0, 1))
-        (moved_tpr, moved_threshold), is_inner = (half_gap(*each) / reach for each in around), (rate > 0) & (rate < 1)
+        moved_tpr, moved_threshold = (half_gap(*each) / reach for each in around)
+        is_inner = (rate > 0) & (rate < 1)
         spreads = jnp.where(is_inner, jnp.stack([jnp.hypot(noise[1], moved_tpr), moved_threshold]), 0)
         unseen = jnp.where(
             is_inner & (rate <= floor), jnp.stack([tpr, np.inf]), 0

@@ -59,12 +59,14 @@ def _in_intervals(population: EllipticalPopulation, intervals: Intervals) -> Arr
     finite = jnp.isfinite(intervals.edges)[:, None]
     z = (jnp.where(finite, intervals.edges[:, None], 0) - population.mean.mT) / population.factor.diagonal(1).mT
     ends = jnp.pad(jnp.where(finite, z, intervals.edges[:, None]), ((1, 1), (0, 0)), constant_values=np.inf)
-    low, high = ends[:-1].at[0].set(-np.inf), ends[1:]
+    low = ends[:-1].at[0].set(-np.inf)
+    high = ends[1:]
     flip = low > 0  # each piece is measured in the nearer tail, so small errors keep their digits
     below = jax.vmap(jax.vmap(population.standard_cdf))(
         jnp.where(flip[None], -jnp.stack([high, low]), jnp.stack([low, high]))
     )
-    pieces, edges = below[1] - below[0], jnp.where(finite[:, 0], intervals.edges, 0)
+    pieces = below[1] - below[0]
+    edges = jnp.where(finite[:, 0], intervals.edges, 0)
     if len(edges) > 1:  # the difference cancels over a narrow piece
         narrow = finite[1:] & (pieces[1:-1] < jnp.finfo(z.dtype).eps ** 0.25 * below[1, 1:-1])
         pieces = pieces.at[1:-1].set(

@@ -8,7 +8,7 @@ from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.protocols import Classifier, Population, Thing
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.base import adapted, cast_to
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.populations.exposed import if_exposed, told_exposure
 from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route
@@ -71,7 +71,8 @@ def true_error(
         0.18767
     """
     classifier = as_classifier_for(classifier, "population", expect("population", population, Population))
-    population, classifier = if_exposed(population, exposure), told_exposure(classifier, exposure)
+    population = if_exposed(population, exposure)
+    classifier = told_exposure(classifier, exposure)
     estimate = _error(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)
 

@@ -93,7 +93,8 @@ def _by_rows(noise: Any) -> Any:
 
 def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, layout: Plan) -> Array:
     """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
-    classes, (replicates, points) = len(jax.tree.leaves(by_class)[0]), jax.tree.leaves(noise)[0].shape[-2:]
+    classes = len(jax.tree.leaves(by_class)[0])
+    replicates, points = jax.tree.leaves(noise)[0].shape[-2:]
 
     def at_point(own: Any, draws: Any) -> Array:
         return for_batch(functools.partial(function, own), classes * layout.points)(draws)
@@ -160,7 +161,8 @@ def class_values(
     layout: Plan,
 ) -> Array:
     """``function(X, y)`` at each point drawn from these classes, as (replicate, class, point, ...)."""
-    noise, labels = layout.noise(point_noise(population), seed_of(key), population.dtype), jnp.array(labels, jnp.int32)
+    noise = layout.noise(point_noise(population), seed_of(key), population.dtype)
+    labels = jnp.array(labels, jnp.int32)
 
     def at_class(y: Array, draws: Any) -> Array:
         return function(draw_point(population, y, draws), y)
@@ -209,7 +211,8 @@ def _joint_replicates_jvp(mean: JointMean, primals: Any, tangents: Any) -> tuple
     """Each pass gives its gradient with its value, while its points are in cache."""
     mean = mean._replace(layout=mean.layout._replace(turns=False))
     leaves, steps, rebuilt = moving_leaves(no_derivative(primals[0], FIRST_ORDER_ONLY), tangents[0])
-    leaves, noise = varying_as(leaves, primals), mean._noise(*primals)
+    leaves = varying_as(leaves, primals)
+    noise = mean._noise(*primals)
 
     def add(total: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
         values, pull = jax.vjp(lambda moved: mean._one_pass(rebuilt(moved), noise, step), leaves)

@@ -37,7 +37,8 @@ def log_densities(population: Population, points: Array) -> Array:
 
 def class_points(population: Population, key: Array, samples: int) -> Array:
     """Points of each class, (replicate, class, point, ...)."""
-    labels, population = np.arange(population.classes), fill_empty_classes(population)
+    labels = np.arange(population.classes)
+    population = fill_empty_classes(population)
     return class_values(population, None, lambda x, _: x, labels, key, plan(population, samples, 4096))
 
 
@@ -51,15 +52,18 @@ def near_boundary(
     population: Population, loss: Array | None, key: Array, samples: int, thinning: tuple[int, ...]
 ) -> list[Probes]:
     """Points drawn from each class, of which one in each `thinning` is kept, with odds that follow its Bayes regret."""
-    drawn, c = class_points(population, key, samples), population.c
-    regrets, offsets = regrets_of(loss, c), jax.random.uniform(jax.random.fold_in(key, 1), (len(drawn),), c.dtype)
+    drawn = class_points(population, key, samples)
+    c = population.c
+    regrets = regrets_of(loss, c)
+    offsets = jax.random.uniform(jax.random.fold_in(key, 1), (len(drawn),), c.dtype)
 
     def resampled(points: Array, offset: Array) -> list[Probes]:
         points = points.reshape(-1, *population.space.shape)
         logs = log_densities(population, points)
         doubt = (regrets[..., None] * jax.nn.softmax(masked_log(c)[:, None] + logs, 0)[None]).sum(1).min(0)
         odds = (1 - _EVEN_SHARE) * divide(jnp.nan_to_num(doubt), jnp.nan_to_num(doubt).mean()) + _EVEN_SHARE
-        ends, mixture = jnp.cumsum(odds), jax.nn.logsumexp(logs, 0) - math.log(len(c))
+        ends = jnp.cumsum(odds)
+        mixture = jax.nn.logsumexp(logs, 0) - math.log(len(c))
         kept = []
         for count in (-(-len(points) // each) for each in thinning):
             steps = (jnp.arange(count, dtype=c.dtype) + offset) * (ends[-1] / count)

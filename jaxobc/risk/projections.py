@@ -51,7 +51,8 @@ class Projection(NamedTuple):
         """The mean and the variance of the AUC, over the centres and S."""
         logs, weights, dof = self._given_split()
         top = jax.lax.stop_gradient(logs.max(0))
-        variances, constant = jnp.exp(logs - top[None]), (self.scale == 0).all()
+        variances = jnp.exp(logs - top[None])
+        constant = (self.scale == 0).all()
         doubt = 0 if self.nu is None else (variances / self.nu[:, None]).sum(0)
         h = self.gap * jnp.exp(-top / 2) * jax.lax.rsqrt(variances.sum(0) + doubt)
         falling = jnp.where(self.gap > 0, -h, h)  # the small tail keeps its digits
@@ -77,7 +78,8 @@ def _(population: EllipticalPopulation, classifier: Classifier) -> Projection | 
     plane = decision_region(classifier)
     if not (isinstance(plane, Quadric) and plane.A is None):
         return None
-    population, plane = (population, plane)
+    population = population
+    plane = plane
     size = jax.lax.stop_gradient(abs(plane.a).max())
     size = jnp.where(size == 0, 1, size)
     variance = linalg.square_norm(population.factor.transpose_times(plane.a[None] / size))

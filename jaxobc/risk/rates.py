@@ -33,7 +33,8 @@ def rates(
     confusions, floor = confusion_replicates(fill_empty_classes(population), classifier, key, route)
     calls = jnp.stack([jnp.delete(confusions, positive, 1).sum(1), confusions[:, positive]], 1)
     tables = (calls[:, :, None] * group_shares(population, positive)[None, None]).sum(-1)
-    table, prevalence = tables.mean(0), population.c[positive] if prevalence is None else prevalence
+    table = tables.mean(0)
+    prevalence = population.c[positive] if prevalence is None else prevalence
     if floor is None:
         return Integral.exact(_rates(table, prevalence))
     value = _rates(table, prevalence)

@@ -126,7 +126,8 @@ def confusion_replicates(
     population, classifier = simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
         return exact[None], None
-    classes, dtype = population.classes, population.dtype
+    classes = population.classes
+    dtype = population.dtype
     means, floor = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
     return means.mT, floor
 
@@ -155,7 +156,8 @@ def error(
     population = fill_empty_classes(population)
     if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact
-    c, (means, steps) = population.c, _counted_losses(population, classifier, loss, key, route)
+    c = population.c
+    means, steps = _counted_losses(population, classifier, loss, key, route)
     return mean_with_stderr((c[None] * means).sum(1), (c * steps).max())
 
 
@@ -174,7 +176,8 @@ def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
 
 def _least_risks(population: Population, loss: Array | None, key: Array, layout: Plan) -> Array:
     """Replicate means of the least conditional risk."""
-    c, mean = population.c, JointMean(_least_risk, point_noise(population), layout)
+    c = population.c
+    mean = JointMean(_least_risk, point_noise(population), layout)
     if not shortcuts.is_on("coordinates") or (views := whitened_per_class(population)) is None:
         population, key = explicit((population, key), population.space, population.dtype)
         return mean.replicates((c, (with_score_function(population), loss), None), key)
@@ -192,7 +195,8 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
     if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact
     key = key_for_sampling(describe(population, classifier), key, route)
-    c, layout = population.c, plan(population, route.samples)
+    c = population.c
+    layout = plan(population, route.samples)
     replicates = _least_risks(population, loss, key, layout)
     matrix = loss_matrix(loss, c)
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.

@@ -26,7 +26,8 @@ class ModelCheckWarning(UserWarning):
 
 def of_own_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck | None:
     """On the complete rows. None if they leave the posterior improper."""
-    table, side = table.counted().columns(fit.selected), len(fit.selected)
+    table = table.counted().columns(fit.selected)
+    side = len(fit.selected)
     whole = table.rows(~np.isnan(table.X).any(1))
     if table.has_gaps and len(whole.y):
         fit = with_own_prior(recipe._replace(prior=fit.prior, select=None), whole, np.arange(side))

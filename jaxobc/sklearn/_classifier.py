@@ -133,7 +133,9 @@ class OptimalBayesianClassifier(Reporting):
         return [name for name in object.__dir__(self) if name not in costly]
 
     def _checked(self, labels: np.ndarray, features: int) -> Recipe:
-        prior, classes, select = self.prior, len(labels), self.select
+        prior = self.prior
+        classes = len(labels)
+        select = self.select
         c = None if self.c is None else in_class_order("c", self.c, labels)
         if prior is not None:
             checks.require(

@@ -33,7 +33,9 @@ def _plain(value: Any) -> Any:
 
 
 def stored(estimator: Any) -> dict[str, Any]:
-    recipe, fit, cache = estimator._recipe, estimator._fit, estimator._cache
+    recipe = estimator._recipe
+    fit = estimator._fit
+    cache = estimator._cache
     parameters = {name: _plain(value) for name, value in estimator.get_params(deep=False).items()}
     parameters |= {"prior": recipe.prior, "c": recipe.c, "loss": None if estimator.loss is None else estimator._loss}
     check = fit.check or cache.get("check")
@@ -75,8 +77,10 @@ def _unpacked(table: np.ndarray) -> ErrorPosterior:
 
 
 def restored(kind: Any, fields: dict[str, Any]) -> Any:
-    estimator, check = kind(**fields["parameters"]), fields["check"]
-    estimator._recipe, estimator._loss = Recipe(estimator.prior, **fields["recipe"]), fields["loss"]
+    estimator = kind(**fields["parameters"])
+    check = fields["check"]
+    estimator._recipe = Recipe(estimator.prior, **fields["recipe"])
+    estimator._loss = fields["loss"]
     estimator._fit = (BlendFit if fields["blended"] else Fit)(**fields["fit"], check=check and ModelCheck(**check))
     estimator._fit.log_counts = fields.get("log_counts") and LogCounts(**fields["log_counts"])
     estimator._table = None
@@ -90,7 +94,8 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
         estimator._cache[kept] = {name: _unpacked(each) for name, each in beliefs.items()}
     if fields["error"] is not None:
         estimator._cache["error"] = _unpacked(fields["error"])
-    estimator.classes_, estimator.features_ = np.array(fields["classes"], fields["label_type"]), estimator._fit.features
+    estimator.classes_ = np.array(fields["classes"], fields["label_type"])
+    estimator.features_ = estimator._fit.features
     estimator.n_features_in_ = fields["width"]
     estimator._other_names = fields.get("other_names", [])
     if fields["names"]:

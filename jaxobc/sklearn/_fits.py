@@ -143,7 +143,8 @@ class Fit:
 
     def _logs_at(self, c: Any) -> Callable[[np.ndarray], np.ndarray]:
         """Blocks are cut to a few sizes, so seldom compile."""
-        population, side = effective(self.posterior), len(self.usable)
+        population = effective(self.posterior)
+        side = len(self.usable)
         query: Any = log_posterior if c is None else _log_densities
 
         def logs_at(block: np.ndarray) -> np.ndarray:

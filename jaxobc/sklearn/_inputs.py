@@ -156,7 +156,8 @@ def in_class_order(name: str, value: Any, classes: np.ndarray) -> Any:
     if isinstance(value, Mapping):
         checks.require(set(value) == set(wanted), f"{name} has the keys {list(value)}, but the classes are {wanted}.")
         return [value[label] for label in wanted]
-    axes, array = getattr(value, "axes", ()), checks.numbers(name, value)
+    axes = getattr(value, "axes", ())
+    array = checks.numbers(name, value)
     for axis, labels in enumerate(map(list, axes)):
         if set(labels) == set(wanted) and len(labels) == len(wanted):
             array = array.take([labels.index(label) for label in wanted], axis)

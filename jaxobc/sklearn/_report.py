@@ -55,7 +55,8 @@ class Reporting(Refitting):
 
     @property
     def out_of_fold_proba_(self) -> np.ndarray:
-        evidence, counted = self._evidence(), self._rows().weights > 0
+        evidence = self._evidence()
+        counted = self._rows().weights > 0
         proba = np.empty((len(counted), len(self.classes_)))
         proba[counted] = np.exp(evidence.log_probabilities[evidence.left_out.entries])
         if not counted.all():  # the fit itself never saw these
@@ -145,7 +146,8 @@ class Reporting(Refitting):
             positive: The label that counts as positive: by default the estimator's.
             confidence: Instead ask that the specificity be at least that with this probability.
         """
-        place, specificity = self._place(positive), checks.share("specificity", specificity, 0.9)
+        place = self._place(positive)
+        specificity = checks.share("specificity", specificity, 0.9)
         confidence = None if confidence is None else checks.share("confidence", confidence, 0.95)
         found = diagnostics.threshold_for(self._evidence(), place, specificity, confidence)
         if found is None:
@@ -170,7 +172,8 @@ class Reporting(Refitting):
             "size must be a number of further rows, or a list of them.",
         )
         growth = 1 + further / np.count_nonzero(self._rows().weights)
-        whole, half = self._evidence(), self._evidence(halves=True)
+        whole = self._evidence()
+        half = self._evidence(halves=True)
         if (growth > 10).any():
             warnings.warn(
                 "A forecast past ten times the sample is a guess. Collect part of it, and fit again.", stacklevel=2

@@ -11,7 +11,8 @@ from jaxobc.empirical.normalising import Columns, bent, by_class
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
 from jaxobc.sklearn._tables import Table
 
-_WIDTH, _FEATURES = 100, 10
+_WIDTH = 100
+_FEATURES = 10
 _NAMES = {
     "balanced_error": "balanced error",
     "auc": "AUC",

@@ -70,7 +70,8 @@ class Table(NamedTuple):
         """NaN replaced by its column's mean, which rounding must not take off the value of a constant column."""
         if not (gaps := np.isnan(self.X)).any():
             return self
-        seen, known = self.weights @ ~gaps, ~gaps & (self.weights > 0)[:, None]
+        seen = self.weights @ ~gaps
+        known = ~gaps & (self.weights > 0)[:, None]
         first = np.where(seen > 0, self.X[known.argmax(0), np.arange(gaps.shape[1])], 0)
         means = first + self.weights @ np.where(known, self.X - first, 0) / np.where(seen > 0, seen, 1)
         return self._replace(X=np.where(gaps, means, self.X))
@@ -85,7 +86,8 @@ class Table(NamedTuple):
 
     def sample(self, pad_features: bool = True) -> Sample:
         """With rows of weight 0 added, and perhaps constant features. At least 16 of those keep the algebra dense."""
-        side, room = self.X.shape[1], room_for(len(self.y), 64)
+        side = self.X.shape[1]
+        room = room_for(len(self.y), 64)
         X = padded(self.X, room, room_for(side, 16) if pad_features else side)
         arrays: Any = X, padded(self.y.astype(np.int32), room), padded(self.weights, room)
         if not self.has_gaps:

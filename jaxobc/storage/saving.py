@@ -43,7 +43,8 @@ def save(path: files.PathLike, value: Any, rows: bool = False) -> None:
         ...     obc.load(f"{folder}/prior.nc").beta.tolist()
         [[1.0, 2.0], [3.0, 4.0]]
     """
-    target, format_ = files.as_path("path", path), getattr(value, "attrs", {}).get("format", "")
+    target = files.as_path("path", path)
+    format_ = getattr(value, "attrs", {}).get("format", "")
     rows = checks.one_of("rows", rows, (True, False))
     if isinstance(value, Thing) and not checks.is_traced(value):
         data = netcdf.verified(structure.to_dataset(value), structure.KIND)

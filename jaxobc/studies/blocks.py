@@ -17,7 +17,8 @@ def block_size(study: Design, trial: Code, devices: tuple[Any, ...]) -> int:
 
     It follows from one traced trial, so it also fits users' own rules. A trial that cannot fit is refused.
     """
-    (largest, alive), memory = footprint(trial.jaxpr), device_memory(devices)
+    largest, alive = footprint(trial.jaxpr)
+    memory = device_memory(devices)
     needed = alive * trial.jaxpr.outvars[0].aval.dtype.itemsize
     if needed > memory:
         raise ValueError(
@@ -31,12 +32,14 @@ def block_size(study: Design, trial: Code, devices: tuple[Any, ...]) -> int:
 def unrolls_trial(study: Design) -> bool:
     """A study of statistics with no metric visits points only to count mistakes, and unrolls for that by itself."""
     has_costly_errors = any(rule.has_costly_errors for rule in study.rules.values())
-    return layout.unrolls_a_trial(has_costly_errors and needs(study) is not None and not study.metrics)
+    has_features = source(study).space.bins is None
+    return has_features and layout.unrolls_a_trial(has_costly_errors and needs(study) is not None and not study.metrics)
 
 
 def prefers_batch_last(study: Design, block: int) -> bool:
     """Whether a block is mostly dense algebra on small matrices. Other work gains nothing, or loses."""
-    drawn, truth = needs(study), source(study)
+    drawn = needs(study)
+    truth = source(study)
     return bool(drawn and drawn.matrix) and layout.keeps_batch_last(
         block, truth.classes, truth.space.shape[0], unrolls_trial(study)
     )

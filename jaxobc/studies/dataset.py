@@ -41,7 +41,8 @@ class Dataset(Truth):
 
     def __init__(self, X: Data, y: Data, *, bins: int | None = None) -> None:
         require_aligned(X, y=y)
-        dtype, X = checks.float_dtype(X), checks.points("X", X)
+        dtype = checks.float_dtype(X)
+        X = checks.points("X", X)
         bins = None if bins is None else checks.whole_number("bins", bins, 1, checks.MAX_ELEMENTS)
         if X.ndim != (2 if bins is None else 1) or 0 in X.shape:
             raise ValueError(f"X must have shape (rows, features), or (rows,) with bins=, but has shape {X.shape}.")
@@ -85,13 +86,15 @@ class Dataset(Truth):
         """The indices of the training rows."""
         if request.counts is None:
             return jnp.argsort(noise["order"])[: request.rows]
-        labels, counts = stratified_labels(request.counts, request.rows), request.counts.astype(jnp.int32)
+        labels = stratified_labels(request.counts, request.rows)
+        counts = request.counts.astype(jnp.int32)
         skipped = jnp.asarray(self._counts, jnp.int32) - counts
         places = jnp.arange(request.rows, dtype=jnp.int32) + (jnp.cumsum(skipped) - skipped)[labels]
         return jnp.lexsort((noise["order"], self.y))[jnp.minimum(places, len(self.y) - 1)]
 
     def sample(self, request: SampleRequest, noise: Any) -> Sample:
-        chosen, weights = self._chosen(request, noise), request.weights()
+        chosen = self._chosen(request, noise)
+        weights = request.weights()
         if request.counts is not None:
             weights = poison(weights, jnp.all(request.counts <= np.array(self._counts, weights.dtype)))
         return Sample(self.X[chosen], self.y[chosen], weights, self.classes, self.bins)

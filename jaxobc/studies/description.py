@@ -38,7 +38,8 @@ def _array(value: Any) -> Any:
 
 def _answers(equation: Any) -> Any:
     """A trace cannot see into a pure callback, so it is known by what it gives for fixed arguments."""
-    rng, types = np.random.default_rng(0), [variable.aval for variable in equation.invars]
+    rng = np.random.default_rng(0)
+    types = [variable.aval for variable in equation.invars]
     arguments = [
         (probe_values(rng, each.shape) if each.dtype.kind == "f" else rng.integers(2, size=each.shape)).astype(
             each.dtype

@@ -12,7 +12,7 @@ from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Needs
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.compiler import shortcuts
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics.random.counts import apportion
 from jaxobc.populations.sampling import Size, total_of
 from jaxobc.studies.dataset import Dataset

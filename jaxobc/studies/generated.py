@@ -11,6 +11,7 @@ from jax import Array
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
+from jaxobc.compiler.programs import result_shapes
 from jaxobc.numerics.random.noise import Bits, key_of
 from jaxobc.studies.truths import Simulated
 
@@ -27,7 +28,7 @@ class Generated(Simulated):
 
     @functools.cached_property
     def _abstract_population(self) -> Any:
-        return jax.eval_shape(lambda words: self._drawn(words), jax.ShapeDtypeStruct((2,), jnp.uint32))
+        return result_shapes(lambda words: self._drawn(words), jax.ShapeDtypeStruct((2,), jnp.uint32))
 
     def abstract_population(self) -> Any:
         return self._abstract_population

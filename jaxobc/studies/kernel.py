@@ -15,14 +15,15 @@ from jaxobc.base.expect import expect_match
 from jaxobc.base.types import T, pytree
 from jaxobc.compiler import shortcuts, target
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.compiler.batching import for_batch
-from jaxobc.compiler.cache import Cache, jit
+from jaxobc.compiler.cache import Cache
+from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.fusion import fenced
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.compiler.programs import Code, Program, Summary, traced_afresh
 from jaxobc.compiler.sharing import Distinct
+from jaxobc.compiler.unrolling import unrolled
 from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.risk.integration import Integral
@@ -97,7 +98,8 @@ def tabulated(results: list[Integral], shape: tuple[int, ...], dtype: Any) -> In
 
 
 def _at_size(study: Design, call: Callable[..., Any], truth: Truth, request: SampleRequest, noise: Any) -> Integrals:
-    setting, loss = Setting(study.sampling, study.samples), study.loss
+    setting = Setting(study.sampling, study.samples)
+    loss = study.loss
     keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
     sample = call(type(truth).sample, truth, request, noise)
     left_out = truth.left_out(request, noise) if study.metrics else None
@@ -129,7 +131,9 @@ def _at_size(study: Design, call: Callable[..., Any], truth: Truth, request: Sam
 @functools.singledispatch
 def run_trial(study: Design, counts: Array | None, noise: Any) -> Integrals:
     """One trial, with the sizes along the last axis."""
-    call, sizes, origin = _staged if users_code(study) else _call, totals(study), source(study)
+    call = _staged if users_code(study) else _call
+    sizes = totals(study)
+    origin = source(study)
     truth = call(type(origin).realised, origin, noise)
     each = jnp.array(sizes, truth.dtype) if counts is None else counts.sum(1), counts  # so other sizes reuse a program
     at_size = functools.partial(_at_size, study, call, truth)
@@ -144,7 +148,7 @@ def run_trial(study: Design, counts: Array | None, noise: Any) -> Integrals:
 def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
     study = distinct.whole()
     trial = functools.partial(run_trial, study, counts)
-    return (for_batch(trial, 1) if unrolls_trial(study) else trial)(noise)
+    return (unrolled(trial) if unrolls_trial(study) else trial)(noise)
 
 
 def distinct_leaves(study: Design) -> Distinct:

@@ -107,7 +107,8 @@ class PriorPart(Part):
 
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""
-        (mine, structure), (theirs, their_structure) = jax.tree.flatten(self.prior), jax.tree.flatten(other.prior)
+        mine, structure = jax.tree.flatten(self.prior)
+        theirs, their_structure = jax.tree.flatten(other.prior)
         return (structure, self.sampling) == (their_structure, other.sampling) and all(map(operator.is_, mine, theirs))
 
 

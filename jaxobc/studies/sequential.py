@@ -79,11 +79,13 @@ class SequentialStudy(Study):
     ) -> None:
         if isinstance(truth := as_truth(truth), Truth):
             raise ValueError(f"A SequentialStudy draws new points, so its truth cannot be a {type(truth).__name__}.")
-        origin, named = as_source(truth), by_name("policies", policies, as_policy)
+        origin = as_source(truth)
+        named = by_name("policies", policies, as_policy)
         if not named:
             raise ValueError("policies must name at least one policy.")
         check_prior("prior", expect("prior", prior, Model), origin)
-        first, pool = as_size("initial", initial, origin.classes), checks.whole_number("pool", pool, 1, 2**24)
+        first = as_size("initial", initial, origin.classes)
+        pool = checks.whole_number("pool", pool, 1, 2**24)
         checks.fits("One pool", (pool, *origin.space.shape), "Offer fewer points.")
         self.__dict__.update(
             truth=truth,
@@ -122,7 +124,8 @@ def _(study: SequentialStudy) -> Any:
 
 def _advanced(policy: Policy, state: _State, step: Step, key: Array) -> _State:
     keys = jax.random.split(key, 3)
-    is_done, (x, y) = state.is_done | policy.is_done(keys[0], step), policy.next_point(keys[1], step)
+    is_done = state.is_done | policy.is_done(keys[0], step)
+    x, y = policy.next_point(keys[1], step)
     row = as_training(step.population, x[None], y[None], poison(jnp.ones(1, state.counts.dtype), y >= 0))
     posterior = posterior_of(state.posterior, row, policy.sampling, keys[2])
     before, after = (
@@ -140,10 +143,15 @@ def _advanced(policy: Policy, state: _State, step: Step, key: Array) -> _State:
 @run_trial.register
 def _(study: SequentialStudy, counts: Array | None, noise: Any) -> Integrals:
     study = no_derivative(study, _NO_GRADIENT)
-    truth, keys = source(study).realised(noise), {name: key_of(words) for name, words in noise["keys"].items()}
-    population, dtype, loss, route = truth.population, truth.dtype, study.loss, routes.Route(samples=study.samples)
+    truth = source(study).realised(noise)
+    keys = {name: key_of(words) for name, words in noise["keys"].items()}
+    population = truth.population
+    dtype = truth.dtype
+    loss = study.loss
+    route = routes.Route(samples=study.samples)
     assert population is not None
-    total, is_random = total_of(study.initial), isinstance(study.initial, int)
+    total = total_of(study.initial)
+    is_random = isinstance(study.initial, int)
     request = SampleRequest(
         jnp.array(total, dtype), None if is_random else jnp.array(study.initial, dtype), max(total, 1)
     )
@@ -158,7 +166,8 @@ def _(study: SequentialStudy, counts: Array | None, noise: Any) -> Integrals:
 
     def advance(states: list[_State], number: Array) -> tuple[list[_State], Integrals]:
         """The scores before a step, and the states after it."""
-        results, key = list(map(scored, states)), jax.random.fold_in(keys["rule"], number)
+        results = list(map(scored, states))
+        key = jax.random.fold_in(keys["rule"], number)
         shapes = (len(states),), (len(states), 1), (len(states), 1)
         tables = Integrals(*(tabulated([each[i] for each in results], shape, dtype) for i, shape in enumerate(shapes)))
         steps = (Step(*state[:2], loss, population, noise["keys"]["supply"], number, study.pool) for state in states)

@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.compiler import layout, target
-from jaxobc.compiler.cache import STUDIES, jit
+from jaxobc.compiler.cache import STUDIES
+from jaxobc.compiler.calls import jit
 from jaxobc.studies.blocks import block_size
 from jaxobc.studies.design import class_counts
 from jaxobc.studies.kernel import Kernel, Trials, distinct_leaves, epoch_seed, traced_trial, values_a_trial
@@ -23,7 +24,8 @@ def expect_study(study: object) -> Study:
 
 @jit(2, cache=STUDIES)
 def _simulate(key: Array, study: Study, trials: int) -> Trials:
-    counts, seed = class_counts(study), epoch_seed(key, 0)
+    counts = class_counts(study)
+    seed = epoch_seed(key, 0)
     with layout.repeated(trials * len(study.sizes)):
         blocks = -(-trials // block_size(study, traced_trial(study), (target.device(),)))
         lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)

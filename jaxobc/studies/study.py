@@ -117,7 +117,8 @@ class Study(Design):
     ) -> None:
         truth = as_truth(truth)
         origin = as_source(truth)
-        classes, dtype = origin.classes, origin.dtype
+        classes = origin.classes
+        dtype = origin.dtype
         self.__dict__.update(
             truth=truth,
             rules=by_name("rules", rules, functools.partial(as_part, kind=Rule)),

@@ -13,8 +13,9 @@ from jaxobc.base import checks
 from jaxobc.base.protocols import Classifier, Model, Population, Thing
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.programs import result_shapes
 from jaxobc.models.base import draw_from, expected_c_of, for_averaging, population_noise
 from jaxobc.models.training import SampleRequest, Training, draw_training, offers_statistics, training_noise
 from jaxobc.numerics.random.noise import fill
@@ -108,7 +109,7 @@ class Simulated(Truth):
         if isinstance(self.source, Population):
             return self.source
         # JAX keeps the trace of a function that it has seen, which for users' code could be stale.
-        return jax.eval_shape((lambda model: _any_draw(model)) if users_code(self.source) else _any_draw, self.source)
+        return result_shapes((lambda model: _any_draw(model)) if users_code(self.source) else _any_draw, self.source)
 
     @property
     def is_gaussian(self) -> bool:

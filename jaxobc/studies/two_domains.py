@@ -52,7 +52,8 @@ def draw_pair(domains: Domains, relatedness: Array, noise: Any) -> tuple[Populat
     count, side = _wishart_shape(domains)
     kappa, alpha = (jnp.repeat(each, count // len(each)) for each in (domains.kappa, domains.alpha(relatedness)))
     lower = bartlett(kappa[:, None] - np.arange(2 * side, dtype=kappa.dtype)[None], noise["wishart"])
-    alpha, own = alpha[:, None, None], lower[:, :side]
+    alpha = alpha[:, None, None]
+    own = lower[:, :side]
     related = alpha * own + jnp.sqrt((1 - alpha) * (1 + alpha)) * lower[:, side:]
     return (
         _drawn_population(domains.target, domains.target_root, own, noise["population"]),
@@ -160,16 +161,19 @@ def two_domains(
         >>> list(obc.Study(truth=truth, rules=rules, sizes=[10]).rules)
         ['alone', 'transfer']
     """
-    target, source = expect("target", target, Model, Population), expect("source", source, Model, Population)
+    target = expect("target", target, Model, Population)
+    source = expect("source", source, Model, Population)
     expect_match("The source", source, "the target", target)
     expect_match("The target", target, "the source", source)
     if source.dtype != target.dtype:
         raise ValueError(f"The source is {source.dtype}, but the target is {target.dtype}.")
-    size, joint = as_size("source_size", source_size, source.classes), None
+    size = as_size("source_size", source_size, source.classes)
+    joint = None
     checks.fits("The source's sample", (total_of(size), *source.space.shape), "Use a smaller source_size.")
     if relatedness is not None:
         if not (isinstance(target, Model) and isinstance(source, Model)):
             raise ValueError("relatedness says how two models draw their covariances, so populations take none.")
         joint = as_domains(target, source, relatedness)
-        target, source = joint[0].target, joint[0].source
+        target = joint[0].target
+        source = joint[0].source
     return TwoDomains(target, source, joint, _counts(size, Simulated(source)), total_of(size))

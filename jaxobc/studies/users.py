@@ -89,7 +89,8 @@ class UserMetric(UsersPart, Metric):
     """Any ``function(key, trial)`` that returns an `Estimate` or an exact value."""
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
-        population, classifier = (outcome.population, outcome.classifier)
+        population = outcome.population
+        classifier = outcome.classifier
         estimates = {name: each.estimate() for name, each in outcome.estimates.items()}
         sample = _spelled_out(outcome.sample, outcome.loss)
         trial = Trial(population, *sample, classifier, outcome.error.estimate(), estimates)

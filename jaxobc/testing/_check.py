@@ -31,7 +31,8 @@ def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 
         >>> obc.testing.check(obc.linear_classifier(a=[1.0, 2.0], b=0.5), jax.random.key(0))
     """
     expect("thing", thing, Population, Model, Classifier)
-    key, samples = checks.random_key(key), checks.whole_number("samples", samples, 2**10, 2**24)
+    key = checks.random_key(key)
+    samples = checks.whole_number("samples", samples, 2**10, 2**24)
     if checks.is_traced(thing, key):
         raise ValueError("check runs on the host, and cannot be traced.")
     if not isinstance(thing.space, Space):

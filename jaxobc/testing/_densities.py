@@ -29,7 +29,8 @@ def _histograms(pilot: np.ndarray, count: int, discrete: bool, rng: np.random.Ge
         else:
             counts, edges = np.histogram(column, np.unique(np.quantile(column, np.linspace(0, 1, _CELLS + 1))))
             require(len(counts) > 1, "sample repeats its points, so they have no density. Is the space Counts or Bins?")
-            lows, widths = edges[:-1], np.diff(edges)
+            lows = edges[:-1]
+            widths = np.diff(edges)
         cells.append((lows, widths, counts / counts.sum()))
 
     def drawn(lows: np.ndarray, widths: np.ndarray, chances: np.ndarray) -> np.ndarray:
@@ -50,7 +51,8 @@ def _histograms(pilot: np.ndarray, count: int, discrete: bool, rng: np.random.Ge
 def _gaussian(pilot: np.ndarray, count: int, rng: np.random.Generator) -> Reference:
     """For features that are too correlated for the histograms. The pilot's tails are cut first."""
     cut = np.clip(pilot, *np.quantile(pilot, [0.02, 0.98], axis=0))
-    mean, cov = cut.mean(0), np.cov(cut.T)
+    mean = cut.mean(0)
+    cov = np.cov(cut.T)
     root = np.linalg.cholesky(cov + 1e-9 * np.diag(np.diag(cov)))
 
     def log_density(x: np.ndarray) -> np.ndarray:
@@ -81,9 +83,11 @@ def require_density(
         logs = np.asarray(log_density(x.astype(points.dtype).reshape(-1, *points.shape[1:])), float)
         return np.where(np.isnan(logs), -np.inf, logs)  # off its support, a formula may well give NaN
 
-    rows, rng = points.reshape(len(points), -1).astype(float), np.random.default_rng(0)
+    rows = points.reshape(len(points), -1).astype(float)
+    rng = np.random.default_rng(0)
     pilot, rows = np.split(rows, [len(rows) // 8])
-    own, h = log_f(rows), indicators(pilot)
+    own = log_f(rows)
+    h = indicators(pilot)
     require(np.isfinite(own).mean() > 0.999, f"{law} The log density is not finite at points that are drawn.")
     references = [_histograms(pilot, len(rows), discrete, rng)]
     references += [_gaussian(pilot, len(rows), rng)] if rows.shape[1] > 1 and not discrete else []

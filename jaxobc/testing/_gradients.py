@@ -42,7 +42,8 @@ def lines_through(function: Callable[..., Array], thing: Any, *rows: Any) -> Ite
     One program serves all the arrays. x64 must be on.
     """
     pairs, structure = jax.tree.flatten_with_path(map_floats(lambda leaf: jnp.asarray(leaf, float), thing))
-    leaves, rng = {jax.tree_util.keystr(path).lstrip("."): leaf for path, leaf in pairs}, np.random.default_rng(0)
+    leaves = {jax.tree_util.keystr(path).lstrip("."): leaf for path, leaf in pairs}
+    rng = np.random.default_rng(0)
     directions = {
         name: _direction(np.asarray(leaf), rng)
         for name, leaf in leaves.items()
@@ -79,7 +80,8 @@ def require_gradient(name: str, function: Callable[..., Array], thing: Any, *row
     """Of a function that draws nothing. A few rows may lie at a kink."""
     for field, line in lines_through(function, thing, *rows):
         found, expected = _slopes_and_differences(name, line, 1e-6)
-        found, expected = found[np.isfinite(expected)], expected[np.isfinite(expected)]
+        found = found[np.isfinite(expected)]
+        expected = expected[np.isfinite(expected)]
         close = abs(found - expected) <= 1e-3 * abs(expected) + 1e-4 * abs(expected).max(initial=0) + 1e-6
         law = f"The gradient of {name} in {field} is not that of finite differences."
         require_no_nan(found, f"{law} It is NaN at some points.")

@@ -11,7 +11,7 @@ import numpy as np
 from jaxobc.base.protocols import Population
 from jaxobc.base.types import is_float
 from jaxobc.compiler.batching import in_batches
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 
 Z = 6.0
 """Standard errors past which a mean is not 0. By chance that happens to 2 in a thousand million."""
@@ -48,7 +48,8 @@ def require_zero_mean(terms: np.ndarray, law: str, allowance: Any = 0.0) -> None
     """Of each column of independent rows. The spread that a few more rare events would add is allowed for."""
     terms = np.asarray(terms, float).reshape(len(terms), -1)
     require(np.isfinite(terms), f"{law} Some values are not finite.")
-    mean, stderr = terms.mean(0), np.hypot(terms.std(0) / len(terms) ** 0.5, 2 * abs(terms).max() / len(terms))
+    mean = terms.mean(0)
+    stderr = np.hypot(terms.std(0) / len(terms) ** 0.5, 2 * abs(terms).max() / len(terms))
     excess = (abs(mean) - allowance) / np.maximum(stderr, 1e-7)
     worst = excess.argmax()
     require(excess[worst] <= Z, f"{law} A mean that should be 0 is {mean[worst]:.3g} ± {stderr[worst]:.2g}.")

@@ -71,7 +71,8 @@ def _log_joint(model: Model, x: Array) -> Array:
 
 def _check_average(model: Model, X: np.ndarray, y: np.ndarray) -> None:
     """That the points of drawn populations follow the effective one."""
-    population, law = effective_of(model), "effective is not the average of the populations that sample draws"
+    population = effective_of(model)
+    law = "effective is not the average of the populations that sample draws"
     require_zero_mean((y[:, None] == np.arange(model.classes)[None]) - np.asarray(population.c)[None], f"{law}, in c.")
     for label in np.flatnonzero(np.bincount(y) >= 256).tolist():
         require_class_density(X[y == label], population, label, f"{law}, in class {label}.")
@@ -85,7 +86,8 @@ def _check_prediction(model: Model, key: Array, X: np.ndarray, y: np.ndarray) ->
         return _labelled(effective_of(_posterior(prior, _sample(prior, X[:-1], y[:-1]), first)), second)
 
     x_new, y_new = for_rows(predicted, model, jax.random.split(key, len(y)), X, y)
-    X, x_new = X.reshape(*y.shape, -1).astype(float), x_new.reshape(len(y), -1).astype(float)
+    X = X.reshape(*y.shape, -1).astype(float)
+    x_new = x_new.reshape(len(y), -1).astype(float)
     h = indicators(X[:, -1])
     seen = [h(X[:, row]) - h(X[:, row]).mean(0, keepdims=True) for row in range(_ROWS)]
 
@@ -101,7 +103,8 @@ def _check_prediction(model: Model, key: Array, X: np.ndarray, y: np.ndarray) ->
 
 def _check_weights(name: str, function: Callable[[Sample], Array], model: Model, X: np.ndarray, y: np.ndarray) -> None:
     """That weights of 2, 0 and 1 count as so many copies, in any order."""
-    function, repeated = jax.jit(function), np.array([3, 2, 0, 0])
+    function = jax.jit(function)
+    repeated = np.array([3, 2, 0, 0])
     require_close(
         function(_sample(model, X[:4], y[:4], [2, 0, 1, 1])),
         function(_sample(model, X[repeated], y[repeated])),
@@ -129,7 +132,8 @@ def _has_evidence(model: Model, sample: Sample) -> bool:
 
 def _check_learning(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> dict[str, Callable[..., Array]]:
     """The laws of update and log_evidence on one sample. It returns what should have a gradient, by name."""
-    sample, x = _sample(model, X[:-1], y[:-1]), jnp.asarray(X[-1])
+    sample = _sample(model, X[:-1], y[:-1])
+    x = jnp.asarray(X[-1])
     smooth: dict[str, Callable[..., Array]] = {}
 
     def predicted(prior: Model, sample: Sample) -> Array:
@@ -167,7 +171,8 @@ def _chain_rule(model: Model, sample: Sample, weights: Array) -> tuple[Array, Ar
 
 
 def _check_gradients(model: Model, keys: Array, X: np.ndarray, y: np.ndarray, smooth: dict[str, Any]) -> None:
-    probes, labels = jnp.asarray(X[:4, 0], None if model.space.bins else float), jnp.asarray(y[:4, 0])
+    probes = jnp.asarray(X[:4, 0], None if model.space.bins else float)
+    labels = jnp.asarray(y[:4, 0])
 
     def logs(population: Population) -> Array:
         return jax.vmap(own_log_density, (None, 0, 0))(population, probes, labels)
@@ -191,7 +196,9 @@ def _check_gradients(model: Model, keys: Array, X: np.ndarray, y: np.ndarray, sm
 
 
 def check_model(model: Model, key: Array, samples: int) -> None:
-    keys, has_sample, has_effective = jax.random.split(key, 5), defines(model, "sample"), defines(model, "effective")
+    keys = jax.random.split(key, 5)
+    has_sample = defines(model, "sample")
+    has_effective = defines(model, "effective")
     if not (has_sample or has_effective):
         raise ValueError(
             f"The laws of a model need its sample or its effective, but {type(model).__name__} has neither."

@@ -43,7 +43,8 @@ def require_class_density(points: np.ndarray, population: Population, y: int, la
 
 def _check_gradients(population: Population, keys: Array, y: Array, X: np.ndarray) -> None:
     rows = X.reshape(len(X), -1).astype(float)
-    centre, width = np.median(rows, 0), np.ptp(np.quantile(rows, [0.1, 0.9], axis=0), axis=0) + 1e-30
+    centre = np.median(rows, 0)
+    width = np.ptp(np.quantile(rows, [0.1, 0.9], axis=0), axis=0) + 1e-30
 
     def bounded(each: Population, key: Array, y: Array) -> Array:
         z = jnp.tanh((point_of(each, key, y).ravel() - centre) / width)[:12]
@@ -71,7 +72,8 @@ def check_population(population: Population, key: Array, samples: int, gradients
             f"The laws of a population are about its draws, but {type(population).__name__} has no sample."
         )
     possible = np.flatnonzero(c > 0)
-    keys, y = jax.random.split(key, samples * len(possible)), jnp.asarray(np.tile(possible, samples), jnp.int32)
+    keys = jax.random.split(key, samples * len(possible))
+    y = jnp.asarray(np.tile(possible, samples), jnp.int32)
     require_transformable("sample", type(population).sample, population, keys[0], y[0])
     X = for_rows(point_of, population, keys, y)
     require_points(X, population.space)

@@ -14,7 +14,7 @@ from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison_all
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import is_float, pytree, static
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.constraints import Choices, Form, as_free, from_free, hyperparameters
 from jaxobc.populations.discrete import DiscretePopulation
 
@@ -39,7 +39,8 @@ class Unconstrained:
     @property
     def mask(self) -> "Unconstrained":
         """True at each free leaf and False at each frozen one, as for ``optax.adamw(..., mask=params.mask)``."""
-        free, frozen = jax.tree.map(lambda _: True, self.free), jax.tree.map(lambda _: False, self.frozen)
+        free = jax.tree.map(lambda _: True, self.free)
+        frozen = jax.tree.map(lambda _: False, self.frozen)
         return Unconstrained(free, frozen, self.shapes)
 
     def with_free(self, free: dict[str, Any]) -> "Unconstrained":

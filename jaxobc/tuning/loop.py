@@ -16,7 +16,8 @@ from jaxobc.base import checks
 from jaxobc.base.progress import progress_bar
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import pytree, static
-from jaxobc.compiler.cache import STUDIES, jit
+from jaxobc.compiler.cache import STUDIES
+from jaxobc.compiler.calls import jit
 from jaxobc.models.constraints import Form, natural_steps
 from jaxobc.tuning.constraints import Names, Unconstrained, constrain, unconstrain
 from jaxobc.tuning.protocols import Objective, as_objective
@@ -113,10 +114,14 @@ class _Drift:
     """The running mean and variance of noisy gradients."""
 
     def __init__(self) -> None:
-        self.count, self.total, self.squares = 0, 0.0, 0.0
+        self.count = 0
+        self.total = 0.0
+        self.squares = 0.0
 
     def add(self, gradient: Any) -> None:
-        self.count, self.total, self.squares = self.count + 1, self.total + gradient, self.squares + gradient**2
+        self.count = self.count + 1
+        self.total = self.total + gradient
+        self.squares = self.squares + gradient**2
 
     def is_noise(self, tolerance: float) -> bool:
         if self.count < 20:
@@ -130,12 +135,16 @@ class _Run:
     """An optimiser's state, and the best iterate so far."""
 
     def __init__(self, problem: _Problem, optimizer: Any, audit_key: Array | None, batch_size: int | None) -> None:
-        self.problem, self.audit_key, self.batch_size = problem, audit_key, batch_size
+        self.problem = problem
+        self.audit_key = audit_key
+        self.batch_size = batch_size
         self.noisy = audit_key is not None or batch_size is not None
         self.position = self.best = jax.tree.map(jnp.zeros_like, problem.start.free)
-        self.optimizer, self.state = optimizer, None
+        self.optimizer = optimizer
+        self.state = None
         self.step = _lbfgs()[1].pinned() if optimizer is _lbfgs()[0] else _stepper(optimizer)
-        self.value, self.value_and_gradient = _value.pinned(), _value_and_gradient.pinned()
+        self.value = _value.pinned()
+        self.value_and_gradient = _value_and_gradient.pinned()
         self.history: list[float] = []
         self.least = self._audited()
         if not math.isfinite(self.least):
@@ -149,7 +158,8 @@ class _Run:
 
     def _offer(self, value: float) -> None:
         if math.isfinite(value) and value <= self.least:
-            self.least, self.best = value, self.position
+            self.least = value
+            self.best = self.position
 
     def _result(self, converged: bool, reason: str) -> Tuned:
         self._offer(self._audited())
@@ -173,7 +183,8 @@ class _Run:
             ) from error
 
     def finish(self, steps: int, key: Array | None, tolerance: float, bar: Any) -> Tuned:
-        drift, failures = _Drift(), 0
+        drift = _Drift()
+        failures = 0
         for index, draws in zip(range(steps), _draws(self.problem.objective, key, self.batch_size), strict=False):
             value, gradient = self.value_and_gradient(self.problem, self.position, *draws)
             slopes = np.concatenate([leaf.ravel() for leaf in jax.device_get(jax.tree.leaves(gradient))], dtype=float)
@@ -264,11 +275,13 @@ def tune(
     start = unconstrain(prior, freeze=freeze, tie=tie, S=S)
     if not start.free:
         raise ValueError("Every hyperparameter is frozen, so there is nothing to tune.")
-    objective, steps = as_objective(objective).checked(prior), checks.whole_number("steps", steps, 0, 2**31 - 1)
+    objective = as_objective(objective).checked(prior)
+    steps = checks.whole_number("steps", steps, 0, 2**31 - 1)
     if checks.is_traced(prior, objective, key):
         raise ValueError("tune runs on the host and cannot be traced. Under jit, vmap or grad, use unconstrain.")
     checks.non_negative("tolerance", checks.numbers("tolerance", tolerance), prior.dtype)
-    audit_key, batch_size = objective.key_for(key), _checked_batch(objective, batch_size, key)
+    audit_key = objective.key_for(key)
+    batch_size = _checked_batch(objective, batch_size, key)
     optimizer = _checked_optimizer(optimizer, steps, noisy=objective.is_random or batch_size is not None)
     problem = _Problem(start, natural_steps(constrain(start), start.free), jax.device_put(objective))
     run = _Run(problem, optimizer, audit_key, batch_size)

@@ -14,7 +14,7 @@ from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import pytree, static
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 
 
 class Objective(abc.ABC):

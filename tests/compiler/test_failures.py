@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxobc as obc
-from jaxobc.compiler.poison import poison
+from jaxobc.base.poison import poison
 from tests import oracle
 
 (X, Y), TABLE = oracle.random_sample(8), obc.discrete_population(p=[[0.7, 0.3], [0.2, 0.8]])

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxobc.compiler.fusion import apply_packed, materialize, sum_leading
-from jaxobc.compiler.layout import pack
 from jaxobc.compiler.unrolled import unroll
 
 

@@ -85,9 +85,9 @@ def test_each_shortcut_alone(shortcut):
 @pytest.mark.parametrize("shortcut", shortcuts.ALL)
 def test_each_switch_changes_the_program_of_its_study(key, shortcut):
     study, devices = cases.study(TAKEN[shortcut]), tuple(jax.devices())
-    usual = Point(study, devices)
+    usual = Point(study, devices, 10**9)
     with shortcuts.turned_off(shortcut):
-        other = Point(study, devices)
+        other = Point(study, devices, 10**9)
         once, again = runners_for(key, [other, other], 1, False)
     assert (once.executable is again.executable) == (shortcut != "caches")
     assert (usual.trial, usual.kernel.batch_last) != (other.trial, other.kernel.batch_last) or shortcut == "caches"

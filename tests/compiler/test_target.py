@@ -7,8 +7,8 @@ import pytest
 
 import jaxobc as obc
 from jaxobc.compiler import target
-from jaxobc.compiler.cache import jit
-from jaxobc.numerics import tensors as tx
+from jaxobc.compiler.calls import jit
+from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
 from jaxobc.studies.kernel import trial_summary
 
@@ -95,9 +95,9 @@ def test_a_tie_survives_divisions_that_are_two_units_off():
 @pytest.mark.parametrize("count", [2, 20])
 def test_the_slope_of_a_least_value_does_not_compare_it_with_itself(count):
     values = jnp.linspace(1, 2, count)[::-1]
-    np.testing.assert_array_equal(jax.grad(tx.lowest)(values), np.eye(count)[-1])
-    assert jax.grad(lambda t: tx.lowest(jnp.stack([t, 3 * t])))(0.0) == 2  # a tie takes the mean
-    equations = jax.make_jaxpr(jax.grad(tx.lowest))(values).eqns
+    np.testing.assert_array_equal(jax.grad(extremes.lowest)(values), np.eye(count)[-1])
+    assert jax.grad(lambda t: extremes.lowest(jnp.stack([t, 3 * t])))(0.0) == 2  # a tie takes the mean
+    equations = jax.make_jaxpr(jax.grad(extremes.lowest))(values).eqns
     assert not any(each.primitive.name == "eq" and each.invars[0].aval.dtype.kind == "f" for each in equations)
 
 

@@ -9,7 +9,6 @@ import scipy.stats
 
 import jaxobc as obc
 import jaxobc.testing
-from jaxobc.compiler.layout import unrolls
 from tests import oracle
 
 NAN, S = np.nan, [[4, 1], [1, 3]]
@@ -35,8 +34,7 @@ NESTED, CROSSED = hiding((0, 0), (1, 0), (1, 2)), hiding((0, 0), (1, 2))
 
 @pytest.fixture(autouse=True)
 def _quick_to_compile(request):
-    with unrolls(request.node.get_closest_marker("slow") is not None or "float32" in request.node.name):
-        yield
+    yield
 
 
 def case_prior(covariance):
@@ -103,8 +101,7 @@ def test_the_worked_case_by_gibbs(key):
 )
 def test_exact_routes_integrate_out_the_gaps(x64, covariance, shared):
     prior, mask = prior_of(covariance, shared), NESTED if covariance == "general" else CROSSED
-    with unrolls(False):
-        evidence, density = integrated(prior, mask, 41)
+    evidence, density = integrated(prior, mask, 41)
     np.testing.assert_allclose(obc.log_evidence(prior, X, Y, observed=mask), evidence, atol=1e-4)
     np.testing.assert_allclose(logs(obc.update(prior, X, Y, observed=mask))[0], density, atol=1e-4)
 
@@ -195,17 +192,16 @@ def posterior_by(route, shared=False):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
-    with unrolls(False):
-        posterior, few = posterior_by(route), {"key": key, "samples": 256}
-        best = obc.optimal_classifier(posterior)
-        error, rms = obc.estimate_error(posterior, **few), obc.estimate_rms(posterior, draws=32, **few)
-        plane = obc.linear_classifier(posterior_by("known").m[1] - posterior_by("known").m[0], 0.0)
-        drawn = jax.vmap(lambda key: obc.true_error(obc.draw_population(key, posterior), plane).value)
-        errors, of_plane = drawn(jax.random.split(key, 4096)), obc.estimate_error(posterior, plane, key=key)
-        assert abs(errors.mean() - of_plane.value) < 4 * np.hypot(errors.std() / 64, of_plane.stderr)
-        assert error.value < of_plane.value + 4 * error.stderr and 0 < rms.value < 0.2
-        curve = obc.roc(posterior, best, **few)
-        assert (curve.tpr >= curve.fpr - 0.02).all()
+    posterior, few = posterior_by(route), {"key": key, "samples": 256}
+    best = obc.optimal_classifier(posterior)
+    error, rms = obc.estimate_error(posterior, **few), obc.estimate_rms(posterior, draws=32, **few)
+    plane = obc.linear_classifier(posterior_by("known").m[1] - posterior_by("known").m[0], 0.0)
+    drawn = jax.vmap(lambda key: obc.true_error(obc.draw_population(key, posterior), plane).value)
+    errors, of_plane = drawn(jax.random.split(key, 4096)), obc.estimate_error(posterior, plane, key=key)
+    assert abs(errors.mean() - of_plane.value) < 4 * np.hypot(errors.std() / 64, of_plane.stderr)
+    assert error.value < of_plane.value + 4 * error.stderr and 0 < rms.value < 0.2
+    curve = obc.roc(posterior, best, **few)
+    assert (curve.tpr >= curve.fpr - 0.02).all()
     for thing in (posterior, best):
         obc.save(path := tmp_path / f"{type(thing).__name__}.nc", thing, rows=route in ("monotone", "gibbs"))
         assert jax.tree.all(jax.tree.map(np.array_equal, obc.load(path), thing))
@@ -213,14 +209,13 @@ def test_a_posterior_is_an_ordinary_model(key, tmp_path, route):
 
 @pytest.mark.exhaustive
 def test_tuning_and_planning_where_the_update_is_exact(key):
-    with unrolls(False):
-        prior = prior_of(shared=True)
-        tuned = obc.tune(prior, obc.objectives.evidence(X, Y, observed=NESTED), freeze=["c", "kappa", "nu"], steps=30)
-        assert type(tuned.model) is type(prior)
-        assert obc.log_evidence(tuned.model, X, Y, observed=NESTED) > obc.log_evidence(prior, X, Y, observed=NESTED) + 1
-        posterior = posterior_by("diagonal")
-        later = obc.forecast(posterior, (20, 20), key=key, samples=256, draws=128).error
-        assert later.value < obc.estimate_error(posterior, key=key).value
+    prior = prior_of(shared=True)
+    tuned = obc.tune(prior, obc.objectives.evidence(X, Y, observed=NESTED), freeze=["c", "kappa", "nu"], steps=30)
+    assert type(tuned.model) is type(prior)
+    assert obc.log_evidence(tuned.model, X, Y, observed=NESTED) > obc.log_evidence(prior, X, Y, observed=NESTED) + 1
+    posterior = posterior_by("diagonal")
+    later = obc.forecast(posterior, (20, 20), key=key, samples=256, draws=128).error
+    assert later.value < obc.estimate_error(posterior, key=key).value
 
 
 @pytest.mark.exhaustive

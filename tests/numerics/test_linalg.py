@@ -12,10 +12,9 @@ from jax.test_util import check_grads
 
 from jaxobc.compiler import target
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.compiler.layout import pack
-from jaxobc.compiler.poison import poison
+from jaxobc.base.poison import poison
 from jaxobc.numerics import linalg
-from jaxobc.numerics import tensors as tx
+from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.special import pairs
 from tests.oracle import random_matrix
@@ -49,7 +48,7 @@ def form(request):
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(x64, form, name):
     function, arguments, expected = CASES[name]
-    result = jax.jit(lambda *arrays: pack(function(*form(arrays))))(*arguments)
+    result = jax.jit(lambda *arrays: function(*form(arrays)))(*arguments)
     np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-13)
 
 
@@ -59,13 +58,13 @@ def test_pivot_test_rejects_collinear_scatters_and_accepts_full_ones_in_any_unit
     X[0, ..., 2] = X[0, ..., 0] - 2 * X[0, ..., 1]
     X *= np.array([1e-7, 1, 1e7], np.float32)
     scatters = (X.mT @ X).reshape(-1, 1, 3, 3)
-    definite = jax.vmap(lambda a: pack(linalg.is_definite(form(a), linalg.cholesky(form(a)))))(scatters)
+    definite = jax.vmap(lambda a: linalg.is_definite(form(a), linalg.cholesky(form(a))))(scatters)
     assert definite.reshape(2, -1).mean(1).tolist() == [0, 1]
 
 
 def test_argmin_takes_the_first_tie_and_marks_nan(form):
     values = jnp.array([[2, 1, 1], [0, np.nan, -1], [np.inf] * 3])
-    assert jax.vmap(lambda row: tx.argmin(form(row)))(values).tolist() == [1, -1, 0]
+    assert jax.vmap(lambda row: extremes.argmin(form(row)))(values).tolist() == [1, -1, 0]
 
 
 def test_poison_reaches_the_gradient():

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import jaxobc as obc
-from jaxobc.compiler.layout import unrolls
 from jaxobc.models.base import expected_population
 from jaxobc.storage import rows, things
 from tests import oracle
@@ -23,8 +22,7 @@ slow = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def _quick_to_compile():
-    with unrolls(False):
-        yield
+    yield
 
 
 @pytest.fixture

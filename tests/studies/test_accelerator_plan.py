@@ -80,7 +80,7 @@ def test_a_sweep_lowers_for_cuda_with_no_solver_and_loops_of_known_length(key, s
     prior = obc.gaussian_model(nu=2, m=[[0] * side, [1] * side], dof=5, mean_covariance=1, shared=True)
     study = obc.Study(truth=prior, sizes=[40], rules={"obc": obc.rules.optimal(prior), "qda": obc.rules.qda()})
     with target.planned_for("gpu"):
-        point, shape = points.Point(study, tuple(jax.devices()[:1])), layout.CallShape(256, 8, 1)
+        point, shape = points.Point(study, tuple(jax.devices()[:1]), 10**9), layout.CallShape(256, 8, 1)
         blocks = runner.blocks(point.kernel, jax.sharding.Mesh(point.devices, "trials"), shape, False)
         traced = blocks.trace(runner.stacked_arguments([point], 1), np.zeros(2, "u4"), *np.zeros(2, "u4"))
         text = traced.lower(lowering_platforms=("cuda",)).as_text()

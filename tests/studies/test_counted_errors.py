@@ -22,7 +22,7 @@ def test_a_quadric_has_costly_errors_as_its_densities_would_be(key, covariance, 
     study = obc.Study(truth=truth, rules={"obc": obc.rules.optimal(prior)}, **options)
 
     def errors():
-        program = Point(study, tuple(jax.devices())).trial
+        program = Point(study, tuple(jax.devices()), 10**9).trial
         return program, obc.sweep(key, study, 64, keep_trials=True, progress=False)["error"].values
 
     program, fast = errors()

@@ -13,7 +13,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 import jaxobc as obc
 from jaxobc.base.samples import Needs
 from jaxobc.compiler import layout
-from jaxobc.compiler.layout import pack
 from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_noise
 from jaxobc.numerics.random.noise import fill
 from tests import oracle
@@ -65,7 +64,7 @@ def test_drawn_scatters_are_those_of_points(form, unrolled, counts):
             statistics_noise(truth, Needs(True, True)), jnp.array([1, 2], "u4"), "f4", jnp.arange(trials, dtype="u4")
         )
         population = layout.unrolled(truth) if unrolled else truth
-        return jax.vmap(lambda each: pack(draw_statistics(population, counts, each)), -1)(noise)
+        return jax.vmap(lambda each: draw_statistics(population, counts, each), -1)(noise)
 
     drawn = draw(jnp.array(counts, float))
     np.testing.assert_allclose(drawn.scatter.sum(1), drawn.pooled[:, 0], atol=1e-3 * drawn.pooled.mean(0).max())
@@ -116,7 +115,7 @@ def test_a_plane_or_a_quadric_is_taken_only_where_it_is_the_obc(key, options, si
     (X, _), y, (x, _) = oracle.random_sample(8), np.repeat([0, 1], size), oracle.random_sample(500, seed=3)
     if shape:
         sample = as_sample(X, y, None, 2, prior.space, prior.dtype)
-        fitted = jax.jit(lambda sample: pack(shortcut.fit(key, sample, loss)))(sample)
+        fitted = jax.jit(lambda sample: shortcut.fit(key, sample, loss))(sample)
         np.testing.assert_array_equal(obc.predict(fitted, x), obc.predict(rule(key, X, y, None, loss), x))
 
 

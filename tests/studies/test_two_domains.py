@@ -9,7 +9,6 @@ import pytest
 from scipy import linalg, stats
 
 import jaxobc as obc
-from jaxobc.compiler.layout import pack
 from jaxobc.numerics.random.noise import fill
 
 S = np.array([[4.0, 1], [1, 3]]), np.array([[1.0, -1], [-1, 5]])
@@ -25,7 +24,7 @@ def test_the_precisions_have_the_joint_wishart_moments(covariance):
 
     def covariances(seed):
         pair = truth.realised(fill(truth.noise(2, None, False), seed, truth.dtype))
-        return jnp.stack([pack(each).cov[0] for each in (pair.target, pair.source)])
+        return jnp.stack([each.cov[0] for each in (pair.target, pair.source)])
 
     drawn = jax.jit(jax.vmap(covariances))(jax.random.bits(jax.random.key(0), (20_000, 2), jnp.uint32))
     roots = np.array([linalg.sqrtm(each if covariance == "general" else np.diag(np.diag(each))) for each in S])

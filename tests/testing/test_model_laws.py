@@ -4,7 +4,6 @@ import jax
 import pytest
 
 import jaxobc as obc
-from jaxobc.compiler.layout import unrolls
 from jaxobc.testing import check
 from tests.models import test_counts, test_gaps, test_monte_carlo, test_poisson_lognormal, test_transfer
 from tests.testing.test_check import SOUND, leaves
@@ -42,10 +41,9 @@ COSTLY = "Drawn", "NegativeBinomial", "PoissonLognormal", "Transfer"
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_laws(key, name):
-    with unrolls(False):  # quicker to compile, and the tests of the plain path cover unrolling
-        model = MODELS[name]()
-        assert type(model).__name__ == name
-        check(model, key, samples=2**12 if name.startswith(COSTLY) else 2**15)
+    model = MODELS[name]()
+    assert type(model).__name__ == name
+    check(model, key, samples=2**12 if name.startswith(COSTLY) else 2**15)
 
 
 def test_every_built_in_model_is_listed():

@@ -18,22 +18,24 @@ from jax.custom_derivatives import zero_from_primal
 
 from jaxobc.base.types import T
 from jaxobc.compiler import layout
+from jaxobc.compiler.cache import TRACES
 from jaxobc.compiler.jaxprs import is_moving, moving_leaves, outputs_reached
-from jaxobc.compiler.programs import Program, traced_afresh
+from jaxobc.compiler.programs import Code, Program, traced_afresh
 from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node
 from jaxobc.compiler.unrolling.reading import read
 from jaxobc.compiler.unrolling.schedule import Schedule
 from jaxobc.compiler.unrolling.values import Passage, Value
 
 
-def unrolled(function: Callable[..., T]) -> Callable[..., T]:
+def unrolled(function: Callable[..., T], is_nested: bool = False) -> Callable[..., T]:
     """The function for one member of a batch. Its arguments vary over the batch, and what it closes over does not."""
 
     def call(*arguments: Any) -> T:
         program, structure = traced_afresh(function, *arguments)
         leaves = jax.tree.leaves(arguments)
-        varies = [False] * len(program.free) + [True] * len(leaves)
-        return structure.unflatten(_run(program, varies, [*program.free, *leaves]))
+        code = program.code
+        run = TRACES.get((code, is_nested), lambda: jax.jit(functools.partial(_run, code, is_nested)))
+        return structure.unflatten(run(program.free, leaves))
 
     return call
 
@@ -43,7 +45,7 @@ def _as_inputs(graph: Graph, arrays: Any, varies: list[bool]) -> list[Value]:
     return [Value(aval, graph.input(aval.dtype, own)) for aval, own in zip(avals, varies, strict=True)]
 
 
-def _read(graph: Graph, program: Program, inputs: list[Value], is_linear: bool = False) -> list[Value]:
+def _read(graph: Graph, program: Program, inputs: list[Value]) -> list[Value]:
     """A program's results, for inputs that are its free values and then its arguments."""
     jaxpr = program.code.jaxpr
     given = iter(inputs)
@@ -51,23 +53,25 @@ def _read(graph: Graph, program: Program, inputs: list[Value], is_linear: bool =
         next(given) if array is None else Value.of_constant(graph, variable.aval, array)
         for variable, array in zip(jaxpr.constvars, program.code.constants, strict=True)
     ]
-    return read(graph, jaxpr, list(given), is_linear, held)
+    return read(graph, jaxpr, list(given), held)
 
 
 def _bindings(inputs: list[Value], arrays: Any) -> dict[Node, Any]:
     return dict(zip((each.whole for each in inputs), arrays, strict=True))
 
 
-def _run(program: Program, varies: list[bool], operands: list[Any]) -> list[Any]:
-    free = len(program.free)
-    code = program.code
+def _run(code: Code, is_nested: bool, shared: list[Any], own: list[Any]) -> list[Any]:
+    program = Program(shared, code)
+    operands = [*shared, *own]
+    varies = [False] * len(shared) + [True] * len(own)
+    free = len(shared)
     repeats = layout.repeats.value
 
     def plain(*arrays: Any) -> list[Any]:
         with layout.repeats(repeats):  # derivative rules are traced later, outside the present context
             return Program(list(arrays[:free]), code)(*arrays[free:])
 
-    graph = Graph()
+    graph = Graph(is_nested)
     inputs = _as_inputs(graph, operands, varies)
     schedule = Schedule(graph, (each.whole for each in _read(graph, program, inputs)))
     if os.environ.get("SHOW"):
@@ -87,7 +91,7 @@ def _run(program: Program, varies: list[bool], operands: list[Any]) -> list[Any]
     if sum(node.name in ELEMENTWISE for node in schedule.nodes) > layout.MOST_SCALARS:
         return plain(*operands)
 
-    return _emitted(schedule, inputs, program, functools.partial(_jvp, plain, varies))(*operands)
+    return _emitted(schedule, inputs, program, functools.partial(_jvp, plain, varies, is_nested))(*operands)
 
 
 def _emitted(schedule: Schedule, inputs: list[Value], program: Program, rule: Callable[..., Any]) -> Any:
@@ -112,7 +116,9 @@ def _or_zeros(results: list[Any], changes: Iterable[Any], moving: list[bool]) ->
     return [next(changes) if moves else zero_from_primal(result, symbolic_zeros=True) for result, moves in pairs]
 
 
-def _jvp(plain: Callable[..., list[Any]], varies: list[bool], primals: Any, tangents: Any) -> tuple[Any, Any]:
+def _jvp(
+    plain: Callable[..., list[Any]], varies: list[bool], is_nested: bool, primals: Any, tangents: Any
+) -> tuple[Any, Any]:
     """The plain function's linearisation, as two unrolled programs: its values and residuals, and its linear map."""
     steps = moving_leaves(primals, tangents)[1]
 
@@ -121,18 +127,18 @@ def _jvp(plain: Callable[..., list[Any]], varies: list[bool], primals: Any, tang
         return jax.linearize(lambda moved: plain(*rebuilt(moved)), moving)
 
     forward, structure = traced_afresh(linearised, *primals)
-    graph = Graph()
+    graph = Graph(is_nested)
     inputs = _as_inputs(graph, primals, varies)
     results, residuals = structure.unflatten(_read(graph, forward, inputs))
 
     residual_types = jax.tree.map(lambda value: value.aval, residuals)
     linear, _ = traced_afresh(lambda function, moved: function(moved), residual_types, steps)
     moving = _moving(linear, steps)
-    linear_graph = Graph()
+    linear_graph = Graph(is_nested, is_linear=True)
     passage = Passage(linear_graph, jax.tree.leaves(residuals))
     steps_vary = [own for own, each, step in zip(varies, primals, tangents, strict=True) if is_moving(each, step)]
     directions = _as_inputs(linear_graph, steps, steps_vary)
-    changes = _read(linear_graph, linear, passage.values + directions, is_linear=True)
+    changes = _read(linear_graph, linear, passage.values + directions)
     linear_schedule = Schedule(linear_graph, (each.whole for each in itertools.compress(changes, moving)))
 
     used = [node for node in linear_schedule.inputs if node in passage.sources]
@@ -146,7 +152,7 @@ def _jvp(plain: Callable[..., list[Any]], varies: list[bool], primals: Any, tang
     schedule = Schedule(graph, [each.whole for each in results] + [source.node for source in sources])
     computed = _emitted(schedule, inputs, forward, functools.partial(_plain_jvp, plain_forward))(*primals)
     bindings = dict(zip(used, computed[count:], strict=True)) | _bindings(directions, steps)
-    return computed[:count], _or_zeros(computed[:count], linear_schedule.run(bindings, is_linear=True), moving)
+    return computed[:count], _or_zeros(computed[:count], linear_schedule.run(bindings), moving)
 
 
 def _plain_jvp(plain: Callable[..., list[Any]], primals: Any, tangents: Any) -> tuple[Any, Any]:

@@ -100,7 +100,8 @@ def _folded(name: str, operands: tuple[Node, ...], dtype: np.dtype) -> Any:
 
 def _simplified(name: str, operands: tuple[Node, ...], dtype: np.dtype) -> Node | None:
     """A node that has the operation's value, whatever its operands hold. So 0 x is kept, since x may mark a failure."""
-    first, last = operands[0], operands[-1]
+    first = operands[0]
+    last = operands[-1]
     if name == "select_n":
         if first.constant is not None:
             return operands[1 + int(first.constant)]
@@ -121,10 +122,14 @@ class Graph:
     """Nodes, each after its operands.
 
     Attributes:
+        is_nested: Whether the batch is within another, over which even its shared values may vary.
+        is_linear: Whether it is the linear map of a derivative, which JAX must be able to transpose.
         roots: The nodes that must run even if nothing reads them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_nested: bool, is_linear: bool = False) -> None:
+        self.is_linear = is_linear
+        self.is_nested = is_nested
         self.nodes: list[Node] = []
         self.roots: list[Node] = []
         self._shared: dict[Hashable, Node] = {}

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,17 +12,14 @@ from jax.extend.core import Literal
 from jaxobc.compiler.definitions import definition_of
 from jaxobc.compiler.jaxprs import bound, called, has_foreign_rule, is_map, opened
 from jaxobc.compiler.layout import MOST_ENTRIES, is_short
+from jaxobc.compiler.unrolling.expansions import expanded
 from jaxobc.compiler.unrolling.graph import Graph, grid
 from jaxobc.compiler.unrolling.rules import COMBINES, MOVES, RULES, constants
 from jaxobc.compiler.unrolling.schedule import Schedule, is_unrolled
 from jaxobc.compiler.unrolling.values import Passage, Value, has_entries
 
-WHOLE = os.environ.get("WHOLE", "1") == "1"
 
-
-def read(
-    graph: Graph, jaxpr: Any, inputs: Sequence[Value], is_linear: bool = False, held: Sequence[Value] | None = None
-) -> list[Value]:
+def read(graph: Graph, jaxpr: Any, inputs: Sequence[Value], held: Sequence[Value] | None = None) -> list[Value]:
     """A jaxpr's results. The loops and solves of a linear one stay as they are, for JAX to transpose.
 
     Args:
@@ -43,25 +39,25 @@ def read(
         )
 
     for equation in opened(jaxpr).eqns:
-        results = _results(graph, equation, [*map(value_of, equation.invars)], is_linear)
+        results = _results(graph, equation, [*map(value_of, equation.invars)])
         values.update(zip(equation.outvars, results, strict=True))
     return [*map(value_of, opened(jaxpr).outvars)]
 
 
-def _results(graph: Graph, equation: Any, inputs: list[Value], is_linear: bool) -> list[Value]:
+def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
     if is_unrolled(equation):
         return _left_whole(graph, equation, inputs, "unrolled")
     if (definition := definition_of(equation)) is not None:
         entries = _defined(graph, definition, inputs) if _suits(equation, inputs) else None
         return _joined(graph, equation, inputs, entries, splits=True)
     if (body := called(equation)) is not None and not has_foreign_rule(equation):
-        results = read(graph, body, inputs[len(inputs) - len(opened(body).invars) :], is_linear)
+        results = read(graph, body, inputs[len(inputs) - len(opened(body).invars) :])
         # A constant that has a derivative rule is no constant to a second derivative.
         return [*map(_opaque_if_constant, results)] if equation.primitive.name.startswith("custom_") else results
-    if not is_linear and is_map(equation) and not equation.effects:
+    if not graph.is_linear and is_map(equation) and not equation.effects:
         return _mapped(graph, equation, inputs)
-    if not is_linear and equation.primitive.name == "custom_linear_solve":
-        return _solved(graph, equation, inputs)
+    if not graph.is_linear and _are_short(equation.outvars) and (body := expanded(equation)) is not None:
+        return read(graph, body, inputs)
     name = equation.primitive.name
     entries = (
         _by_rule(graph, equation, [each.entries for each in inputs])
@@ -77,6 +73,10 @@ def _results(graph: Graph, equation: Any, inputs: list[Value], is_linear: bool) 
         or any(each.is_split and each.aval.shape for each in inputs)
         or (name in MOVES and any(each.is_split for each in inputs)),
     )
+
+
+def _are_short(variables: Sequence[Any]) -> bool:
+    return all(is_short(getattr(each.aval, "shape", ())) for each in variables)
 
 
 def _suits(equation: Any, inputs: list[Value]) -> bool:
@@ -150,7 +150,7 @@ def _joined(
     wholes = _left_whole(graph, equation, inputs)
     if grids is None:
         return wholes
-    varies = any(each.whole.varies for each in inputs) or not WHOLE
+    varies = any(each.whole.varies for each in inputs) or graph.is_nested
 
     def joined(whole: Value, entries: np.ndarray) -> Value:
         if _is_constant(entries):  # as a whole it keeps its type, which under shard_map says where it varies
@@ -170,18 +170,12 @@ def _joined(
     return [*map(joined, wholes, grids)]
 
 
-def _solved(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
-    """``custom_linear_solve``, whose operands are the constants of four functions and then the right-hand side."""
-    matvec, vecmat, solve, transposed = np.cumsum(equation.params["const_lengths"])
-    return read(graph, equation.params["jaxprs"].solve, inputs[vecmat:solve] + inputs[transposed:])
-
-
 def _mapped(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
     """``lax.map``, with its body unrolled."""
     body = equation.params["jaxpr"]
     avals = [variable.aval for variable in opened(body).invars]
     shared = sum(aval.ndim == each.aval.ndim for aval, each in zip(avals, inputs, strict=True))
-    inner = Graph()
+    inner = Graph(graph.is_nested)
     passage = Passage(inner, inputs[:shared])
     slices = [
         Value(aval, inner.input(aval.dtype, each.whole.varies))

@@ -13,6 +13,8 @@ from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node
 _MOST_REPEATED = int(os.environ.get("LIMIT", 8))  # cheap operations that several kernels may each repeat
 _COSTLY = {"div", "sqrt", "rsqrt", "pow", "exp", "expm1", "log", "log1p", "erf", "erfc", "erf_inv", "lgamma"}
 
+_SIMPLE = set(ELEMENTWISE) - {"erfc", "erf_inv", "lgamma", "digamma"}  # XLA expands these into several kernels
+
 _SCOPE = "jaxobc_unrolled"
 
 
@@ -31,7 +33,7 @@ def _live(graph: Graph, results: Iterable[Node]) -> list[Node]:
 
 def _fuses(node: Node, user: Node | None) -> bool:
     """Whether it does no harm to compute a node within its user's kernel."""
-    return user is not None and user.name in ELEMENTWISE and user.varies == node.varies
+    return user is not None and user.name in _SIMPLE and user.varies == node.varies
 
 
 def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
@@ -75,19 +77,19 @@ class Schedule:
         self.inputs = [node for node in self.nodes if node.name == "input"]
         self._kept = _kept(self.nodes, self.results)
 
-    def run(self, inputs: Mapping[Node, Any], is_linear: bool = False) -> list[Any]:
+    def run(self, inputs: Mapping[Node, Any]) -> list[Any]:
         """The results, as JAX's values. A linear program is left as it is, so that JAX can transpose it."""
         values = dict(inputs)
 
         def computed(node: Node) -> Any:
             assert node.function is not None
             value = node.function(*(values[operand] for operand in node.operands))
-            return materialize(value) if node in self._kept and not is_linear else value
+            return materialize(value) if node in self._kept and not node.graph.is_linear else value
 
         for node in self.nodes:
             if node in values:
                 continue
-            if node.varies or node.name == "unrolled":
+            if node.varies or node.name == "unrolled" or (node.graph.is_nested and node.name in ELEMENTWISE):
                 with jax.named_scope(_SCOPE):
                     values[node] = computed(node)
             else:

@@ -1,6 +1,7 @@
 """An array of the unrolled program, which can be read whole or entry by entry. Only what is read is ever computed."""
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,10 @@ def has_entries(aval: Any) -> bool:
 
 def _entry(place: tuple[int, ...], array: Any) -> Any:
     return jax.lax.squeeze(jax.lax.slice(array, place, [each + 1 for each in place]), range(len(place)))
+
+
+def _unstacked(array: Any) -> Any:
+    return jnp.unstack(array.ravel())
 
 
 def _stacked(shape: tuple[int, ...], *entries: Any) -> Any:
@@ -58,13 +63,20 @@ class Value:
     def entries(self) -> np.ndarray:
         """The grid of its scalars."""
         if self._entries is None:
-            self._entries = grid(map(self._entry, np.ndindex(self.aval.shape)), self.aval.shape)
+            self._entries = grid(self._taken_apart(), self.aval.shape)
         return self._entries
 
-    def _entry(self, place: tuple[int, ...]) -> Node:
-        if not place:
-            return self.whole
-        return self.whole.graph.add("entry", functools.partial(_entry, place), [self.whole], self.aval.dtype)
+    def _taken_apart(self) -> list[Node]:
+        graph = self.whole.graph
+        if not self.aval.shape:
+            return [self.whole]
+        if graph.is_linear:  # transposed, this is one concatenation, where slices would each be padded
+            source = graph.add("entries", _unstacked, [self.whole])
+            getters = map(operator.itemgetter, range(self.aval.size))
+        else:
+            source = self.whole
+            getters = (functools.partial(_entry, place) for place in np.ndindex(self.aval.shape))
+        return [graph.add("entry", getter, [source], self.aval.dtype) for getter in getters]
 
 
 class Source(NamedTuple):

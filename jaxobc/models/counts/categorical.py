@@ -69,7 +69,8 @@ class CategoricalModel(CountModel):
 
     def evidences(self, sample: Sample) -> Array:
         """The likelihood times the prior over the posterior, at any p. At the mode no large term cancels."""
-        counts, before = self._counts(sample), self.padded(self.beta, 0)
+        counts = self._counts(sample)
+        before = self.padded(self.beta, 0)
         after = before + counts
         p = jax.lax.stop_gradient(self.padded(after / after.sum(-1, keepdims=True), 1))
         rest = jax.lax.stop_gradient(_others(after) / after.sum(-1, keepdims=True))
@@ -105,7 +106,8 @@ def categorical_model(*, beta: Sequence[Data], c: Data = None, alpha: Data = Non
         >>> print(f"{obc.predict_proba(posterior, [1, 2])[1]:.2f}")
         0.80
     """
-    dtype, (tables, categories) = checks.float_dtype(beta, c, alpha), as_category_tables("beta", beta)
+    dtype = checks.float_dtype(beta, c, alpha)
+    tables, categories = as_category_tables("beta", beta)
     exists = is_category(np.array([np.shape(each)[1] for each in beta]), tables.shape[-1])
     tables = as_positive("beta", checks.namespace(tables).where(exists.swapaxes(0, 1), tables, 1), dtype).swapaxes(0, 1)
     return CategoricalModel(*as_class_prior(c, alpha, len(tables), dtype), jnp.where(exists, tables, 0), categories)

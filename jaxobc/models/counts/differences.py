@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.counts.base import class_sums
 from jaxobc.models.counts.negative_binomial import NegativeBinomialModel, negative_binomial_model
 from jaxobc.models.counts.poisson import PoissonModel

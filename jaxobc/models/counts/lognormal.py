@@ -91,7 +91,8 @@ class PoissonLognormalModel(Exposed, BuiltinModel):
 
 def _chain(model: PoissonLognormalModel, sample: Sample, sampling: Sampling | None, seed: Array) -> Any:
     """A stack of populations. Half as many again come first, and are thrown away."""
-    (count, side), exposures = sample.X.shape, row_exposures(model, sample)
+    count, side = sample.X.shape
+    exposures = row_exposures(model, sample)
     requests = model.noise() | {"rows": repeated({"t": proposal_noise(side), "accept": Uniform()}, count)}
 
     def moved(log_rate: Array, mean: Array, whitener: Array, x: Array, exposure: Array, seen: Any, noise: Any) -> Array:
@@ -143,7 +144,8 @@ def poisson_lognormal_model(
     """
     if not isinstance(expect("log_rates", log_rates, Model), GaussianModel):
         raise ValueError(f"log_rates must come from gaussian_model, not be a {type(log_rates).__name__}.")
-    chains, draws = checks.whole_number("chains", chains, 2, 2**20), checks.whole_number("draws", draws, 4, 2**20)
+    chains = checks.whole_number("chains", chains, 2, 2**20)
+    draws = checks.whole_number("draws", draws, 4, 2**20)
     return PoissonLognormalModel(log_rates, chains, draws, checks.whole_number("thinning", thinning, 1, 2**10))
 
 

@@ -123,7 +123,8 @@ class NegativeBinomialModel(Exposed, CountModel):
         return {"c": self.c_noise(), "size": Uniform(self.log_size_weights.shape[:2]), "rate": rates}
 
     def draw(self, noise: Any) -> NegativeBinomialPopulation:
-        labels, uniforms = jnp.arange(self.classes, dtype=jnp.int32), jnp.broadcast_to(noise["size"], self.a.shape)
+        labels = jnp.arange(self.classes, dtype=jnp.int32)
+        uniforms = jnp.broadcast_to(noise["size"], self.a.shape)
         rate, size = jax.vmap(self._compound().parameters)(labels, uniforms, noise["rate"])
         return NegativeBinomialPopulation(self.checked_c(noise), rate, size, self.exposure)
 
@@ -169,7 +170,8 @@ def negative_binomial_model(
         [[0], [1]]
     """
     dtype = checks.float_dtype(a, b, size, size_weights, c, alpha)
-    (a, b), size = as_rate_prior(a, b, dtype), checks.numbers("size", size)
+    a, b = as_rate_prior(a, b, dtype)
+    size = checks.numbers("size", size)
     if size.ndim > 1 or size.size == 0:
         raise ValueError(f"size must be a list of the sizes that any feature may have, but has shape {size.shape}.")
     groups = 1 if checks.one_of("shared", shared, (True, False)) else len(a)

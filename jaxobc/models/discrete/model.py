@@ -81,7 +81,8 @@ def discrete_model(*, beta: Data, c: Data = None, alpha: Data = None) -> Discret
         >>> print(f"{obc.estimate_error(posterior).value:.2f}")
         0.25
     """
-    dtype, beta = checks.float_dtype(beta, c, alpha), as_bin_table("beta", beta)
+    dtype = checks.float_dtype(beta, c, alpha)
+    beta = as_bin_table("beta", beta)
     beta = checks.cast(beta, dtype, checks.non_negative("beta", beta, dtype))
     return DiscreteModel(*as_class_prior(c, alpha, len(beta), dtype), beta)
 
@@ -125,7 +126,8 @@ def _(
 
     def row(x: Array, taken: Array) -> tuple[Array, Array]:
         kept = counts.sum(1) - taken
-        c, total = model.with_counts(kept, sampling).expected_c(), model.beta.sum(1) + kept
+        c = model.with_counts(kept, sampling).expected_c()
+        total = model.beta.sum(1) + kept
         p = divide(model.beta[:, x] + (counts[:, x] - taken), total)
         return poison(c * p, ((total > 0) | (c <= 0)).all()), jnp.zeros_like(p)
 

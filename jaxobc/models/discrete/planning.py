@@ -30,8 +30,10 @@ def _bin_regret(a: Array, b: Array, worth: Array) -> Array:
     ends = jax.lax.stop_gradient(jnp.pad(jnp.minimum(jnp.concatenate([means, worth[::-1]]), worth[0]), (1, 0)))
     u, step = np.linspace(-3, 3, 97 if is_double(a) else 49, retstep=True)
     shares = 1 / (1 + np.exp(-np.pi * np.sinh(u)))
-    weights, widths = (step * np.pi * np.cosh(u) * shares * shares[::-1]).astype(a.dtype), jnp.diff(ends)[:, None]
-    t, back = ends[:-1, None] + widths * shares[None].astype(a.dtype), widths * shares[None, ::-1].astype(a.dtype)
+    weights = (step * np.pi * np.cosh(u) * shares * shares[::-1]).astype(a.dtype)
+    widths = jnp.diff(ends)[:, None]
+    t = ends[:-1, None] + widths * shares[None].astype(a.dtype)
+    back = widths * shares[None, ::-1].astype(a.dtype)
 
     def logit(top: Array) -> Array:
         room = top - ends[1:, None] + back
@@ -47,7 +49,8 @@ def _bin_regret(a: Array, b: Array, worth: Array) -> Array:
 
 def _rest_of(beta: Array) -> Array:
     """The total of all other bins, without the cancellation of a difference."""
-    before, after = jnp.cumsum(beta[:, :-1], 1), jnp.cumsum(beta[:, :0:-1], 1)[:, ::-1]
+    before = jnp.cumsum(beta[:, :-1], 1)
+    after = jnp.cumsum(beta[:, :0:-1], 1)[:, ::-1]
     return jnp.pad(before, ((0, 0), (1, 0))) + jnp.pad(after, ((0, 0), (0, 1)))
 
 
@@ -72,7 +75,8 @@ def _(model: DiscreteModel, counts: Array, bounds: tuple[int, ...], loss: Array)
     costs = divide(loss * model.effective().c[None], (model.beta.sum(1) + counts)[None])
 
     def of_bin(a: Array, b: Array) -> Array:
-        risks, chances = jnp.zeros((model.classes, 1), a.dtype), jnp.ones(1, a.dtype)
+        risks = jnp.zeros((model.classes, 1), a.dtype)
+        chances = jnp.ones(1, a.dtype)
         for y, bound in enumerate(bounds):
             own = costs[:, y, None] * (a[y] + jnp.arange(bound + 1, dtype=a.dtype))[None]
             risks = (risks[:, :, None] + own[:, None]).reshape(model.classes, -1)

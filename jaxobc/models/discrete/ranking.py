@@ -26,8 +26,10 @@ def _(model: DiscreteModel) -> bool:
 @area_moments.register
 def _(model: DiscreteModel, classifier: Classifier) -> tuple[Array, Array]:
     """The AUC is bilinear in the classes' probabilities, so its variance has a term for each and one for both."""
-    ranked, shrink = _ranked(model, classifier, 1), 1 / (model.beta.sum(1) + 1)
-    wrong, (higher_negative, higher_positive) = ranked.misordered(), ranked.midranks
+    ranked = _ranked(model, classifier, 1)
+    shrink = 1 / (model.beta.sum(1) + 1)
+    wrong = ranked.misordered()
+    higher_negative, higher_positive = ranked.midranks
     placements = (ranked.weights * (jnp.stack([1 - higher_positive, higher_negative]) - wrong) ** 2).sum(1)
     ties = (ranked.weights[1] * (ranked.through - ranked.above)[0]).sum()
     both = wrong * (1 - wrong) - ties / 4 - placements.sum()
@@ -37,7 +39,8 @@ def _(model: DiscreteModel, classifier: Classifier) -> tuple[Array, Array]:
 @safe_threshold.register
 def _(model: DiscreteModel, classifier: Classifier, positive: int, fpr: Array, confidence: Array) -> Array:
     """The false-positive rate of a set of bins has a beta distribution."""
-    ranked, total = _ranked(model, classifier, positive), model.beta[1 - positive].sum()
+    ranked = _ranked(model, classifier, positive)
+    total = model.beta[1 - positive].sum()
     logit = jnp.log(fpr) - jnp.log1p(-fpr)
     risks = in_batches(lambda share: beta_cdf(total * (1 - share), total * share, -logit), ranked.through[0])
     count = jnp.cumprod((risks <= 1 - confidence).astype(jnp.int32)).sum()

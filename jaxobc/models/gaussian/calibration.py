@@ -9,7 +9,7 @@ from jaxobc.base.data import as_feature_indices, as_feature_sample
 from jaxobc.base.poison import poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, map_floats
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
 from jaxobc.numerics.columns import averaged, residuals, standardised
@@ -30,13 +30,15 @@ def _inverse_trigamma(value: Array) -> Array:
 def calibrated_hyperparameters(sample: Sample, selected: Array) -> tuple[Array, Array, Array, Array]:
     """nu, m, k and S, common to all features, by matching moments of logs, which heavy tails do not upset."""
     weights = sample.class_weights()
-    counts, means = weights.sum(1), averaged(weights, sample.X)
+    counts = weights.sum(1)
+    means = averaged(weights, sample.X)
     left = counts.sum() - (counts > 0).sum(dtype=counts.dtype)
     within = standardised(residuals(sample.X, sample.y, weights), sample.weights)
     used = (standardised(sample.X, sample.weights).varies & within.varies).at[selected].set(False)
     scatter = within.sd**2 * counts.sum()
     in_range = (~used | ((scatter > least_square(scatter.dtype)) & jnp.isfinite(scatter))).all()
-    scatter, seen = jnp.where(used, scatter, 1), (counts > 0)[:, None] & used[None]
+    scatter = jnp.where(used, scatter, 1)
+    seen = (counts > 0)[:, None] & used[None]
 
     # scatter / S is chi-square(left) over chi-square(k)
     logs = jnp.log(scatter)

@@ -57,7 +57,8 @@ def _(model: GaussianModel) -> list[str]:
 
 @as_free.register
 def _(model: GaussianModel, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
-    free, shapes = {}, {}
+    free = {}
+    shapes = {}
     for name in (name for name in hyperparameters(model) if name not in choices.freeze):
         value = getattr(model, name)[None] if _is_once(model, name) else getattr(model, name)
         free[name] = to_real(name, value - _least(model, name, model.features), _CONSTRAINTS[name], choices)
@@ -68,7 +69,9 @@ def _(model: GaussianModel, choices: Choices) -> tuple[dict[str, Any], Any, Shap
 
 @from_free.register
 def _(frozen: GaussianModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
-    features, fields, total = (shapes["m"] if "m" in free else frozen.m.shape)[-1], {}, []
+    features = (shapes["m"] if "m" in free else frozen.m.shape)[-1]
+    fields = {}
+    total = []
     for name, real in _with_scale(free, 1).items():
         value, log_jacobian = from_real(real, _CONSTRAINTS[name], shapes[name])
         if least := _least(frozen, name, features):  # it must not round to the improper edge
@@ -83,7 +86,8 @@ def _(frozen: GaussianModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any,
 @natural_steps.register
 def _(model: GaussianModel, free: dict[str, Any]) -> dict[str, Any]:
     """1, except in m, where it is the rough standard deviation of the feature."""
-    steps, (_, dof, root, _) = jax.tree.map(jnp.ones_like, free), model.belief()
+    steps = jax.tree.map(jnp.ones_like, free)
+    _, dof, root, _ = model.belief()
     scales = jnp.sqrt(root.variances(model.features))
     scales = (scales if dof is None else scales / jnp.sqrt(dof)[:, None]).mean(0)
     return steps | ({"m": steps["m"] * jnp.where(jnp.isfinite(scales), scales, 1)[None]} if "m" in steps else {})

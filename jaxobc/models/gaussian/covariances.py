@@ -103,7 +103,9 @@ class Diagonal(Structure):
         return Factor(root.root / chi(dof[:, None], noise), full=False)
 
     def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
-        scales, dof, added = root.root * root.root, dof[:, None], self.step * count[:, None]
+        scales = root.root * root.root
+        dof = dof[:, None]
+        added = self.step * count[:, None]
         growth = jnp.log1p(self._scales(self.stored(scatter)) / scales)
         volume = (dof + added) / 2 * growth + added / 2 * (jnp.log(scales) + math.log(math.pi))
         return (_log_gamma_step(dof, added) - volume).sum(-1)

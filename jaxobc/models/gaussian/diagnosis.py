@@ -9,7 +9,7 @@ from jax import Array
 from jaxobc.base.checks import diagnose
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.base import diagnose_sample
 from jaxobc.models.class_probabilities import check_class_prior
 from jaxobc.models.gaussian.model import GaussianModel
@@ -24,7 +24,8 @@ def _explanation(model: GaussianModel, improper: np.ndarray, dof: np.ndarray | N
     needed = len(unseen)
     if dof is not None:
         group = 0 if model.shared else y
-        k, missing = float(dof[group]), math.ceil(np.ravel(model.missing_rank)[group])
+        k = float(dof[group])
+        missing = math.ceil(np.ravel(model.missing_rank)[group])
         if missing > 0:
             causes.append(f"S lacks rank {missing}")
             needed += missing

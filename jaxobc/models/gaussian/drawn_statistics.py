@@ -20,7 +20,9 @@ from jaxobc.populations.gaussian import GaussianPopulation
 
 def statistics_noise(population: GaussianPopulation, needs: Needs) -> dict[str, Any]:
     """The noise behind the statistics of one sample."""
-    classes, side, factor = population.classes, population.features, population.factor
+    classes = population.classes
+    side = population.features
+    factor = population.factor
     noise: dict[str, Any] = {"mean": Normal((classes, side))}
     pools = factor.full and factor.shared and factor.stretch is None
     if pools:
@@ -49,7 +51,8 @@ def _gram(roots: Array) -> Array:
 
 def _scatters(population: GaussianPopulation, dofs: Array, noise: dict[str, Any]) -> tuple[Array, Array | None]:
     """The pooled scatter and, where its noise was asked for, that of each class."""
-    side, factor = population.features, population.factor
+    side = population.features
+    factor = population.factor
     roots = _wishart_root(dofs, side, noise["classes"]) if "classes" in noise else None
     if not factor.full:  # the variances are independent of each other and of the correlations
         lengths = factor.times(chi(dofs[:, None], noise["lengths"]))

@@ -20,17 +20,16 @@ from jaxobc.risk.elliptical import elliptical_probabilities, plane_margins
 
 @error_variance.register
 def _(model: GaussianModel, classifier: Classifier, loss: Array) -> Array | None:
-    plane, effective = decision_region(classifier), fill_empty_classes(model.effective())
+    plane = decision_region(classifier)
+    effective = fill_empty_classes(model.effective())
     if not (isinstance(plane, Quadric) and plane.A is None and isinstance(effective, EllipticalPopulation)):
         return None
     belief = model.belief()
     by_class: Any
-    by_class, (h, fallback), nu, dof = (
-        elliptical_probabilities(effective, plane),
-        plane_margins(effective, plane),
-        belief.nu,
-        belief.dof,
-    )
+    by_class = elliptical_probabilities(effective, plane)
+    h, fallback = plane_margins(effective, plane)
+    nu = belief.nu
+    dof = belief.dof
     covariance = jnp.diag(location_variance(h, nu, dof))
     if dof is not None and model.shared:
         covariance += scale_covariance(h, dof[0])

@@ -31,7 +31,8 @@ def _refuse_by_class(name: str, by_class: bool, shared: bool) -> None:
 
 def _shape(name: str, value: Data, covariance: str, shared: bool, size: tuple[int, ...]) -> Any:
     """kappa, or k if spherical, for each group. Concrete values convert in float64, where they do not cancel."""
-    (classes, side), value = size, checks.numbers(name, in_label_order(value))
+    classes, side = size
+    value = checks.numbers(name, in_label_order(value))
     _refuse_by_class(name, value.ndim > 0, shared)
     value = for_each_class(name, value, 1 if shared else classes)
     value = value if checks.is_traced(value) else value.astype(np.float64)
@@ -51,7 +52,8 @@ def _stored(given: Matrices, covariance: str, groups: int) -> Any:
 
 def _unknown_covariance(given: Matrices, shape: Any, covariance: str, low_rank: bool) -> tuple[dict[str, Any], Any]:
     """The fields of a model that learns its covariance, and whether they passed their checks."""
-    S, ok = _stored(given, "diagonal" if low_rank else covariance, len(shape)), True
+    S = _stored(given, "diagonal" if low_rank else covariance, len(shape))
+    ok = True
     if given.name == "mean_covariance":
         excess = STRUCTURES[covariance](given.side).dof(shape) - 2
         ok = checks.require(
@@ -62,7 +64,8 @@ def _unknown_covariance(given: Matrices, shape: Any, covariance: str, low_rank: 
             ),
         )
         S = S * excess[(..., *(None,) * (S.ndim - 1))] / (given.side if covariance == "spherical" else 1)
-    xp, zeros = checks.namespace(given.values, shape), given.diagonals() <= 0
+    xp = checks.namespace(given.values, shape)
+    zeros = given.diagonals() <= 0
     missing = {"general": zeros.sum(-1), "diagonal": zeros.any(-1), "spherical": zeros.all(-1)}[covariance]
     name = "dof" if covariance == "spherical" else "kappa"
     return {name: shape, "S": S, "missing_rank": xp.broadcast_to(missing, shape.shape)}, ok
@@ -117,7 +120,8 @@ def gaussian_model(
     covariance = checks.one_of("covariance", covariance, tuple(STRUCTURES))
     shared = checks.one_of("shared", shared, (True, False))
     dtype = checks.float_dtype(nu, m, kappa, S, c, alpha, dof, S_diag, mean_covariance, Sigma)
-    centres, m = m, as_centres("m", m, dtype)
+    centres = m
+    m = as_centres("m", m, dtype)
     nu = for_each_class("nu", nu, len(m))
     ok = checks.non_negative("nu", nu, dtype)
     scales = {"S": S, "S_diag": S_diag, "mean_covariance": mean_covariance}

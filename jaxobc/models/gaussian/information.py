@@ -26,7 +26,8 @@ def data_entropy(S: Array, kappa: Array) -> Array:
 
 def prior_entropy(S: Array, kappa: Array, nu: Array) -> Array:
     """The entropy of the belief itself, as a density of the mean and the precision."""
-    side, halves = S.shape[-1], _halves(S, kappa)
+    side = S.shape[-1]
+    halves = _halves(S, kappa)
     normaliser = side * (side - 1) / 4 * math.log(math.pi) + gammaln(halves).sum(1)
     wishart = (side + 1) * (side * math.log(2) - _log_det(S)) - (kappa - side - 1) * digamma(halves).sum(1)
     return data_entropy(S, kappa) + normaliser + (wishart + side * (kappa - jnp.log(nu))) / 2

@@ -21,16 +21,22 @@ def _(
 ) -> tuple[Array, Array]:
     """Removing a point shrinks S* along one direction, which is undone in the posterior's whitened coordinates."""
     posterior = model.condition(sample, sampling)
-    m, (nu, dof, root, proper), counts = (posterior.m, posterior.belief(), sample.class_weights().sum(1))
+    m = posterior.m
+    nu, dof, root, proper = posterior.belief()
+    counts = sample.class_weights().sum(1)
     root, seen = (root, np.ones(model.features, bool)) if observed is None else (root.masked(observed), observed)
-    prior, structure, inverse = model, model.structure, root.inverse()
+    prior = model
+    structure = model.structure
+    inverse = root.inverse()
     log_det = jnp.where(seen[None], jnp.log(root.diagonal(model.features)), 0).sum(-1)
 
     def row(x: Array, y: Array, taken: Array) -> tuple[Array, Array]:
-        c, rest = prior.with_counts(counts - taken, sampling).expected_c(), prior.nu + (counts - taken)
+        c = prior.with_counts(counts - taken, sampling).expected_c()
+        rest = prior.nu + (counts - taken)
         fewer = None if dof is None else dof - structure.step * model.pooled(taken)
         defined = proper & (rest > 0) & (True if fewer is None else fewer > 0)
-        rest, u = jnp.where(rest > 0, rest, 1), inverse.times(x[None] - m)
+        rest = jnp.where(rest > 0, rest, 1)
+        u = inverse.times(x[None] - m)
         weight = model.pooled(taken * nu / rest)
         moved, log_shrink = structure.downdated(u * (nu / rest)[:, None], u[y], weight, seen)
         standard = model.predictive(c, moved, Factor(jnp.ones((len(m), 1), m.dtype), full=False), rest, fewer)

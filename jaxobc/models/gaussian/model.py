@@ -107,7 +107,8 @@ class GaussianModel(ConjugateModel):
     def added_scatter(self, statistics: Statistics, matrix: bool) -> Array:
         """S* - S for each group: the scatter, and the pull between the sample's means and the prior's."""
         product = linalg.outer if matrix else lambda a, b: a * b
-        gap, residual = statistics.centre - self.m, statistics.residual
+        gap = statistics.centre - self.m
+        residual = statistics.residual
         inverse = divide(1.0, self.nu + statistics.count)[:, None]
         share = self.nu[:, None] * inverse
         pull = product(share * (statistics.count[:, None] * gap + residual), gap)
@@ -116,7 +117,8 @@ class GaussianModel(ConjugateModel):
         return linalg.mirror_lower(added) if matrix else added
 
     def updated_means(self, statistics: Statistics) -> Array:
-        count, nu = statistics.count, self.nu + statistics.count
+        count = statistics.count
+        nu = self.nu + statistics.count
         # Moving from whichever mean weighs more keeps m exact for an empty class and for an improper prior.
         outweighs = (count > self.nu)[:, None]
         move = jnp.where(outweighs, -self.nu[:, None], count[:, None]) * (statistics.centre - self.m)
@@ -135,7 +137,8 @@ class GaussianModel(ConjugateModel):
         count = statistics.count
         changes = {"nu": self.nu + count, "m": self.updated_means(statistics)}
         if self.covariance != "known":
-            structure, rows = self.structure, statistics.rows
+            structure = self.structure
+            rows = statistics.rows
             rank = self.pooled(rows - jnp.where((self.nu <= 0) & (rows > 0), 1.0, 0.0))
             grouped = {
                 self._shape_field: self.grouped(getattr(self, self._shape_field)) + structure.step * self.pooled(count),
@@ -152,12 +155,14 @@ class GaussianModel(ConjugateModel):
         return self.structure.dof(self.grouped(getattr(self, self._shape_field)))
 
     def belief(self) -> Belief:
-        dof, has_mean = self.effective_dof(), self.nu > 0
+        dof = self.effective_dof()
+        has_mean = self.nu > 0
         if dof is None:
             S = self.grouped(self.Sigma)
             usable = jnp.ones(len(S), bool)
         else:
-            S, usable = self.grouped(self.S), (dof > 0) & (self.grouped(self.missing_rank) <= 0)
+            S = self.grouped(self.S)
+            usable = (dof > 0) & (self.grouped(self.missing_rank) <= 0)
         # Multiply by NaN before substituting I: `where` alone gives gradient 0.
         absent = self.expected_c() <= 0
         ok = usable | (absent.all(0, keepdims=True) if self.shared else absent)
@@ -191,7 +196,8 @@ class GaussianModel(ConjugateModel):
 
     def covariance_evidence(self, sample: Any, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
         """Each group's part of the log evidence, and whether the scatter is in range."""
-        scatter, count = self.added_scatter(statistics, self.structure.full), self.pooled(statistics.count)
+        scatter = self.added_scatter(statistics, self.structure.full)
+        count = self.pooled(statistics.count)
         in_range = jnp.isfinite(scatter).all()
         has_rows = isinstance(sample, Sample) and not (self.features <= _FEW_FEATURES and len(sample.y) <= _FEW_ROWS)
         if not (self.covariance == "general" and has_rows):
@@ -205,7 +211,8 @@ class GaussianModel(ConjugateModel):
     def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
         if has_gaps(sample):
             return for_pattern(self, sample.observed).log_evidence(sample, sampling)
-        belief, statistics = self.belief(), statistics_of(sample, Needs(self.structure.full, not self.shared))
+        belief = self.belief()
+        statistics = statistics_of(sample, Needs(self.structure.full, not self.shared))
         covariances, in_range = self.covariance_evidence(sample, statistics, belief)
         means = self.features / 2 * jnp.log1p(statistics.count / belief.nu).sum()
         labels = self.log_label_evidence(statistics.count, sampling)
@@ -214,11 +221,13 @@ class GaussianModel(ConjugateModel):
 
 @marginalise.register
 def _(model: GaussianModel, features: Array) -> GaussianModel:
-    dropped, changes = model.features - len(features), {"m": model.m[:, features]}
+    dropped = model.features - len(features)
+    changes = {"m": model.m[:, features]}
     if model.covariance == "known":
         changes["Sigma"] = model.Sigma[..., features, :][..., features]
     elif model.covariance == "general":
-        changes["S"], changes["kappa"] = model.S[..., features, :][..., features], model.kappa - dropped
+        changes["S"] = model.S[..., features, :][..., features]
+        changes["kappa"] = model.kappa - dropped
         changes["missing_rank"] = jnp.maximum(model.missing_rank - dropped, 0)
     elif model.covariance == "diagonal":
         changes["S"] = model.S[..., features]
@@ -232,7 +241,8 @@ def _(model: GaussianModel, features: Array) -> GaussianModel:
 def _(model: GaussianModel) -> GaussianPopulation:
     _, dof, root, proper = model.belief()
     if dof is not None:
-        proper, excess = proper & (dof > 2), jnp.sqrt(jnp.where(dof > 2, dof - 2, 1.0))
+        proper = proper & (dof > 2)
+        excess = jnp.sqrt(jnp.where(dof > 2, dof - 2, 1.0))
         root = dataclasses.replace(root, root=root.root / excess[(..., *(None,) * (root.root.ndim - 1))])
     return GaussianPopulation(*model.marked(model.expected_c(), model.m, proper), root)
 

@@ -31,7 +31,8 @@ def _symmetric_problem(model: GaussianModel, loss: Array) -> tuple[Array, ...] |
     if not (model.covariance == "known" and model.classes == 2):
         return None
     model, (nu, _, root, _), c = (model, model.belief(), model.effective().c)
-    distance, (zero, one) = linalg.square_norm(root.solve(model.m[1:] - model.m[:1])).mean(), stakes(c, loss)
+    distance = linalg.square_norm(root.solve(model.m[1:] - model.m[:1])).mean()
+    zero, one = stakes(c, loss)
     alike = (zero == one) & (model.shared or (model.Sigma[0] == model.Sigma[1]).all())
     return *no_second_derivative((distance, nu, abs(zero + one), (c * loss.min(0)).sum()), _FIRST_ORDER), alike
 
@@ -41,9 +42,11 @@ def _(model: GaussianModel, counts: Array, bounds: tuple[int, ...], loss: Array)
     """The future squared distance is a multiple of a noncentral chi-square, whose Laplace transform is known."""
     if (problem := _symmetric_problem(model, loss)) is None:
         return None
-    (distance, nu, worth, floor, alike), (sines, weights) = problem, _craig_rule(loss)
+    distance, nu, worth, floor, alike = problem
+    sines, weights = _craig_rule(loss)
     later = nu + counts
-    spread, width = (counts / nu / later).sum(), 4 * sines * (1 + (1 / later).mean())
+    spread = (counts / nu / later).sum()
+    width = 4 * sines * (1 + (1 / later).mean())
     logs = -distance / (2 * (width + spread)) - model.features / 2 * jnp.log1p(spread / width)
     value = floor + worth * (weights * jnp.exp(logs)).sum()
     return ClosedForm(value, (later[0] == later[1]) & alike)
@@ -54,10 +57,13 @@ def _(model: GaussianModel, loss: Array) -> ClosedForm | None:
     """That forecast with no more points, less that with infinitely many, angle by angle so that little cancels."""
     if (problem := _symmetric_problem(model, loss)) is None:
         return None
-    (distance, nu, worth, _, alike), (sines, weights) = problem, _craig_rule(loss)
+    distance, nu, worth, _, alike = problem
+    sines, weights = _craig_rule(loss)
     width = 4 * sines
-    spread, volume = (1 / nu).sum(), model.features / 2 * jnp.log1p((1 / nu).sum() / width)
-    now, limit = -distance / (2 + spread) / width, -distance / (2 * (width + spread)) - volume
+    spread = (1 / nu).sum()
+    volume = model.features / 2 * jnp.log1p((1 / nu).sum() / width)
+    now = -distance / (2 + spread) / width
+    limit = -distance / (2 * (width + spread)) - volume
     gap = volume + now * spread * (1 - width / 2) / (width + spread)
     falls = jnp.where(gap > 0, -jnp.exp(now), jnp.exp(limit)) * jnp.expm1(jnp.where(gap > 0, -gap, gap))
     value = worth * (weights * falls).sum()

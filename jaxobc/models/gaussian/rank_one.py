@@ -29,34 +29,45 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
     if model.covariance == "diagonal" and model.features > 2 * FEW:  # the plain update factorises nothing either
         return None
     model, (nu, dof, root, _) = (model, model.belief())
-    side, labels, covariance = model.features, jnp.arange(model.classes, dtype=jnp.int32), model.covariance
+    side = model.features
+    labels = jnp.arange(model.classes, dtype=jnp.int32)
+    covariance = model.covariance
     offsets = jax.vmap(lambda z: root.whiten(z[None] - model.m), out_axes=2)(points)
-    squares, log_det = (offsets * offsets).sum(1), jnp.broadcast_to(root.log_det(side, None), len(nu))
+    squares = (offsets * offsets).sum(1)
+    log_det = jnp.broadcast_to(root.log_det(side, None), len(nu))
 
     def log_densities(classes: Array, u: Array, ratio: Array, moves: Array, learns: bool) -> Array:
         """Of some classes after a point at u. Each mean `moves` or not, and the scale `learns` or else u is 0."""
-        size, later = linalg.square_norm(u), nu[classes] + moves
-        step, spread = (moves / later)[:, None], (1 + 1 / later)[:, None]
-        square, volume = squares[classes], log_det[classes][:, None] + side * jnp.log(spread) / 2
+        size = linalg.square_norm(u)
+        later = nu[classes] + moves
+        step = (moves / later)[:, None]
+        spread = (1 + 1 / later)[:, None]
+        square = squares[classes]
+        volume = log_det[classes][:, None] + side * jnp.log(spread) / 2
         k = None if dof is None else jnp.broadcast_to(dof, len(nu))[classes][:, None] + learns * model.structure.step
         if covariance == "diagonal" and k is not None:
-            own, widths = offsets[classes], 1 + u * u / ratio
+            own = offsets[classes]
+            widths = 1 + u * u / ratio
             kernel = _log1p_sum([(own[:, j] - step * u[j]) ** 2 * (1 / (widths[j] * spread)) for j in range(side)])
             peak = side * (log_normaliser(k, 1) + jnp.log(k) / 2) - jnp.log1p(u * u / ratio).sum() / 2
             return peak - volume - (k + 1) / 2 * kernel
         along = dense.einsum("d,kdn->kn", u, offsets[classes]) - step * size
         square -= step * (2 * along + step * size)
         if covariance == "general":
-            square, volume = square - along * along / (ratio + size), volume + jnp.log1p(size / ratio) / 2
+            square = square - along * along / (ratio + size)
+            volume = volume + jnp.log1p(size / ratio) / 2
         elif covariance == "spherical":
-            square, volume = square / (1 + size / ratio), volume + side * jnp.log1p(size / ratio) / 2
+            square = square / (1 + size / ratio)
+            volume = volume + side * jnp.log1p(size / ratio) / 2
         square = jnp.maximum(square, 0) / spread
         if k is None:
             return -volume - side * math.log(2 * math.pi) / 2 - square / 2
         return log_normaliser(k, side) + side * jnp.log(k) / 2 - volume - (k + side) / 2 * jnp.log1p(square)
 
     def after(x: Array, y: Array) -> tuple[Array, Array]:
-        u, is_own, ratio = root.whiten(x[None] - model.m)[y], labels == y, 1 + 1 / nu[y]
+        u = root.whiten(x[None] - model.m)[y]
+        is_own = labels == y
+        ratio = 1 + 1 / nu[y]
         c = model.with_counts(moves := is_own.astype(nu.dtype), sampling).expected_c()
         if model.shared:
             return c, log_densities(labels, u, ratio, moves, True)

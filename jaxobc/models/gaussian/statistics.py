@@ -46,7 +46,8 @@ class Statistics:
     def of_features(self, features: Any) -> Self:
         """The statistics of some features, from those with whole matrices."""
         pooled, scatter = jax.tree.map(lambda each: each[:, features][..., features], (self.pooled, self.scatter))
-        centre, residual = self.centre[:, features], self.residual[:, features]
+        centre = self.centre[:, features]
+        residual = self.residual[:, features]
         return dataclasses.replace(self, centre=centre, residual=residual, pooled=pooled, scatter=scatter)
 
     @property
@@ -79,7 +80,8 @@ def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
         return weights.sum(1), rows, dense.einsum("kn,nd->kd", weights, X - first[y])
 
     def moments(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
-        own, offsets = by_class(y, weights), X - centre[y]
+        own = by_class(y, weights)
+        offsets = X - centre[y]
         weighted = (own if needs.by_class else weights[None])[:, :, None] * offsets[None]
         if needs.matrix:
             scatter = dense.einsum("kni,nj->kij", weighted, offsets)

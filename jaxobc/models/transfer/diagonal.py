@@ -70,7 +70,8 @@ class TransferModel(BuiltinModel):
         return self.domains.target.expected_c()
 
     def effective(self) -> Population:
-        target, (root, dof, logs) = self.domains.target, self._series()
+        target = self.domains.target
+        root, dof, logs = self._series()
         dof, shares = (
             jnp.broadcast_to(each, (self.classes, *dof.shape[1:])) for each in (dof, jax.nn.log_softmax(logs))
         )
@@ -79,7 +80,8 @@ class TransferModel(BuiltinModel):
         return ScaleMixturePopulation(c, target.m, width, dof, shares).simplest()
 
     def noise(self) -> Any:
-        target, shape = self.domains.target, self.domains.target_root.shape
+        target = self.domains.target
+        shape = self.domains.target_root.shape
         return {
             "c": target.c_noise(),
             "mean": Normal(target.m.shape),
@@ -88,7 +90,8 @@ class TransferModel(BuiltinModel):
         }
 
     def draw(self, noise: Any) -> GaussianPopulation:
-        target, (root, dof, logs) = self.domains.target, self._series()
+        target = self.domains.target
+        root, dof, logs = self._series()
         spread = root / chi(drawn_dofs(dof, jax.nn.log_softmax(logs), noise["term"]), noise["chi"])
         mean = target.m + spread * noise["mean"] / jnp.sqrt(target.nu)[:, None]
         c = poison(target.draw_c(noise["c"]), is_unmarked(mean))
@@ -130,7 +133,8 @@ def _(model: TransferModel) -> TransferModel:
 @marginalise.register
 def _(model: TransferModel, features: Array) -> TransferModel:
     held = model.domains
-    target, source = marginalise(held.target, features), marginalise(held.source, features)
+    target = marginalise(held.target, features)
+    source = marginalise(held.source, features)
     roots = held.target_root[:, features], held.source_root[:, features]
     return TransferModel(model.relatedness, Domains(target, source, held.kappa, *roots))
 

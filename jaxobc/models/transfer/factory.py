@@ -13,7 +13,7 @@ from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison_all
 from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data, map_floats
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import warn_of_poor_draws
@@ -53,9 +53,11 @@ def _check_alike(target: GaussianModel, source: GaussianModel) -> None:
 
 def _are_joinable(target: GaussianModel, source: GaussianModel) -> Any:
     """Whether they are the two halves of one Wishart distribution."""
-    kappa, other = target.kappa, source.kappa
+    kappa = target.kappa
+    other = source.kappa
     if not checks.is_traced(kappa, other):
-        kappa, other = np.asarray(kappa), np.asarray(other)
+        kappa = np.asarray(kappa)
+        other = np.asarray(other)
     least, rule = (2 * target.features - 1, "2 D - 1 = ") if target.covariance == "general" else (1, "")
     return checks.require(
         abs(kappa - other) <= 1e-6 * abs(kappa),
@@ -79,7 +81,8 @@ def _joined(target: GaussianModel, source: GaussianModel, ok: Array) -> tuple[Do
 
 def as_domains(target_prior: Model, source_prior: Model, relatedness: Data) -> tuple[Domains, Array]:
     """Checked priors, and their relatedness."""
-    target, source = _plain("target_prior", target_prior), _plain("source_prior", source_prior)
+    target = _plain("target_prior", target_prior)
+    source = _plain("source_prior", source_prior)
     _check_alike(target, source)
     source = map_floats(lambda leaf: leaf.astype(target.dtype), source)
     domains, proper = _joined(target, source, jnp.asarray(_are_joinable(target, source)))

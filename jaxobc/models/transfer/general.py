@@ -60,9 +60,11 @@ def _resampled(log_weights: Array, uniform: Array) -> tuple[Array, Array]:
 def drawn_transfer(relatedness: Array, domains: Domains, seed: Array, draws: int) -> "DrawnTransferModel":
     """Each covariance is resampled on its own, since the product of many classes' weights would collapse."""
     fixed, alpha = jax.lax.stop_gradient((domains, relatedness))
-    (rho, frame), target = fixed.coupling(alpha), fixed.target
+    rho, frame = fixed.coupling(alpha)
+    target = fixed.target
     lower, logs = weighted_draws(fixed, rho, seed, draws)
-    batches, side = (len(rho), BATCHES), target.features
+    batches = len(rho), BATCHES
+    side = target.features
     uniforms = fill({"resample": Uniform(batches)}, seed, rho.dtype)["resample"]
     index, copies = jax.vmap(jax.vmap(_resampled))(logs.reshape(*batches, -1), uniforms)
     lower = jnp.take_along_axis(lower.reshape(*batches, -1, side, side), index[..., None, None], 2).reshape(lower.shape)
@@ -72,7 +74,8 @@ def drawn_transfer(relatedness: Array, domains: Domains, seed: Array, draws: int
         unused: dict[str, Any] = dict.fromkeys(("kappa", "S", "missing_rank"))
         return dataclasses.replace(target, **unused, Sigma=Sigma[0] if target.shared else Sigma, covariance="known")
 
-    members, ok = jax.vmap(member, 1)(linalg.mirror_lower(linalg.matmul(roots.mT, roots))), is_unmarked(logs)
+    members = jax.vmap(member, 1)(linalg.mirror_lower(linalg.matmul(roots.mT, roots)))
+    ok = is_unmarked(logs)
     equal = poison(jnp.full(draws, -math.log(draws), rho.dtype), ok)
     worth = poison(float(draws) ** 2 / (copies * copies).sum((1, 2)).max(), ok)
     return DrawnTransferModel(members, equal, None, worth, BATCHES, relatedness, domains, seed)

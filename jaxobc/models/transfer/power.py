@@ -30,7 +30,8 @@ def after_source(prior: M, X: Data, y: Data, share: Any, weights: Data, **option
         require_aligned(
             X, options.get("observed"), "X_source", y_source=y, weights=weights, exposure=options.get("exposure")
         )
-        X, y = checks.points("X_source", X), as_labels(y)
+        X = checks.points("X_source", X)
+        y = as_labels(y)
         if X.size and X.shape[1:] != prior.space.shape:
             raise ValueError(
                 f"its points must have the target's features, {prior.space}, in the same order, but X_source has shape "

@@ -75,16 +75,22 @@ class Proposal(NamedTuple):
     @staticmethod
     def of(source_kappa: Array, target_kappa: Array, kappa: Array, rho: Array) -> "Proposal":
         """For a falling rho, which leaves the later columns least to say about the earlier ones."""
-        xi, dof, rows = rho * rho, kappa - jnp.arange(len(rho), dtype=rho.dtype), target_kappa - kappa
-        source_dof, total, rest = dof + (source_kappa - kappa), dof + rows, (1 - rho) * (1 + rho)
+        xi = rho * rho
+        dof = kappa - jnp.arange(len(rho), dtype=rho.dtype)
+        rows = target_kappa - kappa
+        source_dof = dof + (source_kappa - kappa)
+        total = dof + rows
+        rest = (1 - rho) * (1 + rho)
         # At the joint peak, q is xi plus the positive root of total e**2 + linear e - constant.
-        linear, constant = xi * (total + source_dof) - dof, xi * source_dof * rest
+        linear = xi * (total + source_dof) - dof
+        constant = xi * source_dof * rest
         root = jnp.sqrt(linear * linear + 4 * total * constant)
         excess = jnp.where(
             linear < 0, (root - linear) / (2 * total), 2 * constant / jnp.where(linear < 0, 1, root + linear)
         )
         q = xi + excess
-        kept, pull = excess / q, xi * (1 / q - 1)
+        kept = excess / q
+        pull = xi * (1 / q - 1)
         mean = source_dof / kept
         offset = xi * mean
         pivot_dof = source_dof + (offset / q) ** 2 * (1 - q) / (2 * total * q + offset - dof)
@@ -98,7 +104,8 @@ class Proposal(NamedTuple):
 
     def draw(self, noise: Any) -> tuple[Array, Array]:
         """T^T and its log weight. The weights' mean is the 2F1."""
-        side, (pairs, first, second) = len(self.rho), noise["normal"]
+        side = len(self.rho)
+        pairs, first, second = noise["normal"]
         chis = [{name: each[place] for name, each in noise["chi"].items()} for place in range(3)]
 
         log_ratio = log_gamma(self.pivot_dof / 2, chis[0])
@@ -116,7 +123,9 @@ class Proposal(NamedTuple):
         discarded = linalg.cholesky(linalg.matmul(top.T, top) + linalg.matmul(bottom, bottom.T))
         along = dense.solve_lower(False, discarded, linalg.matmul(top.T, means))  # O^T W diag(rho)
 
-        tilt, early, dof = jnp.diagonal(along), jnp.triu(along, 1), self.dof + self.target_rows
+        tilt = jnp.diagonal(along)
+        early = jnp.triu(along, 1)
+        dof = self.dof + self.target_rows
         own, mean = _matched(dof, tilt)
         diagonal = jnp.sqrt(mean) * jnp.exp(log_gamma(own / 2, chis[2]) / 2)
         columns = (

@@ -21,7 +21,8 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 def _of_one_rank(*arrays: Array) -> list[Array]:
-    rank, dtype = max(array.ndim for array in arrays), jnp.result_type(*arrays)
+    rank = max(array.ndim for array in arrays)
+    dtype = jnp.result_type(*arrays)
     return [jnp.asarray(array, dtype)[(None,) * (rank - array.ndim)] for array in arrays]
 
 

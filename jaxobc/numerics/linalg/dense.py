@@ -134,7 +134,8 @@ def solve_lower(transpose: bool, lower: Array, b: Array) -> Array:
 
 @solve_lower.defjvp
 def _solve_lower_jvp(transpose: bool, primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
-    x, moved = solve_lower(transpose, *primals), jnp.tril(tangents[0])
+    x = solve_lower(transpose, *primals)
+    moved = jnp.tril(tangents[0])
     return x, _times_inverse(transpose, primals[0], tangents[1] - _product(moved.mT if transpose else moved, x))
 
 

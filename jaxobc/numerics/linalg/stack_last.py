@@ -48,7 +48,8 @@ def cholesky(a: Array) -> Array:
     """The lower factors of symmetric matrices, with NaN from the column at which one breaks down."""
 
     def solved(rest: Array, j: Array) -> Array:
-        row, kept = _at(rest, j), jnp.arange(len(a), dtype=j.dtype)[:, None] >= j
+        row = _at(rest, j)
+        kept = jnp.arange(len(a), dtype=j.dtype)[:, None] >= j
         return jnp.where(kept, row / jnp.sqrt(_at(row, j))[None], 0)
 
     return _eliminated(a, solved, lambda row, _: row, reverse=False).swapaxes(0, 1)
@@ -82,19 +83,24 @@ def eigh(a: Array) -> Array:
     Each step rotates rows i and i + half, and the same columns. The rows then move round as in a tournament.
     The values are NaN if the sweeps did not converge.
     """
-    side, half = len(a), -(-len(a) // 2)
+    side = len(a)
+    half = -(-len(a) // 2)
     rounding = abs(a).max((0, 1)) * (jnp.finfo(a.dtype).eps / 2)
     circle = np.r_[1:half, 2 * half - 1 : half - 1 : -1]
     order = np.arange(2 * half)
     order[circle] = np.roll(circle, 1)
 
     def turned(rows: Array, cos: Array, sin: Array) -> Array:
-        (first, second), cos, sin = jnp.split(rows, 2), cos[:, None], sin[:, None]
+        first, second = jnp.split(rows, 2)
+        cos = cos[:, None]
+        sin = sin[:, None]
         return jnp.concatenate([cos * first - sin * second, sin * first + cos * second])[order]
 
     def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        (a, vectors), i = state, np.arange(half)
-        gap, off = (a[i + half, i + half] - a[i, i]) / 2, a[i, i + half]
+        a, vectors = state
+        i = np.arange(half)
+        gap = (a[i + half, i + half] - a[i, i]) / 2
+        off = a[i, i + half]
         skips = abs(off) <= rounding[None]  # within a repeated eigenvalue, noise would set large angles for ever
         tan = jnp.where(skips, 0, off / jnp.where(skips, 1, gap + jnp.copysign(jnp.hypot(gap, off), gap)))
         cos = jnp.where(skips, 1, jax.lax.rsqrt(1 + tan * tan))

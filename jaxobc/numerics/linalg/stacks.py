@@ -81,7 +81,8 @@ def by_library(function: Callable[[Array], Any], has_batched_kernel: bool = True
 
     @jax.custom_batching.custom_vmap
     def stacked(matrices: Array) -> Any:
-        batch, flat = matrices.shape[:-2], matrices.reshape(-1, *matrices.shape[-2:])
+        batch = matrices.shape[:-2]
+        flat = matrices.reshape(-1, *matrices.shape[-2:])
         if len(flat) == 1:
             results = jax.vmap(function)(flat)
         elif has_batched_kernel:

@@ -130,10 +130,8 @@ class BlockFactor(StructuredFactor):
 
     def masked(self, observed: Array) -> Self:
         seen = observed.reshape(1, *self.root.shape[1:3])
-        rows, filler = (
-            jnp.where(seen[..., None], self._lower, 0),
-            linalg.diagonal_matrix((~seen).astype(self.root.dtype)),
-        )
+        rows = jnp.where(seen[..., None], self._lower, 0)
+        filler = linalg.diagonal_matrix((~seen).astype(self.root.dtype))
         return dataclasses.replace(self, root=linalg.cholesky(linalg.matmul(rows, rows.mT) + filler))
 
     def _log_det(self) -> Array:
@@ -187,12 +185,14 @@ class LowRankFactor(StructuredFactor):
         return dense.einsum("gdi,gi->gd", self.loadings, along)
 
     def times(self, z: Array, *, transpose: bool = False) -> Array:
-        lower, z = self._lower(), self._diagonal * z if transpose else z
+        lower = self._lower()
+        z = self._diagonal * z if transpose else z
         z = z + self._through([dense.inverse_lower(linalg.identity(lower) + lower)], z, transpose)
         return z if transpose else self._diagonal * z
 
     def solve(self, x: Array, *, transpose: bool = False) -> Array:
-        lower, x = self._lower(), x if transpose else x / self._diagonal
+        lower = self._lower()
+        x = x if transpose else x / self._diagonal
         factors = [dense.inverse_lower(lower), dense.inverse_lower(linalg.identity(lower) + lower).mT]
         x = x - self._through(factors, x, transpose)
         return x / self._diagonal if transpose else x

@@ -17,8 +17,10 @@ _DIRECT = 64  # this many trials of a binomial are counted one by one
 def category(probabilities: Array, uniform: Array, row: Array | None = None) -> Array:
     """The index drawn by inversion, from a vector or one row of a table. An entry of 0 is never drawn."""
     table, row = (probabilities[None], jnp.int32(0)) if row is None else (probabilities, row)
-    count, ends = table.shape[1], jnp.cumsum(table, 1)
-    target, index = uniform * ends[row, -1], jnp.int32(0)
+    count = table.shape[1]
+    ends = jnp.cumsum(table, 1)
+    target = uniform * ends[row, -1]
+    index = jnp.int32(0)
     for bit in reversed(range((count - 1).bit_length())):  # a binary search reads single entries, not the row
         further = jnp.minimum(index + 2**bit, count - 1)
         index = jnp.where(ends[row, further - 1] <= target, further, index)

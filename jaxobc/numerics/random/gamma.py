@@ -30,8 +30,10 @@ def _table(double: bool) -> tuple[np.ndarray, float]:
     """Coefficients [power of t, power of 2s - 1] of log(quantile s**2) / (s (_BEND + z**2)), and t's range."""
     reach, degrees = (8.4, (40, 20)) if double else (6.4, (14, 8))
     span = reach / np.sqrt(_BEND + reach**2)
-    t, u = chebyshev.chebpts1(200), chebyshev.chebpts1(degrees[1] + 1)
-    z, s = (span * t * np.sqrt(_BEND / (1 - (span * t) ** 2)))[:, None], (u + 1) / 2
+    t = chebyshev.chebpts1(200)
+    u = chebyshev.chebpts1(degrees[1] + 1)
+    z = (span * t * np.sqrt(_BEND / (1 - (span * t) ** 2)))[:, None]
+    s = (u + 1) / 2
     tail = scipy.special.ndtr(-abs(z))
     quantile = np.where(z < 0, scipy.special.gammaincinv(s**-2, tail), scipy.special.gammainccinv(s**-2, tail))
     values = np.log(quantile * s**2) / (s * (_BEND + z**2))

@@ -18,6 +18,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.threefry import threefry
 from jaxobc.numerics.special import normal_quantile
 
 
@@ -65,18 +66,6 @@ class Bits(Request):
 
     def from_bits(self, high: Array, low: Array, dtype: DTypeLike) -> Array:
         return high
-
-
-def threefry(key: Array, x0: Array, x1: Array) -> tuple[Array, Array]:
-    """Threefry-2x32 with 20 rounds (Salmon et al., 2011): JAX's own cipher, unrolled so that it fuses."""
-    keys = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
-    x0, x1 = x0 + keys[0], x1 + keys[1]
-    for i in range(5):
-        for rotation in ((13, 15, 26, 6), (17, 29, 16, 24))[i % 2]:
-            x0 = x0 + x1
-            x1 = ((x1 << rotation) | (x1 >> (32 - rotation))) ^ x0
-        x0, x1 = x0 + keys[(i + 1) % 3], x1 + keys[(i + 2) % 3] + np.uint32(i + 1)
-    return x0, x1
 
 
 def seed_of(key: Array) -> Array:

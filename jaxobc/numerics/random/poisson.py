@@ -23,8 +23,11 @@ _EXPANSION = (  # in powers of z**2; the odd rows are multiplied by z
 
 
 def _by_summing(mean: Array, z: Array) -> Array:
-    uniform, term = jax.lax.erfc(z * -(0.5**0.5)) / 2, jnp.exp(-mean)
-    total, count, least = term, jnp.zeros_like(uniform), float(jnp.finfo(z.dtype).eps) / 4
+    uniform = jax.lax.erfc(z * -(0.5**0.5)) / 2
+    term = jnp.exp(-mean)
+    total = term
+    count = jnp.zeros_like(uniform)
+    least = float(jnp.finfo(z.dtype).eps) / 4
     for k in range(1, _TERMS + 1):
         term = term * (mean * (1 / k))
         count += ((total < uniform) & (term > least)).astype(z.dtype)  # a rounded total may never reach the uniform
@@ -33,7 +36,8 @@ def _by_summing(mean: Array, z: Array) -> Array:
 
 
 def _by_expansion(mean: Array, z: Array) -> Array:
-    root, whole = jnp.sqrt(mean), jnp.floor(mean)
+    root = jnp.sqrt(mean)
+    whole = jnp.floor(mean)
     terms = [horner(row, z * z) * (z if power % 2 else 1) for power, row in enumerate(_EXPANSION)]
     return jnp.maximum(whole + jnp.floor((mean - whole) + root * z + horner(terms, 1 / root)), 0)
 
@@ -41,5 +45,6 @@ def _by_expansion(mean: Array, z: Array) -> Array:
 @jax.jit
 def poisson(mean: Array, z: Array) -> Array:
     """Counts, as floats, that rise with the standard normal draws z. A NaN mean gives NaN."""
-    small, large = _by_summing(jnp.minimum(mean, _LARGE), z), _by_expansion(jnp.maximum(mean, _LARGE), z)
+    small = _by_summing(jnp.minimum(mean, _LARGE), z)
+    large = _by_expansion(jnp.maximum(mean, _LARGE), z)
     return materialize(jnp.where(mean < _LARGE, small, large))

@@ -39,8 +39,10 @@ def _outer_draws(firsts: np.ndarray, shifts: Array, width: np.uint32) -> Array:
 def _stratified_normals(words: Array, outer: Array, width: np.uint32) -> Array:
     """`Normal` draws of words (dimension, replicate, run, point), whose outer draws are known."""
     centred = jax.lax.bitcast_convert_type(words ^ np.uint32(2**31), jnp.int32).astype(np.float32)
-    (above, below), (least, most) = central_quantile(centred * 2.0**-32), outer.mT[..., None]
-    low, high = words < width, words >= ~(width - 1)
+    above, below = central_quantile(centred * 2.0**-32)
+    least, most = outer.mT[..., None]
+    low = words < width
+    high = words >= ~(width - 1)
     return jnp.where(low, least, jnp.where(high, most, above)) / jnp.where(low | high, 1, below)
 
 
@@ -56,13 +58,19 @@ class EvenNoise:
     def __init__(
         self, requests: Any, seed: Array, dtype: DTypeLike, replicates: int, count: int, pieces: int = 1
     ) -> None:
-        self.requests, self.seed, self.dtype, self.count, self.size = requests, seed, dtype, count, count // pieces
+        self.requests = requests
+        self.seed = seed
+        self.dtype = dtype
+        self.count = count
+        self.size = count // pieces
         ends = [0, *itertools.accumulate(math.prod(leaf.shape) for leaf in jax.tree.leaves(requests))]
-        self.rows, self.outer = [slice(*each) for each in itertools.pairwise(ends)], None
+        self.rows = [slice(*each) for each in itertools.pairwise(ends)]
+        self.outer = None
         self.points = _points(ends[-1], count) if ends[-1] <= MAX_DIMENSIONS else None
         if self.points is None:
             return
-        lanes, self.strata = jnp.arange(replicates, dtype=jnp.uint32), math.gcd(self.size, round(1 / CENTRAL))
+        lanes = jnp.arange(replicates, dtype=jnp.uint32)
+        self.strata = math.gcd(self.size, round(1 / CENTRAL))
         words = 1 if dtype == np.float32 else 2
         self.shifts = fill({"shift": Bits((words, ends[-1]))}, seed, dtype, lanes)["shift"]
         self.width = np.uint32(2**32 // max(self.strata, 2))

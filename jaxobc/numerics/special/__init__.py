@@ -101,7 +101,8 @@ def _central_coefficients() -> tuple[list[float], list[float]]:
 
 def central_quantile(q: Array) -> tuple[Array, Array]:
     """The normal quantile of 1/2 + q to float32's precision, as a numerator and a denominator: no logarithm."""
-    s, (above, below) = (0.5 - q) * (0.5 + q), _central_coefficients()
+    s = (0.5 - q) * (0.5 + q)
+    above, below = _central_coefficients()
     return q * horner(above, s), horner(below, s)
 
 
@@ -111,7 +112,8 @@ def overflow_guard(size: Array) -> Array:
     s is 1 unless `size` is huge.
     """
     info = jnp.finfo(size.dtype)
-    integer, bias = (jnp.int64 if is_double(size) else jnp.int32), info.maxexp - 1
+    integer = jnp.int64 if is_double(size) else jnp.int32
+    bias = info.maxexp - 1
     exponent = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(size), integer) >> info.nmant
     excess = jnp.maximum(exponent - (bias + info.maxexp // 2 - 14), 0)
     return jax.lax.bitcast_convert_type((bias - excess) << info.nmant, size.dtype)

@@ -36,7 +36,8 @@ def _outward_mass(a: Array, b: Array, offset: Array, sign: Array | float) -> Arr
     """The kernel's integral from an offset away from the mode, by a double exponential rule."""
     t, step = np.linspace(-3.5, 12, 187 if is_double(a) else 63, retstep=True)
     lengths = np.exp(t - np.exp(-t))
-    x, rest = jnp.exp(_log_growth(a, b, offset)) * a / (a + b), jnp.exp(_log_growth(b, a, -offset)) * b / (a + b)
+    x = jnp.exp(_log_growth(a, b, offset)) * a / (a + b)
+    rest = jnp.exp(_log_growth(b, a, -offset)) * b / (a + b)
     scale = jax.lax.stop_gradient(1 / (1 + abs(a * rest - b * x) + jnp.sqrt((a + b) * x * rest)))
     heights = jnp.exp(_log_kernel(a, b, offset + sign * scale * lengths.astype(a.dtype)))
     return scale * ((step * lengths * (1 + np.exp(-t))).astype(a.dtype) * heights).sum()
@@ -45,8 +46,11 @@ def _outward_mass(a: Array, b: Array, offset: Array, sign: Array | float) -> Arr
 @jax.jit
 def beta_cdf(a: Array, b: Array, logit: Array) -> Array:
     """P(logit X <= logit) for scalars, to relative accuracy in the lower tail. a = 0 puts X at 0, and b = 0 at 1."""
-    is_atom, is_end, above_all = (a <= 0) | (b <= 0), jnp.isinf(logit), (logit == np.inf) | (a <= 0)
-    a, b = jnp.where(is_atom, 1, a), jnp.where(is_atom, 1, b)
+    is_atom = (a <= 0) | (b <= 0)
+    is_end = jnp.isinf(logit)
+    above_all = (logit == np.inf) | (a <= 0)
+    a = jnp.where(is_atom, 1, a)
+    b = jnp.where(is_atom, 1, b)
     offset = jnp.where(is_end, 0, logit) - jnp.log(a / b)
     total = _outward_mass(a, b, jnp.zeros_like(a), 1.0) + _outward_mass(a, b, jnp.zeros_like(a), -1.0)
     tail = _outward_mass(a, b, offset, jnp.where(offset > 0, 1, -1).astype(a.dtype)) / total
@@ -55,7 +59,8 @@ def beta_cdf(a: Array, b: Array, logit: Array) -> Array:
 
 def beta_binomial(n: Array, a: Array, b: Array, most: int) -> Array:
     """The probabilities of 0 to `most` successes in n trials whose chance is Beta(a, b), from their ratios."""
-    u, tiny = jnp.arange(most, dtype=a.dtype), jnp.finfo(a.dtype).tiny ** 0.5
+    u = jnp.arange(most, dtype=a.dtype)
+    tiny = jnp.finfo(a.dtype).tiny ** 0.5
     left = jnp.maximum(n - u, 1)
     steps = jnp.log(left / (u + 1)) + jnp.log(jnp.maximum(a + u, tiny) / jnp.maximum(b + (left - 1), tiny))
     logs = jnp.cumsum(jnp.where(u < n, steps, 0))

@@ -32,7 +32,8 @@ def _factorial_remainder(z: Array) -> Array:
 def _deviance(x: Array, mean: Array, gap: Array) -> Array:
     """x log(x / mean) - gap, where gap is x - mean. It is infinite where only the mean is 0."""
     is_edge = (x == 0) | (mean == 0)
-    own, other = jnp.where(is_edge, 1, x), jnp.where(is_edge, 1, mean)
+    own = jnp.where(is_edge, 1, x)
+    other = jnp.where(is_edge, 1, mean)
     v = gap / (own + other)
     near = abs(v) < 0.25
     v = jnp.where(near, v, 0)
@@ -50,7 +51,9 @@ def log_poisson(x: Array, mean: Array) -> Array:
 @jax.jit
 def log_negative_binomial(x: Array, mean: Array, size: Array) -> Array:
     """log P(x) of a count of variance mean + mean**2 / size."""
-    n, p, q = size + x, size / (size + mean), mean / (size + mean)
+    n = size + x
+    p = size / (size + mean)
+    q = mean / (size + mean)
     gap = p * (x - mean)
     remainders = (_factorial_remainder(n) - _factorial_remainder(size)) - _factorial_remainder(x)
     return remainders + jnp.log(size / n) - _deviance(size, n * p, -gap) - _deviance(x, n * q, gap)
@@ -64,7 +67,8 @@ def log_multinomial(x: Array, p: Array) -> Array:
 
 def log_dirichlet_multinomial(x: Array, beta: Array) -> Array:
     """log P(x) given its total, along the last axis, in the same way from negative binomial counts."""
-    total, whole = x.sum(-1, keepdims=True), beta.sum(-1, keepdims=True)
+    total = x.sum(-1, keepdims=True)
+    whole = beta.sum(-1, keepdims=True)
     mean = jax.lax.stop_gradient(total / whole)  # any common odds give the same ratio
     parts = log_negative_binomial(x, mean * beta, beta).sum(-1)
     return parts - log_negative_binomial(total, mean * whole, whole)[..., 0]

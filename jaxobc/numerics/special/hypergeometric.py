@@ -17,7 +17,8 @@ _REACH = 30.0  # the log of the greatest distance from the peak that is searched
 def _log_rising_ratio(a: Array, c: Array, j: Array) -> Array:
     """log (a)_j / (c)_j. It is symmetric in j and a - c, and cancels least when it rises by the smaller."""
     near = j < a - c
-    small, large = jnp.where(near, j, a - c), jnp.where(near, a - c, j)
+    small = jnp.where(near, j, a - c)
+    large = jnp.where(near, a - c, j)
     return log_rising(c + large, small) - log_rising(c, small)
 
 
@@ -28,7 +29,8 @@ def _log_term(a: Array, b: Array, c: Array, log_x: Array, j: Array) -> Array:
 def _nodes(a: Array, b: Array, c: Array, log_x: Array) -> tuple[Array, Array]:
     """Places in the series, and their strides."""
     count, drop = (128, 32.0) if is_double(a) else (64, 16.0)
-    x, rest = jnp.exp(log_x), -jnp.expm1(log_x)
+    x = jnp.exp(log_x)
+    rest = -jnp.expm1(log_x)
     half = (x * (a + b) - c - 1) / 2
     peak = jnp.maximum((half + jnp.sqrt(jnp.maximum(half * half + rest * (x * a * b - c), 0))) / rest, 0)
     top, first, fourth = _log_term(a, b, c, log_x, jnp.stack([peak, 0 * peak, 0 * peak + 3]))
@@ -44,7 +46,8 @@ def _nodes(a: Array, b: Array, c: Array, log_x: Array) -> tuple[Array, Array]:
     excess = jnp.maximum(high - low - (count - 2), 0)
     # The excess grows exponentially, from a size that times the share of the series' first terms is negligible.
     log_start = jnp.log1p(high - low) + jnp.minimum(top - jnp.maximum(first, fourth) - 0.75 * drop, 0)
-    rate, index = jnp.log1p(excess * jnp.exp(-log_start)) / (count - 1), jnp.arange(count, dtype=a.dtype)
+    rate = jnp.log1p(excess * jnp.exp(-log_start)) / (count - 1)
+    index = jnp.arange(count, dtype=a.dtype)
     extra = jnp.exp(log_start) * jnp.expm1(rate * index)
     return low + index + extra, 1 + rate * (extra + jnp.exp(log_start))
 

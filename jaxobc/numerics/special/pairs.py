@@ -43,7 +43,8 @@ def _sine_ratio(double: bool) -> Callable[[Any], Any]:
 
 def angle(z: Pair) -> Array:
     """The argument of a nonzero number, to relative accuracy near 0."""
-    x, y = abs(z.real), abs(z.imag)
+    x = abs(z.real)
+    y = abs(z.imag)
     slope = jnp.minimum(x, y) / jnp.maximum(x, y)
     least = slope * _arctan_ratio(is_double(slope))(slope * slope)
     acute = jnp.where(y > x, math.pi / 2 - least, least)

@@ -23,7 +23,8 @@ def to_powers(series: np.ndarray) -> np.ndarray:
 def fit_ratio(x: np.ndarray, values: np.ndarray, above: int, below: int) -> tuple[list[float], list[float]]:
     """The coefficients of a numerator and a denominator of these degrees, by Sanathanan and Koerner's iteration."""
     terms = np.hstack([polynomial.polyvander(x, above), -values[:, None] * polynomial.polyvander(x, below)[:, 1:]])
-    sizes, denominator = np.linalg.norm(terms, axis=0), [1.0]
+    sizes = np.linalg.norm(terms, axis=0)
+    denominator = [1.0]
     for _ in range(6):
         weights = 1 / horner(denominator, x) * np.ones_like(x)
         fitted = (np.linalg.lstsq(weights[:, None] * terms / sizes, weights * values)[0] / sizes).tolist()
@@ -35,6 +36,7 @@ def interpolate(
     function: Callable[[np.ndarray], np.ndarray], low: float, high: float, degree: int
 ) -> Callable[[Any], Any]:
     """The Chebyshev interpolant of a function on an interval, for JAX arrays of either precision."""
-    middle, half = float(high + low) / 2, float(high - low) / 2
+    middle = float(high + low) / 2
+    half = float(high - low) / 2
     powers = to_powers(chebyshev.chebinterpolate(lambda t: function(middle + half * t), degree)).tolist()
     return lambda x: horner(powers, (x - middle) * (1 / half))

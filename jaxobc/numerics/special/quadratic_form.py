@@ -71,7 +71,8 @@ def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) 
         b = jnp.sqrt((b * b).sum(keepdims=True))
     values, vectors = dense.eigh(A) if A.ndim == 2 else (A, None)
     order = jnp.argsort(-jnp.abs(values))
-    values, basis = scale * values[order], order if vectors is None else vectors[:, order]
+    values = scale * values[order]
+    basis = order if vectors is None else vectors[:, order]
     b = b[order] if vectors is None else dense.act(basis.T, b)
     drifts = jnp.cumsum(jnp.append(c, -(b * b) / jnp.where(values == 0, 1, values)))
     return _Form(values, b, c, drifts, dof, repeats), basis
@@ -82,23 +83,27 @@ def _completed(form: _Form, sizes: Array) -> tuple[Array, Array]:
 
     Those with large |s l| are, so that what cancels against c cancels alike at every node.
     """
-    reach, values = sizes[None], form.eigenvalues[:, None]
-    far, next_far = reach * abs(values) > 1, reach * abs(jnp.pad(values[1:], ((0, 1), (0, 0)))) > 1
+    reach = sizes[None]
+    values = form.eigenvalues[:, None]
+    far = reach * abs(values) > 1
+    next_far = reach * abs(jnp.pad(values[1:], ((0, 1), (0, 0)))) > 1
     return far, jnp.where(far[0], 0, form.c) + _total(jnp.where(far & ~next_far, form.drifts[1:, None], 0))
 
 
 def _log_mgf(form: _Form, s: Pair) -> tuple[Pair, Pair]:
     """Return ``log M`` and ``log(1 - 2 G / k)`` (zero for the normal) at a vector of points."""
-    values, row, sizes = form.eigenvalues[:, None], Pair(s.real[None], s.imag[None]), abs(s.real) + abs(s.imag)
-    y, (far, drift) = row.scaled(-2 * values), _completed(form, sizes)
+    values = form.eigenvalues[:, None]
+    row = Pair(s.real[None], s.imag[None])
+    sizes = abs(s.real) + abs(s.imag)
+    y = row.scaled(-2 * values)
+    far, drift = _completed(form, sizes)
     top = Pair(jnp.where(far, 1 / values, 2 * row.real), jnp.where(far, 0, 2 * row.imag))
     terms = top.times(pairs.reciprocal(Pair(1 + y.real, y.imag))).scaled(form.b[:, None] ** 2)
-    g, log_det = (
-        Pair(drift + _total(terms.real), _total(terms.imag)),
-        Pair(*map(_total, pairs.log1p(y))).scaled(form.repeats),
-    )
+    g = Pair(drift + _total(terms.real), _total(terms.imag))
+    log_det = Pair(*map(_total, pairs.log1p(y))).scaled(form.repeats)
     if form.dof is None:
-        log_m, log_base = s.times(g), s.scaled(0)
+        log_m = s.times(g)
+        log_base = s.scaled(0)
     else:
         v = g.scaled(-2 / form.dof)
         # s v can overflow; above exp(40) the 1 is lost to rounding, so the excess can be taken out of the log.
@@ -121,14 +126,19 @@ def _direction(tilt: Array) -> Pair:
 
 def _slopes(form: _Form, s: Array) -> tuple[Array, Array, Array]:
     """At a real s: whether M is finite; s times the slope of log M; and (s / the distance over which M changes)^2."""
-    values, squares = form.eigenvalues, form.b**2
-    (far, drift), q = (each[..., 0] for each in _completed(form, s[None])), 1 / (1 - 2 * s * values)
+    values = form.eigenvalues
+    squares = form.b**2
+    far, drift = (each[..., 0] for each in _completed(form, s[None]))
+    q = 1 / (1 - 2 * s * values)
     g = s * (drift + _total(squares * q * jnp.where(far, 1 / values, 2 * s)))
     g1 = s * (drift + _total(squares * q * jnp.where(far, q / values, 2 * s * (1 + q))))
-    g2, turns, inside = 4 * _total(squares * (s * q) ** 2 * q), s * values * q, 2 * s * values.max() < 1
+    g2 = 4 * _total(squares * (s * q) ** 2 * q)
+    turns = s * values * q
+    inside = 2 * s * values.max() < 1
     if form.dof is not None:  # Heavy tails bring the first singularity nearer than the curvature says.
         base = 1 - 2 * g / form.dof
-        inside, g1 = inside & (base > 0), g1 / base
+        inside = inside & (base > 0)
+        g1 = g1 / base
         g2 = g2 / base * (1 + 4 / form.dof) + 2 * g1**2 * (1 + 8 / form.dof) / form.dof
     return inside, form.repeats * _total(turns) + g1, 2 * form.repeats * _total(turns**2) + g2
 
@@ -159,7 +169,8 @@ class _Contour(NamedTuple):
 
 
 def _contour(form: _Form, for_gradient: bool) -> _Contour:
-    info, values = jnp.finfo(form.c.dtype), form.eigenvalues
+    info = jnp.finfo(form.c.dtype)
+    values = form.eigenvalues
     nodes, dead, reach = _RULES[info.bits, form.dof is not None]
     saddle, unit = _saddle(form)
 
@@ -172,7 +183,8 @@ def _contour(form: _Form, for_gradient: bool) -> _Contour:
     grid = 2 + span * np.repeat(np.r_[0, np.linspace(0, 1, _PROBES) ** 2], 2).astype(info.dtype)
     radii = unit * jnp.exp(grid) * (np.arange(len(grid)) > 1).astype(info.dtype)
     log_m, log_base = _log_mgf(form, on_ray(radii, jnp.asarray(np.tile([_TILT, -_TILT], _PROBES + 1), info.dtype)))
-    peak, level = log_m.real[0], log_m.real - log_m.real[0]
+    peak = log_m.real[0]
+    level = log_m.real - log_m.real[0]
     if for_gradient:  # These integrands carry up to one more power of r, so they last longer.
         nodes *= 2
         damping = jnp.minimum(log_base.real - log_base.real[0], jnp.log1p(radii * jnp.abs(values[-1])))
@@ -187,7 +199,8 @@ def _contour(form: _Form, for_gradient: bool) -> _Contour:
     step = (grid[2::2][first] - _KNEE - start) / (nodes - 1)
     t = start + step * jnp.arange(nodes, dtype=info.dtype)
     radii = unit * jnp.exp(_KNEE + t - jnp.exp(-t))
-    s, direction = on_ray(radii, tilt), _direction(tilt)
+    s = on_ray(radii, tilt)
+    direction = _direction(tilt)
     log_pole = pairs.log1p(Pair(direction.real, -direction.imag).scaled(saddle / radii))
     never_positive = ((values < 0) | ((values == 0) & (form.b == 0))).all() & (form.drifts[-1] <= 0)
     vanishes = never_positive | (peak < math.log(info.tiny))
@@ -212,7 +225,8 @@ def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None, scale: 
     resolvent = s[:, None] / (1 - 2 * s[:, None] * form.eigenvalues[None, :].astype(s.dtype))
     mean = 2 * resolvent * form.b[None, :].astype(s.dtype)
     by_b = by_c[:, None] * mean
-    by_values, by_offsets = form.repeats * (m[:, None] * resolvent).imag.sum(0), 2 * by_b.imag.sum(0)
+    by_values = form.repeats * (m[:, None] * resolvent).imag.sum(0)
+    by_offsets = 2 * by_b.imag.sum(0)
     if A.ndim == 2:
         by_A = dense.einsum("ni,nj->ij", by_b, mean).imag + jnp.diag(by_values)
         gradient = [dense.einsum("ij,jk,lk->il", basis, by_A, basis), dense.einsum("ij,j->i", basis, by_offsets)]

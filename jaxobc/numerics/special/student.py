@@ -34,7 +34,8 @@ def _stretch(u: Array, dof: Array) -> tuple[Array, Array]:
     """w = log(1 + u**2/dof) and sqrt(dof w), for u >= 0, without overflow and smoothly through u = 0."""
     root = jnp.sqrt(dof)
     far = u > root
-    u_far, root_far = jnp.where(far, u, 1), jnp.where(far, root, 1)
+    u_far = jnp.where(far, u, 1)
+    root_far = jnp.where(far, root, 1)
     v = jnp.where(far, root_far / u_far, jnp.where(far, 0, u) * jax.lax.rsqrt(dof))
     ratio = log1p_ratio(v * v)
     w = v * v * ratio + 2 * (jnp.log(u_far) - jnp.log(root_far))
@@ -55,7 +56,8 @@ def _tail(u: Array, dof: Array) -> tuple[Array, Array]:
     """P(T > u) for u >= 0, as exp(first) * second."""
     shift, terms = (8, 11) if is_double(u) else (3, 4)
     w, r = _stretch(u, dof)
-    x, inverse = jnp.exp(-w), 1 / dof
+    x = jnp.exp(-w)
+    inverse = 1 / dof
 
     # Step j of the recurrence is x**j times a ratio of gamma functions.
     weights = [jnp.ones_like(inverse)]
@@ -68,12 +70,17 @@ def _tail(u: Array, dof: Array) -> tuple[Array, Array]:
     # The expansion about T = a + shift - 1/4. It converges for w < 2 pi, and the decay erases it well before.
     growth = 1 + (2 * shift - 0.5) * inverse  # T / a
     decay = jnp.exp((0.25 - shift) * w)
-    y, step, w = r * jnp.sqrt(growth / 2), 2 * inverse / growth, jnp.minimum(w, 5)
-    gamma, power, total = math.sqrt(math.pi) * erfcx(y), y * step, jnp.zeros_like(y)
+    y = r * jnp.sqrt(growth / 2)
+    step = 2 * inverse / growth
+    w = jnp.minimum(w, 5)
+    gamma = math.sqrt(math.pi) * erfcx(y)
+    power = y * step
+    total = jnp.zeros_like(y)
     for n, coefficient in enumerate(_expansion(terms)):
         total += coefficient * gamma
         for s in (2 * n + 0.5, 2 * n + 1.5):
-            gamma, power = s * step * gamma + power, power * w
+            gamma = s * step * gamma + power
+            power = power * w
     rest = weights[shift] * (1 + 2 * shift * inverse) * jax.lax.rsqrt(2 * growth) * decay * total
     return log_normaliser(dof, 1) - r * r / 2, steps + rest
 
@@ -81,9 +88,11 @@ def _tail(u: Array, dof: Array) -> tuple[Array, Array]:
 def _prepare(t: ArrayLike, dof: ArrayLike) -> tuple[Array, Array, Array]:
     """t, its finite magnitude and the degrees of freedom, in one dtype and rank."""
     dtype = jnp.result_type(t, dof, float)
-    t, dof = jnp.asarray(t, dtype), jnp.asarray(dof, dtype)
+    t = jnp.asarray(t, dtype)
+    dof = jnp.asarray(dof, dtype)
     rank = max(t.ndim, dof.ndim)
-    t, dof = t[(None,) * (rank - t.ndim)], dof[(None,) * (rank - dof.ndim)]
+    t = t[(None,) * (rank - t.ndim)]
+    dof = dof[(None,) * (rank - dof.ndim)]
     magnitude = jnp.where(jnp.isinf(t), 1, jnp.where(t > 0, t, -t))  # abs would hide the slope at zero
     return t, magnitude, dof * jnp.where(dof > 0, 1, np.nan).astype(dtype)
 
@@ -106,7 +115,8 @@ def t_cdf(t: ArrayLike, dof: ArrayLike) -> Array:
 def log_kernel(u: Array, dof: Array) -> Array:
     """log(1 + |u|**2 / dof) along the last axis, where the square may be past the float range."""
     info = jnp.finfo(u.dtype)
-    shrink, limit = 2.0 ** -(info.maxexp // 2 + 6), float(info.max) ** 0.9
+    shrink = 2.0 ** -(info.maxexp // 2 + 6)
+    limit = float(info.max) ** 0.9
     square = linalg.square_norm(u)
     # XLA would move a constant factor out of the square, and so overflow it after all.
     shrunk = linalg.square_norm(u * jnp.where(dof > 0, shrink, 0.0)[..., None])
@@ -121,7 +131,8 @@ def log_kernel(u: Array, dof: Array) -> Array:
 @log_kernel.defjvp
 def _log_kernel_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Without the guards against overflow, whose own derivatives would cost more than the kernel's."""
-    (u, dof), (du, d_dof) = primals, tangents
+    u, dof = primals
+    du, d_dof = tangents
     value = materialize(log_kernel(u, dof))
     reciprocal = materialize(jnp.exp(-value / 2) / jnp.sqrt(dof))  # of the root of dof + |u|**2
     v = u * reciprocal[..., None]

@@ -66,11 +66,14 @@ def affine(A: Data = 1.0, b: Data = 0.0) -> Bijector:
         >>> obc.predict(obc.bayes_classifier(moved), [[14], [16]]).tolist()
         [0, 1]
     """
-    dtype, A, b = checks.float_dtype(A, b), checks.numbers("A", A), checks.numbers("b", b)
+    dtype = checks.float_dtype(A, b)
+    A = checks.numbers("A", A)
+    b = checks.numbers("b", b)
     if b.ndim > 1 or A.ndim > 2 or len(set(A.shape)) > 1:
         raise ValueError(f"A must be a scalar, (D,) or (D, D), and b a scalar or (D,), not {A.shape} and {b.shape}.")
     ok = checks.finite("A", A, dtype) & checks.finite("b", b, dtype)
-    A, b = (A[None] if A.ndim == 0 else A), b.reshape(-1)
+    A = A[None] if A.ndim == 0 else A
+    b = b.reshape(-1)
     invertible = A != 0
     if A.ndim == 2:
         xp = checks.namespace(A)

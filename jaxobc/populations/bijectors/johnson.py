@@ -12,7 +12,7 @@ from jaxobc.base import checks
 from jaxobc.base.expect import is_batch
 from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.base.types import Data, pytree, static
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics import regions
 from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.populations.bijectors.base import Bijector, check_sizes, parameter
@@ -43,7 +43,8 @@ class Johnson(Bijector):
         gamma, delta, xi, lam = self._of_class(y)
         # A far draw must not round onto the edge of the domain, or past the largest float.
         info = jnp.finfo(z.dtype)
-        limit, least = 0.85 * math.log(info.max), float(info.tiny) ** 0.9
+        limit = 0.85 * math.log(info.max)
+        least = float(info.tiny) ** 0.9
         x = xi + lam * _BENDS[self.family](jnp.clip((z - gamma) / delta, -limit, limit))
         x = x if self.family == "SU" else jnp.maximum(x, xi + (2 * info.eps * abs(xi) + least))
         return jnp.minimum(x, xi + lam - (2 * info.eps * (abs(xi) + lam) + least)) if self.family == "SB" else x
@@ -98,10 +99,12 @@ def _moments(family: Family, gamma: Array, delta: Array) -> tuple[Array, Array]:
     """The mean and variance of bend((Z - gamma) / delta) for a standard normal Z."""
     if family == "SB":  # the trapezoid rule, which is exact to rounding for delta above 0.05
         z = jnp.linspace(-9, 9, 721, dtype=gamma.dtype)[:, None, None]
-        weights, values = jax.nn.softmax(-z * z / 2, 0), jax.nn.sigmoid((z - gamma[None]) / delta[None])
+        weights = jax.nn.softmax(-z * z / 2, 0)
+        values = jax.nn.sigmoid((z - gamma[None]) / delta[None])
         mean = (weights * values).sum(0)
         return mean, (weights * (values - mean[None]) ** 2).sum(0)
-    spread, shift = delta**-2, gamma / delta
+    spread = delta**-2
+    shift = gamma / delta
     if family == "SL":
         return jnp.exp(spread / 2 - shift), jnp.expm1(spread) * jnp.exp(spread - 2 * shift)
     return -jnp.exp(spread / 2) * jnp.sinh(shift), jnp.expm1(spread) * (jnp.exp(spread) * jnp.cosh(2 * shift) + 1) / 2
@@ -115,8 +118,10 @@ def _standardised(shape: Johnson) -> Johnson:
 
 @jit()
 def _rescaled(standard: Johnson, population: GaussianPopulation) -> Johnson:
-    centre, sd = population.mean, jnp.sqrt(population.factor.variances(population.features))
-    gamma, xi = centre + sd * standard.gamma, centre + sd * standard.xi
+    centre = population.mean
+    sd = jnp.sqrt(population.factor.variances(population.features))
+    gamma = centre + sd * standard.gamma
+    xi = centre + sd * standard.xi
     return Johnson(gamma, sd * standard.delta, xi, sd * standard.lam, standard.family)
 
 

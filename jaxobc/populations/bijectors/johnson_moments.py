@@ -45,7 +45,8 @@ def _root(function: Callable[[float], float], low: float, high: float) -> float:
     """Of a monotone function; or the end that comes nearest."""
     from scipy.optimize import brentq  # slow to import
 
-    at_low, at_high = function(low), function(high)
+    at_low = function(low)
+    at_high = function(high)
     if at_low * at_high < 0:
         return brentq(function, low, high, xtol=1e-13)
     return high if abs(at_high) < abs(at_low) else low
@@ -63,9 +64,11 @@ def _fitted(family: str, skewness: float, kurtosis: float) -> tuple[float, float
 
     delta = math.exp(_root(excess, math.log(_LEAST_DELTA[family]), math.log(_log_normal(skewness)[0])))
     shift = shift_at(delta)
-    (mean, sd, _, reached), gamma = _moments(family, shift, delta), -shift if family == "SU" else shift
+    mean, sd, _, reached = _moments(family, shift, delta)
+    gamma = -shift if family == "SU" else shift
     if skewness < 0:  # the mirror image
-        gamma, mean = -gamma, -mean if family == "SU" else 1 - mean
+        gamma = -gamma
+        mean = -mean if family == "SU" else 1 - mean
     return gamma, delta, -mean / sd, 1 / sd, reached
 
 
@@ -99,10 +102,8 @@ def johnson_from_moments(skewness: Data, kurtosis: Data, *, match: GaussianPopul
     if checks.is_traced(skewness, kurtosis):
         raise ValueError("johnson_from_moments cannot be traced, since the values pick the family. Use johnson.")
     dtype = checks.float_dtype(skewness, kurtosis, match)
-    skewness, kurtosis = (
-        parameter_values("skewness", skewness, dtype)[0],
-        parameter_values("kurtosis", kurtosis, dtype)[0],
-    )
+    skewness = parameter_values("skewness", skewness, dtype)[0]
+    kurtosis = parameter_values("kurtosis", kurtosis, dtype)[0]
     skewness, kurtosis = np.broadcast_arrays(skewness, kurtosis)
     checks.require(
         kurtosis > skewness**2 + 1,

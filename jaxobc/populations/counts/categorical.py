@@ -83,7 +83,8 @@ def as_category_tables(name: str, value: Data) -> tuple[Any, Array]:
     for j, table in enumerate(tables):
         if table.ndim != 2 or 0 in table.shape or len(table) != len(tables[0]):
             raise ValueError(f"{form}, with the same classes in all, but {name}[{j}] has shape {table.shape}.")
-    xp, categories = checks.namespace(tables), [table.shape[1] for table in tables]
+    xp = checks.namespace(tables)
+    categories = [table.shape[1] for table in tables]
     padded = [xp.pad(table, ((0, 0), (0, max(categories) - table.shape[1]))) for table in tables]
     return xp.stack(padded), jnp.array(categories, jnp.int32)
 
@@ -103,7 +104,8 @@ def categorical_population(*, c: Data = None, p: Sequence[Data]) -> CategoricalP
         >>> print(f"{obc.predict_proba(population, [1])[1]:.3f}")
         0.875
     """
-    dtype, (tables, categories) = checks.float_dtype(c, p), as_category_tables("p", p)
+    dtype = checks.float_dtype(c, p)
+    tables, categories = as_category_tables("p", p)
     tables = checks.cast(tables, dtype, checks.probabilities("p", tables, dtype)).swapaxes(0, 1)
     return CategoricalPopulation(as_class_probabilities(c, len(tables), dtype), tables, categories)
 

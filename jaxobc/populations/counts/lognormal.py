@@ -53,7 +53,9 @@ class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
         return linalg.matmul(self.root, self.root.mT)
 
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        (x, observed), exposure = ((x, observed)), self.scaled(jnp.ones((), self.dtype))
+        x = x
+        observed = observed
+        exposure = self.scaled(jnp.ones((), self.dtype))
         seed = jax.lax.bitcast_convert_type(self.seed, jnp.uint32)
         draws = jax.vmap(standard_draw, -1)(fill_evenly(proposal_noise(len(x)), seed, self.dtype, self.points))
 

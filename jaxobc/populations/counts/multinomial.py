@@ -113,7 +113,8 @@ def multinomial_population(*, c: Data = None, p: Data, total: int | None = None)
         >>> print(f"{obc.predict_proba(population, [2, 0])[0]:.1f}")
         0.8
     """
-    dtype, p = checks.float_dtype(c, p), as_table("p", p)
+    dtype = checks.float_dtype(c, p)
+    p = as_table("p", p)
     p = checks.cast(p, dtype, checks.probabilities("p", p, dtype))
     return MultinomialPopulation(as_class_probabilities(c, len(p), dtype), as_total(total), p)
 

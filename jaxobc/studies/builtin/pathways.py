@@ -23,7 +23,8 @@ flat = obc.discrete_model(beta=np.ones((2, 16)))
 
 def pathway(grows: int, repairs: int) -> list:
     """In which class the kinase is said to turn growth on, and in which repair."""
-    knowledge, effects = obc.knowledge, [("growth", grows), ("repair", repairs)]
+    knowledge = obc.knowledge
+    effects = [("growth", grows), ("repair", repairs)]
     return [
         knowledge.activates("signal", "kinase", probability=0.8),
         *(knowledge.activates("kinase", gene, probability=0.8, classes=y) for gene, y in effects),

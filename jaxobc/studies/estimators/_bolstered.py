@@ -36,7 +36,9 @@ from jaxobc.studies.rules._sample import as_known_c
 
 def _widths(sample: Sample) -> Array:
     """Each row's kernel width, at which half the kernel lies within its class's mean nearest-neighbour distance."""
-    scale, y, weights = inverse_unit(sample.X, sample.weights != 0), sample.y, sample.class_weights()
+    scale = inverse_unit(sample.X, sample.weights != 0)
+    y = sample.y
+    weights = sample.class_weights()
     X = sample.X * scale
     others = (y[:, None] == y[None]) & (sample.weights > 0)[None] & ~jnp.eye(len(y), dtype=bool)
     squares = jnp.min(linalg.square_norm(X[:, None] - X[None]), axis=1, where=others, initial=jnp.inf)
@@ -69,7 +71,8 @@ class Bolstered(CountingEstimator):
                 kernel = GaussianPopulation(jax.nn.one_hot(y, 2, dtype=dtype), jnp.stack([x, x]), root)
                 return routes.error(kernel, classifier, loss, None, routes.Route("exact")).value
 
-            losses, bare = each_of(exact, sample.X, sample.y, widths), row_losses(classifier, sample, loss)
+            losses = each_of(exact, sample.X, sample.y, widths)
+            bare = row_losses(classifier, sample, loss)
             return Integral.exact(self.mean(sample, jnp.where(widths > 0, losses, bare)))
 
         def sampled(draw: Array) -> Array:

@@ -16,7 +16,7 @@ from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Estimate, pytree
 from jaxobc.classifiers.base import adapted, cast_to
 from jaxobc.classifiers.function import ANY_LABEL
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics.copies import on_copies, room_for_copies
 from jaxobc.populations.densities import diagnose_points
 from jaxobc.risk.empirical import point_losses
@@ -66,7 +66,9 @@ class CountingEstimator(Estimator):
         if key is None and self.is_random:
             raise ValueError("This estimator is random, and so needs a key: pass jax.random.key(0).")
         require_aligned(X, y=y, weights=weights)
-        dtype, X, known = checks.float_dtype(X), checks.points("X", X), loss if self.c is None else self.c
+        dtype = checks.float_dtype(X)
+        X = checks.points("X", X)
+        known = loss if self.c is None else self.c
         classifier = adapted(expect("classifier", classifier, Classifier), None, Space(X.shape[1:]))
         if classifier.classes == ANY_LABEL:
             classifier = adapted(
@@ -77,7 +79,8 @@ class CountingEstimator(Estimator):
         checks.require(len(sample.y) > 0, "X has no rows, so there is nothing to count.")
         rule = as_part("rule", rule, Rule).within(Setting(None, SAMPLES)) if self.refits else None
         key = jax.random.key(0) if key is None else checks.random_key(key)
-        loss, room = as_loss(loss, sample.classes, dtype), room_for_copies(sample, weights) if self.splits_copies else 0
+        loss = as_loss(loss, sample.classes, dtype)
+        room = room_for_copies(sample, weights) if self.splits_copies else 0
         estimate = _assess(self, key, rule, cast_to(classifier, dtype), sample, loss, room)
         if checks.is_marked(estimate):
             diagnose_points(classifier, sample.X, None)

@@ -92,7 +92,8 @@ class BayesianAUC(AreaMetric, AssessingPart):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         classifier, sample = self.subject(outcome.classifier, outcome.sample)
-        posterior, own = self.posterior(key, sample), jax.random.fold_in(key, 1)
+        posterior = self.posterior(key, sample)
+        own = jax.random.fold_in(key, 1)
         return expected_area(Subject(posterior, classifier, own, self.called, Route(samples=self.samples), self.draws))
 
 

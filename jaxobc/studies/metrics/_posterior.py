@@ -29,7 +29,8 @@ class IntervalCoverage(ConditionalMSE):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         classifier, sample = self.subject(outcome.classifier, outcome.sample)
-        posterior, error = self.posterior(key, sample), outcome.error.value
+        posterior = self.posterior(key, sample)
+        error = outcome.error.value
         level = self.level.astype(error.dtype)
         *_, ends = trust.distribution_of(posterior, classifier, outcome.loss, key, self.route, self.draws, level)
         slack = 16 * jnp.finfo(error.dtype).eps * abs(error)  # an atom at an end is inside, whatever the rounding
@@ -70,5 +71,6 @@ def interval_coverage(
         >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
         0.91
     """
-    fields, draws = as_prior(prior, sampling), trust.as_draws(draws)
+    fields = as_prior(prior, sampling)
+    draws = trust.as_draws(draws)
     return IntervalCoverage(*fields, as_route("auto", samples), draws, trust.as_level(level, prior, draws))

@@ -36,7 +36,8 @@ class PoolPolicy(Policy):
 @pytree
 class UncertaintyPolicy(PoolPolicy):
     def choose(self, key: Array, step: Step, pool: Array) -> Array:
-        effective, regrets = effective_of(step.posterior), regrets_of(step.loss, step.counts)
+        effective = effective_of(step.posterior)
+        regrets = regrets_of(step.loss, step.counts)
         risks = at_each_point(lambda x: dense.act(regrets, posterior(effective, x)).min(), pool, effective)
         return extremes.argmin(-risks)
 

@@ -46,6 +46,7 @@ def until(policy: Any, *, rms: Data, samples: int = 256, draws: int = 256) -> Po
         >>> obc.simulate(jax.random.key(0), study, 50).error.shape  # (policy, step, trial)
         (1, 4, 50)
     """
-    dtype, target = checks.float_dtype(rms), checks.shaped("rms", checks.numbers("rms", rms), (), "a scalar")
+    dtype = checks.float_dtype(rms)
+    target = checks.shaped("rms", checks.numbers("rms", rms), (), "a scalar")
     target = checks.cast(target, dtype, checks.non_negative("rms", target, dtype))
     return StoppingPolicy(as_policy("policy", policy), target, as_route("auto", samples), trust.as_draws(draws))

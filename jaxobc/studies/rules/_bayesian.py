@@ -13,7 +13,7 @@ from jaxobc.base.regions import Region
 from jaxobc.base.types import Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.classifiers.regions import decision_region, flattened, with_one_dof
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.models.base import effective_of, expected_population, learns_c
 from jaxobc.models.gaussian.model import GaussianModel

@@ -58,7 +58,8 @@ class DiscriminantRule(SampleRule):
         return space
 
     def requirements(self, sample: Sample) -> str:
-        side, where = sample.X.shape[1], "in all" if self.shared else "in each class"
+        side = sample.X.shape[1]
+        where = "in all" if self.shared else "in each class"
         rows = (1 if self.diagonal or self.automatic or self.shrinkage is not None else side) + (
             sample.classes if self.shared else 1
         )
@@ -82,7 +83,8 @@ class DiscriminantRule(SampleRule):
 
     def fit(self, key: Array | None, sample: Training, loss: Array | None) -> BayesClassifier:
         statistics = statistics_of(sample, self.needs or Needs())
-        side, means = statistics.centre.shape[-1], self._pooled(jnp.where(statistics.rows > 0, 1.0, 0.0))
+        side = statistics.centre.shape[-1]
+        means = self._pooled(jnp.where(statistics.rows > 0, 1.0, 0.0))
         rank = 1 if self.diagonal or self.automatic else side
         rank = rank if self.shrinkage is None else jnp.where(self.shrinkage > 0, 1, rank).astype(self.shrinkage.dtype)
         count = self._pooled(statistics.count) - means if self.unbiased else self._pooled(statistics.count)
@@ -108,10 +110,12 @@ class NearestMeanRule(SampleRule):
 
     def fit(self, key: Array | None, sample: Training, loss: Array | None) -> BayesClassifier:
         statistics = statistics_of(sample, self.needs)
-        count, scatter = statistics.count, statistics.scatter_about_means(self.needs)
+        count = statistics.count
+        scatter = statistics.scatter_about_means(self.needs)
         variance = scatter.sum(-1, keepdims=True) / (count.sum() * scatter.shape[-1])
         # Without a spread the means alone set the units. Squares that underflow would make every class as near.
-        gaps, least = abs(statistics.mean - statistics.mean[:1]).max(), linalg.least_square(variance.dtype)
+        gaps = abs(statistics.mean - statistics.mean[:1]).max()
+        least = linalg.least_square(variance.dtype)
         in_range = jnp.isfinite(variance).all() & ((variance > least).all() | (gaps * gaps > least) | (gaps == 0))
         factor = Factor(jnp.sqrt(jnp.where(variance > 0, variance, 1.0)), full=False)
         c = jnp.full_like(count, 1 / len(count))
@@ -121,7 +125,8 @@ class NearestMeanRule(SampleRule):
 def _discriminant(c: Data, shared: bool, diagonal: bool, shrinkage: Any, unbiased: bool) -> Rule:
     diagonal = checks.one_of("diagonal", diagonal, (True, False))
     unbiased = checks.one_of("unbiased", unbiased, (True, False))
-    automatic, weight = isinstance(shrinkage, str), None
+    automatic = isinstance(shrinkage, str)
+    weight = None
     if automatic:
         checks.one_of("shrinkage, unless it is a number,", shrinkage, ("auto",))
         checks.require(not diagonal, "shrinkage='auto' shrinks correlations, which diagonal=True has already dropped.")

@@ -59,7 +59,8 @@ class FilteredRule(SampleRule):
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
         family = family_of(getattr(self.rule, "prior", None)) or "gaussian"
-        selected, rule = best_features(sample, self.count, self.shared, family), self.rule
+        selected = best_features(sample, self.count, self.shared, family)
+        rule = self.rule
         if rule is None:
             rule = OptimalRule(calibrated_prior(sample, selected, self.c, self.shared), None)
         base = rule.within(Setting(None, SAMPLES)).fit(key, sample.columns(selected), loss)
@@ -93,5 +94,6 @@ def filtered(count: int, rule: Any = None, *, shared: bool = True, c: Data = Non
     """
     if rule is not None and c is not None:
         raise ValueError("c is for the default rule. Give it to your own rule instead.")
-    count, shared = checks.whole_number("count", count, 1, 2**30), checks.one_of("shared", shared, (True, False))
+    count = checks.whole_number("count", count, 1, 2**30)
+    shared = checks.one_of("shared", shared, (True, False))
     return FilteredRule(as_known_c(c), None if rule is None else as_part("rule", rule, Rule), count, shared)

@@ -59,7 +59,8 @@ class WholeRowsRule(Rule):
         return self.rule.fit(key, sample, loss)
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
-        dtype, X = checks.float_dtype(X), checks.numbers("X", X)
+        dtype = checks.float_dtype(X)
+        X = checks.numbers("X", X)
         if X.ndim != 2:
             raise ValueError(f"X must have shape (n, D), but has shape {X.shape}.")
         xp = checks.namespace(X, weights)

@@ -91,8 +91,10 @@ class Learner:
                 if callable(each) and _is_users_code(each)
             }
             learner = Learner(clone(self.estimator).set_params(**{name: recorded(each) for name, each in own.items()}))
-            rng, rows = np.random.default_rng(0), max(len(sample.y), 4 * sample.classes)
-            shape, y = (rows + _PROBES, math.prod(sample.space.shape)), np.arange(rows) % sample.classes
+            rng = np.random.default_rng(0)
+            rows = max(len(sample.y), 4 * sample.classes)
+            shape = rows + _PROBES, math.prod(sample.space.shape)
+            y = np.arange(rows) % sample.classes
             sizes = probe_values(rng, shape) if sample.bins is None else rng.integers(sample.bins, size=shape)
             for X in (sizes, rng.normal(size=shape) * np.sqrt(sizes)):
                 with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
@@ -103,7 +105,8 @@ class Learner:
         from sklearn.base import clone
         from sklearn.utils.validation import has_fit_parameter
 
-        estimator, X = clone(self.estimator), X.reshape(len(X), x.shape[1])
+        estimator = clone(self.estimator)
+        X = X.reshape(len(X), x.shape[1])
         unseeded = [name for name, value in estimator.get_params().items() if value is None]
         estimator.set_params(**{name: seed for name in unseeded if name.rpartition("__")[2] == "random_state"})
         if (weights % 1 == 0).all():
@@ -153,7 +156,8 @@ def sklearn(estimator: Any) -> Rule:
         not isinstance(estimator, type) and hasattr(estimator, "get_params") and is_classifier(estimator),
         f"estimator must be a scikit-learn classifier, such as SVC(), not {estimator!r}.",
     )
-    learner, X = Learner(clone(estimator)), np.random.default_rng(0).random((20, 2))
+    learner = Learner(clone(estimator))
+    X = np.random.default_rng(0).random((20, 2))
     try:
         with warnings.catch_warnings(action="ignore"):
             learner(X, np.arange(20) % 2, np.ones(20), 0, X)

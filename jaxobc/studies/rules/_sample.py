@@ -15,7 +15,7 @@ from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics.special import divide
 from jaxobc.studies.protocols import Rule, require_features
 
@@ -69,7 +69,8 @@ class SampleRule(Rule):
         require_aligned(X, y=y, weights=weights)
         known = self.c if self.c is not None else loss
         classes = count_classes(y, weights) if known is None else len(known)
-        dtype, X = checks.float_dtype(X), checks.points("X", X)
+        dtype = checks.float_dtype(X)
+        X = checks.points("X", X)
         sample = as_sample(X, y, weights, classes, self.space_of(X), dtype)
         self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=self.space_of(X), dtype=dtype))
         classifier = _fit(self, None if key is None else checks.random_key(key), sample, as_loss(loss, classes, dtype))

@@ -31,7 +31,9 @@ class Checkpoint:
 
     def __init__(self, out: files.PathLike | None) -> None:
         self.path = None if out is None else files.as_path("out", out)
-        self._stack, self._saved, self._due = contextlib.ExitStack(), 0, 0.0
+        self._stack = contextlib.ExitStack()
+        self._saved = 0
+        self._due = 0.0
 
     def __enter__(self) -> Self:
         return self

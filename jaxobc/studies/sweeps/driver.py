@@ -1,8 +1,8 @@
 """The host loop that feeds rounds of trials to the devices and keeps only their moments."""
 
-import math
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -56,10 +56,14 @@ class _Sweep:
     def __init__(
         self, tally: Tally, empty: Tally, runners: list[Runner], checkpoint: Checkpoint, tolerance: float | None
     ) -> None:
-        self.tally, self.empty, self.runners, self.checkpoint = tally, empty, runners, checkpoint
+        self.tally = tally
+        self.empty = empty
+        self.runners = runners
+        self.checkpoint = checkpoint
         self.tolerance = tolerance
         strides = hosts.exchange_arrays([np.array(max(runner.stride for runner in runners))])
-        self.size, self.clock = int(np.sum(strides)), time.monotonic()
+        self.size = int(np.sum(strides))
+        self.clock = time.monotonic()
 
     def _rounds(self, wanted: range, keep: range) -> Iterator[_Round]:
         queued = self.tally.trials
@@ -67,7 +71,8 @@ class _Sweep:
             for gap in list(gaps(part, self.tally.ranges)):
                 while gap:
                     size = self.size if self.tolerance is None else min(self.size, stopping.next_look(queued) - queued)
-                    trials, gap = gap[:size], gap[size:]
+                    trials = gap[:size]
+                    gap = gap[size:]
                     queued += len(trials)
                     own = hosts.share(trials, jax.process_index())
                     yield _Round(trials, [list(runner.launch(own, kept)) for runner in self.runners])
@@ -75,7 +80,8 @@ class _Sweep:
     def _gather(self, finished: _Round, interrupts: Interrupts) -> None:
         """Add a round to the tally. All processes then agree on whether to save, to stop, or to lengthen rounds."""
         arrays = jax.tree.leaves(collected(self.runners, finished.calls)) if finished.calls[0] else []
-        elapsed, self.clock = time.monotonic() - self.clock, time.monotonic()
+        elapsed = time.monotonic() - self.clock
+        self.clock = time.monotonic()
         due = self.checkpoint.is_due() and jax.process_index() == 0
         reports = hosts.exchange_arrays([np.array([elapsed, due, interrupts.pending]), *arrays])
         tally = self.tally
@@ -98,9 +104,11 @@ class _Sweep:
         with Interrupts(active=self.checkpoint.path is not None) as interrupts:
             try:
                 rounds = self._rounds(wanted, keep)
-                running, interrupts.holding = next(rounds, None), True
+                running = next(rounds, None)
+                interrupts.holding = True
                 while running is not None and not stopping.is_reached(self.tally, self.tolerance):
-                    finished, running = running, next(rounds, None)
+                    finished = running
+                    running = next(rounds, None)
                     self._gather(finished, interrupts)
                     if self.tolerance is not None:
                         bar.total = min(len(wanted), stopping.expected_trials(self.tally, self.tolerance))
@@ -127,7 +135,8 @@ def _kept_range(keep_trials: int | bool, wanted: range) -> range:
 
 
 def _check_kept(keep: range, studies: list[Study]) -> None:
-    numbers, width = len(keep) * sum(map(values_a_trial, studies)), source(studies[0]).dtype.itemsize
+    numbers = len(keep) * sum(map(values_a_trial, studies))
+    width = source(studies[0]).dtype.itemsize
     most = min(MAX_KEPT, host_memory() / (4 * width))  # saving makes copies
     if numbers > most:
         raise ValueError(
@@ -175,14 +184,20 @@ def _swept(
     devices: tuple[Any, ...],
     tolerance: float | None,
 ) -> Tally:
-    start, trials = wanted.start, len(wanted)
-    studies, descriptions, parts, makers = [], [], [], []
+    start = wanted.start
+    trials = len(wanted)
+    studies = []
+    descriptions = []
+    parts = []
+    makers = []
     for each in studies_at(study, axes):
         _refuse_traced(each)
         studies.append(each := off_mesh(each))
         descriptions.append(describe(each))
         parts.append(parts_of_study(each, descriptions[-1]))
-        makers.append(functools.cache(functools.partial(Point, each, devices, trials * math.prod(map(len, axes.values())))))
+        makers.append(
+            functools.cache(functools.partial(Point, each, devices, trials * math.prod(map(len, axes.values()))))
+        )
         if users_code(each):
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)
@@ -249,10 +264,14 @@ def sweep(
         >>> dict(obc.sweep(jax.random.key(0), study, 100, progress=False)["error_mean"].sizes)
         {'rule': 1, 'n': 2}
     """
-    key, trials = checks.random_key(key), checks.whole_number("trials", trials, 1, MAX_TRIALS)
-    start, axes = checks.whole_number("start", start, 0, MAX_TRIALS - trials), as_grid(grid)
-    wanted, devices = range(start, start + trials), _as_devices(devices)
-    keep, tolerance = _kept_range(keep_trials, wanted), stopping.as_tolerance(tolerance)
+    key = checks.random_key(key)
+    trials = checks.whole_number("trials", trials, 1, MAX_TRIALS)
+    start = checks.whole_number("start", start, 0, MAX_TRIALS - trials)
+    axes = as_grid(grid)
+    wanted = range(start, start + trials)
+    devices = _as_devices(devices)
+    keep = _kept_range(keep_trials, wanted)
+    tolerance = stopping.as_tolerance(tolerance)
     _refuse_traced(key, study)
     with without_mesh(), target.planned_for(devices[0].platform):
         tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, tolerance)

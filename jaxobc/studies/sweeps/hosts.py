@@ -43,7 +43,8 @@ def by_leader(action: Callable[[], bytes | None]) -> bytes:
         message = b"." + ((action() if jax.process_index() == 0 else None) or b"")
     except Exception as error:
         code = next((code for code, kind in _ERRORS.items() if isinstance(error, kind)), b"R")
-        failure, message = error, code + str(error).encode(errors="replace")
+        failure = error
+        message = code + str(error).encode(errors="replace")
     message = exchange(message)[0]
     if message[:1] != b".":
         raise failure or _ERRORS[message[:1]](message[1:].decode())

@@ -31,13 +31,16 @@ class Interrupts:
     """
 
     def __init__(self, active: bool) -> None:
-        self.holding, self.pending, self._hurried = False, 0, False
+        self.holding = False
+        self.pending = 0
+        self._hurried = False
         possible = active and threading.current_thread() is threading.main_thread()
         self._numbers = (signal.SIGINT, signal.SIGTERM) if possible else ()
         self._handlers: dict[int, tuple[Any, Any]] = {}
 
     def _note(self, number: int, frame: Any) -> None:
-        self._hurried, self.pending = bool(self.pending) or not self.holding, number
+        self._hurried = bool(self.pending) or not self.holding
+        self.pending = number
         if self._hurried:
             self.deliver()
 
@@ -55,10 +58,12 @@ class Interrupts:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        handlers, self._handlers = self._handlers, {}
+        handlers = self._handlers
+        self._handlers = {}
         for each, both in handlers.items():
             _install(each, *both)
-        number, self.pending = self.pending, 0
+        number = self.pending
+        self.pending = 0
         if number in handlers:
             _take_effect(number, *handlers[number], self._hurried)
         elif number:

@@ -46,7 +46,8 @@ def _placed(tally: Tally, grid: dict[str, list[Any]], rules: list[str]) -> _Plac
 
 
 def _check_alike(first: Tally, other: Tally) -> None:
-    one, two = first.subject, other.subject
+    one = first.subject
+    two = other.subject
     same_key = all(one.identity[name] == two.identity[name] for name in ("key", "key_impl"))
     same_labels = all(one.labels[name] == two.labels[name] for name in one.labels if name != "rule")
     if not (same_key and same_labels and list(one.grid) == list(two.grid)):
@@ -128,7 +129,8 @@ def _kept(places: list[_Place], shape: tuple[int, int]) -> tuple[tuple[range, Tr
 
     if not (ranges := joined(trials for trials, _ in places[0].tally.kept)):
         return ()
-    whole, edges = jax.tree.map(assembled, *(in_order(place.tally) for place in places)), np.cumsum([*map(len, ranges)])
+    whole = jax.tree.map(assembled, *(in_order(place.tally) for place in places))
+    edges = np.cumsum([*map(len, ranges)])
     return tuple(
         (trials, jax.tree.map(operator.itemgetter(slice(stop - len(trials), stop)), whole))
         for trials, stop in zip(ranges, edges, strict=True)
@@ -137,7 +139,8 @@ def _kept(places: list[_Place], shape: tuple[int, int]) -> tuple[tuple[range, Tr
 
 def _table(places: list[_Place], shape: tuple[int, int], kept: tuple[tuple[range, Trials], ...]) -> np.ndarray:
     """The moments. Where several tallies hold a result, the first gives it."""
-    first, (points, rules) = places[0].tally, shape
+    first = places[0].tally
+    points, rules = shape
     own = 1 + 2 * len(first.subject.labels["estimator"]) + len(first.subject.labels["metric"])
     table = np.zeros((points, len(moments.Moments._fields), rules, own + rules * (rules > 1), first.table.shape[-1]))
     cells = table.transpose(0, 2, 3, 1, 4)  # a view, with the axes to index first
@@ -162,7 +165,8 @@ def join(tallies: list[Tally]) -> Tally:
     rules = _union("rule", [each.subject.labels["rule"] for each in tallies])
     if (points := int(np.prod([*map(len, grid.values())], dtype=float))) > sum(len(each.table) for each in tallies):
         raise ValueError(f"The parts' grids span {points:,} points, but do not hold them all. Sweep the rest too.")
-    places, shape = [_placed(each, grid, rules) for each in tallies], (points, len(rules))
+    places = [_placed(each, grid, rules) for each in tallies]
+    shape = points, len(rules)
     _check_covered(places, grid, rules)
     subject = Subject(grid, first.subject.labels | {"rule": rules}, _identity(places, grid, rules, points))
     kept = _kept(places, shape)

@@ -48,9 +48,12 @@ def summarise(trials: Integrals, wanted: Array) -> Array:
     The series are the error; each estimate; each estimate less the error; each metric; and, with several rules, the
     error less each rule's. An estimate or a metric counts only beside its true error.
     """
-    error, estimate, metric = jax.tree.map(lambda field: field[:, None], trials.error), trials.estimate, trials.metric
+    error = jax.tree.map(lambda field: field[:, None], trials.error)
+    estimate = trials.estimate
+    metric = trials.metric
     others = slice(len(error.value) if len(error.value) > 1 else 0)
-    paired, differences = estimate.value + 0 * error.value, (error.value - trials.error.value[None])[:, others]
+    paired = estimate.value + 0 * error.value
+    differences = (error.value - trials.error.value[None])[:, others]
     values = jnp.concatenate(
         [error.value, paired, paired - error.value, metric.value + 0 * error.value, differences], 1
     )
@@ -58,7 +61,8 @@ def summarise(trials: Integrals, wanted: Array) -> Array:
     variances = jnp.concatenate([*noises, jnp.zeros_like(differences)], 1)
     used = wanted[None, None, None] & jnp.isfinite(values)
     count, total, noise = jnp.where(used[None], jnp.stack([jnp.ones_like(values), values, variances]), 0).sum(-1)
-    mean, resolution = total / jnp.maximum(count, 1), jnp.zeros_like(count)
+    mean = total / jnp.maximum(count, 1)
+    resolution = jnp.zeros_like(count)
     if any(each.resolution is not None for each in trials):
         own, *rest = (
             jnp.zeros_like(e.value) if e.resolution is None else e.resolution for e in (error, estimate, metric)
@@ -91,11 +95,13 @@ def differences(table: np.ndarray, trials: int, errors: np.ndarray | None) -> np
     where a trial failed.
     """
     own = Moments(*table.swapaxes(0, 1))
-    one, other = Moments(*(each[:, :, None] for each in own)), Moments(*(each[:, None] for each in own))
+    one = Moments(*(each[:, :, None] for each in own))
+    other = Moments(*(each[:, None] for each in own))
     is_itself = np.eye(table.shape[2], dtype=bool)[..., None]
     if errors is None:
         count = np.where(is_itself, one.count, trials * (np.minimum(one.count, other.count) == trials))
-        mean, squares = one.mean - other.mean, np.where(is_itself, 0, np.nan * count)
+        mean = one.mean - other.mean
+        squares = np.where(is_itself, 0, np.nan * count)
     else:
         pairs = (np.ma.masked_invalid(errors - errors[:, :, [rule]].astype(float)) for rule in range(len(is_itself)))
         each = [(p.count(0), p.mean(0).filled(0), (p.var(0) * p.count(0)).filled(0)) for p in pairs]

@@ -42,9 +42,11 @@ class Point:
         with layout.repeated(trials * len(study.sizes)), without_collection():
             trial, results = trial_program(study)
             self.room = block_size(study, trial.code, self.devices)
-            batch_last, requests = prefers_batch_last(study, self.room), trial_noise(study)
+            batch_last = prefers_batch_last(study, self.room)
+            requests = trial_noise(study)
         loops_lapack = devices[0].platform == "cpu" and bool(users_code(study))
-        self.trial, self.arguments = trial.code, jax.device_get((distinct_leaves(study).leaves, counts))
+        self.trial = trial.code
+        self.arguments = jax.device_get((distinct_leaves(study).leaves, counts))
         self.kernel = Kernel(
             lambda *inputs: results.unflatten(trial(*jax.tree.leaves(inputs))),
             requests,

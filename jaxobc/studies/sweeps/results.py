@@ -140,8 +140,10 @@ def as_written_now(results: "xarray.Dataset", tally: Tally) -> "xarray.Dataset":
 
 
 def _kept(results: Any, points: int) -> tuple[tuple[range, Trials], ...]:
-    indices, grid = results["trial"].values.astype(np.int64), results["moments"].dims[: -len(_RAW)]
-    sizes, fields = [results.sizes[name] for name in ("rule", "n")], {}
+    indices = results["trial"].values.astype(np.int64)
+    grid = results["moments"].dims[: -len(_RAW)]
+    sizes = [results.sizes[name] for name in ("rule", "n")]
+    fields = {}
     for field, (name, between) in _KEPT.items():
         if name in results.data_vars or not between:
             values = results[name].transpose("trial", *grid, "rule", *between, "n").values

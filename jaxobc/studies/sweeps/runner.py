@@ -110,7 +110,10 @@ class Runner:
     def __init__(
         self, seeds: Callable[[int], np.ndarray], points: dict[int, Point], shape: CallShape, keeps: bool
     ) -> None:
-        self.places, self.shape, self._seeds, first = list(points), shape, seeds, next(iter(points.values()))
+        self.places = list(points)
+        self.shape = shape
+        self._seeds = seeds
+        first = next(iter(points.values()))
         mesh = Mesh(np.array(first.devices), ("trials",))
         self.stride = shape.block * mesh.size * (shape.steps or 1)
         arguments = stacked_arguments(list(points.values()), shape.points)
@@ -122,7 +125,8 @@ class Runner:
 
     def launch(self, trials: range, keep: bool) -> Iterator[Call]:
         """Queue the calls for some trials, without waiting for them."""
-        start, run = trials.start, self.executable.compiled()
+        start = trials.start
+        run = self.executable.compiled()
         most = self.stride * (1 if keep or self.shape.steps else _MAX_BLOCKS)
         while start < trials.stop:
             epoch, first = divmod(start, 2**32)
@@ -152,7 +156,8 @@ def compile_side_by_side(runners: list[Runner]) -> None:
     executables = [each for each in dict.fromkeys(runner.executable for runner in runners) if not each.is_compiled]
     if not executables:
         return
-    spare, futures = spare_maps(), list[Future[Any]]()
+    spare = spare_maps()
+    futures = list[Future[Any]]()
     with ThreadPoolExecutor(_COMPILERS) as pool:
         for each in executables:
             each.lowered()

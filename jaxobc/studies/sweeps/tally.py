@@ -81,7 +81,8 @@ class Tally:
     def plus(self, other: "Tally") -> "Tally":
         if other.subject is not self.subject and (difference := self.subject.difference(other.subject)):
             raise ValueError(f"These are results of different sweeps: {difference}.")
-        ranges, tables = joined(self.ranges + other.ranges), [t.table for t in (self, other) if t.ranges]
+        ranges = joined(self.ranges + other.ranges)
+        tables = [t.table for t in (self, other) if t.ranges]
         table = moments.merge(np.stack(tables).swapaxes(1, 2)).swapaxes(0, 1)
         return Tally(self.subject, joined_provenance(self, other), ranges, table, self.kept + other.kept)
 

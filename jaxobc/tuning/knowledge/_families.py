@@ -95,22 +95,27 @@ class Dirichlet(Family):
         return dirichlet.expected_logs(self.model.beta)[:, x]
 
     def encoded(self, statement: Statement) -> tuple[Any, ...]:
-        features, subjects = list(statement.features), statement.subjects
-        table, levels = np.indices(self.levels).reshape(len(self.levels), -1)[features], np.take(self.levels, features)
+        features = list(statement.features)
+        subjects = statement.subjects
+        table = np.indices(self.levels).reshape(len(self.levels), -1)[features]
+        levels = np.take(self.levels, features)
         if statement.kind == "regulate":
             both, given = (np.ravel_multi_index(table[first:], levels[first:]) for first in (0, 1))
             return both, given, math.log(levels[0])
         states = statement.states
         if statement.kind != "probability":
             checks.require(len(features) == 2, "given= needs a Gaussian model. For bins, use knowledge.probability")
-            table, levels, subjects = table[::-1], levels[::-1], 1
+            table = table[::-1]
+            levels = levels[::-1]
+            subjects = 1
             states = (levels[0] - 1) * (statement.kind == "activates"), levels[1] - 1
         checks.require(states < levels, lambda i: f"feature {features[i]} has only the levels 0 to {levels[i] - 1}")
         holds = table == np.array(states)[:, None]
         return holds.all(0), holds[subjects:].all(0)
 
     def explained(self, *encoded: Any) -> Array:
-        (both, given, most), beta = encoded, self.model.beta
+        both, given, most = encoded
+        beta = self.model.beta
         return 1 - (dirichlet.merged_entropy(beta, both) - dirichlet.merged_entropy(beta, given)) / most
 
     def chance(self, *encoded: Any) -> Array:
@@ -152,7 +157,8 @@ class NormalWishart(Family):
 
     def encoded(self, statement: Statement) -> tuple[Any, ...]:
         checks.require(statement.kind != "probability", "it needs a discrete model")
-        subjects, given = statement.features[: statement.subjects], statement.features[statement.subjects :]
+        subjects = statement.features[: statement.subjects]
+        given = statement.features[statement.subjects :]
         rest = [i for i in range(len(self.levels)) if i not in statement.features]
         return np.array([*given, *subjects, *rest]), len(given), statement.kind == "activates"
 

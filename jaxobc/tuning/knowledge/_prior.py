@@ -16,7 +16,7 @@ from jaxobc.base.frames import column_names, require_same_columns
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, map_floats, pytree, static
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.operations import M, sample_for
 from jaxobc.tuning.knowledge._families import Family, family_of
 from jaxobc.tuning.knowledge._statements import Statement

@@ -75,7 +75,8 @@ def _stated(text: str, *fields: Any, classes: Classes, weight: float | None) -> 
 
 
 def _effect(kind: str, pair: tuple[Feature, Feature], probability: float, given: Any, **common: Any) -> Statement:
-    least, others = _rate("probability", probability), _several(given)
+    least = _rate("probability", probability)
+    others = _several(given)
     condition = f", given {', '.join(map(str, others))}," if others else ""
     text = f"{pair[0]} {kind} {pair[1]}{condition} with probability {least:g}"
     return _stated(text, kind, _several(pair) + others, 2, (), least, 1.0, **common)
@@ -146,7 +147,8 @@ def regulate(
         >>> float(prior.beta[0].sum().round(3))  # it keeps the strength of the start
         4.0
     """
-    least, others = _rate("explained", explained), _several(regulators)
+    least = _rate("explained", explained)
+    others = _several(regulators)
     checks.require(others != (), "regulators must name at least one feature.")
     text = f"{', '.join(map(str, others))} explain{'s' * (len(others) == 1)} {least:g} of {target}"
     return _stated(text, "regulate", _several([target]) + others, 1, (), least, 1.0, classes=classes, weight=weight)

@@ -19,7 +19,7 @@ from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.compiler.batching import at_each_point, each_of
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.base import as_sampling, diagnose_sample, effective_of, evidence_of, for_pattern, posterior_of
 from jaxobc.models.left_out import finite_where_unused, left_out_log_posterior, row_joint
 from jaxobc.models.operations import pattern_of

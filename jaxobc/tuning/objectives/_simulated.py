@@ -76,6 +76,7 @@ def expected_error(
     listed = sizes if isinstance(sizes, Iterable) else [sizes]
     frozen = tuple(tuple(size) if isinstance(size, Iterable) else size for size in listed)
     options = {"sizes": frozen, "sampling": sampling, "samples": samples}
-    key, trials = None if key is None else checks.random_key(key), checks.whole_number("trials", trials, 1, 2**24)
+    key = None if key is None else checks.random_key(key)
+    trials = checks.whole_number("trials", trials, 1, 2**24)
     loss = None if loss is None else checks.numbers("loss", in_label_order(loss, 2)).copy()
     return ExpectedError(truth, loss, key, trials, tuple(options.items()))

@@ -52,7 +52,8 @@ def gaps_of(sample: Sample, rows: int, width: int) -> Gaps:
     seen = mask_of(sample)
     partial = ~seen.all(1) & seen.any(1) & (sample.weights != 0)
     chosen = jnp.argsort(~partial, stable=True)[:rows]
-    weights, seen = only_rows(sample, partial).weights[chosen], seen[chosen] | ~partial[chosen, None]
+    weights = only_rows(sample, partial).weights[chosen]
+    seen = seen[chosen] | ~partial[chosen, None]
     places = jnp.argsort(seen, axis=1, stable=True)[:, :width]
     kept = dataclasses.replace(sample, X=sample.X[chosen], y=sample.y[chosen], weights=weights, observed=seen)
     return Gaps(chosen, kept, places, ~jnp.take_along_axis(seen, places, 1))
@@ -60,9 +61,12 @@ def gaps_of(sample: Sample, rows: int, width: int) -> Gaps:
 
 def _drawn(gaps: Gaps, population: GaussianPopulation, z: Array) -> tuple[Array, Array]:
     """The rows, with hidden entries drawn given the others by the normal z; and the factors of their precisions."""
-    (_, rows, places, hidden), inverse = gaps, linalg.inverse_lower(population.factor.root)
-    seen, mean = mask_of(rows), population.mean[rows.y]
-    precision, group = linalg.matmul(inverse.mT, inverse), jnp.minimum(rows.y, len(inverse) - 1)
+    _, rows, places, hidden = gaps
+    inverse = linalg.inverse_lower(population.factor.root)
+    seen = mask_of(rows)
+    mean = population.mean[rows.y]
+    precision = linalg.matmul(inverse.mT, inverse)
+    group = jnp.minimum(rows.y, len(inverse) - 1)
     lower = linalg.cholesky(restricted(precision[group[:, None, None], places[..., None], places[:, None]], hidden))
     pulls = dense.einsum("gij,nj->gni", precision, jnp.where(seen, rows.X - mean, 0))
     pull = jnp.where(hidden, pulls[group[:, None], jnp.arange(len(group))[:, None], places], 0)
@@ -89,7 +93,9 @@ def completed_statistics(
 
     Each of a row's w copies has a draw of its own. Only their mean and their Wishart scatter about it are drawn.
     """
-    rows, places, dtype = gaps.rows, gaps.places, population.dtype
+    rows = gaps.rows
+    places = gaps.places
+    dtype = population.dtype
     z = fill({"hidden": Normal(places.shape)}, seed, dtype, lane)["hidden"]
     X, lower = _drawn(gaps, population, z / jnp.sqrt(jnp.maximum(rows.weights, 1))[:, None])
     groups = population.factor.root.shape

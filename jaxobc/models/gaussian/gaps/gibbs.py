@@ -23,7 +23,8 @@ from jaxobc.numerics.random.noise import Normal, fill, seed_of
 from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.gaussian import GaussianPopulation
 
-CHAINS, DRAWS = 8, 64
+CHAINS = 8
+DRAWS = 64
 _THINNING = 4  # sweeps for each draw that is kept. A third of all the sweeps come first, and are discarded.
 
 _WHY = "With a general covariance, gaps that are not nested, or whose mask is traced, are filled by Gibbs sampling"
@@ -32,7 +33,9 @@ _EXACT = "use a diagonal or spherical covariance, or a concrete mask whose rows'
 
 def _start(sample: Sample, gaps: Gaps, fallback: Array, needs: Needs, seed: Array) -> Statistics:
     """Each chain moves a feature's hidden entries together, by about its spread, so that the chains start apart."""
-    weights, seen, rows = sample.class_weights(), mask_of(sample), gaps.rows
+    weights = sample.class_weights()
+    seen = mask_of(sample)
+    rows = gaps.rows
     means, count = observed_means(sample.X, weights, seen)
     spread = jnp.sqrt(observed_means((sample.X - means[sample.y]) ** 2, sample.weights[None], seen)[0])
     z = fill({"start": Normal(means.shape)}, seed, means.dtype)["start"]
@@ -70,8 +73,10 @@ class GibbsRoute(BuiltinModel):
     def sampled(self, sample: Sample, sampling: Sampling | None, key: Array) -> Any:
         """The posterior. It is only approximate if a row with gaps has a weight that is not whole."""
         self, sample = no_derivative((self, sample), f"{_WHY}, which has no derivative. For one, {_EXACT}.")
-        (rows, width), (side,) = self.room or sample.X.shape, self.space.shape
-        groups, needs = 1 if self.model.shared else self.classes, Needs(True, not self.model.shared)
+        rows, width = self.room or sample.X.shape
+        (side,) = self.space.shape
+        groups = 1 if self.model.shared else self.classes
+        needs = Needs(True, not self.model.shared)
         checks.fits("The draws", (self.chains, self.draws, groups, side, side), "Lower draws=, or use fewer features.")
         checks.fits("A sweep", (self.chains, groups, rows, width, side), "Use a diagonal covariance, or fewer rows.")
         gaps = gaps_of(sample, rows, width)
@@ -90,7 +95,8 @@ class GibbsRoute(BuiltinModel):
             def draw(state: Any, numbers: Array) -> tuple[Any, Any]:
                 return (state := jax.lax.scan(sweep, state, numbers)[0]), state
 
-            warm_up, trace = self.draws // 2, jnp.zeros((self.classes + groups) * side, base.dtype)
+            warm_up = self.draws // 2
+            trace = jnp.zeros((self.classes + groups) * side, base.dtype)
             numbers = jnp.arange((warm_up + self.draws) * _THINNING, dtype=jnp.uint32).reshape(-1, _THINNING)
             states = jax.lax.scan(draw, (_start(sample, gaps, centres, needs, seed), trace), numbers)[1]
             statistics, traces = jax.tree.map(lambda leaf: leaf[warm_up:], states)

@@ -14,7 +14,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.gaussian.gaps.masks import mask_of, refuse_improper, restricted
@@ -71,7 +71,8 @@ class KnownCovarianceModel(ConjugateModel):
         def totals(X: Array, y: Array, weights: Array, seen: Array) -> tuple[Array, Array, Array]:
             lower = _root(restricted(self.Sigma[jnp.minimum(y, len(self.Sigma) - 1)], seen))
             inverse = jnp.where(seen[:, None], linalg.inverse_lower(lower), 0)
-            u, own = linalg.matvec(inverse, X - centre[y]), dataclasses.replace(sample, y=y, weights=weights)
+            u = linalg.matvec(inverse, X - centre[y])
+            own = dataclasses.replace(sample, y=y, weights=weights)
             constant = seen.sum(1, dtype=u.dtype) * math.log(2 * math.pi)
             return (
                 dense.einsum("kn,nij->kij", own.class_weights(), linalg.matmul(inverse.mT, inverse)),
@@ -86,7 +87,8 @@ class KnownCovarianceModel(ConjugateModel):
         centre = jax.lax.stop_gradient(jnp.where(count > 0, means, self.m))
         information, score, _ = self._over_rows(sample, centre)
         posterior = dataclasses.replace(self, precision=self.precision + linalg.symmetrise(information))
-        lower, pull = posterior.precision_root(), score + linalg.matvec(self.precision, self.m - centre)
+        lower = posterior.precision_root()
+        pull = score + linalg.matvec(self.precision, self.m - centre)
         m = centre + linalg.solve_lower(lower, linalg.solve_lower(lower, pull), transpose=True)
         return dataclasses.replace(posterior, m=m).with_counts(sample.class_weights().sum(1), sampling)
 
@@ -111,7 +113,8 @@ class KnownCovarianceModel(ConjugateModel):
 
     def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
         """Likelihood times prior over posterior, at the posterior's mean."""
-        posterior, lower = self.condition(sample, None), self.precision_root()
+        posterior = self.condition(sample, None)
+        lower = self.precision_root()
         moved = linalg.square_norm(linalg.matvec(lower.mT, posterior.m - self.m)) / 2
         ratio = _half_log_det(lower) - _half_log_det(posterior.precision_root()) - moved
         labels = self.log_label_evidence(sample.class_weights().sum(1), sampling)

@@ -17,7 +17,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, static
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.base import diagnose_sample
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.comparison import keeps_its_form
@@ -90,15 +90,18 @@ class MonotoneGaussianModel(ConjugateModel):
 
     def draw(self, noise: Any) -> GaussianPopulation:
         drawn = [stage.draw(own) for stage, own in zip(self.whole_stages(), noise["stages"], strict=True)]
-        (mean, root), back = chained(drawn), np.argsort(self.order)
+        mean, root = chained(drawn)
+        back = np.argsort(self.order)
         factor = Factor(root) if self.order == tuple(sorted(self.order)) else Factor(root).select(jnp.asarray(back))
         return GaussianPopulation(poison(self.draw_c(noise["c"]), _all_sound(drawn)), mean[:, back], factor)
 
     def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
-        counts, stages = self._counts(sample), self.whole_stages()
+        counts = self._counts(sample)
+        stages = self.whole_stages()
         total = stages[0].log_evidence(self._seen_by(stages[0], sample))
         for before, stage in itertools.pairwise(stages):
-            statistics, earlier = self._seen_by(stage, sample), jnp.arange(before.features)
+            statistics = self._seen_by(stage, sample)
+            earlier = jnp.arange(before.features)
             given = marginalise(stage, earlier).log_evidence(statistics.of_features(earlier))
             total += stage.log_evidence(statistics) - given
         return poison(total + self.log_label_evidence(counts, sampling), ~jnp.isnan(counts).any())
@@ -122,7 +125,8 @@ def _marginal(stage: GaussianModel, features: Any) -> GaussianModel:
 
 def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGaussianModel | None:
     """The same belief, with a stage for each row of the mask; None if the rows and its stages are not all nested."""
-    places, sizes = np.argsort(model.order), np.array([stage.features for stage in model.stages])
+    places = np.argsort(model.order)
+    sizes = np.array([stage.features for stage in model.stages])
     sets = np.unique(np.vstack([places[None] < sizes[:, None], observed[observed.any(1)]]), axis=0)
     sets = sets[np.argsort(sets.sum(1), kind="stable")]
     if (sets[:-1] & ~sets[1:]).any():

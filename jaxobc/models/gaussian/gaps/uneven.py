@@ -13,7 +13,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Sampling, static
-from jaxobc.compiler.cache import jit
+from jaxobc.compiler.calls import jit
 from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.gaussian.covariances import Diagonal
@@ -65,7 +65,8 @@ class UnevenGaussianModel(ConjugateModel):
             unused: dict[str, Any] = dict.fromkeys(("c", "alpha", "kappa", "dof", "S", "Sigma", "missing_rank"))
             one = GaussianModel(**unused, nu=nu, m=m[:, None], covariance="diagonal", shared=self.shared)
             statistics = statistics_of(dataclasses.replace(only_rows(sample, seen), X=x[:, None]), one.needs)
-            scatter, count = one.added_scatter(statistics, False), statistics.count
+            scatter = one.added_scatter(statistics, False)
+            count = statistics.count
             return count, one.updated_means(statistics)[:, 0], one.pooled(count), scatter[:, 0]
 
         count, m, dof, S = jax.vmap(of_feature, 1, 1)(self.nu, self.m, sample.X, mask_of(sample))
@@ -78,7 +79,9 @@ class UnevenGaussianModel(ConjugateModel):
 
     def belief(self) -> Belief:
         """As a `GaussianModel`'s, but `nu` and `proper` are (K, D), and `dof` is (G, V)."""
-        has_mean, usable, absent = self.nu > 0, (self.dof > 0) & (self.S > 0), (self.expected_c() <= 0)[:, None]
+        has_mean = self.nu > 0
+        usable = (self.dof > 0) & (self.S > 0)
+        absent = (self.expected_c() <= 0)[:, None]
         ok = usable | (absent.all(0, keepdims=True) if self.shared else absent)
         root, definite = Diagonal(1).root(poison(self.S, ok).reshape(-1, 1), usable.ravel())
         return Belief(
@@ -107,7 +110,8 @@ class UnevenGaussianModel(ConjugateModel):
         return GaussianPopulation(c, mean, Factor(deviations, full=False))
 
     def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
-        (nu, dof, root, proper), (count, _, added, scatter) = self.belief(), self._learned(sample)
+        nu, dof, root, proper = self.belief()
+        count, _, added, scatter = self._learned(sample)
         roots = Factor(root.root.reshape(-1, 1), full=False)
         variances = Diagonal(1).log_evidence(roots, dof.ravel(), added.ravel(), scatter.reshape(-1, 1)).sum()
         labels = self.log_label_evidence(sample.class_weights().sum(1), sampling)
@@ -120,7 +124,8 @@ def as_uneven(model: GaussianModel) -> UnevenGaussianModel:
     spherical = model.covariance == "spherical"
     S = model.grouped(model.S)
     S = S[:, None] * model.features if spherical else S
-    nu, dof = jnp.broadcast_to(model.nu[:, None], model.m.shape), model.effective_dof()[:, None]
+    nu = jnp.broadcast_to(model.nu[:, None], model.m.shape)
+    dof = model.effective_dof()[:, None]
     return UnevenGaussianModel(
         model.c, model.alpha, nu, model.m, jnp.broadcast_to(dof, S.shape), S, spherical, model.shared
     )
