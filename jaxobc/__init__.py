@@ -4,7 +4,6 @@ import importlib as _importlib
 import typing as _typing
 
 from jaxobc.base.fields import field
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.spaces import Bins, Counts, Reals
 from jaxobc.base.types import Estimate, Interval
 from jaxobc.base.version import VERSION as __version__
@@ -49,6 +48,8 @@ from jaxobc.models.monte_carlo import MonteCarloWarning
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
 from jaxobc.models.transfer.factory import transfer_prior
 from jaxobc.models.transfer.power import power_prior
+from jaxobc.numerics.random.noise import Normal as NormalNoise
+from jaxobc.numerics.random.noise import Uniform as UniformNoise
 from jaxobc.populations.bijectors.affine import affine
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.bijectors.custom import bijector
@@ -66,6 +67,7 @@ from jaxobc.populations.queries import log_density
 from jaxobc.populations.sampling import draw_sample
 from jaxobc.populations.structures import block_diagonal, diagonal, low_rank
 from jaxobc.populations.student import student_population
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.errors import bayes_error, true_error
 from jaxobc.storage import moved as _moved
 from jaxobc.storage.saving import load, save
@@ -102,6 +104,7 @@ __all__ = [
     "Model",
     "ModelCheck",
     "MonteCarloWarning",
+    "NormalNoise",
     "Population",
     "Reals",
     "SequentialStudy",
@@ -109,6 +112,7 @@ __all__ = [
     "ToleranceWarning",
     "Trials",
     "Tuned",
+    "UniformNoise",
     "__version__",
     "affine",
     "at_exposure",

@@ -15,6 +15,7 @@ LAYERS = [
     "base",
     "compiler",
     "numerics",
+    "protocols",
     "populations",
     "classifiers",
     "risk",
@@ -71,9 +72,10 @@ def test_no_modules_form_a_cycle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
 
 
-def test_only_the_lowest_layers_import_unrolled_tensors():
-    layers = {module.split(".")[1] for module, names in imports().items() if "jaxobc.compiler.unrolled" in names}
-    assert layers == {"compiler", "numerics"}
+def test_formulas_hold_plain_arrays():
+    for layer in ("protocols", "populations", "classifiers", "risk", "models", "inference", "studies", "tuning"):
+        for path in ROOT.glob(f"jaxobc/{layer}/**/*.py"):
+            assert not re.search("Unrolled|tensors|materialize", path.read_text()), path
 
 
 def test_import_starts_no_backend_and_changes_no_setting():

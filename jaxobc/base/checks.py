@@ -8,7 +8,6 @@ import dataclasses
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import singledispatch
 from typing import Any
 
 import jax
@@ -205,17 +204,11 @@ def require_no_nan(thing: Any) -> None:
         )
 
 
-@singledispatch
-def diagnose(thing: Any) -> None:
-    """Raise a `ValueError` that says what is wrong with a thing's concrete values, if anything is."""
-    require_no_nan(thing)
-
-
 def explained(result: T, *things: Any) -> T:
     """Return a result, unless it is marked bad: then ask the things that it came from why."""
     if is_marked(result):
         for thing in things:
-            diagnose(thing)
+            thing.diagnose()
         raise ValueError(
             "The result is NaN. Either points fell outside a bijector's domain, or the numbers are beyond the range or "
             "precision of their float type: then centre and rescale the features, or turn on x64. In a family of your "

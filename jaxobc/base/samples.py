@@ -45,6 +45,9 @@ class Sample:
     def space(self) -> Space:
         return Space(self.X.shape[1:], self.bins)
 
+    def with_sampling(self, sampling: Sampling | None) -> "Sample":
+        return dataclasses.replace(self, sampling=sampling)
+
     def columns(self, features: Array) -> "Sample":
         """The sample of some of the features."""
         observed = None if self.observed is None else self.observed[:, features]

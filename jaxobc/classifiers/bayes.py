@@ -1,26 +1,25 @@
 """The classifier of least expected loss under a population."""
 
 import dataclasses
+from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.checks import require_no_nan
 from jaxobc.base.data import as_loss
-from jaxobc.base.expect import expect, is_batch
-from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import unwrapped, wrapped
 from jaxobc.base.types import Data
-from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier
 from jaxobc.classifiers.table import least_risk_table, regrets_of, tied
 from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_weighted_sum
-from jaxobc.populations.base import class_log_densities
-from jaxobc.populations.densities import bin_table, diagnose_points, fill_empty_classes, relative_log_density
 from jaxobc.populations.discrete import DiscretePopulation
-from jaxobc.populations.exposure import at_exposure
 from jaxobc.populations.queries import joint, log_joint, posterior
+from jaxobc.protocols import Classifier, Population
+from jaxobc.protocols.classifier import AgainstRest, decision_by_sign, two_scores
 
 
 def stakes(c: Array, loss: Array | None) -> tuple[Array, Array]:
@@ -30,7 +29,7 @@ def stakes(c: Array, loss: Array | None) -> tuple[Array, Array]:
     return c[0] * (loss[1, 0] - loss[0, 0]), c[1] * (loss[0, 1] - loss[1, 1])
 
 
-class BayesClassifier(BuiltinClassifier):
+class BayesClassifier(Classifier):
     """Picks the i that minimises sum_y loss[i, y] c[y] f(x | y); a tie goes to the lowest class."""
 
     population: Population
@@ -54,19 +53,19 @@ class BayesClassifier(BuiltinClassifier):
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         sign, threshold = self.orientation()
-        densities = relative_log_density(fill_empty_classes(self.population), x, observed)
+        densities = self.population.fill_empty_classes().relative_log_density(x, observed)
         ratio = densities[1] - densities[0]
         return sign * jnp.where((sign == 0) & jnp.isinf(ratio), 0, ratio) + threshold
 
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
-            return super().decide(x, observed)
+            return decision_by_sign(self.discriminant(x, observed))
         decision, cost = extremes.least(-self.scores(x, observed))
         return jnp.where(cost < jnp.inf, decision, -1)
 
     def scores(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
-            return super().scores(x)
+            return two_scores(self.discriminant(x))
         if self.space.bins is not None:
             return self._in_bin(regrets_of(self.loss, self.population.c), x)
         if self.loss is None:
@@ -94,8 +93,24 @@ class BayesClassifier(BuiltinClassifier):
         return AgainstRest(score, -log_weighted_sum(among_rest.T, logs))
 
     def term_size(self, x: Array) -> Array:
-        logs = class_log_densities(fill_empty_classes(self.population), x)
+        logs = self.population.fill_empty_classes().log_density(x)
         return 1 + abs((masked_log(self.population.c) + logs).max())
+
+    def is_batch(self) -> bool:
+        return self.population.is_batch()
+
+    def diagnose(self) -> None:
+        self.population.diagnose()
+        require_no_nan(self)
+
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        self.population.diagnose_points(x, observed)
+
+    def has_exposure(self) -> bool:
+        return self.population.has_exposure()
+
+    def at_exposure(self, exposure: Array) -> Self:
+        return dataclasses.replace(self, population=self.population.at_exposure(exposure))
 
 
 class RatioClassifier(BayesClassifier):
@@ -109,13 +124,13 @@ def most_powerful_for(population: Population) -> Classifier:
     """A classifier whose score for each class against the rest rises with their likelihood ratio."""
     if population.classes > 2:
         return best_for(population, None)
-    table = bin_table(population)
+    table = population.bin_table()
     return RatioClassifier(population) if table is None else least_risk_table(jnp.ones(2, table.dtype), table, None)
 
 
 def best_for(population: Population, loss: Array | None) -> Classifier:
     """A population's Bayes classifier, for a checked loss."""
-    table = bin_table(population)
+    table = population.bin_table()
     if table is None:
         return BayesClassifier(population, loss)
     if population.classes > 2:  # a table of regrets would round away the odds of a rare class
@@ -141,25 +156,4 @@ def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier
         [0, 1]
     """
     expect("population", population, Population)
-    return best_for(population, as_loss(loss, population.classes, population.dtype))
-
-
-@is_batch.register
-def _(classifier: BayesClassifier) -> bool:
-    return is_batch(classifier.population)
-
-
-@diagnose.register
-def _(classifier: BayesClassifier) -> None:
-    diagnose(classifier.population)
-    require_no_nan(classifier)
-
-
-@diagnose_points.register
-def _(classifier: BayesClassifier, x: Array, observed: Array | None) -> None:
-    diagnose_points(classifier.population, x, observed)
-
-
-@at_exposure.register
-def _(classifier: BayesClassifier, exposure: Array) -> BayesClassifier:
-    return dataclasses.replace(classifier, population=at_exposure(classifier.population, exposure))
+    return unwrapped(best_for(wrapped(population), as_loss(loss, population.classes, population.dtype)))

@@ -7,10 +7,10 @@ from jaxtyping import Float
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics import regions
+from jaxobc.protocols import Classifier
 
 
 @jit()

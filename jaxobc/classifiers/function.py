@@ -12,19 +12,20 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose, require_no_nan
-from jaxobc.base.expect import is_batch
+from jaxobc.base.checks import require_no_nan
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space, is_point
+from jaxobc.base.things import unwrapped
 from jaxobc.base.types import is_float, static
-from jaxobc.classifiers.base import BuiltinClassifier, adapted, cast_to, indicator, may_jump, only_votes, refuse_missing
 from jaxobc.compiler.closures import PointFunctions, hoisted
 from jaxobc.numerics import extremes
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.classifier import indicator, refuse_missing
 
 ANY_LABEL = 2**31 - 1
 
 
-class FunctionClassifier(BuiltinClassifier, PointFunctions):
+class FunctionClassifier(Classifier, PointFunctions):
     """``function(x)`` or ``function(params, x)``, which gives a label, one score, or a score for each class."""
 
     params: Any
@@ -51,7 +52,7 @@ class FunctionClassifier(BuiltinClassifier, PointFunctions):
 
     def outputs(self, x: Array) -> Array:
         x = x
-        output = jnp.asarray(self.function(x) if self.params is None else self.function(self.params, x))
+        output = jnp.asarray(self.function(x) if self.params is None else self.function(unwrapped(self.params), x))
         return output[0] if output.shape == (1,) else output
 
     def output_type(self, space: Space) -> jax.ShapeDtypeStruct:
@@ -85,6 +86,34 @@ class FunctionClassifier(BuiltinClassifier, PointFunctions):
             label = output
         label = label.astype(jnp.int32)
         return jnp.where(is_point(x) & (label >= 0) & (label < self.classes), label, -1)
+
+    def is_batch(self) -> bool:
+        return False
+
+    def diagnose(self) -> None:
+        require_no_nan(self)
+        raise ValueError(
+            "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
+        )
+
+    def for_space(self, classes: int | None, space: Space) -> Self:
+        space = self.stated_space or space
+        output = self.output_type(space)
+        if output.ndim > 1:
+            raise ValueError(f"A classifier's function takes one point, and must not return shape {output.shape}.")
+        implied = output.size if output.ndim else None if jnp.issubdtype(output.dtype, jnp.integer) else 2
+        if implied and self.stated_classes not in (None, implied):
+            raise ValueError(f"The function's output suits {implied} classes, not {self.stated_classes}.")
+        return dataclasses.replace(self, stated_classes=implied or self.stated_classes or classes, stated_space=space)
+
+    def cast_to(self, dtype: np.dtype) -> Self:
+        return self
+
+    def may_jump(self) -> bool:
+        return True
+
+    def only_votes(self) -> bool:
+        return not is_float(self.output_type(self.space))
 
 
 def function_classifier(
@@ -127,46 +156,4 @@ def function_classifier(
     classifier = FunctionClassifier(params, functools.partial(function) if params is None else function, classes)
     if features is None and bins is None:
         return classifier
-    return adapted(classifier, None, Space(() if features is None else (features,), bins))
-
-
-@is_batch.register
-def _(classifier: FunctionClassifier) -> bool:
-    return False
-
-
-@diagnose.register
-def _(classifier: FunctionClassifier) -> None:
-    require_no_nan(classifier)
-    raise ValueError(
-        "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
-    )
-
-
-@adapted.register
-def _(classifier: FunctionClassifier, classes: int | None, space: Space) -> FunctionClassifier:
-    space = classifier.stated_space or space
-    output = classifier.output_type(space)
-    if output.ndim > 1:
-        raise ValueError(f"A classifier's function takes one point, and must not return shape {output.shape}.")
-    implied = output.size if output.ndim else None if jnp.issubdtype(output.dtype, jnp.integer) else 2
-    if implied and classifier.stated_classes not in (None, implied):
-        raise ValueError(f"The function's output suits {implied} classes, not {classifier.stated_classes}.")
-    return dataclasses.replace(
-        classifier, stated_classes=implied or classifier.stated_classes or classes, stated_space=space
-    )
-
-
-@cast_to.register
-def _(classifier: FunctionClassifier, dtype: np.dtype) -> FunctionClassifier:
-    return classifier
-
-
-@may_jump.register
-def _(classifier: FunctionClassifier) -> bool:
-    return True
-
-
-@only_votes.register
-def _(classifier: FunctionClassifier) -> bool:
-    return not is_float(classifier.output_type(classifier.space))
+    return classifier.for_space(None, Space(() if features is None else (features,), bins))

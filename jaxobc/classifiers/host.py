@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.checks import diagnose, require_no_nan
-from jaxobc.base.expect import is_batch
+from jaxobc.base.checks import require_no_nan
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
-from jaxobc.classifiers.base import BuiltinClassifier, decides_on_host, indicator, only_votes, refuse_missing
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.classifier import indicator, refuse_missing
 
 
 class Learner(Protocol):
@@ -61,7 +61,7 @@ class _Callback:
         return _labels(self.learner, *arrays)
 
 
-class HostClassifier(BuiltinClassifier):
+class HostClassifier(Classifier):
     """Holds its training sample, and is fitted anew for each batch of points."""
 
     sample: Sample
@@ -95,24 +95,16 @@ class HostClassifier(BuiltinClassifier):
     def scores(self, x: Array) -> Array:
         return indicator(self.decide(x), self.classes, self.dtype)
 
+    def is_batch(self) -> bool:
+        return self.seed.ndim > 0
 
-@is_batch.register
-def _(classifier: HostClassifier) -> bool:
-    return classifier.seed.ndim > 0
+    def diagnose(self) -> None:
+        require_no_nan(self)
+        X, y, weights = jax.device_get((self.sample.X, self.sample.y, self.sample.weights))
+        self.learner(X, y, weights, int(self.seed), X.reshape(len(X), -1))
 
+    def decides_on_host(self) -> bool:
+        return True
 
-@diagnose.register
-def _(classifier: HostClassifier) -> None:
-    require_no_nan(classifier)
-    X, y, weights = jax.device_get((classifier.sample.X, classifier.sample.y, classifier.sample.weights))
-    classifier.learner(X, y, weights, int(classifier.seed), X.reshape(len(X), -1))
-
-
-@decides_on_host.register
-def _(classifier: HostClassifier) -> bool:
-    return True
-
-
-@only_votes.register
-def _(classifier: HostClassifier) -> bool:
-    return True
+    def only_votes(self) -> bool:
+        return True

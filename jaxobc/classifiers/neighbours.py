@@ -4,19 +4,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.expect import is_batch
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
-from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier, only_votes, refuse_missing
 from jaxobc.classifiers.table import least_regret, regret_score, tied, votes_against_rest
 from jaxobc.compiler.branching import anywhere
 from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import inverse_unit
 from jaxobc.numerics.linalg import dense
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.classifier import AgainstRest, refuse_missing
 
 
-class NeighboursClassifier(BuiltinClassifier):
+class NeighboursClassifier(Classifier):
     """The nearest rows fill k votes, each with as many as its weight. Equally near rows vote in their order.
 
     Attributes:
@@ -72,12 +72,8 @@ class NeighboursClassifier(BuiltinClassifier):
     def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
 
+    def is_batch(self) -> bool:
+        return self.X.ndim > 2
 
-@is_batch.register
-def _(classifier: NeighboursClassifier) -> bool:
-    return classifier.X.ndim > 2
-
-
-@only_votes.register
-def _(classifier: NeighboursClassifier) -> bool:
-    return True
+    def only_votes(self) -> bool:
+        return True

@@ -5,15 +5,15 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.expect import is_batch
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
-from jaxobc.classifiers.base import BuiltinClassifier, refuse_missing
 from jaxobc.numerics import linalg
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.classifier import decision_by_sign, refuse_missing, two_scores
 
 
-class LinearClassifier(BuiltinClassifier):
+class LinearClassifier(Classifier):
     """Class 1 where a.x + b > 0."""
 
     a: Array
@@ -31,8 +31,17 @@ class LinearClassifier(BuiltinClassifier):
         refuse_missing(self, observed)
         return poison((self.a * x).sum() + self.b, jnp.isfinite(x).all())
 
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
+        return decision_by_sign(self.discriminant(x, observed))
+
+    def scores(self, x: Array) -> Array:
+        return two_scores(self.discriminant(x))
+
     def term_size(self, x: Array) -> Array:
         return abs(self.a * x).sum() + abs(self.b)
+
+    def is_batch(self) -> bool:
+        return self.a.ndim > 1
 
 
 class QuadraticClassifier(LinearClassifier):
@@ -92,8 +101,3 @@ def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
     ok = checks.finite("A", A, dtype)
     A = checks.shaped("A", A * np.eye(len(a)) if A.ndim == 0 else A, a.shape * 2, "to match a")
     return QuadraticClassifier(a, b, checks.cast(A, dtype, ok))
-
-
-@is_batch.register
-def _(classifier: LinearClassifier) -> bool:
-    return classifier.a.ndim > 1

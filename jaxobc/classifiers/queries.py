@@ -5,16 +5,23 @@ from jaxtyping import Float, Int
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
-from jaxobc.classifiers.base import adapted, decision_at, discriminant_at
 from jaxobc.populations.queries import at_points
+from jaxobc.protocols import Classifier
 
 
 def _for_points(classifier: Classifier, x: Data) -> Classifier:
     shape = checks.points("x", x).shape[-1:] or (1,)
-    return adapted(expect("classifier", classifier, Classifier), None, Space(shape))
+    return expect("classifier", classifier, Classifier).for_space(None, Space(shape))
+
+
+def _decision(classifier: Classifier, x: Array, observed: Array | None) -> Array:
+    return classifier.decide(x, observed)
+
+
+def _discriminant(classifier: Classifier, x: Array, observed: Array | None) -> Array:
+    return classifier.discriminant(x, observed)
 
 
 def predict(classifier: Classifier, x: Data, *, observed: Data = None, exposure: Data = None) -> Int[Array, "..."]:
@@ -35,7 +42,7 @@ def predict(classifier: Classifier, x: Data, *, observed: Data = None, exposure:
         >>> obc.predict(obc.linear_classifier([1, 1], -1), [[0, 0], [1, 1]]).tolist()
         [0, 1]
     """
-    return at_points(decision_at, _for_points(classifier, x), x, observed, exposure)
+    return at_points(_decision, _for_points(classifier, x), x, observed, exposure)
 
 
 def discriminant(
@@ -60,4 +67,4 @@ def discriminant(
             "discriminant needs two classes. For more, use predict_log_proba; for a function that returns labels, "
             "pass classes=2 to function_classifier."
         )
-    return at_points(discriminant_at, classifier, x, observed, exposure)
+    return at_points(_discriminant, classifier, x, observed, exposure)

@@ -7,7 +7,6 @@ from typing import Any, cast
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.regions import Quadric, Region
 from jaxobc.classifiers.bayes import BayesClassifier, stakes
 from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
@@ -16,11 +15,11 @@ from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.numerics import linalg, regions
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.structured import as_dense
-from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.student import StudentPopulation
 from jaxobc.populations.transformed import TransformedPopulation
+from jaxobc.protocols import Classifier, Population
 
 
 @singledispatch
@@ -81,7 +80,7 @@ def _(classifier: BayesClassifier, level: Array | None = None) -> Region | None:
         return None
     sign, threshold = classifier.orientation()
     threshold = _less(threshold, level)
-    favoured = odds_region(fill_empty_classes(classifier.population), sign * threshold)
+    favoured = odds_region(classifier.population.fill_empty_classes(), sign * threshold)
     return None if favoured is None else regions.oriented(favoured, sign, threshold)
 
 
@@ -123,7 +122,7 @@ def with_one_dof(population: StudentPopulation, loss: Array | None) -> QuadricCl
     """The Bayes classifier of two classes whose degrees of freedom are known to be equal."""
     population = dataclasses.replace(population, dof=population.dof[:1])
     sign, threshold = BayesClassifier(population, loss).orientation()
-    favoured: Any = _equal_dof_quadric(fill_empty_classes(population), sign * threshold)
+    favoured: Any = _equal_dof_quadric(population.fill_empty_classes(), sign * threshold)
     return QuadricClassifier(population, loss, cast(Quadric, regions.oriented(favoured, sign, threshold)))
 
 

@@ -1,24 +1,20 @@
 """A classifier that reads only some features."""
 
-from functools import singledispatch
+from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Int
 
-from jaxobc.base.checks import diagnose
-from jaxobc.base.expect import expect, is_batch
-from jaxobc.base.protocols import Classifier
+from jaxobc.base.expect import expect
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
-from jaxobc.classifiers.base import decision_at, discriminant_at, scores_at
-from jaxobc.classifiers.thresholded import ThresholdedClassifier
-from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.classifiers.wrapping import Wrapping
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.wrappers import ClassifierWrapper
 
 
-class SelectedClassifier(Wrapping):
+class SelectedClassifier(ClassifierWrapper):
     """Decides as `base` does on the `selected` ones of so many `features`."""
 
     base: Classifier
@@ -26,37 +22,23 @@ class SelectedClassifier(Wrapping):
     features: int = static()
 
     @property
-    def classes(self) -> int:
-        return self.base.classes
-
-    @property
     def space(self) -> Space:
         return self.base.space.resized(self.features)
 
-    def base_point(self, x: Array) -> Array:
-        return x[self.selected]
+    def base_point(self, x: Array, observed: Array | None = None) -> tuple[Array, Array | None]:
+        return x[..., self.selected], None if observed is None else jnp.asarray(observed)[..., self.selected]
 
-    def _kept(self, x: Array, observed: Array | None) -> tuple[Array, Array | None]:
-        return self.base_point(x), None if observed is None else jnp.asarray(observed)[self.selected]
+    def features_read(self) -> Array:
+        return self.selected[self.base.features_read()]
 
-    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        return discriminant_at(self.base, *self._kept(x, observed))
+    def for_space(self, classes: int | None, space: Space) -> Self:
+        return self.with_base(self.base.for_space(classes, self.base.space))
 
-    def decide(self, x: Array, observed: Array | None = None) -> Array:
-        return decision_at(self.base, *self._kept(x, observed))
+    def is_batch(self) -> bool:
+        return self.selected.ndim > 1
 
-    def scores(self, x: Array) -> Array:
-        return scores_at(self.base, self.base_point(x))
-
-
-@is_batch.register
-def _(classifier: SelectedClassifier) -> bool:
-    return classifier.selected.ndim > 1
-
-
-@diagnose.register
-def _(classifier: SelectedClassifier) -> None:
-    diagnose(classifier.base)
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        self.base.diagnose_points(*self.base_point(x, observed))
 
 
 def selected_features(classifier: Classifier) -> Int[Array, " count"]:
@@ -73,31 +55,7 @@ def selected_features(classifier: Classifier) -> Int[Array, " count"]:
     """
     if not expect("classifier", classifier, Classifier).space.shape:
         raise ValueError(f"classifier has {classifier.space}, and so no features.")
-    return features_read(classifier)
-
-
-@singledispatch
-def features_read(classifier: Classifier) -> Array:
-    return jnp.arange(classifier.space.shape[0], dtype=jnp.int32)
-
-
-@features_read.register
-def _(classifier: SelectedClassifier) -> Array:
-    return classifier.selected[features_read(classifier.base)]
-
-
-@features_read.register
-def _(classifier: ThresholdedClassifier) -> Array:
-    return features_read(classifier.base)
-
-
-@features_read.register
-def _(classifier: TransformedClassifier) -> Array:
-    return (
-        features_read(classifier.base)
-        if classifier.bijector.elementwise
-        else features_read.dispatch(Classifier)(classifier)
-    )
+    return classifier.features_read()
 
 
 def on_selected(classifier: Classifier, sample: Sample) -> tuple[Classifier, Sample]:

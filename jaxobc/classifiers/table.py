@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.expect import is_batch
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
-from jaxobc.classifiers.base import AgainstRest, BuiltinClassifier
 from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.classifier import AgainstRest
 
 
 def regrets_of(loss: Array | None, c: Array) -> Array:
@@ -45,7 +45,7 @@ def votes_against_rest(regrets: Array, positive: int) -> AgainstRest:
     return AgainstRest(regret_score(jnp.stack([rest.mean(), regrets[positive]])), -tied(rest))
 
 
-class TableClassifier(BuiltinClassifier):
+class TableClassifier(Classifier):
     """In each bin, the lowest class among those whose regret is least, to rounding.
 
     Attributes:
@@ -77,13 +77,11 @@ class TableClassifier(BuiltinClassifier):
     def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
 
+    def is_batch(self) -> bool:
+        return self.regrets.ndim > 2
+
 
 def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassifier:
     """The Bayes classifier of class probabilities and P(bin | class). A class of probability 0 is masked."""
     joint = c[:, None] * jnp.where((c[:, None] <= 0) & jnp.isnan(table), 0, table)
     return TableClassifier(dense.einsum("iy,yj->ji", regrets_of(loss, c), joint))
-
-
-@is_batch.register
-def _(classifier: TableClassifier) -> bool:
-    return classifier.regrets.ndim > 2

@@ -1,6 +1,7 @@
 """One class's score against the rest, and the classifier that calls that class where it passes a threshold."""
 
 import dataclasses
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -8,16 +9,14 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose, require_no_nan
-from jaxobc.base.expect import expect, is_batch
-from jaxobc.base.protocols import Classifier
+from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, static
-from jaxobc.classifiers.base import AgainstRest, adapted, against_rest_at, cast_to, discriminant_at, refuse_missing
 from jaxobc.classifiers.function import ANY_LABEL
-from jaxobc.classifiers.wrapping import Wrapping
 from jaxobc.numerics import extremes
-from jaxobc.populations.densities import diagnose_points
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.classifier import AgainstRest, decision_by_sign, refuse_missing, two_scores
+from jaxobc.protocols.wrappers import ClassifierWrapper
 
 
 def as_positive(positive: int | None, classes: int) -> int:
@@ -33,8 +32,8 @@ def as_positive(positive: int | None, classes: int) -> int:
 def score_at(classifier: Classifier, positive: int, x: Array) -> Array:
     """The score of one class against the rest. For a Bayes classifier and 0-1 loss it rises with P(class | x)."""
     if classifier.classes == 2:
-        return (2 * positive - 1) * discriminant_at(classifier, x)
-    return against_rest_at(classifier, positive, x).score
+        return (2 * positive - 1) * classifier.discriminant(x)
+    return classifier.against_rest(positive, x).score
 
 
 def _excess(score: Array, threshold: Array) -> Array:
@@ -48,7 +47,7 @@ def _just_below(level: Array) -> Array:
     return level - jnp.where(jnp.isinf(fixed), 0, step)
 
 
-class ThresholdedClassifier(Wrapping):
+class ThresholdedClassifier(ClassifierWrapper):
     """Calls the `positive` class where its score under `base` exceeds `threshold`, and else the best of the rest."""
 
     base: Classifier
@@ -56,31 +55,20 @@ class ThresholdedClassifier(Wrapping):
     positive: int = static()
 
     @property
-    def classes(self) -> int:
-        return self.base.classes
-
-    @property
-    def space(self) -> Space:
-        return self.base.space
-
-    @property
     def level(self) -> Array:
         """With two classes, class 1 is decided where the base's discriminant exceeds this."""
         return self.threshold if self.positive == 1 else _just_below(-self.threshold)
 
-    def base_point(self, x: Array) -> Array:
-        return x
-
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        score = discriminant_at(self.base, x, observed)
+        score = self.base.discriminant(x, observed)
         not_called = np.inf if self.positive == 0 else 0
         return jnp.where(jnp.isinf(score) & (score == self.level), not_called, score - self.level)
 
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
-            return super().decide(x, observed)
+            return decision_by_sign(self.discriminant(x, observed))
         refuse_missing(self, observed)
-        score, rest = against_rest_at(self.base, self.positive, x)
+        score, rest = self.base.against_rest(self.positive, x)
         place = extremes.argmin(-rest)
         best_of_rest = jnp.where(place < self.positive, place, place + 1)
         decision = jnp.where(score > self.threshold, self.positive, best_of_rest)
@@ -88,8 +76,8 @@ class ThresholdedClassifier(Wrapping):
 
     def scores(self, x: Array) -> Array:
         if self.classes == 2:
-            return super().scores(x)
-        score, rest = against_rest_at(self.base, self.positive, x)
+            return two_scores(self.discriminant(x))
+        score, rest = self.base.against_rest(self.positive, x)
         return jnp.insert(_excess(rest, -extremes.lowest(-rest)), self.positive, _excess(score, self.threshold))
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
@@ -100,6 +88,13 @@ class ThresholdedClassifier(Wrapping):
     def term_size(self, x: Array) -> Array | None:
         size = super().term_size(x)
         return None if size is None else size + abs(self.threshold)
+
+    def is_batch(self) -> bool:
+        return np.ndim(self.threshold) > 0
+
+    def for_space(self, classes: int | None, space: Space) -> Self:
+        base = self.base.for_space(classes, space)
+        return dataclasses.replace(self, base=base, positive=as_positive(self.positive, base.classes))
 
 
 def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | None = None) -> ThresholdedClassifier:
@@ -123,32 +118,3 @@ def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | N
     checks.shaped("threshold", level, (), "a scalar")
     checks.require(level == level, "threshold must not be NaN.")
     return ThresholdedClassifier(classifier, checks.cast(level, classifier.dtype), positive)
-
-
-@is_batch.register
-def _(classifier: ThresholdedClassifier) -> bool:
-    return np.ndim(classifier.threshold) > 0
-
-
-@adapted.register
-def _(classifier: ThresholdedClassifier, classes: int | None, space: Space) -> ThresholdedClassifier:
-    base = adapted(classifier.base, classes, space)
-    return dataclasses.replace(classifier, base=base, positive=as_positive(classifier.positive, base.classes))
-
-
-@cast_to.register
-def _(classifier: ThresholdedClassifier, dtype: np.dtype) -> ThresholdedClassifier:
-    return ThresholdedClassifier(
-        cast_to(classifier.base, dtype), classifier.threshold.astype(dtype), classifier.positive
-    )
-
-
-@diagnose.register
-def _(classifier: ThresholdedClassifier) -> None:
-    diagnose(classifier.base)
-    require_no_nan(classifier)
-
-
-@diagnose_points.register
-def _(classifier: ThresholdedClassifier, x: Array, observed: Array | None) -> None:
-    diagnose_points(classifier.base, x, observed)

@@ -1,6 +1,7 @@
 """A classifier carried through an invertible map."""
 
 import dataclasses
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -8,41 +9,24 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.spaces import Space
-from jaxobc.classifiers.base import adapted, cast_to, decision_at, discriminant_at, scores_at
-from jaxobc.classifiers.wrapping import Wrapping
 from jaxobc.populations.bijectors.base import Transformed, check_domain
-from jaxobc.populations.densities import diagnose_points
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.wrappers import ClassifierWrapper
 
 
-class TransformedClassifier(Transformed, Wrapping):
+class TransformedClassifier(Transformed, ClassifierWrapper):
     """Decides at x as `base` does at the bijector's inverse of x."""
 
-    def base_point(self, x: Array, observed: Array | None = None) -> Array:
+    def base_point(self, x: Array, observed: Array | None = None) -> tuple[Array, Array | None]:
         z, _, inside = self.bijector.pull(x, 0, observed)
-        return z + jnp.where(inside, 0.0, np.nan)
+        return z + jnp.where(inside, 0.0, np.nan), observed
 
-    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        return discriminant_at(self.base, self.base_point(x, observed), observed)
+    def features_read(self) -> Array:
+        return self.base.features_read() if self.bijector.elementwise else Classifier.features_read(self)
 
-    def decide(self, x: Array, observed: Array | None = None) -> Array:
-        return decision_at(self.base, self.base_point(x, observed), observed)
+    def for_space(self, classes: int | None, space: Space) -> Self:
+        base = self.base.for_space(classes, space)
+        return dataclasses.replace(self, base=base, bijector=self.bijector.on(base.space))
 
-    def scores(self, x: Array) -> Array:
-        return scores_at(self.base, self.base_point(x))
-
-
-@diagnose_points.register
-def _(classifier: TransformedClassifier, x: Array, observed: Array | None) -> None:
-    check_domain("x", x, jax.vmap(classifier.bijector.pull, (0, None, 0))(x, 0, observed)[2])
-
-
-@adapted.register
-def _(classifier: TransformedClassifier, classes: int | None, space: Space) -> TransformedClassifier:
-    base = adapted(classifier.base, classes, space)
-    return dataclasses.replace(classifier, base=base, bijector=classifier.bijector.on(base.space))
-
-
-@cast_to.register
-def _(classifier: TransformedClassifier, dtype: np.dtype) -> TransformedClassifier:
-    bijector = jax.tree.map(lambda leaf: leaf.astype(dtype), classifier.bijector)
-    return dataclasses.replace(classifier, base=cast_to(classifier.base, dtype), bijector=bijector)
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        check_domain("x", x, jax.vmap(self.bijector.pull, (0, None, 0))(x, 0, observed)[2])

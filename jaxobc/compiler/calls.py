@@ -7,6 +7,7 @@ from typing import Any, Generic, ParamSpec
 import jax
 
 from jaxobc.base.checks import float_dtype, is_traced
+from jaxobc.base.things import holds_adapter, unwrapped, wrapped
 from jaxobc.base.types import T
 from jaxobc.compiler import layout, target
 from jaxobc.compiler.batching import for_batch, visible_batch
@@ -54,8 +55,9 @@ class Jitted(Generic[P, T]):
         batch = _batch_of(dynamic)
 
         def whole(*given: Any) -> T:
-            rest = iter(given)
-            return function(*(statics[place] if place in statics else next(rest) for place in range(count)))  # type: ignore[call-arg]
+            rest = iter(wrapped(given))
+            result = function(*(statics[place] if place in statics else next(rest) for place in range(count)))  # type: ignore[call-arg]
+            return result if holds_adapter(given) else unwrapped(result)
 
         def bound(*given: Any) -> T:
             if batch > 1:

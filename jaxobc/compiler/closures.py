@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.protocols import Thing
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import Thing
 from jaxobc.base.types import T
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.programs import Program, traced_afresh
@@ -34,15 +34,6 @@ class PointFunctions(abc.ABC):
     @abc.abstractmethod
     def explicit(self, point: Array) -> Self:
         """The same node with its functions `hoisted`."""
-
-
-def is_users_thing(node: Any) -> bool:
-    """Whether it is a population, model or classifier of a user's own class."""
-    return isinstance(node, Thing) and not is_library_type(type(node))
-
-
-def holds_users_thing(tree: Any) -> bool:
-    return any(map(is_users_thing, jax.tree.leaves(tree, is_leaf=is_users_thing)))
 
 
 def _is_users_code(node: Any) -> bool:

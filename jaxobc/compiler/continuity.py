@@ -91,7 +91,7 @@ def _guarded_jvp(function: Any, random: Any, message: str, primals: Any, tangent
     flags = [_MOVING * (not isinstance(step, SymbolicZero)) for step in jax.tree.leaves(tangents[0])]
     with shortcuts.turned_off("unrolling"):  # an unrolled function has a derivative rule, and would be trusted
         jaxpr = jax.make_jaxpr(lambda *each: function(*each))(primals[0], random)  # a new function, so a new trace
-    if any(each & _JUMPS for each in _propagated(jaxpr, [*flags, _RANDOM])):
+    if any(each & _JUMPS for each in _propagated(jaxpr, flags + [_RANDOM] * len(jax.tree.leaves(random)))):
         raise NotImplementedError(message)
     return primals[0], tangents[0]
 
@@ -99,6 +99,8 @@ def _guarded_jvp(function: Any, random: Any, message: str, primals: Any, tangent
 def if_continuous(function: Callable[[T, Any], Any], parameters: T, random: Any, message: str) -> T:
     """The parameters, which raise if they are differentiated while ``function(parameters, random)`` may jump in them.
 
-    Only the shape and type of `random` are read.
+    Only the shapes and types of `random` are read.
     """
-    return _guarded(function, jax.ShapeDtypeStruct(random.shape, random.dtype), message, parameters)
+    return _guarded(
+        function, jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), random), message, parameters
+    )

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.compiler.calls import jit
 from jaxobc.empirical.normalising import Columns, bent, by_class
@@ -20,6 +19,7 @@ from jaxobc.models.left_out import left_out_log_posterior
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.numerics.columns import averaged, residuals, standardised
 from jaxobc.populations.bijectors.base import Bijector
+from jaxobc.protocols import Model
 
 _GRID = np.log(list(itertools.product(2.0 ** np.arange(-6, 3), (2, 8, 32))))  # of log(S / D) and log k
 _SPREAD = 0.7  # the standard deviation of the hyperprior on log(S / D), about 0
@@ -74,7 +74,7 @@ def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, 
         return gaussian_model(nu=nu, m=m, dof=k, S=S, covariance=covariance, shared=shared)
 
     def log_likelihood(logs: Array) -> Array:
-        left_out = left_out_log_posterior(prior_at(logs), sample, None, varies)
+        left_out = left_out_log_posterior(prior_at(logs), sample.with_sampling("stratified"), varies)
         left_out = jnp.where(sample.weights[:, None] == 0, 0, left_out)
         total = (sample.class_weights().mT * jax.nn.log_softmax(left_out + log_shares[None])).sum()
         return jnp.nan_to_num(total, nan=-jnp.inf)
@@ -107,4 +107,4 @@ def check_family(key: Array, sample: Sample, covariance: Covariance, shared: boo
         shapes = shape_statistics(each, within.varies)
         return {name: shapes[name] for name in aspects}
 
-    return ranked(key, vague.condition(sample, None), sample, statistics, draws)
+    return ranked(key, vague.update(sample.with_sampling("stratified")), sample, statistics, draws)

@@ -12,7 +12,6 @@ from jaxobc.base.types import Sampling
 from jaxobc.compiler.calls import jit
 from jaxobc.empirical.default_prior import Learned, normalised, prior_on
 from jaxobc.inference.features import log_bayes_factors
-from jaxobc.models.base import for_pattern
 from jaxobc.models.gaussian.gaps.completions import completion, room_for_gaps
 from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
 from jaxobc.models.gaussian.gaps.masks import by_column
@@ -31,8 +30,8 @@ def log_bayes_factors_with_gaps(sample: Sample, shared: bool) -> Array:
 @jit(2, 3)
 def _posterior(prior: GaussianModel, sample: Sample, sampling: Sampling, room: tuple[int, int]) -> Any:
     if prior.covariance == "diagonal":
-        return for_pattern(prior, sample.observed).condition(sample, sampling)
-    return GibbsRoute(prior, CHAINS, DRAWS, room).sampled(sample, sampling, jax.random.key(0))
+        return prior.for_pattern(sample.observed).update(sample.with_sampling(sampling))
+    return GibbsRoute(prior, CHAINS, DRAWS, room).sampled(sample.with_sampling(sampling), jax.random.key(0))
 
 
 def learn_with_gaps(

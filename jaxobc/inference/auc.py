@@ -3,15 +3,15 @@
 from jax import Array
 
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Estimate, Interval, Method
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
-from jaxobc.models.ranking import area_moments, has_independent_classes
+from jaxobc.models.ranking import area_moments
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.areas import area
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES, Route
@@ -36,7 +36,7 @@ def expected_area(subject: Subject) -> Integral:
     if isinstance(source, Model):
         if (moments := _exact_moments(subject)) is not None:
             return Integral.exact(moments[0])
-        if not (subject.route.may_be_exact and has_independent_classes(source)):
+        if not (subject.route.may_be_exact and source.has_independent_classes()):
             return _areas(subject, subject.thinned).mean()
     return area(population, classifier, subject.positive, subject.key, subject.route)
 

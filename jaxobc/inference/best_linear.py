@@ -7,7 +7,6 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.polynomial import LinearClassifier
 from jaxobc.compiler.calls import jit
@@ -19,7 +18,7 @@ from jaxobc.numerics.minimise import minimise
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.random.sobol import fill_evenly
 from jaxobc.numerics.special import divide
-from jaxobc.populations.densities import fill_empty_classes
+from jaxobc.protocols import Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_options
 from jaxobc.risk.routes import Route
@@ -40,7 +39,7 @@ def _starts(gap: Array, contrast: Array) -> Array:
 @jit(3)
 def _best_linear(population: Population, loss: Array | None, key: Array | None, route: Route) -> LinearClassifier:
     message = "The best linear classifier is found by a search that has no derivative. Stop its gradient."
-    population, loss = no_derivative((fill_empty_classes(population), loss), message)
+    population, loss = no_derivative((population.fill_empty_classes(), loss), message)
     centres, scales = location_scale(population)
     if (requests := smoothing_noise(population)) is not None:
         seed = seed_of(routes.key_for_sampling("the best linear classifier of a diagonal model", key, route))

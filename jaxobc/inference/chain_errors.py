@@ -9,11 +9,11 @@ from typing import Any, ParamSpec
 import jax
 import jax.numpy as jnp
 
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import T
 from jaxobc.compiler.batching import each_of
-from jaxobc.models.monte_carlo import chain_at, drawn_parts
+from jaxobc.models.monte_carlo import drawn_parts
 from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.protocols import Model
 
 P = ParamSpec("P")
 
@@ -46,7 +46,7 @@ def with_chain_error(function: Callable[P, T]) -> Callable[P, T]:
         rest = {name: each for name, each in options.items() if name != first}
         fixed = jax.lax.stop_gradient(source)
         chains = jnp.arange(min(part.chains for part in parts), dtype=jnp.int32)
-        each = each_of(lambda index: function(chain_at(fixed, index), *arguments[1:], **rest), chains)  # type: ignore[arg-type]
+        each = each_of(lambda index: function(fixed.chain_at(index), *arguments[1:], **rest), chains)  # type: ignore[arg-type]
         return jax.tree.map(_widened, result, jax.lax.stop_gradient(each), is_leaf=lambda x: bool(_stderr_fields(x)))
 
     return wrapped

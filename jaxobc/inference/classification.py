@@ -4,11 +4,11 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.bayes import bayes_classifier
 from jaxobc.models.operations import effective
 from jaxobc.populations.queries import at_points, log_posterior, posterior
+from jaxobc.protocols import Classifier, Model, Population
 
 
 def as_population(source: Model | Population) -> Population:

@@ -3,13 +3,12 @@
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.classification import as_population
-from jaxobc.models.ranking import for_expected_rates
-from jaxobc.populations.exposed import if_exposed, told_exposure
+from jaxobc.populations.exposed import if_exposed, with_exposure_if_supported
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.routes import SAMPLES, Route
@@ -22,7 +21,7 @@ def _population_of(source: Model | Population) -> Population:
 
 @jit()
 def _of_model(model: Model, effective: Population) -> Population:
-    return for_expected_rates(model, effective, None)
+    return model.for_expected_rates(effective, None)
 
 
 @jit(3)
@@ -63,7 +62,7 @@ def confusion_matrix(
         [[0.75, 0.125], [0.25, 0.875]]
     """
     population = if_exposed(_population_of(source), exposure)
-    classifier = told_exposure(as_classifier_for(classifier, "source", population), exposure)
+    classifier = with_exposure_if_supported(as_classifier_for(classifier, "source", population), exposure)
     _, key, route = as_options(population, None, key, samples, method)
     return checks.explained(_confusion(population, classifier, key, route), population, classifier)
 
@@ -91,6 +90,6 @@ def class_errors(
         0.2 0.3
     """
     population = if_exposed(_population_of(source), exposure)
-    classifier = told_exposure(as_classifier_for(classifier, "source", population), exposure)
+    classifier = with_exposure_if_supported(as_classifier_for(classifier, "source", population), exposure)
     estimate = _class_errors(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)

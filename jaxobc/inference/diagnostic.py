@@ -8,15 +8,14 @@ from jax import Array
 
 from jaxobc.base.data import as_rate
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Interval, Method, T, pytree
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
-from jaxobc.models.ranking import for_expected_rates
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.rates import rates
 from jaxobc.risk.routes import SAMPLES, Route
@@ -46,7 +45,7 @@ def _named(vectors: Any) -> DiagnosticRates[Any]:
 @jit()
 def _rates(subject: Subject, prevalence: Array | None) -> DiagnosticRates[Estimate]:
     source, effective, classifier = subject.resolved()
-    expected = for_expected_rates(source, effective, subject.positive) if isinstance(source, Model) else effective
+    expected = source.for_expected_rates(effective, subject.positive) if isinstance(source, Model) else effective
 
     def under(population: Population) -> DiagnosticRates[Estimate]:
         found = rates(population, classifier, subject.positive, prevalence, subject.key, subject.route)

@@ -3,10 +3,10 @@
 from jax import Array
 
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.models.operations import effective
+from jaxobc.protocols import Classifier, Model
 from jaxobc.risk.errors import as_classifier_for, bayes_error, true_error
 from jaxobc.risk.routes import SAMPLES
 

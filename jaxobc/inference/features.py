@@ -13,26 +13,30 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_feature_sample, as_sample
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.calls import jit
-from jaxobc.models.base import evidence_of
 from jaxobc.models.counts.differences import count_log_bayes_factors
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.numerics.columns import standardised
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import sum_leading
+from jaxobc.protocols import Model
+from jaxobc.protocols.model import evidence_of
 
 Family = Literal["gaussian", "poisson", "negative_binomial"]
 
 
 def _evidences(model: Model, sample: Sample) -> Array:
     """Of each feature on its own."""
-    return each_of(lambda x: evidence_of(model, dataclasses.replace(sample, X=x[:, None]), None), sample.X, axis=1)
+    return each_of(
+        lambda x: evidence_of(model, dataclasses.replace(sample, X=x[:, None]).with_sampling("stratified")),
+        sample.X,
+        axis=1,
+    )
 
 
 def _standard_evidences(statistics: Statistics, shared: bool) -> Array:

@@ -10,19 +10,16 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Model, Population
+from jaxobc.base.things import holds_users_thing
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.calls import jit
-from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.inference import trust
 from jaxobc.inference.mocu import error_of_obc, exact_where, simplest_model
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, on_draws, scored_mean
-from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.gaussian.statistics import statistics_needed
-from jaxobc.models.members import member_weights
 from jaxobc.models.monte_carlo import require_exact_updates
 from jaxobc.models.planning import exact_forecast
 from jaxobc.models.training import SampleRequest, draw_training, offers_statistics, training_noise
@@ -30,9 +27,9 @@ from jaxobc.numerics.derivatives import likelihood_ratio, undefined_slope
 from jaxobc.numerics.random.counts import apportion
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.numerics.sums import stderr_of_mean
-from jaxobc.populations.base import class_log_densities
-from jaxobc.populations.densities import bin_table
 from jaxobc.populations.sampling import as_size, total_of
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_options
 from jaxobc.risk.integration import Integral
@@ -92,10 +89,10 @@ def _drawn_sample(model: Model, population: Any, request: SampleRequest, key: Ar
     if not population.space.is_discrete or type(population).log_density is Population.log_density:
         return draw_training(population, request, noise), None
     sample: Any = draw_training(jax.lax.stop_gradient(population), request, noise)
-    logs = jax.vmap(lambda x, y: class_log_densities(population, x)[y])(sample.X, sample.y)
+    logs = jax.vmap(lambda x, y: population.log_density(x)[y])(sample.X, sample.y)
     logs += jnp.log(population.c[sample.y]) if request.counts is None else 0
     total = jnp.where(sample.weights > 0, logs, 0).sum()
-    if member_weights(model) is not None and (table := bin_table(population)) is not None:
+    if model.member_weights() is not None and (table := population.bin_table()) is not None:
         total += 0 * undefined_slope(table, table == 0).sum()  # such a bin is never drawn, and so has no score
     return sample, likelihood_ratio(total)
 
@@ -121,7 +118,7 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
     model = simplest_model(outlook.model)
     loss = outlook.loss
     route = outlook.route
-    present = effective_of(model)
+    present = model.effective()
     obc = best_for(present, loss)
     matrix = routes.loss_matrix(loss, present.c)
     if outlook.sampling == "stratified" and counts is None:
@@ -130,8 +127,8 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
     def future(population: Population, key: Array) -> _Future:
         keys = jax.random.split(key, 4)
         sample, ratio = _drawn_sample(model, population, SampleRequest(total, counts, outlook.rows), keys[0])
-        posterior = posterior_of(model, sample, outlook.sampling, keys[1])
-        effective = effective_of(posterior)
+        posterior = posterior_of(model, sample.with_sampling(outlook.sampling), keys[1])
+        effective = posterior.effective()
         bee = routes.least_error(effective, loss, keys[2], route)
         best = best_for(effective, loss)
         if not route.may_be_exact or (square := error_variance(posterior, best, matrix)) is None:

@@ -13,23 +13,20 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_points
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Estimate, Method
-from jaxobc.classifiers.base import decision_at
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point, in_batches
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.layout import FEW, points_in_pass
 from jaxobc.inference.next_point import Candidates, Gain, NextPoint
-from jaxobc.models.base import effective_of
 from jaxobc.models.monte_carlo import require_exact_updates
 from jaxobc.models.planning import Updated
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.sums import stderr_of_mean
-from jaxobc.populations.densities import diagnose_points
 from jaxobc.populations.queries import posterior
+from jaxobc.protocols import Model, Population
 from jaxobc.risk.errors import as_options
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.probes import Probes, class_points, every_bin, log_densities, near_boundary
@@ -100,7 +97,7 @@ def label_gains(
 
     The largest gains have by far the largest noise, so a first look at a large pool picks those to integrate finely.
     """
-    present = effective_of(model)
+    present = model.effective()
     promising = max(_PROMISING, len(pool) // 16)
     c = present.c
     chances = at_each_point(lambda x: posterior(present, x), pool, present)
@@ -139,7 +136,7 @@ def label_gains(
 
 def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draws: int) -> Array:
     """For each class: the expected fall in the OBC's error from one more of its points, over so many `draws` of it."""
-    present = effective_of(model)
+    present = model.effective()
     (replicates,) = _probes(present, loss, key, route, _THINNING[:1])
     c = present.c
     obc = best_for(present, loss)
@@ -157,7 +154,7 @@ def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draw
     candidates = Candidates(points, jnp.tile(labels, len(points) // len(c))[:, None], chances[:, None])
 
     def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
-        decided = at_each_point(lambda z: decision_at(obc, z), probes.points, obc)
+        decided = at_each_point(lambda z: obc.decide(z), probes.points, obc)
         regrets = _regrets(after, probes, regrets_of(loss, c), one.points, one.labels[0], one.chances[0])
         saved = _total(jnp.where(labels[:, None] == decided[None], regrets - _least(regrets), 0))
         return poison(saved.mean(), (decided >= 0).all())
@@ -234,6 +231,6 @@ def label_gain(
     matrix, key, route = as_options(model, loss, key, as_samples(samples, model), method)
     gains = _label_gain(model, pool, matrix, as_sharpness(sharpness, model.dtype), key, route)
     if checks.is_marked(gains):
-        checks.diagnose(model)
-        diagnose_points(effective_of(model), pool, None)
+        model.diagnose()
+        model.effective().diagnose_points(pool, None)
     return checks.explained(gains)

@@ -6,7 +6,6 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
@@ -14,9 +13,8 @@ from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, spread_of
-from jaxobc.models.base import effective_of
 from jaxobc.models.planning import ClosedForm, exact_mocu
-from jaxobc.populations.densities import fill_empty_classes
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.coordinates import untransformed
 from jaxobc.risk.errors import as_options
@@ -33,7 +31,7 @@ def error_of_obc(
     population: Population, obc: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """A term of a mean over the OBC's own model. That mean is least in the OBC, and so has no derivative in it."""
-    exact = routes.exact_error(fill_empty_classes(population), obc, loss, route)
+    exact = routes.exact_error(population.fill_empty_classes(), obc, loss, route)
     return routes.error(population, jax.lax.stop_gradient(obc), loss, key, route) if exact is None else exact
 
 
@@ -47,7 +45,7 @@ def exact_where(closed: ClosedForm | None, sampled: Integral) -> Integral:
 
 
 def _closed_mocu(model: Model, loss: Array | None, route: Route) -> ClosedForm | None:
-    return exact_mocu(model, routes.loss_matrix(loss, effective_of(model).c)) if route.may_be_exact else None
+    return exact_mocu(model, routes.loss_matrix(loss, model.effective().c)) if route.may_be_exact else None
 
 
 @jit(3, 4)
@@ -55,7 +53,7 @@ def _mocu(model: Model, loss: Array | None, key: Array | None, route: Route, dra
     model = simplest_model(model)
     if (closed := _closed_mocu(model, loss, route)) is not None and closed.holds is True:
         return Estimate.exact(closed.value)
-    obc = best_for(effective_of(model), loss)
+    obc = best_for(model.effective(), loss)
 
     def regret(population: Population, own: Array | None, inner: Route) -> Integral:
         other = None if own is None else jax.random.fold_in(own, 3)
@@ -69,7 +67,7 @@ def expected_bayes_error(model: Model, loss: Array | None, key: Array, route: Ro
     """The error that unlimited data would leave."""
     model = simplest_model(model)
     if (closed := _closed_mocu(model, loss, route)) is not None:
-        closed = closed._replace(value=routes.least_error(effective_of(model), loss, key, route).value - closed.value)
+        closed = closed._replace(value=routes.least_error(model.effective(), loss, key, route).value - closed.value)
     spread = spread_of(
         "the Bayes error",
         model,

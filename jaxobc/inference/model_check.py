@@ -12,13 +12,11 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import is_unmarked, poison_all
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree
 from jaxobc.compiler.batching import in_batches
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.table_probability import log_table_probability
-from jaxobc.models.base import diagnose_sample, draw_from, effective_of, evidence_of, population_noise
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.models.operations import sample_for
 from jaxobc.models.transformed import TransformedModel
@@ -30,8 +28,8 @@ from jaxobc.numerics.random.counts import multinomial, multinomial_noise
 from jaxobc.numerics.random.noise import fill, repeated, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import norm
-from jaxobc.populations.base import draw_point, point_noise
-from jaxobc.populations.densities import bin_table, fill_empty_classes
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import evidence_of
 
 _TWO_SIDED = ("spread", "tails")
 _MOST_COUNTED = 2**30  # points in a table of counts
@@ -105,7 +103,7 @@ def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: in
     def one(lane: Array) -> Any:
         filled = functools.partial(fill, seed=seed, dtype=source.dtype, lanes=lane)
         return function(
-            draw_from(formed, filled({"population": population_noise(source)})["population"]), filled, lane == 0
+            formed.sample_from(filled({"population": source.declared_noise()})["population"]), filled, lane == 0
         )
 
     size = max(1, 2**20 // max(width, sum(leaf.size for leaf in jax.tree.leaves(source))))
@@ -113,7 +111,7 @@ def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: in
 
 
 def _is_sound(source: Model, sample: Sample) -> Array:
-    return ~jnp.isnan(sample.weights.sum() + (effective_of(source).c).sum())
+    return ~jnp.isnan(sample.weights.sum() + (source.effective().c).sum())
 
 
 def ranked(
@@ -122,8 +120,8 @@ def ranked(
     """The rank of a sample of real points among others with its labels, each from its own population."""
 
     def one(population: Population, filled: Callable[[Any], Any], is_first: Array) -> dict[str, Array]:
-        noise = filled(repeated({"point": point_noise(population)}, len(sample.y)))["point"]
-        X = jax.vmap(lambda y, each: draw_point(population, y, each))(sample.y, noise)
+        noise = filled(repeated({"point": population.declared_noise()}, len(sample.y)))["point"]
+        X = jax.vmap(lambda y, each: population.sample_from(y, each))(sample.y, noise)
         return statistics(
             dataclasses.replace(sample, X=jnp.where(is_first | (sample.weights == 0)[:, None], sample.X, X))
         )
@@ -143,7 +141,7 @@ def _ranked_table(key: Array, source: Model, sample: Sample, draws: int, total: 
     )
 
     def one(population: Any, filled: Callable[[Any], Any], is_first: Array) -> tuple[Array, Array]:
-        table: Any = bin_table(fill_empty_classes(population))
+        table: Any = population.fill_empty_classes().bin_table()
         drawn = jax.vmap(multinomial, (0, 0, -2))(sizes, table, filled(requests))
         return log_table_probability(source, jnp.where(is_first, counts, drawn))
 
@@ -156,18 +154,18 @@ def _ranked_table(key: Array, source: Model, sample: Sample, draws: int, total: 
 def _check(key: Array, model: Any, sample: Sample, draws: int, rows: int | None) -> ModelCheck:
     model, sample = no_derivative((model, sample), "A p-value is a rank, and has no derivative. Stop its gradient.")
     while isinstance(model, TransformedModel):
-        model, sample = model.base, model.pulled(sample)[0]
+        model, sample = model.base, model.inverse_transform(sample)[0]
     source = model
     if isinstance(model, ConjugateModel):
         # A class of probability 0 may be improper in a proper prior, but cannot be drawn from.
         proper = is_unmarked(model.effective())
-        posterior = model.condition(sample, "stratified")
+        posterior = model.update(sample.with_sampling("stratified"))
         source = jax.tree.map(lambda before, after: jnp.where(proper, before, after), model, posterior)
     if sample.bins:
         return _ranked_table(key, source, sample, draws, rows)
 
     def statistics(each: Sample) -> dict[str, Array]:
-        surprise = -evidence_of(model, each, None)
+        surprise = -evidence_of(model, each.with_sampling("stratified"))
         return {"evidence": surprise} | shape_statistics(each, jnp.ones(each.X.shape[1], bool))
 
     return on_copies(lambda copies: ranked(key, source, copies, statistics, draws), sample, rows)
@@ -201,5 +199,5 @@ def check_model(prior: Model, X: Data, y: Data, *, key: Array, weights: Data = N
     checks.require((rows or 0) <= _MOST_COUNTED, f"weights must stand for at most {_MOST_COUNTED:,} points.")
     result = _check(checks.random_key(key), prior, sample, checks.whole_number("draws", draws, 19, 2**24), rows)
     if checks.is_marked(result):
-        diagnose_sample(prior, sample, "stratified")
+        prior.diagnose_sample(sample.with_sampling("stratified"))
     return checks.explained(result)

@@ -13,14 +13,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import in_batches, varying_as
-from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import posterior_of
 from jaxobc.risk.integration import REPLICATES, Integral
 from jaxobc.risk.probes import Probes, class_points, log_densities
 
@@ -57,7 +57,9 @@ class NextPoint(NamedTuple):
         """The effective population after (x, y)."""
         model = self.model
         row = Sample(x[None], y[None], jnp.ones(1, model.dtype), model.classes, model.space.bins)
-        return effective_of(posterior_of(model, row, self.sampling, None if self.key is None else self._key(1)))
+        return posterior_of(
+            model, row.with_sampling(self.sampling), None if self.key is None else self._key(1)
+        ).effective()
 
     def at(self, points: Array) -> Updated:
         """Its class probabilities, and its log densities at some points."""

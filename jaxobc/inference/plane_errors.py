@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population
+from jaxobc.base.things import name_of
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import gamma_noise
@@ -18,12 +18,13 @@ from jaxobc.populations.members import for_each, member_of
 from jaxobc.populations.mixture import MixturePopulation, mixture
 from jaxobc.populations.student import IndependentStudentPopulation, studentised
 from jaxobc.populations.transformed import TransformedPopulation
+from jaxobc.protocols import Population
 
 
 @singledispatch
 def location_scale(population: Population) -> tuple[Array, Array]:
     """Each class's rough centre and scale matrix, if the error of a plane is exact or can be smoothed."""
-    raise ValueError(f"The error of a linear rule under this {type(population).__name__} cannot be minimised.")
+    raise ValueError(f"The error of a linear rule under this {name_of(population)} cannot be minimised.")
 
 
 @location_scale.register

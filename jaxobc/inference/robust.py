@@ -9,19 +9,18 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison_all
-from jaxobc.base.protocols import Classifier, Model, Population
+from jaxobc.base.things import name_of
 from jaxobc.base.types import Data
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler.batching import in_batches, varying_as
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.classification import optimal_classifier
 from jaxobc.inference.spread import batch_size, on_members
-from jaxobc.models.base import draw_from, effective_of, population_noise
-from jaxobc.models.members import member_at, member_weights
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.populations.mixture import mixture
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_options
 from jaxobc.risk.routes import SAMPLES, Route
@@ -49,16 +48,16 @@ def _marked(classifier: Classifier, scores: Array) -> Classifier:
 
 @jit(3, 4)
 def _model_constrained(model: Model, loss: Array | None, key: Array | None, route: Route, draws: int) -> Classifier:
-    weights = member_weights(model)
+    weights = model.member_weights()
 
     def candidate(model: Model, index: Array) -> Population:
         if weights is not None:
-            return member_at(model, index)
-        seed = seed_of(routes.key_for_sampling(f"candidates from a {type(model).__name__}", key, route))
-        return draw_from(model, fill({"candidate": population_noise(model)}, seed, model.dtype, index)["candidate"])
+            return model.member_at(index)
+        seed = seed_of(routes.key_for_sampling(f"candidates from a {name_of(model)}", key, route))
+        return model.sample_from(fill({"candidate": model.declared_noise()}, seed, model.dtype, index)["candidate"])
 
     fixed, fixed_loss = jax.lax.stop_gradient((model, loss))  # the winner moves with the model; the choice does not
-    effective = effective_of(fixed)
+    effective = fixed.effective()
 
     def score(index: Array) -> Array:
         return routes.error(effective, best_for(candidate(fixed, index), fixed_loss), fixed_loss, key, route).value
@@ -97,7 +96,7 @@ def model_constrained_classifier(
 @jit(3, 4)
 def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, among: str) -> Classifier:
     fixed, fixed_loss = jax.lax.stop_gradient((model, loss))
-    prior = member_weights(fixed)
+    prior = fixed.member_weights()
     assert prior is not None
     indices = jnp.arange(len(prior), dtype=jnp.int32)
 
@@ -107,12 +106,12 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
             fixed, lambda member, *rest: routes.error(member, rule, fixed_loss, *rest), key, route
         ).values.value
 
-    worst = jax.lax.map(lambda index: errors(member_at(fixed, index)).max(), indices)
+    worst = jax.lax.map(lambda index: errors(fixed.member_at(index)).max(), indices)
     if among == "members":
-        return _marked(best_for(member_at(model, jnp.argmin(worst)), loss), worst + prior)
+        return _marked(best_for(model.member_at(jnp.argmin(worst)), loss), worst + prior)
     message = "The minimax classifier among mixtures is found by a search that has no derivative. Stop its gradient."
     model, loss = no_derivative((model, loss), message)
-    members = jax.vmap(member_at, (None, 0))(fixed, indices)
+    members = jax.vmap(fixed.member_at)(indices)
 
     def play(logits: Array, round_: Array) -> tuple[Array, Any]:
         """Nature moves weight to the members that hurt. The first two rounds try the prior and the best member."""
@@ -125,9 +124,7 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
     _, (weights, worst) = jax.lax.scan(
         play, varying_as(jnp.zeros_like(prior), worst), jnp.arange(_ROUNDS, dtype=prior.dtype)
     )
-    return _marked(
-        best_for(mixture(jax.vmap(member_at, (None, 0))(model, indices), weights[jnp.argmin(worst)]), loss), worst
-    )
+    return _marked(best_for(mixture(jax.vmap(model.member_at)(indices), weights[jnp.argmin(worst)]), loss), worst)
 
 
 def minimax_classifier(
@@ -155,7 +152,7 @@ def minimax_classifier(
         >>> obc.predict(obc.minimax_classifier(obc.finite_model(pair)), [0, 1]).tolist()
         [0, 1]
     """
-    if member_weights(expect("model", model, Model)) is None:
+    if expect("model", model, Model).member_weights() is None:
         raise ValueError("minimax_classifier needs a finite set of populations: make the model with finite_model.")
     options = as_options(model, loss, key, samples, "auto")
     return checks.explained(_minimax(model, *options, checks.one_of("among", among, ("members", "mixtures"))), model)

@@ -7,7 +7,6 @@ from jaxtyping import Float
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Interval, Method, pytree
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
@@ -15,6 +14,7 @@ from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.curves import curve
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.projections import projected

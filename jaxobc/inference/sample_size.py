@@ -10,16 +10,15 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.display import with_stderr
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data, Estimate, Sampling
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.forecast import Outlook, as_outlook, forecast_of
 from jaxobc.inference.mocu import expected_bayes_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES
-from jaxobc.models.base import learns_c
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.populations.sampling import MAX_POINTS
+from jaxobc.protocols import Model
 
 _NO_GRADIENT = "A sample size is a whole number, whose zero derivative says nothing. Differentiate forecast."
 
@@ -65,7 +64,7 @@ def _limit(outlook: Outlook, quantity: str, target: Array) -> str:
         )
     text = f"The limit, with unlimited data, is {_shown(limit)}{', the expected Bayes error' * (quantity == 'error')}."
     checks.require(target > limit.value, f"No sample reaches {quantity}={checks.shown(target)}. {text}")
-    if learns_c(outlook.model) and outlook.sampling == "stratified":
+    if outlook.model.learns_c() and outlook.sampling == "stratified":
         return f"{text} To come near it, learn the class probabilities too, with sampling='random'."
     return text
 

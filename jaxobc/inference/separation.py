@@ -8,21 +8,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model, Population
+from jaxobc.base.things import name_of
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import in_batches, varying_as
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.spread import batch_size
-from jaxobc.models.base import draw_from, population_noise
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.random.sobol import fill_evenly
 from jaxobc.populations.bijectors.base import Transformed
 from jaxobc.populations.located import LocatedPopulation
+from jaxobc.protocols import Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.errors import as_options
 from jaxobc.risk.routes import Route
@@ -38,7 +37,7 @@ def _stretched(source: Any, factor: Array) -> Any:
     if isinstance(source, Transformed):
         return dataclasses.replace(source, base=_stretched(source.base, factor))
     if not isinstance(source, GaussianModel | LocatedPopulation):
-        raise ValueError(f"A {type(source).__name__} has no class means to move. Use a Gaussian model or population.")
+        raise ValueError(f"A {name_of(source)} has no class means to move. Use a Gaussian model or population.")
     name = "m" if isinstance(source, Model) else "mean"
     means = getattr(source, name)
     centre = means.mean(0, keepdims=True)
@@ -49,11 +48,11 @@ def _mean_bayes_error(source: Any, loss: Array | None, key: Any, route: Route, d
     if isinstance(source, Population):
         return routes.least_error(source, loss, key, route).value
     seed = seed_of(routes.key_for_sampling("a model's expected Bayes error", key, route))
-    noise = fill_evenly(population_noise(source), seed, source.dtype, draws)
+    noise = fill_evenly(source.declared_noise(), seed, source.dtype, draws)
     inner = route._replace(samples=-(-route.samples // draws))
 
     def on_draw(index: Array) -> Array:
-        population = draw_from(source, jax.tree.map(lambda each: each[..., index], noise))
+        population = source.sample_from(jax.tree.map(lambda each: each[..., index], noise))
         return routes.least_error(population, loss, jax.random.fold_in(key, index), inner).value
 
     return in_batches(on_draw, jnp.arange(draws), batch_size(source, inner.samples)).mean()
@@ -105,7 +104,7 @@ def with_bayes_error(
     options = as_options(source, loss, key, samples, "auto")
     moved, nearest = _search(source, level, *options, checks.whole_number("draws", draws, 1, 2**20))
     if checks.is_marked(moved):
-        diagnose(source)
+        source.diagnose()
         raise ValueError(
             f"No spread of these means gives a Bayes error of {float(level):.4g}: the nearest is {float(nearest):.4g}. "
             "Equal means cannot be spread, and a small nu or unequal covariances separate the classes anyway."

@@ -9,14 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model, Population
+from jaxobc.base.things import name_of
 from jaxobc.base.types import Interval, T
 from jaxobc.compiler.batching import in_batches
-from jaxobc.models.base import for_averaging, population_noise, scored_draw
-from jaxobc.models.members import member_at, member_weights
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import half_gap, norm, stderr_of_mean
+from jaxobc.protocols import Model, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, key_for_sampling
 
@@ -160,12 +159,12 @@ def batch_size(model: Model, samples: int) -> int:
 
 def on_members(model: Model, measure: Measure, key: Array | None, route: Route) -> Enumerated:
     """A quantity on each member of a finite model."""
-    weights = member_weights(model)
+    weights = model.member_weights()
     assert weights is not None
 
     def on_member(index: Array) -> Integral:
         own = None if key is None else jax.random.fold_in(key, index)
-        return measure(member_at(model, index), own, route)
+        return measure(model.member_at(index), own, route)
 
     indices = jnp.arange(len(weights), dtype=jnp.int32)
     return Enumerated(in_batches(on_member, indices, batch_size(model, route.samples)), weights)
@@ -176,11 +175,11 @@ def on_draws(
 ) -> tuple[T, Array | None]:
     """``function(population, key)`` of each draw, and the draws' likelihood ratios if they have any."""
     seed = seed_of(key)
-    model = for_averaging(model)
+    model = model.guard_boundary_gradient()
 
     def on_draw(lane: Array) -> tuple[T, Array | None]:
-        noise = fill({"population": population_noise(model), "key": Bits((2,))}, seed, model.dtype, lane)
-        population, ratio = scored_draw(model, noise["population"])
+        noise = fill({"population": model.declared_noise(), "key": Bits((2,))}, seed, model.dtype, lane)
+        population, ratio = model.scored_draw(noise["population"])
         return function(population, key_of(noise["key"])), ratio
 
     return in_batches(on_draw, jnp.arange(draws, dtype=jnp.uint32), batch_size(model, samples))
@@ -190,9 +189,9 @@ def spread_of(
     what: str, model: Model, measure: Measure, key: Array | None, route: Route, draws: int
 ) -> Drawn | Enumerated:
     """A quantity on all the populations of a finite model, or on `draws` from any other."""
-    if member_weights(model) is not None:
+    if model.member_weights() is not None:
         return on_members(model, measure, key, route)
-    key = key_for_sampling(f"{what} under a {type(model).__name__}", key, route)
+    key = key_for_sampling(f"{what} under a {name_of(model)}", key, route)
     inner = Route(samples=route.samples)
     return Drawn(*on_draws(model, lambda population, own: measure(population, own, inner), key, route.samples, draws))
 

@@ -6,14 +6,12 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Method, T, pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.thresholded import as_positive
 from jaxobc.inference.spread import DRAWS
 from jaxobc.inference.trust import as_draws
-from jaxobc.models.base import effective_of
-from jaxobc.models.ranking import for_expected_rates
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.routes import Route
 
@@ -32,14 +30,14 @@ class Subject:
     def resolved(self) -> tuple[Any, Population, Classifier]:
         """The source, its effective population and the classifier."""
         source = self.source
-        population = effective_of(source) if isinstance(source, Model) else source
+        population = source.effective() if isinstance(source, Model) else source
         return source, population, best_for(population, None) if self.classifier is None else self.classifier
 
     def for_rates(self) -> tuple[Population, Classifier]:
         """The population whose rates are the source's true or expected ones, and the classifier."""
         source, population, classifier = self.resolved()
         if isinstance(source, Model):
-            population = for_expected_rates(source, population, self.positive)
+            population = source.for_expected_rates(population, self.positive)
         return population, classifier
 
     @property
@@ -49,7 +47,7 @@ class Subject:
 
     def explained(self, result: T) -> T:
         if checks.is_marked(result):
-            checks.diagnose(self.source)
+            self.source.diagnose()
             c = self.resolved()[1].c
             checks.require(
                 len(c) == 2 or c[self.positive] < 1, f"The classes other than {self.positive} all have probability 0."

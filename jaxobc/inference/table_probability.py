@@ -11,13 +11,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
-from jaxobc.models.base import evidence_of
 from jaxobc.models.discrete import DiscreteModel
-from jaxobc.models.members import member_at, member_weights
 from jaxobc.numerics.special import log_rising, masked_log
-from jaxobc.populations.densities import bin_table
+from jaxobc.protocols import Model
+from jaxobc.protocols.model import evidence_of
 
 
 def _dirichlet_terms(beta: Array, counts: Array) -> Array:
@@ -43,7 +41,9 @@ def _multinomial_terms(table: Array, counts: Array) -> Array:
 def _evidence_terms(model: Model, counts: Array) -> Array:
     """Of any model: its evidence for the cells as weighted rows, and the number of ways to order their points."""
     y, X = jnp.indices(counts.shape, jnp.int32).reshape(2, -1)
-    evidence = evidence_of(model, Sample(X, y, counts.ravel(), len(counts), counts.shape[1]), None)
+    evidence = evidence_of(
+        model, Sample(X, y, counts.ravel(), len(counts), counts.shape[1]).with_sampling("stratified")
+    )
     return jnp.stack([jnp.full_like(counts, evidence / counts.size), -gammaln(counts + 1)])
 
 
@@ -52,11 +52,11 @@ def log_table_probability(model: Model, counts: Array) -> tuple[Array, Array]:
     if isinstance(model, DiscreteModel):
         terms = _dirichlet_terms(model.beta, counts)[None]
         log_weights = jnp.zeros(1, counts.dtype)
-    elif (weights := member_weights(model)) is None:
+    elif (weights := model.member_weights()) is None:
         terms = _evidence_terms(model, counts)[None]
         log_weights = jnp.zeros(1, counts.dtype)
     else:
-        tables: Any = jax.vmap(lambda index: bin_table(member_at(model, index)))(jnp.arange(len(weights)))
+        tables: Any = jax.vmap(lambda index: model.member_at(index).bin_table())(jnp.arange(len(weights)))
         terms = jax.vmap(_multinomial_terms, (0, None))(tables, counts)
         log_weights = masked_log(weights)
     logs = log_weights + terms.sum((1, 2, 3))

@@ -9,7 +9,6 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_rate
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import most_powerful_for
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
@@ -18,9 +17,9 @@ from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
-from jaxobc.models.members import member_weights
 from jaxobc.models.ranking import safe_threshold
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.curves import curve
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES, Route
@@ -42,7 +41,7 @@ def _level(subject: Subject, fpr: Array, confidence: Array | None) -> Integral:
     if may_be_exact and (exact := safe_threshold(source, classifier, subject.positive, fpr, confidence)) is not None:
         return Integral.exact(exact)
     level = spread_of("a safe threshold", source, own, subject.key, subject.thinned, subject.draws).quantile(confidence)
-    if member_weights(source) is None:  # the highest of M draws is exceeded once in M + 1
+    if source.member_weights() is None:  # the highest of M draws is exceeded once in M + 1
         level = level._replace(noise=jnp.where((subject.draws + 1) * (1 - confidence) < 0.999, np.inf, level.noise))
     return no_derivative(level, _NO_GRADIENT)
 

@@ -12,7 +12,6 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import callers_level
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Interval, Method
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.regions import flattened
@@ -22,15 +21,14 @@ from jaxobc.compiler.branching import anywhere, is_differentiated
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
-from jaxobc.models.base import effective_of, expected_c_of
 from jaxobc.models.error_variance import error_variance
-from jaxobc.models.members import member_weights
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.weighted import effective_number
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.populations.bijectors.base import Transformed
-from jaxobc.populations.exposed import if_exposed, told_exposure
+from jaxobc.populations.exposed import if_exposed, with_exposure_if_supported
 from jaxobc.populations.members import member_of
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.coordinates import untransformed
 from jaxobc.risk.errors import as_classifier_for, as_options
 from jaxobc.risk.integration import Integral
@@ -52,7 +50,7 @@ def warn_of_collapse(model: Model) -> None:
     if isinstance(model, MixtureModel) and not checks.is_traced(shares := model.weights):
         for place in np.flatnonzero(np.asarray(shares) > 0.1).tolist():
             warn_of_collapse(member_of(model.members, place))
-    if (weights := member_weights(model)) is None or len(weights) == 1 or checks.is_traced(weights):
+    if (weights := model.member_weights()) is None or len(weights) == 1 or checks.is_traced(weights):
         return
     if (members := float(effective_number(weights))) < 1 + min(len(weights) / 20, 9):
         warnings.warn(
@@ -68,7 +66,7 @@ def _subject(model: Model, classifier: Classifier | None, loss: Array | None) ->
     if classifier is not None:
         return model, classifier
     model = untransformed(model) if shortcuts.is_on("coordinates") else model
-    return model, best_for(effective_of(model), loss)
+    return model, best_for(model.effective(), loss)
 
 
 def _errors(
@@ -96,7 +94,7 @@ def mse_of(
 ) -> Integral:
     """Unbiased, and so at times negative where errors are sampled."""
     model, classifier = _subject(model, classifier, loss)
-    matrix = loss_matrix(loss, expected_c_of(model))
+    matrix = loss_matrix(loss, model.expected_c())
 
     def sampled() -> Integral:
         return _errors(model, classifier, loss, key, route, draws).variance()
@@ -140,7 +138,7 @@ def as_draws(draws: int) -> int:
 def as_level(level: Data, model: Model, draws: int) -> Array:
     level = checks.shaped("level", checks.numbers("level", level), (), "a scalar")
     ok = checks.require((level > 0) & (level < 1), "level must be between 0 and 1, such as 0.95.")
-    if member_weights(model) is None:
+    if model.member_weights() is None:
         enough = (draws + 1) * (1 - level) >= 1.999
         ok &= checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
     return checks.cast(level, model.dtype, ok)
@@ -188,7 +186,7 @@ def estimate_mse(
     """
     classifier, draws = _checked(model, classifier, draws)
     model = if_exposed(model, exposure)
-    classifier = told_exposure(classifier, exposure)
+    classifier = with_exposure_if_supported(classifier, exposure)
     estimate = not_negative(mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws))
     return checks.explained(estimate, model, classifier or model)
 
@@ -262,7 +260,7 @@ def error_interval(
         True
     """
     model = if_exposed(model, exposure)
-    classifier = told_exposure(classifier, exposure)
+    classifier = with_exposure_if_supported(classifier, exposure)
     return error_distribution(model, classifier, level, loss, key, samples, draws, method)[2]
 
 

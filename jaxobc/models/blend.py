@@ -9,16 +9,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling
-from jaxobc.models.base import BuiltinModel, expected_population, learns_c
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.populations.blend import Blended, BlendPopulation
+from jaxobc.protocols import Model
 
 
-def _partly_pooled(prior: Any, sample: Sample, sampling: Sampling | None, pooling: Array) -> Any:
+def _partly_pooled(prior: Any, sample: Sample, pooling: Array) -> Any:
     prior = prior.dense() if isinstance(prior, LowRankGaussianModel) else prior
-    posterior = prior.condition(sample, sampling)
+    posterior = prior.update(sample)
 
     def pooled(before: Array, after: Array) -> Array:
         return before + linalg.matmul(pooling, (after - before).reshape(len(after), -1)).reshape(after.shape)
@@ -26,7 +25,7 @@ def _partly_pooled(prior: Any, sample: Sample, sampling: Sampling | None, poolin
     return dataclasses.replace(posterior, S=pooled(prior.S, posterior.S), kappa=pooled(prior.kappa, posterior.kappa))
 
 
-class BlendModel(Blended, BuiltinModel):
+class BlendModel(Blended, Model):
     """General Gaussian models of subsets of the features, whose effective populations are blended.
 
     An update changes the members and leaves the blend as it is. It has no evidence. A drawn population blends a draw
@@ -42,16 +41,16 @@ class BlendModel(Blended, BuiltinModel):
         blend = jax.tree.map(jnp.asarray, (self.columns, self.powers, self.weights, self.shares))
         return BlendPopulation(tuple(populations), *blend)
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
         def posterior(member: Any, columns: Array, pooling: Array) -> Any:
             own = sample.columns(columns)  # whatever -1 reads has no bearing on the marginal of the others
             if member.shared:
-                return member.condition(own, sampling)
-            return _partly_pooled(member, own, sampling, pooling)
+                return member.update(own)
+            return _partly_pooled(member, own, pooling)
 
         return dataclasses.replace(self, members=tuple(map(posterior, self.members, self.columns, self.pooling)))
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample) -> Array:
         raise NotImplementedError(
             "A blend has no evidence: its weights are fixed, and its densities are normalised only roughly. Compare "
             "held-out errors, or use a single model."
@@ -63,18 +62,14 @@ class BlendModel(Blended, BuiltinModel):
     def effective(self) -> BlendPopulation:
         return self.of(member.effective() for member in self.members)
 
-    def noise(self) -> Any:
-        return tuple(member.noise() for member in self.members)
+    def declared_noise(self) -> Any:
+        return tuple(member.declared_noise() for member in self.members)
 
-    def draw(self, noise: Any) -> BlendPopulation:
-        return self.of(member.draw(own) for member, own in zip(self.members, noise, strict=True))
+    def sample_from(self, noise: Any) -> BlendPopulation:
+        return self.of(member.sample_from(own) for member, own in zip(self.members, noise, strict=True))
 
+    def learns_c(self) -> bool:
+        return self.members[0].learns_c()
 
-@learns_c.register
-def _(model: BlendModel) -> bool:
-    return learns_c(model.members[0])
-
-
-@expected_population.register
-def _(model: BlendModel) -> BlendPopulation:
-    return model.of(map(expected_population, model.members))
+    def expected_population(self) -> BlendPopulation:
+        return self.of(each.expected_population() for each in self.members)

@@ -10,16 +10,15 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.checks import require_no_nan
 from jaxobc.base.data import as_class_probabilities, for_each_class
-from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling
-from jaxobc.models.base import BuiltinModel, for_averaging, learns_c, log_label_probability
-from jaxobc.models.comparison import keeps_its_form
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.special import log_rising
+from jaxobc.protocols import Model
+from jaxobc.protocols.model import as_sampling, log_label_probability
 
 
 def log_dirichlet_evidence(alpha: Array, counts: Array) -> Array:
@@ -34,7 +33,7 @@ def log_dirichlet_evidence(alpha: Array, counts: Array) -> Array:
     return (jnp.where(n > rest_a, together, apart) + jnp.where(top, 0, log_rising(alpha, counts)).sum(-1)).sum()
 
 
-class ConjugateModel(BuiltinModel):
+class ConjugateModel(Model):
     """A model that holds exactly one of `c` and `alpha`.
 
     Attributes:
@@ -55,7 +54,7 @@ class ConjugateModel(BuiltinModel):
 
     def with_counts(self, counts: Array, sampling: Sampling | None) -> Self:
         """The model after seeing class counts, which are evidence only if they were random."""
-        if self.alpha is None or sampling != "random":
+        if self.alpha is None or as_sampling(self, sampling) != "random":
             return self
         return dataclasses.replace(self, alpha=self.alpha + counts)
 
@@ -72,7 +71,7 @@ class ConjugateModel(BuiltinModel):
         held = poison(self.c_or_alpha, (self.c_or_alpha >= 0).all())
         return held if self.alpha is None else held / held.sum()
 
-    def marked(self, c: Array, rows: Array, proper: Array) -> tuple[Array, Array]:
+    def nan_if_improper(self, c: Array, rows: Array, proper: Array) -> tuple[Array, Array]:
         """c and a row a class, all NaN unless every class that can occur is proper; an improper class's row is NaN."""
         ok = (proper | (self.expected_c() <= 0)).all() & jnp.isfinite(jnp.where(proper[:, None], rows, 0.0)).all()
         return poison(c, ok), poison(rows, ok) + jnp.where(proper, 0.0, np.nan)[:, None]
@@ -85,6 +84,21 @@ class ConjugateModel(BuiltinModel):
             return self.expected_c()
         return poison(dirichlet(self.alpha, noise), (self.expected_c() >= 0).all())
 
+    def is_batch(self) -> bool:
+        return self.c_or_alpha.ndim > 1
+
+    def keeps_its_form(self, sample: Sample) -> bool:
+        return True
+
+    def learns_c(self) -> bool:
+        return self.alpha is not None
+
+    def guard_boundary_gradient(self) -> Self:
+        """A Dirichlet draw is flat in a parameter of 0, though its mean is not."""
+        if self.alpha is None:
+            return self
+        return dataclasses.replace(self, alpha=undefined_slope(self.alpha, self.alpha <= 0))
+
 
 def as_class_prior(c: Data, alpha: Data, classes: int, dtype: np.dtype) -> tuple[Array | None, Array | None]:
     """The checked `c` and `alpha` of a factory."""
@@ -96,11 +110,6 @@ def as_class_prior(c: Data, alpha: Data, classes: int, dtype: np.dtype) -> tuple
     return None, checks.cast(alpha, dtype, checks.non_negative("alpha", alpha, dtype))
 
 
-@is_batch.register
-def _(model: ConjugateModel) -> bool:
-    return model.c_or_alpha.ndim > 1
-
-
 def check_class_prior(model: ConjugateModel) -> None:
     require_no_nan(model)
     checks.non_negative("c" if model.alpha is None else "alpha", np.asarray(model.c_or_alpha), model.dtype)
@@ -108,21 +117,3 @@ def check_class_prior(model: ConjugateModel) -> None:
         np.sum(model.c_or_alpha) > 0,
         "The model is improper: every alpha is 0. It needs 1 more point under random sampling, or alpha > 0.",
     )
-
-
-@keeps_its_form.register
-def _(model: ConjugateModel, sample: Sample) -> bool:
-    return True
-
-
-@learns_c.register
-def _(model: ConjugateModel) -> bool:
-    return model.alpha is not None
-
-
-@for_averaging.register
-def _(model: ConjugateModel) -> ConjugateModel:
-    """A Dirichlet draw is flat in a parameter of 0, though its mean is not."""
-    if model.alpha is None:
-        return model
-    return dataclasses.replace(model, alpha=undefined_slope(model.alpha, model.alpha <= 0))

@@ -6,59 +6,51 @@ rule, and the term that the models have in common is taken out of each run.
 
 import dataclasses
 import math
-from functools import singledispatch
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling
 from jaxobc.compiler.batching import varying_as
-from jaxobc.models.base import evidence_of, is_ruled_out, posterior_of
 from jaxobc.numerics.special import is_double
 from jaxobc.numerics.sums import compensated, sample_in_runs
-from jaxobc.populations.members import Members, count_of, for_each
+from jaxobc.populations.members import Members, count_of, distinct, for_each
+from jaxobc.protocols import Model
+from jaxobc.protocols.model import evidence_of, posterior_of
 
 _RUN = 256  # rows, or as many as the features, so that a run costs more than a factorisation
 _FEW_RUNS = 8  # so many are weighed at once
 
 
-@singledispatch
-def keeps_its_form(model: Model, sample: Sample) -> bool:
-    """Whether its update by such rows is exact and cheap, and any after the first leaves its shapes as they are."""
-    return False
-
-
 def all_keep_their_form(members: Members, sample: Sample) -> bool:
-    return all(keeps_its_form(each, sample) for each in (members if isinstance(members, tuple) else [members]))
+    return all(each.keeps_its_form(sample) for each in distinct(members))
 
 
-def as_seen_by(member: Model, sample: Sample, sampling: Sampling | None) -> tuple[Sample, Array | bool]:
+def as_seen_by(member: Model, sample: Sample) -> tuple[Sample, Array | bool]:
     """The sample, and whether it rules the member out. Such a member sees no rows, and so stays a sound model."""
-    if (ruled_out := is_ruled_out(member, sample, sampling)) is False:
+    if (ruled_out := member.is_ruled_out(sample)) is False:
         return sample, False
     return dataclasses.replace(sample, weights=sample.weights * jnp.where(ruled_out, 0, 1)), ruled_out
 
 
-def _at_once(members: Members, sample: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
+def _at_once(members: Members, sample: Sample) -> tuple[Array, Array]:
     def of_member(member: Model) -> Array:
-        seen, ruled_out = as_seen_by(member, sample, sampling)
-        return evidence_of(member, seen, sampling) - jnp.where(ruled_out, jnp.inf, 0)
+        seen, ruled_out = as_seen_by(member, sample)
+        return evidence_of(member, seen) - jnp.where(ruled_out, jnp.inf, 0)
 
     logs = for_each(members, of_member)
     common = jax.lax.stop_gradient(logs.max())
     return logs - common, common
 
 
-def _in_runs(members: Members, runs: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
+def _in_runs(members: Members, runs: Sample) -> tuple[Array, Array]:
     def after(members: Members, rows: Sample) -> Members:
-        return for_each(members, lambda each: posterior_of(each, as_seen_by(each, rows, sampling)[0], sampling))
+        return for_each(members, lambda each: posterior_of(each, as_seen_by(each, rows)[0]))
 
     def weigh(state: tuple[Members, Array, Array], rows: Sample) -> tuple[tuple[Members, Array, Array], None]:
         members, total, pending = state
-        terms = jnp.append(*_at_once(members, rows, sampling))
+        terms = jnp.append(*_at_once(members, rows))
         return (after(members, rows), *compensated(total, pending + terms)), None
 
     no_rows = jax.tree.map(lambda each: each[0], dataclasses.replace(runs, weights=jnp.zeros_like(runs.weights)))
@@ -68,9 +60,9 @@ def _in_runs(members: Members, runs: Sample, sampling: Sampling | None) -> tuple
     return total[:-1], total[-1]
 
 
-def relative_evidences(members: Members, sample: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
+def relative_evidences(members: Members, sample: Sample) -> tuple[Array, Array]:
     """Each member's log evidence less a common term, and that term. One that is ruled out has minus infinity."""
     length = max(_RUN, math.prod(sample.space.shape))
     if len(sample.y) <= _FEW_RUNS * length or is_double(sample.weights) or not all_keep_their_form(members, sample):
-        return _at_once(members, sample, sampling)
-    return _in_runs(members, sample_in_runs(sample, length), sampling)
+        return _at_once(members, sample)
+    return _in_runs(members, sample_in_runs(sample, length))

@@ -5,9 +5,9 @@ from functools import singledispatch
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Model
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.numerics import linalg
+from jaxobc.protocols import Classifier, Model
 
 
 @singledispatch

@@ -12,28 +12,24 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose
 from jaxobc.base.poison import poison_all
-from jaxobc.base.protocols import Population
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Data, Sampling
-from jaxobc.models.base import SAMPLING_IS_NEEDED, diagnose_sample, is_ruled_out
-from jaxobc.models.members import member_at, member_weights
+from jaxobc.base.types import Data
 from jaxobc.models.weighted import WeightedModel, as_log_weights
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import sum_over_sample
-from jaxobc.populations.base import class_log_densities
-from jaxobc.populations.densities import bin_table
-from jaxobc.populations.exposure import for_row
+from jaxobc.populations.exposed import for_row
 from jaxobc.populations.members import as_members, for_each, member_of, stacked
 from jaxobc.populations.mixture import mixture
+from jaxobc.protocols import Population
+from jaxobc.protocols.model import SAMPLING_IS_NEEDED
 
 
 def _own_log_density(member: Population, x: Array, y: Array, observed: Array | None, exposure: Array | None) -> Array:
-    return of_class(class_log_densities(for_row(member, exposure), x, observed), y)
+    return of_class(for_row(member, exposure).log_density(x, observed), y)
 
 
 class FiniteModel(WeightedModel):
@@ -49,7 +45,7 @@ class FiniteModel(WeightedModel):
             logs = logs + masked_log(member.c)[sample.y] if labels_count else logs
             possible = logs > -jnp.inf
             # A log weight of minus infinity cannot carry the derivative in the probability that ruled the member out.
-            table = bin_table(member)
+            table = member.bin_table()
             chances = (member.c[sample.y] if labels_count else 1) * (1 if table is None else table[sample.y, sample.X])
             chances = jnp.broadcast_to(jnp.asarray(chances, logs.dtype), logs.shape)
             lost = 0 * undefined_slope(chances, (chances == 0) & (sample.weights != 0))
@@ -61,11 +57,11 @@ class FiniteModel(WeightedModel):
 
         return for_each(self.members, of_member)
 
-    def _log_likelihood(self, sample: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
+    def _log_likelihood(self, sample: Sample) -> tuple[Array, Array]:
         """Each member's, less a common term that would round the gaps between them away; and that term."""
 
         def of_rows(rows: Sample) -> tuple[Array, Array]:
-            logs = self.log_likelihoods(rows, sampling == "random")
+            logs = self.log_likelihoods(rows, sample.sampling == "random")
             common = jax.lax.stop_gradient(logs.max(0, keepdims=True))
             return (logs - common).sum(1), common.sum()
 
@@ -79,23 +75,55 @@ class FiniteModel(WeightedModel):
     def has_one_c(self) -> Array:
         return (self.members.c == self.members.c[:1]).all()
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
-        logs, _ = self._log_likelihood(sample, sampling)
-        return dataclasses.replace(self, log_weights=self.reweighed(logs, sampling is not None or self.has_one_c()))
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
+        logs, _ = self._log_likelihood(sample)
+        return dataclasses.replace(
+            self, log_weights=self.reweighed(logs, sample.sampling is not None or self.has_one_c())
+        )
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
-        logs, common = self._log_likelihood(sample, sampling)
+    def log_evidence(self, sample: Sample) -> Array:
+        logs, common = self._log_likelihood(sample)
         return common + self.log_average(logs)
 
     def effective(self) -> Population:
         return mixture(self.members, self.weights)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"member": Uniform()}
 
-    def draw(self, noise: Any) -> Population:
+    def sample_from(self, noise: Any) -> Population:
         index, ok = self.drawn_index(noise["member"])
         return poison_all(member_of(self.members, index), ok)
+
+    def is_ruled_out(self, sample: Sample) -> Array:
+        def of_rows(rows: Sample) -> Array:
+            logs = self.log_likelihoods(rows, sample.sampling == "random")
+            return jnp.isneginf(logs).sum(1, dtype=logs.dtype)
+
+        self, sample = jax.lax.stop_gradient((self, sample))
+        impossible = sum_over_sample(of_rows, sample, self.row_width)
+        return ((impossible > 0) | jnp.isneginf(self.log_weights)).all()
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        self.diagnose()
+        logs = (
+            np.asarray(self.log_likelihoods(sample, sample.sampling == "random"))
+            + np.asarray(self.log_weights)[:, None]
+        )
+        checks.require(
+            np.isfinite(logs).cumprod(1).any(0),
+            lambda row: (
+                f"No member of the finite model could have produced the sample: row {row} rules out the last "
+                "of them. Add members, or check the data."
+            ),
+        )
+        checks.require(sample.sampling is not None or self.has_one_c(), SAMPLING_IS_NEEDED)
+
+    def member_weights(self) -> Array:
+        return self.weights
+
+    def member_at(self, index: Array) -> Population:
+        return member_of(self.members, index)
 
 
 def finite_model(populations: Population | Sequence[Population], weights: Data = None) -> FiniteModel:
@@ -125,38 +153,3 @@ def finite_model(populations: Population | Sequence[Population], weights: Data =
         )
     model = FiniteModel(members, as_log_weights(weights, members))
     return checks.explained(model, model)
-
-
-@is_ruled_out.register
-def _(model: FiniteModel, sample: Sample, sampling: Sampling | None) -> Array:
-    def of_rows(rows: Sample) -> Array:
-        logs = model.log_likelihoods(rows, sampling == "random")
-        return jnp.isneginf(logs).sum(1, dtype=logs.dtype)
-
-    model, sample = jax.lax.stop_gradient((model, sample))
-    impossible = sum_over_sample(of_rows, sample, model.row_width)
-    return ((impossible > 0) | jnp.isneginf(model.log_weights)).all()
-
-
-@diagnose_sample.register
-def _(model: FiniteModel, sample: Sample, sampling: Sampling | None) -> None:
-    diagnose(model)
-    logs = np.asarray(model.log_likelihoods(sample, sampling == "random")) + np.asarray(model.log_weights)[:, None]
-    checks.require(
-        np.isfinite(logs).cumprod(1).any(0),
-        lambda row: (
-            f"No member of the finite model could have produced the sample: row {row} rules out the last "
-            "of them. Add members, or check the data."
-        ),
-    )
-    checks.require(sampling is not None or model.has_one_c(), SAMPLING_IS_NEEDED)
-
-
-@member_weights.register
-def _(model: FiniteModel) -> Array:
-    return model.weights
-
-
-@member_at.register
-def _(model: FiniteModel, index: Array) -> Population:
-    return member_of(model.members, index)

@@ -7,16 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import in_batches
-from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_normalised
-from jaxobc.populations.exposure import for_row
+from jaxobc.populations.exposed import for_row
 from jaxobc.populations.queries import joint
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import posterior_of
 
 
 def row_joint(population: Population, sample: Sample, row: Array, observed: Array | None = None) -> tuple[Array, Array]:
@@ -27,18 +26,16 @@ def row_joint(population: Population, sample: Sample, row: Array, observed: Arra
     return joint(for_row(population, exposure), sample.X[row], observed)
 
 
-def left_out_log_posterior(
-    model: Model, sample: Sample, sampling: Sampling | None, observed: Array | None = None
-) -> Array:
+def left_out_log_posterior(model: Model, sample: Sample, observed: Array | None = None) -> Array:
     """log P(class | x, the sample less one copy of x), (n, K). A model without a closed form is reweighted."""
     removed = jnp.minimum(sample.weights, 1)
 
     def reweighted(row: Array) -> tuple[Array, Array]:
         rest = dataclasses.replace(sample, weights=sample.weights.at[row].add(-removed[row]))
-        return row_joint(effective_of(posterior_of(model, rest, sampling)), sample, row, observed)
+        return row_joint(posterior_of(model, rest).effective(), sample, row, observed)
 
     closed = (
-        left_out_densities(model, sample, removed, sampling, observed)
+        left_out_densities(model, sample, removed, observed)
         if shortcuts.is_on("exact routes") and sample.observed is None and sample.exposure is None
         else None
     )
@@ -60,7 +57,7 @@ def finite_where_unused(joints: tuple[Array, Array], sample: Sample) -> tuple[Ar
 
 @singledispatch
 def left_out_densities(
-    model: Model, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
+    model: Model, sample: Sample, removed: Array, observed: Array | None
 ) -> tuple[Array, Array] | None:
     """Shortcut: each row's joint densities, (n, K), given the sample less `removed` of that row's weight.
 

@@ -8,7 +8,6 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison_all
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data
 from jaxobc.classifiers.function import FunctionClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
@@ -16,8 +15,8 @@ from jaxobc.compiler.calls import jit
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.located import LocatedPopulation
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.transformed import TransformedPopulation
+from jaxobc.protocols import Classifier, Model, Population
 
 
 @overload
@@ -64,7 +63,7 @@ def transform(thing: Any, bijector: Bijector) -> Any:
 
 @jit()
 def _marginal(source: Any, features: jax.Array, ok: jax.Array) -> Any:
-    return poison_all(marginalise(source, features), ok)
+    return poison_all(source.marginal(features), ok)
 
 
 @overload

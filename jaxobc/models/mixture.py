@@ -9,34 +9,31 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.checks import require_no_nan
 from jaxobc.base.poison import poison, poison_all
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Data, Sampling
-from jaxobc.models.base import (
-    SAMPLING_IS_NEEDED,
-    diagnose_sample,
-    draw_from,
-    effective_of,
-    expected_c_of,
-    for_averaging,
-    for_pattern,
-    is_ruled_out,
-    learns_c,
-    population_noise,
-    posterior_of,
-)
-from jaxobc.models.comparison import all_keep_their_form, as_seen_by, keeps_its_form, relative_evidences
+from jaxobc.base.types import Data
+from jaxobc.models.comparison import all_keep_their_form, as_seen_by, relative_evidences
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.ranking import area_moments
 from jaxobc.models.weighted import WeightedModel, as_log_weights
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.populations.members import Members, as_members, count_of, for_each, map_members, member_of, stacked
+from jaxobc.populations.members import (
+    Members,
+    as_members,
+    count_of,
+    distinct,
+    for_each,
+    given_totals,
+    map_members,
+    member_of,
+    stacked,
+)
 from jaxobc.populations.mixture import mixture
-from jaxobc.populations.totals import given_totals
+from jaxobc.protocols import Classifier, Model, Population
+from jaxobc.protocols.model import SAMPLING_IS_NEEDED, posterior_of
 from jaxobc.risk import routes
 
 
@@ -52,45 +49,85 @@ class MixtureModel(WeightedModel):
     """A prior or posterior that averages models. Make one with `mixture_model`."""
 
     def has_one_c(self) -> Array:
-        c = for_each(self.members, expected_c_of)
+        c = for_each(self.members, lambda member: member.expected_c())
         return (c == c[:1]).all()
 
-    def _log_evidences(self, sample: Sample, sampling: Sampling | None) -> tuple[Array, Array]:
+    def _log_evidences(self, sample: Sample) -> tuple[Array, Array]:
         require_one_total(self.members)  # a stored mixture has not been through `mixture_model`
-        return relative_evidences(self.members, sample, sampling)
+        return relative_evidences(self.members, sample)
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
-        logs, _ = self._log_evidences(sample, sampling)
-        log_weights = self.reweighed(logs, sampling is not None or self.has_one_c())
-        members = map_members(
-            self.members, lambda member: posterior_of(member, as_seen_by(member, sample, sampling)[0], sampling, key)
-        )
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
+        logs, _ = self._log_evidences(sample)
+        log_weights = self.reweighed(logs, sample.sampling is not None or self.has_one_c())
+        members = map_members(self.members, lambda member: posterior_of(member, as_seen_by(member, sample)[0], key))
         return dataclasses.replace(self, members=members, log_weights=log_weights)
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
-        logs, common = self._log_evidences(sample, sampling)
+    def log_evidence(self, sample: Sample) -> Array:
+        logs, common = self._log_evidences(sample)
         return common + self.log_average(logs)
 
-    def effective(self) -> Population:
-        return mixture(for_each(self.members, effective_of), self.weights)
+    def with_drift(self, variance: Array) -> Self:
+        return dataclasses.replace(self, members=map_members(self.members, lambda each: each.with_drift(variance)))
 
-    def noise(self) -> Any:
+    def chain_at(self, index: Array) -> Any:
+        return dataclasses.replace(self, members=map_members(self.members, lambda each: each.chain_at(index)))
+
+    def effective(self) -> Population:
+        return mixture(for_each(self.members, lambda member: member.effective()), self.weights)
+
+    def declared_noise(self) -> Any:
         members = stacked(self.members)
         if isinstance(members, tuple):
-            return {"member": Uniform(), "population": tuple(map(population_noise, members))}
-        return {"member": Uniform(), "population": population_noise(member_of(members, 0))}
+            return {"member": Uniform(), "population": tuple(each.declared_noise() for each in members)}
+        return {"member": Uniform(), "population": member_of(members, 0).declared_noise()}
 
-    def draw(self, noise: Any) -> Population:
+    def sample_from(self, noise: Any) -> Population:
         """One member serves all classes. Draws of unlike kinds become a mixture that gives that one all the weight."""
         index, ok = self.drawn_index(noise["member"])
         members = stacked(self.members)
         if not isinstance(members, tuple):
-            return poison_all(draw_from(member_of(members, index), noise["population"]), ok)
+            return poison_all(member_of(members, index).sample_from(noise["population"]), ok)
         pairs = zip(members, noise["population"], strict=True)
-        drawn = stacked(_made_alike(tuple(draw_from(member, own) for member, own in pairs)))
+        drawn = stacked(_made_alike(tuple(member.sample_from(own) for member, own in pairs)))
         if isinstance(drawn, tuple):
             return mixture(drawn, poison(jax.nn.one_hot(index, len(drawn), dtype=self.dtype), ok))
         return poison_all(member_of(drawn, index), ok)
+
+    def diagnose(self) -> None:
+        _on_each_concrete(self, lambda member: member.diagnose())
+        require_no_nan(self)
+
+    def is_ruled_out(self, sample: Sample) -> Array:
+        each = for_each(self.members, lambda member: jnp.asarray(member.is_ruled_out(sample)))
+        return (each | jnp.isneginf(self.log_weights)).all()
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        def seen_by(member: Model) -> Sample:
+            return sample if none_is_left else as_seen_by(member, sample)[0]
+
+        none_is_left = self.is_ruled_out(sample)
+        _on_each_concrete(self, lambda member: member.diagnose_sample(seen_by(member)))
+        checks.require(sample.sampling is not None or self.has_one_c(), SAMPLING_IS_NEEDED)
+
+    def keeps_its_form(self, sample: Sample) -> bool:
+        return all_keep_their_form(self.members, sample)
+
+    def learns_c(self) -> bool:
+        return any(each.learns_c() for each in distinct(self.members))
+
+    def guard_boundary_gradient(self) -> Self:
+        return dataclasses.replace(
+            self, members=map_members(self.members, lambda member: member.guard_boundary_gradient())
+        )
+
+    def for_pattern(self, observed: Any, **options: int) -> Self:
+        def suited(member: Model) -> Model:
+            return member.for_pattern(observed, **options)
+
+        members = self.members
+        return dataclasses.replace(
+            self, members=(*map(suited, members),) if isinstance(members, tuple) else jax.vmap(suited)(members)
+        )
 
 
 def _made_alike(populations: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -142,54 +179,6 @@ def _on_each_concrete(model: MixtureModel, check: Callable[[Model], None]) -> No
             raise ValueError(f"In member {place} of the mixture: {error}") from None
 
 
-@diagnose.register
-def _(model: MixtureModel) -> None:
-    _on_each_concrete(model, diagnose)
-    require_no_nan(model)
-
-
-@is_ruled_out.register
-def _(model: MixtureModel, sample: Sample, sampling: Sampling | None) -> Array:
-    each = for_each(model.members, lambda member: jnp.asarray(is_ruled_out(member, sample, sampling)))
-    return (each | jnp.isneginf(model.log_weights)).all()
-
-
-@diagnose_sample.register
-def _(model: MixtureModel, sample: Sample, sampling: Sampling | None) -> None:
-    def seen_by(member: Model) -> Sample:
-        return sample if none_is_left else as_seen_by(member, sample, sampling)[0]
-
-    none_is_left = is_ruled_out(model, sample, sampling)
-    _on_each_concrete(model, lambda member: diagnose_sample(member, seen_by(member), sampling))
-    checks.require(sampling is not None or model.has_one_c(), SAMPLING_IS_NEEDED)
-
-
-@keeps_its_form.register
-def _(model: MixtureModel, sample: Sample) -> bool:
-    return all_keep_their_form(model.members, sample)
-
-
-@learns_c.register
-def _(model: MixtureModel) -> bool:
-    return any(map(learns_c, model.members if isinstance(model.members, tuple) else [model.members]))
-
-
-@for_averaging.register
-def _(model: MixtureModel) -> MixtureModel:
-    return dataclasses.replace(model, members=map_members(model.members, for_averaging))
-
-
-@for_pattern.register
-def _(model: MixtureModel, observed: Any, **options: int) -> MixtureModel:
-    def suited(member: Model) -> Model:
-        return for_pattern(member, observed, **options)
-
-    members = model.members
-    return dataclasses.replace(
-        model, members=(*map(suited, members),) if isinstance(members, tuple) else jax.vmap(suited)(members)
-    )
-
-
 def _total_moments(model: MixtureModel, moments: Callable[[Model], Any]) -> tuple[Array, Array] | None:
     """A mean and a variance from the members', by the law of total variance; None if any member lacks them."""
     found = for_each(model.members, lambda member: None if (pair := moments(member)) is None else jnp.stack(pair))
@@ -206,7 +195,7 @@ def _(model: MixtureModel, classifier: Classifier, loss: Array) -> Array | None:
     def moments(member: Model) -> tuple[Array, Array] | None:
         if (variance := error_variance(member, classifier, loss)) is None:
             return None
-        return routes.error(effective_of(member), classifier, loss, None, routes.Route("exact")).value, variance
+        return routes.error(member.effective(), classifier, loss, None, routes.Route("exact")).value, variance
 
     total = _total_moments(model, moments)
     return None if total is None else total[1]

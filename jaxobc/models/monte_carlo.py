@@ -2,7 +2,6 @@
 
 import dataclasses
 import warnings
-from functools import singledispatch
 from typing import Any, Self
 
 import jax
@@ -12,17 +11,14 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.functions import callers_level
 from jaxobc.base.poison import is_unmarked, poison
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling, static
-from jaxobc.models.comparison import keeps_its_form
-from jaxobc.models.constraints import hyperparameters
+from jaxobc.base.types import static
 from jaxobc.models.finite import FiniteModel
 from jaxobc.models.mixture import MixtureModel
-from jaxobc.models.transformed import TransformedModel
 from jaxobc.models.weighted import WeightedModel, effective_number
 from jaxobc.numerics.chains import mixing
-from jaxobc.populations.members import count_of, map_members, member_of
+from jaxobc.populations.members import count_of, member_of
+from jaxobc.protocols import Model, Population
 
 MOST_R_HAT = 1.05
 LEAST_EFFECTIVE_DRAWS = 100
@@ -45,13 +41,25 @@ class MonteCarloModel(WeightedModel):
     effective_draws: Array
     chains: int = static()
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
-        posterior = super().condition(sample, sampling, key)  # type: ignore[safe-super]
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
+        posterior = super().update(sample, key)  # type: ignore[safe-super]
         kept = jax.lax.stop_gradient(posterior.effective_members / self.effective_members)
         return dataclasses.replace(posterior, effective_draws=self.effective_draws * kept)
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample) -> Array:
         raise NotImplementedError("A posterior by Monte Carlo has no evidence. Use that of a model with exact updates.")
+
+    def hyperparameters(self) -> list[str]:
+        return []
+
+    def keeps_its_form(self, sample: Sample) -> bool:
+        return False
+
+    def chain_at(self, index: Array) -> Model:
+        length = count_of(self.members) // self.chains
+        rows = index * length + jnp.arange(length, dtype=index.dtype)
+        kind = FiniteModel if isinstance(self, FiniteModel) else MixtureModel
+        return kind(member_of(self.members, rows), self.log_weights[rows])
 
 
 class DrawnPopulations(MonteCarloModel, FiniteModel):
@@ -82,44 +90,10 @@ def monte_carlo_model(
     return (DrawnPopulations if isinstance(members, Population) else DrawnModels)(members, logs, r_hat, worth, chains)
 
 
-@hyperparameters.register
-def _(model: MonteCarloModel) -> list[str]:
-    return []
-
-
-@keeps_its_form.register
-def _(model: MonteCarloModel, sample: Sample) -> bool:
-    return False
-
-
 def drawn_parts(model: Any) -> list[MonteCarloModel]:
     """The posteriors by Monte Carlo within a model. Those in a stack of members are stacks too."""
     parts = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, MonteCarloModel))
     return [part for part in parts if isinstance(part, MonteCarloModel)]
-
-
-@singledispatch
-def chain_at(model: Model, index: Array) -> Any:
-    """The model that one chain alone would give."""
-    return model
-
-
-@chain_at.register
-def _(model: MonteCarloModel, index: Array) -> Model:
-    length = count_of(model.members) // model.chains
-    rows = index * length + jnp.arange(length, dtype=index.dtype)
-    kind = FiniteModel if isinstance(model, FiniteModel) else MixtureModel
-    return kind(member_of(model.members, rows), model.log_weights[rows])
-
-
-@chain_at.register
-def _(model: MixtureModel, index: Array) -> Model:
-    return dataclasses.replace(model, members=map_members(model.members, lambda member: chain_at(member, index)))
-
-
-@chain_at.register
-def _(model: TransformedModel, index: Array) -> Model:
-    return dataclasses.replace(model, base=chain_at(model.base, index))
 
 
 def warn_of_poor_draws(model: Model) -> None:

@@ -10,22 +10,13 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_sample
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import gaps_as_nan
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, T
 from jaxobc.compiler.calls import jit
-from jaxobc.models.base import (
-    as_sampling,
-    diagnose_sample,
-    draw_from,
-    effective_of,
-    evidence_of,
-    for_pattern,
-    population_noise,
-    posterior_of,
-)
 from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.numerics.random.noise import fill, seed_of
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import as_sampling, evidence_of, posterior_of
 
 M = TypeVar("M", bound=Model)
 
@@ -50,33 +41,33 @@ def _suited(model: Model, pattern: Any, **options: int | None) -> Model:
         for name, n in options.items()
         if n is not None
     }
-    return model if pattern is None and not given else for_pattern(model, pattern, **given)
+    return model if pattern is None and not given else model.for_pattern(pattern, **given)
 
 
-def _explained(result: T, model: Model, sample: Sample, sampling: Sampling | None) -> T:
+def _explained(result: T, model: Model, sample: Sample) -> T:
     if checks.is_marked(result):
-        diagnose_sample(model, sample, sampling)
+        model.diagnose_sample(sample)
     return checks.explained(result, model)
 
 
 @jit(2)
-def _update(model: Model, sample: Sample, sampling: Sampling | None, key: Array | None) -> Model:
-    return posterior_of(model, sample, sampling, key)
+def _update(model: Model, sample: Sample, key: Array | None) -> Model:
+    return posterior_of(model, sample, key)
 
 
 @jit(2)
-def _log_evidence(model: Model, sample: Sample, sampling: Sampling) -> Array:
-    return evidence_of(model, sample, sampling)
+def _log_evidence(model: Model, sample: Sample) -> Array:
+    return evidence_of(model, sample)
 
 
 @jit()
 def _effective(model: Model) -> Population:
-    return effective_of(model)
+    return model.effective()
 
 
 @jit()
 def _draw_population(key: Array, model: Model) -> Population:
-    return draw_from(model, fill({"population": population_noise(model)}, seed_of(key), model.dtype)["population"])
+    return model.sample_from(fill({"population": model.declared_noise()}, seed_of(key), model.dtype)["population"])
 
 
 def update(
@@ -115,10 +106,10 @@ def update(
         [[-0.5], [1.5]]
     """
     sampling = as_sampling(expect("model", model, Model), sampling)
-    sample = sample_for(model, X, y, weights, observed, exposure)
+    sample = sample_for(model, X, y, weights, observed, exposure).with_sampling(sampling)
     key = None if key is None else checks.random_key(key)
     prior = _suited(model, pattern_of(sample, observed, weights), chains=chains, draws=draws)
-    posterior = _explained(cast(M, _update(prior, sample, sampling, key)), prior, sample, sampling)
+    posterior = _explained(cast(M, _update(prior, sample, key)), prior, sample)
     warn_of_poor_draws(posterior)
     return posterior
 
@@ -149,9 +140,9 @@ def log_evidence(
         0.56
     """
     sampling = checks.one_of("sampling", sampling, ("random", "stratified"))
-    sample = sample_for(expect("model", model, Model), X, y, weights, observed, exposure)
+    sample = sample_for(expect("model", model, Model), X, y, weights, observed, exposure).with_sampling(sampling)
     model = _suited(model, pattern_of(sample, observed, weights))
-    return _explained(_log_evidence(model, sample, sampling), model, sample, sampling)
+    return _explained(_log_evidence(model, sample), model, sample)
 
 
 def effective(model: Model) -> Population:

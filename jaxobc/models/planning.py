@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import Sampling
+from jaxobc.protocols import Model
 
 
 class ClosedForm(NamedTuple):

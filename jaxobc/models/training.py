@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_noise
@@ -18,6 +17,7 @@ from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.counts import multinomial, multinomial_noise
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.sampling import draw_points, sample_noise
+from jaxobc.protocols import Population
 
 Training = Sample | Statistics
 

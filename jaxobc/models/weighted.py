@@ -1,38 +1,35 @@
 """What the models that weigh a list of members have in common."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.expect import is_batch
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import GivenTotal
 from jaxobc.base.types import Data
-from jaxobc.models.base import BuiltinModel, effective_of, scored_draw
-from jaxobc.models.ranking import for_expected_rates
 from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
-from jaxobc.populations.exposure import at_exposure
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.members import (
     Members,
     abstract_member,
     as_member_weights,
+    distinct,
     for_each,
+    given_totals,
     map_members,
     marginal_members,
 )
 from jaxobc.populations.mixture import mixture_at
-from jaxobc.populations.totals import GivenTotal, given_total, given_totals
+from jaxobc.protocols import Model, Population
 from jaxobc.risk.scores import group_shares
 
 
-class WeightedModel(BuiltinModel):
+class WeightedModel(Model):
     """A belief that one of several members is right.
 
     Attributes:
@@ -63,6 +60,9 @@ class WeightedModel(BuiltinModel):
     def space(self) -> Space:
         return abstract_member(self.members).space
 
+    def has_exposure(self) -> bool:
+        return any(member.has_exposure() for member in distinct(self.members))
+
     def expected_c(self) -> Array:
         return self.effective().c
 
@@ -80,6 +80,39 @@ class WeightedModel(BuiltinModel):
         weights = no_derivative_of_choice(self.weights)
         return category(weights, uniform), jnp.isfinite(weights).all()
 
+    def is_batch(self) -> bool:
+        return self.log_weights.ndim > 1
+
+    def given_total(self) -> GivenTotal | None:
+        return given_totals(self.members).pop()
+
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, members=marginal_members(self.members, features))
+
+    def for_expected_rates(self, effective: Population, positive: int | None) -> Population:
+        """Each group of classes is made as common in one member as in another."""
+
+        def population_of(member: Any) -> Population:
+            return member.for_expected_rates(member.effective(), positive) if isinstance(member, Model) else member
+
+        def even_c(population: Population) -> Array:
+            if positive is None:
+                return jnp.full(self.classes, 1 / self.classes, self.dtype)
+            return group_shares(population, positive).mean(0)
+
+        members = for_each(self.members, population_of)
+        each_c = for_each(members, even_c)
+        each_c = jnp.where((self.weights == 0)[:, None] & jnp.isnan(each_c), 0, each_c)
+        return mixture_at(members, self.weights, poison(each_c, ~jnp.isnan(effective.c.sum())))
+
+    def scored_draw(self, noise: Any) -> tuple[Population, Array]:
+        fixed = dataclasses.replace(self, log_weights=jax.lax.stop_gradient(self.log_weights))
+        index, _ = fixed.drawn_index(noise["member"])
+        return fixed.sample_from(noise), likelihood_ratio(jax.nn.log_softmax(self.log_weights)[index])
+
+    def at_exposure(self, exposure: Array) -> Self:
+        return dataclasses.replace(self, members=map_members(self.members, lambda each: each.at_exposure(exposure)))
+
 
 def effective_number(weights: Array) -> Array:
     """Kish's effective size of a sample with these normalised weights."""
@@ -91,46 +124,4 @@ def as_log_weights(weights: Data, members: Members) -> Array:
     return jnp.log(undefined_slope(shares, shares == 0))
 
 
-@is_batch.register
-def _(model: WeightedModel) -> bool:
-    return model.log_weights.ndim > 1
-
-
-@given_total.register
-def _(model: WeightedModel) -> GivenTotal | None:
-    return given_totals(model.members).pop()  # the members agree
-
-
-@marginalise.register
-def _(model: WeightedModel, features: Array) -> WeightedModel:
-    return dataclasses.replace(model, members=marginal_members(model.members, features))
-
-
-@for_expected_rates.register
-def _(model: WeightedModel, effective: Population, positive: int | None) -> Population:
-    """Each group of classes is made as common in one member as in another."""
-
-    def population_of(member: Any) -> Population:
-        return for_expected_rates(member, effective_of(member), positive) if isinstance(member, Model) else member
-
-    def even_c(population: Population) -> Array:
-        if positive is None:
-            return jnp.full(model.classes, 1 / model.classes, model.dtype)
-        return group_shares(population, positive).mean(0)
-
-    members = for_each(model.members, population_of)
-    each_c = for_each(members, even_c)
-    each_c = jnp.where((model.weights == 0)[:, None] & jnp.isnan(each_c), 0, each_c)
-    return mixture_at(members, model.weights, poison(each_c, ~jnp.isnan(effective.c.sum())))
-
-
-@scored_draw.register
-def _(model: WeightedModel, noise: Any) -> tuple[Population, Array]:
-    fixed = dataclasses.replace(model, log_weights=jax.lax.stop_gradient(model.log_weights))
-    index, _ = fixed.drawn_index(noise["member"])
-    return fixed.draw(noise), likelihood_ratio(jax.nn.log_softmax(model.log_weights)[index])
-
-
-@at_exposure.register
-def _(model: WeightedModel, exposure: Array) -> WeightedModel:
-    return dataclasses.replace(model, members=map_members(model.members, lambda each: at_exposure(each, exposure)))
+# the members agree

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.classifiers.bayes import bayes_classifier
 from jaxobc.classifiers.queries import predict
 from jaxobc.compiler.calls import jit
@@ -16,6 +15,7 @@ from jaxobc.inference.classification import as_population
 from jaxobc.plot import _style as style
 from jaxobc.populations.queries import log_density
 from jaxobc.populations.sampling import draw_sample
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.errors import as_classifier_for, bayes_error, true_error
 
 _POINTS = 2001

@@ -7,13 +7,13 @@ import numpy as np
 from jax import Array
 from matplotlib.axes import Axes
 
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data, Sampling
 from jaxobc.inference.forecast import as_outlook, forecasts
 from jaxobc.inference.mocu import expected_bayes_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES
 from jaxobc.plot import _style as style
 from jaxobc.populations.sampling import as_size, total_of
+from jaxobc.protocols import Model
 
 
 def forecast(

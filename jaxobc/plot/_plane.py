@@ -8,13 +8,12 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_feature_sample
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import gaps_as_nan, require_same_columns, require_same_order
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
-from jaxobc.classifiers.base import adapted
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.classifiers.queries import predict
 from jaxobc.compiler.calls import jit
+from jaxobc.protocols import Classifier
 
 MOST_CLASSES = 1024
 _PLANE = Space((2,))
@@ -28,7 +27,7 @@ def on_plane(name: str, classifier: Any) -> Any:
     if _is_estimator(classifier):
         space = Space((getattr(classifier, "n_features_in_", 2),))
     else:
-        classifier = adapted(expect(f"{name}, unless it is a fitted estimator,", classifier, Classifier), None, _PLANE)
+        classifier = expect(f"{name}, unless it is a fitted estimator,", classifier, Classifier).for_space(None, _PLANE)
         space = classifier.space
     if space.shape != _PLANE.shape:
         raise ValueError(f"regions draws two features, but {name} has {space}. Fit it on two.")

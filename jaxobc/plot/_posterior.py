@@ -7,12 +7,12 @@ from jax import Array
 from matplotlib.axes import Axes
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Data, Estimate
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES
 from jaxobc.inference.trust import error_distribution
 from jaxobc.plot import _style as style
+from jaxobc.protocols import Classifier, Model
 
 
 def error_posterior(

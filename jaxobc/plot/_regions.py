@@ -10,10 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.types import Data
 from jaxobc.plot import _plane
 from jaxobc.plot import _style as style
+from jaxobc.protocols import Classifier
 
 
 def _boundaries(ax: Axes, axes: list[np.ndarray], labels: np.ndarray, look: dict[str, Any]) -> None:

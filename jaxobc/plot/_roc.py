@@ -4,12 +4,12 @@ import numpy as np
 from jax import Array
 from matplotlib.axes import Axes
 
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.inference.auc import auc
 from jaxobc.inference.roc import roc as roc_points
 from jaxobc.inference.roc import roc_interval
 from jaxobc.inference.spread import DRAWS
 from jaxobc.plot import _style as style
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.routes import SAMPLES
 
 _RATES = (1 - np.cos(np.linspace(0, np.pi, 101))) / 2  # closest where a curve is steepest

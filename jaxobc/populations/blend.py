@@ -8,14 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Thing
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import Thing
 from jaxobc.compiler.batching import varying_as
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Bits, key_of
-from jaxobc.populations.base import BuiltinPopulation, class_log_densities
-from jaxobc.populations.densities import relative_log_density
-from jaxobc.populations.marginals import marginalise
+from jaxobc.protocols import Population
 
 _NO_DERIVATIVE = (
     "A blend's densities are normalised only roughly, so they and its draws have no derivative in its parameters. "
@@ -69,15 +67,15 @@ class Blended(Thing):
         """The number of features."""
         return self.space.shape[0]
 
-    def on(self, features: Array) -> Self:
+    def marginal(self, features: Array) -> Self:
         """The blend of the members' marginals."""
         kept = jnp.arange(len(features), dtype=jnp.int32)
         places = jnp.full(self.features + 1, -1, jnp.int32).at[features].set(kept)
-        members = marginalise(self.members[0], features), *self.members[1:]
+        members = self.members[0].marginal(features), *self.members[1:]
         return dataclasses.replace(self, members=members, columns=(kept, *(places[own] for own in self.columns[1:])))
 
 
-class BlendPopulation(Blended, BuiltinPopulation):
+class BlendPopulation(Blended, Population):
     """Points fall as under the first member, and their labels follow the blend.
 
     A class's density integrates to 1 only as far as its mean blended probability is its share. Draws are from the
@@ -88,36 +86,32 @@ class BlendPopulation(Blended, BuiltinPopulation):
     def c(self) -> Array:
         return self.members[0].c
 
-    def log_ratios(self, x: Array, observed: Array | None = None) -> Array:
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
         """log(P(y | x) / shares)."""
         x = x
         seen = None if observed is None else observed
-        logs = [relative_log_density(self.members[0], x, seen)]
+        logs = [self.members[0].relative_log_density(x, seen)]
         for member, own in zip(self.members[1:], self.columns[1:], strict=True):
             known = (own >= 0) & (True if seen is None else seen[own])
-            logs.append(relative_log_density(member, jnp.where(known, x[own], 0), known))
-        return blended(jnp.stack([each for each in logs])[None], self.powers, self.weights, self.shares)[0]
+            logs.append(member.relative_log_density(jnp.where(known, x[own], 0), known))
+        return blended(jnp.stack(logs)[None], self.powers, self.weights, self.shares)[0]
 
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         own = no_derivative(self, _NO_DERIVATIVE)
-        first = class_log_densities(own.members[0], x, observed)
-        return jax.nn.logsumexp(first + jnp.log(own.shares)) + own.log_ratios(x, observed)
+        first = own.members[0].log_density(x, observed)
+        return jax.nn.logsumexp(first + jnp.log(own.shares)) + own.relative_log_density(x, observed)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return Bits((2,))
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         own = no_derivative(self, _NO_DERIVATIVE)
 
         def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             key, *keys = jax.random.split(state[0], 4)
             x = own.members[0].sample(keys[0], jax.random.categorical(keys[1], jnp.log(own.shares)))
-            chance = own.shares[y] * jnp.exp(own.log_ratios(x)[y])
+            chance = own.shares[y] * jnp.exp(own.relative_log_density(x)[y])
             return key, x, jax.random.uniform(keys[2], dtype=chance.dtype) > chance  # NaN is taken at once
 
         start = key_of(noise), jnp.zeros(self.features, self.dtype), jnp.asarray(True)
         return jax.lax.while_loop(lambda state: state[2], attempt, varying_as(start, (own, y, noise)))[1]
-
-
-relative_log_density.register(BlendPopulation, BlendPopulation.log_ratios)
-marginalise.register(Blended, Blended.on)

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.checks import require_no_nan
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
 from jaxobc.compiler.branching import anywhere
@@ -19,10 +19,9 @@ from jaxobc.numerics.random.gamma import gamma_noise
 from jaxobc.numerics.random.noise import Normal, Position
 from jaxobc.numerics.random.sobol import fill_evenly
 from jaxobc.numerics.special.student import log_kernel
-from jaxobc.populations.base import BuiltinPopulation
-from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.located import LocatedPopulation
 from jaxobc.populations.student import StudentPopulation, studentised
+from jaxobc.protocols import Population
 
 _NODES = 512  # of the quadrature over hidden features
 
@@ -67,7 +66,7 @@ def _given(t: StudentPopulation, x: Array, observed: Array, noise: Any) -> Array
     return t.mean + regression(x - t.mean) + width[:, None] * (free - regression(free))
 
 
-class ChainedPopulation(BuiltinPopulation):
+class ChainedPopulation(Population):
     """Classes that are products of conditional t densities: the effective population after nested gaps.
 
     Attributes:
@@ -124,10 +123,10 @@ class ChainedPopulation(BuiltinPopulation):
             skips, jax.lax.cond(anywhere(skips), self._integrated, lambda *_: exact, x, seen, filled), exact
         )
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"normal": Position(self.space.shape), "radius": gamma_noise(len(self.stages))}
 
-    def point(self, y: Any, noise: Any) -> Array:
+    def sample_from(self, y: Any, noise: Any) -> Array:
         noise = noise
         x = jnp.zeros((self.classes, 0), self.dtype)
         for place, t in enumerate(self.stages):
@@ -140,14 +139,10 @@ class ChainedPopulation(BuiltinPopulation):
             x = jnp.hstack([x, (t.mean + t.factor.times(z))[:, old:]])
         return x[y][np.argsort(self.order)]
 
+    def fill_empty_classes(self) -> Self:
+        return dataclasses.replace(self, stages=tuple(each.fill_empty_classes() for each in self.stages))
 
-@fill_empty_classes.register
-def _(population: ChainedPopulation) -> ChainedPopulation:
-    return dataclasses.replace(population, stages=tuple(map(fill_empty_classes, population.stages)))
-
-
-@diagnose.register
-def _(population: ChainedPopulation) -> None:
-    for stage in population.stages:
-        diagnose(stage)
-    require_no_nan(population)
+    def diagnose(self) -> None:
+        for stage in self.stages:
+            stage.diagnose()
+        require_no_nan(self)

@@ -1,38 +1,36 @@
 """Discrete populations."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import check_defined, diagnose, require_no_nan
+from jaxobc.base.checks import check_defined, require_no_nan
 from jaxobc.base.data import as_class_probabilities
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import masked_log
-from jaxobc.populations.base import BuiltinPopulation
-from jaxobc.populations.densities import bin_table, diagnose_points, fill_empty_classes
+from jaxobc.protocols import Population
 
 
 def check_possible(population: Population, x: Array) -> None:
     """Raise if a discrete population gives one of these bins no probability."""
-    mass = np.nansum(np.asarray(population.c)[:, None] * np.asarray(bin_table(population)), 0)
+    mass = np.nansum(np.asarray(population.c)[:, None] * np.asarray(population.bin_table()), 0)
     checks.require(
         mass[np.asarray(x)] > 0,
         lambda i: f"Bin {x[i]} has probability 0 in every class, so its class probabilities are undefined.",
     )
 
 
-class DiscretePopulation(BuiltinPopulation):
+class DiscretePopulation(Population):
     """Classes with probabilities `c`, (K,), and bin probabilities `p`, (K, bins)."""
 
     c: Array
@@ -45,12 +43,26 @@ class DiscretePopulation(BuiltinPopulation):
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         return masked_log(poison(self.p[:, x], x >= 0))
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"bin": Uniform()}
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         p = no_derivative_of_choice(self.p)
         return jnp.where(jnp.isnan(p.sum(1))[y], -1, category(p, noise["bin"], y))
+
+    def diagnose(self) -> None:
+        check_defined(self.c, self.p)
+        require_no_nan(self)
+
+    def fill_empty_classes(self) -> Self:
+        undefined = (self.c[:, None] <= 0) & jnp.isnan(self.p)
+        return dataclasses.replace(self, p=jnp.where(undefined, 1 / self.p.shape[-1], self.p))
+
+    def bin_table(self) -> Array:
+        return self.p
+
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        check_possible(self, x)
 
 
 def as_bin_table(name: str, value: Data) -> Any:
@@ -79,25 +91,3 @@ def discrete_population(*, c: Data = None, p: Data) -> DiscretePopulation:
     return DiscretePopulation(
         as_class_probabilities(c, len(p), dtype), checks.cast(p, dtype, checks.probabilities("p", p, dtype))
     )
-
-
-@diagnose.register
-def _(population: DiscretePopulation) -> None:
-    check_defined(population.c, population.p)
-    require_no_nan(population)
-
-
-@fill_empty_classes.register
-def _(population: DiscretePopulation) -> DiscretePopulation:
-    undefined = (population.c[:, None] <= 0) & jnp.isnan(population.p)
-    return dataclasses.replace(population, p=jnp.where(undefined, 1 / population.p.shape[-1], population.p))
-
-
-@bin_table.register
-def _(population: DiscretePopulation) -> Array:
-    return population.p
-
-
-@diagnose_points.register
-def _(population: DiscretePopulation, x: Array, observed: Array | None) -> None:
-    check_possible(population, x)

@@ -8,10 +8,10 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_exposure
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population, Thing
+from jaxobc.base.things import Thing
 from jaxobc.base.types import Data
 from jaxobc.compiler.calls import jit
-from jaxobc.populations import exposure as dispatched
+from jaxobc.protocols import Classifier, Model, Population
 
 K = TypeVar("K", bound=Thing)
 
@@ -27,7 +27,7 @@ def as_exposures(exposure: Data, shape: tuple[int, ...], dtype: Any) -> Array:
 
 @jit()
 def _exposed(thing: K, exposure: Array) -> K:
-    return dispatched.at_exposure(thing, exposure)
+    return thing.at_exposure(exposure)
 
 
 def at_exposure(thing: K, exposure: Data) -> K:
@@ -56,11 +56,11 @@ def if_exposed(thing: K, exposure: Data) -> K:
     return thing if exposure is None else at_exposure(thing, exposure)
 
 
-def _has_exposure(node: Any) -> bool:
-    return hasattr(node, "at_exposure")
-
-
-def told_exposure(classifier: Any, exposure: Data) -> Any:
+def with_exposure_if_supported(classifier: Any, exposure: Data) -> Any:
     """A classifier that is told the exposure if it can use one. Any other, or None, is judged as it is."""
-    uses = any(map(_has_exposure, jax.tree.leaves(classifier, _has_exposure)))
-    return if_exposed(classifier, exposure) if uses else classifier
+    return if_exposed(classifier, exposure) if classifier is not None and classifier.has_exposure() else classifier
+
+
+def for_row(thing: K, exposure: Array | None) -> K:
+    """The thing at a row's checked exposure, if the row has one."""
+    return thing if exposure is None else thing.at_exposure(exposure)

@@ -12,7 +12,6 @@ from jaxobc.base.data import as_class_probabilities
 from jaxobc.base.types import Data
 from jaxobc.numerics import linalg
 from jaxobc.numerics.random.noise import Position
-from jaxobc.populations.densities import relative_log_density
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.scales import as_location_scale
 
@@ -32,7 +31,7 @@ class GaussianPopulation(EllipticalPopulation):
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         return self.log_peak(observed) - linalg.square_norm(self.whiten(x[None] - self.mean, observed)) / 2
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"normal": Position((self.features,))}
 
     def standard_point(self, y: Array, noise: Any) -> Array:
@@ -40,6 +39,11 @@ class GaussianPopulation(EllipticalPopulation):
 
     def standard_cdf(self, t: Array) -> Array:
         return jax.lax.erfc(t * -math.sqrt(0.5)) / 2
+
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
+        gaps, _, scale = self.distance_gaps(x, observed)
+        limit = float(jnp.finfo(scale.dtype).max) / 4 * scale * scale
+        return self.log_peak(observed) - jnp.maximum(jnp.minimum(gaps, limit), -limit) * (0.5 / scale) / scale
 
 
 def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPopulation:
@@ -63,10 +67,3 @@ def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPop
     dtype = checks.float_dtype(c, mean, cov)
     centres, factor = as_location_scale(mean, "cov", cov, dtype)
     return GaussianPopulation(as_class_probabilities(c, len(centres), dtype), centres, factor)
-
-
-@relative_log_density.register
-def _(population: GaussianPopulation, x: Array, observed: Array | None = None) -> Array:
-    gaps, _, scale = population.distance_gaps(x, observed)
-    limit = float(jnp.finfo(scale.dtype).max) / 4 * scale * scale
-    return population.log_peak(observed) - jnp.maximum(jnp.minimum(gaps, limit), -limit) * (0.5 / scale) / scale

@@ -11,16 +11,14 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import display
-from jaxobc.base.checks import check_defined, diagnose, require_no_nan
+from jaxobc.base.checks import check_defined, require_no_nan
 from jaxobc.base.spaces import Space
 from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.linalg.structured import as_dense
-from jaxobc.populations.base import BuiltinPopulation, is_pathwise
-from jaxobc.populations.densities import fill_empty_classes
-from jaxobc.populations.marginals import marginalise
+from jaxobc.protocols import Population
 
 
-class LocatedPopulation(BuiltinPopulation):
+class LocatedPopulation(Population):
     """Class y is mean[y] + F[y] Z, for a standard vector Z.
 
     Attributes:
@@ -63,7 +61,7 @@ class LocatedPopulation(BuiltinPopulation):
     def standard_point(self, y: Array, noise: Any) -> Array:
         """A draw of Z."""
 
-    def point(self, y: Any, noise: Any) -> Array:
+    def sample_from(self, y: Any, noise: Any) -> Array:
         return of_class(self.mean, y) + self.factor.one_times(y, self.standard_point(y, noise))
 
     def whiten(self, offsets: Array, observed: Array | None) -> Array:
@@ -86,24 +84,16 @@ class LocatedPopulation(BuiltinPopulation):
         """F F^T for every class, (K, D, D)."""
         return jnp.broadcast_to(self.factor.product(self.features), (*self.mean.shape, self.features))
 
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, mean=self.mean[:, features], factor=self.factor.select(features))
 
-@marginalise.register
-def _(population: LocatedPopulation, features: Array) -> LocatedPopulation:
-    return dataclasses.replace(population, mean=population.mean[:, features], factor=population.factor.select(features))
+    def diagnose(self) -> None:
+        check_defined(self.c, self.mean)
+        require_no_nan(self)
 
+    def fill_empty_classes(self) -> Self:
+        undefined = (self.c <= 0)[:, None] & jnp.isnan(self.mean)
+        return dataclasses.replace(self, mean=jnp.where(undefined, 0.0, self.mean))
 
-@diagnose.register
-def _(population: LocatedPopulation) -> None:
-    check_defined(population.c, population.mean)
-    require_no_nan(population)
-
-
-@fill_empty_classes.register
-def _(population: LocatedPopulation) -> LocatedPopulation:
-    undefined = (population.c <= 0)[:, None] & jnp.isnan(population.mean)
-    return dataclasses.replace(population, mean=jnp.where(undefined, 0.0, population.mean))
-
-
-@is_pathwise.register
-def _(population: LocatedPopulation) -> bool:
-    return True
+    def is_pathwise(self) -> bool:
+        return True

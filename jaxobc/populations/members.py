@@ -9,13 +9,11 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.expect import expect, expect_match, is_batch
+from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.protocols import Thing
+from jaxobc.base.things import GivenTotal, Thing, holds_users_thing
 from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.batching import each_of
-from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.populations.marginals import marginalise
 
 Members = Any
 
@@ -62,8 +60,8 @@ def as_members(name: str, given: Any, kind: type[Thing]) -> Members:
     """A checked list, as a tuple in one precision, or a checked stack."""
     word = kind.__name__.lower()
     if isinstance(given, kind) and len(lengths := {np.shape(leaf)[:1] for leaf in jax.tree.leaves(given)}) == 1:
-        is_stack = lengths != {()} and (is_batch(given) or not (is_library_type(type(given)) or hasattr(given, "c")))
-        if is_stack and lengths != {(0,)} and not is_batch(jax.eval_shape(lambda each: member_of(each, 0), given)):
+        is_stack = lengths != {()} and (given.is_batch() or not (is_library_type(type(given)) or hasattr(given, "c")))
+        if is_stack and lengths != {(0,)} and not jax.eval_shape(lambda each: member_of(each, 0), given).is_batch():
             return given
     if not (isinstance(given, Sequence) and given and all(isinstance(each, kind) for each in given)):
         raise ValueError(f"{name} must be a list of {word}s, or a stack of them such as jax.vmap returns.")
@@ -90,5 +88,15 @@ def as_member_weights(weights: Data, members: Members) -> Array:
 
 def marginal_members(members: Members, features: Array) -> Members:
     if isinstance(members, tuple):
-        return tuple(marginalise(member, features) for member in members)
-    return jax.vmap(marginalise, (0, None))(members, features)
+        return tuple(member.marginal(features) for member in members)
+    return jax.vmap(lambda member: member.marginal(features))(members)
+
+
+def distinct(members: Members) -> Sequence[Any]:
+    """The members, to ask of their structure. Those of a stack are alike, so it stands for them all."""
+    return members if isinstance(members, tuple) else [members]
+
+
+def given_totals(members: Members) -> set[GivenTotal | None]:
+    """The kinds of density among some members."""
+    return {member.given_total() for member in distinct(members)}

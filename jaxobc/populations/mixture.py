@@ -11,47 +11,45 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import GivenTotal, holds_users_thing
 from jaxobc.base.types import Data
-from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.compiler.layout import draws_from_each
 from jaxobc.numerics.derivatives import no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import log_weighted_sum
-from jaxobc.populations.base import BuiltinPopulation, class_log_densities, draw_point, point_noise
 from jaxobc.populations.bijectors.base import check_domain
 from jaxobc.populations.counts.base import check_some_class
-from jaxobc.populations.densities import bin_table, check_densities, diagnose_points, in_support, relative_log_density
 from jaxobc.populations.discrete import check_possible
-from jaxobc.populations.exposure import at_exposure
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.members import (
     Members,
     abstract_member,
     as_member_weights,
     as_members,
     count_of,
+    distinct,
     for_each,
+    given_totals,
     map_members,
     marginal_members,
     member_of,
     stacked,
 )
-from jaxobc.populations.totals import GivenTotal, given_total, given_totals
+from jaxobc.protocols import Population
+from jaxobc.protocols.population import check_densities
 
 
 def _whole_log_densities(member: Population, x: Array, observed: Array | None) -> Array:
     """Those of the point with its total, which a multinomial member fixes."""
-    logs = class_log_densities(member, x, observed)
-    if (given := given_total(member)) is None:
+    logs = member.log_density(x, observed)
+    if (given := member.given_total()) is None:
         return logs
     return logs + jnp.where(x.sum() == given.drawn, 0, -jnp.inf)
 
 
-class MixturePopulation(BuiltinPopulation):
+class MixturePopulation(Population):
     """The average of the joint distributions of some populations.
 
     Attributes:
@@ -76,25 +74,65 @@ class MixturePopulation(BuiltinPopulation):
         return (self.shares[(..., *(None,) * (values.ndim - 2))] * values).sum(0)
 
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        densities = class_log_densities if len(given_totals(self.members)) == 1 else _whole_log_densities
-        return log_weighted_sum(self.shares, for_each(self.members, lambda member: densities(member, x, observed)))
+        mixes_totals = len(given_totals(self.members)) > 1
 
-    def noise(self) -> Any:
+        def of_member(member: Population) -> Array:
+            return _whole_log_densities(member, x, observed) if mixes_totals else member.log_density(x, observed)
+
+        return log_weighted_sum(self.shares, for_each(self.members, of_member))
+
+    def has_exposure(self) -> bool:
+        return any(member.has_exposure() for member in distinct(self.members))
+
+    def declared_noise(self) -> Any:
         if isinstance(self.members, tuple):
-            return {"member": Uniform(), "point": tuple(map(point_noise, self.members))}
-        return {"member": Uniform(), "point": point_noise(member_of(self.members, 0))}
+            return {"member": Uniform(), "point": tuple(each.declared_noise() for each in self.members)}
+        return {"member": Uniform(), "point": member_of(self.members, 0).declared_noise()}
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         index = category(no_derivative_of_choice(self.shares).T, noise["member"], y)
         if isinstance(self.members, tuple):
-            points = [draw_point(member, y, own) for member, own in zip(self.members, noise["point"], strict=True)]
+            points = [member.sample_from(y, own) for member, own in zip(self.members, noise["point"], strict=True)]
         elif draws_from_each(count := count_of(self.members)) and not holds_users_thing(self):
-            points = [draw_point(member_of(self.members, i), y, noise["point"]) for i in range(count)]
+            points = [member_of(self.members, i).sample_from(y, noise["point"]) for i in range(count)]
         else:
-            return draw_point(member_of(self.members, index), y, noise["point"])
+            return member_of(self.members, index).sample_from(y, noise["point"])
         return functools.reduce(
             lambda kept, i: jnp.where(index == i, points[i], kept), range(1, len(points)), points[0]
         )
+
+    def given_total(self) -> GivenTotal | None:
+        totals = given_totals(self.members)
+        return totals.pop() if len(totals) == 1 else None
+
+    def marginal(self, features: Array) -> Population:
+        return dataclasses.replace(self, members=marginal_members(self.members, features))
+
+    def at_exposure(self, exposure: Array) -> Population:
+        members = map_members(self.members, lambda member: member.at_exposure(exposure))
+        return dataclasses.replace(self, members=members)
+
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
+        """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
+        logs = self.log_density(x, observed)
+        rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
+        return poison(logs, (rounding < 1) | ((logs >= logs.max() - rounding).sum() == 1))
+
+    def in_support(self, x: Array, observed: Array | None = None) -> Array:
+        return for_each(self.members, lambda member: member.in_support(x, observed)).any()
+
+    def bin_table(self) -> Array | None:
+        return self.averaged(lambda member: member.bin_table())
+
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        if self.space.bins is not None:
+            check_possible(self, x)
+        elif len(given_totals(self.members)) > 1:
+            check_some_class(self, x, observed, "A multinomial member gives only points of its own total.")
+        else:
+            check_domain("x", x, jax.vmap(self.in_support)(x, observed))
+            if holds_users_thing(self):
+                check_densities(self, x)
 
 
 def mixture(members: Members, weights: Array) -> MixturePopulation:
@@ -138,50 +176,3 @@ def mixture_population(populations: Population | Sequence[Population], weights: 
         )
     population = mixture(stacked(members), as_member_weights(weights, members))
     return checks.explained(population, population)
-
-
-@given_total.register
-def _(population: MixturePopulation) -> GivenTotal | None:
-    totals = given_totals(population.members)
-    return totals.pop() if len(totals) == 1 else None
-
-
-@marginalise.register
-def _(population: MixturePopulation, features: Array) -> Population:
-    return dataclasses.replace(population, members=marginal_members(population.members, features))
-
-
-@at_exposure.register
-def _(population: MixturePopulation, exposure: Array) -> Population:
-    members = map_members(population.members, lambda member: at_exposure(member, exposure))
-    return dataclasses.replace(population, members=members)
-
-
-@relative_log_density.register
-def _(population: MixturePopulation, x: Array, observed: Array | None = None) -> Array:
-    """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
-    logs = population.log_density(x, observed)
-    rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
-    return poison(logs, (rounding < 1) | ((logs >= logs.max() - rounding).sum() == 1))
-
-
-@in_support.register
-def _(population: MixturePopulation, x: Array, observed: Array | None = None) -> Array:
-    return for_each(population.members, lambda member: in_support(member, x, observed)).any()
-
-
-@bin_table.register
-def _(population: MixturePopulation) -> Array | None:
-    return population.averaged(bin_table)
-
-
-@diagnose_points.register
-def _(population: MixturePopulation, x: Array, observed: Array | None) -> None:
-    if population.space.bins is not None:
-        check_possible(population, x)
-    elif len(given_totals(population.members)) > 1:
-        check_some_class(population, x, observed, "A multinomial member gives only points of its own total.")
-    else:
-        check_domain("x", x, jax.vmap(in_support, (None, 0, 0))(population, x, observed))
-        if holds_users_thing(population):
-            check_densities(population, x)

@@ -9,41 +9,32 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose
 from jaxobc.base.data import as_points
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import require_same_order
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Population, Thing
+from jaxobc.base.things import Thing, wrapped
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics import extremes
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_normalised, scaled_products
-from jaxobc.populations.base import class_log_densities
-from jaxobc.populations.densities import (
-    bin_table,
-    diagnose_points,
-    fill_empty_classes,
-    in_support,
-    relative_log_density,
-)
-from jaxobc.populations.exposed import as_exposures
-from jaxobc.populations.exposure import for_row
+from jaxobc.populations.exposed import as_exposures, for_row
+from jaxobc.protocols import Population
 
 
 def log_joint(population: Population, x: Array, observed: Array | None = None) -> Array:
     """log c + log f(x | y), up to a common term; minus infinity for a class of probability 0."""
     log_c = masked_log(population.c / -extremes.lowest(-population.c))
-    return log_c + relative_log_density(fill_empty_classes(population), x, observed)
+    return log_c + population.fill_empty_classes().relative_log_density(x, observed)
 
 
 def joint(population: Population, x: Array, observed: Array | None = None) -> tuple[Array, Array]:
     """c f(x | y) up to a common factor, as a part that may be 0 and the log of the rest."""
-    population = fill_empty_classes(population)
-    if (table := bin_table(population)) is None:
-        return population.c, relative_log_density(population, x, observed)
+    population = population.fill_empty_classes()
+    if (table := population.bin_table()) is None:
+        return population.c, population.relative_log_density(x, observed)
     return population.c * poison(table[:, x], x >= 0), jnp.zeros_like(population.c)
 
 
@@ -90,16 +81,14 @@ def at_points(
         exposure = as_exposures(exposure, batch, thing.dtype)
     result = _mapped(query, thing, x, observed, exposure)
     if checks.is_marked(result):
-        diagnose(thing)
+        thing.diagnose()
         mask = None if observed is None else jnp.broadcast_to(observed, x.shape).reshape(-1, *thing.space.shape)
-        diagnose_points(thing, x.reshape(-1, *thing.space.shape), mask)
+        wrapped(thing).diagnose_points(x.reshape(-1, *thing.space.shape), mask)
     return checks.explained(result)
 
 
 def _log_density(population: Population, x: Array, observed: Array | None) -> Array:
-    return poison(
-        class_log_densities(population, x, observed), jnp.isfinite(x).all() & in_support(population, x, observed)
-    )
+    return poison(population.log_density(x, observed), jnp.isfinite(x).all() & population.in_support(x, observed))
 
 
 def log_density(

@@ -13,13 +13,12 @@ from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Population
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random import counts as counting
 from jaxobc.numerics.random.noise import Uniform, fill, repeated, seed_of
-from jaxobc.populations.base import draw_point, point_noise
+from jaxobc.protocols import Population
 
 MAX_POINTS = 2**24
 """The largest sample: float32 counts are exact up to here."""
@@ -46,7 +45,7 @@ def total_of(size: Size) -> int:
 
 def sample_noise(population: Population, rows: int) -> dict[str, Any]:
     """The noise behind a sample of this many rows."""
-    return repeated({"label": Uniform(), "point": point_noise(population)}, rows)
+    return repeated({"label": Uniform(), "point": population.declared_noise()}, rows)
 
 
 def stratified_labels(counts: Array, rows: int) -> Array:
@@ -63,7 +62,7 @@ def draw_points(population: Population, counts: Array | None, noise: dict[str, A
         y = jax.vmap(counting.category, (None, 0))(c, noise["label"])
     else:
         y = stratified_labels(counts, len(noise["label"]))
-    X = at_each_point(lambda row: draw_point(population, *row), (y, noise["point"]), population)
+    X = at_each_point(lambda row: population.sample_from(*row), (y, noise["point"]), population)
     ok = jnp.isfinite(c).all()
     return (poison(X, ok) if population.space.bins is None else jnp.where(ok, X, -1)), jnp.where(ok, y, -1)
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.linalg.factors import Factor
@@ -15,10 +14,9 @@ from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.gamma import gamma_noise
 from jaxobc.numerics.random.noise import Position, Uniform
 from jaxobc.numerics.special import student
-from jaxobc.populations.base import BuiltinPopulation
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.mixture import MixturePopulation
 from jaxobc.populations.student import StudentPopulation, studentised
+from jaxobc.protocols import Population
 
 
 def drawn_dofs(dof: Array, log_shares: Array, uniform: Array) -> Array:
@@ -28,7 +26,7 @@ def drawn_dofs(dof: Array, log_shares: Array, uniform: Array) -> Array:
     return jnp.take_along_axis(dof, index, -1)[..., 0]
 
 
-class ScaleMixturePopulation(BuiltinPopulation):
+class ScaleMixturePopulation(Population):
     """A feature is mean + width Z / chi(dof), for a normal Z and a dof drawn from its own list.
 
     Attributes:
@@ -58,11 +56,11 @@ class ScaleMixturePopulation(BuiltinPopulation):
         logs = jax.nn.logsumexp(peaks - (self.dof + 1) / 2 * kernel[..., None], -1) - jnp.log(self.width)
         return jnp.where(seen, logs, 0).sum(-1)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         shape = self.space.shape
         return {"normal": Position(shape), "radius": gamma_noise(*shape), "term": Uniform(shape)}
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         dofs = jax.vmap(drawn_dofs, (0, 0, None))(self.dof, self.log_shares, noise["term"])[y]
         return self.mean[y] + self.width[y] * studentised(dofs, noise) / jnp.sqrt(dofs)
 
@@ -76,8 +74,6 @@ class ScaleMixturePopulation(BuiltinPopulation):
 
         return MixturePopulation(self.c, jax.vmap(member)(self.dof[:, 0].T), jnp.exp(self.log_shares[:, 0].T))
 
-
-@marginalise.register
-def _(population: ScaleMixturePopulation, features: Array) -> Population:
-    kept = {name: getattr(population, name)[:, features] for name in ("mean", "width", "dof", "log_shares")}
-    return dataclasses.replace(population, **kept).simplest()
+    def marginal(self, features: Array) -> Population:
+        kept = {name: getattr(self, name)[:, features] for name in ("mean", "width", "dof", "log_shares")}
+        return dataclasses.replace(self, **kept).simplest()

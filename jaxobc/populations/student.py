@@ -16,10 +16,8 @@ from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.random.noise import Position
 from jaxobc.numerics.special import student
 from jaxobc.numerics.special.student import log_kernel
-from jaxobc.populations.densities import relative_log_density
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.located import LocatedPopulation
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.scales import as_location_scale
 
 
@@ -57,7 +55,7 @@ class StudentPopulation(EllipticalPopulation):
         peak, power = self.peak_and_power(observed)
         return peak - power * log_kernel(self.whiten(x[None] - self.mean, observed), self.dof)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"normal": Position((self.features,)), "radius": gamma_noise()}
 
     def standard_point(self, y: Array, noise: Any) -> Array:
@@ -65,6 +63,14 @@ class StudentPopulation(EllipticalPopulation):
 
     def standard_cdf(self, t: Array) -> Array:
         return student.t_cdf(t, self.dof)
+
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
+        if not self.factor.shared:
+            return self.log_density(x, observed)
+        peak, power = self.peak_and_power(observed)
+        gaps, nearest, scale = self.distance_gaps(x, observed)
+        ratio = gaps / (self.dof * scale * scale + nearest)  # near -1 only for a class of probability 0
+        return (peak - peak[0]) - power * jnp.log1p(jnp.maximum(ratio, -0.999))
 
 
 class IndependentStudentPopulation(LocatedPopulation):
@@ -91,11 +97,15 @@ class IndependentStudentPopulation(LocatedPopulation):
         kernel = log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof[:, None]).sum(-1)
         return dimension * student.log_normaliser(self.dof, 1) - log_det - (self.dof + 1) / 2 * kernel
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"normal": Position((self.features,)), "radius": gamma_noise(self.features)}
 
     def standard_point(self, y: Array, noise: Any) -> Array:
         return studentised(of_class(self.dof, y), noise)
+
+    def marginal(self, features: Array) -> LocatedPopulation:
+        kept = super().marginal(features)
+        return kept if len(features) > 1 else StudentPopulation(kept.c, kept.mean, kept.factor, self.dof)
 
 
 class UnevenStudentPopulation(IndependentStudentPopulation):
@@ -109,6 +119,13 @@ class UnevenStudentPopulation(IndependentStudentPopulation):
         kernel = log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof)
         terms = student.log_normaliser(self.dof, 1) - (self.dof + 1) / 2 * kernel
         return (terms if observed is None else jnp.where(observed[None], terms, 0.0)).sum(-1) - self.volume(observed)[0]
+
+    def marginal(self, features: Array) -> LocatedPopulation:
+        kept = super().marginal(features)
+        dof = self.dof[:, features]
+        if len(features) > 1:
+            return UnevenStudentPopulation(kept.c, kept.mean, kept.factor, dof)
+        return StudentPopulation(kept.c, kept.mean, kept.factor, jnp.broadcast_to(dof[:, 0], kept.classes))
 
 
 def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) -> StudentPopulation:
@@ -138,28 +155,3 @@ def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) ->
     ok = checks.finite("dof", dof, dtype) & checks.require(dof > 0, "dof must be positive.")
     factor = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (groups, *leaf.shape[1:])), factor)
     return StudentPopulation(as_class_probabilities(c, classes, dtype), centres, factor, checks.cast(dof, dtype, ok))
-
-
-@marginalise.register
-def _(population: IndependentStudentPopulation, features: Array) -> LocatedPopulation:
-    kept = marginalise.dispatch(LocatedPopulation)(population, features)
-    return kept if len(features) > 1 else StudentPopulation(kept.c, kept.mean, kept.factor, population.dof)
-
-
-@marginalise.register
-def _(population: UnevenStudentPopulation, features: Array) -> LocatedPopulation:
-    kept = marginalise.dispatch(LocatedPopulation)(population, features)
-    dof = population.dof[:, features]
-    if len(features) > 1:
-        return UnevenStudentPopulation(kept.c, kept.mean, kept.factor, dof)
-    return StudentPopulation(kept.c, kept.mean, kept.factor, jnp.broadcast_to(dof[:, 0], kept.classes))
-
-
-@relative_log_density.register
-def _(population: StudentPopulation, x: Array, observed: Array | None = None) -> Array:
-    if not population.factor.shared:
-        return population.log_density(x, observed)
-    peak, power = population.peak_and_power(observed)
-    gaps, nearest, scale = population.distance_gaps(x, observed)
-    ratio = gaps / (population.dof * scale * scale + nearest)  # near -1 only for a class of probability 0
-    return (peak - peak[0]) - power * jnp.log1p(jnp.maximum(ratio, -0.999))

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.spaces import Counts
 from jaxobc.classifiers.thresholded import ThresholdedClassifier, score_at
 from jaxobc.compiler.closures import explicit
@@ -16,8 +15,7 @@ from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.ranks import Ranked
-from jaxobc.populations.base import draw_point, point_noise
-from jaxobc.populations.densities import bin_table
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.crossings import boundary_flow, line_noise
 from jaxobc.risk.integration import FIRST_ORDER_ONLY, Integral, mean_with_stderr, noise_means
 from jaxobc.risk.projections import projected
@@ -27,7 +25,7 @@ from jaxobc.risk.sensitivity import change_of, line_plan, with_score_function
 
 
 def _exact_area(population: Population, classifier: Classifier, positive: int) -> Array | None:
-    if (table := bin_table(population)) is not None:
+    if (table := population.bin_table()) is not None:
         return 1 - ranked_bins(table, group_shares(population, positive), classifier, positive).misordered()
     projection = projected(population, classifier)
     return None if projection is None else projection.area_moments()[0]
@@ -42,7 +40,7 @@ def _drawn_areas(
 
 
 def _through_population(moving: Population, classifier: Classifier, positive: int, key: Array, samples: int) -> Any:
-    if bin_table(moving) is not None:  # a bin of probability 0 is never drawn, and so has no score function
+    if moving.bin_table() is not None:  # a bin of probability 0 is never drawn, and so has no score function
         return _exact_area(moving, classifier, positive)
     return _drawn_areas(moving, classifier, positive, jax.random.fold_in(key, 2), samples, moves=True).mean()
 
@@ -54,11 +52,11 @@ def _through_classifier(
     negatives = group_shares(population, positive)[0]
 
     def flow(y: Array, noise: Any) -> Array:
-        x = draw_point(population, category(negatives, noise["rival class"]), noise["rival"])
+        x = population.sample_from(category(negatives, noise["rival class"]), noise["rival"])
         at_x, moved = (ThresholdedClassifier(each, score_at(each, positive, x), positive) for each in (fixed, moving))
         return boundary_flow(population, at_x, moved, y, noise)[positive, positive]
 
-    requests = line_noise(population) | {"rival": point_noise(population), "rival class": Uniform()}
+    requests = line_noise(population) | {"rival": population.declared_noise(), "rival class": Uniform()}
     key = jax.random.fold_in(key, 3)
     layout = line_plan(population, samples)
     return noise_means(population, fixed, requests, flow, key, layout).mean(0).sum()

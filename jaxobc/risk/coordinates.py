@@ -7,17 +7,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxobc.base.protocols import Classifier, Population, Thing
+from jaxobc.base.things import Thing
 from jaxobc.classifiers.bayes import BayesClassifier, RatioClassifier
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler.layout import FEW, is_short
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.bijectors.base import Transformed
-from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.located import LocatedPopulation
-from jaxobc.populations.marginals import marginalise
+from jaxobc.protocols import Classifier, Population
 
 
 @singledispatch
@@ -41,7 +40,7 @@ def _(population: EllipticalPopulation) -> EllipticalPopulation:
         population.classes == 2 and isinstance(factor := population.factor, Factor) and factor.shared and factor.full
     ):
         return population
-    mean = fill_empty_classes(population).mean
+    mean = population.fill_empty_classes().mean
     steps = Factor(population.factor.root).solve(mean - mean[:1])
     unit = Factor(jnp.ones((1, 1), population.dtype), population.factor.stretch, full=False)
     return dataclasses.replace(population, mean=steps, factor=unit)
@@ -65,7 +64,7 @@ def _(classifier: BayesClassifier, population: Population) -> tuple[Population, 
 @narrowed.register
 def _(classifier: SelectedClassifier, population: Population) -> tuple[Population, Classifier]:
     try:
-        return marginalise(population, classifier.selected), classifier.base
+        return population.marginal(classifier.selected), classifier.base
     except ValueError:  # it has no marginal
         return population, classifier
 

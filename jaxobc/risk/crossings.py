@@ -18,14 +18,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Population
-from jaxobc.classifiers.base import decision_at, may_jump, only_votes, scores_at
+from jaxobc.base.things import holds_users_thing, name_of
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.closures import holds_users_thing
 from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.random.noise import Normal, Position, Uniform
-from jaxobc.populations.base import draw_point, point_noise
-from jaxobc.populations.densities import relative_log_density
+from jaxobc.protocols import Classifier, Population
 
 _CELLS = 8
 _EXPLORATION_ODDS = (0.03, 0.004, 0.002, 0.002, 0.002, 0.002)  # at each depth, the odds of a cell whose ends agree
@@ -40,7 +37,7 @@ _NEEDS_SCORES = (
 def line_noise(population: Population) -> dict[str, Any]:
     """The noise behind one line. The names sort so that the most telling draws get the first Sobol coordinates."""
     return {
-        "base": point_noise(population),
+        "base": population.declared_noise(),
         "direction": Normal(population.space.shape),
         "path": Uniform((len(_EXPLORATION_ODDS),)),
     }
@@ -51,19 +48,19 @@ def _of_normal(population: Population, y: Array, noise: Any) -> tuple[Callable[[
 
     The members of a mixture each have one. A point comes from only one member, so they can all share the first.
     """
-    requests = jax.tree.leaves(point_noise(population))
+    requests = jax.tree.leaves(population.declared_noise())
     draws, structure = jax.tree.flatten(noise)
     moves = [isinstance(request, Position) for request in requests]
     if not any(moves) or holds_users_thing(population):
         raise NotImplementedError(
-            f"A sampled error under a {type(population).__name__} has no derivative in the classifier. Stop the "
+            f"A sampled error under a {name_of(population)} has no derivative in the classifier. Stop the "
             "classifier's gradient, or use an exact route. The error of a model's own OBC has a derivative, as "
             "estimate_error(model)."
         )
 
     def point(z: Array) -> Array:
         moved = [z if is_position else each for is_position, each in zip(moves, draws, strict=True)]
-        return draw_point(population, y, jax.tree.unflatten(structure, moved))
+        return population.sample_from(y, jax.tree.unflatten(structure, moved))
 
     return point, draws[moves.index(True)]
 
@@ -97,9 +94,9 @@ def _descend(decide: Callable[[Array], Array], path: Array) -> tuple[Array, Arra
 
 
 def _margin(classifier: Classifier, x: Array, before: Array, after: Array) -> Array:
-    if only_votes(classifier):
+    if classifier.only_votes():
         raise NotImplementedError(_NEEDS_SCORES)
-    scores = scores_at(classifier, x)
+    scores = classifier.scores(x)
     return of_class(scores, after) - of_class(scores, before)
 
 
@@ -112,7 +109,7 @@ def boundary_flow(population: Population, fixed: Classifier, moving: Classifier,
     point, z = _of_normal(population, y, noise["base"])
     direction = noise["direction"] / jnp.sqrt((noise["direction"] ** 2).sum())
     foot = z - (z * direction).sum() * direction
-    t, before, after, weight = _descend(lambda t: decision_at(fixed, point(foot + t * direction)), noise["path"])
+    t, before, after, weight = _descend(lambda t: fixed.decide(point(foot + t * direction)), noise["path"])
     found = (before != after) & (jnp.minimum(before, after) >= 0)
     before = jnp.where(found, before, 0)
     after = jnp.where(found, after, 1)
@@ -121,16 +118,16 @@ def boundary_flow(population: Population, fixed: Classifier, moving: Classifier,
     gap, slope = jax.value_and_grad(lambda z: _margin(fixed, point(z), before, after))(at)
     size = abs(slope).max()
     slope = slope / size
-    shares = jax.nn.softmax(relative_log_density(population, point(at)))
+    shares = jax.nn.softmax(population.relative_log_density(point(at)))
     density = jnp.exp(-t * t / 2) / math.sqrt(2 * math.pi)
     flow = weight * density * len(z) * abs((slope * direction).sum()) / ((slope * slope).sum() * size) * shares
     smooth = (abs(gap) < _NEAR * size) & jnp.isfinite(flow).all()
     # A user's score may jump, and then has no derivative to give. A built-in one only does so by rounding.
-    flow = jnp.where(found & smooth, flow, jnp.where(found & may_jump(fixed), np.nan, 0))
+    flow = jnp.where(found & smooth, flow, jnp.where(found & fixed.may_jump(), np.nan, 0))
 
     labels = jnp.arange(population.classes, dtype=after.dtype)
     gained = (labels == after).astype(z.dtype) - (labels == before).astype(z.dtype)
     margin = _margin(moving, point(jnp.where(found & smooth, at, z)), before, after)
-    if may_jump(fixed):  # a score made of steps has no derivative at all, and would drop the NaN
+    if fixed.may_jump():  # a score made of steps has no derivative at all, and would drop the NaN
         margin += 0 * sum(leaf.sum().astype(z.dtype) for leaf in jax.tree.leaves(moving))
     return gained[:, None] * flow[None] * margin

@@ -9,14 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.compiler.batching import in_batches
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.numerics.roots import falling_root
 from jaxobc.numerics.sums import half_gap, stderr_of_mean
-from jaxobc.populations.densities import bin_table
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.exact import exact_confusion
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, describe, key_for_sampling, simplest
@@ -62,7 +61,7 @@ def _exact_point(population: Population, classifier: Classifier, positive: int, 
 
 
 def _exact_curve(population: Population, classifier: Classifier, positive: int, fpr: Array) -> Any:
-    if (table := bin_table(population)) is not None:
+    if (table := population.bin_table()) is not None:
         return jax.vmap(ranked_bins(table, group_shares(population, positive), classifier, positive).point)(fpr)
     if jax.eval_shape(lambda: _exact_rates(population, classifier, positive, jnp.zeros((), fpr.dtype))) is None:
         return None

@@ -1,16 +1,13 @@
 """The losses of decisions, and of a classifier on given points."""
 
-import functools
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier
-from jaxobc.classifiers.base import decision_at
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.closures import explicit
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
+from jaxobc.protocols import Classifier
 
 
 def loss_of(decision: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
@@ -24,4 +21,4 @@ def loss_of(decision: Array, y: Array, loss: Array | None, dtype: np.dtype) -> A
 def point_losses(classifier: Classifier, X: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
     """The loss at each labelled point. A derivative in the classifier or the points raises."""
     classifier, X = no_derivative(explicit((classifier, X), classifier.space, dtype), COUNT_HAS_NO_GRADIENT)
-    return loss_of(at_each_point(functools.partial(decision_at, classifier), X, classifier), y, loss, dtype)
+    return loss_of(at_each_point(classifier.decide, X, classifier), y, loss, dtype)

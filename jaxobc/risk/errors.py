@@ -5,20 +5,20 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect, expect_match
-from jaxobc.base.protocols import Classifier, Population, Thing
+from jaxobc.base.things import Thing
 from jaxobc.base.types import Data, Estimate, Method
-from jaxobc.classifiers.base import adapted, cast_to
 from jaxobc.compiler.calls import jit
-from jaxobc.populations.exposed import if_exposed, told_exposure
+from jaxobc.populations.exposed import if_exposed, with_exposure_if_supported
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route
 
 
 def as_classifier_for(classifier: Classifier, name: str, thing: Thing) -> Classifier:
     """A classifier checked against a population or model, in its precision."""
-    classifier = adapted(expect("classifier", classifier, Classifier), thing.classes, thing.space)
+    classifier = expect("classifier", classifier, Classifier).for_space(thing.classes, thing.space)
     expect_match("classifier", classifier, name, thing)
-    return classifier if classifier.dtype == thing.dtype else cast_to(classifier, thing.dtype)
+    return classifier if classifier.dtype == thing.dtype else classifier.cast_to(thing.dtype)
 
 
 def as_options(
@@ -72,7 +72,7 @@ def true_error(
     """
     classifier = as_classifier_for(classifier, "population", expect("population", population, Population))
     population = if_exposed(population, exposure)
-    classifier = told_exposure(classifier, exposure)
+    classifier = with_exposure_if_supported(classifier, exposure)
     estimate = _error(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)
 

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.types import Estimate
 from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.compiler.batching import at_each_point, each_of, for_batch, in_batches, is_light, varying_as
@@ -20,8 +19,8 @@ from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.random.sobol import EvenNoise
 from jaxobc.numerics.sums import stderr_of_mean
-from jaxobc.populations.base import draw_point, point_noise
 from jaxobc.populations.located import LocatedPopulation
+from jaxobc.protocols import Classifier, Population
 
 REPLICATES = 16
 """The fewest independent randomisations. Their spread gives the standard error."""
@@ -147,9 +146,9 @@ def class_means(
     """Independent estimates of E[integrand(X, y) | y], as (replicate, class, ...)."""
 
     def at_point(y: Array, noise: Any) -> Array:
-        return integrand(draw_point(population, y, noise), y)
+        return integrand(population.sample_from(y, noise), y)
 
-    return noise_means(population, classifier, point_noise(population), at_point, key, layout)
+    return noise_means(population, classifier, population.declared_noise(), at_point, key, layout)
 
 
 def class_values(
@@ -161,11 +160,11 @@ def class_values(
     layout: Plan,
 ) -> Array:
     """``function(X, y)`` at each point drawn from these classes, as (replicate, class, point, ...)."""
-    noise = layout.noise(point_noise(population), seed_of(key), population.dtype)
+    noise = layout.noise(population.declared_noise(), seed_of(key), population.dtype)
     labels = jnp.array(labels, jnp.int32)
 
     def at_class(y: Array, draws: Any) -> Array:
-        return function(draw_point(population, y, draws), y)
+        return function(population.sample_from(y, draws), y)
 
     def at_point(draws: Any) -> Array:
         return jax.vmap(lambda y: for_batch(functools.partial(at_class, y), len(labels) * layout.groups)(draws))(labels)

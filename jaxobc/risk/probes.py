@@ -8,12 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Population
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.numerics.special import divide, masked_log
-from jaxobc.populations.base import class_log_densities
-from jaxobc.populations.densities import fill_empty_classes
+from jaxobc.protocols import Population
 from jaxobc.risk.integration import class_values, plan
 
 _EVEN_SHARE = 0.1  # of the probes are spread without regard to the boundary, which bounds their weights
@@ -31,14 +29,14 @@ class Probes(NamedTuple):
 
 def log_densities(population: Population, points: Array) -> Array:
     """Of every class at each of n points, (K, n)."""
-    population = fill_empty_classes(population)
-    return at_each_point(lambda z: class_log_densities(population, z), points, population).T
+    population = population.fill_empty_classes()
+    return at_each_point(lambda z: population.log_density(z), points, population).T
 
 
 def class_points(population: Population, key: Array, samples: int) -> Array:
     """Points of each class, (replicate, class, point, ...)."""
     labels = np.arange(population.classes)
-    population = fill_empty_classes(population)
+    population = population.fill_empty_classes()
     return class_values(population, None, lambda x, _: x, labels, key, plan(population, samples, 4096))
 
 

@@ -10,7 +10,6 @@ from jax import Array
 from jax.scipy.special import ndtr
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.regions import Quadric
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.classifiers.transformed import TransformedClassifier
@@ -20,6 +19,7 @@ from jaxobc.numerics.special.bivariate import location_variance, scale_covarianc
 from jaxobc.numerics.special.student import t_cdf
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.transformed import TransformedPopulation
+from jaxobc.protocols import Classifier, Population
 
 
 class Projection(NamedTuple):

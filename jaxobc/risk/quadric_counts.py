@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.classifiers.regions import QuadricClassifier
 from jaxobc.numerics import linalg, regions
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.elliptical import EllipticalPopulation
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.coordinates import narrowed
 from jaxobc.risk.integration import Plan, noise_means
 
@@ -43,4 +43,4 @@ def shares_in_quadric(population: Population, classifier: Classifier, key: Array
         return jnp.maximum(jnp.sign(c + radius * ((b * z).sum() + radius * (bent * z).sum())), 0)
 
     by_class = jnp.arange(2, dtype=jnp.int32), (A, 2 * b, c)
-    return noise_means(population, classifier, population.noise(), decided, key, layout, by_class)
+    return noise_means(population, classifier, population.declared_noise(), decided, key, layout, by_class)

@@ -5,9 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.numerics.sums import stderr_of_mean
-from jaxobc.populations.densities import fill_empty_classes
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, confusion_replicates
 from jaxobc.risk.scores import group_shares
@@ -30,7 +29,7 @@ def rates(
     route: Route,
 ) -> Integral:
     """The sensitivity, the specificity, and the positive and negative predictive values, (4,)."""
-    confusions, floor = confusion_replicates(fill_empty_classes(population), classifier, key, route)
+    confusions, floor = confusion_replicates(population.fill_empty_classes(), classifier, key, route)
     calls = jnp.stack([jnp.delete(confusions, positive, 1).sum(1), confusions[:, positive]], 1)
     tables = (calls[:, :, None] * group_shares(population, positive)[None, None]).sum(-1)
     table = tables.mean(0)

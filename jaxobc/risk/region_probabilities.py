@@ -4,11 +4,11 @@ from functools import singledispatch
 
 from jax import Array
 
-from jaxobc.base.protocols import Population
 from jaxobc.base.regions import Region
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.mixture import MixturePopulation
 from jaxobc.populations.transformed import TransformedPopulation
+from jaxobc.protocols import Population
 from jaxobc.risk.elliptical import elliptical_probabilities
 
 

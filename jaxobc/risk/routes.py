@@ -10,18 +10,17 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Population
+from jaxobc.base.things import name_of
 from jaxobc.base.types import Method
-from jaxobc.classifiers.base import decides_on_host, decision_at, indicator
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.closures import explicit
 from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.derivatives import likelihood_ratio
 from jaxobc.numerics.special import divide
-from jaxobc.populations.base import class_log_densities, draw_point, is_pathwise, point_noise
-from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.queries import posterior
+from jaxobc.protocols import Classifier, Population
+from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class, with_standard_first
 from jaxobc.risk.empirical import loss_of
 from jaxobc.risk.exact import exact_confusion
@@ -60,7 +59,7 @@ def key_for_sampling(what: str, key: Array | None, route: Route) -> Array:
 
 
 def describe(population: Population, classifier: Classifier, quantity: str = "error") -> str:
-    return f"the {quantity} of this {type(classifier).__name__} under a {type(population).__name__}"
+    return f"the {quantity} of this {name_of(classifier)} under a {name_of(population)}"
 
 
 def loss_matrix(loss: Array | None, like: Array) -> Array:
@@ -94,14 +93,14 @@ def _counted(
     population, classifier, key = explicit((population, classifier, key), population.space, population.dtype)
     layout = (
         plan(population, route.samples, cpu_pass=2**30)
-        if decides_on_host(classifier)
+        if classifier.decides_on_host()
         else plan(population, route.samples)
     )
     fixed, decider = jax.lax.stop_gradient((population, classifier))
     labels = jnp.arange(population.classes, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
     if (shares := shares_in_quadric(fixed, decider, key, layout)) is None:
-        means = class_means(fixed, decider, lambda x, y: tally(decision_at(decider, x), y), key, layout)
+        means = class_means(fixed, decider, lambda x, y: tally(decider.decide(x), y), key, layout)
     else:
         shares = shares[(..., *(None,) * (tallies.ndim - 2))]
         means = (1 - shares) * tallies[:1] + shares * tallies[1:]
@@ -153,7 +152,7 @@ def error(
 ) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
     population, classifier = simplest(population, classifier)
-    population = fill_empty_classes(population)
+    population = population.fill_empty_classes()
     if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact
     c = population.c
@@ -167,17 +166,17 @@ def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
         population = with_standard_first(population)
         y = 0
     # A bin of probability 0 is never drawn, and so has no score. Drawing from a table refuses the derivative.
-    pathwise = is_pathwise(population) or population.space.bins is not None
-    x = draw_point(population if pathwise else jax.lax.stop_gradient(population), y, noise)
+    pathwise = population.is_pathwise() or population.space.bins is not None
+    x = (population if pathwise else jax.lax.stop_gradient(population)).sample_from(y, noise)
     probabilities = posterior(population, x)
     risk = extremes.lowest(linalg.matvec(loss_matrix(loss, probabilities), probabilities))
-    return risk if pathwise else risk * likelihood_ratio(class_log_densities(population, x)[y])
+    return risk if pathwise else risk * likelihood_ratio(population.log_density(x)[y])
 
 
 def _least_risks(population: Population, loss: Array | None, key: Array, layout: Plan) -> Array:
     """Replicate means of the least conditional risk."""
     c = population.c
-    mean = JointMean(_least_risk, point_noise(population), layout)
+    mean = JointMean(_least_risk, population.declared_noise(), layout)
     if not shortcuts.is_on("coordinates") or (views := whitened_per_class(population)) is None:
         population, key = explicit((population, key), population.space, population.dtype)
         return mean.replicates((c, (with_score_function(population), loss), None), key)
@@ -190,7 +189,7 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
 
     Sampled, it averages the least conditional risk, which is continuous and far less noisy than a count.
     """
-    population = fill_empty_classes(untransformed(population) if shortcuts.is_on("coordinates") else population)
+    population = (untransformed(population) if shortcuts.is_on("coordinates") else population).fill_empty_classes()
     classifier = best_for(population, loss)
     if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact

@@ -9,12 +9,10 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier, Population
-from jaxobc.classifiers.base import decides_on_host, only_votes, term_size_at
 from jaxobc.classifiers.thresholded import score_at
 from jaxobc.numerics.derivatives import likelihood_ratio
 from jaxobc.numerics.ranks import Ranked
-from jaxobc.populations.base import class_log_densities
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Plan, class_values, plan
 
 MAX_SCORES = 2**23
@@ -42,7 +40,7 @@ def group_shares(population: Population, positive: int) -> Array:
 def score_and_rounding(classifier: Classifier, positive: int, x: Array) -> tuple[Array, Array]:
     """Bins, counts and votes give equal scores often, and rounding must not order them."""
     score = score_at(classifier, positive, x)
-    if (size := term_size_at(jax.lax.stop_gradient(classifier), x)) is None:
+    if (size := jax.lax.stop_gradient(classifier).term_size(x)) is None:
         return score, jnp.zeros_like(score)
     rounding = jax.lax.stop_gradient(_ROUNDING * jnp.finfo(score.dtype).eps * (size + abs(score)))
     return score, jnp.where(jnp.isfinite(rounding), rounding, 0)
@@ -61,7 +59,7 @@ def score_plan(population: Population, classifier: Classifier, samples: int) -> 
         raise ValueError(
             f"Scores are sorted in memory, so samples may be at most {MAX_SCORES // population.classes:,}."
         )
-    return plan(population, samples, cpu_pass=2**30 if decides_on_host(classifier) else 256)
+    return plan(population, samples, cpu_pass=2**30 if classifier.decides_on_host() else 256)
 
 
 def drawn_scores(
@@ -72,11 +70,11 @@ def drawn_scores(
     If the population `moves`, the points stay where they are and the weights carry its derivative.
     """
     fixed = jax.lax.stop_gradient(population)
-    can_tie = population.space.is_discrete or only_votes(classifier)
+    can_tie = population.space.is_discrete or classifier.only_votes()
 
     def at_point(x: Array, y: Array) -> Array:
         scored = score_and_rounding(classifier, positive, x) if can_tie else [score_at(classifier, positive, x)]
-        ratio = likelihood_ratio(class_log_densities(population, x)[y]) if moves else 1
+        ratio = likelihood_ratio(population.log_density(x)[y]) if moves else 1
         return jnp.stack([jnp.asarray(each, population.dtype) for each in (ratio, *scored)])
 
     groups = np.delete(np.arange(population.classes), positive), np.array([positive])

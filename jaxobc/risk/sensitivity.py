@@ -14,16 +14,14 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.spaces import Counts
-from jaxobc.classifiers.base import decision_at, indicator
-from jaxobc.compiler.closures import holds_users_thing
+from jaxobc.base.things import holds_users_thing
 from jaxobc.compiler.continuity import if_continuous
 from jaxobc.compiler.jaxprs import moving_leaves
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg.factors import of_class
-from jaxobc.populations.base import class_log_densities
-from jaxobc.populations.densities import bin_table
+from jaxobc.protocols import Classifier, Population
+from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.crossings import boundary_flow, line_noise
 from jaxobc.risk.exact import exact_confusion
 from jaxobc.risk.integration import FIRST_ORDER_ONLY, Plan, class_means, noise_means, plan
@@ -41,14 +39,12 @@ def _through_population(
     moving: Population, fixed: Population, classifier: Classifier, key: Array, samples: int
 ) -> Array:
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed classifier."""
-    if bin_table(moving) is not None:  # a bin of probability 0 is never drawn, and so has no score
+    if moving.bin_table() is not None:  # a bin of probability 0 is never drawn, and so has no score
         return exact_confusion(moving, classifier)
 
     def scored(x: Array, y: Array) -> Array:
-        decided, own = (indicator(label, fixed.classes, fixed.dtype) for label in (decision_at(classifier, x), y))
-        return (decided - own) * of_class(
-            class_log_densities(moving, x), y
-        )  # the score has mean 0, so `own` only cuts noise
+        decided, own = (indicator(label, fixed.classes, fixed.dtype) for label in (classifier.decide(x), y))
+        return (decided - own) * of_class(moving.log_density(x), y)  # the score has mean 0, so `own` only cuts noise
 
     layout = plan(fixed, samples, differentiated=True)
     return class_means(fixed, classifier, scored, jax.random.fold_in(key, 1), layout).mean(0).mT
@@ -79,7 +75,9 @@ def with_score_function(population: Population) -> Population:
     """The population, whose derivative raises if a user's density may jump in it. The score would miss that."""
     if population.space.is_discrete or not holds_users_thing(population):
         return population
-    return if_continuous(class_log_densities, population, population.space.point(population.dtype), _DENSITY_JUMPS)
+    return if_continuous(
+        lambda own, x: own.log_density(x), population, population.space.point(population.dtype), _DENSITY_JUMPS
+    )
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(5,))

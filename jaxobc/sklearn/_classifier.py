@@ -11,7 +11,6 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities, as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import require_same_order
-from jaxobc.base.protocols import Model
 from jaxobc.base.spaces import Space
 from jaxobc.empirical.counts import are_counts
 from jaxobc.empirical.left_out_error import decisions
@@ -19,6 +18,7 @@ from jaxobc.empirical.normalising import taken
 from jaxobc.empirical.ranges import far_limits
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
+from jaxobc.protocols import Model
 from jaxobc.sklearn import _checks
 from jaxobc.sklearn._fits import Recipe, fitted
 from jaxobc.sklearn._inputs import (

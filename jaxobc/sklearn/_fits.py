@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Model, Population
 from jaxobc.compiler.threads import one_thread_if
 from jaxobc.empirical.blend import blend_log_densities, learn_blend
 from jaxobc.empirical.counts import LogCounts, learn_log_counts
@@ -23,8 +22,8 @@ from jaxobc.models.gaussian.covariances import check_general_fits
 from jaxobc.models.gaussian.model import Covariance
 from jaxobc.models.mappings import marginal
 from jaxobc.models.operations import effective, update
-from jaxobc.populations.densities import fill_empty_classes, relative_log_density
 from jaxobc.populations.queries import at_points, log_posterior
+from jaxobc.protocols import Model, Population
 from jaxobc.sklearn._tables import Table, highest, padded, room_for
 
 MOST_GENERAL = 512
@@ -178,7 +177,7 @@ class BlendFit(Fit):
 
 
 def _log_densities(population: Population, x: Array, observed: Array) -> Array:
-    return relative_log_density(fill_empty_classes(population), x, observed)
+    return population.fill_empty_classes().relative_log_density(x, observed)
 
 
 def with_own_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> Fit:

@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.empirical.folds import Distinct, each_on_its_own
 from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, Evidence
-from jaxobc.models.base import learns_c
 from jaxobc.sklearn._checks import are_shares, small_weights
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
@@ -99,6 +98,6 @@ class Refitting(ClassifierMixin, OnDevice):
         scores = self._kept(
             "halves" if halves else "folds", lambda: refit_scores(recipe, table, self._distinct(), halves)
         )
-        knows_c = recipe.sampling == "stratified" or not learns_c(self._fit.posterior) or scores.deflated
+        knows_c = recipe.sampling == "stratified" or not self._fit.posterior.learns_c() or scores.deflated
         prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL._replace(overlap=0) if recipe.imputes else OF_ONE_MODEL
         return Evidence(scores, self._kept("c", self._fit.expected_c), knows_c, prior)

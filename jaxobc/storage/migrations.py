@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxobc.classifiers.bayes import BayesClassifier
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
-from jaxobc.classifiers.wrapping import Wrapping
+from jaxobc.protocols.wrappers import ClassifierWrapper
 from jaxobc.storage.tags import RETIRED
 
 
@@ -37,7 +37,7 @@ def _with_loss(classifier: Any, loss: Any) -> Any:
 def _thresholded(base: Any, threshold: Any, positive: int) -> ThresholdedClassifier:
     """In 0.2.0, a Bayes classifier with a loss scored one of three or more classes by a ratio of expected regrets."""
     inner = base
-    while isinstance(inner, Wrapping):
+    while isinstance(inner, ClassifierWrapper):
         inner = inner.base
     if not isinstance(inner, BayesClassifier) or inner.loss is None or inner.loss.shape[-1] == 2:
         return ThresholdedClassifier(base, threshold, positive)

@@ -10,9 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxobc.base.expect import is_batch
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.protocols import Thing
+from jaxobc.base.things import Thing
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.linalg.structured import LowRankFactor
 from jaxobc.populations.bijectors.base import Transformed
@@ -39,7 +38,7 @@ def _is_stack(thing: Any) -> bool:
         return _is_stack(thing.base)
     if isinstance(thing, Blended):
         return thing.powers.ndim > 1
-    return thing.m.ndim > 2 if hasattr(thing, "m") else isinstance(thing, Thing) and is_batch(thing)
+    return thing.m.ndim > 2 if hasattr(thing, "m") else isinstance(thing, Thing) and thing.is_batch()
 
 
 def _floats(array: Any) -> np.ndarray:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Thing
+from jaxobc.base.things import Thing
 from jaxobc.storage import files, netcdf, structure
 from jaxobc.storage.rows import given_away
 

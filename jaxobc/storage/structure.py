@@ -11,9 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.protocols import Thing
+from jaxobc.base.things import Thing, is_users_thing
 from jaxobc.base.version import VERSION
-from jaxobc.compiler.closures import is_users_thing
 from jaxobc.storage import migrations  # noqa: F401 (for its tags)
 from jaxobc.storage.tags import RETIRED, Pinned
 from jaxobc.storage.things import SAVED, SAVED_TYPES

@@ -9,13 +9,13 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_sample, count_classes, require_aligned
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data, static
 from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.random.noise import Bits
 from jaxobc.populations.sampling import stratified_labels
+from jaxobc.protocols import Classifier
 from jaxobc.risk import routes
 from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral

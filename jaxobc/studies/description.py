@@ -10,8 +10,9 @@ import jax
 import numpy as np
 
 from jaxobc.base.contents import OPAQUE, contents_digest, joined_digest
+from jaxobc.base.things import is_users_thing
 from jaxobc.base.types import is_key
-from jaxobc.compiler.closures import is_users_thing, users_code
+from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import Summary, array_digest, python_digest
 from jaxobc.storage import things  # noqa: F401 (for its tags)
 from jaxobc.storage.descriptions import CONTENTS, RULE, digest, parts_of_description

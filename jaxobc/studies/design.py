@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Needs
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics.random.counts import apportion
 from jaxobc.populations.sampling import Size, total_of
+from jaxobc.protocols import Model, Population
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.generated import Generated
 from jaxobc.studies.protocols import Estimator, Metric, Part, Rule

@@ -8,13 +8,13 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.poison import is_unmarked, poison
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
 from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Uniform
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route
 from jaxobc.studies.design import as_source

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import wrapped
 from jaxobc.compiler.programs import result_shapes
 from jaxobc.numerics.random.noise import Bits, key_of
+from jaxobc.protocols import Population
 from jaxobc.studies.truths import Simulated
 
 _DRAWS = 4096  # behind the expected class probabilities
@@ -24,7 +25,7 @@ class Generated(Simulated):
     source: Callable[[Array], Population]  # type: ignore[assignment]
 
     def _drawn(self, words: Array) -> Population:
-        return expect("What the truth returns", self.source(key_of(words)), Population)
+        return wrapped(expect("What the truth returns", self.source(key_of(words)), Population))
 
     @functools.cached_property
     def _abstract_population(self) -> Any:

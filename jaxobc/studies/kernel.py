@@ -12,6 +12,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base.expect import expect_match
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import T, pytree
 from jaxobc.compiler import shortcuts, target
 from jaxobc.compiler.batch_last import vmap_last
@@ -146,7 +147,7 @@ def run_trial(study: Design, counts: Array | None, noise: Any) -> Integrals:
 
 @jit()
 def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
-    study = distinct.whole()
+    study = wrapped(distinct.whole())
     trial = functools.partial(run_trial, study, counts)
     return (unrolled(trial) if unrolls_trial(study) else trial)(noise)
 

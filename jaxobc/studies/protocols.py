@@ -12,15 +12,15 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect, expect_match
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import holds_users_thing
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.classifiers.selected import on_selected
-from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.models.base import as_sampling, for_pattern, posterior_of
 from jaxobc.models.gaussian.statistics import has_gaps, statistics_needed
 from jaxobc.models.training import Training
+from jaxobc.protocols import Classifier, Model, Population
+from jaxobc.protocols.model import as_sampling, posterior_of
 from jaxobc.risk.integration import Integral
 
 
@@ -101,9 +101,9 @@ class PriorPart(Part):
 
     def posterior(self, key: Array | None, sample: Training) -> Model:
         """The rest of the part's work may use the key too."""
-        prior = for_pattern(self.prior, sample.observed) if has_gaps(sample) else self.prior
+        prior = self.prior.for_pattern(sample.observed) if has_gaps(sample) else self.prior
         own = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
-        return posterior_of(prior, sample, self.sampling, own)
+        return posterior_of(prior, sample.with_sampling(self.sampling), own)
 
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""

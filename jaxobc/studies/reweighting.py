@@ -9,14 +9,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import holds_users_thing, is_users_thing, unwrapped
 from jaxobc.base.types import pytree
-from jaxobc.compiler.closures import explicit, holds_users_thing, is_users_thing
+from jaxobc.compiler.closures import explicit
 from jaxobc.compiler.jaxprs import inputs_read
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.populations.members import member_of
+from jaxobc.protocols import Classifier, Model
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.users import UserRule
 
@@ -79,7 +80,7 @@ def checked_for_weights(rule: Rule, rows: int) -> Rule:
     def is_users(node: Any) -> bool:
         return isinstance(node, UserRule)
 
-    check_models(rule, rows)
+    check_models(unwrapped(rule), rows)
     return jax.tree.map(lambda node: _CheckedRule(node.function) if is_users(node) else node, rule, is_leaf=is_users)
 
 

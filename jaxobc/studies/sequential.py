@@ -13,15 +13,16 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model, Population
+from jaxobc.base.things import name_of
 from jaxobc.base.types import Data, checked_pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler.batching import varying_as
-from jaxobc.models.base import effective_of, posterior_of
 from jaxobc.models.training import SampleRequest, as_training
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Bits, key_of
 from jaxobc.populations.sampling import Size, as_size, total_of
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.design import as_source, source
@@ -78,7 +79,7 @@ class SequentialStudy(Study):
         samples: int = 1024,
     ) -> None:
         if isinstance(truth := as_truth(truth), Truth):
-            raise ValueError(f"A SequentialStudy draws new points, so its truth cannot be a {type(truth).__name__}.")
+            raise ValueError(f"A SequentialStudy draws new points, so its truth cannot be a {name_of(truth)}.")
         origin = as_source(truth)
         named = by_name("policies", policies, as_policy)
         if not named:
@@ -127,13 +128,13 @@ def _advanced(policy: Policy, state: _State, step: Step, key: Array) -> _State:
     is_done = state.is_done | policy.is_done(keys[0], step)
     x, y = policy.next_point(keys[1], step)
     row = as_training(step.population, x[None], y[None], poison(jnp.ones(1, state.counts.dtype), y >= 0))
-    posterior = posterior_of(state.posterior, row, policy.sampling, keys[2])
+    posterior = posterior_of(state.posterior, row.with_sampling(policy.sampling), keys[2])
     before, after = (
         (jax.tree.structure(each), *map(np.shape, jax.tree.leaves(each))) for each in (state[0], posterior)
     )
     if before != after:
         raise ValueError(
-            f"Updating this {type(state.posterior).__name__} changes its kind or shape, so it cannot be carried from "
+            f"Updating this {name_of(state.posterior)} changes its kind or shape, so it cannot be carried from "
             "step to step. If its S is obc.diagonal, give that as a matrix."
         )
     moved = _State(posterior, state.counts + row.class_weights()[:, 0], is_done)
@@ -156,11 +157,11 @@ def _(study: SequentialStudy, counts: Array | None, noise: Any) -> Integrals:
         jnp.array(total, dtype), None if is_random else jnp.array(study.initial, dtype), max(total, 1)
     )
     sample: Any = truth.sample(request, noise)
-    first = posterior_of(study.prior, sample, "random" if is_random else "stratified", keys["rule"])
+    first = posterior_of(study.prior, sample.with_sampling("random" if is_random else "stratified"), keys["rule"])
     policies: list[Any] = list(study.rules.values())
 
     def scored(state: _State) -> tuple[Integral, Integral, Integral]:
-        effective = effective_of(state.posterior)
+        effective = state.posterior.effective()
         error = routes.error(population, best_for(effective, loss), loss, keys["score"], route)
         return error, routes.least_error(effective, loss, keys["estimator"], route), Integral.exact(state.counts.sum())
 

@@ -17,11 +17,11 @@ from jaxobc.base.contents import OPAQUE, joined_digest
 from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Sampling, checked_pytree, static
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import python_digest
 from jaxobc.populations.sampling import Size, as_size, total_of
+from jaxobc.protocols import Model, Population
 from jaxobc.risk.routes import as_route
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.design import Design, Draw, as_source, class_counts, needs, parts, source, totals

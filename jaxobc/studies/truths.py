@@ -9,16 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model, Population, Thing
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import Thing
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import result_shapes
-from jaxobc.models.base import draw_from, expected_c_of, for_averaging, population_noise
 from jaxobc.models.training import SampleRequest, Training, draw_training, offers_statistics, training_noise
 from jaxobc.numerics.random.noise import fill
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 
@@ -102,7 +101,7 @@ class Simulated(Truth):
 
     def check_sizes(self, totals: list[int], counts: Array | None) -> None:
         if isinstance(self.source, Model):
-            checks.diagnose(self.source)
+            self.source.diagnose()
 
     def abstract_population(self) -> Any:
         """A population with the structure, but not the values, of a trial's."""
@@ -116,10 +115,10 @@ class Simulated(Truth):
         return offers_statistics(self.abstract_population())
 
     def expected_c(self) -> Array:
-        return self.source.c if isinstance(self.source, Population) else expected_c_of(self.source)
+        return self.source.c if isinstance(self.source, Population) else self.source.expected_c()
 
     def source_noise(self) -> Any:
-        return population_noise(self.source) if isinstance(self.source, Model) else None
+        return self.source.declared_noise() if isinstance(self.source, Model) else None
 
     def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
         return {"population": self.source_noise()} | training_noise(self.abstract_population(), rows, needs, random)
@@ -131,7 +130,10 @@ class Simulated(Truth):
     def realised(self, noise: Any) -> "Simulated":
         source = self.source
         return dataclasses.replace(
-            self, source=draw_from(for_averaging(source), noise["population"]) if isinstance(source, Model) else source
+            self,
+            source=source.guard_boundary_gradient().sample_from(noise["population"])
+            if isinstance(source, Model)
+            else source,
         )
 
     def score(
@@ -151,4 +153,4 @@ class Simulated(Truth):
 
 @jit()
 def _any_draw(model: Model) -> Population:
-    return draw_from(model, fill(population_noise(model), jnp.zeros(2, jnp.uint32), model.dtype))
+    return model.sample_from(fill(model.declared_noise(), jnp.zeros(2, jnp.uint32), model.dtype))

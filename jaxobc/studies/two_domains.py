@@ -10,11 +10,9 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect, expect_match
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, static
-from jaxobc.models.base import for_averaging
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.training import SampleRequest
 from jaxobc.models.transfer.domains import Domains
@@ -26,6 +24,7 @@ from jaxobc.numerics.random.counts import apportion
 from jaxobc.numerics.random.gamma import bartlett, bartlett_noise
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.sampling import Size, as_size, total_of
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.truths import Simulated, Truth
@@ -44,7 +43,7 @@ def _drawn_population(prior: GaussianModel, root: Array, rows: Array, noise: Any
         half = dense.solve_lower(False, linalg.cholesky(linalg.matmul(rows, rows.mT)), root.mT)
         factor = Factor(linalg.cholesky(linalg.matmul(half.mT, half)))
     mean = prior.m + factor.times(noise["mean"]) / jnp.sqrt(prior.nu)[:, None]
-    return GaussianPopulation(for_averaging(prior).draw_c(noise["c"]), mean, factor)
+    return GaussianPopulation(prior.guard_boundary_gradient().draw_c(noise["c"]), mean, factor)
 
 
 def draw_pair(domains: Domains, relatedness: Array, noise: Any) -> tuple[Population, Population]:

@@ -9,10 +9,10 @@ from jax import Array
 
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
-from jaxobc.base.protocols import Classifier, Population
 from jaxobc.base.samples import Sample
+from jaxobc.base.things import unwrapped, wrapped
 from jaxobc.base.types import Estimate, pytree
-from jaxobc.classifiers.base import adapted, cast_to
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import loss_matrix
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Part, Rule
@@ -48,8 +48,8 @@ class UserRule(UsersPart, Rule):
         return self.function(key, X, y, weights, loss)
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
-        classifier = expect("What a rule returns", self(key, *_spelled_out(sample, loss)), Classifier)
-        return cast_to(adapted(classifier, sample.classes, sample.space), sample.weights.dtype)
+        classifier = wrapped(expect("What a rule returns", self(key, *_spelled_out(sample, loss)), Classifier))
+        return classifier.for_space(sample.classes, sample.space).cast_to(sample.weights.dtype)
 
 
 @pytree
@@ -57,7 +57,7 @@ class UserEstimator(UsersPart, Estimator):
     """Any ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate` or an exact value."""
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
-        result = self.function(key, rule, classifier, *_spelled_out(sample, loss))
+        result = self.function(key, unwrapped(rule), unwrapped(classifier), *_spelled_out(sample, loss))
         return _as_integral("An estimator", result, sample)
 
 
@@ -94,7 +94,7 @@ class UserMetric(UsersPart, Metric):
         estimates = {name: each.estimate() for name, each in outcome.estimates.items()}
         sample = _spelled_out(outcome.sample, outcome.loss)
         trial = Trial(population, *sample, classifier, outcome.error.estimate(), estimates)
-        return _as_integral("A metric", self.function(key, trial), outcome.sample)
+        return _as_integral("A metric", self.function(key, unwrapped(trial)), outcome.sample)
 
 
 _KINDS: dict[type, tuple[type[UsersPart], str]] = {

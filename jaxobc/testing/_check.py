@@ -4,8 +4,8 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.spaces import Space
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.testing._classifiers import check_classifier
 from jaxobc.testing._models import check_model
 from jaxobc.testing._populations import check_population

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.spaces import Space
-from jaxobc.classifiers.base import decision_at, only_votes, scores_at
+from jaxobc.base.things import wrapped
+from jaxobc.protocols import Classifier
 from jaxobc.testing._gradients import require_gradient
 from jaxobc.testing._laws import for_rows, require, require_transformable
 
@@ -22,15 +22,23 @@ def _points(space: Space, key: Array, dtype: np.dtype) -> Array:
     return jnp.floor(3 * z * z) if space.is_discrete else z.at[::2].set(jax.nn.sigmoid(z[::2]))
 
 
+def _scores(classifier: Classifier, x: Array) -> Array:
+    return wrapped(classifier).scores(x)
+
+
+def _decision(classifier: Classifier, x: Array) -> Array:
+    return wrapped(classifier).decide(x)
+
+
 def check_classifier(classifier: Classifier, key: Array) -> None:
     X = _points(classifier.space, key, classifier.dtype)
-    scores, decisions = (for_rows(function, classifier, X) for function in (scores_at, decision_at))
+    scores, decisions = (for_rows(function, classifier, X) for function in (_scores, _decision))
     defined = ~np.isnan(scores).any(1) & (decisions >= 0)
     require(defined.any(), "scores is NaN at every point that was tried.")
     require(scores.shape[1] == classifier.classes, "scores does not give one score for each class.")
     require(scores.argmax(1)[defined] == decisions[defined], "The class decided is not that of the highest score.")
     require_transformable("scores", type(classifier).scores, classifier, X[defined.argmax()])
-    if not only_votes(classifier):
+    if not classifier.only_votes():
         X = np.asarray(X)[defined]
         with jax.enable_x64():
-            require_gradient("scores", scores_at, classifier, X if classifier.space.bins else X.astype(float))
+            require_gradient("scores", _scores, classifier, X if classifier.space.bins else X.astype(float))

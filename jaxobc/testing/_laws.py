@@ -8,18 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxobc.base.protocols import Population
+from jaxobc.base.things import Thing
 from jaxobc.base.types import is_float
 from jaxobc.compiler.batching import in_batches
 from jaxobc.compiler.calls import jit
+from jaxobc.protocols import Model, Population
 
 Z = 6.0
 """Standard errors past which a mean is not 0. By chance that happens to 2 in a thousand million."""
 
 
-def defines(thing: Any, method: str) -> bool:
-    """Whether a thing has a method of its protocol."""
-    return getattr(type(thing), method).__module__ != Population.__module__
+def defines(thing: Thing, method: str) -> bool:
+    """A sampler may be written for a key, or for declared noise."""
+    if method != "sample":
+        return thing.defines(method)
+    return thing.defines("sample_from") or type(thing).sample not in (Population.sample, Model.sample)  # type: ignore[attr-defined]
 
 
 def require(ok: Any, law: str) -> None:

@@ -11,16 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.checks import diagnose
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
+from jaxobc.base.things import holds_users_thing, wrapped
 from jaxobc.base.types import map_floats
-from jaxobc.compiler.closures import holds_users_thing
-from jaxobc.models.base import draw_from, effective_of, evidence_of, for_averaging, population_noise, posterior_of
 from jaxobc.models.monte_carlo import drawn_parts
 from jaxobc.models.operations import draw_population, effective
 from jaxobc.numerics.random.noise import fill, seed_of
-from jaxobc.populations.base import class_log_densities
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import evidence_of, posterior_of
 from jaxobc.testing._densities import indicators
 from jaxobc.testing._gradients import require_gradient, require_gradient_of_draws
 from jaxobc.testing._laws import defines, for_rows, require, require_close, require_transformable, require_zero_mean
@@ -36,7 +34,8 @@ _ROWS = 4  # of a training sample
 
 
 def _population_of(model: Model, key: Array) -> Population:
-    return draw_from(for_averaging(model), fill(population_noise(model), seed_of(key), model.dtype))
+    model = wrapped(model)
+    return model.guard_boundary_gradient().sample_from(fill(model.declared_noise(), seed_of(key), model.dtype))
 
 
 def _labelled(population: Population, key: Array) -> tuple[Array, Array]:
@@ -48,7 +47,7 @@ def _labelled(population: Population, key: Array) -> tuple[Array, Array]:
 def _rows_of_one_population(model: Model, key: Array) -> tuple[Array, Array]:
     """A training sample and one more point."""
     keys = jax.random.split(key, _ROWS + 2)
-    population = _population_of(model, keys[0]) if defines(model, "sample") else effective_of(model)
+    population = _population_of(model, keys[0]) if defines(model, "sample") else wrapped(model).effective()
     return jax.vmap(_labelled, (None, 0))(population, keys[1:])
 
 
@@ -60,18 +59,22 @@ def _sample(model: Model, X: Any, y: Any, weights: Any = 1.0) -> Sample:
 
 
 def _posterior(model: Model, sample: Sample, key: Array | None = None) -> Model:
-    return posterior_of(model, sample, "random", key)
+    return posterior_of(wrapped(model), sample.with_sampling("random"), key)
+
+
+def _evidence(model: Model, sample: Sample) -> Array:
+    return evidence_of(wrapped(model), sample.with_sampling("stratified"))
 
 
 def _log_joint(model: Model, x: Array) -> Array:
     """log c f(x | y) of the effective population, (K,)."""
-    population = effective_of(model)
-    return jnp.log(population.c) + class_log_densities(population, x)
+    population = wrapped(model).effective()
+    return jnp.log(population.c) + population.log_density(x)
 
 
 def _check_average(model: Model, X: np.ndarray, y: np.ndarray) -> None:
     """That the points of drawn populations follow the effective one."""
-    population = effective_of(model)
+    population = wrapped(model).effective()
     law = "effective is not the average of the populations that sample draws"
     require_zero_mean((y[:, None] == np.arange(model.classes)[None]) - np.asarray(population.c)[None], f"{law}, in c.")
     for label in np.flatnonzero(np.bincount(y) >= 256).tolist():
@@ -83,7 +86,7 @@ def _check_prediction(model: Model, key: Array, X: np.ndarray, y: np.ndarray) ->
 
     def predicted(prior: Model, key: Array, X: Array, y: Array) -> tuple[Array, Array]:
         first, second = jax.random.split(key)
-        return _labelled(effective_of(_posterior(prior, _sample(prior, X[:-1], y[:-1]), first)), second)
+        return _labelled(_posterior(prior, _sample(prior, X[:-1], y[:-1]), first).effective(), second)
 
     x_new, y_new = for_rows(predicted, model, jax.random.split(key, len(y)), X, y)
     X = X.reshape(*y.shape, -1).astype(float)
@@ -124,7 +127,7 @@ def _needs_key(model: Model, sample: Sample) -> bool:
 def _has_evidence(model: Model, sample: Sample) -> bool:
     """A model of draws has the method only to refuse."""
     try:
-        evidence_of(model, sample, "stratified")
+        _evidence(model, sample)
     except NotImplementedError:
         return False
     return True
@@ -145,9 +148,9 @@ def _check_learning(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> d
         _check_weights("update", functools.partial(predicted, model), model, X, y)
         smooth["update"] = predicted
     if defines(model, "log_evidence") and _has_evidence(model, sample):
-        smooth["log_evidence"] = evidence = functools.partial(evidence_of, sampling="stratified")
-        require_transformable("log_evidence", evidence, model, sample)
-        _check_weights("log_evidence", functools.partial(evidence, model), model, X, y)
+        smooth["log_evidence"] = _evidence
+        require_transformable("log_evidence", _evidence, model, sample)
+        _check_weights("log_evidence", functools.partial(_evidence, model), model, X, y)
     if is_exact and "log_evidence" in smooth:
         with contextlib.suppress(NotImplementedError):  # a user's labels may have no evidence
             weights = jnp.tri(_ROWS + 1, k=-1, dtype=model.dtype)[1:]
@@ -163,7 +166,7 @@ def _chain_rule(model: Model, sample: Sample, weights: Array) -> tuple[Array, Ar
 
     def step(prior: Model, after: Array, row: Array) -> tuple[Array, Array]:
         before = dataclasses.replace(sample, weights=after.at[row].set(0))
-        evidence = evidence_of(prior, dataclasses.replace(sample, weights=after), "random")
+        evidence = evidence_of(wrapped(prior), dataclasses.replace(sample, weights=after).with_sampling("random"))
         return evidence, _log_joint(_posterior(prior, before), sample.X[row])[sample.y[row]]
 
     evidences, predictions = for_rows(step, model, weights, jnp.arange(len(weights)))
@@ -203,7 +206,7 @@ def check_model(model: Model, key: Array, samples: int) -> None:
         raise ValueError(
             f"The laws of a model need its sample or its effective, but {type(model).__name__} has neither."
         )
-    diagnose(model)
+    model.diagnose()
     for name, arguments in {"sample": (keys[0],), "effective": ()}.items():
         if defines(model, name):
             require_transformable(name, getattr(type(model), name), model, *arguments)

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.protocols import Population
 from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.things import wrapped
 from jaxobc.numerics.random.noise import fill, seed_of
-from jaxobc.populations.base import class_log_densities, draw_point, point_noise
+from jaxobc.protocols import Population
 from jaxobc.risk.sensitivity import with_score_function
 from jaxobc.testing._densities import require_density
 from jaxobc.testing._gradients import lines_through, require_gradient, require_gradient_of_draws
@@ -17,11 +17,12 @@ from jaxobc.testing._laws import defines, for_rows, require, require_transformab
 
 def point_of(population: Population, key: Array, y: Array) -> Array:
     """As the library draws it."""
-    return draw_point(population, y, fill(point_noise(population), seed_of(key), population.dtype))
+    population = wrapped(population)
+    return population.sample_from(y, fill(population.declared_noise(), seed_of(key), population.dtype))
 
 
 def own_log_density(population: Population, x: Array, y: Array) -> Array:
-    return class_log_densities(population, x)[y]
+    return wrapped(population).log_density(x)[y]
 
 
 def require_points(points: np.ndarray, space: Space) -> None:
@@ -35,7 +36,7 @@ def require_class_density(points: np.ndarray, population: Population, y: int, la
     totals = np.unique(points.sum(1)) if isinstance(population.space, Counts) else np.zeros(0)
 
     def log_density(x: np.ndarray) -> np.ndarray:
-        logs = for_rows(class_log_densities, population, x)[:, y]
+        logs = for_rows(lambda own, point: wrapped(own).log_density(point), population, x)[:, y]
         return np.where(x.sum(1) == totals[0], logs, -np.inf) if len(totals) == 1 else logs
 
     require_density(points, log_density, population.space.is_discrete, law)
@@ -51,7 +52,7 @@ def _check_gradients(population: Population, keys: Array, y: Array, X: np.ndarra
         return jnp.concatenate([z, z * z])
 
     def scored(each: Population, x: Array, y: Array) -> Array:
-        return own_log_density(with_score_function(each), x, y)
+        return own_log_density(with_score_function(wrapped(each)), x, y)
 
     X = X if population.space.bins else X.astype(float)
     if not population.space.is_discrete:

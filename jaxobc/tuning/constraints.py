@@ -12,11 +12,11 @@ from jaxtyping import Float
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison_all
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import is_float, pytree, static
 from jaxobc.compiler.calls import jit
-from jaxobc.models.constraints import Choices, Form, as_free, from_free, hyperparameters
 from jaxobc.populations.discrete import DiscretePopulation
+from jaxobc.protocols import Model
+from jaxobc.protocols.constraints import Choices, Form
 
 Names = str | Iterable[str]
 
@@ -58,7 +58,7 @@ def _names(argument: str, given: Names, held: list[str]) -> frozenset[str]:
 
 @jit(1)
 def _unconstrain(model: Model, choices: Choices) -> Unconstrained:
-    free, frozen, shapes = as_free(model, choices)
+    free, frozen, shapes = model.as_free(choices)
     return Unconstrained(free, frozen, tuple(shapes.items()))
 
 
@@ -83,7 +83,7 @@ def unconstrain(model: Model, *, freeze: Names = (), tie: Names = (), S: Form = 
         >>> obc.constrain(obc.unconstrain(prior, tie="nu")).nu.round(4).tolist()
         [2.0, 2.0]
     """
-    held = hyperparameters(expect("model", model, Model))
+    held = expect("model", model, Model).hyperparameters()
     if not held:
         raise ValueError(f"A {type(model).__name__} has no hyperparameters that can be tuned.")
     form = checks.one_of("S", S, ("full", "diagonal", "scalar"))
@@ -115,7 +115,7 @@ def _sum_to_one(probabilities: Array) -> Array:
 @jit()
 def _constrain(parameters: Unconstrained) -> tuple[Model, Array, Array]:
     frozen = jax.lax.stop_gradient(parameters.frozen)
-    model, log_jacobian = from_free(frozen, parameters.free, dict(parameters.shapes))
+    model, log_jacobian = frozen.from_free(parameters.free, dict(parameters.shapes))
     sound = [
         *(_sum_to_one(value) for _, value in _frozen_probabilities(parameters)),
         *((leaf < jnp.inf).all() for leaf in jax.tree.leaves(model) if is_float(leaf)),

@@ -14,11 +14,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.progress import progress_bar
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import pytree, static
 from jaxobc.compiler.cache import STUDIES
 from jaxobc.compiler.calls import jit
-from jaxobc.models.constraints import Form, natural_steps
+from jaxobc.protocols import Model
+from jaxobc.protocols.constraints import Form
 from jaxobc.tuning.constraints import Names, Unconstrained, constrain, unconstrain
 from jaxobc.tuning.protocols import Objective, as_objective
 
@@ -283,7 +283,7 @@ def tune(
     audit_key = objective.key_for(key)
     batch_size = _checked_batch(objective, batch_size, key)
     optimizer = _checked_optimizer(optimizer, steps, noisy=objective.is_random or batch_size is not None)
-    problem = _Problem(start, natural_steps(constrain(start), start.free), jax.device_put(objective))
+    problem = _Problem(start, constrain(start).natural_steps(start.free), jax.device_put(objective))
     run = _Run(problem, optimizer, audit_key, batch_size)
     with progress_bar(progress, steps, "steps") as bar:
         return run.finish(steps, None if key is None else checks.random_key(key), tolerance, bar)

@@ -12,9 +12,10 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
-from jaxobc.base.protocols import Model
+from jaxobc.base.things import unwrapped
 from jaxobc.base.types import pytree, static
 from jaxobc.compiler.calls import jit
+from jaxobc.protocols import Model
 
 
 class Objective(abc.ABC):
@@ -83,6 +84,7 @@ class UserObjective(Objective):
         return self.takes_key
 
     def value(self, model: Model, key: Array | None) -> Array:
+        model = unwrapped(model)
         return scalar(self.function(model, key) if self.takes_key else self.function(model))
 
     def explain(self, model: Model) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_labels, mask_array, require_aligned
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
 from jaxobc.models.operations import sample_for
+from jaxobc.protocols import Model
 
 
 def _as_array(name: str, given: Data) -> Any:

@@ -5,9 +5,9 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxobc.compiler.unrolled import unroll
 
 from jaxobc.compiler.fusion import apply_packed, materialize, sum_leading
-from jaxobc.compiler.unrolled import unroll
 
 
 def count(operation, function, *shape):

@@ -10,11 +10,10 @@ import pytest
 import scipy.special
 from jax.test_util import check_grads
 
+from jaxobc.base.poison import poison
 from jaxobc.compiler import target
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.base.poison import poison
-from jaxobc.numerics import linalg
-from jaxobc.numerics import extremes
+from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.special import pairs
 from tests.oracle import random_matrix

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import jaxobc as obc
-from jaxobc.models.base import expected_population
 from jaxobc.storage import rows, things
 from tests import oracle
 
@@ -100,7 +99,7 @@ def test_a_low_rank_factor_is_the_rows_in_all_that_is_made_of_it(refused):
     read = refused(obc.optimal_classifier(posterior)).population
     assert_row(read.factor.loadings[0].T[:10] + read.mean[y], wide)
     assert_row(refused(obc.marginal(posterior, [3, 5])).S_factor.T[:10] + read.mean[y][:, [3, 5]], wide[:, [3, 5]])
-    refused(expected_population(posterior))
+    refused(posterior.expected_population())
     refused(obc.marginal(obc.effective(posterior), np.arange(30)))
     refused(obc.transform(obc.mixture_model([model, posterior]), obc.log_scale()))
 

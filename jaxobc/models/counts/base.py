@@ -8,14 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.checks import diagnose
 from jaxobc.base.poison import is_unmarked, poison
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Data, Sampling
+from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
-from jaxobc.models.constraints import hyperparameters
-from jaxobc.models.ranking import has_independent_classes
 from jaxobc.numerics.sums import sum_over_sample
 from jaxobc.populations.counts.base import as_positive, as_table
 
@@ -31,15 +27,24 @@ class CountModel(ConjugateModel):
     def evidences(self, sample: Sample) -> Array:
         """Terms whose sum is the log marginal likelihood given the labels: one for each independent feature."""
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
-        return self.given(sample).with_counts(sample.class_weights().sum(1), sampling)
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
+        return self.given(sample).with_counts(sample.class_weights().sum(1), sample.sampling)
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
-        return self.evidences(sample).sum() + self.log_label_evidence(sample.class_weights().sum(1), sampling)
+    def log_evidence(self, sample: Sample) -> Array:
+        return self.evidences(sample).sum() + self.log_label_evidence(sample.class_weights().sum(1), sample.sampling)
 
     def checked_c(self, noise: Any = None) -> Array:
         """The expected class probabilities, or drawn ones; NaN if the model is marked."""
         return poison(self.expected_c() if noise is None else self.draw_c(noise["c"]), is_unmarked(self))
+
+    def hyperparameters(self) -> list[str]:
+        return [name for name in super().hyperparameters() if name != "exposure"]
+
+    def has_independent_classes(self) -> bool:
+        return True
+
+    def diagnose(self) -> None:
+        check_class_prior(self)
 
 
 def class_sums(sample: Sample, terms: Callable[[Sample], Array], width: int = 1) -> Array:
@@ -73,16 +78,3 @@ def as_rate_prior(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
     name, value = ("b", b) if np.ndim(b) == 2 and (np.ndim(a) < 2 or np.shape(a)[1] == 1) else ("a", a)
     shape = as_table(name, value).shape
     return as_positive("a", as_table("a", a, shape), dtype), as_positive("b", as_table("b", b, shape), dtype)
-
-
-@hyperparameters.register
-def _(model: CountModel) -> list[str]:
-    return [name for name in hyperparameters.dispatch(Model)(model) if name != "exposure"]
-
-
-@has_independent_classes.register
-def _(model: CountModel) -> bool:
-    return True
-
-
-diagnose.register(CountModel, check_class_prior)

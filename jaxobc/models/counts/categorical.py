@@ -12,13 +12,10 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
-from jaxobc.base.types import Data, Sampling
-from jaxobc.models.base import diagnose_sample, expected_population
+from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import as_class_prior
-from jaxobc.models.constraints import Choices, Shapes, as_free, from_free
 from jaxobc.models.counts.base import CountModel, class_sums, least_rate
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.special.counts import log_dirichlet_of_logits
@@ -29,7 +26,8 @@ from jaxobc.populations.counts.categorical import (
     check_categories,
     is_category,
 )
-from jaxobc.populations.marginals import marginalise
+from jaxobc.protocols import Model
+from jaxobc.protocols.constraints import Choices, Shapes
 
 
 def _others(table: Array) -> Array:
@@ -81,12 +79,33 @@ class CategoricalModel(CountModel):
         beta = self.padded(self.beta, 0)
         return CategoricalPopulation(self.checked_c(), beta / beta.sum(-1, keepdims=True), self.categories)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"c": self.c_noise(), "p": gamma_noise(*self.beta.shape)}
 
-    def draw(self, noise: Any) -> CategoricalPopulation:
+    def sample_from(self, noise: Any) -> CategoricalPopulation:
         p = self.padded(least_rate(dirichlet(self.padded(self.beta, 0), noise["p"])), 0)
         return CategoricalPopulation(self.checked_c(noise), p, self.categories)
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        check_categories("X", sample.X, self.categories, np.asarray(sample.weights)[:, None] != 0)
+
+    def expected_population(self) -> CategoricalPopulation:
+        return self.effective()
+
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, beta=self.beta[:, features], categories=self.categories[features])
+
+    def as_free(self, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+        """The padding has no logarithm, so it is 1 while it is free."""
+        return Model.as_free(dataclasses.replace(self, beta=self.padded(self.beta, 1)), choices)
+
+    def from_free(self, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+        """A standard normal density on the padding, which changes nothing, keeps a sampler in place."""
+        model, log_jacobian = super().from_free(free, shapes)
+        if "beta" in free:
+            idle = jax.scipy.stats.norm.logpdf(free["beta"]) - free["beta"]
+            log_jacobian += (idle - self.padded(idle, 0)).sum()
+        return dataclasses.replace(model, beta=model.padded(model.beta, 0)), log_jacobian
 
 
 def categorical_model(*, beta: Sequence[Data], c: Data = None, alpha: Data = None) -> CategoricalModel:
@@ -111,34 +130,3 @@ def categorical_model(*, beta: Sequence[Data], c: Data = None, alpha: Data = Non
     exists = is_category(np.array([np.shape(each)[1] for each in beta]), tables.shape[-1])
     tables = as_positive("beta", checks.namespace(tables).where(exists.swapaxes(0, 1), tables, 1), dtype).swapaxes(0, 1)
     return CategoricalModel(*as_class_prior(c, alpha, len(tables), dtype), jnp.where(exists, tables, 0), categories)
-
-
-@diagnose_sample.register
-def _(model: CategoricalModel, sample: Sample, sampling: Sampling | None) -> None:
-    check_categories("X", sample.X, model.categories, np.asarray(sample.weights)[:, None] != 0)
-
-
-@expected_population.register
-def _(model: CategoricalModel) -> CategoricalPopulation:
-    return model.effective()
-
-
-@marginalise.register
-def _(model: CategoricalModel, features: Array) -> CategoricalModel:
-    return dataclasses.replace(model, beta=model.beta[:, features], categories=model.categories[features])
-
-
-@as_free.register
-def _(model: CategoricalModel, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
-    """The padding has no logarithm, so it is 1 while it is free."""
-    return as_free.dispatch(Model)(dataclasses.replace(model, beta=model.padded(model.beta, 1)), choices)
-
-
-@from_free.register
-def _(frozen: CategoricalModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
-    """A standard normal density on the padding, which changes nothing, keeps a sampler in place."""
-    model, log_jacobian = from_free.dispatch(Model)(frozen, free, shapes)
-    if "beta" in free:
-        idle = jax.scipy.stats.norm.logpdf(free["beta"]) - free["beta"]
-        log_jacobian += (idle - frozen.padded(idle, 0)).sum()
-    return dataclasses.replace(model, beta=model.padded(model.beta, 0)), log_jacobian

@@ -1,7 +1,7 @@
 """The Poisson-lognormal model (Knight, Ivanov and Dougherty, 2014), by Metropolis within Gibbs."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose
-from jaxobc.base.expect import expect, is_batch
+from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
-from jaxobc.base.types import Sampling, static
+from jaxobc.base.types import static
 from jaxobc.compiler.batching import varying_as
-from jaxobc.models.base import BuiltinModel, diagnose_sample, for_averaging, for_pattern, learns_c
-from jaxobc.models.constraints import hyperparameters
 from jaxobc.models.counts.base import row_exposures
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import monte_carlo_model
@@ -29,7 +25,7 @@ from jaxobc.numerics.lognormal import Latent, proposal_noise, standard_draw
 from jaxobc.numerics.random.noise import Bits, Normal, Uniform, fill, repeated, seed_of
 from jaxobc.populations.counts.base import Exposed
 from jaxobc.populations.counts.lognormal import POINTS, PoissonLognormalPopulation, of_log_rates
-from jaxobc.populations.marginals import marginalise
+from jaxobc.protocols import Model
 
 _POINTS_A_DRAW = 4  # each draw has its own, so their error averages out with that of the chains
 _JUMPS = (
@@ -38,7 +34,7 @@ _JUMPS = (
 )
 
 
-class PoissonLognormalModel(Exposed, BuiltinModel):
+class PoissonLognormalModel(Exposed, Model):
     """A prior over Poisson-lognormal populations. Make one with `poisson_lognormal_model`.
 
     Attributes:
@@ -64,17 +60,17 @@ class PoissonLognormalModel(Exposed, BuiltinModel):
     def expected_c(self) -> Array:
         return self.log_rates.expected_c()
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample) -> Array:
         raise NotImplementedError("A Poisson-lognormal model has no evidence, since its update is by MCMC.")
 
-    def noise(self) -> Any:
-        return {"log rates": self.log_rates.noise(), "seed": Bits((2,))}
+    def declared_noise(self) -> Any:
+        return {"log rates": self.log_rates.declared_noise(), "seed": Bits((2,))}
 
-    def draw(self, noise: Any) -> PoissonLognormalPopulation:
-        drawn = of_log_rates(self.log_rates.draw(noise["log rates"]), noise["seed"], POINTS)
+    def sample_from(self, noise: Any) -> PoissonLognormalPopulation:
+        drawn = of_log_rates(self.log_rates.sample_from(noise["log rates"]), noise["seed"], POINTS)
         return dataclasses.replace(drawn, exposure=self.exposure)
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Sample, key: Array | None = None) -> Any:
         if key is None:
             raise ValueError("A Poisson-lognormal model is updated by MCMC, so it needs key=jax.random.key(0).")
         model, sample = no_derivative((self, sample), _JUMPS)
@@ -82,18 +78,47 @@ class PoissonLognormalModel(Exposed, BuiltinModel):
         weights = poison(sample.weights, (sample.weights == jnp.floor(sample.weights)).all())
         sample = on_copies(lambda rows: rows, dataclasses.replace(sample, weights=weights), len(weights))
         sample = dataclasses.replace(sample, weights=poison(sample.weights, ~jnp.isnan(weights.sum())))
-        chains = jax.vmap(lambda own: _chain(model, sample, sampling, seed_of(own)))(jax.random.split(key, self.chains))
+        chains = jax.vmap(lambda own: _chain(model, sample, seed_of(own)))(jax.random.split(key, self.chains))
         rows, columns = np.tril_indices(*self.space.shape)
         traces = jnp.concatenate([chains.mean, chains.root[..., rows, columns]], -1)
         members = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), chains)
         return monte_carlo_model(members, self.chains, traces=traces.reshape(self.chains, self.draws, -1))
 
+    def for_pattern(self, observed: Any, **options: Any) -> Self:
+        return dataclasses.replace(self, **options)
 
-def _chain(model: PoissonLognormalModel, sample: Sample, sampling: Sampling | None, seed: Array) -> Any:
+    def is_batch(self) -> bool:
+        return self.log_rates.is_batch()
+
+    def learns_c(self) -> bool:
+        return self.log_rates.learns_c()
+
+    def guard_boundary_gradient(self) -> Self:
+        return dataclasses.replace(self, log_rates=self.log_rates.guard_boundary_gradient())
+
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, log_rates=self.log_rates.marginal(features))
+
+    def hyperparameters(self) -> list[str]:
+        return []
+
+    def diagnose(self) -> None:
+        self.log_rates.diagnose()
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        weights = np.asarray(sample.weights)
+        checks.require(
+            (weights == np.floor(weights)).all() and weights.sum() <= len(weights),
+            "A Poisson-lognormal model gives every row log rates of its own, so weights must be whole numbers whose sum is "
+            "at most the number of rows. Repeat the rows instead.",
+        )
+
+
+def _chain(model: PoissonLognormalModel, sample: Sample, seed: Array) -> Any:
     """A stack of populations. Half as many again come first, and are thrown away."""
     count, side = sample.X.shape
     exposures = row_exposures(model, sample)
-    requests = model.noise() | {"rows": repeated({"t": proposal_noise(side), "accept": Uniform()}, count)}
+    requests = model.declared_noise() | {"rows": repeated({"t": proposal_noise(side), "accept": Uniform()}, count)}
 
     def moved(log_rate: Array, mean: Array, whitener: Array, x: Array, exposure: Array, seen: Any, noise: Any) -> Array:
         latent = Latent.of(x, exposure, seen, mean, whitener)
@@ -102,9 +127,11 @@ def _chain(model: PoissonLognormalModel, sample: Sample, sampling: Sampling | No
 
     def sweep(logs: Array, lane: Array) -> tuple[Array, PoissonLognormalPopulation]:
         noise = fill(requests, seed, model.dtype, lane)
-        given = Sample(logs, sample.y, sample.weights, sample.classes, None)
-        rates = model.log_rates.condition(given, sampling)
-        drawn = dataclasses.replace(dataclasses.replace(model, log_rates=rates).draw(noise), points=_POINTS_A_DRAW)
+        given = Sample(logs, sample.y, sample.weights, sample.classes, None, sample.sampling)
+        rates = model.log_rates.update(given)
+        drawn = dataclasses.replace(
+            dataclasses.replace(model, log_rates=rates).sample_from(noise), points=_POINTS_A_DRAW
+        )
         by_row = drawn.mean[sample.y], linalg.inverse_lower(drawn.root)[sample.y], sample.X, exposures, sample.observed
         return jax.vmap(moved)(logs, *by_row, noise["rows"]), drawn
 
@@ -147,48 +174,3 @@ def poisson_lognormal_model(
     chains = checks.whole_number("chains", chains, 2, 2**20)
     draws = checks.whole_number("draws", draws, 4, 2**20)
     return PoissonLognormalModel(log_rates, chains, draws, checks.whole_number("thinning", thinning, 1, 2**10))
-
-
-@for_pattern.register
-def _(model: PoissonLognormalModel, observed: Any, **options: Any) -> PoissonLognormalModel:
-    return dataclasses.replace(model, **options)
-
-
-@is_batch.register
-def _(model: PoissonLognormalModel) -> bool:
-    return is_batch(model.log_rates)
-
-
-@learns_c.register
-def _(model: PoissonLognormalModel) -> bool:
-    return learns_c(model.log_rates)
-
-
-@for_averaging.register
-def _(model: PoissonLognormalModel) -> PoissonLognormalModel:
-    return dataclasses.replace(model, log_rates=for_averaging(model.log_rates))
-
-
-@marginalise.register
-def _(model: PoissonLognormalModel, features: Array) -> PoissonLognormalModel:
-    return dataclasses.replace(model, log_rates=marginalise(model.log_rates, features))
-
-
-@hyperparameters.register
-def _(model: PoissonLognormalModel) -> list[str]:
-    return []
-
-
-@diagnose.register
-def _(model: PoissonLognormalModel) -> None:
-    diagnose(model.log_rates)
-
-
-@diagnose_sample.register
-def _(model: PoissonLognormalModel, sample: Sample, sampling: Sampling | None) -> None:
-    weights = np.asarray(sample.weights)
-    checks.require(
-        (weights == np.floor(weights)).all() and weights.sum() <= len(weights),
-        "A Poisson-lognormal model gives every row log rates of its own, so weights must be whole numbers whose sum is "
-        "at most the number of rows. Repeat the rows instead.",
-    )

@@ -10,15 +10,14 @@ from jaxobc.base import checks
 from jaxobc.base.fields import field
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.things import GivenTotal
 from jaxobc.base.types import Data, static
-from jaxobc.models.base import expected_population
 from jaxobc.models.class_probabilities import as_class_prior
 from jaxobc.models.counts.base import CountModel, class_sums, least_rate
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.special.counts import log_dirichlet_of_logits, log_multinomial
 from jaxobc.populations.counts.base import as_positive, as_table
 from jaxobc.populations.counts.multinomial import DirichletMultinomialPopulation, MultinomialPopulation, as_total
-from jaxobc.populations.totals import GivenTotal, given_total
 
 
 class MultinomialModel(CountModel):
@@ -52,11 +51,17 @@ class MultinomialModel(CountModel):
     def effective(self) -> DirichletMultinomialPopulation:
         return DirichletMultinomialPopulation(self.checked_c(), self.total, self.beta)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"c": self.c_noise(), "p": gamma_noise(*self.beta.shape)}
 
-    def draw(self, noise: Any) -> MultinomialPopulation:
+    def sample_from(self, noise: Any) -> MultinomialPopulation:
         return MultinomialPopulation(self.checked_c(noise), self.total, least_rate(dirichlet(self.beta, noise["p"])))
+
+    def given_total(self) -> GivenTotal:
+        return GivenTotal(self.total)
+
+    def expected_population(self) -> MultinomialPopulation:
+        return MultinomialPopulation(self.checked_c(), self.total, self.expected_p())
 
 
 def multinomial_model(*, beta: Data, total: int | None = None, c: Data = None, alpha: Data = None) -> MultinomialModel:
@@ -81,13 +86,3 @@ def multinomial_model(*, beta: Data, total: int | None = None, c: Data = None, a
     dtype = checks.float_dtype(beta, c, alpha)
     beta = as_positive("beta", as_table("beta", beta), dtype)
     return MultinomialModel(*as_class_prior(c, alpha, len(beta), dtype), beta, as_total(total))
-
-
-@given_total.register
-def _(model: MultinomialModel) -> GivenTotal:
-    return GivenTotal(model.total)
-
-
-@expected_population.register
-def _(model: MultinomialModel) -> MultinomialPopulation:
-    return MultinomialPopulation(model.checked_c(), model.total, model.expected_p())

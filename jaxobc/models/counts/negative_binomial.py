@@ -18,9 +18,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import as_class_prior
-from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.counts.base import CountModel, as_rate_prior, class_sums, row_exposures
-from jaxobc.models.ranking import has_independent_classes
 from jaxobc.numerics.random.noise import Uniform, repeated
 from jaxobc.numerics.rate_quadrature import Rows
 from jaxobc.numerics.special.counts import log_negative_binomial
@@ -33,7 +31,6 @@ from jaxobc.populations.counts.compound import (
     tabulate,
 )
 from jaxobc.populations.counts.poisson import NegativeBinomialPopulation
-from jaxobc.populations.marginals import marginalise
 
 SIZES = (0.5, 2.0, 8.0, 32.0)
 
@@ -118,15 +115,26 @@ class NegativeBinomialModel(Exposed, CountModel):
         compound: Any = self._compound()
         return compound if self.exposure is None else compound.at_exposure(self.exposure)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         rates = repeated(jax.eval_shape(type(self)._compound, self).rate_noise(), self.classes)
         return {"c": self.c_noise(), "size": Uniform(self.log_size_weights.shape[:2]), "rate": rates}
 
-    def draw(self, noise: Any) -> NegativeBinomialPopulation:
+    def sample_from(self, noise: Any) -> NegativeBinomialPopulation:
         labels = jnp.arange(self.classes, dtype=jnp.int32)
         uniforms = jnp.broadcast_to(noise["size"], self.a.shape)
         rate, size = jax.vmap(self._compound().parameters)(labels, uniforms, noise["rate"])
         return NegativeBinomialPopulation(self.checked_c(noise), rate, size, self.exposure)
+
+    def keeps_its_form(self, sample: Sample) -> bool:
+        return sample.exposure is None and self.exposure is None and self.rows is None
+
+    def has_independent_classes(self) -> bool:
+        return len(self.log_size_weights) == self.classes or len(self.size) == 1
+
+    def marginal(self, features: Array) -> Self:
+        kept = {name: getattr(self, name)[:, features] for name in ("a", "b", "log_size_weights")}
+        rows = jax.tree.map(lambda each: each[:, features] if each.ndim == 2 else each, self.rows)
+        return dataclasses.replace(self, rows=rows, **kept)
 
 
 def _as_log_size_weights(weights: Data, shape: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -178,20 +186,3 @@ def negative_binomial_model(
     logs = _as_log_size_weights(size_weights, (groups, a.shape[1], size.size), dtype)
     size = as_positive("size", size.reshape(-1), dtype)
     return NegativeBinomialModel(*as_class_prior(c, alpha, len(a), dtype), a, b, size, logs)
-
-
-@keeps_its_form.register
-def _(model: NegativeBinomialModel, sample: Sample) -> bool:
-    return sample.exposure is None and model.exposure is None and model.rows is None
-
-
-@has_independent_classes.register
-def _(model: NegativeBinomialModel) -> bool:
-    return len(model.log_size_weights) == model.classes or len(model.size) == 1
-
-
-@marginalise.register
-def _(model: NegativeBinomialModel, features: Array) -> NegativeBinomialModel:
-    kept = {name: getattr(model, name)[:, features] for name in ("a", "b", "log_size_weights")}
-    rows = jax.tree.map(lambda each: each[:, features] if each.ndim == 2 else each, model.rows)
-    return dataclasses.replace(model, rows=rows, **kept)

@@ -12,14 +12,12 @@ from jaxobc.base.fields import field
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
-from jaxobc.models.base import expected_population
 from jaxobc.models.class_probabilities import as_class_prior
 from jaxobc.models.counts.base import CountModel, as_rate_prior, class_sums, least_rate, row_exposures
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.special.counts import log_gamma_of_log, log_poisson
 from jaxobc.populations.counts.base import Exposed
 from jaxobc.populations.counts.poisson import NegativeBinomialPopulation, PoissonPopulation
-from jaxobc.populations.marginals import marginalise
 
 
 class PoissonModel(Exposed, CountModel):
@@ -54,12 +52,18 @@ class PoissonModel(Exposed, CountModel):
     def effective(self) -> NegativeBinomialPopulation:
         return NegativeBinomialPopulation(self.checked_c(), self.a / self.b, self.a, self.exposure)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"c": self.c_noise(), "rate": gamma_noise(*self.a.shape)}
 
-    def draw(self, noise: Any) -> PoissonPopulation:
+    def sample_from(self, noise: Any) -> PoissonPopulation:
         rate = self.a / self.b * jnp.exp(log_gamma(self.a, noise["rate"]))
         return PoissonPopulation(self.checked_c(noise), least_rate(rate), self.exposure)
+
+    def expected_population(self) -> PoissonPopulation:
+        return PoissonPopulation(self.checked_c(), self.a / self.b, self.exposure)
+
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, a=self.a[:, features], b=self.b[:, features])
 
 
 def poisson_model(*, a: Data, b: Data, c: Data = None, alpha: Data = None) -> PoissonModel:
@@ -87,13 +91,3 @@ def poisson_model(*, a: Data, b: Data, c: Data = None, alpha: Data = None) -> Po
     dtype = checks.float_dtype(a, b, c, alpha)
     a, b = as_rate_prior(a, b, dtype)
     return PoissonModel(*as_class_prior(c, alpha, len(a), dtype), a, b)
-
-
-@expected_population.register
-def _(model: PoissonModel) -> PoissonPopulation:
-    return PoissonPopulation(model.checked_c(), model.a / model.b, model.exposure)
-
-
-@marginalise.register
-def _(model: PoissonModel, features: Array) -> PoissonModel:
-    return dataclasses.replace(model, a=model.a[:, features], b=model.b[:, features])

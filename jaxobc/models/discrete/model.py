@@ -9,14 +9,11 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Data, Sampling
-from jaxobc.models.base import diagnose_sample, expected_population, for_averaging
+from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior, check_class_prior, log_dirichlet_evidence
 from jaxobc.models.error_variance import error_variance, variance_over_classes
 from jaxobc.models.left_out import left_out_densities
@@ -24,8 +21,8 @@ from jaxobc.numerics.copies import bin_counts
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.special import divide
-from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.discrete import DiscretePopulation, as_bin_table
+from jaxobc.protocols import Classifier
 from jaxobc.risk.exact import bin_decisions
 
 
@@ -42,27 +39,51 @@ class DiscreteModel(ConjugateModel):
     def space(self) -> Space:
         return Space((), self.beta.shape[-1])
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
         counts = bin_counts(sample)
-        return dataclasses.replace(self, beta=self.beta + counts).with_counts(counts.sum(1), sampling)
+        return dataclasses.replace(self, beta=self.beta + counts).with_counts(counts.sum(1), sample.sampling)
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample) -> Array:
         counts = bin_counts(sample)
-        return log_dirichlet_evidence(self.beta, counts) + self.log_label_evidence(counts.sum(1), sampling)
+        return log_dirichlet_evidence(self.beta, counts) + self.log_label_evidence(counts.sum(1), sample.sampling)
 
     def proper(self) -> Array:
         return (self.beta >= 0).all(1) & (self.beta.sum(1) > 0)
 
+    def has_independent_classes(self) -> bool:
+        return True
+
     def effective(self) -> DiscretePopulation:
         p = divide(self.beta, self.beta.sum(1, keepdims=True))
-        return DiscretePopulation(*self.marked(self.expected_c(), p, self.proper()))
+        return DiscretePopulation(*self.nan_if_improper(self.expected_c(), p, self.proper()))
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"c": self.c_noise(), "p": gamma_noise(*self.beta.shape)}
 
-    def draw(self, noise: Any) -> DiscretePopulation:
+    def sample_from(self, noise: Any) -> DiscretePopulation:
         p = dirichlet(jnp.where(self.proper()[:, None], self.beta, 1), noise["p"])
-        return DiscretePopulation(*self.marked(self.draw_c(noise["c"]), p, self.proper()))
+        return DiscretePopulation(*self.nan_if_improper(self.draw_c(noise["c"]), p, self.proper()))
+
+    def diagnose(self) -> None:
+        check_class_prior(self)
+        checks.non_negative("beta", np.asarray(self.beta), self.dtype)
+        checks.require(
+            self.proper() | (self.expected_c() <= 0),
+            lambda y: (
+                f"The model is improper in class {y}: its beta is all 0. It needs at least 1 more point of "
+                f"class {y}, or a proper prior."
+            ),
+        )
+
+    def guard_boundary_gradient(self) -> Self:
+        return dataclasses.replace(super().guard_boundary_gradient(), beta=undefined_slope(self.beta, self.beta <= 0))
+
+    def expected_population(self) -> DiscretePopulation:
+        return self.effective()
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        self.diagnose()
+        checks.require(self.beta > 0, lambda y, j: f"The evidence needs a proper prior, but beta[{y}, {j}] is 0.")
 
 
 def discrete_model(*, beta: Data, c: Data = None, alpha: Data = None) -> DiscreteModel:
@@ -87,46 +108,13 @@ def discrete_model(*, beta: Data, c: Data = None, alpha: Data = None) -> Discret
     return DiscreteModel(*as_class_prior(c, alpha, len(beta), dtype), beta)
 
 
-@diagnose.register
-def _(model: DiscreteModel) -> None:
-    check_class_prior(model)
-    checks.non_negative("beta", np.asarray(model.beta), model.dtype)
-    checks.require(
-        model.proper() | (model.expected_c() <= 0),
-        lambda y: (
-            f"The model is improper in class {y}: its beta is all 0. It needs at least 1 more point of "
-            f"class {y}, or a proper prior."
-        ),
-    )
-
-
-@for_averaging.register
-def _(model: DiscreteModel) -> DiscreteModel:
-    return dataclasses.replace(
-        for_averaging.dispatch(ConjugateModel)(model), beta=undefined_slope(model.beta, model.beta <= 0)
-    )
-
-
-@expected_population.register
-def _(model: DiscreteModel) -> DiscretePopulation:
-    return model.effective()
-
-
-@diagnose_sample.register
-def _(model: DiscreteModel, sample: Sample, sampling: Sampling | None) -> None:
-    diagnose(model)
-    checks.require(model.beta > 0, lambda y, j: f"The evidence needs a proper prior, but beta[{y}, {j}] is 0.")
-
-
 @left_out_densities.register
-def _(
-    model: DiscreteModel, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
-) -> tuple[Array, Array]:
+def _(model: DiscreteModel, sample: Sample, removed: Array, observed: Array | None) -> tuple[Array, Array]:
     counts = bin_counts(sample)
 
     def row(x: Array, taken: Array) -> tuple[Array, Array]:
         kept = counts.sum(1) - taken
-        c = model.with_counts(kept, sampling).expected_c()
+        c = model.with_counts(kept, sample.sampling).expected_c()
         total = model.beta.sum(1) + kept
         p = divide(model.beta[:, x] + (counts[:, x] - taken), total)
         return poison(c * p, ((total > 0) | (c <= 0)).all()), jnp.zeros_like(p)
@@ -136,7 +124,7 @@ def _(
 
 @error_variance.register
 def _(model: DiscreteModel, classifier: Classifier, loss: Array) -> Array:
-    p = fill_empty_classes(model.effective()).p
+    p = model.effective().fill_empty_classes().p
     losses = jax.vmap(lambda decision: poison(loss[decision], decision >= 0), out_axes=1)(bin_decisions(classifier))
     means = (p * losses).sum(1)
     return variance_over_classes(

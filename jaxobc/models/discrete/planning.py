@@ -10,7 +10,6 @@ from jax import Array
 from jaxobc.base.poison import poison
 from jaxobc.classifiers.bayes import stakes
 from jaxobc.compiler.batching import in_batches
-from jaxobc.models.base import for_averaging
 from jaxobc.models.discrete.model import DiscreteModel
 from jaxobc.models.planning import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.numerics import extremes
@@ -58,7 +57,7 @@ def _rest_of(beta: Array) -> Array:
 def _(model: DiscreteModel, loss: Array) -> ClosedForm | None:
     if model.classes != 2 or model.alpha is not None:
         return None
-    model = for_averaging(model)
+    model = model.guard_boundary_gradient()
     worth = jnp.stack(stakes(model.effective().c, loss))
     contested = jnp.sign(worth[0]) * jnp.sign(worth[1]) > 0  # or one decision is best in every population
     sizes = jnp.where(contested, abs(worth), 1)
@@ -71,7 +70,7 @@ def _(model: DiscreteModel, counts: Array, bounds: tuple[int, ...], loss: Array)
     """Each class's new count in a bin is beta-binomial, and independent of the other classes'."""
     if model.beta.size * math.prod(bound + 1 for bound in bounds) > _MOST_TERMS:
         return None
-    model = for_averaging(model)
+    model = model.guard_boundary_gradient()
     costs = divide(loss * model.effective().c[None], (model.beta.sum(1) + counts)[None])
 
     def of_bin(a: Array, b: Array) -> Array:

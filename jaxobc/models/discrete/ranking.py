@@ -4,23 +4,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.compiler.batching import in_batches
 from jaxobc.models.discrete.model import DiscreteModel
-from jaxobc.models.ranking import area_moments, has_independent_classes, safe_threshold
+from jaxobc.models.ranking import area_moments, safe_threshold
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.numerics.special.beta import beta_cdf
+from jaxobc.protocols import Classifier
 from jaxobc.risk.scores import group_shares, ranked_bins
 
 
 def _ranked(model: DiscreteModel, classifier: Classifier, positive: int) -> Ranked:
     effective = model.effective()
     return ranked_bins(effective.p, group_shares(effective, positive), classifier, positive)
-
-
-@has_independent_classes.register
-def _(model: DiscreteModel) -> bool:
-    return True
 
 
 @area_moments.register

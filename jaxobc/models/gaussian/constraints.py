@@ -8,17 +8,8 @@ from jax import Array
 
 from jaxobc.base.fields import Constraint
 from jaxobc.base.types import with_fields
-from jaxobc.models.constraints import (
-    Choices,
-    Shapes,
-    as_free,
-    from_free,
-    from_real,
-    hyperparameters,
-    natural_steps,
-    to_real,
-)
 from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.protocols.constraints import Choices, Shapes, from_real, to_real
 
 _CONSTRAINTS: dict[str, Constraint] = {
     "nu": "positive",
@@ -50,16 +41,17 @@ def _with_scale(free: dict[str, Any], power: int) -> dict[str, Any]:
     return free | {"S": free["S"] | {"log": logs + power * log_dof[:, None]}}
 
 
-@hyperparameters.register
-def _(model: GaussianModel) -> list[str]:
+def _hyperparameters(model: GaussianModel) -> list[str]:
     return [name for name in _CONSTRAINTS if getattr(model, name) is not None]
 
 
-@as_free.register
-def _(model: GaussianModel, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+GaussianModel.hyperparameters = _hyperparameters  # TODO
+
+
+def _as_free(model: GaussianModel, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
     free = {}
     shapes = {}
-    for name in (name for name in hyperparameters(model) if name not in choices.freeze):
+    for name in (name for name in model.hyperparameters() if name not in choices.freeze):
         value = getattr(model, name)[None] if _is_once(model, name) else getattr(model, name)
         free[name] = to_real(name, value - _least(model, name, model.features), _CONSTRAINTS[name], choices)
         shapes[name] = value.shape
@@ -67,8 +59,10 @@ def _(model: GaussianModel, choices: Choices) -> tuple[dict[str, Any], Any, Shap
     return _with_scale(free, -1), with_fields(model, **emptied), shapes
 
 
-@from_free.register
-def _(frozen: GaussianModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+GaussianModel.as_free = _as_free  # TODO
+
+
+def _from_free(frozen: GaussianModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
     features = (shapes["m"] if "m" in free else frozen.m.shape)[-1]
     fields = {}
     total = []
@@ -83,11 +77,16 @@ def _(frozen: GaussianModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any,
     return with_fields(frozen, **fields), sum(total)
 
 
-@natural_steps.register
-def _(model: GaussianModel, free: dict[str, Any]) -> dict[str, Any]:
+GaussianModel.from_free = _from_free  # TODO
+
+
+def _natural_steps(model: GaussianModel, free: dict[str, Any]) -> dict[str, Any]:
     """1, except in m, where it is the rough standard deviation of the feature."""
     steps = jax.tree.map(jnp.ones_like, free)
     _, dof, root, _ = model.belief()
     scales = jnp.sqrt(root.variances(model.features))
     scales = (scales if dof is None else scales / jnp.sqrt(dof)[:, None]).mean(0)
     return steps | ({"m": steps["m"] * jnp.where(jnp.isfinite(scales), scales, 1)[None]} if "m" in steps else {})
+
+
+GaussianModel.natural_steps = _natural_steps  # TODO

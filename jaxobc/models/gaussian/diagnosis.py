@@ -6,11 +6,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxobc.base.checks import diagnose
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling
 from jaxobc.compiler.calls import jit
-from jaxobc.models.base import diagnose_sample
 from jaxobc.models.class_probabilities import check_class_prior
 from jaxobc.models.gaussian.model import GaussianModel
 
@@ -52,7 +49,6 @@ def _propriety(model: GaussianModel) -> tuple[Array, Array | None, Array]:
     return (model.belief().proper, model.effective_dof(), model.expected_c() > 0)
 
 
-@diagnose.register
 def _check_proper(model: GaussianModel, every_class: bool = False) -> None:
     check_class_prior(model)
     proper, dof, possible = jax.device_get(_propriety(model))
@@ -60,6 +56,11 @@ def _check_proper(model: GaussianModel, every_class: bool = False) -> None:
         raise ValueError(_explanation(jax.device_get(model), improper, dof))
 
 
-@diagnose_sample.register
-def _(model: GaussianModel, sample: Sample, sampling: Sampling | None) -> None:
+GaussianModel.diagnose = _check_proper  # TODO
+
+
+def _diagnose_sample(model: GaussianModel, sample: Sample) -> None:
     _check_proper(model, every_class=True)
+
+
+GaussianModel.diagnose_sample = _diagnose_sample  # TODO

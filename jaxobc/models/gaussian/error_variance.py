@@ -6,22 +6,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.regions import Quadric
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.models.error_variance import error_variance, variance_over_classes
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.special.bivariate import location_variance, scale_covariance
-from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.elliptical import EllipticalPopulation
+from jaxobc.protocols import Classifier
 from jaxobc.risk.elliptical import elliptical_probabilities, plane_margins
 
 
 @error_variance.register
 def _(model: GaussianModel, classifier: Classifier, loss: Array) -> Array | None:
     plane = decision_region(classifier)
-    effective = fill_empty_classes(model.effective())
+    effective = model.effective().fill_empty_classes()
     if not (isinstance(plane, Quadric) and plane.A is None and isinstance(effective, EllipticalPopulation)):
         return None
     belief = model.belief()

@@ -8,7 +8,6 @@ from jax import Array
 
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.left_out import left_out_densities
@@ -16,11 +15,9 @@ from jaxobc.numerics.linalg.factors import Factor
 
 
 @left_out_densities.register
-def _(
-    model: GaussianModel, sample: Sample, removed: Array, sampling: Sampling | None, observed: Array | None
-) -> tuple[Array, Array]:
+def _(model: GaussianModel, sample: Sample, removed: Array, observed: Array | None) -> tuple[Array, Array]:
     """Removing a point shrinks S* along one direction, which is undone in the posterior's whitened coordinates."""
-    posterior = model.condition(sample, sampling)
+    posterior = model.update(sample)
     m = posterior.m
     nu, dof, root, proper = posterior.belief()
     counts = sample.class_weights().sum(1)
@@ -31,7 +28,7 @@ def _(
     log_det = jnp.where(seen[None], jnp.log(root.diagonal(model.features)), 0).sum(-1)
 
     def row(x: Array, y: Array, taken: Array) -> tuple[Array, Array]:
-        c = prior.with_counts(counts - taken, sampling).expected_c()
+        c = prior.with_counts(counts - taken, sample.sampling).expected_c()
         rest = prior.nu + (counts - taken)
         fewer = None if dof is None else dof - structure.step * model.pooled(taken)
         defined = proper & (rest > 0) & (True if fewer is None else fewer > 0)

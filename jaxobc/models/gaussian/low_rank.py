@@ -5,13 +5,12 @@ class's prior mean, adds one column to a factor.
 """
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.samples import Needs, Sample
-from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
 from jaxobc.models.gaussian.covariances import Diagonal, General, check_general_fits
 from jaxobc.models.gaussian.model import Belief, GaussianModel
@@ -22,7 +21,6 @@ from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.linalg.grams import log_pivots_of_columns
 from jaxobc.numerics.linalg.structured import LowRankFactor
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.populations.marginals import marginalise
 
 
 class _DiagonalPart(General):
@@ -76,10 +74,10 @@ class LowRankGaussianModel(GaussianModel):
         own = sample.y[None] == jnp.arange(self.classes, dtype=sample.y.dtype)[:, None]
         return jnp.concatenate([jnp.where(own[..., None], rows[None], 0), pulls[:, None]], 1).mT
 
-    def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Any, key: Array | None = None) -> Any:
         if not self._stays_low(sample):
-            return self.dense().condition(sample, sampling, key)
-        posterior = super().condition(sample, sampling)
+            return self.dense().update(sample, key)
+        posterior = super().update(sample)
         columns = self._added_columns(sample, posterior.m, jnp.zeros_like(posterior.m))
         factor = jnp.concatenate([self.S_factor, columns[0] if self.shared else columns], -1)
         return dataclasses.replace(posterior, S_factor=factor)
@@ -91,8 +89,8 @@ class LowRankGaussianModel(GaussianModel):
         root: Any = LowRankFactor(diagonal.root, self.grouped(self.S_factor) / diagonal.root[..., None])
         return Belief(nu, dof, root, proper & root.is_definite())
 
-    def draw(self, noise: Any) -> GaussianPopulation:
-        return self.dense().draw(noise)
+    def sample_from(self, noise: Any) -> GaussianPopulation:
+        return self.dense().sample_from(noise)
 
     def covariance_evidence(self, sample: Sample, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
         columns = self._added_columns(sample, *((statistics.centre, self.step_from_centre(statistics))))
@@ -106,14 +104,12 @@ class LowRankGaussianModel(GaussianModel):
         count = self.pooled(statistics.count)
         return self.structure.log_evidence_of_growth(growth, log_det, belief.dof, count), jnp.isfinite(growth).all()
 
-    def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
-        return GaussianModel.log_evidence(self if self._stays_low(sample) else self.dense(), sample, sampling)
+    def log_evidence(self, sample: Sample | Statistics) -> Array:
+        return GaussianModel.log_evidence(self if self._stays_low(sample) else self.dense(), sample)
 
-
-@marginalise.register
-def _(model: LowRankGaussianModel, features: Array) -> LowRankGaussianModel:
-    kept = {"m": model.m[:, features], "S": model.S[..., features], "S_factor": model.S_factor[..., features, :]}
-    return dataclasses.replace(model, kappa=model.kappa - (model.features - len(features)), **kept)
+    def marginal(self, features: Array) -> Self:
+        kept = {"m": self.m[:, features], "S": self.S[..., features], "S_factor": self.S_factor[..., features, :]}
+        return dataclasses.replace(self, kappa=self.kappa - (self.features - len(features)), **kept)
 
 
 @statistics_needed.register

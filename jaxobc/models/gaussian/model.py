@@ -1,7 +1,7 @@
 """The normal-inverse-Wishart model and its conjugate update."""
 
 import dataclasses
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,8 +10,7 @@ from jaxobc.base import display
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling, static
-from jaxobc.models.base import expected_population, for_pattern
+from jaxobc.base.types import static
 from jaxobc.models.class_probabilities import ConjugateModel
 from jaxobc.models.gaussian.covariances import STRUCTURES, General, Structure
 from jaxobc.models.gaussian.growth import growth_from_rows
@@ -23,7 +22,6 @@ from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.special import divide
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.located import LocatedPopulation
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
 
 Covariance = Literal["known", "spherical", "diagonal", "general"]
@@ -130,9 +128,9 @@ class GaussianModel(ConjugateModel):
         pull = self.nu[:, None] * (self.m - statistics.centre)
         return divide(pull + statistics.residual, (self.nu + statistics.count)[:, None])
 
-    def condition(self, sample: Sample | Statistics, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Sample | Statistics, key: Array | None = None) -> Any:
         if has_gaps(sample):
-            return for_pattern(self, sample.observed).condition(sample, sampling, key)
+            return self.for_pattern(sample.observed).update(sample, key)
         statistics = statistics_of(sample, self.needs)
         count = statistics.count
         changes = {"nu": self.nu + count, "m": self.updated_means(statistics)}
@@ -146,7 +144,13 @@ class GaussianModel(ConjugateModel):
                 "missing_rank": jnp.maximum(self.grouped(self.missing_rank) - rank, 0.0),
             }
             changes |= {name: value[0] if self.shared else value for name, value in grouped.items()}
-        return dataclasses.replace(self, **changes).with_counts(count, sampling)
+        return dataclasses.replace(self, **changes).with_counts(count, sample.sampling)
+
+    def with_drift(self, variance: Array) -> Self:
+        return dataclasses.replace(self, nu=self.nu / (1 + self.nu * variance))
+
+    def has_independent_classes(self) -> bool:
+        return not self.shared or self.covariance == "known"
 
     def effective_dof(self) -> Array:
         """k for each group; None if the covariance is known."""
@@ -174,7 +178,7 @@ class GaussianModel(ConjugateModel):
 
     def effective(self) -> LocatedPopulation:
         nu, dof, root, proper = self.belief()
-        return self.predictive(*self.marked(self.expected_c(), self.m, proper), root, nu, dof)
+        return self.predictive(*self.nan_if_improper(self.expected_c(), self.m, proper), root, nu, dof)
 
     def predictive(self, c: Array, mean: Array, root: Factor, nu: Array, dof: Array | None) -> LocatedPopulation:
         ratio = 1 + 1 / nu
@@ -184,15 +188,15 @@ class GaussianModel(ConjugateModel):
         independent = self.covariance == "diagonal" and self.features > 1
         return (IndependentStudentPopulation if independent else StudentPopulation)(c, mean, factor, dof)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         covariance = self.structure.noise(1 if self.shared else self.classes)
         return {"c": self.c_noise(), "mean": Normal(self.m.shape), "covariance": covariance}
 
-    def draw(self, noise: Any) -> GaussianPopulation:
+    def sample_from(self, noise: Any) -> GaussianPopulation:
         nu, dof, root, proper = self.belief()
         factor = self.structure.draw(root, dof, noise["covariance"])
         mean = self.m + factor.times(noise["mean"]) / jnp.sqrt(nu)[:, None]
-        return GaussianPopulation(*self.marked(self.draw_c(noise["c"]), mean, proper), factor)
+        return GaussianPopulation(*self.nan_if_improper(self.draw_c(noise["c"]), mean, proper), factor)
 
     def covariance_evidence(self, sample: Any, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
         """Each group's part of the log evidence, and whether the scatter is in range."""
@@ -208,43 +212,39 @@ class GaussianModel(ConjugateModel):
         log_det = belief.root.log_det(self.features, None)
         return General(self.features).log_evidence_of_growth(growth, *((log_det, belief.dof, count))), in_range
 
-    def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample | Statistics) -> Array:
         if has_gaps(sample):
-            return for_pattern(self, sample.observed).log_evidence(sample, sampling)
+            return self.for_pattern(sample.observed).log_evidence(sample)
         belief = self.belief()
         statistics = statistics_of(sample, Needs(self.structure.full, not self.shared))
         covariances, in_range = self.covariance_evidence(sample, statistics, belief)
         means = self.features / 2 * jnp.log1p(statistics.count / belief.nu).sum()
-        labels = self.log_label_evidence(statistics.count, sampling)
+        labels = self.log_label_evidence(statistics.count, sample.sampling)
         return poison(covariances.sum() - means + labels, belief.proper.all() & in_range)
 
+    def marginal(self, features: Array) -> Self:
+        dropped = self.features - len(features)
+        changes = {"m": self.m[:, features]}
+        if self.covariance == "known":
+            changes["Sigma"] = self.Sigma[..., features, :][..., features]
+        elif self.covariance == "general":
+            changes["S"] = self.S[..., features, :][..., features]
+            changes["kappa"] = self.kappa - dropped
+            changes["missing_rank"] = jnp.maximum(self.missing_rank - dropped, 0)
+        elif self.covariance == "diagonal":
+            changes["S"] = self.S[..., features]
+            changes["missing_rank"] = self.missing_rank * (changes["S"] <= 0).any(-1).astype(self.dtype)
+        else:
+            changes["S"] = self.S * (self.features / len(features))  # the variance's belief depends on the trace
+        return dataclasses.replace(self, **changes)
 
-@marginalise.register
-def _(model: GaussianModel, features: Array) -> GaussianModel:
-    dropped = model.features - len(features)
-    changes = {"m": model.m[:, features]}
-    if model.covariance == "known":
-        changes["Sigma"] = model.Sigma[..., features, :][..., features]
-    elif model.covariance == "general":
-        changes["S"] = model.S[..., features, :][..., features]
-        changes["kappa"] = model.kappa - dropped
-        changes["missing_rank"] = jnp.maximum(model.missing_rank - dropped, 0)
-    elif model.covariance == "diagonal":
-        changes["S"] = model.S[..., features]
-        changes["missing_rank"] = model.missing_rank * (changes["S"] <= 0).any(-1).astype(model.dtype)
-    else:
-        changes["S"] = model.S * (model.features / len(features))  # the variance's belief depends on the trace
-    return dataclasses.replace(model, **changes)
-
-
-@expected_population.register
-def _(model: GaussianModel) -> GaussianPopulation:
-    _, dof, root, proper = model.belief()
-    if dof is not None:
-        proper = proper & (dof > 2)
-        excess = jnp.sqrt(jnp.where(dof > 2, dof - 2, 1.0))
-        root = dataclasses.replace(root, root=root.root / excess[(..., *(None,) * (root.root.ndim - 1))])
-    return GaussianPopulation(*model.marked(model.expected_c(), model.m, proper), root)
+    def expected_population(self) -> GaussianPopulation:
+        _, dof, root, proper = self.belief()
+        if dof is not None:
+            proper = proper & (dof > 2)
+            excess = jnp.sqrt(jnp.where(dof > 2, dof - 2, 1.0))
+            root = dataclasses.replace(root, root=root.root / excess[(..., *(None,) * (root.root.ndim - 1))])
+        return GaussianPopulation(*self.nan_if_improper(self.expected_c(), self.m, proper), root)
 
 
 @statistics_needed.register

@@ -7,11 +7,11 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.models.ranking import area_moments, has_independent_classes, safe_threshold
+from jaxobc.models.ranking import area_moments, safe_threshold
 from jaxobc.numerics.roots import falling_root
 from jaxobc.numerics.special.noncentral import noncentral_t_tail
+from jaxobc.protocols import Classifier
 from jaxobc.risk.projections import Projection, projected
 
 
@@ -20,11 +20,6 @@ def _projected(model: GaussianModel, classifier: Classifier) -> Projection | Non
         return None
     nu, dof = model.belief()[:2]
     return effective._replace(scale=effective.scale * jnp.sqrt(nu / (nu + 1)), dof=dof, nu=nu)
-
-
-@has_independent_classes.register
-def _(model: GaussianModel) -> bool:
-    return not model.shared or model.covariance == "known"
 
 
 @area_moments.register

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Needs, Sample
-from jaxobc.base.types import pytree
+from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import first_rows
 from jaxobc.numerics.linalg import dense, sum_leading
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import sum_over_rows
+from jaxobc.protocols import Model
 
 
 @pytree
@@ -30,6 +30,7 @@ class Statistics:
             derivatives, which stay right for an empty class.
         pooled: The scatter about the centres, summed over classes: matrices (1, D, D) or diagonals (1, D).
         scatter: The same for each class, if anything needs it.
+        sampling: That of the sample.
     """
 
     count: Array
@@ -38,6 +39,10 @@ class Statistics:
     residual: Array
     pooled: Array
     scatter: Array | None
+    sampling: Sampling | None = static(default="stratified")
+
+    def with_sampling(self, sampling: Sampling | None) -> Self:
+        return dataclasses.replace(self, sampling=sampling)
 
     def scatter_for(self, needs: Needs) -> Array:
         held = self.scatter if needs.by_class and self.scatter is not None else self.pooled
@@ -94,10 +99,12 @@ def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
     count, rows, shift = sum_over_rows(totals, sample.X, sample.y, sample.weights)
     centre = jax.lax.stop_gradient(first + divide(shift, count[:, None]))
     residual, scatter = sum_over_rows(moments, sample.X, sample.y, sample.weights)
-    return Statistics(count, rows, centre, residual, sum_leading(scatter), scatter if needs.by_class else None)
+    return Statistics(
+        count, rows, centre, residual, sum_leading(scatter), scatter if needs.by_class else None, sample.sampling
+    )
 
 
 @singledispatch
 def statistics_needed(model: Model) -> Needs | None:
-    """The Gaussian statistics that `condition` accepts in place of a sample; None if it needs points."""
+    """The Gaussian statistics that `update` accepts in place of a sample; None if it needs points."""
     return None

@@ -10,29 +10,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.checks import diagnose, require_no_nan
-from jaxobc.base.expect import is_batch
+from jaxobc.base.checks import require_no_nan
 from jaxobc.base.fields import field
 from jaxobc.base.poison import is_unmarked, poison
-from jaxobc.base.protocols import Population
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling
-from jaxobc.models.base import BuiltinModel, for_averaging, learns_c
-from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.gaussian.statistics import statistics_needed
-from jaxobc.models.ranking import has_independent_classes
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import chi, gamma_noise
 from jaxobc.numerics.random.noise import Normal, Uniform
 from jaxobc.numerics.special.hypergeometric import gauss_series
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.scale_mixture import ScaleMixturePopulation, drawn_dofs
+from jaxobc.protocols import Model, Population
 
 
-class TransferModel(BuiltinModel):
+class TransferModel(Model):
     """A belief about a target whose variances are related to a source's. Make one with `transfer_prior`.
 
     Attributes:
@@ -58,13 +52,16 @@ class TransferModel(BuiltinModel):
         j, logs = gauss_series(source / 2, target / 2, prior / 2, rho * rho)
         return root, target[..., None] + 2 * j, logs
 
-    def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Self:
-        return dataclasses.replace(self, domains=self.domains.after("target", sample, sampling))
+    def update(self, sample: Any, key: Array | None = None) -> Self:
+        return dataclasses.replace(self, domains=self.domains.after("target", sample))
 
-    def log_evidence(self, sample: Any, sampling: Sampling | None = None) -> Array:
-        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), self, self.condition(sample, sampling))
+    def log_evidence(self, sample: Any) -> Array:
+        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), self, self.update(sample))
         before, after = jax.nn.logsumexp(jax.vmap(TransferModel._series)(pair)[2], -1)
-        return self.domains.uncoupled(self.relatedness).log_evidence(sample, sampling) + (after - before).sum()
+        return self.domains.uncoupled(self.relatedness).log_evidence(sample) + (after - before).sum()
+
+    def with_drift(self, variance: Array) -> Self:
+        return dataclasses.replace(self, domains=self.domains.with_drift(variance))
 
     def expected_c(self) -> Array:
         return self.domains.target.expected_c()
@@ -79,7 +76,7 @@ class TransferModel(BuiltinModel):
         c = poison(self.expected_c(), is_unmarked((width, shares, target.m)))
         return ScaleMixturePopulation(c, target.m, width, dof, shares).simplest()
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         target = self.domains.target
         shape = self.domains.target_root.shape
         return {
@@ -89,7 +86,7 @@ class TransferModel(BuiltinModel):
             "chi": gamma_noise(*shape),
         }
 
-    def draw(self, noise: Any) -> GaussianPopulation:
+    def sample_from(self, noise: Any) -> GaussianPopulation:
         target = self.domains.target
         root, dof, logs = self._series()
         spread = root / chi(drawn_dofs(dof, jax.nn.log_softmax(logs), noise["term"]), noise["chi"])
@@ -97,49 +94,35 @@ class TransferModel(BuiltinModel):
         c = poison(target.draw_c(noise["c"]), is_unmarked(mean))
         return GaussianPopulation(c, mean, Factor(spread, full=False))
 
+    def is_batch(self) -> bool:
+        return self.domains.target.is_batch()
 
-@is_batch.register
-def _(model: TransferModel) -> bool:
-    return is_batch(model.domains.target)
+    def keeps_its_form(self, sample: Sample) -> bool:
+        return True
 
+    def learns_c(self) -> bool:
+        return self.domains.target.learns_c()
 
-@keeps_its_form.register
-def _(model: TransferModel, sample: Sample) -> bool:
-    return True
+    def has_independent_classes(self) -> bool:
+        return not self.domains.target.shared
 
+    def guard_boundary_gradient(self) -> Self:
+        return TransferModel(
+            self.relatedness, dataclasses.replace(self.domains, target=self.domains.target.guard_boundary_gradient())
+        )
 
-@learns_c.register
-def _(model: TransferModel) -> bool:
-    return learns_c(model.domains.target)
+    def marginal(self, features: Array) -> Self:
+        held = self.domains
+        target = held.target.marginal(features)
+        source = held.source.marginal(features)
+        roots = held.target_root[:, features], held.source_root[:, features]
+        return TransferModel(self.relatedness, Domains(target, source, held.kappa, *roots))
 
-
-@has_independent_classes.register
-def _(model: TransferModel) -> bool:
-    return not model.domains.target.shared
+    def diagnose(self) -> None:
+        self.domains.target.diagnose()
+        require_no_nan(self)
 
 
 @statistics_needed.register
 def _(model: TransferModel) -> Needs:
     return model.domains.target.needs
-
-
-@for_averaging.register
-def _(model: TransferModel) -> TransferModel:
-    return TransferModel(
-        model.relatedness, dataclasses.replace(model.domains, target=for_averaging(model.domains.target))
-    )
-
-
-@marginalise.register
-def _(model: TransferModel, features: Array) -> TransferModel:
-    held = model.domains
-    target = marginalise(held.target, features)
-    source = marginalise(held.source, features)
-    roots = held.target_root[:, features], held.source_root[:, features]
-    return TransferModel(model.relatedness, Domains(target, source, held.kappa, *roots))
-
-
-@diagnose.register
-def _(model: TransferModel) -> None:
-    diagnose(model.domains.target)
-    require_no_nan(model)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.types import Sampling, pytree
+from jaxobc.base.types import pytree
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
@@ -75,10 +75,13 @@ class Domains:
         """Those of the source's posterior, of the target's, and of their priors, each (groups,)."""
         return grouped(self.source, self.source.kappa), grouped(self.target, self.target.kappa), self.kappa
 
-    def after(self, domain: str, sample: Any, sampling: Sampling | None) -> Self:
+    def after(self, domain: str, sample: Any) -> Self:
         """With more rows of the "target" or the "source"."""
-        changes: dict[str, Any] = {domain: getattr(self, domain).condition(sample, sampling)}
+        changes: dict[str, Any] = {domain: getattr(self, domain).update(sample)}
         return dataclasses.replace(self, **changes)
+
+    def with_drift(self, variance: Array) -> Self:
+        return dataclasses.replace(self, target=self.target.with_drift(variance))
 
     def alpha(self, relatedness: Array) -> Array:
         """The relatedness of each group; NaN if it is out of range."""

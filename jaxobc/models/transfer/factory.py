@@ -11,7 +11,6 @@ from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison_all
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.calls import jit
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
@@ -22,6 +21,7 @@ from jaxobc.models.transfer.domains import Domains
 from jaxobc.models.transfer.general import BATCHES, drawn_transfer
 from jaxobc.models.transfer.power import after_source
 from jaxobc.numerics.random.noise import seed_of
+from jaxobc.protocols import Model
 
 DRAWS = 2048
 """The default number of drawn covariances."""

@@ -5,31 +5,28 @@ It keeps both domains' statistics, so an update loses nothing: it adds to them, 
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.checks import diagnose, require_no_nan
+from jaxobc.base.checks import require_no_nan
 from jaxobc.base.fields import field
 from jaxobc.base.poison import is_unmarked, poison
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import Sampling
-from jaxobc.models.base import diagnose_sample, for_averaging, for_pattern, is_ruled_out
-from jaxobc.models.constraints import Shapes, from_free, hyperparameters
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import DrawnModels
-from jaxobc.models.ranking import area_moments, for_expected_rates
+from jaxobc.models.ranking import area_moments
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.models.transfer.sampler import Proposal, sampler_noise
 from jaxobc.numerics import linalg
 from jaxobc.numerics.derivatives import no_derivative, no_second_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.random.noise import Uniform, fill, repeated, seed_of
-from jaxobc.populations.marginals import marginalise
+from jaxobc.protocols import Classifier, Population
+from jaxobc.protocols.constraints import Shapes
 
 BATCHES = 8
 """The independent batches of draws, whose spread is the Monte Carlo error."""
@@ -107,20 +104,24 @@ class DrawnTransferModel(DrawnModels):
         _, held = no_derivative(((self.relatedness, self.domains), (self.members, self.log_weights)), _RESAMPLED)
         return DrawnModels(*held, None, self.effective_draws, self.chains)
 
-    def condition(self, sample: Any, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Any, key: Array | None = None) -> Any:
         seed = self.seed if key is None else seed_of(key)
-        return drawn_transfer(self.relatedness, self.domains.after("target", sample, sampling), seed, self.draws)
+        return drawn_transfer(self.relatedness, self.domains.after("target", sample), seed, self.draws)
 
-    def log_evidence(self, sample: Any, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Any) -> Array:
         """An estimate, from the same noise before and after the sample."""
         relatedness, domains, sample = no_second_derivative((self.relatedness, self.domains, sample), _FIRST_ORDER)
 
         def log_sums(each: Domains) -> Array:
             return jax.nn.logsumexp(weighted_draws(each, each.coupling(relatedness)[0], self.seed, self.draws)[1], 1)
 
-        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), domains, domains.after("target", sample, sampling))
+        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), domains, domains.after("target", sample))
         before, after = jax.vmap(log_sums)(pair)
-        return domains.uncoupled(relatedness).log_evidence(sample, sampling) + (after - before).sum()
+        return domains.uncoupled(relatedness).log_evidence(sample) + (after - before).sum()
+
+    def with_drift(self, variance: Array) -> Self:
+        """An update draws the members afresh from the domains, so both must change."""
+        return dataclasses.replace(super().with_drift(variance), domains=self.domains.with_drift(variance))
 
     def expected_c(self) -> Array:
         return self.domains.target.expected_c()
@@ -128,45 +129,44 @@ class DrawnTransferModel(DrawnModels):
     def effective(self) -> Population:
         return self.as_draws().effective()
 
-    def draw(self, noise: Any) -> Population:
-        return self.as_draws().draw(noise)
+    def sample_from(self, noise: Any) -> Population:
+        return self.as_draws().sample_from(noise)
+
+    def for_expected_rates(self, effective: Population, positive: int | None) -> Population:
+        return self.as_draws().for_expected_rates(effective, positive)
+
+    def marginal(self, features: Array) -> Any:
+        return self.as_draws().marginal(features)
+
+    def guard_boundary_gradient(self) -> Any:
+        return self.as_draws().guard_boundary_gradient()
+
+    def for_pattern(self, observed: Any, **options: int) -> Self:
+        return self
+
+    def is_ruled_out(self, sample: Sample) -> bool:
+        return False
+
+    def hyperparameters(self) -> list[str]:
+        return ["relatedness"]
+
+    def from_free(self, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+        model, log_jacobian = super().from_free(free, shapes)
+        return drawn_transfer(model.relatedness, model.domains, model.seed, model.draws), log_jacobian
+
+    def diagnose(self) -> None:
+        self.domains.target.diagnose()
+        require_no_nan(self)
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        self.diagnose()
 
 
-def _of_draws(function: Any) -> None:
-    function.register(DrawnTransferModel, lambda model, *rest: function(model.as_draws(), *rest))
+@error_variance.register
+def _(model: DrawnTransferModel, classifier: Classifier, loss: Array) -> Array | None:
+    return error_variance(model.as_draws(), classifier, loss)
 
 
-for _function in (error_variance, area_moments, for_expected_rates, marginalise, for_averaging):
-    _of_draws(_function)
-
-
-@for_pattern.register
-def _(model: DrawnTransferModel, observed: Any, **options: int) -> DrawnTransferModel:
-    return model
-
-
-@is_ruled_out.register
-def _(model: DrawnTransferModel, sample: Sample, sampling: Sampling | None) -> bool:
-    return False
-
-
-@hyperparameters.register
-def _(model: DrawnTransferModel) -> list[str]:
-    return ["relatedness"]
-
-
-@from_free.register
-def _(frozen: DrawnTransferModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
-    model, log_jacobian = from_free.dispatch(Model)(frozen, free, shapes)
-    return drawn_transfer(model.relatedness, model.domains, model.seed, model.draws), log_jacobian
-
-
-@diagnose.register
-def _(model: DrawnTransferModel) -> None:
-    diagnose(model.domains.target)
-    require_no_nan(model)
-
-
-@diagnose_sample.register
-def _(model: DrawnTransferModel, sample: Sample, sampling: Sampling | None) -> None:
-    diagnose(model)
+@area_moments.register
+def _(model: DrawnTransferModel, classifier: Classifier) -> tuple[Array, Array] | None:
+    return area_moments(model.as_draws(), classifier)

@@ -1,7 +1,5 @@
 """The power prior: a source's rows count for less than the target's, and its means may be off."""
 
-import dataclasses
-from functools import singledispatch
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,16 +8,9 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_labels, require_aligned
 from jaxobc.base.expect import expect
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import Data
-from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.operations import update
-from jaxobc.models.transfer.diagonal import TransferModel
-from jaxobc.models.transfer.domains import Domains
-from jaxobc.models.transfer.general import DrawnTransferModel
-from jaxobc.models.transformed import TransformedModel
-from jaxobc.populations.members import map_members
+from jaxobc.protocols import Model
 
 M = TypeVar("M", bound=Model)
 
@@ -49,44 +40,6 @@ def after_source(prior: M, X: Data, y: Data, share: Any, weights: Data, **option
         return update(prior, X, y, weights=weights.astype(prior.dtype) * share, sampling="stratified", **options)
     except ValueError as error:
         raise ValueError(f"In the source: {error}") from None
-
-
-@singledispatch
-def with_drift(model: Model, variance: Array) -> Any:
-    """The belief after each class's mean has moved by N(0, variance Sigma)."""
-    raise ValueError(f"tau is for the means of a Gaussian model, so a {type(model).__name__} takes none.")
-
-
-@with_drift.register
-def _(model: GaussianModel, variance: Array) -> GaussianModel:
-    nu = model.nu
-    return dataclasses.replace(model, nu=nu / (1 + nu * variance))
-
-
-@with_drift.register
-def _(model: TransformedModel, variance: Array) -> TransformedModel:
-    return dataclasses.replace(model, base=with_drift(model.base, variance))
-
-
-@with_drift.register
-def _(model: MixtureModel, variance: Array) -> MixtureModel:
-    return dataclasses.replace(model, members=map_members(model.members, lambda each: with_drift(each, variance)))
-
-
-def _target_with_drift(domains: Domains, variance: Array) -> Domains:
-    return dataclasses.replace(domains, target=with_drift(domains.target, variance))
-
-
-@with_drift.register
-def _(model: TransferModel, variance: Array) -> TransferModel:
-    return dataclasses.replace(model, domains=_target_with_drift(model.domains, variance))
-
-
-@with_drift.register
-def _(model: DrawnTransferModel, variance: Array) -> DrawnTransferModel:
-    """An update draws the members afresh from the domains, so both must change."""
-    drifted = with_drift.dispatch(MixtureModel)(model, variance)
-    return dataclasses.replace(drifted, domains=_target_with_drift(model.domains, variance))
 
 
 def as_weight_and_drift(weight: Data, tau: Data, dtype: np.dtype) -> tuple[Any, Array | None]:
@@ -141,4 +94,4 @@ def power_prior(
     """
     weight, drift = as_weight_and_drift(weight, tau, expect("prior", prior, Model).dtype)
     model = after_source(prior, X_source, y_source, weight, weights, observed=observed, exposure=exposure, key=key)
-    return model if drift is None else with_drift(model, drift)
+    return model if drift is None else model.with_drift(drift)

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import hashlib
 import math
+import operator
 from typing import Any
 
 import jax
@@ -27,6 +28,9 @@ class Request:
     """An array of independent draws of one kind."""
 
     shape: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(map(operator.index, np.atleast_1d(self.shape))))
 
     def from_bits(self, high: Array, low: Array, dtype: DTypeLike) -> Array:
         """One draw from each pair of random words. float32 uses `high` alone, so both precisions agree."""

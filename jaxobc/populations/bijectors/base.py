@@ -10,14 +10,11 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose, require_no_nan
-from jaxobc.base.expect import is_batch
 from jaxobc.base.frames import in_label_order
-from jaxobc.base.protocols import Thing
 from jaxobc.base.regions import Region
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import Wrapper
 from jaxobc.base.types import Data
-from jaxobc.populations.marginals import marginalise
 
 
 class Bijector(abc.ABC):
@@ -100,19 +97,14 @@ def check_domain(name: str, x: Array, inside: Any) -> None:
     )
 
 
-class Transformed(Thing):
+class Transformed(Wrapper):
     """A thing of z, carried to x by a bijector."""
 
-    base: Any
     bijector: Bijector
 
-    @property
-    def classes(self) -> int:
-        return self.base.classes
-
-    @property
-    def space(self) -> Space:
-        return self.base.space
+    def marginal(self, features: Array) -> Self:
+        self.bijector.require_elementwise("marginal")
+        return dataclasses.replace(self, base=self.base.marginal(features), bijector=self.bijector.select(features))
 
 
 def parameter_values(name: str, value: Data, dtype: np.dtype) -> tuple[Any, Any]:
@@ -133,20 +125,3 @@ def parameter(name: str, value: Data, dtype: np.dtype, *, positive: bool = False
 def check_sizes(name: str, sizes: tuple[int, ...], wanted: tuple[int | None, ...]) -> None:
     if any(size not in (1, want) for size, want in zip(sizes, wanted, strict=True)):
         raise ValueError(f"The bijector's {name} has shape {sizes}, which does not broadcast to {wanted}.")
-
-
-@is_batch.register
-def _(thing: Transformed) -> bool:
-    return is_batch(thing.base)
-
-
-@marginalise.register
-def _(thing: Transformed, features: Array) -> Transformed:
-    thing.bijector.require_elementwise("marginal")
-    return dataclasses.replace(thing, base=marginalise(thing.base, features), bijector=thing.bijector.select(features))
-
-
-@diagnose.register
-def _(thing: Transformed) -> None:
-    diagnose(thing.base)
-    require_no_nan(thing)

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.expect import is_batch
 from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.compiler.calls import jit
@@ -127,7 +126,7 @@ def _rescaled(standard: Johnson, population: GaussianPopulation) -> Johnson:
 
 def matched(standard: Johnson, population: Any) -> Johnson:
     """A map that keeps mean 0 and variance 1, as one that keeps those of each class of a Gaussian population."""
-    if not isinstance(population, GaussianPopulation) or is_batch(population):
+    if not isinstance(population, GaussianPopulation) or population.is_batch():
         raise ValueError("match must be one Gaussian population.")
     standard.check_shape(population.classes, population.features)
     return checks.explained(_rescaled(standard, population), population)

@@ -14,8 +14,7 @@ from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
 from jaxobc.base.types import Data, T
 from jaxobc.numerics.derivatives import no_derivative, undefined_slope
-from jaxobc.populations.base import BuiltinPopulation
-from jaxobc.populations.densities import diagnose_points, relative_log_density
+from jaxobc.protocols import Population
 
 _COUNTS_JUMP = (
     "Counts are drawn from these parameters, so the pathwise derivative in them is zero and wrong. Stop the gradient "
@@ -46,7 +45,7 @@ class Exposed:
         return rates if self.exposure is None else self.exposure * rates
 
 
-class IndependentCounts(BuiltinPopulation):
+class IndependentCounts(Population):
     """Classes in which the features are independent."""
 
     @abc.abstractmethod
@@ -63,16 +62,17 @@ class IndependentCounts(BuiltinPopulation):
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         return self.observed_log_densities(x, observed).sum(1)
 
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
+        """The sum over thousands of features would round away the gaps between the classes."""
+        logs = self.observed_log_densities(x, observed)
+        return (logs - jax.lax.stop_gradient(logs.max(0, keepdims=True))).sum(1)
 
-@relative_log_density.register
-def _(population: IndependentCounts, x: Array, observed: Array | None = None) -> Array:
-    """The sum over thousands of features would round away the gaps between the classes."""
-    logs = population.observed_log_densities(x, observed)
-    return (logs - jax.lax.stop_gradient(logs.max(0, keepdims=True))).sum(1)
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        check_some_class(self, x, observed)
 
 
 def check_some_class(
-    population: BuiltinPopulation, x: Array, observed: Array | None, cause: str = "Is a rate or probability 0?"
+    population: Population, x: Array, observed: Array | None, cause: str = "Is a rate or probability 0?"
 ) -> None:
     """Raise for the first of these concrete points that no class can produce."""
     logs = np.asarray(jax.vmap(population.log_density)(x, observed))
@@ -80,9 +80,6 @@ def check_some_class(
         (~np.isneginf(logs) & (np.asarray(population.c) > 0)[None]).any(1),
         lambda row: f"Point {row} has probability 0 in every class, so it has no class. {cause}",
     )
-
-
-diagnose_points.register(IndependentCounts, check_some_class)
 
 
 def as_table(name: str, value: Data, shape: tuple[int, ...] | None = None) -> Any:

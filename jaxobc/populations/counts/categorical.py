@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,6 @@ from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import masked_log
 from jaxobc.populations.counts.base import IndependentCounts, check_some_class, drawn_from
-from jaxobc.populations.densities import diagnose_points
-from jaxobc.populations.marginals import marginalise
 
 
 def is_category(categories: Any, most: int) -> Any:
@@ -63,13 +61,20 @@ class CategoricalPopulation(IndependentCounts):
         logs = masked_log(jnp.take_along_axis(p, index[None, :, None], 2, mode="clip")[..., 0])
         return poison(logs, (index < self.categories)[None])
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"category": Uniform(self.space.shape)}
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         p = drawn_from(self.p)
         chosen = jax.vmap(category, (1, 0, None))(p, noise["category"], y)
         return poison(chosen.astype(p.dtype), ~jnp.isnan(p.sum((1, 2)))[y])
+
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, p=self.p[:, features], categories=self.categories[features])
+
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        check_categories("x", x, self.categories, True if observed is None else observed)
+        check_some_class(self, x, observed)
 
 
 def as_category_tables(name: str, value: Data) -> tuple[Any, Array]:
@@ -108,14 +113,3 @@ def categorical_population(*, c: Data = None, p: Sequence[Data]) -> CategoricalP
     tables, categories = as_category_tables("p", p)
     tables = checks.cast(tables, dtype, checks.probabilities("p", tables, dtype)).swapaxes(0, 1)
     return CategoricalPopulation(as_class_probabilities(c, len(tables), dtype), tables, categories)
-
-
-@marginalise.register
-def _(population: CategoricalPopulation, features: Array) -> CategoricalPopulation:
-    return dataclasses.replace(population, p=population.p[:, features], categories=population.categories[features])
-
-
-@diagnose_points.register
-def _(population: CategoricalPopulation, x: Array, observed: Array | None) -> None:
-    check_categories("x", x, population.categories, True if observed is None else observed)
-    check_some_class(population, x, observed)

@@ -22,7 +22,6 @@ from jaxobc.numerics.rate_quadrature import Nodes, Rows, log_predictive, nodes_f
 from jaxobc.numerics.special.counts import log_beta_of_logit, log_negative_binomial
 from jaxobc.populations.counts.base import Exposed, IndependentCounts
 from jaxobc.populations.counts.poisson import negative_binomial, negative_binomial_noise
-from jaxobc.populations.marginals import marginalise
 
 
 def _chosen(logs: Array, uniforms: Array) -> Array:
@@ -90,14 +89,17 @@ class CompoundNegativeBinomial(IndependentCounts):
         chosen = _chosen(self.log_size_weights[y], uniforms)
         return poison(self.rates(y, chosen, noise), ~jnp.isnan(self.log_size_weights[y, :, 0])), self.size[chosen]
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"size": Uniform(self.space.shape), "rate": self.rate_noise()} | negative_binomial_noise(
             *self.space.shape
         )
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         rate, size = self.parameters(y, noise["size"], noise["rate"])
         return negative_binomial(self.scaled(rate) if isinstance(self, Exposed) else rate, size, noise)
+
+    def marginal(self, features: Array) -> Self:
+        return self.mapped(lambda array, axis: jnp.take(array, features, axis))
 
 
 class TabulatedNegativeBinomial(Exposed, CompoundNegativeBinomial):
@@ -184,8 +186,3 @@ class BetaNegativeBinomial(CompoundNegativeBinomial):
     def at_exposure(self, exposure: Array) -> TabulatedNegativeBinomial:
         nodes, _ = tabulate(self.a, self.b, self.size, None)
         return TabulatedNegativeBinomial(self.c, self.size, self.log_size_weights, *nodes, exposure)
-
-
-@marginalise.register
-def _(population: CompoundNegativeBinomial, features: Array) -> CompoundNegativeBinomial:
-    return population.mapped(lambda array, axis: jnp.take(array, features, axis))

@@ -1,7 +1,7 @@
 """Poisson counts whose log rates are Gaussian, and so may be correlated."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,16 +17,15 @@ from jaxobc.numerics.lognormal import Latent, proposal_noise, standard_draw
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.random.poisson import poisson
 from jaxobc.numerics.random.sobol import fill_evenly
-from jaxobc.populations.base import BuiltinPopulation
 from jaxobc.populations.counts.base import Exposed, drawn_from
 from jaxobc.populations.gaussian import GaussianPopulation, gaussian_population
-from jaxobc.populations.marginals import marginalise
+from jaxobc.protocols import Population
 
 POINTS = 1024
 """The default number of importance points behind a density."""
 
 
-class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
+class PoissonLognormalPopulation(Exposed, Population):
     """Counts with the means ``exposure * exp(l)``, for Gaussian log rates l.
 
     Attributes:
@@ -65,13 +64,17 @@ class PoissonLognormalPopulation(Exposed, BuiltinPopulation):
         logs = jax.vmap(of_class)(self.mean, linalg.inverse_lower(jnp.tril(self.root)))
         return poison(logs, jnp.isfinite(x).all())
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"rate": Normal(self.space.shape), "count": Normal(self.space.shape)}
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         logs = self.mean[y] + linalg.matvec(jnp.tril(self.root)[y], noise["rate"])
         mean = self.scaled(jnp.exp(logs))
         return poisson(drawn_from(jnp.minimum(mean, float(jnp.finfo(mean.dtype).max) ** 0.5)), noise["count"])
+
+    def marginal(self, features: Array) -> Self:
+        root = linalg.cholesky(self.cov[:, features][:, :, features])
+        return dataclasses.replace(self, mean=self.mean[:, features], root=root)
 
 
 def of_log_rates(rates: GaussianPopulation, seed: Array, points: int) -> PoissonLognormalPopulation:
@@ -106,9 +109,3 @@ def poisson_lognormal_population(
     """
     points = checks.whole_number("points", points, 1, 2**16)
     return of_log_rates(gaussian_population(c=c, mean=mean, cov=cov), jnp.zeros(2, jnp.uint32), points)
-
-
-@marginalise.register
-def _(population: PoissonLognormalPopulation, features: Array) -> PoissonLognormalPopulation:
-    root = linalg.cholesky(population.cov[:, features][:, :, features])
-    return dataclasses.replace(population, mean=population.mean[:, features], root=root)

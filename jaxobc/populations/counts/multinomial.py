@@ -10,16 +10,15 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space
+from jaxobc.base.things import GivenTotal
 from jaxobc.base.types import Data, static
 from jaxobc.numerics.random.counts import seeded_multinomial
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
 from jaxobc.numerics.random.noise import Bits
 from jaxobc.numerics.special.counts import log_dirichlet_multinomial, log_multinomial
-from jaxobc.populations.base import BuiltinPopulation
 from jaxobc.populations.counts.base import as_table, check_some_class, drawn_from, scored
-from jaxobc.populations.densities import diagnose_points
 from jaxobc.populations.sampling import MAX_POINTS
-from jaxobc.populations.totals import GivenTotal, given_total
+from jaxobc.protocols import Population
 
 _NO_TOTAL = (
     "An error depends on how many counts a future point has, and so does a draw. Give multinomial_model or "
@@ -27,14 +26,14 @@ _NO_TOTAL = (
 )
 
 
-class SharedTotal(BuiltinPopulation):
+class SharedTotal(Population):
     """Classes that share out a total among the features. A drawn point has `total` counts in all."""
 
     c: Array
     total: int | None = static()
 
     @abc.abstractmethod
-    def given_total(self, x: Array) -> Array:
+    def log_density_given_total(self, x: Array) -> Array:
         """log P(x | y, the sum of x), (K,)."""
 
     @abc.abstractmethod
@@ -44,16 +43,22 @@ class SharedTotal(BuiltinPopulation):
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         if observed is not None:
             raise ValueError("A multinomial point with gaps has an unknown total, so it takes no observed=.")
-        return poison(self.given_total(x), jnp.isfinite(x).all())
+        return poison(self.log_density_given_total(x), jnp.isfinite(x).all())
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"seed": Bits((2,))}
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         if self.total is None:
             raise ValueError(_NO_TOTAL)
         shares = drawn_from(self.shares(y, noise))
         return poison(seeded_multinomial(self.total, shares, noise["seed"]), jnp.isfinite(shares).all())
+
+    def given_total(self) -> GivenTotal:
+        return GivenTotal(self.total)
+
+    def diagnose_points(self, x: Array, observed: Array | None) -> None:
+        check_some_class(self, x, observed)
 
 
 class MultinomialPopulation(SharedTotal):
@@ -65,7 +70,7 @@ class MultinomialPopulation(SharedTotal):
     def space(self) -> Space:
         return Counts(self.p.shape[-1])
 
-    def given_total(self, x: Array) -> Array:
+    def log_density_given_total(self, x: Array) -> Array:
         return log_multinomial(x[None], scored(self.p))
 
     def shares(self, y: Array, noise: Any) -> Array:
@@ -81,11 +86,11 @@ class DirichletMultinomialPopulation(SharedTotal):
     def space(self) -> Space:
         return Counts(self.beta.shape[-1])
 
-    def given_total(self, x: Array) -> Array:
+    def log_density_given_total(self, x: Array) -> Array:
         return log_dirichlet_multinomial(x[None], self.beta)
 
-    def noise(self) -> Any:
-        return super().noise() | {"p": gamma_noise(*self.space.shape)}
+    def declared_noise(self) -> Any:
+        return super().declared_noise() | {"p": gamma_noise(*self.space.shape)}
 
     def shares(self, y: Array, noise: Any) -> Array:
         return dirichlet(self.beta[y], noise["p"]) + 0 * self.beta[y].sum()  # the draw would drop a NaN
@@ -117,11 +122,3 @@ def multinomial_population(*, c: Data = None, p: Data, total: int | None = None)
     p = as_table("p", p)
     p = checks.cast(p, dtype, checks.probabilities("p", p, dtype))
     return MultinomialPopulation(as_class_probabilities(c, len(p), dtype), as_total(total), p)
-
-
-@given_total.register
-def _(population: SharedTotal) -> GivenTotal:
-    return GivenTotal(population.total)
-
-
-diagnose_points.register(SharedTotal, check_some_class)

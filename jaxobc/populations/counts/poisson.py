@@ -1,7 +1,7 @@
 """Independent Poisson and negative binomial counts."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +16,6 @@ from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.random.poisson import poisson
 from jaxobc.numerics.special.counts import log_negative_binomial, log_poisson
 from jaxobc.populations.counts.base import Exposed, IndependentCounts, as_positive, as_table, drawn_from, scored
-from jaxobc.populations.marginals import marginalise
 
 
 class PoissonPopulation(Exposed, IndependentCounts):
@@ -33,11 +32,14 @@ class PoissonPopulation(Exposed, IndependentCounts):
     def feature_log_densities(self, x: Array) -> Array:
         return log_poisson(x[None], self.scaled(scored(self.rate)))
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"count": Normal(self.space.shape)}
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         return poisson(drawn_from(self.scaled(self.rate))[y], noise["count"])
+
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, rate=self.rate[:, features])
 
 
 def negative_binomial_noise(features: int) -> dict[str, Any]:
@@ -65,11 +67,14 @@ class NegativeBinomialPopulation(Exposed, IndependentCounts):
     def feature_log_densities(self, x: Array) -> Array:
         return log_negative_binomial(x[None], self.scaled(scored(self.rate)), self.size)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return negative_binomial_noise(*self.space.shape)
 
-    def point(self, y: Array, noise: Any) -> Array:
+    def sample_from(self, y: Array, noise: Any) -> Array:
         return negative_binomial(self.scaled(self.rate)[y], self.size[y], noise)
+
+    def marginal(self, features: Array) -> Self:
+        return dataclasses.replace(self, rate=self.rate[:, features], size=self.size[:, features])
 
 
 def _as_rates(c: Data, rate: Data, dtype: np.dtype) -> tuple[Array, Array]:
@@ -115,13 +120,3 @@ def negative_binomial_population(*, c: Data = None, rate: Data, size: Data) -> N
     dtype = checks.float_dtype(c, rate, size)
     c, rate = _as_rates(c, rate, dtype)
     return NegativeBinomialPopulation(c, rate, as_positive("size", as_table("size", size, rate.shape), dtype))
-
-
-@marginalise.register
-def _(population: PoissonPopulation, features: Array) -> PoissonPopulation:
-    return dataclasses.replace(population, rate=population.rate[:, features])
-
-
-@marginalise.register
-def _(population: NegativeBinomialPopulation, features: Array) -> NegativeBinomialPopulation:
-    return dataclasses.replace(population, rate=population.rate[:, features], size=population.size[:, features])

@@ -7,14 +7,13 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import require_aligned
-from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.types import Estimate, Sampling, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler import shortcuts
 from jaxobc.inference.estimation import estimate_error
-from jaxobc.models.base import effective_of
 from jaxobc.models.operations import update
 from jaxobc.models.training import Training
+from jaxobc.protocols import Classifier, Model
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Setting, as_prior
@@ -50,7 +49,7 @@ class BayesianEstimator(AssessingPart, Estimator):
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Integral:
         classifier, sample = self.subject(classifier, sample)
         borrowed = rule.effective_behind(classifier, self) if shortcuts.is_on("shared posteriors") else None
-        return routes.error(borrowed or effective_of(self.posterior(key, sample)), classifier, loss, key, self._route)
+        return routes.error(borrowed or self.posterior(key, sample).effective(), classifier, loss, key, self._route)
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:

@@ -8,7 +8,6 @@ import scipy.special
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.regions import Quadric
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts
@@ -26,6 +25,7 @@ from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Normal, fill, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.protocols import Classifier
 from jaxobc.risk import routes
 from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral, mean_with_stderr

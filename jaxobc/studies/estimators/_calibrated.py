@@ -6,11 +6,11 @@ from typing import Any, Self
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree, static
-from jaxobc.classifiers.selected import SelectedClassifier, features_read, on_selected
-from jaxobc.models.base import effective_of, posterior_of
+from jaxobc.classifiers.selected import SelectedClassifier, on_selected
+from jaxobc.protocols import Classifier
+from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.estimators._counting import CountingEstimator
@@ -35,9 +35,9 @@ class Calibrated(CountingEstimator):
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
         if not isinstance(classifier, SelectedClassifier):
             raise ValueError("The calibrated estimator needs a classifier from rules.filtered.")
-        prior = calibrated_prior(sample, features_read(classifier), self.c, self.shared)
+        prior = calibrated_prior(sample, classifier.features_read(), self.c, self.shared)
         classifier, sample = on_selected(classifier, sample)
-        effective = effective_of(posterior_of(prior, sample, None))
+        effective = posterior_of(prior, sample.with_sampling("stratified")).effective()
         return routes.error(effective, classifier, loss, key, routes.Route(samples=self.samples or routes.SAMPLES))
 
 

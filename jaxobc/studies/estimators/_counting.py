@@ -10,15 +10,14 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_loss, as_sample, count_classes, require_aligned
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Estimate, pytree
-from jaxobc.classifiers.base import adapted, cast_to
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics.copies import on_copies, room_for_copies
-from jaxobc.populations.densities import diagnose_points
+from jaxobc.protocols import Classifier
 from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES
@@ -69,10 +68,10 @@ class CountingEstimator(Estimator):
         dtype = checks.float_dtype(X)
         X = checks.points("X", X)
         known = loss if self.c is None else self.c
-        classifier = adapted(expect("classifier", classifier, Classifier), None, Space(X.shape[1:]))
+        classifier = expect("classifier", classifier, Classifier).for_space(None, Space(X.shape[1:]))
         if classifier.classes == ANY_LABEL:
-            classifier = adapted(
-                classifier, count_classes(y, weights) if known is None else len(known), classifier.space
+            classifier = classifier.for_space(
+                count_classes(y, weights) if known is None else len(known), classifier.space
             )
         self.check_truth("The estimator", classifier)
         sample = as_sample(X, y, weights, classifier.classes, classifier.space, dtype)
@@ -81,9 +80,9 @@ class CountingEstimator(Estimator):
         key = jax.random.key(0) if key is None else checks.random_key(key)
         loss = as_loss(loss, sample.classes, dtype)
         room = room_for_copies(sample, weights) if self.splits_copies else 0
-        estimate = _assess(self, key, rule, cast_to(classifier, dtype), sample, loss, room)
+        estimate = _assess(self, key, rule, classifier.cast_to(dtype), sample, loss, room)
         if checks.is_marked(estimate):
-            diagnose_points(classifier, sample.X, None)
+            wrapped(classifier).diagnose_points(sample.X, None)
             raise ValueError(
                 "The estimate is undefined: the classifier is NaN, the rule fails with rows left out, or a class that "
                 "counts has no row to test on. Give more points. Bolstering also fails if its kernels reach where "

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.compiler.batching import in_batches
 from jaxobc.numerics.random.noise import Bits, Uniform, fill, seed_of
 from jaxobc.numerics.special import divide
+from jaxobc.protocols import Classifier
 from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.classifiers.thresholded import as_positive
@@ -19,6 +18,7 @@ from jaxobc.inference.trust import as_draws
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.numerics.special import divide
+from jaxobc.protocols import Classifier, Model
 from jaxobc.risk.areas import area
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES, Route

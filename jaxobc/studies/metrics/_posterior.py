@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.inference import trust
+from jaxobc.protocols import Model
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, as_prior

@@ -10,7 +10,6 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
 from jaxobc.base.poison import poison
 from jaxobc.base.types import Data, pytree
-from jaxobc.classifiers.selected import features_read
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.protocols import Metric, Outcome, require_features
 
@@ -25,7 +24,7 @@ class SelectedShare(Metric):
         as_feature_indices(f"The features of {name}", self.features, *truth.space.shape)
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
-        share = jnp.isin(self.features, features_read(outcome.classifier)).mean(dtype=outcome.error.value.dtype)
+        share = jnp.isin(self.features, outcome.classifier.features_read()).mean(dtype=outcome.error.value.dtype)
         return Integral.exact(poison(share, ~jnp.isnan(outcome.error.value)))
 
 

@@ -7,12 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Sampling
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform, fill
-from jaxobc.populations.base import draw_point, point_noise
 from jaxobc.populations.sampling import draw_points, sample_noise
+from jaxobc.protocols import Model, Population
 from jaxobc.studies.protocols import Part
 
 
@@ -42,7 +41,7 @@ class Step(NamedTuple):
     def of_class(self, y: Array) -> tuple[Array, Array]:
         """A class's next point and its label, which is -1 if y is no class."""
         lane = self.counts[y].astype(jnp.int32) * len(self.counts) + y
-        x = draw_point(self.population, y, self._noise("point", point_noise(self.population), lane))
+        x = self.population.sample_from(y, self._noise("point", self.population.declared_noise(), lane))
         return x, jnp.where((y >= 0) & (y < len(self.counts)), y, -1)
 
     def offered(self) -> tuple[Array, Array]:

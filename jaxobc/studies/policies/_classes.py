@@ -11,9 +11,9 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.poison import poison
+from jaxobc.base.things import unwrapped
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.inference.label_gain import class_gains
-from jaxobc.models.base import expected_c_of
 from jaxobc.numerics import extremes
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.policies._base import Policy, Step, as_index
@@ -40,7 +40,7 @@ class ClassPolicy(Policy):
 
 def _surplus(step: Step) -> Array:
     """How far each class is ahead of its share of one more point."""
-    return step.counts - (step.counts.sum() + 1) * expected_c_of(step.posterior)
+    return step.counts - (step.counts.sum() + 1) * step.posterior.expected_c()
 
 
 @pytree
@@ -65,7 +65,7 @@ class UserClassPolicy(ClassPolicy):
     function: Callable[..., Any]
 
     def choose(self, key: Array, step: Step) -> Array:
-        return as_index("the class", self.function(key, step.posterior, step.counts))
+        return as_index("the class", self.function(key, unwrapped(step.posterior), step.counts))
 
 
 def random() -> Policy:

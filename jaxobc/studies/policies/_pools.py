@@ -9,11 +9,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.functions import as_pytree, is_users_function
+from jaxobc.base.things import unwrapped
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.inference.label_gain import as_sharpness, label_gains
-from jaxobc.models.base import effective_of
 from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
 from jaxobc.populations.queries import posterior
@@ -36,7 +36,7 @@ class PoolPolicy(Policy):
 @pytree
 class UncertaintyPolicy(PoolPolicy):
     def choose(self, key: Array, step: Step, pool: Array) -> Array:
-        effective = effective_of(step.posterior)
+        effective = step.posterior.effective()
         regrets = regrets_of(step.loss, step.counts)
         risks = at_each_point(lambda x: dense.act(regrets, posterior(effective, x)).min(), pool, effective)
         return extremes.argmin(-risks)
@@ -59,7 +59,7 @@ class UserPoolPolicy(PoolPolicy):
     function: Callable[..., Any]
 
     def choose(self, key: Array, step: Step, pool: Array) -> Array:
-        return as_index("the index of a point of the pool", self.function(key, step.posterior, pool))
+        return as_index("the index of a point of the pool", self.function(key, unwrapped(step.posterior), pool))
 
 
 def as_policy(name: str, given: Any) -> Policy:

@@ -7,18 +7,16 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose
-from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.regions import Region
 from jaxobc.base.types import Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.classifiers.regions import decision_region, flattened, with_one_dof
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.classification import optimal_classifier
-from jaxobc.models.base import effective_of, expected_population, learns_c
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.operations import update
 from jaxobc.models.training import Training
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.studies.protocols import PriorPart, Rule, as_prior
 
 
@@ -30,7 +28,7 @@ class OptimalRule(PriorPart, Rule):
         return optimal_classifier(update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key), loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
-        return best_for(effective_of(self.posterior(key, sample)), loss)
+        return best_for(self.posterior(key, sample).effective(), loss)
 
     def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
         if not (isinstance(classifier, BayesClassifier) and self.has_posterior_of(part)):
@@ -51,7 +49,7 @@ class OptimalRule(PriorPart, Rule):
             return QuadricOptimalRule(prior, self.sampling) if _has_one_dof(prior, counts) else self
         nu = np.asarray(prior.nu) + counts
         c = np.asarray(prior.c if prior.alpha is None else prior.alpha) + np.zeros_like(counts)
-        c = c + counts if learns_c(prior) and self.sampling == "random" else c
+        c = c + counts if prior.learns_c() and self.sampling == "random" else c
         balanced = prior.covariance == "known" or np.array_equal(*stakes(c.T, loss))
         planar = prior.covariance != "diagonal" and np.array_equal(nu[:, 0], nu[:, 1]) and balanced
         return PlanarOptimalRule(prior, self.sampling) if planar else self
@@ -69,7 +67,7 @@ class QuadricOptimalRule(OptimalRule):
     """The OBC where it is known to be a quadric."""
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        return with_one_dof(cast(Any, effective_of(self.posterior(key, sample))), loss)
+        return with_one_dof(cast(Any, self.posterior(key, sample).effective()), loss)
 
 
 class PlanarClassifier(BayesClassifier):
@@ -87,7 +85,7 @@ class PlanarOptimalRule(OptimalRule):
     """The OBC where it is known to be a plane: that of two Gaussians with the effective centres and scale."""
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        effective = effective_of(self.posterior(key, sample))
+        effective = self.posterior(key, sample).effective()
         flat, _ = cast(Any, flattened(BayesClassifier(effective, loss)))
         return PlanarClassifier(flat.population, loss, effective, decision_region(flat))
 
@@ -100,17 +98,17 @@ class PlugInRule(PriorPart, Rule):
         posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
         population = _expected_population(posterior)
         if checks.is_marked(population.c):
-            diagnose(posterior)
+            posterior.diagnose()
             raise ValueError("The posterior has no expected covariance, which needs k > 2. Give more points.")
         return bayes_classifier(population, loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
-        return best_for(expected_population(self.posterior(key, sample)), loss)
+        return best_for(self.posterior(key, sample).expected_population(), loss)
 
 
 @jit()
 def _expected_population(model: Model) -> Population:
-    return expected_population(model)
+    return model.expected_population()
 
 
 def plug_in(prior: Model, *, sampling: Sampling | None = None) -> Rule:

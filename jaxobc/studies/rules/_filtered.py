@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Classifier, Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
@@ -15,6 +14,7 @@ from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.inference.features import best_features
 from jaxobc.models.counts.differences import family_of
 from jaxobc.models.gaussian.calibration import calibrated_hyperparameters, model_from
+from jaxobc.protocols import Classifier, Model
 from jaxobc.risk.routes import SAMPLES
 from jaxobc.studies.protocols import PriorPart, Rule, Setting, with_features
 from jaxobc.studies.rules._bayesian import OptimalRule

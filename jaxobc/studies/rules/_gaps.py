@@ -9,10 +9,10 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.numerics.columns import observed_means
+from jaxobc.protocols import Classifier
 from jaxobc.studies.protocols import Rule, Setting
 from jaxobc.studies.reweighting import checked_for_weights, fit_on_kept_rows
 from jaxobc.studies.users import as_part

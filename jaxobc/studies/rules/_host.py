@@ -15,11 +15,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.functions import is_installed_module, lasting_text
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.classifiers.host import HostClassifier
 from jaxobc.compiler.programs import array_digest
+from jaxobc.protocols import Classifier
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.rules._sample import SampleRule
 

@@ -11,12 +11,12 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, count_classes, require_aligned
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics.special import divide
+from jaxobc.protocols import Classifier
 from jaxobc.studies.protocols import Rule, require_features
 
 

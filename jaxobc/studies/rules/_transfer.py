@@ -7,15 +7,15 @@ from typing import Any, NoReturn, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.expect import expect, is_batch
-from jaxobc.base.protocols import Classifier, Model
+from jaxobc.base.expect import expect
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, Sampling, pytree, static
-from jaxobc.models.base import BuiltinModel, expected_c_of, learns_c, posterior_of
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.models.transfer.factory import as_domains, as_draw_count, joint_model
-from jaxobc.models.transfer.power import as_weight_and_drift, with_drift
+from jaxobc.models.transfer.power import as_weight_and_drift
+from jaxobc.protocols import Classifier, Model
+from jaxobc.protocols.model import posterior_of
 from jaxobc.studies.protocols import Rule, Setting
 from jaxobc.studies.rules._bayesian import optimal
 from jaxobc.studies.users import as_part
@@ -32,7 +32,7 @@ def _split(sample: Sample) -> tuple[Sample, Sample]:
     return dataclasses.replace(sample, source=None), sample.source
 
 
-class AwaitingSource(BuiltinModel):
+class AwaitingSource(Model):
     """A prior that learns from the source that comes with a sample, and only then from the sample."""
 
     @property
@@ -49,22 +49,18 @@ class AwaitingSource(BuiltinModel):
         return self.alone.space
 
     def expected_c(self) -> Array:
-        return expected_c_of(self.alone)
+        return self.alone.expected_c()
 
     def _unready(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError(_NO_SOURCE)
 
     log_evidence = effective = noise = draw = _unready
 
+    def learns_c(self) -> bool:
+        return self.alone.learns_c()
 
-@learns_c.register
-def _(model: AwaitingSource) -> bool:
-    return learns_c(model.alone)
-
-
-@is_batch.register
-def _(model: AwaitingSource) -> bool:
-    return is_batch(model.alone)
+    def is_batch(self) -> bool:
+        return self.alone.is_batch()
 
 
 class AwaitingTransfer(AwaitingSource):
@@ -78,9 +74,9 @@ class AwaitingTransfer(AwaitingSource):
     def alone(self) -> Model:
         return self.domains.target
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Sample, key: Array | None = None) -> Any:
         own, source = _split(sample)
-        domains = self.domains.after("source", source, "stratified").after("target", own, sampling)
+        domains = self.domains.after("source", source.with_sampling("stratified")).after("target", own)
         return joint_model(self.relatedness, domains, key, self.draws)
 
 
@@ -99,11 +95,11 @@ class AwaitingPower(AwaitingSource):
     def reads(self) -> tuple[str, ...]:
         return self.prior.reads
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Sample, key: Array | None = None) -> Any:
         own, source = _split(sample)
         source = dataclasses.replace(source, weights=source.weights * self.weight)
-        model = posterior_of(self.prior, source, "stratified", key)
-        return posterior_of((model if self.drift is None else with_drift(model, self.drift)), own, sampling, key)
+        model = posterior_of(self.prior, source.with_sampling("stratified"), key)
+        return posterior_of((model if self.drift is None else model.with_drift(self.drift)), own, key)
 
 
 def transfer(
@@ -142,7 +138,7 @@ def power(prior: Model, *, weight: Data = 0.5, tau: Data = None, sampling: Sampl
     """
     weight, drift = as_weight_and_drift(weight, tau, expect("prior", prior, Model).dtype)
     if drift is not None:
-        with_drift(prior, drift)  # raises if it is not Gaussian
+        prior.with_drift(drift)  # raises if it is not Gaussian
     return optimal(AwaitingPower(prior, jnp.asarray(weight), drift), sampling=sampling)
 
 

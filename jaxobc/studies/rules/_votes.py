@@ -6,13 +6,13 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.poison import poison
-from jaxobc.base.protocols import Classifier
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.neighbours import NeighboursClassifier
 from jaxobc.classifiers.table import least_risk_table, regrets_of
 from jaxobc.numerics.copies import bin_counts
+from jaxobc.protocols import Classifier
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c, point_worth
 

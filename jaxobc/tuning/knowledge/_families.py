@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.models.discrete import DiscreteModel
@@ -20,6 +19,7 @@ from jaxobc.models.gaussian import information as wishart
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
+from jaxobc.protocols import Model
 from jaxobc.tuning.knowledge._statements import Statement
 
 _LEAST_SHARE = 1e-3  # of beta is spread evenly, or REMLP would send that of an unseen bin to 0

@@ -13,11 +13,11 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import column_names, require_same_columns
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, map_floats, pytree, static
 from jaxobc.compiler.calls import jit
 from jaxobc.models.operations import M, sample_for
+from jaxobc.protocols import Model
 from jaxobc.tuning.knowledge._families import Family, family_of
 from jaxobc.tuning.knowledge._statements import Statement
 from jaxobc.tuning.loop import tune
@@ -205,7 +205,7 @@ def knowledge_prior(
         )
     if (cost == "remlp") != (X is not None) or (X is None) != (y is None):
         raise ValueError("cost='remlp' needs rows X and their labels y, and no other cost takes them.")
-    checks.diagnose(start)
+    start.diagnose()
     with jax.enable_x64():
         family = family_of(map_floats(lambda leaf: leaf.astype(np.float64), start), levels)
         names = _names(features, family)

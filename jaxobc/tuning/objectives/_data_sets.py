@@ -12,18 +12,18 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import diagnose
 from jaxobc.base.frames import column_names, gaps_as_nan, require_same_columns
 from jaxobc.base.functions import as_pytree
-from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
+from jaxobc.base.things import unwrapped, wrapped
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.compiler.batching import at_each_point, each_of
 from jaxobc.compiler.calls import jit
-from jaxobc.models.base import as_sampling, diagnose_sample, effective_of, evidence_of, for_pattern, posterior_of
 from jaxobc.models.left_out import finite_where_unused, left_out_log_posterior, row_joint
 from jaxobc.models.operations import pattern_of
 from jaxobc.numerics.sums import log_normalised
+from jaxobc.protocols import Model
+from jaxobc.protocols.model import as_sampling, evidence_of, posterior_of
 from jaxobc.studies.reweighting import check_models
 from jaxobc.tuning.protocols import Objective, scalar
 from jaxobc.tuning.stacks import as_arrays, as_stack
@@ -44,7 +44,8 @@ class MeanOver(Objective):
         return dataclasses.replace(self, data=jax.tree.map(lambda leaf: leaf[indices], self.data))
 
     def _each(self, model: Model) -> Array:
-        return each_of(lambda *entries: scalar(self.function(model, *entries)), *self.data)
+        given = model if isinstance(self.function, Score) else unwrapped(model)
+        return each_of(lambda *entries: scalar(self.function(given, *entries)), *self.data)
 
     def value(self, model: Model, key: Array | None) -> Array:
         return self._each(model).mean()
@@ -70,7 +71,7 @@ class Score:
         as_sampling(model, self.sampling)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
-        diagnose(posterior_of(model, sample, self.sampling))
+        posterior_of(wrapped(model), sample.with_sampling(self.sampling)).diagnose()
 
 
 def _log_loss(log_probabilities: Array, sample: Sample) -> Array:
@@ -88,17 +89,17 @@ class Evidence(Score):
         checks.one_of("sampling", self.sampling, ("random", "stratified"))
 
     def __call__(self, model: Model, sample: Sample) -> Array:
-        return -evidence_of(model, sample, self.sampling)
+        return -evidence_of(model, sample.with_sampling(self.sampling))
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
-        diagnose_sample(model, sample, self.sampling)
+        model.diagnose_sample(sample.with_sampling(self.sampling))
 
 
 @pytree
 class LeaveOneOut(Score):
     def __call__(self, model: Model, sample: Sample) -> Array:
         check_models(model, len(sample.y))
-        return _log_loss(left_out_log_posterior(model, sample, self.sampling), sample)
+        return _log_loss(left_out_log_posterior(model, sample.with_sampling(self.sampling)), sample)
 
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
         _require_points(sample, "sample")
@@ -109,7 +110,7 @@ class LeaveOneOut(Score):
 @pytree
 class HeldOut(Score):
     def __call__(self, model: Model, sample: Sample, test: Sample) -> Array:
-        population = effective_of(posterior_of(model, sample, self.sampling))
+        population = posterior_of(model, sample.with_sampling(self.sampling)).effective()
         joints = at_each_point(functools.partial(row_joint, population, test), jnp.arange(len(test.y)), population)
         return _log_loss(jax.vmap(log_normalised)(*finite_where_unused(joints, test)), test)
 
@@ -131,9 +132,9 @@ class OnSamples(MeanOver):
 
     def _suited(self, model: Model) -> Model:
         if self.pattern is not None:
-            return for_pattern(model, np.frombuffer(self.pattern[1], bool).reshape(self.pattern[0]))
+            return model.for_pattern(np.frombuffer(self.pattern[1], bool).reshape(self.pattern[0]))
         mask = self.data[0].observed
-        return model if mask is None else for_pattern(model, mask.reshape(-1, mask.shape[-1]))
+        return model if mask is None else model.for_pattern(mask.reshape(-1, mask.shape[-1]))
 
     def _each(self, model: Model) -> Array:
         return super()._each(self._suited(model))

@@ -8,9 +8,9 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.frames import in_label_order
-from jaxobc.base.protocols import Model, Population
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.protocols import Model, Population
 from jaxobc.studies.design import source
 from jaxobc.studies.rules import optimal
 from jaxobc.studies.simulation import simulate

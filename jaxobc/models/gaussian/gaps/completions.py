@@ -77,7 +77,7 @@ def _drawn(gaps: Gaps, population: GaussianPopulation, z: Array) -> tuple[Array,
 def completion(sample: Sample, population: GaussianPopulation, key: Array, room: tuple[int, int]) -> Array:
     """The points, with their hidden entries drawn from the population given the others."""
     z = fill(Normal(sample.X.shape), seed_of(key), population.dtype)
-    free = jax.vmap(lambda y, own: population.point(y, {"normal": own}))(sample.y, z)
+    free = jax.vmap(lambda y, own: population.sample_from(y, {"normal": own}))(sample.y, z)
     X = jnp.where(mask_of(sample), sample.X, free)
     if not population.factor.full:
         return X

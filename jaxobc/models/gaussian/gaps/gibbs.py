@@ -1,7 +1,7 @@
 """Gibbs sampling for a general covariance and any gaps: draw a population, then the hidden entries, and again."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs, Sample
-from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling, static
-from jaxobc.models.base import BuiltinModel, diagnose_sample, learns_c
+from jaxobc.base.types import static
 from jaxobc.models.gaussian.gaps.completions import Gaps, completed_statistics, gaps_of
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
@@ -20,8 +18,8 @@ from jaxobc.models.monte_carlo import monte_carlo_model
 from jaxobc.numerics.columns import observed_means
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Normal, fill, seed_of
-from jaxobc.populations.densities import fill_empty_classes
 from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.protocols.wrappers import ModelWrapper
 
 CHAINS = 8
 DRAWS = 64
@@ -43,48 +41,37 @@ def _start(sample: Sample, gaps: Gaps, fallback: Array, needs: Needs, seed: Arra
     return statistics_of(dataclasses.replace(rows, X=X, observed=None), needs)
 
 
-class GibbsRoute(BuiltinModel):
+class GibbsRoute(ModelWrapper):
     """A general Gaussian model, whose update draws. The posterior mixes the conjugate posteriors of completed samples.
 
     Attributes:
         room: The most rows with gaps, and the most gaps in a row, if they are known.
     """
 
-    model: Any
     chains: int = static()
     draws: int = static()
     room: tuple[int, int] | None = static()
 
-    reads = ("observed",)
-
-    @property
-    def classes(self) -> int:
-        return self.model.classes
-
-    @property
-    def space(self) -> Space:
-        return self.model.space
-
-    def after_complete_rows(self, sample: Sample, sampling: Sampling | None) -> Any:
+    def after_complete_rows(self, sample: Sample) -> Any:
         """The model after the complete rows' points, and all rows' labels."""
-        complete = self.model.condition(only_rows(sample, mask_of(sample).all(1)), None)
-        return complete.with_counts(sample.class_weights().sum(1), sampling)
+        complete = self.base.update(only_rows(sample, mask_of(sample).all(1)).with_sampling("stratified"))
+        return complete.with_counts(sample.class_weights().sum(1), sample.sampling)
 
-    def sampled(self, sample: Sample, sampling: Sampling | None, key: Array) -> Any:
+    def sampled(self, sample: Sample, key: Array) -> Any:
         """The posterior. It is only approximate if a row with gaps has a weight that is not whole."""
         self, sample = no_derivative((self, sample), f"{_WHY}, which has no derivative. For one, {_EXACT}.")
         rows, width = self.room or sample.X.shape
         (side,) = self.space.shape
-        groups = 1 if self.model.shared else self.classes
-        needs = Needs(True, not self.model.shared)
+        groups = 1 if self.base.shared else self.classes
+        needs = Needs(True, not self.base.shared)
         checks.fits("The draws", (self.chains, self.draws, groups, side, side), "Lower draws=, or use fewer features.")
         checks.fits("A sweep", (self.chains, groups, rows, width, side), "Use a diagonal covariance, or fewer rows.")
-        gaps = gaps_of(sample, rows, width)
+        gaps = gaps_of(sample.with_sampling("stratified"), rows, width)
 
         def chain(seed: Array) -> tuple[Any, Array]:
             def population_at(statistics: Statistics, sweep: Array) -> GaussianPopulation:
-                noise = fill({"population": base.noise()}, seed, base.dtype, sweep)["population"]
-                return fill_empty_classes(base.condition(statistics, None).draw(noise))
+                noise = fill({"population": base.declared_noise()}, seed, base.dtype, sweep)["population"]
+                return base.update(statistics).sample_from(noise).fill_empty_classes()
 
             def sweep(state: tuple[Statistics, Array], number: Array) -> tuple[tuple[Statistics, Array], None]:
                 population = population_at(state[0], number)
@@ -100,38 +87,48 @@ class GibbsRoute(BuiltinModel):
             numbers = jnp.arange((warm_up + self.draws) * _THINNING, dtype=jnp.uint32).reshape(-1, _THINNING)
             states = jax.lax.scan(draw, (_start(sample, gaps, centres, needs, seed), trace), numbers)[1]
             statistics, traces = jax.tree.map(lambda leaf: leaf[warm_up:], states)
-            return jax.vmap(lambda each: base.condition(each, None))(statistics), traces
+            return jax.vmap(lambda each: base.update(each))(statistics), traces
 
-        base = self.after_complete_rows(sample, sampling)
-        typical = fill_empty_classes(base.draw(fill(base.noise(), seed_of(key), base.dtype)))
+        base = self.after_complete_rows(sample)
+        typical = base.sample_from(fill(base.declared_noise(), seed_of(key), base.dtype)).fill_empty_classes()
         centres = typical.mean  # NaN if it is improper, and then so is all that follows
         gaps = gaps._replace(rows=_marked_unless(gaps.rows, ~jnp.isnan(typical.c).any()))
         members, traces = jax.vmap(chain)(jax.vmap(seed_of)(jax.random.split(key, self.chains)))
         members = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), members)
         return monte_carlo_model(members, self.chains, traces=traces)
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Sample, key: Array | None = None) -> Any:
         if key is None:
             raise ValueError(f"{_WHY}, which needs a key: pass key= to obc.update. Or, to tune or be exact, {_EXACT}.")
-        return self.sampled(_marked_unless(sample, _has_whole_weights(sample).all()), sampling, key)
+        return self.sampled(_marked_unless(sample, _has_whole_weights(sample).all()), key)
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+    def for_pattern(self, observed: Any, **options: int) -> Self:
+        return self
+
+    def keeps_its_form(self, sample: Sample) -> bool:
+        return False
+
+    def log_evidence(self, sample: Sample) -> Array:
         raise NotImplementedError(
             f"{_WHY}, which gives no evidence. For that, {_EXACT}. A mixture needs it to reweigh its members, and so "
             "does a posterior by Monte Carlo: in place of updating that, update its prior with all the rows at once."
         )
 
-    def expected_c(self) -> Array:
-        return self.model.expected_c()
-
-    def effective(self) -> Any:
-        return self.model.effective()
-
-    def noise(self) -> Any:
-        return self.model.noise()
-
-    def draw(self, noise: Any) -> GaussianPopulation:
-        return self.model.draw(noise)
+    def diagnose_sample(self, sample: Sample) -> None:
+        checks.require(
+            _has_whole_weights(sample),
+            lambda row: (
+                f"{_WHY}, which draws each copy of a row apart. So a row with gaps needs a whole weight, but "
+                f"{checks.entry('weights', sample.weights, (row,))}. Round it, or {_EXACT}."
+            ),
+        )
+        complete = self.after_complete_rows(sample)
+        try:
+            complete.diagnose()
+        except ValueError as error:
+            raise ValueError(
+                f"{_WHY}, which needs a proper prior, or complete rows that alone make it proper. After those: {error}"
+            ) from None
 
 
 def _marked_unless(sample: Sample, ok: Array) -> Sample:
@@ -141,31 +138,3 @@ def _marked_unless(sample: Sample, ok: Array) -> Sample:
 def _has_whole_weights(sample: Sample) -> Array:
     """Whether each row is whole copies, or has nothing to fill in."""
     return (sample.weights % 1 == 0) | mask_of(sample).all(1) | ~mask_of(sample).any(1)
-
-
-@learns_c.register
-def _(route: GibbsRoute) -> bool:
-    return learns_c(route.model)
-
-
-@diagnose_sample.register
-def _(route: GibbsRoute, sample: Sample, sampling: Sampling | None) -> None:
-    checks.require(
-        _has_whole_weights(sample),
-        lambda row: (
-            f"{_WHY}, which draws each copy of a row apart. So a row with gaps needs a whole weight, but "
-            f"{checks.entry('weights', sample.weights, (row,))}. Round it, or {_EXACT}."
-        ),
-    )
-    complete = route.after_complete_rows(sample, sampling)
-    try:
-        checks.diagnose(complete)
-    except ValueError as error:
-        raise ValueError(
-            f"{_WHY}, which needs a proper prior, or complete rows that alone make it proper. After those: {error}"
-        ) from None
-
-
-@checks.diagnose.register
-def _(route: GibbsRoute) -> None:
-    checks.diagnose(route.model)

@@ -8,18 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.checks import diagnose
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling
 from jaxobc.compiler.calls import jit
-from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.gaussian.gaps.masks import mask_of, refuse_improper, restricted
 from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.models.ranking import has_independent_classes
 from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import observed_means
 from jaxobc.numerics.linalg import dense
@@ -27,7 +23,6 @@ from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.sums import sum_over_rows
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.populations.marginals import marginalise
 
 
 def _root(matrices: Array) -> Array:
@@ -82,7 +77,7 @@ class KnownCovarianceModel(ConjugateModel):
 
         return sum_over_rows(totals, sample.X, sample.y, sample.weights, mask_of(sample), width=self.Sigma[0].size)
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
         means, count = observed_means(sample.X, sample.class_weights(), mask_of(sample))
         centre = jax.lax.stop_gradient(jnp.where(count > 0, means, self.m))
         information, score, _ = self._over_rows(sample, centre)
@@ -90,7 +85,7 @@ class KnownCovarianceModel(ConjugateModel):
         lower = posterior.precision_root()
         pull = score + linalg.matvec(self.precision, self.m - centre)
         m = centre + linalg.solve_lower(lower, linalg.solve_lower(lower, pull), transpose=True)
-        return dataclasses.replace(posterior, m=m).with_counts(sample.class_weights().sum(1), sampling)
+        return dataclasses.replace(posterior, m=m).with_counts(sample.class_weights().sum(1), sample.sampling)
 
     def mean_covariance(self) -> Array:
         inverse = linalg.inverse_lower(self.precision_root())
@@ -99,26 +94,44 @@ class KnownCovarianceModel(ConjugateModel):
     def population(self, c: Array, mean: Array, covariance: Array) -> GaussianPopulation:
         lower = _root(covariance)
         proper = self.informed().all(1) & linalg.is_definite(covariance, lower)
-        return GaussianPopulation(*self.marked(c, mean, proper), Factor(lower))
+        return GaussianPopulation(*self.nan_if_improper(c, mean, proper), Factor(lower))
 
     def effective(self) -> GaussianPopulation:
         return self.population(self.expected_c(), self.m, self.Sigma + self.mean_covariance())
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"c": self.c_noise(), "mean": Normal(self.m.shape)}
 
-    def draw(self, noise: Any) -> GaussianPopulation:
+    def sample_from(self, noise: Any) -> GaussianPopulation:
         mean = self.m + linalg.solve_lower(self.precision_root(), noise["mean"], transpose=True)
         return self.population(self.draw_c(noise["c"]), mean, self.Sigma)
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample) -> Array:
         """Likelihood times prior over posterior, at the posterior's mean."""
-        posterior = self.condition(sample, None)
+        posterior = self.update(sample.with_sampling("stratified"))
         lower = self.precision_root()
         moved = linalg.square_norm(linalg.matvec(lower.mT, posterior.m - self.m)) / 2
         ratio = _half_log_det(lower) - _half_log_det(posterior.precision_root()) - moved
-        labels = self.log_label_evidence(sample.class_weights().sum(1), sampling)
+        labels = self.log_label_evidence(sample.class_weights().sum(1), sample.sampling)
         return poison(self._over_rows(sample, posterior.m)[2] + ratio.sum() + labels, self.informed().all())
+
+    def marginal(self, features: Array) -> Self:
+        inverse = linalg.inverse_lower(_root(self.mean_covariance()[:, features][..., features]))
+        precision = jnp.where(self.informed()[:, features, None], linalg.matmul(inverse.mT, inverse), 0)
+        Sigma = self.Sigma[:, features][..., features]
+        return dataclasses.replace(self, m=self.m[:, features], precision=precision, Sigma=Sigma)
+
+    def expected_population(self) -> GaussianPopulation:
+        return self.population(self.expected_c(), self.m, self.Sigma)
+
+    def has_independent_classes(self) -> bool:
+        return True
+
+    def diagnose(self) -> None:
+        _check_proper(self)
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        _check_proper(self, every_class=True)
 
 
 @jit()
@@ -130,31 +143,7 @@ def as_known(model: GaussianModel) -> KnownCovarianceModel:
     return KnownCovarianceModel(model.c, model.alpha, model.m, precision, Sigma)
 
 
-@marginalise.register
-def _(model: KnownCovarianceModel, features: Array) -> KnownCovarianceModel:
-    inverse = linalg.inverse_lower(_root(model.mean_covariance()[:, features][..., features]))
-    precision = jnp.where(model.informed()[:, features, None], linalg.matmul(inverse.mT, inverse), 0)
-    Sigma = model.Sigma[:, features][..., features]
-    return dataclasses.replace(model, m=model.m[:, features], precision=precision, Sigma=Sigma)
-
-
-@expected_population.register
-def _(model: KnownCovarianceModel) -> GaussianPopulation:
-    return model.population(model.expected_c(), model.m, model.Sigma)
-
-
-@has_independent_classes.register
-def _(model: KnownCovarianceModel) -> bool:
-    return True
-
-
-@diagnose.register
 def _check_proper(model: KnownCovarianceModel, every_class: bool = False) -> None:
     check_class_prior(model)
     informed, possible = jax.device_get((model.informed(), model.expected_c() > 0))
     refuse_improper(informed, possible | every_class, "nu is 0 and no value has been seen")
-
-
-@diagnose_sample.register
-def _(model: KnownCovarianceModel, sample: Sample, sampling: Sampling | None) -> None:
-    _check_proper(model, every_class=True)

@@ -12,23 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.checks import diagnose
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling, static
+from jaxobc.base.types import static
 from jaxobc.compiler.calls import jit
-from jaxobc.models.base import diagnose_sample
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
-from jaxobc.models.comparison import keeps_its_form
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
-from jaxobc.models.ranking import has_independent_classes
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.chained import ChainedPopulation, chained
 from jaxobc.populations.gaussian import GaussianPopulation
-from jaxobc.populations.marginals import marginalise
 
 
 class MonotoneGaussianModel(ConjugateModel):
@@ -73,38 +68,57 @@ class MonotoneGaussianModel(ConjugateModel):
         fits = (mask_of(sample)[:, None] == allowed[None]).all(2).any(1) | (sample.weights == 0)
         return poison(sample.class_weights().sum(1), fits.all())
 
-    def condition(self, sample: Sample | Statistics, sampling: Sampling | None, key: Array | None = None) -> Any:
+    def update(self, sample: Sample | Statistics, key: Array | None = None) -> Any:
         counts = self._counts(sample)
-        stages = [stage.condition(self._seen_by(stage, sample), None) for stage in self.stages]
+        stages = [stage.update(self._seen_by(stage, sample).with_sampling("stratified")) for stage in self.stages]
         stages = [dataclasses.replace(stage, nu=poison(stage.nu, ~jnp.isnan(counts))) for stage in stages]
         if len(stages) == 1:
-            return dataclasses.replace(stages[0], c=self.c, alpha=self.alpha).with_counts(counts, sampling)
-        return dataclasses.replace(self, stages=tuple(stages)).with_counts(counts, sampling)
+            return dataclasses.replace(stages[0], c=self.c, alpha=self.alpha).with_counts(counts, sample.sampling)
+        return dataclasses.replace(self, stages=tuple(stages)).with_counts(counts, sample.sampling)
 
     def effective(self) -> ChainedPopulation:
         stages: Any = tuple(stage.effective() for stage in self.whole_stages())
         return ChainedPopulation(poison(self.expected_c(), _all_sound(stages)), stages, self.order)
 
-    def noise(self) -> Any:
-        return {"c": self.c_noise(), "stages": tuple(stage.noise() for stage in self.whole_stages())}
+    def declared_noise(self) -> Any:
+        return {"c": self.c_noise(), "stages": tuple(stage.declared_noise() for stage in self.whole_stages())}
 
-    def draw(self, noise: Any) -> GaussianPopulation:
-        drawn = [stage.draw(own) for stage, own in zip(self.whole_stages(), noise["stages"], strict=True)]
+    def sample_from(self, noise: Any) -> GaussianPopulation:
+        drawn = [stage.sample_from(own) for stage, own in zip(self.whole_stages(), noise["stages"], strict=True)]
         mean, root = chained(drawn)
         back = np.argsort(self.order)
         factor = Factor(root) if self.order == tuple(sorted(self.order)) else Factor(root).select(jnp.asarray(back))
         return GaussianPopulation(poison(self.draw_c(noise["c"]), _all_sound(drawn)), mean[:, back], factor)
 
-    def log_evidence(self, sample: Sample | Statistics, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample | Statistics) -> Array:
         counts = self._counts(sample)
         stages = self.whole_stages()
         total = stages[0].log_evidence(self._seen_by(stages[0], sample))
         for before, stage in itertools.pairwise(stages):
             statistics = self._seen_by(stage, sample)
             earlier = jnp.arange(before.features)
-            given = marginalise(stage, earlier).log_evidence(statistics.of_features(earlier))
+            given = stage.marginal(earlier).log_evidence(statistics.of_features(earlier))
             total += stage.log_evidence(statistics) - given
-        return poison(total + self.log_label_evidence(counts, sampling), ~jnp.isnan(counts).any())
+        return poison(total + self.log_label_evidence(counts, sample.sampling), ~jnp.isnan(counts).any())
+
+    def has_independent_classes(self) -> bool:
+        return not self.shared
+
+    def keeps_its_form(self, sample: Sample) -> bool:
+        return len(self.stages) > 1
+
+    def diagnose(self) -> None:
+        check_class_prior(self)
+        for stage in reversed(self.whole_stages()):
+            try:
+                stage.diagnose()
+            except ValueError as error:
+                features = sorted(self.order[: stage.features])
+                raise ValueError(f"Counting the rows that have all of the features {features}: {error}") from None
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        for stage in reversed(self.whole_stages()):
+            stage.diagnose_sample(sample)
 
 
 def _all_sound(populations: Any) -> Array:
@@ -120,7 +134,7 @@ def as_one_stage(model: GaussianModel) -> MonotoneGaussianModel:
 
 @jit()
 def _marginal(stage: GaussianModel, features: Any) -> GaussianModel:
-    return marginalise(stage, features)
+    return stage.marginal(features)
 
 
 def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGaussianModel | None:
@@ -136,28 +150,4 @@ def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGauss
     return dataclasses.replace(model, stages=tuple(stages), order=tuple(order.tolist()))
 
 
-@has_independent_classes.register
-def _(model: MonotoneGaussianModel) -> bool:
-    return not model.shared
-
-
-@keeps_its_form.register
-def _(model: MonotoneGaussianModel, sample: Sample) -> bool:
-    return len(model.stages) > 1  # or the update is a GaussianModel, which takes no gaps in a loop
-
-
-@diagnose.register
-def _(model: MonotoneGaussianModel) -> None:
-    check_class_prior(model)
-    for stage in reversed(model.whole_stages()):
-        try:
-            diagnose(stage)
-        except ValueError as error:
-            features = sorted(model.order[: stage.features])
-            raise ValueError(f"Counting the rows that have all of the features {features}: {error}") from None
-
-
-@diagnose_sample.register
-def _(model: MonotoneGaussianModel, sample: Sample, sampling: Sampling | None) -> None:
-    for stage in reversed(model.whole_stages()):
-        diagnose_sample(stage, sample, sampling)
+# or the update is a GaussianModel, which takes no gaps in a loop

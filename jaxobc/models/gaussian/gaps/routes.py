@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.base.protocols import Model
-from jaxobc.models.base import for_pattern
 from jaxobc.models.gaussian.gaps.completions import room_for_gaps
 from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
 from jaxobc.models.gaussian.gaps.known import as_known
@@ -14,6 +12,7 @@ from jaxobc.models.gaussian.gaps.monotone import MonotoneGaussianModel, as_one_s
 from jaxobc.models.gaussian.gaps.uneven import as_uneven
 from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.protocols import Model
 
 
 def _general(model: Any, staged: MonotoneGaussianModel, observed: Any, chains: int | None, draws: int | None) -> Model:
@@ -28,8 +27,7 @@ def _general(model: Any, staged: MonotoneGaussianModel, observed: Any, chains: i
     return GibbsRoute(model, chains or CHAINS, draws or DRAWS, room)
 
 
-@for_pattern.register
-def _(model: GaussianModel, observed: Any, chains: int | None = None, draws: int | None = None) -> Model:
+def _for_pattern(model: GaussianModel, observed: Any, chains: int | None = None, draws: int | None = None) -> Model:
     if observed is None:
         return model
     if model.covariance != "general":
@@ -38,6 +36,13 @@ def _(model: GaussianModel, observed: Any, chains: int | None = None, draws: int
     return _general(model, as_one_stage(model), observed, chains, draws)
 
 
-@for_pattern.register
-def _(model: MonotoneGaussianModel, observed: Any, chains: int | None = None, draws: int | None = None) -> Model:
+GaussianModel.for_pattern = _for_pattern  # TODO
+
+
+def _for_pattern(
+    model: MonotoneGaussianModel, observed: Any, chains: int | None = None, draws: int | None = None
+) -> Model:
     return model if observed is None else _general(model, model, observed, chains, draws)
+
+
+MonotoneGaussianModel.for_pattern = _for_pattern  # TODO

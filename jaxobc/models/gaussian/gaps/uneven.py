@@ -7,26 +7,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.checks import diagnose
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.types import Sampling, static
+from jaxobc.base.types import static
 from jaxobc.compiler.calls import jit
-from jaxobc.models.base import diagnose_sample, expected_population
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.gaussian.covariances import Diagonal
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows, refuse_improper
 from jaxobc.models.gaussian.model import Belief, GaussianModel
 from jaxobc.models.gaussian.statistics import statistics_of
-from jaxobc.models.ranking import has_independent_classes
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import chi, gamma_noise
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.located import LocatedPopulation
-from jaxobc.populations.marginals import marginalise
 from jaxobc.populations.student import StudentPopulation, UnevenStudentPopulation
 
 
@@ -72,10 +68,10 @@ class UnevenGaussianModel(ConjugateModel):
         count, m, dof, S = jax.vmap(of_feature, 1, 1)(self.nu, self.m, sample.X, mask_of(sample))
         return count, m, self._pooled(dof), self._pooled(S)
 
-    def condition(self, sample: Sample, sampling: Sampling | None, key: Array | None = None) -> Self:
+    def update(self, sample: Sample, key: Array | None = None) -> Self:
         count, m, dof, S = self._learned(sample)
         posterior = dataclasses.replace(self, nu=self.nu + count, m=m, dof=self.dof + dof, S=self.S + S)
-        return posterior.with_counts(sample.class_weights().sum(1), sampling)
+        return posterior.with_counts(sample.class_weights().sum(1), sample.sampling)
 
     def belief(self) -> Belief:
         """As a `GaussianModel`'s, but `nu` and `proper` are (K, D), and `dof` is (G, V)."""
@@ -93,29 +89,47 @@ class UnevenGaussianModel(ConjugateModel):
 
     def effective(self) -> LocatedPopulation:
         nu, dof, root, proper = self.belief()
-        c, mean = self.marked(self.expected_c(), self.m, proper.all(1))
+        c, mean = self.nan_if_improper(self.expected_c(), self.m, proper.all(1))
         factor = Factor(root.root * jnp.sqrt((1 + 1 / nu) / dof), full=False)
         if dof.shape[1] == 1:
             return StudentPopulation(c, mean, factor, jnp.broadcast_to(dof[:, 0], self.classes))
         return UnevenStudentPopulation(c, mean, factor, dof)
 
-    def noise(self) -> Any:
+    def declared_noise(self) -> Any:
         return {"c": self.c_noise(), "mean": Normal(self.m.shape), "covariance": gamma_noise(*self.S.shape)}
 
-    def draw(self, noise: Any) -> GaussianPopulation:
+    def sample_from(self, noise: Any) -> GaussianPopulation:
         nu, dof, root, proper = self.belief()
         deviations = root.root / chi(dof, noise["covariance"])
         mean = self.m + deviations * noise["mean"] / jnp.sqrt(nu)
-        c, mean = self.marked(self.draw_c(noise["c"]), mean, proper.all(1))
+        c, mean = self.nan_if_improper(self.draw_c(noise["c"]), mean, proper.all(1))
         return GaussianPopulation(c, mean, Factor(deviations, full=False))
 
-    def log_evidence(self, sample: Sample, sampling: Sampling | None = None) -> Array:
+    def log_evidence(self, sample: Sample) -> Array:
         nu, dof, root, proper = self.belief()
         count, _, added, scatter = self._learned(sample)
         roots = Factor(root.root.reshape(-1, 1), full=False)
         variances = Diagonal(1).log_evidence(roots, dof.ravel(), added.ravel(), scatter.reshape(-1, 1)).sum()
-        labels = self.log_label_evidence(sample.class_weights().sum(1), sampling)
+        labels = self.log_label_evidence(sample.class_weights().sum(1), sample.sampling)
         return poison(variances - jnp.log1p(count / nu).sum() / 2 + labels, proper.all() & jnp.isfinite(scatter).all())
+
+    def marginal(self, features: Array) -> Self:
+        names = ("nu", "m") if self.spherical else ("nu", "m", "dof", "S")
+        return dataclasses.replace(self, **{name: getattr(self, name)[:, features] for name in names})
+
+    def expected_population(self) -> GaussianPopulation:
+        _, dof, root, proper = self.belief()
+        factor = Factor(root.root / jnp.sqrt(jnp.where(dof > 2, dof - 2, 1)), full=False)
+        return GaussianPopulation(*self.nan_if_improper(self.expected_c(), self.m, (proper & (dof > 2)).all(1)), factor)
+
+    def has_independent_classes(self) -> bool:
+        return not self.shared
+
+    def diagnose(self) -> None:
+        _check_proper(self)
+
+    def diagnose_sample(self, sample: Sample) -> None:
+        _check_proper(self, every_class=True)
 
 
 @jit()
@@ -131,31 +145,7 @@ def as_uneven(model: GaussianModel) -> UnevenGaussianModel:
     )
 
 
-@marginalise.register
-def _(model: UnevenGaussianModel, features: Array) -> UnevenGaussianModel:
-    names = ("nu", "m") if model.spherical else ("nu", "m", "dof", "S")
-    return dataclasses.replace(model, **{name: getattr(model, name)[:, features] for name in names})
-
-
-@expected_population.register
-def _(model: UnevenGaussianModel) -> GaussianPopulation:
-    _, dof, root, proper = model.belief()
-    factor = Factor(root.root / jnp.sqrt(jnp.where(dof > 2, dof - 2, 1)), full=False)
-    return GaussianPopulation(*model.marked(model.expected_c(), model.m, (proper & (dof > 2)).all(1)), factor)
-
-
-@has_independent_classes.register
-def _(model: UnevenGaussianModel) -> bool:
-    return not model.shared
-
-
-@diagnose.register
 def _check_proper(model: UnevenGaussianModel, every_class: bool = False) -> None:
     check_class_prior(model)
     proper, possible = jax.device_get((model.belief().proper, model.expected_c() > 0))
     refuse_improper(proper, possible | every_class, "its nu, dof and S are not all above 0")
-
-
-@diagnose_sample.register
-def _(model: UnevenGaussianModel, sample: Sample, sampling: Sampling | None) -> None:
-    _check_proper(model, every_class=True)

@@ -1,7 +1,6 @@
 """A model's hyperparameters as real numbers, by the constraints that its fields declare."""
 
 import dataclasses
-from functools import singledispatch
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -11,7 +10,6 @@ from jax import Array
 
 from jaxobc.base.fields import Constraint, declared_constraint
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.protocols import Model
 from jaxobc.base.types import is_float, is_static, with_fields
 from jaxobc.numerics import linalg
 
@@ -100,20 +98,18 @@ def _is_once(constraint: Constraint, shape: tuple[int, ...]) -> bool:
     return (constraint, len(shape)) in (("positive_definite", 2), ("log_simplex", 1))
 
 
-@singledispatch
-def hyperparameters(model: Model) -> list[str]:
-    """The names of the fields that can be tuned: those that are arrays of floats."""
+def float_fields(model: Any) -> list[str]:
+    """The names of the fields that are arrays of floats."""
     held = {name: getattr(model, name) for name in _constraints(model)}
     return [name for name, value in held.items() if isinstance(value, jax.Array | np.ndarray) and is_float(value)]
 
 
-@singledispatch
-def as_free(model: Model, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
-    """The real form of each hyperparameter that is not frozen, the model without them, and their shapes."""
+def fields_to_real(model: Any, names: list[str], choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+    """The real form of each of these fields that is not frozen, the model without them, and their shapes."""
     constraints = _constraints(model)
     free = {}
     shapes = {}
-    for name in (name for name in hyperparameters(model) if name not in choices.freeze):
+    for name in (name for name in names if name not in choices.freeze):
         value = getattr(model, name)
         if constraints[name] == "positive_definite" and (value.ndim not in (2, 3) or len({*value.shape[-2:]}) > 1):
             raise ValueError(f"{name} must be a square matrix or a stack of them, but has shape {value.shape}.")
@@ -123,9 +119,8 @@ def as_free(model: Model, choices: Choices) -> tuple[dict[str, Any], Any, Shapes
     return free, with_fields(model, **dict.fromkeys(free)), shapes
 
 
-@singledispatch
-def from_free(frozen: Model, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
-    """The model that `as_free` took apart, and the log Jacobian of its hyperparameters."""
+def fields_from_real(frozen: Any, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+    """The model that `fields_to_real` took apart, and the log Jacobian of its hyperparameters."""
     constraints = _constraints(frozen)
     fields = {}
     total = []
@@ -137,9 +132,3 @@ def from_free(frozen: Model, free: dict[str, Any], shapes: Shapes) -> tuple[Any,
         fields[name] = value[0] if is_once else value
         total.append(log_jacobian)
     return with_fields(frozen, **fields), sum(total)
-
-
-@singledispatch
-def natural_steps(model: Model, free: dict[str, Any]) -> dict[str, Any]:
-    """A step in each free number that changes the model about as much as any other."""
-    return jax.tree.map(jnp.ones_like, free)

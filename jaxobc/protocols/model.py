@@ -1,0 +1,219 @@
+"""The protocol of a model."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.samples import Sample
+from jaxobc.base.things import Thing, hook, name_of, overridable
+from jaxobc.base.types import Sampling
+from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
+from jaxobc.protocols import constraints
+from jaxobc.protocols.constraints import Choices, Shapes
+from jaxobc.protocols.population import Population
+
+SAMPLING_IS_NEEDED = (
+    "The model does not know its class probabilities, so it needs sampling='random' (the class counts are evidence "
+    "about them) or sampling='stratified' (the experimenter chose the counts)."
+)
+_UNREAD = {"observed": "cannot learn from rows with gaps", "exposure": "has no size factors"}
+
+
+class Model(Thing, is_protocol=True):
+    """A belief about which population is true: a prior or a posterior. Subclass it for a family of your own.
+
+    A subclass has a `space`; a field `c` of known class probabilities, or else `classes`; `update`, `effective` and
+    `log_evidence`; and `sample`, or else `declared_noise` and `sample_from`. It may add `marginal`, `at_exposure` and
+    `expected_population`.
+    """
+
+    @overridable
+    def reads(self) -> tuple[str, ...]:
+        """Which of a sample's "observed" and "exposure" its methods honour. A sample with any other is refused."""
+        return ()
+
+    # Learning
+
+    @hook
+    def update(self, sample: Sample, key: Array | None) -> Any:
+        """The posterior, which may be another kind of model. A row of weight w counts as w copies of its point.
+
+        `key` is None unless the caller gave one. A study always does.
+        """
+        self._absent("update(sample, key)", "to learn from data")
+
+    @hook
+    def log_evidence(self, sample: Sample) -> Array:
+        """The log marginal likelihood of the points given their labels, a scalar.
+
+        If ``sample.sampling`` is "random" it is that of the labels too. For your model the library adds their term.
+        """
+        self._absent("log_evidence(sample)", "to weigh, check or tune a model by its evidence")
+
+    @hook
+    def learns_c(self) -> bool:
+        """Whether class counts can be evidence, so that an update must know how the sample was drawn."""
+        return False
+
+    @hook
+    def for_pattern(self, observed: Any, **options: int) -> Any:
+        """The model to update by rows with this mask, which is a NumPy array if it is concrete.
+
+        Args:
+            options: `chains` and `draws`, if the caller gave them.
+        """
+        return self
+
+    @hook
+    def keeps_its_form(self, sample: Sample) -> bool:
+        """Whether its update by such rows is exact and cheap, and any after the first leaves its shapes as they are."""
+        return False
+
+    @hook
+    def is_ruled_out(self, sample: Sample) -> Array | bool:
+        """Whether the sample is impossible, for a model that then has NaN as its evidence and posterior."""
+        return False
+
+    @hook
+    def diagnose_sample(self, sample: Sample) -> None:
+        """Raise a `ValueError` if the model cannot weigh this concrete sample."""
+
+    @hook
+    def with_drift(self, variance: Array) -> Any:
+        """The belief after each class's mean has moved by N(0, variance Sigma)."""
+        raise ValueError(f"tau is for the means of a Gaussian model, so a {name_of(self)} takes none.")
+
+    # Averaging
+
+    @hook
+    def effective(self) -> Population:
+        """The population whose joint density c[y] f(x | y) is the average of those that `sample` draws."""
+        self._absent("effective()", "for the optimal classifier and the error estimate")
+
+    @hook
+    def expected_c(self) -> Array:
+        """The expected class probabilities, (K,)."""
+        c = known_c(self)
+        return self.effective().c if c is None else c
+
+    @hook
+    def expected_population(self) -> Population:
+        """The plug-in form: the population whose parameters are the expected ones; NaN if they do not exist."""
+        raise ValueError(f"A {name_of(self)} has no parameters to average. Use obc.rules.optimal.")
+
+    @hook
+    def for_expected_rates(self, effective: Population, positive: int | None) -> Population:
+        """The population whose rates are the expected ones: within each class, or within one class and the rest.
+
+        It is the effective one where c is independent of the densities. Otherwise that favours, in each class, the
+        populations in which the class is common.
+        """
+        return effective
+
+    @hook
+    def has_independent_classes(self) -> bool:
+        """Whether the classes' densities are known to be independent, so that the effective AUC is the expected one."""
+        return False
+
+    # Drawing
+
+    def sample(self, key: Array) -> Population:
+        """One population, drawn from the belief."""
+        if not self.defines("sample_from"):
+            self._absent("sample(key)", "to draw populations, as a study's truth and an estimate's RMS do")
+        return self.sample_from(fill({"population": self.declared_noise()}, seed_of(key), self.dtype)["population"])
+
+    @hook
+    def declared_noise(self) -> Any:
+        """The random numbers behind one population, as a pytree of requests. By default they are the words of a key."""
+        return Bits((2,))
+
+    @hook
+    def sample_from(self, noise: Any) -> Population:
+        """One population, from the `declared_noise` with its requests filled; NaN if the model is improper."""
+        return self.sample(key_of(noise))
+
+    @hook
+    def scored_draw(self, noise: Any) -> tuple[Population, Array | None]:
+        """A drawn population; and, if a member was chosen, a factor of 1 that carries the derivative of that choice."""
+        return self.sample_from(noise), None
+
+    @hook
+    def guard_boundary_gradient(self) -> Any:
+        """The model, marked where the derivatives of its draws do not average to that of their mean."""
+        return self
+
+    @hook
+    def member_weights(self) -> Array | None:
+        """The probabilities of its populations, if they are few enough to enumerate."""
+        return None
+
+    @hook
+    def member_at(self, index: Array) -> Population:
+        """One of those populations."""
+        self._absent("member_at(index)", "beside member_weights")
+
+    @hook
+    def chain_at(self, index: Array) -> Any:
+        """The model that one of its Markov chains alone would give."""
+        return self
+
+    # Tuning
+
+    @hook
+    def hyperparameters(self) -> list[str]:
+        """The names of the fields that can be tuned. By default they are all the arrays of floats."""
+        return constraints.float_fields(self)
+
+    @hook
+    def as_free(self, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+        """The real form of each hyperparameter that is not frozen, the model without them, and their shapes."""
+        return constraints.fields_to_real(self, self.hyperparameters(), choices)
+
+    @hook
+    def from_free(self, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+        """The model that `as_free` took apart, and the log Jacobian of its hyperparameters."""
+        return constraints.fields_from_real(self, free, shapes)
+
+    @hook
+    def natural_steps(self, free: dict[str, Any]) -> dict[str, Any]:
+        """A step in each free number that changes the model about as much as any other."""
+        return jax.tree.map(jnp.ones_like, free)
+
+
+def known_c(model: Model) -> Array | None:
+    """Its field c. A property of that name may be only the mean of a belief."""
+    return vars(model).get("c")
+
+
+def log_label_probability(c: Array, counts: Array) -> Array:
+    """Of a sequence of labels with these counts, under known class probabilities."""
+    return (counts * jnp.log(jnp.where(counts == 0, 1, c))).sum()
+
+
+def as_sampling(model: Model, sampling: Sampling | None) -> Sampling | None:
+    """How a sample was drawn, if that matters to the model."""
+    sampling = checks.one_of("sampling", sampling, ("random", "stratified", None))
+    if model.learns_c() and sampling is None:
+        raise ValueError(SAMPLING_IS_NEEDED)
+    return sampling
+
+
+def _readable(model: Model, sample: Any) -> Any:
+    for name, lack in _UNREAD.items():
+        if getattr(sample, name, None) is not None and name not in model.reads:
+            raise ValueError(f"A {name_of(model)} {lack}, so it takes no {name}=.")
+    return sample
+
+
+def posterior_of(model: Model, sample: Any, key: Array | None = None) -> Any:
+    """`Model.update`, which refuses a sample that holds more than the model `reads`."""
+    return model.update(_readable(model, sample), key)
+
+
+def evidence_of(model: Model, sample: Any) -> Array:
+    """`Model.log_evidence`, which refuses the same."""
+    return model.log_evidence(_readable(model, sample))

@@ -1,0 +1,89 @@
+"""The protocol of a population."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.things import Thing, hook
+from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
+
+
+class Population(Thing, is_protocol=True):
+    """One joint distribution of features and labels. Subclass it for a family of your own.
+
+    A subclass has a field `c`, the class probabilities, (K,); a `space`; `log_density`; and `sample`, or else
+    `declared_noise` and `sample_from`. It may add `marginal` and `at_exposure`.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def c(self) -> Any: ...
+
+    @hook
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        """log f(x | y) of one point for every class, (K,). Each density is normalised, and 0 gives minus infinity.
+
+        The library's families integrate out the features that are not `observed`. Yours is called with x alone.
+        """
+        self._absent("log_density(x)", "for class probabilities, Bayes classifiers and derivatives")
+
+    def sample(self, key: Array, y: Array) -> Array:
+        """One point of class y, whose density is that of `log_density`. y is a traced integer."""
+        if not self.defines("sample_from"):
+            self._absent("sample(key, y)", "to draw points and to sample errors")
+        return self.sample_from(jnp.asarray(y, jnp.int32), fill(self.declared_noise(), seed_of(key), self.dtype))
+
+    @hook
+    def declared_noise(self) -> Any:
+        """The random numbers behind one point, as a pytree of requests. By default they are the words of a key.
+
+        The library can make normal and uniform ones quasi-random, and draw a whole block of trials' at once.
+        """
+        return Bits((2,))
+
+    @hook
+    def sample_from(self, y: Array, noise: Any) -> Array:
+        """One point of class y, from the `declared_noise` with its requests filled. NaN or -1 marks a bad one."""
+        return self.sample(key_of(noise), y)
+
+    @hook
+    def is_pathwise(self) -> bool:
+        """Whether its points are known to be smooth functions of it. If not, a derivative uses the score function."""
+        return False
+
+    @hook
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
+        """`log_density` up to a term common to the classes, which can keep far points from cancelling."""
+        return self.log_density(x, observed)
+
+    @hook
+    def in_support(self, x: Array, observed: Array | None = None) -> Array:
+        """Whether a point is within the domain of some class. Outside, its log density is minus infinity."""
+        return jnp.asarray(True)
+
+    @hook
+    def fill_empty_classes(self) -> Any:
+        """The population with a stand-in density for any undefined class of probability 0."""
+        return self
+
+    @hook
+    def bin_table(self) -> Array | None:
+        """P(bin | class), (K, bins), or None if the points are not bins."""
+        if self.space.bins is None or not self.defines("log_density"):
+            return None
+        return jnp.exp(jax.vmap(self.log_density, out_axes=1)(jnp.arange(self.space.bins, dtype=jnp.int32)))
+
+
+def check_densities(population: Population, x: Array) -> None:
+    """Raise for the first of these concrete points at which a user's densities are undefined, or all 0."""
+    logs = np.asarray(jax.vmap(population.log_density)(x))
+    checks.require(~np.isnan(logs), lambda row, _: f"log_density gives NaN at the point {np.asarray(x[row])}.")
+    checks.require(
+        ((logs > -np.inf) & (np.asarray(population.c) > 0)[None]).any(1),
+        lambda row: f"The point {np.asarray(x[row])} has density 0 in every class, so it has no class.",
+    )
