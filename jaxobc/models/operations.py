@@ -50,12 +50,12 @@ def _explained(result: T, model: Model, sample: Sample) -> T:
     return checks.explained(result, model)
 
 
-@jit(2)
+@jit()
 def _update(model: Model, sample: Sample, key: Array | None) -> Model:
     return posterior_of(model, sample, key)
 
 
-@jit(2)
+@jit()
 def _log_evidence(model: Model, sample: Sample) -> Array:
     return evidence_of(model, sample)
 

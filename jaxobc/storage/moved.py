@@ -6,6 +6,7 @@ import sys
 import jax
 
 _MOVED = {
+    "jaxobc.base.protocols": "jaxobc.base.samples",  # for Sample and Space
     "jaxobc.numerics.factors": "jaxobc.numerics.linalg.factors",
     "jaxobc.studies.storage": "jaxobc.storage",
     "jaxobc.studies.storage.saving": "jaxobc.storage.saving",

@@ -102,7 +102,7 @@ class Proposal(NamedTuple):
         noise_precision = 1 + (pull * source_dof)[None] / (precision * length)
         return Proposal(rho, dof, rows, source_dof, pivot_dof, mean, noise_precision, slope, precision)
 
-    def sample_from(self, noise: Any) -> tuple[Array, Array]:
+    def draw(self, noise: Any) -> tuple[Array, Array]:
         """T^T and its log weight. The weights' mean is the 2F1."""
         side = len(self.rho)
         pairs, first, second = noise["normal"]
