@@ -5,15 +5,19 @@ that to XLA, by making the axes automatic for the length of a call.
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Literal
 from jax.sharding import AbstractMesh, PartitionSpec
 
 from jaxobc.base.types import T, is_float, is_key
+from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.jaxprs import inner_jaxprs
+from jaxobc.compiler.programs import traced_afresh
 
 
 def _explicit_mesh(tree: Any) -> AbstractMesh | None:
@@ -26,18 +30,34 @@ def _onto_mesh(leaf: Any) -> Any:
     return leaf * jnp.ones_like(leaf) if is_float(leaf) and jax.typeof(leaf).sharding.mesh.empty else leaf
 
 
+def _inner_constants(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        yield from (each.val for each in equation.invars if isinstance(each, Literal))
+        for inner in inner_jaxprs(equation):
+            yield from getattr(inner, "consts", ())
+            yield from _inner_constants(inner)
+
+
+def _closes_over_explicit_axes(function: Callable[..., Any], arguments: Any) -> bool:
+    """Found by a trace on replicated arguments, for which JAX needs to be told no sharding."""
+    program, _ = traced_afresh(lambda *each: function(*jax.sharding.reshard(each, PartitionSpec())), *arguments)
+    constants = [*program.free, *program.code.constants, *_inner_constants(program.code.jaxpr)]
+    return any(jax.typeof(each).sharding.mesh.explicit_axes for each in constants if isinstance(each, jax.Array))
+
+
 def with_automatic_axes(function: Callable[..., T], *arguments: Any) -> T:
     """``function(*arguments)``, whose result is sharded only along the axes of an enclosing ``vmap``.
 
-    An array that it closes over keeps its explicit axes, which JAX refuses to mix with others. It then runs as it is.
+    An array that a user's function closes over keeps its explicit axes, which JAX refuses to mix with automatic ones.
+    The axes of such a call stay explicit.
     """
     if (mesh := _explicit_mesh(arguments)) is None:
         return function(*arguments)
     with jax.sharding.use_abstract_mesh(mesh):
         arguments = jax.tree.map(_onto_mesh, arguments)
-        with contextlib.suppress(ValueError):
-            return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=PartitionSpec())(*arguments)
-        return function(*arguments)
+        if users_code(arguments) and _closes_over_explicit_axes(function, arguments):
+            return function(*arguments)
+        return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=PartitionSpec())(*arguments)
 
 
 def without_mesh() -> contextlib.AbstractContextManager[Any]:

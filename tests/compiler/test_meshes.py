@@ -7,6 +7,7 @@ import pytest
 import xarray
 
 import jaxobc as obc
+from jaxobc.compiler.meshes import with_automatic_axes
 from jaxobc.sklearn import OptimalBayesianClassifier
 from jaxobc.testing import check
 from tests import oracle
@@ -78,6 +79,39 @@ def test_sharded_points_and_a_function_that_reads_an_array_of_the_mesh():
         probabilities = obc.predict_proba(prior(), sharded)
     np.testing.assert_array_equal(decided, x @ [1, -2] > 0)
     np.testing.assert_allclose(probabilities, obc.predict_proba(prior(), x), rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["scalar", "jitted", "traced", "host"])
+def test_axes_stay_explicit_only_if_a_function_reads_an_array_of_the_mesh(kind):
+    def call(slope, x):
+        def scaled(x):
+            return slope * x
+
+        def run(function, x):
+            is_explicit.append(bool(jax.sharding.get_abstract_mesh().explicit_axes))
+            return function(x)
+
+        return with_automatic_axes(run, jax.tree_util.Partial(jax.jit(scaled) if kind == "jitted" else scaled), x)
+
+    is_explicit = []
+    with jax.set_mesh(mesh()):
+        slope = {"scalar": jnp.array(2.0), "host": np.full(2, 2, "f4")}.get(kind, jnp.full(2, 2.0))
+        x = jax.device_put(np.ones(2, "f4"), jax.P("sets"))
+        result = jax.jit(call)(slope, x) if kind == "traced" else call(slope, x)
+    np.testing.assert_array_equal(result, [2, 2])
+    assert is_explicit[-1] == (kind != "host")
+
+
+@pytest.mark.parametrize("given", [(), (jax.tree_util.Partial(lambda: 0),)])
+def test_an_error_inside_a_mesh_comes_from_one_run(given):
+    def refuse(*_):
+        runs.append(None)
+        raise ValueError("my own")
+
+    runs = []
+    with jax.set_mesh(mesh()), pytest.raises(ValueError, match="my own"):
+        with_automatic_axes(refuse, jnp.ones(2), *given)
+    assert len(runs) == 1
 
 
 @pytest.mark.slow
