@@ -1,13 +1,13 @@
 """Files that have one writer, and are replaced whole or not at all."""
 
 import contextlib
-import errno
 import os
 import stat
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import filelock
 
 PathLike = str | os.PathLike[str]
 
@@ -30,36 +30,30 @@ def as_path(name: str, path: PathLike) -> Path:
     return resolved
 
 
-def _try_lock(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+def _lock(descriptor: int, path: Path) -> None:
+    try:
+        is_ours = filelock.lock_descriptor(descriptor, blocking=False)
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"Cannot lock {path}: its file system does not support flock ({error.strerror}). Write to one that does, "
+            "such as a local disk, and copy the file afterwards. Or ask for locks to be turned on: on Lustre, that is "
+            "the mount option flock.",
+        ) from None
+    if not is_ours:
+        raise ValueError(f"Another writer has {path}. Wait for it, or give each job its own file.")
 
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Be the only writer of a file. The operating system frees the lock however the process ends."""
+    """Be the only writer of a file. The operating system frees the lock however the process ends.
+
+    `filelock.FileLock` would leave its lock file beside every result.
+    """
     marker = path.with_name(f".{path.name}.lock")
     while True:
         with open(marker, "ab") as handle:
-            try:
-                _try_lock(handle.fileno())
-            except OSError as error:
-                if error.errno in (errno.EAGAIN, errno.EACCES):
-                    raise ValueError(
-                        f"Another writer has {path}. Wait for it, or give each job its own file."
-                    ) from None
-                raise OSError(
-                    error.errno,
-                    f"Cannot lock {path}: its file system does not support flock ({error.strerror}). Write to one "
-                    "that does, such as a local disk, and copy the file afterwards. Or ask for locks to be turned "
-                    "on: on Lustre, that is the mount option flock.",
-                ) from None
+            _lock(handle.fileno(), path)
             # The last holder may have removed the marker between this opening and locking it.
             if marker.exists() and os.path.samestat(os.fstat(handle.fileno()), marker.stat()):
                 try:
