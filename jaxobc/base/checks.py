@@ -23,6 +23,8 @@ from jaxobc.base.types import Data, T, is_float, is_key
 MAX_ELEMENTS = 2**30
 """The most numbers that one array made on the user's behalf may hold."""
 
+_DOUBLE = np.dtype(np.float64)
+
 
 def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
@@ -146,11 +148,18 @@ def shaped(name: str, array: Any, shape: tuple[int, ...], meaning: str) -> Any:
     return array
 
 
-def share(name: str, value: Any, example: float) -> float:
-    """One concrete number, strictly between 0 and 1."""
-    array = numbers(name, value)
-    require(array.ndim == 0 and 0 < array < 1, f"{name} must be between 0 and 1, such as {example}.")
-    return float(array)
+def in_unit_interval(name: str, array: Any, dtype: np.dtype = _DOUBLE) -> Any:
+    """Require numbers to be strictly between 0 and 1, even after a cast to `dtype`."""
+    limits = np.finfo(dtype)
+    inside = (array > 0) & (array < 1) & (array >= float(limits.tiny)) & (array <= 1 - float(limits.epsneg))
+    return require(inside, lambda *at: f"{name} must be strictly between 0 and 1, not {shown(array[at])}.")
+
+
+def share(name: str, value: Data, dtype: np.dtype = _DOUBLE) -> Any:
+    """One number `in_unit_interval`, as a float. A traced one stays an array, which is NaN if it is outside."""
+    number = shaped(name, numbers(name, value), (), "a scalar")
+    ok = in_unit_interval(name, number, dtype)
+    return poison(number, ok) if is_traced(number) else float(number)
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:

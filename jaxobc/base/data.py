@@ -270,11 +270,3 @@ def for_each_class(name: str, value: Data, classes: int) -> Any:
     if array.ndim:
         checks.shaped(name, array, (classes,), "one for each class, unless it is a scalar")
     return checks.namespace(array).broadcast_to(array, (classes,))
-
-
-def as_rate(name: str, value: Data, dtype: np.dtype) -> Array:
-    """One checked probability, strictly between 0 and 1 in this precision."""
-    rate = checks.shaped(name, checks.numbers(name, value), (), "a scalar")
-    inside = (rate >= float(np.finfo(dtype).tiny)) & (rate <= 1 - float(np.finfo(dtype).epsneg)) & (rate < 1)
-    ok = checks.require(inside, lambda: f"{name} must be strictly between 0 and 1, not {checks.shown(rate)}.")
-    return checks.cast(rate, dtype, ok)

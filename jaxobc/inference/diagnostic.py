@@ -6,7 +6,7 @@ from typing import Any, Generic
 import jax
 from jax import Array
 
-from jaxobc.base.data import as_rate
+from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Interval, Method, T, pytree
@@ -71,7 +71,9 @@ def _intervals(subject: Subject, prevalence: Array | None, level: Array) -> Diag
 
 
 def _as_prevalence(prevalence: Data, source: Model | Population) -> Array | None:
-    return None if prevalence is None else as_rate("prevalence", prevalence, source.dtype)
+    return (
+        None if prevalence is None else checks.cast(checks.share("prevalence", prevalence, source.dtype), source.dtype)
+    )
 
 
 @with_chain_error

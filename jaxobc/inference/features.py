@@ -140,7 +140,7 @@ def feature_log_odds(
     chance = checks.numbers("probability", probability)
     if chance.ndim:
         checks.shaped("probability", chance, sample.space.shape, "one for each feature, unless it is a scalar")
-    ok = checks.require((chance > 0) & (chance < 1), "probability must be between 0 and 1.")
+    ok = checks.in_unit_interval("probability", chance)
     xp = checks.namespace(chance)
     prior_odds = checks.cast(xp.log(chance) - xp.log1p(-chance), sample.X.dtype, ok)
     return checks.explained(_factors(sample, shared, priors, family) + prior_odds, *(priors or ()))

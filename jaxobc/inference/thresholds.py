@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_rate
 from jaxobc.base.poison import poison
 from jaxobc.base.protocols import Classifier, Model, Population
 from jaxobc.base.types import Data, Estimate, Method
@@ -59,8 +58,8 @@ def _checked_threshold(subject: Subject, fpr: Data, confidence: Data) -> Estimat
         if not isinstance(source, Model):
             raise ValueError("confidence needs a model: under a population the false-positive rate is known.")
         trust.warn_of_collapse(source)
-        confidence = as_rate("confidence", confidence, source.dtype)
-    level = _threshold(subject, as_rate("fpr", fpr, source.dtype), confidence)
+        confidence = checks.cast(checks.share("confidence", confidence, source.dtype), source.dtype)
+    level = _threshold(subject, checks.cast(checks.share("fpr", fpr, source.dtype), source.dtype), confidence)
     checks.require(
         level.stderr != np.inf,
         "The threshold is sampled, and too few points or draws lie beyond it. Raise samples to at least 10 / fpr; "

@@ -138,11 +138,11 @@ def as_draws(draws: int) -> int:
 
 
 def as_level(level: Data, model: Model, draws: int) -> Array:
-    level = checks.shaped("level", checks.numbers("level", level), (), "a scalar")
-    ok = checks.require((level > 0) & (level < 1), "level must be between 0 and 1, such as 0.95.")
+    level = checks.share("level", level, model.dtype)
+    ok: Any = True
     if member_weights(model) is None:
         enough = (draws + 1) * (1 - level) >= 1.999
-        ok &= checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
+        ok = checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
     return checks.cast(level, model.dtype, ok)
 
 

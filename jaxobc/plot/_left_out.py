@@ -15,7 +15,7 @@ def _left_out(estimator: Any, positive: Any, level: float) -> tuple[Evidence, in
         hasattr(estimator, "_evidence"),
         f"estimator must be a fitted OptimalBayesianClassifier, not a {type(estimator).__name__}.",
     )
-    checks.share("level", level, 0.95)
+    checks.share("level", level)
     place = estimator._place(positive)
     return estimator._evidence(), place
 

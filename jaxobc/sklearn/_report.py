@@ -47,7 +47,7 @@ class Reporting(Refitting):
 
     def error_interval(self, level: float = 0.95) -> tuple[float, float]:
         """An interval that holds the error on new points with at least this probability."""
-        level = checks.share("level", level, 0.95)
+        level = checks.share("level", level)
         if (belief := self._error_belief()) is not None:
             return interval_estimate(belief, level)[1:]
         interval = self._under_posterior(trust.error_interval, level=level)
@@ -114,7 +114,7 @@ class Reporting(Refitting):
             >>> bool(sensitivity.low < (classifier.predict(X[y == 0]) == 0).mean() < sensitivity.high)
             True
         """
-        level = checks.share("level", level, 0.95)
+        level = checks.share("level", level)
         is_mean = self._named(positive) is None and prevalence is None and threshold is None and len(self.classes_) > 2
         return self._diagnostics(None if is_mean else self._place(positive), level, prevalence, threshold)
 
@@ -125,10 +125,10 @@ class Reporting(Refitting):
             name = None if place == 1 and len(self.classes_) == 2 else place
             beliefs = self._kept(f"diagnostics {name}", lambda: self._beliefs(self._evidence(), place))
         else:
-            beliefs = self._beliefs(self._evidence(), place, checks.share("threshold", threshold, 0.5))
+            beliefs = self._beliefs(self._evidence(), place, checks.share("threshold", threshold))
         figures = {name: interval_estimate(belief, level) for name, belief in beliefs.items()}
         if prevalence is not None:
-            prevalence = checks.share("prevalence", prevalence, 0.01)
+            prevalence = checks.share("prevalence", prevalence)
             figures |= diagnostics.predictive_values(beliefs["sensitivity"], beliefs["specificity"], prevalence, level)
         found = Diagnostics(**figures)
         scope = self._scope()
@@ -147,8 +147,8 @@ class Reporting(Refitting):
             confidence: Instead ask that the specificity be at least that with this probability.
         """
         place = self._place(positive)
-        specificity = checks.share("specificity", specificity, 0.9)
-        confidence = None if confidence is None else checks.share("confidence", confidence, 0.95)
+        specificity = checks.share("specificity", specificity)
+        confidence = None if confidence is None else checks.share("confidence", confidence)
         found = diagnostics.threshold_for(self._evidence(), place, specificity, confidence)
         if found is None:
             raise ValueError(

@@ -76,8 +76,7 @@ class BayesianFeatureSelector(_Marking, OnDevice):
         """Score the features."""
         if self.count is not None:
             checks.whole_number("count", self.count, 1, 2**63)
-        chance = checks.shaped("probability", checks.numbers("probability", self.probability), (), "a scalar")
-        checks.require(0 < chance < 1, "probability must be between 0 and 1.")
+        chance = checks.share("probability", self.probability)
         X, y, weights = training_rows(self, X, y, sample_weight)
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)

@@ -71,7 +71,7 @@ def test_bad_requests(key):
     for message, call in {
         "needs sampling, and so a key": lambda: obc.estimate_mse(model),
         "no exact route": lambda: obc.error_interval(model, key=key, method="exact"),
-        "level must be between 0 and 1": lambda: obc.error_interval(model, key=key, level=95),
+        "level must be strictly between 0 and 1": lambda: obc.error_interval(model, key=key, level=95),
         "cannot reach so far": lambda: obc.error_interval(model, key=key, level=0.9999),
         "improper in class 0": lambda: obc.estimate_rms(
             obc.noninformative_model("flat", classes=2, features=1), key=key

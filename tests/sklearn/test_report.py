@@ -192,10 +192,10 @@ def test_the_summary_and_plots_name_things_as_the_user_did():
     ("call", "message"),
     [
         (lambda: FITTED.diagnostics("ill"), r"one of the classes \[0, 1\]"),
-        (lambda: FITTED.diagnostics(level=95), "level must be between"),
-        (lambda: FITTED.diagnostics(prevalence=5), "prevalence must be between"),
+        (lambda: FITTED.diagnostics(level=95), "level must be strictly between"),
+        (lambda: FITTED.diagnostics(prevalence=5), "prevalence must be strictly between"),
         (lambda: FITTED.predict(X, prevalence=[0.5, 0.6]), "sum to 1"),
-        (lambda: FITTED.threshold(90), "specificity must be between"),
+        (lambda: FITTED.threshold(90), "specificity must be strictly between"),
         (lambda: FITTED.forecast(-1), "further rows"),
         (lambda: obc.estimate_error(FITTED), "its model is posterior_"),
         (lambda: OptimalBayesianClassifier().summary(), "not fitted"),

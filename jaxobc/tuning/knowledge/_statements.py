@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_rate
 
 Feature = Hashable
 Classes = int | Iterable[int] | None
@@ -59,8 +58,7 @@ def _several(given: Any) -> tuple[Any, ...]:
 
 
 def _rate(name: str, value: float) -> float:
-    as_rate(name, value, np.dtype(np.float32))
-    return float(value)
+    return float(checks.share(name, value, np.dtype(np.float32)))
 
 
 def _stated(text: str, *fields: Any, classes: Classes, weight: float | None) -> Statement:
