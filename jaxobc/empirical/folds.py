@@ -112,12 +112,6 @@ def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.
     return Distinct(first, place, y[first], totals, units, pieces)
 
 
-def each_on_its_own(y: np.ndarray, weights: np.ndarray) -> Distinct:
-    """Every row and every copy as an observation of its own."""
-    places = np.arange(len(y))
-    return Distinct(places, places, y, weights, places, copies_of(weights))
-
-
 def runs_of_half(held: list[np.ndarray]) -> list[np.ndarray]:
     """What each cyclic run of half of the folds holds."""
     return [np.sum((held + held)[first : first + (len(held) + 1) // 2], 0) for first in range(len(held))]

@@ -162,7 +162,6 @@ class OptimalBayesianClassifier(Reporting):
             covariance,
             bool(shared),
             None if select is None or select >= features else select,
-            imputes=False,
             blends=prior is None and select is None and covariance == shared == "auto",
         )
 

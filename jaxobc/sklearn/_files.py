@@ -11,6 +11,7 @@ from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
 from jaxobc.sklearn._inputs import feature_names
 from jaxobc.sklearn._leverage import exposed_subject
 from jaxobc.storage.rows import given_away
+from jaxobc.storage.tags import BY_TYPE
 
 
 def _given_away(estimator: Any) -> str | None:
@@ -79,7 +80,7 @@ def _unpacked(table: np.ndarray) -> ErrorPosterior:
 def restored(kind: Any, fields: dict[str, Any]) -> Any:
     estimator = kind(**fields["parameters"])
     check = fields["check"]
-    estimator._recipe = Recipe(estimator.prior, **fields["recipe"])
+    estimator._recipe = BY_TYPE[Recipe].built(fields["recipe"] | {"prior": estimator.prior})
     estimator._loss = fields["loss"]
     estimator._fit = (BlendFit if fields["blended"] else Fit)(**fields["fit"], check=check and ModelCheck(**check))
     estimator._fit.log_counts = fields.get("log_counts") and LogCounts(**fields["log_counts"])

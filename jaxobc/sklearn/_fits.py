@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
     """The estimator's checked parameters, and what it saw in its table.
 
     Attributes:
-        imputes: True if it was pickled by 0.1.0, whose refits must match its fit.
+        blends: Whether it blends several models.
         counts: Whether the table holds counts, whose logs are modelled.
         ignored: The places of the columns that number the rows, if there are any.
         preselected: Whether a selector chose the columns on these rows.
@@ -49,7 +49,6 @@ class Recipe(NamedTuple):
     covariance: str
     shared: bool
     select: int | None
-    imputes: bool = True
     blends: bool = False
     counts: bool = False
     ignored: np.ndarray | None = None
@@ -219,7 +218,7 @@ def fitted(recipe: Recipe, table: Table) -> Fit:
         return dataclasses.replace(on_logs, log_counts=log_counts)
     if recipe.blends and (blend := _blended(recipe, table)):
         return blend
-    table, selected = table.imputed() if recipe.imputes else table, np.arange(table.X.shape[1])
+    selected = np.arange(table.X.shape[1])
     if recipe.select is not None:
         selected = highest(table.log_bayes_factors(recipe.shared), recipe.select)
     return (_with_learned_prior if recipe.prior is None else with_own_prior)(recipe, table.columns(selected), selected)

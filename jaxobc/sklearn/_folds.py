@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jaxobc.empirical.folds import Distinct, each_on_its_own
+from jaxobc.empirical.folds import Distinct
 from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, Evidence
 from jaxobc.models.base import learns_c
 from jaxobc.sklearn._checks import are_shares, small_weights
@@ -47,10 +47,7 @@ class Refitting(ClassifierMixin, OnDevice):
         return self._cache[name]
 
     def _distinct(self) -> Distinct:
-        table = self._rows().counted()
-        if self._recipe.imputes:
-            return each_on_its_own(table.y, table.weights)
-        return self._fit.as_modelled(table).distinct()
+        return self._fit.as_modelled(self._rows().counted()).distinct()
 
     def _fold_count(self) -> int:
         return self._kept("fold count", lambda: sum(1 for _ in self._distinct().dealt()))
@@ -100,5 +97,5 @@ class Refitting(ClassifierMixin, OnDevice):
             "halves" if halves else "folds", lambda: refit_scores(recipe, table, self._distinct(), halves)
         )
         knows_c = recipe.sampling == "stratified" or not learns_c(self._fit.posterior) or scores.deflated
-        prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL._replace(overlap=0) if recipe.imputes else OF_ONE_MODEL
+        prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL
         return Evidence(scores, self._kept("c", self._fit.expected_c), knows_c, prior)

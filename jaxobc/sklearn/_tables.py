@@ -66,16 +66,6 @@ class Table(NamedTuple):
     def has_gaps(self) -> bool:
         return bool(np.isnan(self.X).any())
 
-    def imputed(self) -> "Table":
-        """NaN replaced by its column's mean, which rounding must not take off the value of a constant column."""
-        if not (gaps := np.isnan(self.X)).any():
-            return self
-        seen = self.weights @ ~gaps
-        known = ~gaps & (self.weights > 0)[:, None]
-        first = np.where(seen > 0, self.X[known.argmax(0), np.arange(gaps.shape[1])], 0)
-        means = first + self.weights @ np.where(known, self.X - first, 0) / np.where(seen > 0, seen, 1)
-        return self._replace(X=np.where(gaps, means, self.X))
-
     def thinned(self, most: int) -> "Table":
         """At most so many of the copies that the rows stand for, spread evenly over the classes and the table."""
         copies = copies_of(self.weights)

@@ -7,7 +7,12 @@ from jaxobc.sklearn._tables import Table
 from jaxobc.storage.tags import pin, pin_with_state
 
 pin(Table, "sklearn.Table", "X y weights classes groups")
-pin(Recipe, "sklearn.Recipe", "prior c sampling covariance shared select imputes blends counts ignored preselected")
+pin(
+    Recipe,
+    "sklearn.Recipe",
+    "prior c sampling covariance shared select blends counts ignored preselected",
+    dropped=("imputes",),
+)
 pin(Fit, "sklearn.Fit", "prior posterior selected usable check log_counts limits")
 pin(BlendFit, "sklearn.BlendFit", "prior posterior selected usable check log_counts limits")
 pin_with_state(OptimalBayesianClassifier, "sklearn.OptimalBayesianClassifier", "_table _fit _loss _recipe _cache")

@@ -1,7 +1,7 @@
 """The names under which types and their fields are stored, in files, pickles and the digests of studies.
 
 A tag and its fields' names are part of the format. To rename a class, change only the code that pins it; to rename a
-field, pin it as ``stored=attribute``.
+field, pin it as ``stored=attribute``; to remove one, list it as `dropped`.
 """
 
 import copyreg
@@ -17,18 +17,19 @@ FORMAT_VERSION = 1
 
 
 class Pinned(NamedTuple):
-    """A type's tag, and the attribute that holds each stored field."""
+    """A type's tag, and the attribute that holds each stored field. Earlier releases also stored the `dropped` ones."""
 
     tag: str
     kind: Any
     attributes: dict[str, str]
+    dropped: tuple[str, ...] = ()
 
     def fields(self, value: Any) -> dict[str, Any]:
         return {name: getattr(value, attribute) for name, attribute in self.attributes.items()}
 
     def built(self, fields: dict[str, Any]) -> Any:
         """Without the checks of its constructor. A field that an earlier release lacked takes the class's default."""
-        values = {self.attributes[name]: value for name, value in fields.items()}
+        values = {self.attributes[name]: value for name, value in fields.items() if name not in self.dropped}
         if issubclass(self.kind, tuple):
             return self.kind(**values)
         value = object.__new__(self.kind)
@@ -42,10 +43,12 @@ RETIRED: dict[str, Callable[..., Any]] = {}
 """For each tag that is read and never written, in files or in pickles, what builds its value from its fields."""
 
 
-def pin(kind: type, tag: str, fields: str) -> None:
+def pin(kind: type, tag: str, fields: str, dropped: tuple[str, ...] = ()) -> None:
     """Store a type under a tag, with these fields, which are separated by spaces."""
     attributes = {name.partition("=")[0]: name.rpartition("=")[2] for name in fields.split()}
-    BY_TAG[tag] = BY_TYPE[kind] = pinned = Pinned(tag, kind, attributes)
+    pinned = Pinned(tag, kind, attributes, dropped)
+    BY_TAG[tag] = pinned
+    BY_TYPE[kind] = pinned
     copyreg.pickle(kind, lambda value: (restore, (FORMAT_VERSION, tag, *_without_keys(pinned.fields(value)))))
 
 

@@ -59,8 +59,10 @@ def test_a_prior_of_ones_own_and_constant_columns():
 
 
 @pytest.mark.slow
-def test_an_estimator_pickled_with_imputed_means_keeps_its_error():
+def test_an_estimator_pickled_with_imputed_means_predicts_as_it_did_and_refits_with_its_gaps():
     imputed = quiet(covariance="diagonal").fit(SimpleImputer().fit_transform(HOLED[:, 1:]), Y)
     old = pickle.loads(pickle.dumps(imputed))
-    old._table, old._recipe = old._table._replace(X=HOLED[:, 1:]), type(old._recipe)(*old._recipe[:6])
-    assert old._recipe.imputes and abs(old.error_ - imputed.error_) < 0.02
+    old._table = old._table._replace(X=HOLED[:, 1:])
+    old._recipe = type(old._recipe)(*old._recipe[:6])
+    np.testing.assert_array_equal(old.predict_proba(POINTS[:, 1:]), imputed.predict_proba(POINTS[:, 1:]))
+    assert old.error_ == pytest.approx(quiet(covariance="diagonal").fit(HOLED[:, 1:], Y).error_)
