@@ -18,8 +18,7 @@ from jaxobc.base import checks
 from jaxobc.base.memory import usable_cores
 from jaxobc.base.version import VERSION
 from jaxobc.cli import figure
-from jaxobc.cli.cache import use_compilation_cache
-from jaxobc.cli.loader import without_false_alarms
+from jaxobc.cli.cache import use_compilation_cache, without_false_alarms
 from jaxobc.cli.report import report
 from jaxobc.cli.timing import timed
 from jaxobc.storage.saving import save

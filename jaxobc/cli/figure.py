@@ -49,7 +49,12 @@ def draw(path: str, results: Any, published: Published | Callable[..., Published
 
     rules = results["rule"].values if "estimator" in results.dims else ()
     points = list(grid_points(results, published))
-    across = 1 if len(rules) else len(points) if len(points) <= 3 else math.ceil(len(points) ** 0.5)
+    if len(rules):
+        across = 1
+    elif len(points) <= 3:
+        across = len(points)
+    else:
+        across = math.ceil(len(points) ** 0.5)
     tall = 2 if len(rules) > 1 else 1  # several rules stand side by side, with each one's bias over its RMS
     wide = 1 + 2 * len(rules) // tall
     rows = tall * -(-len(points) // across)

@@ -17,8 +17,9 @@ _WIDTHS = (10, 50, 250)
 _RATIO = 2  # a member on the best few features needs so many times as many to choose from
 _MOST_RANK = 1000  # with more rows and more features than this, only the best so many features are used
 _POOLED = 0.3  # the share of the pooled scatter in a class's own covariance
-_MOST_UNPOOLED = (250, 16)  # the features and classes up to which classes also get covariances of their own
-_BEND_COLUMNS = 2000
+_MOST_UNPOOLED_FEATURES = 250  # up to these two, classes also get covariances of their own
+_MOST_UNPOOLED_CLASSES = 16
+_BEND_COLUMNS = 2000  # the most columns on which the scale of the asinh transform is chosen
 _MOST_SCORES = 2**24  # the left-out log densities that are kept, over rows, members, ridges and classes
 
 _LOG2_RIDGES = np.arange(-6.0, 3)  # of S, for each feature
@@ -43,7 +44,7 @@ def _plans(counts: np.ndarray, rows: int, side: int) -> list[Plan]:
     side = side if min(rows, side) <= _MOST_RANK else _MOST_RANK
     widths = [side, *(width for width in _WIDTHS[::-1] if _RATIO * width <= side)]
     own = _POOLED + (1 - _POOLED) * np.diag((counts.sum() + classes) / (counts + 1))
-    unpooled = [width for width in widths if width <= _MOST_UNPOOLED[0] and classes <= _MOST_UNPOOLED[1]]
+    unpooled = [width for width in widths if width <= _MOST_UNPOOLED_FEATURES and classes <= _MOST_UNPOOLED_CLASSES]
     return [Plan(width, np.ones((1, classes))) for width in widths] + [Plan(width, own) for width in unpooled]
 
 
@@ -64,11 +65,13 @@ def _prepared(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, pl
     classes = plans[0].pooling.shape[1]
     used = weights > 0
     moments = ready.moments(by_class(y, weights, classes))
-    if not len(best := moments.ranking()[: plans[0].width]):
+    best = moments.ranking()[: plans[0].width]
+    if not len(best):
         return None
     columns = np.sort(best)
     rows = members.completed(data.normalised(moments, columns, used), y[used], weights[used], classes)
-    return Prepared(moments, columns, [np.searchsorted(columns, np.sort(best[: plan.width])) for plan in plans], rows)
+    places = [np.searchsorted(columns, np.sort(best[: plan.width])) for plan in plans]
+    return Prepared(moments, columns, places, rows)
 
 
 def _between(logs: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -83,12 +86,12 @@ def _label_logs(logs: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.ndarr
 
 def _chosen(logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each member's place on the grid of S, and its weight at each power, under the likelihood of left-out labels."""
-    steps = special.softmax(np.tensordot(weights, _label_logs(logs, y, shares), 1) + _RIDGE_PRIOR, 1) @ np.arange(
-        logs.shape[2]
-    )
+    ridge_weights = special.softmax(np.tensordot(weights, _label_logs(logs, y, shares), 1) + _RIDGE_PRIOR, 1)
+    steps = ridge_weights @ np.arange(logs.shape[2])
     logs = _between(logs, steps)
     fits = np.stack([weights @ _label_logs(power * logs, y, shares) for power in _POWERS], 1) + _POWER_PRIOR
-    return steps, special.softmax(_CAUTION * special.logsumexp(fits, 1))[:, None] * special.softmax(fits, 1)
+    member_weights = special.softmax(_CAUTION * special.logsumexp(fits, 1))
+    return steps, member_weights[:, None] * special.softmax(fits, 1)
 
 
 def _in_a_fixed_order(rows: Distinct, u: np.ndarray) -> Distinct:
@@ -121,7 +124,8 @@ def learn_blend(
     if (whole := _prepared(data, ready, y, rows.weights, plans)) is None:
         return None
     multiplicity = max(rows.weights.sum() / rows.pieces.sum(), 1)
-    scored = np.arange(len(y)) % (1 + len(y) * len(plans) * len(_LOG2_RIDGES) * classes // _MOST_SCORES) == 0
+    stride = 1 + len(y) * len(plans) * len(_LOG2_RIDGES) * classes // _MOST_SCORES
+    scored = np.arange(len(y)) % stride == 0
 
     def at_held(held: np.ndarray) -> np.ndarray:
         if (fit := _prepared(data, ready, y, rows.weights - held, plans)) is None:

@@ -99,9 +99,14 @@ def check_family(key: Array, sample: Sample, covariance: Covariance, shared: boo
     """
     weights = sample.class_weights()
     within = standardised(residuals(sample.X, sample.y, weights), sample.weights)
-    sample, m = dataclasses.replace(sample, X=within.z), jnp.zeros((sample.classes, len(within.sd)), sample.X.dtype)
+    sample = dataclasses.replace(sample, X=within.z)
+    m = jnp.zeros((sample.classes, len(within.sd)), sample.X.dtype)
     vague = gaussian_model(nu=1, m=m, dof=2, S=1, covariance=covariance, shared=shared)
-    aspects = ["skewness", "tails", *["unequal variances"] * shared, *["correlation"] * (covariance == "diagonal")]
+    aspects = ["skewness", "tails"]
+    if shared:
+        aspects.append("unequal variances")
+    if covariance == "diagonal":
+        aspects.append("correlation")
 
     def statistics(each: Sample) -> dict[str, Array]:
         shapes = shape_statistics(each, within.varies)

@@ -9,7 +9,7 @@ from jaxobc.empirical.replicates import coincide_by_chance, components, replicat
 from jaxobc.numerics.copies import copies_of
 
 FOLDS = 10
-_DOUBT = 2.0  # the groups that the belief that a group's rows are all alike is worth
+_DOUBT = 2.0  # Prior weight, in groups, on an intraclass correlation of 1.
 
 
 def _first_appearances(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +68,7 @@ class Distinct(NamedTuple):
         return Distinct(places, places, self.y[kept], self.weights[kept], self.units[kept], self.pieces[kept])
 
     def dealt(self, folds: int = FOLDS) -> Iterator[np.ndarray]:
-        """The weight of each row that each fold holds. Units are dealt out in turn, class by class."""
+        """The weight of each row that each fold holds. Units go to the folds in turn, class by class."""
         leaders, unit = _first_appearances(self.units)
         order = np.argsort(self.y[leaders], kind="stable")
         ends = np.cumsum(self.pieces[leaders][order])[np.argsort(order)][unit]
@@ -78,7 +78,7 @@ class Distinct(NamedTuple):
                 yield self.weights * (held / self.pieces)
 
     def design_effects(self, margins: np.ndarray, classes: int) -> np.ndarray:
-        """For each class, how many times its weight overstates the independent rows that it is worth (Kish, 1965).
+        """For each class, its total weight over its effective sample size (Kish, 1965).
 
         Copies count once. Rows of a unit count as far as their left-out `margins` are uncorrelated.
         """
@@ -118,12 +118,12 @@ def runs_of_half(held: list[np.ndarray]) -> list[np.ndarray]:
 
 
 class LeftOut(NamedTuple):
-    """What fits that had not seen a row made of it. A row whose pieces fell in several folds has an entry for each.
+    """Each row's scores from a fit that left it out. A row that several folds hold has an entry for each.
 
     Attributes:
         log_densities: Up to a term common to the classes, (entries, K).
         y: The labels.
-        weights: The independent observations that each entry is worth.
+        weights: Each entry's effective number of independent observations.
         entries: For each row of the sample, an entry of its own.
         deflated: Whether the weights are less than the sample's, and so misstate the class probabilities.
     """

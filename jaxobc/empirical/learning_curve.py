@@ -7,7 +7,8 @@ import numpy as np
 from jaxobc.empirical.posteriors import ErrorPosterior
 
 _EXPONENT = 0.7  # log error falls as the size to minus this power
-_TYPICAL_FALL, _OWN_SHARE = 0.25, 0.7  # of the log error in a doubling; one sample's is noisy, so it is shrunk
+_TYPICAL_FALL = 0.25  # of the log error when the sample doubles
+_OWN_SHARE = 0.7  # the weight of the sample's own fall, which is noisy and so is shrunk towards the typical one
 
 
 class SampleForecast(NamedTuple):
@@ -28,7 +29,8 @@ class SampleForecast(NamedTuple):
 
 def extrapolated(whole: ErrorPosterior, half: ErrorPosterior, chance: float, growth: np.ndarray) -> tuple[Any, Any]:
     """An error and its estimate's RMS at `growth` times the sample. One no better than `chance` has no typical fall."""
-    if (span := whole.most - whole.least) == 0:
+    span = whole.most - whole.least
+    if span == 0:
         return whole.least + 0 * growth, 0 * growth
     now, before, worst = np.clip((np.array([whole.mean(), half.mean(), chance]) - whole.least) / span, 1e-12, 1 - 1e-12)
     fall = _OWN_SHARE * np.log(before / now) + (1 - _OWN_SHARE) * _TYPICAL_FALL * max(1 - now / worst, 0)

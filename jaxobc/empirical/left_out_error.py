@@ -22,11 +22,11 @@ _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier
 
 
 class PowerPrior(NamedTuple):
-    """How far to believe left-out odds.
+    """The prior on the power that calibrates the left-out odds.
 
     Attributes:
         mean: Of the log power, which is normal with this `sd`, or with probability `flat` uniform.
-        trust: The points that the belief that some power fits is worth.
+        trust: Prior weight, in observations, on the odds being calibrated at some power.
         overlap: How much the variance grows because the folds' fits overlap, and none is the final one.
     """
 
@@ -57,7 +57,7 @@ def decisions(log_probabilities: np.ndarray, loss: np.ndarray) -> np.ndarray:
 
 
 class Evidence(NamedTuple):
-    """What left-out rows say of a classifier with class probabilities c, which may be known and unlike the sample's."""
+    """The left-out scores of a classifier whose class probabilities are c, which may be known and not the sample's."""
 
     left_out: LeftOut
     c: np.ndarray
@@ -71,7 +71,7 @@ class Evidence(NamedTuple):
 
     @property
     def tilt(self) -> np.ndarray:
-        """From the sample's mix of classes to the population's."""
+        """Each class's probability in the population over its share of the sample."""
         return self.c / self.shares if self.known_c else np.ones(len(self.c))
 
     @property
@@ -127,7 +127,7 @@ class Evidence(NamedTuple):
                 variances[index, place] = (masses @ between + unseen @ within[len(y) :]) / (total * (total + 1))
                 variances[index, place] += masses @ within / (total * (total + self.prior.trust))
         spreads = (variances + (means - means @ chances[:, None]) ** 2) @ chances
-        # Near chance, the folds' luck is most alike.
+        # Near chance, the folds' errors are most correlated.
         hardness = min(chances @ errors / max(1 - shares.max(), 1e-300), 1)
         variances += self.prior.overlap * (0.6 + 2.2 * hardness) * 100 / (100 + total) * spreads[:, None]
         counted = [counted_betas(measure, masses[:, None] * seen, len(unseen), are_costs) for measure in measures]

@@ -28,7 +28,7 @@ def _share(points: np.ndarray, classes: np.ndarray, of_points: Any, of_classes: 
 
 
 def rates(called: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> dict[str, Measure]:
-    """Of a test that calls these points positive. `positive` marks a class, and `tilt` weights each."""
+    """Of a test that calls these points positive. `positive` marks a class, and `tilt` weights the classes."""
     measures = {}
     for name, value, side in (("sensitivity", "ppv", True), ("specificity", "npv", False)):
         call = called == side

@@ -16,7 +16,8 @@ DOF = 8.0
 """The prior's effective degrees of freedom."""
 TYPICAL_RIDGE = 2**-0.5
 """A typical S, for each feature."""
-_SCALE_DOF, _SCALE_POWER = 2.0, 0.7  # how hard a class's own size of S is shrunk
+_SCALE_DOF = 2.0  # prior weight, in rows, on a class's S having the size of the pooled one
+_SCALE_POWER = 0.7  # shrinks the ratio of the two sizes further towards 1
 _GAP_RIDGE = 0.15  # S for each feature in filling gaps, which need the correlations more than a decision does
 _NARROW = 256  # the most features for which gaps get several rounds and several draws
 
@@ -139,7 +140,7 @@ def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray, flat: int =
 def log_densities_after(
     z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, points: np.ndarray, ridges: np.ndarray
 ) -> np.ndarray:
-    """Those of `fitted_member` at the points. A rotation changes nothing, so wide rows are turned to their span."""
+    """Those of `fitted_member` at the points. A rotation changes nothing, so wide rows are rotated into their span."""
     flat = z.shape[1] - len(z) - len(points)
     if flat <= len(z) or np.isnan(points).any():
         return log_densities(fitted_member(z, y, weights, pooling), points, ridges)
@@ -159,9 +160,11 @@ def completed(
     """
     gaps = np.isnan(z)
     side = z.shape[1]
-    if not (holed := gaps.any(1)).any():
+    holed = gaps.any(1)
+    if not holed.any():
         return z, y, weights
-    rounds, pairs = (4, 4) if side <= _NARROW else (1, 1)
+    rounds = 4 if side <= _NARROW else 1
+    pairs = 4 if side <= _NARROW else 1
     ridge = _GAP_RIDGE * side * max(weights.mean(), 1)
     rng = np.random.default_rng(0)
     index = np.append(np.flatnonzero(~holed), np.repeat(np.flatnonzero(holed), 2 * pairs))

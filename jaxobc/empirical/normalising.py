@@ -110,22 +110,24 @@ def _standardised(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     half = high / 2 - low / 2
     varies = half > 4 * np.finfo(float).eps * np.maximum(abs(high), abs(low))
     u = (X - middle) / np.where(varies, half, np.inf)
-    u -= (mean := Columns(u).moments(weights[None]).mean)
+    mean = Columns(u).moments(weights[None]).mean
+    u -= mean
     sd = np.sqrt(np.where(varies, Columns(u).moments(weights[None]).total, 1))
     return u / sd, middle + half * mean, np.where(varies, half, 1) * sd
 
 
 def _misfit(z: np.ndarray, class_weights: np.ndarray, bend: float) -> float:
-    """How far from Gaussian the classes are after a bend: twice the negative log likelihood, less a constant."""
+    """Twice the negative log likelihood of Gaussian classes after asinh(b z), less a constant."""
     moments = Columns(np.arcsinh(bend * z) / bend).moments(class_weights)
     within = np.where(moments.varies, moments.within + 1e-6 * (moments.total + moments.mean**2), 1)
     return moments.weight @ np.log(within) + np.nansum(class_weights.sum(0)[:, None] * np.log1p((bend * z) ** 2))
 
 
 def bent(X: np.ndarray, class_weights: np.ndarray, most: int | None = None) -> Bent:
-    """With the one bend under which the classes are most Gaussian, as judged on at `most` so many columns."""
+    """asinh(b z) of the standardised columns. One b is chosen by Gaussian likelihood, on at `most` so many columns."""
     z, mean, sd = _standardised(X, class_weights.sum(0))
     varying = np.flatnonzero((abs(z) > 0).any(0))
-    judged = z[:, varying[:: 1 if most is None else len(varying) // most + 1]]
+    stride = 1 if most is None else len(varying) // most + 1
+    judged = z[:, varying[::stride]]
     bend = min(_BENDS, key=lambda each: _misfit(judged, class_weights, each))
     return Bent(np.arcsinh(bend * z), mean, sd / bend)

@@ -8,7 +8,7 @@ import scipy.special
 from jaxobc.empirical.measures import Measure
 
 _DOUBTFUL_CASES = 0.5  # what is added to the counts, on the side that widens a limit
-_FORGIVEN = 2.0
+_FORGIVEN = 2.0  # the share 2 / (2 + m) of a class's mistakes is discounted in the better limit
 _TRACE = 1e-9  # a weight that changes nothing, except that a share of no cases is defined
 
 
@@ -26,7 +26,7 @@ def counted_betas(measure: Measure, counts: np.ndarray, unseen: int, is_cost: bo
     Each adds half a case to whichever of the last `unseen` points, and whichever class, moves the measure furthest
     its way: the imprecise Dirichlet model (Walley, 1996). For x right of n, the worse is Beta(x, n - x + 1/2).
 
-    A fit that lacks one of a few cases can be far worse than the final one. So the better also forgives the share
+    A fit that lacks one of a few cases can be far worse than the final one. So the better also discounts the share
     2 / (2 + m) of the mistakes in a class of m cases.
     """
     worse = counts.copy()

@@ -6,13 +6,13 @@ import numpy as np
 
 from jaxobc.empirical.normalising import Columns
 
-_FAR = 4  # in reaches from the mean
+_FAR = 4  # a value is far out at so many times its column's radius from the mean
 
 
 def far_limits(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(2, D): past these a value is far out. A constant column has none.
 
-    A column's reach is the distance from its mean to its furthest value, which is rounded up to 4, 8, 16 or more
+    A column's radius is the distance from its mean to its furthest value, which is rounded up to 4, 8, 16 or more
     standard deviations so that it gives no row away.
     """
     scale = np.fmax(np.fmax.reduce(abs(X), 0), 1e-300)

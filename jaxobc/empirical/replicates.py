@@ -7,7 +7,7 @@ Among independent rows in d dimensions, the distances r to a row's neighbours ha
 import numpy as np
 
 _CHANCE = 0.1  # the coincidences to be expected for each distinct row, past which equal rows are not taken for copies
-_FEW_VALUES = 10  # of a column in which strangers are often equal
+_FEW_VALUES = 10  # of a column in which independent rows are often equal
 _NEIGHBOURS = 64  # the most replicates that a row may have
 _FEWEST_SETS = 6  # a few large clusters are kinds of case, and not subjects
 _MOST_COLUMNS = 2000
@@ -16,7 +16,7 @@ _ROWS_A_COLUMN = 20
 _BLOCK = 256
 _COMMON = 0.2  # the share of rows with clear replicates at which the sample is taken to be replicated
 _FALSE_DISCOVERIES = 0.2  # the share of rows with k replicates that may be false, times k
-_NEARNESS = 0.8  # the most that a replicate's squared distance may be, as a share of a typical stranger's
+_NEARNESS = 0.8  # the most that a replicate's squared distance may be, as a share of a typical non-replicate's
 
 
 def components(pairs: np.ndarray, size: int) -> np.ndarray:
@@ -41,7 +41,7 @@ def coincide_by_chance(distinct: np.ndarray) -> bool:
 
 
 def _telling_columns(X: np.ndarray) -> np.ndarray:
-    """Columns of few values are dropped if strangers often agree in them all, as they do in a few flags."""
+    """Columns of few values are dropped if independent rows often agree in them all, as they do in a few flags."""
     X = X[:, :: X.shape[1] // _MOST_COLUMNS + 1]
     is_coarse = (np.diff(np.sort(X, 0), axis=0) > 0).sum(0) < min(_FEW_VALUES, len(X) // 2)
     return X[:, ~is_coarse] if coincide_by_chance(X[:, is_coarse]) else X
@@ -91,7 +91,8 @@ def _replicate_counts(squares: np.ndarray) -> np.ndarray:
     rows = np.arange(len(squares))
     stranger = np.nanmedian(squares[rows, found])
     found = np.where(squares[rows, found - 1] < _NEARNESS * stranger, found, 0)
-    if (rows := np.flatnonzero(found)).size < max(_COMMON * len(squares), 8):
+    rows = np.flatnonzero(found)
+    if len(rows) < max(_COMMON * len(squares), 8):
         return found
     # Where replicates are common, the clear ones show how near the others lie.
     boundary = np.median(np.sqrt(squares[rows, found[rows] - 1] * squares[rows, found[rows]]))
@@ -105,7 +106,10 @@ def replicate_sets(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     sizes = np.bincount(y)
     searched = np.flatnonzero((sizes >= 4) & (sizes <= max(_MOST_ROWS, _ROWS_A_COLUMN * X.shape[1])))
     width = min(sizes[searched].max(initial=0) // 2, len(X) // _FEWEST_SETS, _NEIGHBOURS + 1)
-    if width < 2 or (X := _telling_columns(X)).shape[1] < 3:
+    if width < 2:
+        return np.arange(len(y))
+    X = _telling_columns(X)
+    if X.shape[1] < 3:
         return np.arange(len(y))
     ranks = rankdata(np.nan_to_num(X, nan=np.inf), axis=0)
     ranks = np.where(np.isnan(X), np.nan, ranks * len(X) / np.maximum((~np.isnan(X)).sum(0), 1))

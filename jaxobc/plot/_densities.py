@@ -85,15 +85,16 @@ def densities(
         x = np.repeat(np.append(values, values[-1] + step) - step / 2, 2)[1:-1]
         values = np.repeat(values, 2)
     else:
-        x = values = np.linspace(span[0], span[1], _POINTS)
+        values = np.linspace(span[0], span[1], _POINTS)
+        x = values
     points = values[:, None] if bins is None else values
     # Under jit, a point outside a bijector's domain is marked and not refused.
     heights = np.asarray(population.c) * np.nan_to_num(np.exp(jit()(log_density)(population, points)))
     decisions = np.asarray(jit()(predict)(classifier, points))
 
-    ax = style.axis(
-        ax, feature_name or ("x" if bins is None else "bin"), f"class probability × {'mass' if discrete else 'density'}"
-    )
+    x_label = feature_name or ("x" if bins is None else "bin")
+    y_label = "class probability × mass" if discrete else "class probability × density"
+    ax = style.axis(ax, x_label, y_label)
     entries = [(ax.plot(x, heights[:, y], **style.line(y))[0], name) for y, name in enumerate(names)]
     mistaken = np.where(np.arange(len(names))[None] == decisions[:, None], 0, heights).sum(1)
     title = "BEE" if isinstance(source, Model) else title

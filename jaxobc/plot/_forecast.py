@@ -41,9 +41,9 @@ def forecast(
         'further points'
     """
     outlook = as_outlook(model, loss, key, sampling, samples, draws)
-    if not np.iterable(sizes) or not (
-        given := sorted((as_size("sizes", n, model.classes) for n in sizes), key=total_of)
-    ):
+    listed = sizes if np.iterable(sizes) else ()
+    given = sorted((as_size("sizes", n, model.classes) for n in listed), key=total_of)
+    if not given:
         raise ValueError("sizes must be a list of at least one number of further points, such as [0, 10, 20].")
     results = forecasts(outlook, given)
     totals = [*map(total_of, given)]

@@ -72,7 +72,8 @@ def columns_of(classifiers: list[Any], X: Data) -> list[str] | None:
     given = list(getattr(X, "columns", ()))
     for each in classifiers:
         require_same_columns("X", [*map(str, given)], getattr(each, "_other_names", []), "the columns of the fit")
-    names = given if given and all(isinstance(name, str) for name in given) else known[0] if known else None
+    has_names = given and all(isinstance(name, str) for name in given)
+    names = given if has_names else next(iter(known), None)
     if strange := [each for each in known if sorted(each) != sorted(names or ())]:
         raise ValueError(f"An estimator was fitted on the columns {strange[0]}, but the plot's are {names}.")
     return names

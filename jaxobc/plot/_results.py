@@ -50,7 +50,8 @@ def _curves(ax: Axes, means: Any, widths: Any, failed: Any) -> list[tuple[Any, A
             ax.fill_between(sizes, low, high, color=style.colour(index), alpha=0.2, linewidth=0)
         elif widths is not None:
             ax.errorbar(sizes, mean, widths.values[index], color=style.colour(index), capsize=3)
-        if (lost := failed.values[index] > 0).any():
+        lost = failed.values[index] > 0
+        if lost.any():
             ax.plot(sizes[lost], mean[lost], style.marker(index), color=style.colour(index), markerfacecolor="white")
             name = f"{name} ({int(failed[index].max()):,} failed at n = {sizes[failed.values[index].argmax()]})"
         entries.append((curve, name))

@@ -53,7 +53,9 @@ def roc(
         )
     ax, index = style.unit_square(ax, "false-positive rate", "true-positive rate")
     (curve,) = ax.plot(np.pad(_RATES, (1, 0)), np.pad(points.tpr, (1, 0)), gid=style.CURVE, **style.line(index))
-    entries = [(curve, f"{('expected' if is_model else 'true') if label is None else label}, AUC {float(area):.3f}")]
+    if label is None:
+        label = "expected" if is_model else "true"
+    entries = [(curve, f"{label}, AUC {float(area):.3f}")]
     if band is not None and level is not None:
         shade = ax.fill_between(_RATES, band.low, band.high, color=style.colour(index), alpha=0.2, linewidth=0)
         entries.append((shade, f"{100 * level:g}% pointwise band"))  # type: ignore[arg-type]

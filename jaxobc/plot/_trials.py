@@ -25,7 +25,8 @@ def _pairs(results: Any, ax: Axes | None, x: str, y: str) -> tuple[Axes, list[tu
     found = []
     for name, values in zip(estimates["estimator"].values, estimates.values.astype(float), strict=True):
         kept = np.isfinite(values + errors)
-        found.append((f"{name}{f' ({(~kept).sum():,} failed)' * (not kept.all())}", errors[kept], values[kept]))
+        failures = "" if kept.all() else f" ({(~kept).sum():,} failed)"
+        found.append((f"{name}{failures}", errors[kept], values[kept]))
     checks.require(any(len(each[1]) for each in found), "Every kept trial failed, so there is nothing to draw.")
     ax = style.axis(ax, x, y)
     style.title(ax, estimates)

@@ -17,7 +17,9 @@ from jaxobc.models.mappings import marginal
 from jaxobc.sklearn._fits import Fit, Recipe, with_own_prior
 from jaxobc.sklearn._tables import Table, evenly
 
-_ROWS, _FEATURES, _DRAWS = 256, 64, 199  # the most that a check reads, and the samples that it draws
+_ROWS = 256  # the most that a check reads
+_FEATURES = 64  # the same
+_DRAWS = 199  # the replicate samples that it draws
 
 
 class ModelCheckWarning(UserWarning):
@@ -45,11 +47,10 @@ def of_learned_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck:
     covariance = recipe.covariance_on(table)
     columns = evenly(np.flatnonzero(fit.usable), _FEATURES) if fit.usable.any() else np.zeros(1, int)
     table = table.columns(fit.selected[columns]).thinned(_ROWS)
-    z = (
-        np.nan_to_num(table.X * 0)
-        if not fit.usable.any()
-        else pulled(jax.tree.map(lambda leaf: leaf[:, columns], fit.prior.bijector), table.X)
-    )
+    if fit.usable.any():
+        z = pulled(jax.tree.map(lambda leaf: leaf[:, columns], fit.prior.bijector), table.X)
+    else:
+        z = np.zeros_like(table.X)
     z, y, weights = completed(z, table.y, table.weights, table.classes, once=True)
     sample = Table(z, y, weights, table.classes).sample()
     return jax.device_get(check_family(jax.random.key(0), sample, covariance, recipe.shared, _DRAWS))

@@ -23,14 +23,15 @@ from jaxobc.sklearn import _checks
 from jaxobc.sklearn._fits import Recipe, fitted
 from jaxobc.sklearn._inputs import (
     as_groups,
+    as_prevalence,
     feature_names,
     in_class_order,
+    positive_place,
     require_two_classes,
     training_rows,
     unordered_columns,
     validated,
 )
-from jaxobc.sklearn._positive import as_prevalence, positive_place
 from jaxobc.sklearn._report import Reporting
 from jaxobc.sklearn._row_numbers import row_number_columns
 from jaxobc.sklearn._selector import was_selected_on

@@ -15,7 +15,8 @@ def _as_device(name: str | None) -> Any:
         if "cpu" not in (jax.config.values["jax_platforms"] or "cpu").split(","):
             return jax.local_devices()[0]
         name = "cpu"
-    if not (isinstance(name, str) and (parts := re.fullmatch(r"(\w+)(?::(\d+))?", name))):
+    parts = re.fullmatch(r"(\w+)(?::(\d+))?", name) if isinstance(name, str) else None
+    if parts is None:
         raise ValueError(f'device must be None or a name such as "cpu", "gpu" or "gpu:1", not {name!r}.')
     try:
         return jax.local_devices(backend=parts[1])[int(parts[2] or 0)]

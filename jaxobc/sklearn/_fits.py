@@ -67,12 +67,10 @@ class Recipe(NamedTuple):
         return "general" if self.blends else self.covariance_for(self.select or table.X.shape[1], table.has_gaps)
 
     def covariance_for(self, features: int, has_gaps: bool) -> Covariance:
-        general = (
-            features <= (MOST_SAMPLED if has_gaps else MOST_GENERAL)
-            if self.covariance == "auto"
-            else self.covariance == "general"
-        )
-        return "general" if general else "diagonal"
+        if self.covariance != "auto":
+            return "general" if self.covariance == "general" else "diagonal"
+        most = MOST_SAMPLED if has_gaps else MOST_GENERAL
+        return "general" if features <= most else "diagonal"
 
 
 @dataclasses.dataclass
@@ -149,8 +147,9 @@ class Fit:
         def logs_at(block: np.ndarray) -> np.ndarray:
             logs = np.empty((len(block), population.classes))
             gaps = np.isnan(block).any(1)  # rows with NaN go apart, since each needs a factorisation of its own
+            complete_size = 256 if len(block) < 2**16 else 2**13
             for rows, masked in ((np.flatnonzero(~gaps), False), (np.flatnonzero(gaps), True)):
-                size = min(16 if masked else 256 if len(block) < 2**16 else 2**13, self._chunk())
+                size = min(16 if masked else complete_size, self._chunk())
                 for start in range(0, len(rows), size):
                     own = rows[start : start + size]
                     x = np.pad(padded(block[own], len(own), side), ((0, size - len(own)), (0, 0)), mode="edge")
@@ -208,20 +207,23 @@ def _blended(recipe: Recipe, table: Table) -> Fit | None:
     # Threads gain nothing on small matrices, and stall where the cores are shared.
     with one_thread_if(len(table.y) < 500):
         blend = learn_blend(table.X, table.distinct(), table.classes, recipe.c, recipe.sampling == "random")
-    return blend and BlendFit(*blend, np.ones(len(blend.columns), bool))
+    return None if blend is None else BlendFit(*blend, np.ones(len(blend.columns), bool))
 
 
 def fitted(recipe: Recipe, table: Table) -> Fit:
     table = table.counted()
-    if recipe.counts and (log_counts := learn_log_counts(table.X, table.y, table.weights, table.classes)):
+    log_counts = learn_log_counts(table.X, table.y, table.weights, table.classes) if recipe.counts else None
+    if log_counts is not None:
         on_logs = fitted(recipe._replace(counts=False), table._replace(X=log_counts(table.X)))
         return dataclasses.replace(on_logs, log_counts=log_counts)
-    if recipe.blends and (blend := _blended(recipe, table)):
+    blend = _blended(recipe, table) if recipe.blends else None
+    if blend is not None:
         return blend
     selected = np.arange(table.X.shape[1])
     if recipe.select is not None:
         selected = highest(table.log_bayes_factors(recipe.shared), recipe.select)
-    return (_with_learned_prior if recipe.prior is None else with_own_prior)(recipe, table.columns(selected), selected)
+    fit_with = _with_learned_prior if recipe.prior is None else with_own_prior
+    return fit_with(recipe, table.columns(selected), selected)
 
 
 def refit_scores(recipe: Recipe, table: Table, rows: Distinct, halves: bool) -> LeftOut:
@@ -230,7 +232,8 @@ def refit_scores(recipe: Recipe, table: Table, rows: Distinct, halves: bool) -> 
     A blend's own folds would not do. Its weights were chosen on them, and on wide noise they show an error of 0.39.
     """
     table = table.counted().rows(rows.first)
-    held = runs_of_half([*rows.dealt()]) if halves else [*rows.dealt()]
+    folds = [*rows.dealt()]
+    held = runs_of_half(folds) if halves else folds
     even = np.ones(table.classes)
 
     def scores(out: np.ndarray) -> np.ndarray:

@@ -80,13 +80,13 @@ def _in_a_column(own: Subjects) -> str | None:
     a, b, c = (np.add.reduceat(each, starts) for each in (level * level, level * slope, slope * slope))
     pieces = own.pieces[starts, None]
     subjects = ((a > 0) * pieces).sum(0)
-    if (few := (subjects > 0) & (subjects < 3)).any():
-        return (
-            f"the class of row {own.places[0]} has only one or two subjects"
-            + f" with a value of {own.names[few.argmax()]}" * (not few.all())
-        )
+    few = (subjects > 0) & (subjects < 3)
+    if few.any():
+        where = "" if few.all() else f" with a value of {own.names[few.argmax()]}"
+        return f"the class of row {own.places[0]} has only one or two subjects{where}"
     leverage = (a + c) / 2 + np.hypot((a - c) / 2, b)
-    if not len(found := np.argwhere((leverage / pieces > _MOST_IN_A_COLUMN) | (a / pieces > _MOST_LEVERAGE))):
+    found = np.argwhere((leverage / pieces > _MOST_IN_A_COLUMN) | (a / pieces > _MOST_LEVERAGE))
+    if not len(found):
         return None
     subject, column = found[0]
     return f"in its class, the subject of row {own.places[starts[subject]]} alone accounts for {own.names[column]}"
@@ -95,7 +95,8 @@ def _in_a_column(own: Subjects) -> str | None:
 def _in_a_covariance(rows: Subjects) -> str | None:
     """What the classes' means and their pooled scatter give back. A gap counts as its class's mean."""
     design = np.zeros(rows.Z.shape)
-    for label in (labels := np.unique(rows.y)):
+    labels = np.unique(rows.y)
+    for label in labels:
         design[rows.y == label] = rows.rows(rows.y == label).deviations()[1]
     root = np.sqrt(rows.weights)[:, None]
     vectors, values, _ = np.linalg.svd(_unit_length(root * design), full_matrices=False)
@@ -104,7 +105,8 @@ def _in_a_covariance(rows: Subjects) -> str | None:
     totals = np.bincount(rows.units, (basis * basis).sum(1))  # no eigenvalue of a block exceeds its trace
     for unit in np.flatnonzero(totals > _MOST_LEVERAGE):
         own = rows.units == unit
-        if (leverage := np.linalg.norm(basis[own], 2) ** 2) > _MOST_LEVERAGE:
+        leverage = np.linalg.norm(basis[own], 2) ** 2
+        if leverage > _MOST_LEVERAGE:
             return (
                 f"the subject of row {rows.places[own][0]} has a leverage of {leverage:.3f}, so the means and "
                 "covariances give back its values. That is so of a class with hardly more rows than features, and of a "
@@ -114,9 +116,12 @@ def _in_a_covariance(rows: Subjects) -> str | None:
 
 
 def _in_moments(rows: Subjects, is_general: bool, shared: bool) -> Iterator[str | None]:
-    if len(rows.y):
-        yield from map(_in_a_column, classes := rows.by_class())
-        yield from map(_in_a_covariance, ([rows] if shared else classes) * is_general)
+    if not len(rows.y):
+        return
+    classes = rows.by_class()
+    yield from map(_in_a_column, classes)
+    if is_general:
+        yield from map(_in_a_covariance, [rows] if shared else classes)
 
 
 def _findings(model: Any, rows: Subjects) -> Iterator[str | None]:
@@ -138,7 +143,8 @@ def _findings(model: Any, rows: Subjects) -> Iterator[str | None]:
         for count in np.unique(gaps.sum(1)):
             yield from _with_gaps(_in_moments(rows.rows(gaps.sum(1) == count), True, model.shared), count > 0)
     elif type(model) is DrawnModels:  # Gibbs draws differ along the rows that lack a feature
-        yield from _findings(member := member_of(model.members, 0), rows)
+        member = member_of(model.members, 0)
+        yield from _findings(member, rows)
         for lacking in gaps.T:
             yield from _with_gaps(_findings(member, rows.rows(lacking)), True)
     elif type(model) is MixtureModel:

@@ -17,8 +17,7 @@ from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.sklearn._files import restored, stored
 from jaxobc.sklearn._folds import Refitting
-from jaxobc.sklearn._inputs import feature_names
-from jaxobc.sklearn._positive import positive_place, required_place
+from jaxobc.sklearn._inputs import feature_names, positive_place, required_place
 from jaxobc.sklearn._summary import Figures, Summary, ranked_features, summary_of
 
 
@@ -83,8 +82,12 @@ class Reporting(Refitting):
         logs = evidence.log_probabilities
         if threshold is not None and place is not None:
             return diagnostics.posteriors(evidence, {place: np.exp(logs[:, place]) > threshold})
-        seen = np.unique(evidence.left_out.y).tolist()
-        places = [place] if place is not None else [1] if len(self.classes_) == 2 else seen
+        if place is not None:
+            places = [place]
+        elif len(self.classes_) == 2:
+            places = [1]
+        else:
+            places = np.unique(evidence.left_out.y).tolist()
         decided = decisions(logs, self._loss)
         return diagnostics.posteriors(evidence, {each: decided == each for each in places})
 
@@ -151,9 +154,10 @@ class Reporting(Refitting):
         confidence = None if confidence is None else checks.share("confidence", confidence)
         found = diagnostics.threshold_for(self._evidence(), place, specificity, confidence)
         if found is None:
+            how_surely = "" if confidence is None else f" with confidence {confidence:g}"
             raise ValueError(
-                f"The sample has too few negative cases to show a specificity of {specificity:g}"
-                f"{'' if confidence is None else f' with confidence {confidence:g}'}. Ask for less, or collect more."
+                f"The sample has too few negative cases to show a specificity of {specificity:g}{how_surely}. "
+                "Ask for less, or collect more."
             )
         return found
 

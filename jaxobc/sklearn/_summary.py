@@ -114,7 +114,7 @@ def ranked_features(table: Table, columns: np.ndarray, classes: list[Any], names
 def _counts(fit: Fit) -> str:
     if fit.log_counts is None:
         return ""
-    depth = ", with each row brought to one depth" * bool(fit.log_counts.scaled.any())
+    depth = ", with each row brought to one depth" if fit.log_counts.scaled.any() else ""
     return f" The features were taken for counts, and their logs were modelled{depth}."
 
 

@@ -47,7 +47,8 @@ def redacted(node: Any) -> Any:
         return [*map(redacted, node)]
     if not isinstance(node, dict):
         return node
-    if not isinstance(tag := node.get("type"), str):
+    tag = node.get("type")
+    if not isinstance(tag, str):
         return _hidden(node)
     is_ours = tag in BY_TAG and set(node) <= {"type", "program", *BY_TAG[tag].attributes}
 

@@ -108,7 +108,8 @@ def _traces_in(belief: ClassMoments, levels: np.ndarray) -> Findings:
 
 def _gaussian(thing: Any, levels: np.ndarray) -> Findings:
     """A stated low-rank covariance has no stretch, and independent columns. Rows less their mean are dependent."""
-    if isinstance(factor := getattr(thing, "factor", None), LowRankFactor):
+    factor = getattr(thing, "factor", None)
+    if isinstance(factor, LowRankFactor):
         loadings = np.nan_to_num(factor.loadings)[:, :, factor.loadings.any((0, 1))]
         rank = loadings.shape[-1]
         if rank and (factor.stretch is not None or (np.linalg.matrix_rank(loadings) < rank).all()):
@@ -118,7 +119,7 @@ def _gaussian(thing: Any, levels: np.ndarray) -> Findings:
 
 
 def _low_rank(model: Any, levels: np.ndarray) -> Findings:
-    return ["the columns of its S_factor are the rows, less their mean"] * bool(model.S_factor.any())
+    return ["the columns of its S_factor are the rows, less their mean"] if model.S_factor.any() else []
 
 
 def _uneven(model: Any, levels: np.ndarray) -> Findings:
@@ -211,7 +212,7 @@ def _categories(model: Any, levels: np.ndarray) -> Findings:
     least = beta.min(-1, where=np.arange(beta.shape[-1]) < model.categories[:, None], initial=np.inf)
     rows = beta.sum(-1) - model.categories * least
     is_single = (abs(rows - 1) < 1e-3).all(1) & (np.ptp(beta.sum(-1), axis=0) >= 1).all()
-    return [f"the categories of class {is_single.argmax()} are those of a single row"] * bool(is_single.any())
+    return [f"the categories of class {is_single.argmax()} are those of a single row"] if is_single.any() else []
 
 
 def _table(model: Any, levels: np.ndarray) -> Findings:

@@ -55,7 +55,8 @@ def register(kind: K, tag: str) -> K:
     if tag in SAVED and SAVED[tag].kind.__qualname__ != kind.__qualname__:  # a notebook may define a class again
         raise ValueError(f"The tag {tag!r} already belongs to {SAVED[tag].kind.__qualname__}. Choose another.")
     names = [each.name for each in dataclasses.fields(kind)]  # type: ignore[arg-type]
-    SAVED[tag] = SAVED_TYPES[kind] = Pinned(tag, kind, dict(zip(names, names, strict=True)))
+    SAVED[tag] = Pinned(tag, kind, dict(zip(names, names, strict=True)))
+    SAVED_TYPES[kind] = SAVED[tag]
     return kind
 
 

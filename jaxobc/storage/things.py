@@ -159,7 +159,8 @@ SAVED_TYPES: dict[type, Pinned] = {}
 
 for _kind, _in_files, _tag, _fields in _SAVED:
     pin(_kind, _tag, _fields)
-    SAVED[_in_files] = SAVED_TYPES[_kind] = BY_TYPE[_kind]._replace(tag=_in_files)
+    SAVED[_in_files] = BY_TYPE[_kind]._replace(tag=_in_files)
+    SAVED_TYPES[_kind] = SAVED[_in_files]
 
 # These can only be pickled.
 pin(FunctionClassifier, "FunctionClassifier", "params function stated_classes stated_space")

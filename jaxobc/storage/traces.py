@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_PRIOR_WORTH = 3  # the most rows that a usual prior is worth
+_PRIOR_WORTH = 3  # the largest effective sample size of a usual prior
 
 
 class ClassMoments(NamedTuple):
-    """A Gaussian belief, in float64. G is 1 if the classes share their covariance, else K.
+    """A Gaussian posterior, in float64. G is 1 if the classes share their covariance, else K.
 
     Attributes:
-        worth: The rows that each mean is worth, its prior included: (K, 1) or (K, D). NaN if that is not known.
+        worth: The effective sample size of each mean, its prior included: (K, 1) or (K, D). NaN if that is not known.
         m: (K, D).
         S: The scatter and its prior, (G, D, D); its diagonal, (G, D); or None if no feature has one of its own.
         variances: Each feature's, (G, D) or (G, 1).
@@ -58,7 +58,7 @@ def _is_whole(values: np.ndarray, tolerance: Any) -> np.ndarray:
 
 
 def _have_seen_rows(worth: np.ndarray) -> bool:
-    """Whether the worths differ as counts of rows do."""
+    """Whether the effective sample sizes differ as counts of rows do."""
     counts = worth - worth.min()
     return bool(counts.max() > _PRIOR_WORTH - 0.5 and _is_whole(counts, 0.01).all())
 
@@ -135,13 +135,14 @@ def lone_flag(belief: ClassMoments, levels: np.ndarray) -> str | None:
     step = on - off
     has_little_spread = belief.scatters < step * step * (20 + belief.pooled(belief.worth) / 10)
     # Where 0 stays 0, the sums cannot tell the prior's weight from rows that lack the flag.
-    for priors_rows in range(1 + _PRIOR_WORTH * bool(off.any())):
+    for priors_rows in range(1 + _PRIOR_WORTH) if off.any() else [0]:
         rows = np.ceil(belief.worth - 0.01) - priors_rows - (not off.any())
         flagged = belief.pooled((belief.worth * belief.m - rows * off) / step)
         unflagged = belief.pooled(rows) - flagged
         tolerance = 8 * belief.rounding * belief.pooled(belief.worth)
         is_lone = (abs(flagged - 1) < tolerance) | (abs(unflagged - 1) < tolerance)
-        if (found := (is_lone & has_little_spread & (belief.pooled(rows) > _PRIOR_WORTH)).any(0)).any():
+        found = (is_lone & has_little_spread & (belief.pooled(rows) > _PRIOR_WORTH)).any(0)
+        if found.any():
             return f"one row alone has, or lacks, the flag that is feature {found.argmax()}"
     return None
 
@@ -188,8 +189,10 @@ def single_count(totals: np.ndarray, worth: np.ndarray) -> str | None:
     counts = totals - totals.min(1, keepdims=True)
     kinds = np.array([len(np.unique(each)) for each in counts])
     is_light = ((worth > 1) & (worth <= 2)).any(1) & _is_whole(counts, 1e-3).all(1)
-    # A person who states a prior gives the classes one worth, and the features a few round values.
-    if (found := is_light & (kinds > (1 if np.ptp(worth) >= 1 else 3))).any():
+    # A person who states a prior gives the classes one sample size, and the features a few round values.
+    most_stated_kinds = 1 if np.ptp(worth) >= 1 else 3
+    found = is_light & (kinds > most_stated_kinds)
+    if found.any():
         return f"the counts of class {found.argmax()} are those of a single row"
     return None
 
@@ -207,6 +210,8 @@ def sparse_shares(table: np.ndarray) -> str | None:
     """The same in unknown units, unless the bins that stand out are as regular as a person would make them."""
     for excess in table - table.min(1, keepdims=True):
         places = np.flatnonzero(excess)
-        if len(set(np.diff(places))) > 1 and (found := sparse_counts(excess[None] / excess[places].min())):
+        if len(set(np.diff(places))) <= 1:
+            continue
+        if found := sparse_counts(excess[None] / excess[places].min()):
             return found
     return None

@@ -15,7 +15,7 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 
 import jaxobc as obc
 from jaxobc.cli import main, timing
-from jaxobc.cli.loader import without_false_alarms
+from jaxobc.cli.cache import without_false_alarms
 from jaxobc.compiler import target
 from jaxobc.studies import builtin
 from jaxobc.studies.sweeps import driver, runner

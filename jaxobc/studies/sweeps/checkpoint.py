@@ -68,7 +68,8 @@ class Checkpoint:
             same_labels = all(results[name].values.tolist() == each for name, each in tally.subject.grid.items())
             holds_data = not same_labels or results.attrs["study"] != tally.subject.identity["study"]
             tally = dataclasses.replace(tally, subject=empty.subject)
-            if holds_data and (refusal := self._write(path, lambda: as_written_now(results, tally), _LAST_PATIENCE)):
+            refusal = self._write(path, lambda: as_written_now(results, tally), _LAST_PATIENCE) if holds_data else None
+            if refusal:
                 _warn(f"{refusal} It may hold the study's data until it is saved again.")
             self._saved = tally.trials
             return tally
@@ -94,11 +95,12 @@ class Checkpoint:
 
     def save(self, tally: Tally, *, is_last: bool) -> None:
         """A file that is in use does not end the sweep: it is left for the next save, and the last one warns."""
-        if (path := self.path) is None or tally.trials == self._saved:
+        if self.path is None or tally.trials == self._saved:
             return
         start = time.monotonic()
-        saved, self._saved = self._saved, tally.trials  # a save that raises is not tried again on the way out
-        if refusal := self._write(path, lambda: labelled(tally), _LAST_PATIENCE if is_last else _PATIENCE):
+        saved = self._saved
+        self._saved = tally.trials  # a save that raises is not tried again on the way out
+        if refusal := self._write(self.path, lambda: labelled(tally), _LAST_PATIENCE if is_last else _PATIENCE):
             self._saved = saved
             if is_last:
                 _warn(f"{refusal} It lacks the latest trials: keep the results with obc.save, or resume the sweep.")

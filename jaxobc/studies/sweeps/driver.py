@@ -26,11 +26,10 @@ from jaxobc.studies.kernel import Trials, values_a_trial
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps import hosts, stopping
 from jaxobc.studies.sweeps.checkpoint import Checkpoint
-from jaxobc.studies.sweeps.failures import warn_of_failures
 from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
 from jaxobc.studies.sweeps.interrupts import Interrupts
 from jaxobc.studies.sweeps.points import Point
-from jaxobc.studies.sweeps.results import labelled
+from jaxobc.studies.sweeps.results import labelled, warn_of_failures
 from jaxobc.studies.sweeps.runner import Call, Runner, collected, compile_side_by_side, one_blas_thread, runners_for
 from jaxobc.studies.sweeps.tally import Tally, gaps
 
@@ -122,7 +121,9 @@ class _Sweep:
 
 
 def _as_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
-    devices = jax.local_devices() if devices is None else tuple(devices) if np.iterable(devices) else ()
+    if devices is None:
+        devices = jax.local_devices()
+    devices = tuple(devices) if np.iterable(devices) else ()
     local = all(isinstance(device, jax.Device) and device.process_index == jax.process_index() for device in devices)
     if not (devices and local and len(set(devices)) == len(devices)):
         raise ValueError("devices must be a list of distinct devices from jax.local_devices().")
@@ -130,8 +131,9 @@ def _as_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
 
 
 def _kept_range(keep_trials: int | bool, wanted: range) -> range:
-    count = len(wanted) * bool(keep_trials) if isinstance(keep_trials, bool | np.bool_) else keep_trials
-    return wanted[: checks.whole_number("keep_trials", count, 0, MAX_TRIALS)]
+    if isinstance(keep_trials, bool | np.bool_):
+        return wanted if keep_trials else wanted[:0]
+    return wanted[: checks.whole_number("keep_trials", keep_trials, 0, MAX_TRIALS)]
 
 
 def _check_kept(keep: range, studies: list[Study]) -> None:
@@ -149,7 +151,8 @@ def _work(trials: int, is_partly_kept: bool, tolerance: float | None) -> int:
     """The trials that a process's calls should be sized for. A call ends at each look, and where keeping ends."""
     if tolerance is not None:
         trials = stopping.usual_gap(tolerance, trials)
-    return -(-trials // ((1 + is_partly_kept) * jax.process_count()))
+    parts = 2 if is_partly_kept else 1
+    return -(-trials // (parts * jax.process_count()))
 
 
 def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str]:
@@ -192,7 +195,8 @@ def _swept(
     makers = []
     for each in studies_at(study, axes):
         _refuse_traced(each)
-        studies.append(each := off_mesh(each))
+        each = off_mesh(each)
+        studies.append(each)
         descriptions.append(describe(each))
         parts.append(parts_of_study(each, descriptions[-1]))
         makers.append(
@@ -202,7 +206,8 @@ def _swept(
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)
     empty = Tally(subject_of(key, studies, descriptions, parts, axes), _provenance(studies, devices))
-    if len(set(hosts.exchange(digest([empty.subject, start, trials, len(keep), out is None, tolerance]).encode()))) > 1:
+    call = digest([empty.subject, start, trials, len(keep), out is None, tolerance])
+    if len(set(hosts.exchange(call.encode()))) > 1:
         raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
     with Checkpoint(out) as checkpoint:
         tally = checkpoint.resume(empty, wanted, keep)

@@ -45,15 +45,17 @@ def _labels(name: str, values: list[Any]) -> list[Any]:
 
 def as_grid(grid: Grid | None) -> dict[str, list[Any]]:
     """The checked values along each dimension."""
-    if not isinstance(grid := {} if grid is None else grid, Mapping):
+    if grid is None:
+        return {}
+    if not isinstance(grid, Mapping):
         raise ValueError("grid must be a dict of lists, such as {'kappa': [4, 8, 16]}.")
     axes = {}
     for name, values in grid.items():
         if not (isinstance(name, str) and name.isidentifier() and name.isascii()) or is_reserved(name):
             raise ValueError(f"grid has the name {name!r}. Use an ASCII identifier that the results do not use.")
-        axes[name := str(name)] = (
-            [] if isinstance(values, str) or not np.iterable(values) else list(itertools.islice(values, MAX_POINTS + 1))
-        )
+        name = str(name)
+        is_list = np.iterable(values) and not isinstance(values, str)
+        axes[name] = list(itertools.islice(values, MAX_POINTS + 1)) if is_list else []
         if not axes[name]:
             raise ValueError(f"grid[{name!r}] must be a list of at least one value.")
     if math.prod(map(len, axes.values())) > MAX_POINTS:

@@ -32,7 +32,8 @@ def exchange_arrays(arrays: list[np.ndarray]) -> list[list[Any]]:
     """Every process's arrays, in their own precision whatever JAX's is."""
     if jax.process_count() == 1:
         return [arrays]
-    np.savez(buffer := io.BytesIO(), *arrays)
+    buffer = io.BytesIO()
+    np.savez(buffer, *arrays)
     return [list(np.load(io.BytesIO(message), allow_pickle=False).values()) for message in exchange(buffer.getvalue())]
 
 
@@ -40,7 +41,8 @@ def by_leader(action: Callable[[], bytes | None]) -> bytes:
     """What an action gives on process 0, for all processes. If it fails there, all raise."""
     failure: Exception | None = None
     try:
-        message = b"." + ((action() if jax.process_index() == 0 else None) or b"")
+        result = action() if jax.process_index() == 0 else None
+        message = b"." + (result or b"")
     except Exception as error:
         code = next((code for code, kind in _ERRORS.items() if isinstance(error, kind)), b"R")
         failure = error

@@ -52,7 +52,8 @@ class Interrupts:
     def __enter__(self) -> Self:
         self._hurried = False
         for number in self._numbers:
-            if (handler := signal.getsignal(number)) not in (None, signal.SIG_IGN):
+            handler = signal.getsignal(number)
+            if handler not in (None, signal.SIG_IGN):
                 self._handlers[number] = handler, _sigaction(number)
                 signal.signal(number, self._note)
         return self

@@ -64,11 +64,11 @@ def summarise(trials: Integrals, wanted: Array) -> Array:
     mean = total / jnp.maximum(count, 1)
     resolution = jnp.zeros_like(count)
     if any(each.resolution is not None for each in trials):
-        own, *rest = (
+        own, of_estimate, of_metric = (
             jnp.zeros_like(e.value) if e.resolution is None else e.resolution for e in (error, estimate, metric)
         )
         pairs = jnp.where(np.eye(len(own), dtype=bool)[..., None, None], 0, jnp.maximum(own, own.swapaxes(0, 1)))
-        steps = jnp.concatenate([own, rest[0], jnp.maximum(rest[0], own), rest[1], pairs[:, others]], 1)
+        steps = jnp.concatenate([own, of_estimate, jnp.maximum(of_estimate, own), of_metric, pairs[:, others]], 1)
         resolution = jnp.where(used, steps, 0).max(-1)
     return jnp.stack([count, mean, norm(jnp.where(used, values - mean[..., None], 0), -1), noise, resolution])
 

@@ -1,11 +1,13 @@
-"""A sweep's tally as a labelled xarray Dataset, and back."""
+"""A sweep's tally as a labelled xarray Dataset, and back; and the warning that its means leave out failed trials."""
 
 import itertools
 import json
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxobc.base.functions import callers_level
 from jaxobc.storage.descriptions import digest, redacted_label, without_data
 from jaxobc.storage.netcdf import stamped, verified
 from jaxobc.studies.kernel import Trials
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 KIND = "sweep results"
 _IDENTITY = ("study", "study_digest", "study_parts", "key", "key_impl")
 _PROVENANCE = ("sampling", "draw", "dtype", "device", "jaxobc_version", "jax_version", "numpy_version")
+_MOST_FAILED = 0.01  # the share of a mean's trials that may fail without a warning
 _LABELS = ("rule", "estimator", "metric", "n")
 _RAW = ("moment", "rule", "series", "n")
 _RESOLUTION = "error_resolution"  # absent where it is 0, as it is if nothing is sampled
@@ -180,3 +183,25 @@ def as_tally(name: str, results: Any) -> Tally:
     except (KeyError, AttributeError, TypeError, IndexError):
         raise ValueError(f"{name} is not the whole of a sweep's results, as sweep or merge returned them.") from None
     return Tally(subject, {each: attributes[each] for each in _PROVENANCE if each in attributes}, ranges, table, kept)
+
+
+def warn_of_failures(results: "xarray.Dataset") -> None:
+    """Name the worst cell of the errors, of the estimates and of the metrics."""
+    trials = int(results.attrs["trials"])
+    found = []
+    for name in ("failed", "estimate_failed", "metric_failed"):
+        if name not in results:
+            continue
+        counts = results[name]
+        own = counts if name == "failed" else counts - results["failed"]  # a rule's failure is theirs too
+        if own.max() > _MOST_FAILED * trials:
+            worst = counts.isel(own.argmax(...))
+            where = ", ".join(f"{dimension}={worst[dimension].item()!r}" for dimension in counts.dims)
+            found.append(f"{int(worst):,} at {where} (see results[{name!r}])")
+    if found:
+        warnings.warn(
+            f"Trials failed: of {trials:,}, {'; '.join(found)}. The means are over the other trials alone, and may be "
+            "biased. For the cause, call that rule or estimator on a sample of that size.",
+            RuntimeWarning,
+            stacklevel=callers_level(),
+        )

@@ -72,7 +72,8 @@ class _Executable:
 
     def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
         # None of these refers to self, so that the compiled code is freed as soon as this is dropped.
-        self.lowered = lowered = functools.cache(without_collection()(lambda: function.lower(*arguments)))
+        lowered = functools.cache(without_collection()(lambda: function.lower(*arguments)))
+        self.lowered = lowered
         self.compiled = functools.cache(lambda: lowered().compile())
 
     @property
@@ -161,7 +162,8 @@ def compile_side_by_side(runners: list[Runner]) -> None:
     with ThreadPoolExecutor(_COMPILERS) as pool:
         for each in executables:
             each.lowered()
-            if (done := len(futures) - _COMPILERS + 1) > 0:
+            done = len(futures) - _COMPILERS + 1
+            if done > 0:
                 futures[done - 1].result()
             if done >= _MEASURED and (spare - spare_maps()) / done * len(executables) > spare:
                 raise ValueError(

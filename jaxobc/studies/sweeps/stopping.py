@@ -60,7 +60,10 @@ def expected_trials(tally: Tally, tolerance: float) -> float:
 
 
 def warn_if_short(tally: Tally, tolerance: float | None) -> None:
-    if tolerance is not None and (largest := _largest_stderr(tally)) > tolerance:
+    if tolerance is None:
+        return
+    largest = _largest_stderr(tally)
+    if largest > tolerance:
         remedy = (
             f"the largest is {largest:.2g}, which needs about {expected_trials(tally, tolerance):.2g} trials"
             if math.isfinite(largest)

@@ -20,7 +20,9 @@ def joined(ranges: Iterable[range]) -> tuple[range, ...]:
         if result and each.start < result[-1].stop:
             last = min(each.stop, result[-1].stop) - 1
             raise ValueError(f"The results overlap: trials {each.start:,} to {last:,} would be counted twice.")
-        result.append(range(result.pop().start if result and result[-1].stop == each.start else each.start, each.stop))
+        is_adjacent = result and result[-1].stop == each.start
+        start = result.pop().start if is_adjacent else each.start
+        result.append(range(start, each.stop))
     return tuple(result)
 
 
@@ -79,7 +81,8 @@ class Tally:
         return sum(map(len, self.ranges))
 
     def plus(self, other: "Tally") -> "Tally":
-        if other.subject is not self.subject and (difference := self.subject.difference(other.subject)):
+        difference = None if other.subject is self.subject else self.subject.difference(other.subject)
+        if difference:
             raise ValueError(f"These are results of different sweeps: {difference}.")
         ranges = joined(self.ranges + other.ranges)
         tables = [t.table for t in (self, other) if t.ranges]
