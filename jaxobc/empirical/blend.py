@@ -6,9 +6,16 @@ import numpy as np
 from scipy import special
 
 from jaxobc.empirical import members
-from jaxobc.empirical.folds import Distinct, left_out
+from jaxobc.empirical.folds import DistinctRows, left_out
 from jaxobc.empirical.members import Member
-from jaxobc.empirical.normalising import Bent, Columns, bent, by_class, pulled, taken
+from jaxobc.empirical.normalising import (
+    AsinhColumns,
+    Columns,
+    asinh_transform,
+    by_class,
+    inverse_transform,
+    take_columns,
+)
 from jaxobc.models.blend import BlendModel
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.blend import blended
@@ -19,7 +26,7 @@ _MOST_RANK = 1000  # with more rows and more features than this, only the best s
 _POOLED = 0.3  # the share of the pooled scatter in a class's own covariance
 _MOST_UNPOOLED_FEATURES = 250  # up to these two, classes also get covariances of their own
 _MOST_UNPOOLED_CLASSES = 16
-_BEND_COLUMNS = 2000  # the most columns on which the scale of the asinh transform is chosen
+_MOST_ASINH_COLUMNS = 2000  # the most columns on which the scale of the asinh transform is chosen
 _MOST_SCORES = 2**24  # the left-out log densities that are kept, over rows, members, ridges and classes
 
 _LOG2_RIDGES = np.arange(-6.0, 3)  # of S, for each feature
@@ -28,24 +35,26 @@ _LOG_POWERS = np.array([-8, -4, -3, -2.3, -1.6, -1, -0.5, 0, 0.5, 1])
 _POWERS = np.exp(_LOG_POWERS)
 _NULL = np.array([0.6, 0.1, 0.1, 0.1, 0.1, 0, 0, 0, 0, 0])  # of a member whose odds mean little or nothing
 _POWER_PRIOR = np.log(0.75 * special.softmax(-(((_LOG_POWERS + 0.1) / 0.45) ** 2) / 2) + 0.25 * _NULL)
-_CAUTION = 0.25  # the power of a member's left-out likelihood in its weight
+_TEMPERING = 0.25  # the power of a member's left-out likelihood in its weight
 
 
-class Plan(NamedTuple):
+class MemberSpec(NamedTuple):
     """A member: how many of the best features it takes, and its `pooling`."""
 
     width: int
     pooling: np.ndarray
 
 
-def _plans(counts: np.ndarray, rows: int, side: int) -> list[Plan]:
+def _member_specs(counts: np.ndarray, rows: int, features: int) -> list[MemberSpec]:
     """The first shares one covariance, on every feature that any uses."""
     classes = len(counts)
-    side = side if min(rows, side) <= _MOST_RANK else _MOST_RANK
-    widths = [side, *(width for width in _WIDTHS[::-1] if _RATIO * width <= side)]
+    features = features if min(rows, features) <= _MOST_RANK else _MOST_RANK
+    widths = [features, *(width for width in _WIDTHS[::-1] if _RATIO * width <= features)]
     own = _POOLED + (1 - _POOLED) * np.diag((counts.sum() + classes) / (counts + 1))
     unpooled = [width for width in widths if width <= _MOST_UNPOOLED_FEATURES and classes <= _MOST_UNPOOLED_CLASSES]
-    return [Plan(width, np.ones((1, classes))) for width in widths] + [Plan(width, own) for width in unpooled]
+    return [MemberSpec(width, np.ones((1, classes))) for width in widths] + [
+        MemberSpec(width, own) for width in unpooled
+    ]
 
 
 class Prepared(NamedTuple):
@@ -57,44 +66,52 @@ class Prepared(NamedTuple):
     rows: tuple[np.ndarray, ...]
 
     def of(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return taken(self.rows[0], self.places[member]), self.rows[1], self.rows[2]
+        return take_columns(self.rows[0], self.places[member]), self.rows[1], self.rows[2]
 
 
-def _prepared(data: Bent, ready: Columns, y: np.ndarray, weights: np.ndarray, plans: list[Plan]) -> Prepared | None:
+def _prepared(
+    data: AsinhColumns, transformed: Columns, y: np.ndarray, weights: np.ndarray, specs: list[MemberSpec]
+) -> Prepared | None:
     """None if no feature varies."""
-    classes = plans[0].pooling.shape[1]
+    classes = specs[0].pooling.shape[1]
     used = weights > 0
-    moments = ready.moments(by_class(y, weights, classes))
-    best = moments.ranking()[: plans[0].width]
+    moments = transformed.moments(by_class(y, weights, classes))
+    best = moments.ranking()[: specs[0].width]
     if not len(best):
         return None
     columns = np.sort(best)
     rows = members.completed(data.normalised(moments, columns, used), y[used], weights[used], classes)
-    places = [np.searchsorted(columns, np.sort(best[: plan.width])) for plan in plans]
+    places = [np.searchsorted(columns, np.sort(best[: spec.width])) for spec in specs]
     return Prepared(moments, columns, places, rows)
 
 
-def _between(logs: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _interpolated(logs: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Log densities (n, members, grid, K), interpolated at each member's place on the grid."""
     return np.einsum("nmgk,mg->nmk", logs, np.maximum(1 - abs(np.arange(logs.shape[2]) - steps[:, None]), 0))
 
 
-def _label_logs(logs: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _label_log_probabilities(logs: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The log probability of each row's label, from log densities (n, ..., K)."""
     return special.log_softmax(logs + np.log(shares), -1)[np.arange(len(y)), ..., y]
 
 
-def _chosen(logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ridges_and_weights(
+    logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each member's place on the grid of S, and its weight at each power, under the likelihood of left-out labels."""
-    ridge_weights = special.softmax(np.tensordot(weights, _label_logs(logs, y, shares), 1) + _RIDGE_PRIOR, 1)
+    ridge_weights = special.softmax(
+        np.tensordot(weights, _label_log_probabilities(logs, y, shares), 1) + _RIDGE_PRIOR, 1
+    )
     steps = ridge_weights @ np.arange(logs.shape[2])
-    logs = _between(logs, steps)
-    fits = np.stack([weights @ _label_logs(power * logs, y, shares) for power in _POWERS], 1) + _POWER_PRIOR
-    member_weights = special.softmax(_CAUTION * special.logsumexp(fits, 1))
+    logs = _interpolated(logs, steps)
+    fits = (
+        np.stack([weights @ _label_log_probabilities(power * logs, y, shares) for power in _POWERS], 1) + _POWER_PRIOR
+    )
+    member_weights = special.softmax(_TEMPERING * special.logsumexp(fits, 1))
     return steps, member_weights[:, None] * special.softmax(fits, 1)
 
 
-def _in_a_fixed_order(rows: Distinct, u: np.ndarray) -> Distinct:
+def _in_a_fixed_order(rows: DistinctRows, u: np.ndarray) -> DistinctRows:
     """An order that depends on neither that of the sample nor the features' units."""
     u = np.nan_to_num(u / np.nanmax(abs(u), initial=1e-300))
     ties = u @ np.cos(np.arange(u.shape[1]))
@@ -110,59 +127,59 @@ class Blend(NamedTuple):
 
 
 def learn_blend(
-    X: np.ndarray, rows: Distinct, classes: int, c: np.ndarray | None, counts_are_evidence: bool
+    X: np.ndarray, rows: DistinctRows, classes: int, c: np.ndarray | None, is_random_sample: bool
 ) -> Blend | None:
     """From the distinct `rows` of X. None if no feature varies."""
-    data = bent(X[rows.first], by_class(rows.y, rows.weights, classes), _BEND_COLUMNS)
+    data = asinh_transform(X[rows.first], by_class(rows.y, rows.weights, classes), _MOST_ASINH_COLUMNS)
     fixed = _in_a_fixed_order(rows, data.u)
     data = data._replace(u=data.u[rows.place[fixed.first]])
     rows = fixed
-    ready = Columns(data.u)
+    transformed = Columns(data.u)
     y = rows.y
     counts = np.bincount(rows.y, rows.weights, classes)
-    plans = _plans(counts, len(y), ready.moments(rows.weights[None]).varies.sum())
-    if (whole := _prepared(data, ready, y, rows.weights, plans)) is None:
+    specs = _member_specs(counts, len(y), transformed.moments(rows.weights[None]).varies.sum())
+    if (whole := _prepared(data, transformed, y, rows.weights, specs)) is None:
         return None
-    multiplicity = max(rows.weights.sum() / rows.pieces.sum(), 1)
-    stride = 1 + len(y) * len(plans) * len(_LOG2_RIDGES) * classes // _MOST_SCORES
+    multiplicity = max(rows.weights.sum() / rows.observations.sum(), 1)
+    stride = 1 + len(y) * len(specs) * len(_LOG2_RIDGES) * classes // _MOST_SCORES
     scored = np.arange(len(y)) % stride == 0
 
-    def at_held(held: np.ndarray) -> np.ndarray:
-        if (fit := _prepared(data, ready, y, rows.weights - held, plans)) is None:
-            return np.zeros((np.count_nonzero(held[scored]), len(plans), len(_LOG2_RIDGES), classes))
+    def fold_log_densities(held: np.ndarray) -> np.ndarray:
+        if (fit := _prepared(data, transformed, y, rows.weights - held, specs)) is None:
+            return np.zeros((np.count_nonzero(held[scored]), len(specs), len(_LOG2_RIDGES), classes))
         z = data.normalised(fit.moments, fit.columns, scored & (held > 0))
         logs = []
-        for member, (plan, own) in enumerate(zip(plans, fit.places, strict=True)):
+        for member, (spec, own) in enumerate(zip(specs, fit.places, strict=True)):
             ridges = multiplicity * len(own) * 2**_LOG2_RIDGES
-            logs.append(members.log_densities_after(*fit.of(member), plan.pooling, taken(z, own), ridges))
+            logs.append(members.log_densities_after(*fit.of(member), spec.pooling, take_columns(z, own), ridges))
         return np.stack(logs, 1)
 
-    held = [each for each in rows.dealt() if each[scored].any()]
-    logs = np.concatenate([at_held(each) for each in held])
+    held = [each for each in rows.stratified_group_folds() if each[scored].any()]
+    logs = np.concatenate([fold_log_densities(each) for each in held])
     out = left_out(rows.only(scored), [each[scored] for each in held], logs[:, 0, _RIDGE_PRIOR.argmax()])
     shares = (np.bincount(out.y, out.weights, classes) + 1) / (out.weights.sum() + classes)
-    steps, weights = _chosen(logs, out.y, out.weights, shares)
+    steps, weights = _ridges_and_weights(logs, out.y, out.weights, shares)
     ridges = [
         multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)
     ]
 
     def model(fits: list[Member], seen: np.ndarray) -> TransformedModel:
-        alpha = 1 + counts_are_evidence * seen if c is None else None
+        alpha = 1 + is_random_sample * seen if c is None else None
         models = tuple(each.as_model(ridge, c, alpha) for each, ridge in zip(fits, ridges, strict=True))
         columns = tuple(own.astype(np.int32) for own in whole.places)
-        pooling = tuple(plan.pooling for plan in plans)
+        pooling = tuple(spec.pooling for spec in specs)
         fields: Any = models, columns, _POWERS, weights, shares, pooling
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
-    fits = [members.fitted_member(*whole.of(member), plan.pooling) for member, plan in enumerate(plans)]
+    fits = [members.fitted_member(*whole.of(member), spec.pooling) for member, spec in enumerate(specs)]
     return Blend(model([*map(members.prior_of, fits)], 0 * counts), model(fits, counts), whole.columns)
 
 
 def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:
     """The `relative_log_density` of a learned blend at rows of its columns, without compiling. NaN marks a gap."""
     blend = posterior.base
-    z = pulled(posterior.bijector, X)
+    z = inverse_transform(posterior.bijector, X)
     logs = []
     for model, own in zip(blend.members, blend.columns, strict=True):
-        logs.append(members.log_densities(members.from_model(model), taken(z, own), np.ones(1))[:, 0])
+        logs.append(members.log_densities(members.from_model(model), take_columns(z, own), np.ones(1))[:, 0])
     return blended(np.stack(logs, 1), blend.powers, blend.weights, blend.shares)

@@ -4,25 +4,25 @@ import numpy as np
 import scipy.special
 
 from jaxobc.empirical.diagnostics import log_odds
-from jaxobc.empirical.left_out_error import Evidence
+from jaxobc.empirical.left_out_error import OutOfFoldScores
 
 _DRAWS = 1000
 _MOST_STEPS = 2000  # neighbouring scores beyond so many are merged
 
 
-def roc_curve(evidence: Evidence, positive: int, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def roc_curve(out_of_fold: OutOfFoldScores, positive: int, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The corners (2, n), and false-positive rates with a pointwise band (2, rates) from the Bayesian bootstrap.
 
     Half a case of each class outscores all others, and half a case scores below all, so that the band is never empty.
     """
-    y = evidence.left_out.y
-    weights = evidence.left_out.weights
-    ranks = np.unique(-log_odds(evidence, positive), return_inverse=True)[1]
+    y = out_of_fold.left_out.y
+    weights = out_of_fold.left_out.weights
+    ranks = np.unique(-log_odds(out_of_fold, positive), return_inverse=True)[1]
     ranks = ranks // (ranks.max() // _MOST_STEPS + 1)
     sides = np.stack([y != positive, y == positive])
-    tilted = sides * weights * np.maximum(evidence.tilt, 1e-100)[y]
-    tilted *= ((sides @ weights) / np.maximum(tilted.sum(1), 1e-300))[:, None]
-    masses = np.pad([np.bincount(ranks, side) for side in tilted], ((0, 0), (1, 1)))
+    reweighted = sides * weights * np.maximum(out_of_fold.class_ratios, 1e-100)[y]
+    reweighted *= ((sides @ weights) / np.maximum(reweighted.sum(1), 1e-300))[:, None]
+    masses = np.pad([np.bincount(ranks, side) for side in reweighted], ((0, 0), (1, 1)))
 
     def corners(masses: np.ndarray) -> np.ndarray:
         return masses.cumsum(-1) / np.maximum(masses.sum(-1, keepdims=True), 1e-300)
@@ -35,14 +35,15 @@ def roc_curve(evidence: Evidence, positive: int, level: float) -> tuple[np.ndarr
     return corners(masses), rates, np.quantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
 
 
-def calibration_points(evidence: Evidence, positive: int, bins: int, level: float) -> np.ndarray:
+def calibration_points(out_of_fold: OutOfFoldScores, positive: int, bins: int, level: float) -> np.ndarray:
     """In equal bins that hold any row: the mean probability, the share of positives, and its Jeffreys interval."""
-    chances = np.exp(evidence.log_probabilities[:, positive])
-    y = evidence.left_out.y
-    weights = evidence.left_out.weights * evidence.tilt[y]
-    places = np.minimum(chances * bins, bins - 1).astype(int)
+    probabilities = np.exp(out_of_fold.log_probabilities[:, positive])
+    y = out_of_fold.left_out.y
+    weights = out_of_fold.left_out.weights * out_of_fold.class_ratios[y]
+    places = np.minimum(probabilities * bins, bins - 1).astype(int)
     total, squares, stated, hits = (
-        np.bincount(places, weights * each, bins) for each in (1, evidence.tilt[y], chances, y == positive)
+        np.bincount(places, weights * each, bins)
+        for each in (1, out_of_fold.class_ratios[y], probabilities, y == positive)
     )
     held = total > 0
     share = hits[held] / total[held]

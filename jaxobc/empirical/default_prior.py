@@ -12,7 +12,7 @@ from jax import Array
 from jaxobc.base.protocols import Model
 from jaxobc.base.samples import Sample
 from jaxobc.compiler.calls import jit
-from jaxobc.empirical.normalising import Columns, bent, by_class
+from jaxobc.empirical.normalising import Columns, asinh_transform, by_class
 from jaxobc.inference.model_check import ModelCheck, ranked, shape_statistics
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.model import Covariance
@@ -42,7 +42,7 @@ def normalised(sample: Any) -> tuple[Bijector, Sample, np.ndarray]:
     z = np.zeros_like(sample.X)
     X = sample.X if sample.observed is None else np.where(sample.observed, sample.X, np.nan)
     class_weights = by_class(sample.y[used], sample.weights[used], sample.classes)
-    data = bent(X[used], class_weights)
+    data = asinh_transform(X[used], class_weights)
     moments = Columns(data.u).moments(class_weights)
     z[used] = np.nan_to_num(data.normalised(moments, np.arange(z.shape[1]), used[used]))
     return data.bijector(moments), dataclasses.replace(sample, X=z), moments.varies

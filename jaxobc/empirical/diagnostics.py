@@ -7,7 +7,7 @@ import numpy as np
 import scipy.special
 
 from jaxobc.empirical import measures
-from jaxobc.empirical.left_out_error import Evidence
+from jaxobc.empirical.left_out_error import OutOfFoldScores
 from jaxobc.empirical.posteriors import ErrorPosterior
 
 _UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
@@ -79,26 +79,26 @@ def interval_estimate(posterior: ErrorPosterior, level: float) -> IntervalEstima
     return around(posterior.mean(), *posterior.limit(_tails(level)))
 
 
-def log_odds(evidence: Evidence, positive: int) -> np.ndarray:
-    logs = evidence.log_probabilities
+def log_odds(out_of_fold: OutOfFoldScores, positive: int) -> np.ndarray:
+    logs = out_of_fold.log_probabilities
     return logs[:, positive] - scipy.special.logsumexp(np.delete(logs, positive, 1), 1)
 
 
-def _measures(evidence: Evidence, positive: int, called: np.ndarray) -> dict[str, measures.Measure]:
-    marked = np.arange(len(evidence.c)) == positive
-    scores = np.append(log_odds(evidence, positive), [np.inf, -np.inf])
-    tilt = np.maximum(evidence.tilt, 1e-100)  # a class of probability 0 still has a sensitivity
-    rates = measures.rates(np.append(called, [True, False]), marked, tilt)
-    return rates | {"auc": measures.auc(scores, marked, tilt)}
+def _measures(out_of_fold: OutOfFoldScores, positive: int, called: np.ndarray) -> dict[str, measures.Measure]:
+    is_positive = np.arange(len(out_of_fold.c)) == positive
+    scores = np.append(log_odds(out_of_fold, positive), [np.inf, -np.inf])
+    class_ratios = np.maximum(out_of_fold.class_ratios, 1e-100)  # a class of probability 0 still has a sensitivity
+    rates = measures.rates(np.append(called, [True, False]), is_positive, class_ratios)
+    return rates | {"auc": measures.auc(scores, is_positive, class_ratios)}
 
 
-def posteriors(evidence: Evidence, calls: dict[int, np.ndarray]) -> dict[str, ErrorPosterior]:
+def posteriors(out_of_fold: OutOfFoldScores, calls: dict[int, np.ndarray]) -> dict[str, ErrorPosterior]:
     """Of each diagnostic, averaged over the classes in `calls`, which says which entries are called that class."""
-    each = [_measures(evidence, positive, called) for positive, called in calls.items()]
+    each = [_measures(out_of_fold, positive, called) for positive, called in calls.items()]
     named = {name: measures.mean_of([own[name] for own in each]) for name in each[0]}
     halves = ["sensitivity", "specificity"] if len(calls) == 1 else ["sensitivity"]
     named["balanced_error"] = measures.mean_of([named[name] for name in halves])
-    found = dict(zip(named, evidence.posteriors([*named.values()], _UNSEEN), strict=True))
+    found = dict(zip(named, out_of_fold.posteriors([*named.values()], _UNSEEN), strict=True))
     found["balanced_error"] = found["balanced_error"].complement()
     return found
 
@@ -108,8 +108,8 @@ def predictive_values(
 ) -> dict[str, IntervalEstimate]:
     """By Bayes' rule. The intervals are over a grid of the two rates' limits, taken as independent."""
 
-    def bayes(hits: Any, passes: Any, share: float) -> Any:
-        return share * hits / np.maximum(share * hits + (1 - share) * (1 - passes), 1e-300)
+    def bayes(own_rate: Any, other_rate: Any, share: float) -> Any:
+        return share * own_rate / np.maximum(share * own_rate + (1 - share) * (1 - other_rate), 1e-300)
 
     means = [sensitivity.mean(), specificity.mean()]
     grids = [sensitivity.limit(_LEVELS), specificity.limit(_LEVELS)]
@@ -120,17 +120,19 @@ def predictive_values(
     return found
 
 
-def threshold_for(evidence: Evidence, positive: int, specificity: float, confidence: float | None) -> float | None:
+def threshold_for(
+    out_of_fold: OutOfFoldScores, positive: int, specificity: float, confidence: float | None
+) -> float | None:
     """The least probability that, as a threshold, has this expected specificity, or has it with this confidence."""
-    chances = np.exp(evidence.log_probabilities[:, positive])
-    edges = np.unique(np.append(chances, [0, 1]))
+    probabilities = np.exp(out_of_fold.log_probabilities[:, positive])
+    edges = np.unique(np.append(probabilities, [0, 1]))
     middles = scipy.special.logit(np.clip(edges, 1e-300, 1 - 1e-16))
     middles = scipy.special.expit((middles[1:] + middles[:-1]) / 2)
     middles[[0, -1]] = edges[1] / 2, (1 + edges[-2]) / 2
 
     def suffices(threshold: float) -> bool:
-        measure = _measures(evidence, positive, chances > threshold)["specificity"]
-        posterior = evidence.posteriors([measure], _UNSEEN)[0]
+        measure = _measures(out_of_fold, positive, probabilities > threshold)["specificity"]
+        posterior = out_of_fold.posteriors([measure], _UNSEEN)[0]
         return float(posterior.mean() if confidence is None else posterior.limit(1 - confidence)) >= specificity
 
     place = bisect.bisect_left(middles, True, key=suffices)

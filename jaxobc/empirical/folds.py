@@ -9,7 +9,7 @@ from jaxobc.empirical.replicates import coincide_by_chance, components, replicat
 from jaxobc.numerics.copies import copies_of
 
 FOLDS = 10
-_DOUBT = 2.0  # Prior weight, in groups, on an intraclass correlation of 1.
+_PRIOR_GROUPS = 2.0  # Prior weight, in groups, on an intraclass correlation of 1.
 
 
 def _first_appearances(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,7 +34,7 @@ def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return components(np.stack([first, first.max() + 1 + second]), first.max() + second.max() + 2)[first]
 
 
-class Distinct(NamedTuple):
+class DistinctRows(NamedTuple):
     """The distinct rows of a sample.
 
     Attributes:
@@ -43,7 +43,7 @@ class Distinct(NamedTuple):
         y: Their labels.
         weights: The total weight of each one's copies.
         units: A label for each. Rows of one unit are left out together.
-        pieces: The independent observations that each stands for: 1, unless equal rows are mere coincidence.
+        observations: The independent observations that each stands for: 1, unless equal rows are mere coincidence.
     """
 
     first: np.ndarray
@@ -51,31 +51,31 @@ class Distinct(NamedTuple):
     y: np.ndarray
     weights: np.ndarray
     units: np.ndarray
-    pieces: np.ndarray
+    observations: np.ndarray
 
     @property
     def has_replicates(self) -> bool:
         """Whether any unit has several distinct rows."""
         return len(np.unique(self.units)) < len(self.units)
 
-    def ordered(self, order: np.ndarray) -> "Distinct":
+    def ordered(self, order: np.ndarray) -> "DistinctRows":
         first, place, *rest = self
-        return Distinct(first[order], np.argsort(order)[place], *(each[order] for each in rest))
+        return DistinctRows(first[order], np.argsort(order)[place], *(each[order] for each in rest))
 
-    def only(self, kept: np.ndarray) -> "Distinct":
+    def only(self, kept: np.ndarray) -> "DistinctRows":
         """As if the sample were a mask of these rows, with no copies."""
         places = np.arange(np.count_nonzero(kept))
-        return Distinct(places, places, self.y[kept], self.weights[kept], self.units[kept], self.pieces[kept])
+        return DistinctRows(places, places, self.y[kept], self.weights[kept], self.units[kept], self.observations[kept])
 
-    def dealt(self, folds: int = FOLDS) -> Iterator[np.ndarray]:
+    def stratified_group_folds(self, folds: int = FOLDS) -> Iterator[np.ndarray]:
         """The weight of each row that each fold holds. Units go to the folds in turn, class by class."""
-        leaders, unit = _first_appearances(self.units)
-        order = np.argsort(self.y[leaders], kind="stable")
-        ends = np.cumsum(self.pieces[leaders][order])[np.argsort(order)][unit]
+        first_rows, unit = _first_appearances(self.units)
+        order = np.argsort(self.y[first_rows], kind="stable")
+        ends = np.cumsum(self.observations[first_rows][order])[np.argsort(order)][unit]
         for fold in range(folds):
-            held = np.ceil((ends - fold) / folds) - np.ceil((ends - self.pieces - fold) / folds)
+            held = np.ceil((ends - fold) / folds) - np.ceil((ends - self.observations - fold) / folds)
             if held.any():
-                yield self.weights * (held / self.pieces)
+                yield self.weights * (held / self.observations)
 
     def design_effects(self, margins: np.ndarray, classes: int) -> np.ndarray:
         """For each class, its total weight over its effective sample size (Kish, 1965).
@@ -91,12 +91,12 @@ class Distinct(NamedTuple):
         scale = pairs.sum() * np.average(residuals**2, weights=w)
         several = (np.bincount(cell) > 1).sum()
         seen = np.clip(products.sum() / scale, 0, 1) if several and scale > 0 else 1
-        correlation = (several * seen + _DOUBT) / (several + _DOUBT)
-        own = np.bincount(self.y, w**2 / self.pieces, classes)
+        correlation = (several * seen + _PRIOR_GROUPS) / (several + _PRIOR_GROUPS)
+        own = np.bincount(self.y, w**2 / self.observations, classes)
         return np.maximum((own + correlation * np.bincount(cells % classes, pairs, classes)) / totals, 1)
 
 
-def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> Distinct:
+def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> DistinctRows:
     """Of rows with positive weights, and whole numbers that name their groups. Without those, replicates are sought."""
     keys = _row_keys(X, y)
     repeats = keys.max() + 1 < len(y) or (weights >= 2).any()
@@ -108,11 +108,11 @@ def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.
         units = groups[first] if by_chance or not repeats else _linked(groups[first], units)
     elif not by_chance:
         units = replicate_sets(X[first], y[first])
-    pieces = copies_of(totals) if by_chance and groups is None else np.ones(len(first))
-    return Distinct(first, place, y[first], totals, units, pieces)
+    observations = copies_of(totals) if by_chance and groups is None else np.ones(len(first))
+    return DistinctRows(first, place, y[first], totals, units, observations)
 
 
-def runs_of_half(held: list[np.ndarray]) -> list[np.ndarray]:
+def half_samples(held: list[np.ndarray]) -> list[np.ndarray]:
     """What each cyclic run of half of the folds holds."""
     return [np.sum((held + held)[first : first + (len(held) + 1) // 2], 0) for first in range(len(held))]
 
@@ -135,7 +135,7 @@ class LeftOut(NamedTuple):
     deflated: bool
 
 
-def left_out(rows: Distinct, held: list[np.ndarray], log_densities: np.ndarray) -> LeftOut:
+def left_out(rows: DistinctRows, held: list[np.ndarray], log_densities: np.ndarray) -> LeftOut:
     """From the log densities of the rows that each fold held, one fold after another. Folds may overlap."""
     index = np.concatenate([np.flatnonzero(each) for each in held])
     weights = np.concatenate([w[w > 0] for w in held])

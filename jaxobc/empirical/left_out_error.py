@@ -26,14 +26,14 @@ class PowerPrior(NamedTuple):
 
     Attributes:
         mean: Of the log power, which is normal with this `sd`, or with probability `flat` uniform.
-        trust: Prior weight, in observations, on the odds being calibrated at some power.
+        strength: Prior weight, in observations, on the odds being calibrated at some power.
         overlap: How much the variance grows because the folds' fits overlap, and none is the final one.
     """
 
     mean: float
     sd: float
     flat: float
-    trust: float
+    strength: float
     overlap: float
 
     def log_density(self) -> np.ndarray:
@@ -56,7 +56,7 @@ def decisions(log_probabilities: np.ndarray, loss: np.ndarray) -> np.ndarray:
     return (np.exp(log_probabilities) @ (loss - loss.min(0)).T).argmin(1)
 
 
-class Evidence(NamedTuple):
+class OutOfFoldScores(NamedTuple):
     """The left-out scores of a classifier whose class probabilities are c, which may be known and not the sample's."""
 
     left_out: LeftOut
@@ -70,7 +70,7 @@ class Evidence(NamedTuple):
         return counts / counts.sum()
 
     @property
-    def tilt(self) -> np.ndarray:
+    def class_ratios(self) -> np.ndarray:
         """Each class's probability in the population over its share of the sample."""
         return self.c / self.shares if self.known_c else np.ones(len(self.c))
 
@@ -112,27 +112,27 @@ class Evidence(NamedTuple):
         total = masses.sum()
         seen = np.vstack([np.eye(len(shares))[y], *[shares if self.known_c else self.c] * len(unseen)])
         likeliest = np.arange(len(y)), bayes_rule(log_densities, shares).argmax(1)
-        blend = total / (total + self.prior.trust)
-        powers, chances = self._powers()
+        count_weight = total / (total + self.prior.strength)
+        powers, power_weights = self._powers()
         errors = np.zeros(len(powers))
         means, variances = np.zeros((2, len(measures), len(powers)))
         for place, power in enumerate(powers):
             modelled = np.vstack([np.exp(bayes_rule(power * log_densities, shares)), seen[len(y) :]])
-            labels = (1 - blend) * modelled + blend * seen
+            labels = (1 - count_weight) * modelled + count_weight * seen
             errors[place] = 1 - np.average(labels[likeliest], weights=weights)
             for index, measure in enumerate(measures):
                 means[index, place], slopes = measure(masses[:, None] * labels / total)
                 between = (labels * slopes).sum(1) ** 2  # from where the points fall; the rest is from their labels
                 within = (labels * slopes**2).sum(1) - between
                 variances[index, place] = (masses @ between + unseen @ within[len(y) :]) / (total * (total + 1))
-                variances[index, place] += masses @ within / (total * (total + self.prior.trust))
-        spreads = (variances + (means - means @ chances[:, None]) ** 2) @ chances
+                variances[index, place] += masses @ within / (total * (total + self.prior.strength))
+        spreads = (variances + (means - means @ power_weights[:, None]) ** 2) @ power_weights
         # Near chance, the folds' errors are most correlated.
-        hardness = min(chances @ errors / max(1 - shares.max(), 1e-300), 1)
-        variances += self.prior.overlap * (0.6 + 2.2 * hardness) * 100 / (100 + total) * spreads[:, None]
+        relative_error = min(power_weights @ errors / max(1 - shares.max(), 1e-300), 1)
+        variances += self.prior.overlap * (0.6 + 2.2 * relative_error) * 100 / (100 + total) * spreads[:, None]
         counted = [counted_betas(measure, masses[:, None] * seen, len(unseen), are_costs) for measure in measures]
         return [
-            ErrorPosterior(chances, mean, variance, 0, 1, betas)
+            ErrorPosterior(power_weights, mean, variance, 0, 1, betas)
             for mean, variance, betas in zip(means, variances, counted, strict=True)
         ]
 
@@ -143,6 +143,6 @@ class Evidence(NamedTuple):
         choices = np.arange(len(loss))
         costs = (loss - least)[np.append(decisions(self.log_probabilities, loss), choices)] / (span or 1)
         unseen = _UNSEEN * (choices == (loss @ self.c).argmin())
-        (share,) = self.posteriors([ratio(costs * self.tilt, self.tilt)], unseen, are_costs=True)
+        (share,) = self.posteriors([ratio(costs * self.class_ratios, self.class_ratios)], unseen, are_costs=True)
         means = least + span * share.means
         return share._replace(means=means, variances=span**2 * share.variances, least=least, most=loss.max())

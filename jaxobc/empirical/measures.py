@@ -22,39 +22,45 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> Measure:
     return measure
 
 
-def _share(points: np.ndarray, classes: np.ndarray, of_points: Any, of_classes: Any, tilt: np.ndarray) -> Measure:
+def _share(
+    points: np.ndarray, classes: np.ndarray, of_points: Any, of_classes: Any, class_ratios: np.ndarray
+) -> Measure:
     """The mass at these points and classes, over that at others. Its tables are not kept: classes may be many."""
-    return lambda masses: ratio(np.outer(points, classes * tilt), np.outer(of_points, of_classes * tilt))(masses)
+    return lambda masses: ratio(
+        np.outer(points, classes * class_ratios), np.outer(of_points, of_classes * class_ratios)
+    )(masses)
 
 
-def rates(called: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> dict[str, Measure]:
-    """Of a test that calls these points positive. `positive` marks a class, and `tilt` weights the classes."""
+def rates(called: np.ndarray, positive: np.ndarray, class_ratios: np.ndarray) -> dict[str, Measure]:
+    """Of a test that calls these points positive. `positive` marks a class, and `class_ratios` weights the classes."""
     measures = {}
     for name, value, side in (("sensitivity", "ppv", True), ("specificity", "npv", False)):
         call = called == side
         truth = positive == side
-        measures[name] = _share(call, truth, 1, truth, tilt)
-        measures[value] = _share(call, truth, call, 1, tilt)
+        measures[name] = _share(call, truth, 1, truth, class_ratios)
+        measures[value] = _share(call, truth, call, 1, class_ratios)
     return measures
 
 
-def auc(scores: np.ndarray, positive: np.ndarray, tilt: np.ndarray) -> Measure:
+def auc(scores: np.ndarray, positive: np.ndarray, class_ratios: np.ndarray) -> Measure:
     """The chance that a positive case outscores a negative one. A tie counts half."""
     ranks = np.unique(scores, return_inverse=True)[1]
-    ups = tilt * positive
-    downs = tilt * ~positive
+    positive_weights = class_ratios * positive
+    negative_weights = class_ratios * ~positive
 
     def share_below(masses: np.ndarray) -> np.ndarray:
         tied = np.bincount(ranks, masses)
         return (tied.cumsum() - tied / 2)[ranks] / tied.sum()
 
     def measure(masses: np.ndarray) -> tuple[float, np.ndarray]:
-        up = masses @ ups
-        down = masses @ downs
-        beats = share_below(down)
-        is_beaten = 1 - share_below(up)
-        value = up @ beats / up.sum()
-        return value, np.outer(beats - value, ups) / up.sum() + np.outer(is_beaten - value, downs) / down.sum()
+        positives = masses @ positive_weights
+        negatives = masses @ negative_weights
+        beats = share_below(negatives)
+        is_beaten = 1 - share_below(positives)
+        value = positives @ beats / positives.sum()
+        return value, np.outer(beats - value, positive_weights) / positives.sum() + np.outer(
+            is_beaten - value, negative_weights
+        ) / negatives.sum()
 
     return measure
 

@@ -40,10 +40,10 @@ class Member(NamedTuple):
     scales: np.ndarray
 
     def as_model(self, ridge: float, c: np.ndarray | None, alpha: np.ndarray | None) -> LowRankGaussianModel:
-        groups, side, _ = self.loadings.shape
+        groups, features, _ = self.loadings.shape
         grouped: dict[str, Any] = {
-            "kappa": self.dof + side - 1,
-            "S": np.repeat(ridge * self.scales[:, None], side, 1),
+            "kappa": self.dof + features - 1,
+            "S": np.repeat(ridge * self.scales[:, None], features, 1),
             "missing_rank": np.zeros(groups),
             "S_factor": self.loadings,
         }
@@ -59,8 +59,8 @@ def from_model(model: Any) -> Member:
     return Member(model.nu, model.m, np.atleast_1d(dof), loadings, np.atleast_2d(model.S)[:, 0])
 
 
-def _prior_nu(classes: int, side: int) -> np.ndarray:
-    return np.full(classes, min(side / 20, 3.0))
+def _prior_nu(classes: int, features: int) -> np.ndarray:
+    return np.full(classes, min(features / 20, 3.0))
 
 
 def prior_of(member: Member) -> Member:
@@ -84,10 +84,12 @@ def _loadings(rows: np.ndarray) -> np.ndarray:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, flat: int = 0) -> Member:
-    """pooling[g, k] is how many times a row of class k counts in covariance g. `flat` more features are all 0."""
+def fitted_member(
+    z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, zero_features: int = 0
+) -> Member:
+    """pooling[g, k] is how many times a row of class k counts in covariance g. `zero_features` more are all 0."""
     groups, classes = pooling.shape
-    nu = _prior_nu(classes, z.shape[1] + flat)
+    nu = _prior_nu(classes, z.shape[1] + zero_features)
     class_weights = by_class(y, weights, classes)
     counts = class_weights.sum(1)
     m = class_weights @ z / (nu + counts)[:, None]
@@ -99,10 +101,10 @@ def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np
     return Member(nu + counts, m, DOF + pooling @ counts, loadings, scales)
 
 
-def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.ndarray, flat: int) -> np.ndarray:
+def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.ndarray, zero_features: int) -> np.ndarray:
     z = np.where(observed, z, 0)
     m = np.where(observed, member.m, 0)
-    side = observed.sum() + flat
+    features = observed.sum() + zero_features
     squares = (z * z).sum(1)[:, None] - 2 * z @ m.T + (m * m).sum(1)
     logs = np.empty((len(z), len(ridges), len(m)))
     ratios = 1 + 1 / member.nu
@@ -111,29 +113,29 @@ def _student(member: Member, z: np.ndarray, ridges: np.ndarray, observed: np.nda
         along = z @ loadings
         centres = m @ loadings
         if not observed.all():
-            values, turn = np.linalg.eigh(np.diag(values) - loadings[~observed].T @ loadings[~observed])
-            along = along @ turn
-            centres = centres @ turn
+            values, rotation = np.linalg.eigh(np.diag(values) - loadings[~observed].T @ loadings[~observed])
+            along = along @ rotation
+            centres = centres @ rotation
         S = scale * ridges
         sums = np.maximum(values, 0)[:, None] + S
-        peak = special.gammaln((dof + side) / 2) - special.gammaln(dof / 2) - np.log(sums / S).sum(0) / 2
+        peak = special.gammaln((dof + features) / 2) - special.gammaln(dof / 2) - np.log(sums / S).sum(0) / 2
         for k in range(len(m)) if len(member.dof) == 1 else [group]:
             distances = np.maximum(squares[:, k, None] - (along - centres[k]) ** 2 @ (1 / sums), 0) / (S * ratios[k])
-            logs[..., k] = peak - side / 2 * np.log(scale * ratios[k]) - (dof + side) / 2 * np.log1p(distances)
+            logs[..., k] = peak - features / 2 * np.log(scale * ratios[k]) - (dof + features) / 2 * np.log1p(distances)
     return logs
 
 
-def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray, flat: int = 0) -> np.ndarray:
+def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray, zero_features: int = 0) -> np.ndarray:
     """The effective ones up to a term common to the classes, (n, ridges, K). NaN in z is integrated out."""
     logs = np.empty((len(z), len(ridges), len(member.m)))
     observed = ~np.isnan(z)
     whole = observed.all(1)
-    logs[whole] = _student(member, z[whole], ridges, np.ones(z.shape[1], bool), flat)
+    logs[whole] = _student(member, z[whole], ridges, np.ones(z.shape[1], bool), zero_features)
     patterns: dict[bytes, list[int]] = {}
     for row in np.flatnonzero(~whole).tolist():
         patterns.setdefault(observed[row].tobytes(), []).append(row)
     for rows in patterns.values():
-        logs[rows] = _student(member, z[rows], ridges, observed[rows[0]], flat)
+        logs[rows] = _student(member, z[rows], ridges, observed[rows[0]], zero_features)
     return logs - logs.max(-1, keepdims=True)
 
 
@@ -141,13 +143,13 @@ def log_densities_after(
     z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, points: np.ndarray, ridges: np.ndarray
 ) -> np.ndarray:
     """Those of `fitted_member` at the points. A rotation changes nothing, so wide rows are rotated into their span."""
-    flat = z.shape[1] - len(z) - len(points)
-    if flat <= len(z) or np.isnan(points).any():
+    zero_features = z.shape[1] - len(z) - len(points)
+    if zero_features <= len(z) or np.isnan(points).any():
         return log_densities(fitted_member(z, y, weights, pooling), points, ridges)
     cross = z @ points.T
     values, vectors = np.linalg.eigh(np.block([[z @ z.T, cross], [cross.T, points @ points.T]]))
     z, points = np.split(vectors * np.sqrt(np.maximum(values, 0)), [len(z)])
-    return log_densities(fitted_member(z, y, weights, pooling, flat), points, ridges, flat)
+    return log_densities(fitted_member(z, y, weights, pooling, zero_features), points, ridges, zero_features)
 
 
 def completed(
@@ -159,36 +161,40 @@ def completed(
     covariance that a few rounds of Monte Carlo EM have fitted. The draws are the same in every fit.
     """
     gaps = np.isnan(z)
-    side = z.shape[1]
-    holed = gaps.any(1)
-    if not holed.any():
+    features = z.shape[1]
+    is_incomplete = gaps.any(1)
+    if not is_incomplete.any():
         return z, y, weights
-    rounds = 4 if side <= _NARROW else 1
-    pairs = 4 if side <= _NARROW else 1
-    ridge = _GAP_RIDGE * side * max(weights.mean(), 1)
+    rounds = 4 if features <= _NARROW else 1
+    pairs = 4 if features <= _NARROW else 1
+    ridge = _GAP_RIDGE * features * max(weights.mean(), 1)
     rng = np.random.default_rng(0)
-    index = np.append(np.flatnonzero(~holed), np.repeat(np.flatnonzero(holed), 2 * pairs))
+    index = np.append(np.flatnonzero(~is_incomplete), np.repeat(np.flatnonzero(is_incomplete), 2 * pairs))
     rows = np.where(gaps, Columns(z).moments(by_class(y, weights, classes)).class_means[y], z), y, weights
-    whole = rows[0][index], y[index], np.where(holed, weights / (2 * pairs), weights)[index]
-    draws = whole[0][(~holed).sum() :].reshape(-1, 2 * pairs, side)
-    noise = [rng.standard_normal((pairs, count)) for count in gaps[holed].sum(1)]
+    whole = rows[0][index], y[index], np.where(is_incomplete, weights / (2 * pairs), weights)[index]
+    draws = whole[0][(~is_incomplete).sum() :].reshape(-1, 2 * pairs, features)
+    noise = [rng.standard_normal((pairs, count)) for count in gaps[is_incomplete].sum(1)]
     for _ in range(rounds):
         _, m, _, (loadings,), _ = fitted_member(*rows, np.ones((1, classes)))
         gram = loadings.T @ loadings
-        pulls = np.where(gaps, 0, z - m[y])[holed] @ loadings
-        for out, gap, label, pull, own in zip(draws, gaps[holed], y[holed], pulls, noise, strict=True):
+        projections = np.where(gaps, 0, z - m[y])[is_incomplete] @ loadings
+        for out, gap, label, projection, own in zip(
+            draws, gaps[is_incomplete], y[is_incomplete], projections, noise, strict=True
+        ):
             # With B = L (gram + S - L'L)^-1/2 for the gaps' loadings L, their covariance is a multiple of I + BB'.
-            values, turn = np.linalg.eigh(gram - loadings[gap].T @ loadings[gap])
+            values, rotation = np.linalg.eigh(gram - loadings[gap].T @ loadings[gap])
             sums = np.maximum(values, 0) + ridge
-            B = loadings[gap] @ turn / np.sqrt(sums)
-            stretch, turn_again = np.linalg.eigh(B.T @ B)
-            axes = B @ turn_again
-            spread = own + own @ axes / (1 + np.sqrt(1 + np.maximum(stretch, 0))) @ axes.T
+            B = loadings[gap] @ rotation / np.sqrt(sums)
+            eigenvalues, second_rotation = np.linalg.eigh(B.T @ B)
+            axes = B @ second_rotation
+            spread = own + own @ axes / (1 + np.sqrt(1 + np.maximum(eigenvalues, 0))) @ axes.T
             spread *= np.sqrt(ridge / (ridge + weights.sum()))
-            out[:, gap] = m[label, gap] + B @ (pull @ turn / np.sqrt(sums)) + np.concatenate([spread, -spread])
+            out[:, gap] = (
+                m[label, gap] + B @ (projection @ rotation / np.sqrt(sums)) + np.concatenate([spread, -spread])
+            )
         rows = whole
     if not once:
         return whole
     z = z.copy()
-    z[holed] = draws[:, 0]
+    z[is_incomplete] = draws[:, 0]
     return z, y, weights

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxobc.populations.bijectors.johnson import Johnson
 
-_BENDS = (0.01, 0.5, 1.0, 2.0)  # the b of asinh(b z)
+_ASINH_SCALES = (0.01, 0.5, 1.0, 2.0)  # the b of asinh(b z)
 _TOTAL_SHARE = 0.15  # of a feature's total variance in its unit; the rest is its variance within the classes
 
 
@@ -18,7 +18,7 @@ def by_class(y: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
     return (y == np.arange(classes)[:, None]) * weights
 
 
-def taken(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def take_columns(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Columns in rising order, with no copy if they are all of them."""
     return X if len(columns) == X.shape[1] else X.take(columns, 1)
 
@@ -27,7 +27,7 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, 1)
 
 
-class Moments(NamedTuple):
+class ColumnMoments(NamedTuple):
     """Of each column's observed entries: their weight, mean and variance, and the variance within the classes."""
 
     weight: np.ndarray
@@ -65,7 +65,7 @@ class Columns:
         self.filled = values if self.observed is None else np.where(gaps, 0, values)
         self.squares = self.filled**2
 
-    def moments(self, class_weights: np.ndarray) -> Moments:
+    def moments(self, class_weights: np.ndarray) -> ColumnMoments:
         sums = class_weights @ self.filled
         counts = class_weights.sum(1)[:, None] + 0 * sums if self.observed is None else class_weights @ self.observed
         count = counts.sum(0)
@@ -73,31 +73,31 @@ class Columns:
         mean = _ratio(sums.sum(0), count)
         square = _ratio(class_weights.sum(0) @ self.squares, count)
         within = np.maximum(square - _ratio((sums * means).sum(0), count), 0)
-        return Moments(count, mean, np.maximum(square - mean**2, 0), within, np.where(counts > 0, means, mean))
+        return ColumnMoments(count, mean, np.maximum(square - mean**2, 0), within, np.where(counts > 0, means, mean))
 
 
-class Bent(NamedTuple):
+class AsinhColumns(NamedTuple):
     """The columns as u = asinh((x - xi) / lam). One that is constant to rounding has u = 0."""
 
     u: np.ndarray
     xi: np.ndarray
     lam: np.ndarray
 
-    def normalised(self, moments: Moments, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def normalised(self, moments: ColumnMoments, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """z, which is centred and in each feature's unit, at a mask of the rows."""
-        z = taken(self.u[rows], columns)
+        z = take_columns(self.u[rows], columns)
         z -= moments.mean[columns]
         z /= moments.unit[columns]
         return z
 
-    def bijector(self, moments: Moments, columns: Any = slice(None)) -> Johnson:
+    def bijector(self, moments: ColumnMoments, columns: Any = slice(None)) -> Johnson:
         """The map from z to the features."""
         fields: Any = -moments.mean / moments.unit, 1 / moments.unit, self.xi, self.lam
         gamma, delta, xi, lam = (each[None, columns] for each in fields)
         return Johnson(gamma, delta, xi, lam, "SU")
 
 
-def pulled(bijector: Any, X: np.ndarray) -> np.ndarray:
+def inverse_transform(bijector: Any, X: np.ndarray) -> np.ndarray:
     """The z of new rows, however far out they are."""
     with np.errstate(over="ignore"):
         return bijector.gamma + bijector.delta * np.arcsinh(np.clip((X - bijector.xi) / bijector.lam, -1e300, 1e300))
@@ -116,18 +116,18 @@ def _standardised(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     return u / sd, middle + half * mean, np.where(varies, half, 1) * sd
 
 
-def _misfit(z: np.ndarray, class_weights: np.ndarray, bend: float) -> float:
+def _deviance(z: np.ndarray, class_weights: np.ndarray, b: float) -> float:
     """Twice the negative log likelihood of Gaussian classes after asinh(b z), less a constant."""
-    moments = Columns(np.arcsinh(bend * z) / bend).moments(class_weights)
+    moments = Columns(np.arcsinh(b * z) / b).moments(class_weights)
     within = np.where(moments.varies, moments.within + 1e-6 * (moments.total + moments.mean**2), 1)
-    return moments.weight @ np.log(within) + np.nansum(class_weights.sum(0)[:, None] * np.log1p((bend * z) ** 2))
+    return moments.weight @ np.log(within) + np.nansum(class_weights.sum(0)[:, None] * np.log1p((b * z) ** 2))
 
 
-def bent(X: np.ndarray, class_weights: np.ndarray, most: int | None = None) -> Bent:
+def asinh_transform(X: np.ndarray, class_weights: np.ndarray, most: int | None = None) -> AsinhColumns:
     """asinh(b z) of the standardised columns. One b is chosen by Gaussian likelihood, on at `most` so many columns."""
     z, mean, sd = _standardised(X, class_weights.sum(0))
     varying = np.flatnonzero((abs(z) > 0).any(0))
     stride = 1 if most is None else len(varying) // most + 1
     judged = z[:, varying[::stride]]
-    bend = min(_BENDS, key=lambda each: _misfit(judged, class_weights, each))
-    return Bent(np.arcsinh(bend * z), mean, sd / bend)
+    b = min(_ASINH_SCALES, key=lambda each: _deviance(judged, class_weights, each))
+    return AsinhColumns(np.arcsinh(b * z), mean, sd / b)

@@ -7,9 +7,9 @@ import scipy.special
 
 from jaxobc.empirical.measures import Measure
 
-_DOUBTFUL_CASES = 0.5  # what is added to the counts, on the side that widens a limit
-_FORGIVEN = 2.0  # the share 2 / (2 + m) of a class's mistakes is discounted in the better limit
-_TRACE = 1e-9  # a weight that changes nothing, except that a share of no cases is defined
+_PSEUDO_COUNT = 0.5  # what is added to the counts, on the side that widens a limit
+_DISCOUNT = 2.0  # the share 2 / (2 + m) of a class's mistakes is discounted in the better limit
+_TINY = 1e-9  # a weight that changes nothing, except that a share of no cases is defined
 
 
 def _beta(measure: Measure, masses: np.ndarray) -> list[float]:
@@ -30,14 +30,14 @@ def counted_betas(measure: Measure, counts: np.ndarray, unseen: int, is_cost: bo
     2 / (2 + m) of the mistakes in a class of m cases.
     """
     worse = counts.copy()
-    worse[-unseen:] = _TRACE
+    worse[-unseen:] = _TINY
     gains = measure(worse)[1] * (-1 if is_cost else 1)
     best = gains[-unseen:].argmax(0), np.arange(counts.shape[1])
-    forgiven = worse * (gains < gains[-unseen:][best]) * _FORGIVEN / (_FORGIVEN + worse.sum(0))
-    better = worse - forgiven
-    better[-unseen:][best] += forgiven.sum(0)
-    worse[-unseen:].flat[gains[-unseen:].argmin()] += _DOUBTFUL_CASES
-    better[-unseen:].flat[gains[-unseen:].argmax()] += _DOUBTFUL_CASES
+    discounted = worse * (gains < gains[-unseen:][best]) * _DISCOUNT / (_DISCOUNT + worse.sum(0))
+    better = worse - discounted
+    better[-unseen:][best] += discounted.sum(0)
+    worse[-unseen:].flat[gains[-unseen:].argmin()] += _PSEUDO_COUNT
+    better[-unseen:].flat[gains[-unseen:].argmax()] += _PSEUDO_COUNT
     return np.array([_beta(measure, each) for each in ((better, worse) if is_cost else (worse, better))])
 
 

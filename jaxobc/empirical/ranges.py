@@ -22,14 +22,14 @@ def far_limits(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
     sd = np.sqrt(Columns(unitless).moments(weights[None]).total)
     varies = sd > 1e-15
     furthest = np.fmax.reduce(abs(unitless), 0) / np.where(varies, sd, 1)
-    reach = np.where(varies, sd * 2 ** np.ceil(np.log2(np.fmax(furthest, 4))), np.inf)
+    radius = np.where(varies, sd * 2 ** np.ceil(np.log2(np.fmax(furthest, 4))), np.inf)
     with np.errstate(over="ignore"):
-        return scale * (mean + _FAR * reach * [[-1], [1]])
+        return scale * (mean + _FAR * radius * [[-1], [1]])
 
 
 def far_out(limits: np.ndarray, blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The places of the rows that are far out in many columns, and of the columns that are so in nearly every row."""
-    side = np.isfinite(limits[0]).sum()
+    features = np.isfinite(limits[0]).sum()
     by_row = []
     by_column = np.zeros(limits.shape[1], int)
     for X in blocks:
@@ -37,5 +37,5 @@ def far_out(limits: np.ndarray, blocks: Iterable[np.ndarray]) -> tuple[np.ndarra
         by_row.append(is_far.sum(1))
         by_column += is_far.sum(0)
     counts = np.concatenate(by_row)
-    rows = np.flatnonzero(counts > min(side / 4, 2 + side / 20))
+    rows = np.flatnonzero(counts > min(features / 4, 2 + features / 20))
     return rows, np.flatnonzero(by_column > max(0.9 * len(counts), 4))

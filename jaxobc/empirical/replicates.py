@@ -40,7 +40,7 @@ def coincide_by_chance(distinct: np.ndarray) -> bool:
     return True
 
 
-def _telling_columns(X: np.ndarray) -> np.ndarray:
+def _informative_columns(X: np.ndarray) -> np.ndarray:
     """Columns of few values are dropped if independent rows often agree in them all, as they do in a few flags."""
     X = X[:, :: X.shape[1] // _MOST_COLUMNS + 1]
     is_coarse = (np.diff(np.sort(X, 0), axis=0) > 0).sum(0) < min(_FEW_VALUES, len(X) // 2)
@@ -68,12 +68,12 @@ def _neighbours(ranks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(places), np.concatenate(distances)
 
 
-def _discoveries(chances: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def _discoveries(p_values: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Which p-values pass at their column's false discovery rate (Benjamini and Hochberg, 1995). NaN is no test."""
-    ordered = np.sort(chances, 0)
-    tests = (~np.isnan(chances)).sum(0)
+    ordered = np.sort(p_values, 0)
+    tests = (~np.isnan(p_values)).sum(0)
     passes = ordered * tests <= np.outer(np.arange(1, len(ordered) + 1), rates)
-    return chances <= np.where(passes, ordered, -1).max(0)
+    return p_values <= np.where(passes, ordered, -1).max(0)
 
 
 def _replicate_counts(squares: np.ndarray) -> np.ndarray:
@@ -83,14 +83,14 @@ def _replicate_counts(squares: np.ndarray) -> np.ndarray:
     if not (steps > 0).any():
         return np.zeros(len(squares), int)
     typical = np.quantile(steps[steps > 0], 1 - np.exp(-1))  # the mean of an exponential, unmoved by the large steps
-    chances = np.exp(-steps / typical)
-    is_step = _discoveries(chances, _FALSE_DISCOVERIES / counts)
+    p_values = np.exp(-steps / typical)
+    is_step = _discoveries(p_values, _FALSE_DISCOVERIES / counts)
     found = np.where(is_step.any(1), np.where(is_step, steps / counts, 0).argmax(1) + 1, 0)
     if not found.any():
         return found
     rows = np.arange(len(squares))
-    stranger = np.nanmedian(squares[rows, found])
-    found = np.where(squares[rows, found - 1] < _NEARNESS * stranger, found, 0)
+    non_replicate = np.nanmedian(squares[rows, found])
+    found = np.where(squares[rows, found - 1] < _NEARNESS * non_replicate, found, 0)
     rows = np.flatnonzero(found)
     if len(rows) < max(_COMMON * len(squares), 8):
         return found
@@ -108,7 +108,7 @@ def replicate_sets(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     width = min(sizes[searched].max(initial=0) // 2, len(X) // _FEWEST_SETS, _NEIGHBOURS + 1)
     if width < 2:
         return np.arange(len(y))
-    X = _telling_columns(X)
+    X = _informative_columns(X)
     if X.shape[1] < 3:
         return np.arange(len(y))
     ranks = rankdata(np.nan_to_num(X, nan=np.inf), axis=0)

@@ -71,9 +71,9 @@ def _intervals(subject: Subject, prevalence: Array | None, level: Array) -> Diag
 
 
 def _as_prevalence(prevalence: Data, source: Model | Population) -> Array | None:
-    return (
-        None if prevalence is None else checks.cast(checks.share("prevalence", prevalence, source.dtype), source.dtype)
-    )
+    if prevalence is None:
+        return None
+    return checks.cast(checks.share("prevalence", prevalence, source.dtype), source.dtype)
 
 
 @with_chain_error

@@ -6,18 +6,18 @@ from matplotlib.axes import Axes
 
 from jaxobc.base import checks
 from jaxobc.empirical import curves
-from jaxobc.empirical.left_out_error import Evidence
+from jaxobc.empirical.left_out_error import OutOfFoldScores
 from jaxobc.plot import _style as style
 
 
-def _left_out(estimator: Any, positive: Any, level: float) -> tuple[Evidence, int]:
+def _left_out(estimator: Any, positive: Any, level: float) -> tuple[OutOfFoldScores, int]:
     checks.require(
-        hasattr(estimator, "_evidence"),
+        hasattr(estimator, "_out_of_fold"),
         f"estimator must be a fitted OptimalBayesianClassifier, not a {type(estimator).__name__}.",
     )
     checks.share("level", level)
     place = estimator._place(positive)
-    return estimator._evidence(), place
+    return estimator._out_of_fold(), place
 
 
 def _scope(estimator: Any, place: int) -> str:
@@ -48,8 +48,8 @@ def left_out_roc(
         >>> obc.plot.left_out_roc(estimator, positive=2, ax=Figure().subplots()).get_xlabel()
         'false-positive rate'
     """
-    evidence, place = _left_out(estimator, positive, level)
-    corners, rates, band = curves.roc_curve(evidence, place, level)
+    out_of_fold, place = _left_out(estimator, positive, level)
+    corners, rates, band = curves.roc_curve(out_of_fold, place, level)
     area = estimator.diagnostics(estimator.classes_[place], level=level).auc
     ax, index = style.unit_square(ax, "false-positive rate", "true-positive rate")
     (curve,) = ax.plot(*corners, gid=style.CURVE, **style.line(index))
@@ -84,9 +84,9 @@ def calibration(
         >>> obc.plot.calibration(estimator, positive=2, ax=Figure().subplots()).get_xlabel()
         'out-of-fold probability'
     """
-    evidence, place = _left_out(estimator, positive, level)
+    out_of_fold, place = _left_out(estimator, positive, level)
     stated, share, low, high = curves.calibration_points(
-        evidence, place, checks.whole_number("bins", bins, 1, 1000), level
+        out_of_fold, place, checks.whole_number("bins", bins, 1, 1000), level
     )
     ax, index = style.unit_square(ax, "out-of-fold probability", "observed share of positives")
     (curve,) = ax.plot(stated, share, gid=style.CURVE, marker=style.marker(index), clip_on=False, **style.line(index))

@@ -10,12 +10,12 @@ import numpy as np
 
 from jaxobc.empirical.default_prior import check_family
 from jaxobc.empirical.members import completed
-from jaxobc.empirical.normalising import pulled
+from jaxobc.empirical.normalising import inverse_transform
 from jaxobc.empirical.ranges import far_out
 from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.models.mappings import marginal
-from jaxobc.sklearn._fits import Fit, Recipe, with_own_prior
-from jaxobc.sklearn._tables import Table, evenly
+from jaxobc.sklearn._fits import Fit, Recipe, with_given_prior
+from jaxobc.sklearn._tables import Table, evenly_spaced
 
 _ROWS = 256  # the most that a check reads
 _FEATURES = 64  # the same
@@ -26,29 +26,29 @@ class ModelCheckWarning(UserWarning):
     """The data do not suit the model. The message says what to do."""
 
 
-def of_own_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck | None:
+def of_given_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck | None:
     """On the complete rows. None if they leave the posterior improper."""
-    table = table.counted().columns(fit.selected)
-    side = len(fit.selected)
+    table = table.without_zero_weights().columns(fit.selected)
+    width = len(fit.selected)
     whole = table.rows(~np.isnan(table.X).any(1))
     if table.has_gaps and len(whole.y):
-        fit = with_own_prior(recipe._replace(prior=fit.prior, select=None), whole, np.arange(side))
+        fit = with_given_prior(recipe._replace(prior=fit.prior, select=None), whole, np.arange(width))
     if not (len(whole.y) and fit.is_proper()):
         return None
-    columns = evenly(np.arange(side), _FEATURES)
-    part = fit.prior if len(columns) == side else marginal(fit.prior, columns)
+    columns = evenly_spaced(np.arange(width), _FEATURES)
+    part = fit.prior if len(columns) == width else marginal(fit.prior, columns)
     X, y, weights = jax.tree.leaves(whole.thinned(_ROWS).columns(columns).sample(pad_features=False))
     return jax.device_get(check_model(part, X, y, weights=weights, key=jax.random.key(0), draws=_DRAWS))
 
 
 def of_learned_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck:
     """Whether the normalised classes could be Gaussian. Gaps are filled by one draw."""
-    table = fit.as_modelled(table.counted())
+    table = fit.as_modelled(table.without_zero_weights())
     covariance = recipe.covariance_on(table)
-    columns = evenly(np.flatnonzero(fit.usable), _FEATURES) if fit.usable.any() else np.zeros(1, int)
+    columns = evenly_spaced(np.flatnonzero(fit.usable), _FEATURES) if fit.usable.any() else np.zeros(1, int)
     table = table.columns(fit.selected[columns]).thinned(_ROWS)
     if fit.usable.any():
-        z = pulled(jax.tree.map(lambda leaf: leaf[:, columns], fit.prior.bijector), table.X)
+        z = inverse_transform(jax.tree.map(lambda leaf: leaf[:, columns], fit.prior.bijector), table.X)
     else:
         z = np.zeros_like(table.X)
     z, y, weights = completed(z, table.y, table.weights, table.classes, once=True)
@@ -56,7 +56,7 @@ def of_learned_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck:
     return jax.device_get(check_family(jax.random.key(0), sample, covariance, recipe.shared, _DRAWS))
 
 
-def are_shares(table: Table) -> bool:
+def has_normalised_weights(table: Table) -> bool:
     """Whether the weights are so small that each class is worth about one row, as when they sum to 1."""
     return table.weights.sum() < min(1.5 * table.classes, np.count_nonzero(table.weights) / 2)
 
@@ -108,7 +108,7 @@ def advise(table: Table, fit: Fit, unordered: list[Any], level: float) -> None:
             "The probabilities rest on the prior, and so does error_ where it is the BEE. "
             "Check its units and its order of classes, widen it, or leave it out so that one is learned."
         )
-    if table.weights.sum() < np.count_nonzero(table.weights) / 5 or are_shares(table):
+    if table.weights.sum() < np.count_nonzero(table.weights) / 5 or has_normalised_weights(table):
         messages.append(small_weights(table))
     if unordered:
         messages.append(

@@ -15,7 +15,7 @@ from jaxobc.base.protocols import Model
 from jaxobc.base.spaces import Space
 from jaxobc.empirical.counts import are_counts
 from jaxobc.empirical.left_out_error import decisions
-from jaxobc.empirical.normalising import taken
+from jaxobc.empirical.normalising import take_columns
 from jaxobc.empirical.ranges import far_limits
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
@@ -170,7 +170,7 @@ class OptimalBayesianClassifier(Reporting):
         """With what a learned prior needs to know of the columns."""
         if recipe.prior is not None:
             return recipe
-        table = table.counted()
+        table = table.without_zero_weights()
         ignored = row_number_columns(table.X, feature_names(self))
         recipe = recipe._replace(ignored=ignored if len(ignored) else None)
         return recipe._replace(counts=are_counts(recipe.without_ignored(table).X))
@@ -190,9 +190,9 @@ class OptimalBayesianClassifier(Reporting):
             if recipe.prior is not None and complete:
                 fit.expected_c()  # refuses a posterior that is improper, which more batches might have mended
             if recipe.prior is not None and self.check_level is not None:
-                fit.check = _checks.of_own_prior(recipe, table, fit)
-        modelled = fit.as_modelled(table.counted())
-        fit.limits = far_limits(taken(modelled.X, fit.selected), modelled.weights)
+                fit.check = _checks.of_given_prior(recipe, table, fit)
+        modelled = fit.as_modelled(table.without_zero_weights())
+        fit.limits = far_limits(take_columns(modelled.X, fit.selected), modelled.weights)
         self._table = given
         self._recipe = recipe
         self._fit = fit
@@ -238,8 +238,8 @@ class OptimalBayesianClassifier(Reporting):
         require_same_order(X=X, y=y, groups=groups)
         rows, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=first)
         places = {label: place for place, label in enumerate(known.tolist())}
-        if strangers := set(y.tolist()) - set(places):
-            raise ValueError(f"y holds the label {strangers.pop()!r}, which is not among the classes {known}.")
+        if unknown := set(y.tolist()) - set(places):
+            raise ValueError(f"y holds the label {unknown.pop()!r}, which is not among the classes {known}.")
         labels = np.array([places[label] for label in y.tolist()])
         table = Table(rows, labels, weights, len(known), as_groups(groups, len(y)))
         table = table if first else self._given_rows().followed_by(table)
@@ -285,7 +285,7 @@ class OptimalBayesianClassifier(Reporting):
         check_is_fitted(self)
         if self._fit.check is not None or self._recipe.prior is not None or self.check_level is None:
             return self._fit.check
-        return self._kept("check", lambda: _checks.of_learned_prior(self._recipe, self._rows(), self._fit))
+        return self._cached("check", lambda: _checks.of_learned_prior(self._recipe, self._rows(), self._fit))
 
     @property
     def prior_(self) -> Model:

@@ -9,7 +9,7 @@ from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
 from jaxobc.sklearn._inputs import feature_names
-from jaxobc.sklearn._leverage import exposed_subject
+from jaxobc.sklearn._leverage import disclosed_subject
 from jaxobc.storage.rows import given_away
 from jaxobc.storage.tags import BY_TYPE
 
@@ -24,7 +24,7 @@ def _given_away(estimator: Any) -> str | None:
             return given_away(fit.posterior)
         if found := given_away(estimator._recipe.prior):
             return f"in its prior, {found}"
-        return exposed_subject(
+        return disclosed_subject(
             fit.as_modelled(estimator._rows()), fit.posterior, fit.selected, feature_names(estimator)
         )
 
@@ -59,17 +59,17 @@ def stored(estimator: Any) -> dict[str, Any]:
         "summaries": {kept: text for kept, text in cache.items() if kept.startswith("summary")},
         "error": _packed(cache["error"]) if "error" in cache else None,
         "diagnostics": {
-            kept: {name: _packed(each) for name, each in beliefs.items()}
-            for kept, beliefs in cache.items()
+            kept: {name: _packed(each) for name, each in posteriors.items()}
+            for kept, posteriors in cache.items()
             if kept.startswith("diagnostics")
         },
     }
 
 
-def _packed(belief: ErrorPosterior) -> np.ndarray:
+def _packed(posterior: ErrorPosterior) -> np.ndarray:
     """A row for each field, and for each of the four counted numbers."""
-    counted = () if belief.counted is None else belief.counted.ravel()
-    return np.stack(np.broadcast_arrays(*belief[:5], *counted))
+    counted = () if posterior.counted is None else posterior.counted.ravel()
+    return np.stack(np.broadcast_arrays(*posterior[:5], *counted))
 
 
 def _unpacked(table: np.ndarray) -> ErrorPosterior:
@@ -91,8 +91,8 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
         estimator._cache.setdefault("summary None", fields["summaries"]["summary 1"])
     if "given away" in fields:
         estimator._cache["given away"] = fields["given away"]
-    for kept, beliefs in fields["diagnostics"].items():
-        estimator._cache[kept] = {name: _unpacked(each) for name, each in beliefs.items()}
+    for kept, posteriors in fields["diagnostics"].items():
+        estimator._cache[kept] = {name: _unpacked(each) for name, each in posteriors.items()}
     if fields["error"] is not None:
         estimator._cache["error"] = _unpacked(fields["error"])
     estimator.classes_ = np.array(fields["classes"], fields["label_type"])

@@ -14,10 +14,10 @@ from jaxobc.compiler.threads import one_thread_if
 from jaxobc.empirical.blend import blend_log_densities, learn_blend
 from jaxobc.empirical.counts import LogCounts, learn_log_counts
 from jaxobc.empirical.default_prior import learn
-from jaxobc.empirical.folds import Distinct, LeftOut, left_out, runs_of_half
+from jaxobc.empirical.folds import DistinctRows, LeftOut, half_samples, left_out
 from jaxobc.empirical.gaps import learn_with_gaps
 from jaxobc.empirical.left_out_error import bayes_rule
-from jaxobc.empirical.normalising import taken
+from jaxobc.empirical.normalising import take_columns
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.gaussian.covariances import check_general_fits
 from jaxobc.models.gaussian.model import Covariance
@@ -25,7 +25,7 @@ from jaxobc.models.mappings import marginal
 from jaxobc.models.operations import effective, update
 from jaxobc.populations.densities import fill_empty_classes, relative_log_density
 from jaxobc.populations.queries import at_points, log_posterior
-from jaxobc.sklearn._tables import Table, highest, padded, room_for
+from jaxobc.sklearn._tables import Table, highest, padded, padded_size
 
 MOST_GENERAL = 512
 """The most features for which the default covariance is general, and not diagonal."""
@@ -122,7 +122,9 @@ class Fit:
         step = self._chunk() if self.log_counts is None else min(self._chunk(), 2**21 // X.shape[1] + 1)
         for first in range(0, len(X), step):
             block = X[first : first + step]
-            yield taken(block if self.log_counts is None else self.log_counts(block.astype(float)), self.selected)
+            if self.log_counts is not None:
+                block = self.log_counts(block.astype(float))
+            yield take_columns(block, self.selected)
 
     def at_rows(self, X: np.ndarray, function: Callable[[np.ndarray], np.ndarray], c: Any = None) -> np.ndarray:
         """A function of the log class probabilities. `c` replaces the fit's own."""
@@ -141,7 +143,7 @@ class Fit:
     def _logs_at(self, c: Any) -> Callable[[np.ndarray], np.ndarray]:
         """Blocks are cut to a few sizes, so seldom compile."""
         population = effective(self.posterior)
-        side = len(self.usable)
+        width = len(self.usable)
         query: Any = log_posterior if c is None else _log_densities
 
         def logs_at(block: np.ndarray) -> np.ndarray:
@@ -152,7 +154,7 @@ class Fit:
                 size = min(16 if masked else complete_size, self._chunk())
                 for start in range(0, len(rows), size):
                     own = rows[start : start + size]
-                    x = np.pad(padded(block[own], len(own), side), ((0, size - len(own)), (0, 0)), mode="edge")
+                    x = np.pad(padded(block[own], len(own), width), ((0, size - len(own)), (0, 0)), mode="edge")
                     observed = self.usable & ~np.isnan(x) if masked else self.usable
                     logs[own] = np.asarray(at_points(query, population, x, observed))[: len(own)]
             return logs if c is None else bayes_rule(logs, c)
@@ -179,7 +181,7 @@ def _log_densities(population: Population, x: Array, observed: Array) -> Array:
     return relative_log_density(fill_empty_classes(population), x, observed)
 
 
-def with_own_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> Fit:
+def with_given_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> Fit:
     prior: Any = recipe.prior if recipe.select is None else marginal(recipe.prior, selected)  # type: ignore[arg-type]
     sample = table.sample(pad_features=False)
     gaps: Any = {"observed": sample.observed, "key": jax.random.key(0)} if table.has_gaps else {}
@@ -190,7 +192,7 @@ def with_own_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> Fit:
 def _with_learned_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> Fit:
     covariance = recipe.covariance_for(len(selected), table.has_gaps)
     if covariance == "general":
-        check_general_fits((1 if recipe.shared else table.classes, *(room_for(len(selected), 16),) * 2), 8)
+        check_general_fits((1 if recipe.shared else table.classes, *(padded_size(len(selected), 16),) * 2), 8)
     sample = table.sample()
     held = {"c": recipe.c, "alpha": np.ones(table.classes) if recipe.c is None else None}
     if not table.has_gaps:
@@ -211,7 +213,7 @@ def _blended(recipe: Recipe, table: Table) -> Fit | None:
 
 
 def fitted(recipe: Recipe, table: Table) -> Fit:
-    table = table.counted()
+    table = table.without_zero_weights()
     log_counts = learn_log_counts(table.X, table.y, table.weights, table.classes) if recipe.counts else None
     if log_counts is not None:
         on_logs = fitted(recipe._replace(counts=False), table._replace(X=log_counts(table.X)))
@@ -222,18 +224,18 @@ def fitted(recipe: Recipe, table: Table) -> Fit:
     selected = np.arange(table.X.shape[1])
     if recipe.select is not None:
         selected = highest(table.log_bayes_factors(recipe.shared), recipe.select)
-    fit_with = _with_learned_prior if recipe.prior is None else with_own_prior
+    fit_with = _with_learned_prior if recipe.prior is None else with_given_prior
     return fit_with(recipe, table.columns(selected), selected)
 
 
-def refit_scores(recipe: Recipe, table: Table, rows: Distinct, halves: bool) -> LeftOut:
+def refit_scores(recipe: Recipe, table: Table, rows: DistinctRows, halves: bool) -> LeftOut:
     """From fits that selected and learned without a fold, or with `halves` without each run of half of the folds.
 
     A blend's own folds would not do. Its weights were chosen on them, and on wide noise they show an error of 0.39.
     """
-    table = table.counted().rows(rows.first)
-    folds = [*rows.dealt()]
-    held = runs_of_half(folds) if halves else folds
+    table = table.without_zero_weights().rows(rows.first)
+    folds = [*rows.stratified_group_folds()]
+    held = half_samples(folds) if halves else folds
     even = np.ones(table.classes)
 
     def scores(out: np.ndarray) -> np.ndarray:

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jaxobc.empirical.folds import Distinct
-from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, Evidence
+from jaxobc.empirical.folds import DistinctRows
+from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, OutOfFoldScores
 from jaxobc.models.base import learns_c
-from jaxobc.sklearn._checks import are_shares, small_weights
+from jaxobc.sklearn._checks import has_normalised_weights, small_weights
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
 from jaxobc.sklearn._tables import Table
@@ -39,18 +39,18 @@ class Refitting(ClassifierMixin, OnDevice):
         table = self._given_rows()
         return self._recipe.without_ignored(table)
 
-    def _kept(self, name: str, make: Callable[[], Any]) -> Any:
+    def _cached(self, name: str, make: Callable[[], Any]) -> Any:
         check_is_fitted(self)
         if name not in self._cache:
             with self._computing():
                 self._cache[name] = make()
         return self._cache[name]
 
-    def _distinct(self) -> Distinct:
-        return self._fit.as_modelled(self._rows().counted()).distinct()
+    def _distinct(self) -> DistinctRows:
+        return self._fit.as_modelled(self._rows().without_zero_weights()).distinct()
 
     def _fold_count(self) -> int:
-        return self._kept("fold count", lambda: sum(1 for _ in self._distinct().dealt()))
+        return self._cached("fold count", lambda: sum(1 for _ in self._distinct().stratified_group_folds()))
 
     def _spans_groups(self) -> bool:
         """Whether at least two classes each have rows in several groups."""
@@ -58,7 +58,7 @@ class Refitting(ClassifierMixin, OnDevice):
         labels = np.unique([rows.y, rows.units], axis=1)[0]
         return bool((np.bincount(labels) > 1).sum() >= 2)
 
-    def _suits_bee(self) -> bool:
+    def _bee_applies(self) -> bool:
         """Whether the rows are independent and nothing but the update saw them."""
         check_is_fitted(self)
         recipe = self._recipe
@@ -66,9 +66,9 @@ class Refitting(ClassifierMixin, OnDevice):
             return False
         if self._table is None:
             return "error" not in self._cache and not self._cache.get("refusal")
-        if self._table.groups is not None or are_shares(self._table):
+        if self._table.groups is not None or has_normalised_weights(self._table):
             return False
-        return not self._kept("replicates", lambda: self._distinct().has_replicates)
+        return not self._cached("replicates", lambda: self._distinct().has_replicates)
 
     def _refusal(self) -> str | None:
         """Why the sample can give no honest figures, if it cannot."""
@@ -81,21 +81,21 @@ class Refitting(ClassifierMixin, OnDevice):
             )
         if self._table is None:
             return self._cache.get("refusal")
-        if self._table.groups is not None and not self._kept("spans groups", self._spans_groups):
+        if self._table.groups is not None and not self._cached("spans groups", self._spans_groups):
             return (
                 "The rows of a class are all of one group, so none can be left out to show how the classifier does on "
                 "new groups. For figures on new rows of the same groups, fit with groups=range(len(y))."
             )
-        return small_weights(self._table) if are_shares(self._table) else None
+        return small_weights(self._table) if has_normalised_weights(self._table) else None
 
-    def _evidence(self, halves: bool = False) -> Evidence:
+    def _out_of_fold(self, halves: bool = False) -> OutOfFoldScores:
         if refusal := self._refusal():
             raise ValueError(refusal)
         table = self._rows()
         recipe = self._recipe
-        scores = self._kept(
+        scores = self._cached(
             "halves" if halves else "folds", lambda: refit_scores(recipe, table, self._distinct(), halves)
         )
         knows_c = recipe.sampling == "stratified" or not learns_c(self._fit.posterior) or scores.deflated
         prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL
-        return Evidence(scores, self._kept("c", self._fit.expected_c), knows_c, prior)
+        return OutOfFoldScores(scores, self._cached("c", self._fit.expected_c), knows_c, prior)

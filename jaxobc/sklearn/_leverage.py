@@ -34,7 +34,7 @@ class Subjects(NamedTuple):
 
     Attributes:
         units: The subject of each, as a number.
-        pieces: The subjects that each stands for: 1, unless equal rows are mere coincidence.
+        observations: The subjects that each stands for: 1, unless equal rows are mere coincidence.
         places: Where each is in the caller's X.
         names: The columns' names.
     """
@@ -43,7 +43,7 @@ class Subjects(NamedTuple):
     y: np.ndarray
     weights: np.ndarray
     units: np.ndarray
-    pieces: np.ndarray
+    observations: np.ndarray
     places: np.ndarray
     names: np.ndarray
 
@@ -78,14 +78,14 @@ def _in_a_column(own: Subjects) -> str | None:
     level = np.sqrt(shares)
     slope = _unit_length(level * deviations)
     a, b, c = (np.add.reduceat(each, starts) for each in (level * level, level * slope, slope * slope))
-    pieces = own.pieces[starts, None]
-    subjects = ((a > 0) * pieces).sum(0)
+    observations = own.observations[starts, None]
+    subjects = ((a > 0) * observations).sum(0)
     few = (subjects > 0) & (subjects < 3)
     if few.any():
         where = "" if few.all() else f" with a value of {own.names[few.argmax()]}"
         return f"the class of row {own.places[0]} has only one or two subjects{where}"
     leverage = (a + c) / 2 + np.hypot((a - c) / 2, b)
-    found = np.argwhere((leverage / pieces > _MOST_IN_A_COLUMN) | (a / pieces > _MOST_LEVERAGE))
+    found = np.argwhere((leverage / observations > _MOST_IN_A_COLUMN) | (a / observations > _MOST_LEVERAGE))
     if not len(found):
         return None
     subject, column = found[0]
@@ -101,7 +101,7 @@ def _in_a_covariance(rows: Subjects) -> str | None:
     root = np.sqrt(rows.weights)[:, None]
     vectors, values, _ = np.linalg.svd(_unit_length(root * design), full_matrices=False)
     means = _unit_length(root * (rows.y[:, None] == labels))
-    basis = np.hstack([means, vectors[:, values > 1e-7 * values[0]]]) / np.sqrt(rows.pieces)[:, None]
+    basis = np.hstack([means, vectors[:, values > 1e-7 * values[0]]]) / np.sqrt(rows.observations)[:, None]
     totals = np.bincount(rows.units, (basis * basis).sum(1))  # no eigenvalue of a block exceeds its trace
     for unit in np.flatnonzero(totals > _MOST_LEVERAGE):
         own = rows.units == unit
@@ -159,12 +159,14 @@ def _with_gaps(findings: Iterator[str | None], have_gaps: bool) -> Iterator[str 
     return (f"the posterior holds the moments of {which} apart, and among those {each}" for each in findings if each)
 
 
-def exposed_subject(table: Table, posterior: Any, selected: np.ndarray, names: list[str]) -> str | None:
+def disclosed_subject(table: Table, posterior: Any, selected: np.ndarray, names: list[str]) -> str | None:
     """How the posterior, on these columns of the table and any padding, gives back a subject's values, if it does."""
     places = np.flatnonzero(table.weights > 0)
-    distinct = table.counted().distinct()
-    side = posterior.space.shape[0]
-    Z = padded(table.X[np.ix_(places[distinct.first], selected)], len(distinct.y), side)
-    own_names = padded(np.array(names, object)[selected], side)
-    rows = Subjects(Z, distinct.y, distinct.weights, distinct.units, distinct.pieces, places[distinct.first], own_names)
+    distinct = table.without_zero_weights().distinct()
+    width = posterior.space.shape[0]
+    Z = padded(table.X[np.ix_(places[distinct.first], selected)], len(distinct.y), width)
+    own_names = padded(np.array(names, object)[selected], width)
+    rows = Subjects(
+        Z, distinct.y, distinct.weights, distinct.units, distinct.observations, places[distinct.first], own_names
+    )
     return next(filter(None, _findings(posterior, rows)), None)

@@ -11,7 +11,7 @@ from jaxobc.base import checks
 from jaxobc.empirical import diagnostics
 from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, around, interval_estimate
 from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
-from jaxobc.empirical.left_out_error import Evidence, decisions
+from jaxobc.empirical.left_out_error import OutOfFoldScores, decisions
 from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
@@ -26,9 +26,9 @@ class Reporting(Refitting):
 
     positive: Any
 
-    def _error_belief(self) -> ErrorPosterior | None:
+    def _error_posterior(self) -> ErrorPosterior | None:
         """None where the BEE applies."""
-        return None if self._suits_bee() else self._kept("error", lambda: self._evidence().error(self._loss))
+        return None if self._bee_applies() else self._cached("error", lambda: self._out_of_fold().error(self._loss))
 
     def _under_posterior(self, function: Any, **options: Any) -> Any:
         with self._computing():
@@ -36,28 +36,28 @@ class Reporting(Refitting):
 
     @property
     def error_(self) -> float:
-        belief = self._error_belief()
-        return float(self._under_posterior(estimate_error).value) if belief is None else belief.mean()
+        posterior = self._error_posterior()
+        return float(self._under_posterior(estimate_error).value) if posterior is None else posterior.mean()
 
     @property
     def error_rms_(self) -> float:
-        belief = self._error_belief()
-        return float(self._under_posterior(trust.estimate_rms).value) if belief is None else belief.sd()
+        posterior = self._error_posterior()
+        return float(self._under_posterior(trust.estimate_rms).value) if posterior is None else posterior.sd()
 
     def error_interval(self, level: float = 0.95) -> tuple[float, float]:
         """An interval that holds the error on new points with at least this probability."""
         level = checks.share("level", level)
-        if (belief := self._error_belief()) is not None:
-            return interval_estimate(belief, level)[1:]
+        if (posterior := self._error_posterior()) is not None:
+            return interval_estimate(posterior, level)[1:]
         interval = self._under_posterior(trust.error_interval, level=level)
         return around(self.error_, interval.low, interval.high)[1:]
 
     @property
     def out_of_fold_proba_(self) -> np.ndarray:
-        evidence = self._evidence()
+        out_of_fold = self._out_of_fold()
         counted = self._rows().weights > 0
         proba = np.empty((len(counted), len(self.classes_)))
-        proba[counted] = np.exp(evidence.log_probabilities[evidence.left_out.entries])
+        proba[counted] = np.exp(out_of_fold.log_probabilities[out_of_fold.left_out.entries])
         if not counted.all():  # the fit itself never saw these
             with self._computing():
                 proba[~counted] = self._fit.at_rows(self._rows().X[~counted], np.exp)
@@ -73,23 +73,25 @@ class Reporting(Refitting):
 
     def _scope(self) -> dict[str, Any]:
         """The number of folds and each class's prevalence. A file of 0.2.0 has neither."""
-        return self._kept("scope", lambda: {"prevalences": self._evidence().prevalences, "folds": self._fold_count()})
+        return self._cached(
+            "scope", lambda: {"prevalences": self._out_of_fold().prevalences, "folds": self._fold_count()}
+        )
 
-    def _beliefs(
-        self, evidence: Evidence, place: int | None = None, threshold: float | None = None
+    def _posteriors(
+        self, out_of_fold: OutOfFoldScores, place: int | None = None, threshold: float | None = None
     ) -> dict[str, ErrorPosterior]:
         """Without a place, of the second of two classes, or the mean over more."""
-        logs = evidence.log_probabilities
+        logs = out_of_fold.log_probabilities
         if threshold is not None and place is not None:
-            return diagnostics.posteriors(evidence, {place: np.exp(logs[:, place]) > threshold})
+            return diagnostics.posteriors(out_of_fold, {place: np.exp(logs[:, place]) > threshold})
         if place is not None:
             places = [place]
         elif len(self.classes_) == 2:
             places = [1]
         else:
-            places = np.unique(evidence.left_out.y).tolist()
+            places = np.unique(out_of_fold.left_out.y).tolist()
         decided = decisions(logs, self._loss)
-        return diagnostics.posteriors(evidence, {each: decided == each for each in places})
+        return diagnostics.posteriors(out_of_fold, {each: decided == each for each in places})
 
     def diagnostics(
         self,
@@ -126,13 +128,15 @@ class Reporting(Refitting):
     ) -> Diagnostics:
         if threshold is None:  # a saved classifier keeps these
             name = None if place == 1 and len(self.classes_) == 2 else place
-            beliefs = self._kept(f"diagnostics {name}", lambda: self._beliefs(self._evidence(), place))
+            posteriors = self._cached(f"diagnostics {name}", lambda: self._posteriors(self._out_of_fold(), place))
         else:
-            beliefs = self._beliefs(self._evidence(), place, checks.share("threshold", threshold))
-        figures = {name: interval_estimate(belief, level) for name, belief in beliefs.items()}
+            posteriors = self._posteriors(self._out_of_fold(), place, checks.share("threshold", threshold))
+        figures = {name: interval_estimate(posterior, level) for name, posterior in posteriors.items()}
         if prevalence is not None:
             prevalence = checks.share("prevalence", prevalence)
-            figures |= diagnostics.predictive_values(beliefs["sensitivity"], beliefs["specificity"], prevalence, level)
+            figures |= diagnostics.predictive_values(
+                posteriors["sensitivity"], posteriors["specificity"], prevalence, level
+            )
         found = Diagnostics(**figures)
         scope = self._scope()
         found.folds = scope.get("folds")
@@ -152,7 +156,7 @@ class Reporting(Refitting):
         place = self._place(positive)
         specificity = checks.share("specificity", specificity)
         confidence = None if confidence is None else checks.share("confidence", confidence)
-        found = diagnostics.threshold_for(self._evidence(), place, specificity, confidence)
+        found = diagnostics.threshold_for(self._out_of_fold(), place, specificity, confidence)
         if found is None:
             how_surely = "" if confidence is None else f" with confidence {confidence:g}"
             raise ValueError(
@@ -176,14 +180,14 @@ class Reporting(Refitting):
             "size must be a number of further rows, or a list of them.",
         )
         growth = 1 + further / np.count_nonzero(self._rows().weights)
-        whole = self._evidence()
-        half = self._evidence(halves=True)
+        whole = self._out_of_fold()
+        half = self._out_of_fold(halves=True)
         if (growth > 10).any():
             warnings.warn(
                 "A forecast past ten times the sample is a guess. Collect part of it, and fit again.", stacklevel=2
             )
         error = extrapolated(whole.error(self._loss), half.error(self._loss), (self._loss @ whole.c).min(), growth)
-        now, before = (self._beliefs(each)["auc"].complement() for each in (whole, half))
+        now, before = (self._posteriors(each)["auc"].complement() for each in (whole, half))
         missed, rms = extrapolated(now, before, 0.5, growth)
         return SampleForecast(*(each if further.ndim else float(each) for each in (*error, 1 - missed, rms)))
 
@@ -202,13 +206,13 @@ class Reporting(Refitting):
             error = IntervalEstimate(self.error_, *self.error_interval())
             tests = [self._diagnostics(each) for each in (range(len(labels)) if place is None else [place])]
             overall = self._diagnostics(None) if len(tests) > 2 else tests[0]
-            figures = Figures(error, self._suits_bee(), self._loss, overall, tests)
-            table = self._fit.as_modelled(self._rows().counted())
+            figures = Figures(error, self._bee_applies(), self._loss, overall, tests)
+            table = self._fit.as_modelled(self._rows().without_zero_weights())
             names = feature_names(self)
-            features = self._kept("features", lambda: ranked_features(table, self._fit.features, labels, names))
+            features = self._cached("features", lambda: ranked_features(table, self._fit.features, labels, names))
             return summary_of(self._recipe, table, self._distinct(), self._fit, labels, names, features, figures)
 
-        return Summary(self._kept(f"summary {place}", made))
+        return Summary(self._cached(f"summary {place}", made))
 
     def _stored(self) -> dict[str, Any]:
         """What `jaxobc.save` writes."""

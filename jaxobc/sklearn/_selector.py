@@ -13,7 +13,7 @@ from jaxobc.base import checks
 from jaxobc.base.frames import column_types, gaps_as_nan
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._inputs import require_fitted_columns, require_two_classes, training_rows
-from jaxobc.sklearn._tables import Table, evenly, highest
+from jaxobc.sklearn._tables import Table, evenly_spaced, highest
 
 _MARK = "chosen by jaxobc on these rows"  # in a dtype's metadata, which copies, frames and scalers keep
 
@@ -39,7 +39,7 @@ class _Marking(SelectorMixin):
         if issparse(X) or self.get_support().all():
             return kept
         rows = np.asarray(X)
-        if np.isin(_checksums(rows[evenly(np.arange(len(rows)), 64)]), self._checksums).mean() < 0.25:
+        if np.isin(_checksums(rows[evenly_spaced(np.arange(len(rows)), 64)]), self._checksums).mean() < 0.25:
             return kept
         kept = np.asarray(kept)
         dtype = kept.dtype if kept.dtype.kind == "f" else np.float64

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate
-from jaxobc.empirical.folds import Distinct
-from jaxobc.empirical.normalising import Columns, bent, by_class
+from jaxobc.empirical.folds import DistinctRows
+from jaxobc.empirical.normalising import Columns, asinh_transform, by_class
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
 from jaxobc.sklearn._tables import Table
 
@@ -56,7 +56,7 @@ def _filled(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _sample(recipe: Recipe, table: Table, rows: Distinct, labels: list[str], names: list[str]) -> str:
+def _sample(recipe: Recipe, table: Table, rows: DistinctRows, labels: list[str], names: list[str]) -> str:
     counts = ", ".join(
         f"{label}: {count}" for count, label in zip(np.bincount(table.y, minlength=len(labels)), labels, strict=True)
     )
@@ -74,22 +74,22 @@ def _sample(recipe: Recipe, table: Table, rows: Distinct, labels: list[str], nam
 
 
 def _method(recipe: Recipe, table: Table, fit: Fit) -> str:
-    side = len(fit.features)
+    width = len(fit.features)
     if isinstance(fit, BlendFit):
-        widths = sorted({len(own) for own in fit.posterior.base.columns} - {side})
+        widths = sorted({len(own) for own in fit.posterior.base.columns} - {width})
         subsets = f" and of the best {', '.join(map(str, widths))}" if widths else ""
         return (
             f"Method: a blend of optimal Bayesian classifiers (Dalton and Dougherty, 2013) under Gaussian models "
-            f"of {side} asinh-transformed features{subsets}, "
+            f"of {width} asinh-transformed features{subsets}, "
             "with shrinkage and weights learned from left-out predictions."
         )
     chosen = "" if recipe.select is None else ", chosen by Bayesian filtering"
     if recipe.prior is not None:
-        model = f"a given prior on {side} features{chosen}"
+        model = f"a given prior on {width} features{chosen}"
     else:
         covariance = recipe.covariance_on(table)
         kind = f"one {covariance} covariance" if recipe.shared else f"a {covariance} covariance for each class"
-        model = f"a Gaussian model of {side} asinh-transformed features{chosen}, with {kind} and a learned prior"
+        model = f"a Gaussian model of {width} asinh-transformed features{chosen}, with {kind} and a learned prior"
     return f"Method: the optimal Bayesian classifier (Dalton and Dougherty, 2013) under {model}."
 
 
@@ -99,7 +99,7 @@ def ranked_features(table: Table, columns: np.ndarray, classes: list[Any], names
         return ""
     labels = [*map(_shown, classes)]
     weights = by_class(table.y, table.weights, table.classes)
-    moments = Columns(bent(table.X[:, columns], weights, 2000).u).moments(weights)
+    moments = Columns(asinh_transform(table.X[:, columns], weights, 2000).u).moments(weights)
     rows = [["feature", "share", "highest in"]]
     for place in moments.ranking()[:_FEATURES]:
         name = _shown(names[columns[place]])
@@ -145,14 +145,14 @@ def _figures(table: Table, found: Figures) -> str:
 def summary_of(
     recipe: Recipe,
     table: Table,
-    rows: Distinct,
+    rows: DistinctRows,
     fit: Fit,
     classes: list[Any],
     names: list[str],
     features: str,
     found: Figures,
 ) -> str:
-    """Of a table whose every row counts."""
+    """Of a table without rows of weight 0."""
     parts = [
         _filled(_sample(recipe, table, rows, [*map(_shown, classes)], names)),
         _filled(_method(recipe, table, fit) + _counts(fit)),

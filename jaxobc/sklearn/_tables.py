@@ -7,13 +7,13 @@ from sklearn.utils import check_array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
-from jaxobc.empirical.folds import Distinct, distinct_rows, numbered
+from jaxobc.empirical.folds import DistinctRows, distinct_rows, numbered
 from jaxobc.empirical.gaps import log_bayes_factors_with_gaps
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.numerics.copies import copies_of
 
 
-def room_for(size: int, least: int) -> int:
+def padded_size(size: int, least: int) -> int:
     """The next power of two from `least`; past 512, the next of four steps in each doubling."""
     step = 2 ** max((size - 1).bit_length() - (3 if size > 512 else 0), 0)
     return max(least, -(-size // step) * step)
@@ -45,8 +45,7 @@ class Table(NamedTuple):
         groups = None if self.groups is None else self.groups[index]
         return Table(self.X[index], self.y[index], self.weights[index], self.classes, groups)
 
-    def counted(self) -> "Table":
-        """Without the rows of weight 0."""
+    def without_zero_weights(self) -> "Table":
         return self if self.weights.all() else self.rows(self.weights > 0)
 
     def followed_by(self, later: "Table") -> "Table":
@@ -55,8 +54,8 @@ class Table(NamedTuple):
         groups = None if self.groups is None or later.groups is None else np.append(self.groups, later.groups)
         return Table(X, y, weights, self.classes, groups)
 
-    def distinct(self) -> Distinct:
-        """Of a table whose every row counts."""
+    def distinct(self) -> DistinctRows:
+        """Of a table without rows of weight 0."""
         return distinct_rows(self.X, self.y, self.weights, None if self.groups is None else numbered(self.groups))
 
     def columns(self, index: Any) -> "Table":
@@ -71,14 +70,14 @@ class Table(NamedTuple):
         copies = copies_of(self.weights)
         order = np.argsort(self.y, kind="stable") if copies.sum() > most else np.arange(len(copies))
         places = np.linspace(0, copies.sum() - 1, int(min(most, copies.sum()))).round()
-        rows = order[np.searchsorted(np.cumsum(copies[order]), places, side="right")]
+        rows = order[np.searchsorted(np.cumsum(copies[order]), places, width="right")]
         return self._replace(weights=self.weights / copies).rows(rows)
 
     def sample(self, pad_features: bool = True) -> Sample:
         """With rows of weight 0 added, and perhaps constant features. At least 16 of those keep the algebra dense."""
-        side = self.X.shape[1]
-        room = room_for(len(self.y), 64)
-        X = padded(self.X, room, room_for(side, 16) if pad_features else side)
+        width = self.X.shape[1]
+        room = padded_size(len(self.y), 64)
+        X = padded(self.X, room, padded_size(width, 16) if pad_features else width)
         arrays: Any = X, padded(self.y.astype(np.int32), room), padded(self.weights, room)
         if not self.has_gaps:
             return Sample(arrays[0], arrays[1], arrays[2], self.classes, None)
@@ -90,7 +89,7 @@ class Table(NamedTuple):
         return np.asarray(factors(self.sample(), shared))[: self.X.shape[1]]
 
 
-def evenly(indices: np.ndarray, most: int) -> np.ndarray:
+def evenly_spaced(indices: np.ndarray, most: int) -> np.ndarray:
     return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).round().astype(int)]
 
 

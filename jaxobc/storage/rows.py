@@ -46,64 +46,68 @@ def _floats(array: Any) -> np.ndarray:
     return np.asarray(array, np.float64)
 
 
-def _belief(worth: Any, m: np.ndarray, S: Any, variances: Any) -> ClassMoments:
+def _class_moments(sample_size: Any, m: np.ndarray, S: Any, variances: Any) -> ClassMoments:
     rounding = max(float(np.finfo(m.dtype).eps), 1e-13)
-    worth = np.broadcast_to(_floats(worth).reshape(len(worth), -1), (len(m), np.size(worth) // len(worth)))
-    return ClassMoments(worth, _floats(m), None if S is None else _floats(S), _floats(variances), rounding)
+    sample_size = np.broadcast_to(
+        _floats(sample_size).reshape(len(sample_size), -1), (len(m), np.size(sample_size) // len(sample_size))
+    )
+    return ClassMoments(sample_size, _floats(m), None if S is None else _floats(S), _floats(variances), rounding)
 
 
 def _of_model(model: Any) -> ClassMoments:
     """Of a `GaussianModel`."""
     if model.covariance in ("known", "spherical"):
-        return _belief(model.nu, model.m, None, np.nan)
+        return _class_moments(model.nu, model.m, None, np.nan)
     S = _floats(model.S[None] if model.shared else model.S)
     if hasattr(model, "S_factor"):
-        return _with_factor(_belief(model.nu, model.m, S, np.nan), model.S_factor)
+        return _with_factor(_class_moments(model.nu, model.m, S, np.nan), model.S_factor)
     variances = S.diagonal(0, 1, 2) if S.ndim == 3 else S
-    return _belief(model.nu, model.m, S, variances / np.reshape(model.kappa, (-1, 1)))
+    return _class_moments(model.nu, model.m, S, variances / np.reshape(model.kappa, (-1, 1)))
 
 
-def _worth(stretch: np.ndarray, dof: np.ndarray) -> np.ndarray:
+def _sample_size(stretch: np.ndarray, dof: np.ndarray) -> np.ndarray:
     """nu, from a stretch of sqrt((1 + 1 / nu) / dof). That loses digits, which a round number near it restores."""
     nu = 1 / (_floats(stretch) ** 2 * dof - 1)
     return np.where(abs(nu - nu.round(1)) < 8 * np.finfo(stretch.dtype).eps * nu * nu, nu.round(1), nu)
 
 
 def _of_population(population: Any) -> ClassMoments:
-    """The belief that a Gaussian or Student population is the effective one of, as far as that shows."""
+    """The posterior whose effective population is this Gaussian or Student one, as far as it can be recovered."""
     factor = population.factor
     dof = _floats(getattr(population, "dof", 1))
-    worth = [np.nan] if factor.stretch is None else _worth(factor.stretch, dof)
+    sample_size = [np.nan] if factor.stretch is None else _sample_size(factor.stretch, dof)
     root = _floats(factor.root)
     if isinstance(factor, LowRankFactor):
-        return _with_factor(_belief(worth, population.mean, root * root, np.nan), root[..., None] * factor.loadings)
+        return _with_factor(
+            _class_moments(sample_size, population.mean, root * root, np.nan), root[..., None] * factor.loadings
+        )
     is_known = factor.stretch is not None and not hasattr(population, "dof")
     if is_known or not isinstance(factor, Factor):
-        return _belief(worth, population.mean, None, np.nan)
+        return _class_moments(sample_size, population.mean, None, np.nan)
     S = root @ root.mT if factor.full else root * root
     variances = (root * root).sum(-1) if factor.full else S
     is_spherical = not factor.full and root.shape[-1] < population.features
-    return _belief(worth, population.mean, None if is_spherical else S, variances / np.max(dof))
+    return _class_moments(sample_size, population.mean, None if is_spherical else S, variances / np.max(dof))
 
 
-def _with_factor(belief: ClassMoments, factor: Any) -> ClassMoments:
+def _with_factor(moments: ClassMoments, factor: Any) -> ClassMoments:
     """With a factor's product added to S. One with fewer columns than features is judged by that alone."""
-    S: Any = belief.S
+    S: Any = moments.S
     factor = _floats(factor).reshape(len(S), *factor.shape[-2:])
     if factor.shape[-1] < S.shape[-1]:
-        return belief
-    return belief._replace(S=S[..., None] * np.eye(S.shape[-1]) + factor @ factor.mT)
+        return moments
+    return moments._replace(S=S[..., None] * np.eye(S.shape[-1]) + factor @ factor.mT)
 
 
 def _moments(thing: Any) -> ClassMoments:
     return _of_population(thing) if hasattr(thing, "factor") else _of_model(thing)
 
 
-def _traces_in(belief: ClassMoments, levels: np.ndarray) -> Findings:
-    yield traces.light_mean(belief)
-    yield traces.single_row(belief)
-    yield traces.narrow_span(belief)
-    yield traces.lone_flag(belief, levels)
+def _traces_in(moments: ClassMoments, levels: np.ndarray) -> Findings:
+    yield traces.mean_of_few_rows(moments)
+    yield traces.single_row(moments)
+    yield traces.low_rank_scatter(moments)
+    yield traces.lone_flag(moments, levels)
 
 
 def _gaussian(thing: Any, levels: np.ndarray) -> Findings:
@@ -123,12 +127,12 @@ def _low_rank(model: Any, levels: np.ndarray) -> Findings:
 
 
 def _uneven(model: Any, levels: np.ndarray) -> Findings:
-    return [traces.light_mean(_belief(model.nu, model.m, None if model.spherical else model.S, np.nan))]
+    return [traces.mean_of_few_rows(_class_moments(model.nu, model.m, None if model.spherical else model.S, np.nan))]
 
 
 def _known(model: Any, levels: np.ndarray) -> Findings:
-    worth = (_floats(model.precision) * model.Sigma).sum(-1)  # each row adds 1 for each feature that it has
-    return [traces.light_mean(_belief(worth, model.m, None, np.nan))]
+    sample_size = (_floats(model.precision) * model.Sigma).sum(-1)  # each row adds 1 for each feature that it has
+    return [traces.mean_of_few_rows(_class_moments(sample_size, model.m, None, np.nan))]
 
 
 def _taken(levels: np.ndarray, columns: Any) -> np.ndarray:
@@ -146,11 +150,11 @@ def _blend(blend: Any, levels: np.ndarray) -> Findings:
     """A learned member's factor is of eigenvectors, and not of rows."""
     for member, columns in zip(blend.members, blend.columns, strict=True):
         factor = getattr(member, "S_factor", getattr(getattr(member, "factor", None), "loadings", None))
-        belief = _moments(member)
+        moments = _moments(member)
         rank = 0 if factor is None else factor.shape[-1]
-        if rank or belief.is_general:
-            yield traces.few_in_a_blend(belief, rank)
-            yield from _traces_in(belief, _taken(levels, columns))
+        if rank or moments.is_general:
+            yield traces.few_in_a_blend(moments, rank)
+            yield from _traces_in(moments, _taken(levels, columns))
 
 
 def _mixture(mixture: Any, levels: np.ndarray) -> Findings:
@@ -163,8 +167,8 @@ def _mixture(mixture: Any, levels: np.ndarray) -> Findings:
 def _transformed(thing: Any, levels: np.ndarray) -> Findings:
     with jax.enable_x64():
         bijector = jax.tree.map(_floats, thing.bijector)
-        pulled = [bijector.inverse(np.broadcast_to(level, thing.space.shape), 0) for level in levels]
-    return _findings(thing.base, _floats(pulled))
+        base_levels = [bijector.inverse(np.broadcast_to(level, thing.space.shape), 0) for level in levels]
+    return _findings(thing.base, _floats(base_levels))
 
 
 def _selected(classifier: Any, levels: np.ndarray) -> Findings:
@@ -174,12 +178,12 @@ def _selected(classifier: Any, levels: np.ndarray) -> Findings:
 def _domains(domains: Any, levels: np.ndarray) -> Findings:
     """These hold their priors, so kappa counts the rows."""
     for model in (domains.target, domains.source):
-        belief = _of_model(model)
+        moments = _of_model(model)
         rows = np.reshape(model.kappa, -1) - domains.kappa
         means = len(model.m) if model.shared else 1
-        if ((rows > 0) & (rows <= means + (model.features if belief.is_general else 1))).any():
+        if ((rows > 0) & (rows <= means + (model.features if moments.is_general else 1))).any():
             yield "a domain has so few rows that its moments give them back"
-        yield from _traces_in(belief, levels)
+        yield from _traces_in(moments, levels)
 
 
 def _transfer(model: Any, levels: np.ndarray) -> Findings:

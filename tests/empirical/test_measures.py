@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from jaxobc.empirical import curves, measures
 from jaxobc.empirical.folds import LeftOut
-from jaxobc.empirical.left_out_error import Evidence
+from jaxobc.empirical.left_out_error import OutOfFoldScores
 
 RNG = np.random.default_rng(0)
 Y, WEIGHTS, TILT = np.arange(30) % 3, RNG.uniform(0.5, 2, 30), np.array([0.5, 1, 3])
@@ -35,9 +35,9 @@ def test_the_curves_are_scikit_learns():
 
     y = 1 * (Y == 1)
     scores = LeftOut(np.c_[0 * SCORES, SCORES + 0.1], y, np.ones(30), np.arange(30), False)
-    evidence = Evidence(scores, np.full(2, 0.5), False)
-    corners, _, band = curves.roc_curve(evidence, 1, 0.95)
+    out_of_fold = OutOfFoldScores(scores, np.full(2, 0.5), False)
+    corners, _, band = curves.roc_curve(out_of_fold, 1, 0.95)
     np.testing.assert_allclose(corners[:, :-1], metrics.roc_curve(y, SCORES, drop_intermediate=False)[:2])
     assert (band[0] <= band[1]).all()
-    expected = calibration_curve(y, np.exp(evidence.log_probabilities[:, 1]), n_bins=5, strategy="uniform")
-    np.testing.assert_allclose(curves.calibration_points(evidence, 1, 5, 0.95)[:2], expected[::-1])
+    expected = calibration_curve(y, np.exp(out_of_fold.log_probabilities[:, 1]), n_bins=5, strategy="uniform")
+    np.testing.assert_allclose(curves.calibration_points(out_of_fold, 1, 5, 0.95)[:2], expected[::-1])

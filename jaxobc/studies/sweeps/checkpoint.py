@@ -45,7 +45,7 @@ class Checkpoint:
         """What the file holds, if that is part of the sweep wanted."""
         if (path := self.path) is None:
             return empty
-        check_savable(empty.subject)
+        check_savable(empty.definition)
 
         def read() -> bytes | None:
             self._stack.enter_context(files.locked(path))
@@ -56,7 +56,7 @@ class Checkpoint:
         results = netcdf.decoded(contents[1:], path)
         tally = as_tally(str(path), results)
         kept = joined(trials for trials, _ in tally.kept)
-        if difference := tally.subject.difference(empty.subject):
+        if difference := tally.definition.difference(empty.definition):
             reason = difference
         elif tally.ranges[0].start < wanted.start or tally.ranges[-1].stop > wanted.stop:
             reason = (
@@ -65,9 +65,9 @@ class Checkpoint:
         elif sum(map(len, gaps(keep, kept))) > sum(map(len, gaps(keep, tally.ranges))):
             reason = "it did not keep the trials that keep_trials asks for"
         else:
-            same_labels = all(results[name].values.tolist() == each for name, each in tally.subject.grid.items())
-            holds_data = not same_labels or results.attrs["study"] != tally.subject.identity["study"]
-            tally = dataclasses.replace(tally, subject=empty.subject)
+            same_labels = all(results[name].values.tolist() == each for name, each in tally.definition.grid.items())
+            holds_data = not same_labels or results.attrs["study"] != tally.definition.identity["study"]
+            tally = dataclasses.replace(tally, definition=empty.definition)
             refusal = self._write(path, lambda: as_written_now(results, tally), _LAST_PATIENCE) if holds_data else None
             if refusal:
                 _warn(f"{refusal} It may hold the study's data until it is saved again.")

@@ -26,7 +26,7 @@ from jaxobc.studies.kernel import Trials, values_a_trial
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps import hosts, stopping
 from jaxobc.studies.sweeps.checkpoint import Checkpoint
-from jaxobc.studies.sweeps.grid import Grid, as_grid, studies_at, subject_of
+from jaxobc.studies.sweeps.grid import Grid, as_grid, definition_of, studies_at
 from jaxobc.studies.sweeps.interrupts import Interrupts
 from jaxobc.studies.sweeps.points import Point
 from jaxobc.studies.sweeps.results import labelled, warn_of_failures
@@ -205,8 +205,8 @@ def _swept(
         if users_code(each):
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)
-    empty = Tally(subject_of(key, studies, descriptions, parts, axes), _provenance(studies, devices))
-    call = digest([empty.subject, start, trials, len(keep), out is None, tolerance])
+    empty = Tally(definition_of(key, studies, descriptions, parts, axes), _provenance(studies, devices))
+    call = digest([empty.definition, start, trials, len(keep), out is None, tolerance])
     if len(set(hosts.exchange(call.encode()))) > 1:
         raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
     with Checkpoint(out) as checkpoint:

@@ -17,7 +17,7 @@ from jaxobc.studies.design import totals
 from jaxobc.studies.simulation import expect_study
 from jaxobc.studies.study import Study, as_name
 from jaxobc.studies.sweeps.results import is_reserved
-from jaxobc.studies.sweeps.tally import Subject
+from jaxobc.studies.sweeps.tally import SweepDefinition
 
 MAX_POINTS = 2**16
 
@@ -85,9 +85,9 @@ def _names(study: Study) -> dict[str, list[Any]]:
     return {"rule": [*study.rules], **study.series, "n": totals(study)}
 
 
-def subject_of(
+def definition_of(
     key: Array, studies: list[Study], descriptions: list[Any], parts: list[dict[str, str]], axes: dict[str, list[Any]]
-) -> Subject:
+) -> SweepDefinition:
     labels, *others = map(_names, studies)
     for other in others:
         if changed := [name for name in labels if other[name] != labels[name]]:
@@ -102,4 +102,5 @@ def subject_of(
         "key": json.dumps(jax.random.key_data(key).tolist()),
         "key_impl": str(jax.random.key_impl(key)),
     }
-    return Subject({name: _labels(f"grid[{name!r}]", values) for name, values in axes.items()}, labels, identity)
+    grid = {name: _labels(f"grid[{name!r}]", values) for name, values in axes.items()}
+    return SweepDefinition(grid, labels, identity)

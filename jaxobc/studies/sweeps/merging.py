@@ -15,7 +15,7 @@ from jaxobc.studies.description import part_difference
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sweeps import moments
 from jaxobc.studies.sweeps.results import as_tally, labelled, warn_of_failures
-from jaxobc.studies.sweeps.tally import Subject, Tally, joined, joined_provenance
+from jaxobc.studies.sweeps.tally import SweepDefinition, Tally, joined, joined_provenance
 
 if TYPE_CHECKING:
     import xarray
@@ -47,13 +47,13 @@ def _placed(tally: Tally, grid: dict[str, list[Any]], rules: list[str]) -> _Plac
 
     points = np.zeros(1, int)
     for name, labels in grid.items():
-        points = np.add.outer(points * len(labels), indices(tally.subject.grid[name], labels)).ravel()
-    return _Place(tally, points, indices(tally.subject.labels["rule"], rules))
+        points = np.add.outer(points * len(labels), indices(tally.definition.grid[name], labels)).ravel()
+    return _Place(tally, points, indices(tally.definition.labels["rule"], rules))
 
 
 def _check_alike(first: Tally, other: Tally) -> None:
-    one = first.subject
-    two = other.subject
+    one = first.definition
+    two = other.definition
     same_key = all(one.identity[name] == two.identity[name] for name in ("key", "key_impl"))
     same_labels = all(one.labels[name] == two.labels[name] for name in one.labels if name != "rule")
     if not (same_key and same_labels and list(one.grid) == list(two.grid)):
@@ -83,7 +83,7 @@ def _check_covered(places: list[_Place], grid: dict[str, list[Any]], rules: list
 
 def _known_parts(place: _Place) -> dict[str, list[str | None]]:
     """Each part's digest at each of a tally's points, or None where it is unknown."""
-    listed = json.loads(place.tally.subject.identity["study_parts"])
+    listed = json.loads(place.tally.definition.identity["study_parts"])
     return {name: each * (len(place.points) // len(each)) for name, each in listed.items()}
 
 
@@ -92,7 +92,7 @@ def _joined_parts(places: list[_Place], grid: dict[str, list[Any]], points: int)
     parts: dict[str, list[str | None]] = {}
     constant: dict[str, str | None] = {}
     for place in places:
-        spans = all(len(own) > 1 or len(grid[name]) == 1 for name, own in place.tally.subject.grid.items())
+        spans = all(len(own) > 1 or len(grid[name]) == 1 for name, own in place.tally.definition.grid.items())
         for name, digests in _known_parts(place).items():
             known = parts.setdefault(name, [None] * points)
             if spans and len(digests) > 1 and len(set(digests)) == 1:
@@ -110,7 +110,7 @@ def _joined_parts(places: list[_Place], grid: dict[str, list[Any]], points: int)
 
 
 def _identity(places: list[_Place], grid: dict[str, list[Any]], rules: list[str], points: int) -> dict[str, str]:
-    identities = [place.tally.subject.identity for place in places]
+    identities = [place.tally.definition.identity for place in places]
     firsts = [json.loads(each["study"]) for each, place in zip(identities, places, strict=True) if place.points[0] == 0]
     described = {name: rule for each in firsts for name, rule in each["rules"].items()}
     study = (firsts or [json.loads(identities[0]["study"])])[0] | {"rules": {r: described.get(r) for r in rules}}
@@ -148,8 +148,10 @@ def _table(places: list[_Place], shape: tuple[int, int], kept: tuple[tuple[range
     """The moments. Where several tallies hold a result, the first gives it."""
     first = places[0].tally
     points, rules = shape
-    own = 1 + 2 * len(first.subject.labels["estimator"]) + len(first.subject.labels["metric"])
-    table = np.zeros((points, len(moments.Moments._fields), rules, own + rules * (rules > 1), first.table.shape[-1]))
+    own = 1 + 2 * len(first.definition.labels["estimator"]) + len(first.definition.labels["metric"])
+    table = np.zeros(
+        (points, len(moments.TrialMoments._fields), rules, own + rules * (rules > 1), first.table.shape[-1])
+    )
     cells = table.transpose(0, 2, 3, 1, 4)  # a view, with the axes to index first
     for tally, at, among in reversed(places):
         cells[np.ix_(at, among, range(own))] = tally.table.transpose(0, 2, 3, 1, 4)[:, :, :own]
@@ -168,17 +170,19 @@ def _join(tallies: list[Tally]) -> Tally:
     first = tallies[0]
     for other in tallies[1:]:
         _check_alike(first, other)
-    grid = {name: _union(name, [each.subject.grid[name] for each in tallies]) for name in first.subject.grid}
-    rules = _union("rule", [each.subject.labels["rule"] for each in tallies])
+    grid = {name: _union(name, [each.definition.grid[name] for each in tallies]) for name in first.definition.grid}
+    rules = _union("rule", [each.definition.labels["rule"] for each in tallies])
     points = int(np.prod([*map(len, grid.values())], dtype=float))
     if points > sum(len(each.table) for each in tallies):
         raise ValueError(f"The parts' grids span {points:,} points, but do not hold them all. Sweep the rest too.")
     places = [_placed(each, grid, rules) for each in tallies]
     shape = points, len(rules)
     _check_covered(places, grid, rules)
-    subject = Subject(grid, first.subject.labels | {"rule": rules}, _identity(places, grid, rules, points))
+    definition = SweepDefinition(
+        grid, first.definition.labels | {"rule": rules}, _identity(places, grid, rules, points)
+    )
     kept = _kept(places, shape)
-    return Tally(subject, joined_provenance(*tallies), first.ranges, _table(places, shape, kept), kept)
+    return Tally(definition, joined_provenance(*tallies), first.ranges, _table(places, shape, kept), kept)
 
 
 def _is_list(value: Any) -> bool:
@@ -217,7 +221,7 @@ def merge(*parts: Any) -> "xarray.Dataset":
     )
     sweeps: dict[Any, Tally] = {}
     for tally in tallies:
-        layout = tuple(map(tuple, (tally.subject.labels["rule"], *tally.subject.grid.values())))
+        layout = tuple(map(tuple, (tally.definition.labels["rule"], *tally.definition.grid.values())))
         sweeps[layout] = sweeps[layout].plus(tally) if layout in sweeps else tally
     first, *others = sweeps.values()
     results = labelled(_join([first, *others]) if others else first)

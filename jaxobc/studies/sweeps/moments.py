@@ -11,7 +11,7 @@ from jaxobc.numerics.sums import norm
 from jaxobc.studies.kernel import Integrals
 
 
-class Moments(NamedTuple):
+class TrialMoments(NamedTuple):
     """Of the trials that did not fail.
 
     Their number, mean, squared deviations and summed integration variance, and their coarsest resolution.
@@ -75,13 +75,13 @@ def summarise(trials: Integrals, wanted: Array) -> Array:
 
 def from_blocks(summaries: np.ndarray) -> np.ndarray:
     """Pool what `summarise` gave for several blocks. Squares of small errors would underflow in float32."""
-    blocks = Moments(*summaries.astype(np.float64).swapaxes(0, 1))
+    blocks = TrialMoments(*summaries.astype(np.float64).swapaxes(0, 1))
     return merge(np.stack(blocks._replace(squares=blocks.squares**2), 1))
 
 
 def merge(tables: np.ndarray) -> np.ndarray:
     """Pool float64 (part, moment, ...) into (moment, ...)."""
-    parts = Moments(*tables.swapaxes(0, 1))
+    parts = TrialMoments(*tables.swapaxes(0, 1))
     count = parts.count.sum(0)
     mean = (parts.count * parts.mean).sum(0) / np.maximum(count, 1)
     squares = (parts.squares + parts.count * (parts.mean - mean) ** 2).sum(0)
@@ -94,9 +94,9 @@ def differences(table: np.ndarray, trials: int, errors: np.ndarray | None) -> np
     Their spreads need every trial's `errors`, as (trial, grid point, rule, n), and are NaN without. So are their means
     where a trial failed.
     """
-    own = Moments(*table.swapaxes(0, 1))
-    one = Moments(*(each[:, :, None] for each in own))
-    other = Moments(*(each[:, None] for each in own))
+    own = TrialMoments(*table.swapaxes(0, 1))
+    one = TrialMoments(*(each[:, :, None] for each in own))
+    other = TrialMoments(*(each[:, None] for each in own))
     is_itself = np.eye(table.shape[2], dtype=bool)[..., None]
     if errors is None:
         count = np.where(is_itself, one.count, trials * (np.minimum(one.count, other.count) == trials))
@@ -110,7 +110,7 @@ def differences(table: np.ndarray, trials: int, errors: np.ndarray | None) -> np
     return np.stack([count, mean, squares, np.zeros_like(mean), resolution], 1)
 
 
-def series(table: np.ndarray, estimators: int, metrics: int) -> list[Moments]:
+def series(table: np.ndarray, estimators: int, metrics: int) -> list[TrialMoments]:
     """The moments of each kind of series in a table of (grid point, moment, rule, series, n)."""
     error, *others = np.split(table.swapaxes(0, 1), np.cumsum([1, estimators, estimators, metrics]), axis=3)
-    return [Moments(*each) for each in (error[:, :, :, 0], *others)]
+    return [TrialMoments(*each) for each in (error[:, :, :, 0], *others)]

@@ -11,8 +11,8 @@ from jaxobc.base.functions import callers_level
 from jaxobc.storage.descriptions import digest, redacted_label, without_data
 from jaxobc.storage.netcdf import stamped, verified
 from jaxobc.studies.kernel import Trials
-from jaxobc.studies.sweeps.moments import Moments, series
-from jaxobc.studies.sweeps.tally import Subject, Tally, joined
+from jaxobc.studies.sweeps.moments import TrialMoments, series
+from jaxobc.studies.sweeps.tally import SweepDefinition, Tally, joined
 
 if TYPE_CHECKING:
     import xarray
@@ -47,12 +47,12 @@ def is_reserved(name: str) -> bool:
 
 def _summaries(tally: Tally) -> dict[tuple[str, ...], dict[str, tuple[np.ndarray, str]]]:
     """Values and meanings by name, under their dimension between rule and n."""
-    labels = tally.subject.labels
+    labels = tally.definition.labels
     error, estimate, deviation, metric, difference = series(
         tally.table, len(labels["estimator"]), len(labels["metric"])
     )
 
-    def failed(moments: Moments) -> np.ndarray:
+    def failed(moments: TrialMoments) -> np.ndarray:
         return tally.trials - moments.count.astype(np.int64)
 
     return {
@@ -97,17 +97,17 @@ def _coordinates(labels: dict[str, Any]) -> dict[str, np.ndarray]:
     }
 
 
-def check_savable(subject: Subject) -> None:
+def check_savable(definition: SweepDefinition) -> None:
     """Refuse names and labels that a file could not give back."""
     import xarray
 
-    verified(xarray.Dataset(coords=_coordinates(subject.grid | subject.labels)), KIND)
+    verified(xarray.Dataset(coords=_coordinates(definition.grid | definition.labels)), KIND)
 
 
 def labelled(tally: Tally) -> "xarray.Dataset":
     import xarray  # slow to import
 
-    grid, labels, identity = tally.subject
+    grid, labels, identity = tally.definition
     coordinates: dict[str, Any] = grid | labels | {"versus": labels["rule"] if len(labels["rule"]) > 1 else []}
     variables = {}
 
@@ -138,7 +138,7 @@ def labelled(tally: Tally) -> "xarray.Dataset":
 
 def as_written_now(results: "xarray.Dataset", tally: Tally) -> "xarray.Dataset":
     """Results with the labels and the description that their tally has, and with all that a user added to them."""
-    grid = _coordinates(tally.subject.grid)
+    grid = _coordinates(tally.definition.grid)
     return stamped(results.assign_coords(grid).assign_attrs(labelled(tally).attrs), KIND)
 
 
@@ -172,7 +172,7 @@ def as_tally(name: str, results: Any) -> Tally:
         }
         grid = {each: results[each].values.tolist() for each in raw.dims[: -len(_RAW)]}
         shown = {dimension: [*map(redacted_label, values)] for dimension, values in grid.items()}
-        subject = Subject(shown, labels, {each: attributes[each] for each in _IDENTITY})
+        definition = SweepDefinition(shown, labels, {each: attributes[each] for each in _IDENTITY})
         table = raw.values.reshape(-1, *raw.shape[-len(_RAW) :])
         resolution = results[_RESOLUTION].values if _RESOLUTION in results else np.zeros_like(table[:, 0])
         table = np.concatenate([table, resolution.reshape(table[:, :1].shape)], 1)
@@ -182,7 +182,9 @@ def as_tally(name: str, results: Any) -> Tally:
         kept = _kept(results, len(table)) if "trial" in results.dims else ()
     except (KeyError, AttributeError, TypeError, IndexError):
         raise ValueError(f"{name} is not the whole of a sweep's results, as sweep or merge returned them.") from None
-    return Tally(subject, {each: attributes[each] for each in _PROVENANCE if each in attributes}, ranges, table, kept)
+    return Tally(
+        definition, {each: attributes[each] for each in _PROVENANCE if each in attributes}, ranges, table, kept
+    )
 
 
 def warn_of_failures(results: "xarray.Dataset") -> None:

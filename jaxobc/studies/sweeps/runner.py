@@ -24,7 +24,7 @@ from jaxobc.studies.sweeps.points import Point
 
 _MAX_BLOCKS = 256  # for each device in one call
 _COMPILERS = 2  # each takes up to a gigabyte, and has threads of its own
-_MEASURED = 8  # programs compiled before the maps that a whole grid needs are foretold
+_MEASURED = 8  # programs compiled before the maps that a whole grid needs are estimated
 
 
 def blocks(kernel: Kernel, mesh: Mesh, shape: CallShape, keeps: bool) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.studies.sweeps.moments import Moments
+from jaxobc.studies.sweeps.moments import TrialMoments
 from jaxobc.studies.sweeps.tally import Tally
 
 FIRST_LOOK = 256  # fewer trials could show a small spread by chance
-_FEWEST_SOUND = 32  # the same, for a rule that mostly fails
+_FEWEST_SUCCESSES = 32  # the same, for a rule that mostly fails
 
 
 class ToleranceWarning(UserWarning):
@@ -42,8 +42,8 @@ def usual_gap(tolerance: float, most: int) -> int:
 
 def _largest_stderr(tally: Tally) -> float:
     """Over the errors that have a mean, since more trials do nothing for a rule that always fails."""
-    errors = Moments(*tally.table[:, :, :, 0].swapaxes(0, 1))
-    stderrs = np.where(errors.count < min(_FEWEST_SOUND, tally.trials), np.inf, errors.stderr())
+    errors = TrialMoments(*tally.table[:, :, :, 0].swapaxes(0, 1))
+    stderrs = np.where(errors.count < min(_FEWEST_SUCCESSES, tally.trials), np.inf, errors.stderr())
     return float(np.nan_to_num(stderrs, nan=np.inf, posinf=np.inf).max(initial=0, where=errors.count > 0))
 
 

@@ -33,7 +33,7 @@ def gaps(wanted: range, held: Iterable[range]) -> Iterator[range]:
     return filter(None, (range(max(start, wanted.start), min(stop, wanted.stop)) for start, stop in spans))
 
 
-class Subject(NamedTuple):
+class SweepDefinition(NamedTuple):
     """What two tallies must share to be added.
 
     Attributes:
@@ -46,7 +46,7 @@ class Subject(NamedTuple):
     labels: dict[str, list[Any]]
     identity: dict[str, str]
 
-    def difference(self, other: "Subject") -> str | None:
+    def difference(self, other: "SweepDefinition") -> str | None:
         if any(self.identity[name] != other.identity[name] for name in ("key", "key_impl")):
             return f"the key differs ({self.identity['key']} against {other.identity['key']})"
         if list(self.grid.items()) != list(other.grid.items()):
@@ -70,7 +70,7 @@ class Tally:
         provenance: Text about the runs, by attribute name. Differing values are joined by "; ".
     """
 
-    subject: Subject
+    definition: SweepDefinition
     provenance: dict[str, str]
     ranges: tuple[range, ...] = ()
     table: Any = None
@@ -81,13 +81,13 @@ class Tally:
         return sum(map(len, self.ranges))
 
     def plus(self, other: "Tally") -> "Tally":
-        difference = None if other.subject is self.subject else self.subject.difference(other.subject)
+        difference = None if other.definition is self.definition else self.definition.difference(other.definition)
         if difference:
             raise ValueError(f"These are results of different sweeps: {difference}.")
         ranges = joined(self.ranges + other.ranges)
         tables = [t.table for t in (self, other) if t.ranges]
         table = moments.merge(np.stack(tables).swapaxes(1, 2)).swapaxes(0, 1)
-        return Tally(self.subject, joined_provenance(self, other), ranges, table, self.kept + other.kept)
+        return Tally(self.definition, joined_provenance(self, other), ranges, table, self.kept + other.kept)
 
 
 def joined_provenance(*tallies: Tally) -> dict[str, str]:
