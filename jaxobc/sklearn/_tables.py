@@ -70,7 +70,7 @@ class Table(NamedTuple):
         copies = copies_of(self.weights)
         order = np.argsort(self.y, kind="stable") if copies.sum() > most else np.arange(len(copies))
         places = np.linspace(0, copies.sum() - 1, int(min(most, copies.sum()))).round()
-        rows = order[np.searchsorted(np.cumsum(copies[order]), places, width="right")]
+        rows = order[np.searchsorted(np.cumsum(copies[order]), places, side="right")]
         return self._replace(weights=self.weights / copies).rows(rows)
 
     def sample(self, pad_features: bool = True) -> Sample:
