@@ -13,7 +13,7 @@ from jaxobc.base import checks
 from jaxobc.base.frames import column_types, gaps_as_nan
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._inputs import require_fitted_columns, require_two_classes, training_rows
-from jaxobc.sklearn._tables import Table, evenly, highest
+from jaxobc.sklearn._tables import Table, evenly_spaced, highest
 
 _MARK = "chosen by jaxobc on these rows"  # in a dtype's metadata, which copies, frames and scalers keep
 
@@ -39,7 +39,7 @@ class _Marking(SelectorMixin):
         if issparse(X) or self.get_support().all():
             return kept
         rows = np.asarray(X)
-        if np.isin(_checksums(rows[evenly(np.arange(len(rows)), 64)]), self._checksums).mean() < 0.25:
+        if np.isin(_checksums(rows[evenly_spaced(np.arange(len(rows)), 64)]), self._checksums).mean() < 0.25:
             return kept
         kept = np.asarray(kept)
         dtype = kept.dtype if kept.dtype.kind == "f" else np.float64
@@ -76,8 +76,7 @@ class BayesianFeatureSelector(_Marking, OnDevice):
         """Score the features."""
         if self.count is not None:
             checks.whole_number("count", self.count, 1, 2**63)
-        chance = checks.shaped("probability", checks.numbers("probability", self.probability), (), "a scalar")
-        checks.require(0 < chance < 1, "probability must be between 0 and 1.")
+        chance = checks.share("probability", self.probability)
         X, y, weights = training_rows(self, X, y, sample_weight)
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)
