@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.types import T, is_key
+from jaxobc.base.types import T
 from jaxobc.compiler import layout
+from jaxobc.compiler.anchors import anchor_of, anchored
 from jaxobc.compiler.jaxprs import footprint
 from jaxobc.compiler.unrolling import unrolled
 
@@ -93,13 +94,6 @@ def at_each_point(function: Callable[[Any], Any], inputs: Any, reads: Any) -> An
     return each_of(function, inputs) if light else in_batches(function, inputs)
 
 
-def _first(leaf: Any) -> Array:
-    leaf = jnp.asarray(leaf)
-    leaf = jax.random.key_data(leaf) if is_key(leaf) else jax.lax.stop_gradient(leaf)
-    return leaf[(slice(1),) * leaf.ndim].astype(np.float32).sum()
-
-
 def varying_as(carry: Any, inputs: Any) -> Any:
     """A loop's first carry, unchanged, but varying under ``vmap`` and ``shard_map`` wherever the inputs do."""
-    anchor = sum(_first(leaf) for leaf in jax.tree.leaves(inputs)) > 0
-    return jax.tree.map(lambda leaf: jnp.where(anchor, leaf, leaf), carry)
+    return jax.tree.map(functools.partial(anchored, anchor_of(inputs)), carry)

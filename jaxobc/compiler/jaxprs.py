@@ -1,7 +1,9 @@
 """Walks over a traced program: its equations, and the memory that it needs."""
 
+import functools
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -54,6 +56,12 @@ def has_foreign_rule(equation: Any) -> bool:
     return any(not is_ours(each.func_filename) for each in rule_owners(equation))
 
 
+def holds_python(equation: Any) -> bool:
+    """Whether it has a foreign rule or a callback, at any depth. The text of a program does not say what those do."""
+    inner = (each for jaxpr in inner_jaxprs(equation) for each in jaxpr.eqns)
+    return has_foreign_rule(equation) or "callback" in equation.params or any(map(holds_python, inner))
+
+
 def ranks(variables: Sequence[Any]) -> list[int]:
     return [len(getattr(variable.aval, "shape", ())) for variable in variables]
 
@@ -70,6 +78,39 @@ def bound(equation: Any, *operands: Any) -> list[Any]:
     with equation.ctx.manager:
         results = equation.primitive.bind(*operands, **equation.primitive.get_bind_params(equation.params))
     return results if equation.primitive.multiple_results else [results]
+
+
+def interpreted(
+    jaxpr: Any, inputs: Sequence[T], constant: Callable[[Any, Any], T], step: Callable[[Any, list[T]], list[T]]
+) -> list[T]:
+    """A jaxpr's results, in values of any kind.
+
+    Args:
+        inputs: One for each of its inputs, after one for each constant that it does not hold itself.
+        constant: The value of a constant, from its type and its array.
+        step: The results of an equation, from the equation and its operands.
+    """
+    body = opened(jaxpr)
+    held = map(constant, (each.aval for each in body.constvars), getattr(jaxpr, "consts", ()))
+    values = dict(zip((*body.constvars, *body.invars), (*held, *inputs), strict=True))
+
+    def value_of(variable: Any) -> T:
+        return constant(variable.aval, variable.val) if isinstance(variable, Literal) else values[variable]
+
+    for equation in body.eqns:
+        values.update(zip(equation.outvars, step(equation, [*map(value_of, equation.invars)]), strict=True))
+    return [*map(value_of, body.outvars)]
+
+
+def dependencies(jaxpr: Any, inputs: Sequence[int]) -> list[int]:
+    """For each output, the union of the bits of the inputs that it may depend on."""
+
+    def step(equation: Any, operands: list[int]) -> list[int]:
+        if (body := called(equation)) is None:
+            return [functools.reduce(operator.or_, operands, 0)] * len(equation.outvars)
+        return dependencies(body, operands[len(operands) - len(opened(body).invars) :])
+
+    return interpreted(jaxpr, inputs, lambda *_: 0, step)
 
 
 def inputs_read(jaxpr: Any, wanted: list[bool] | None = None) -> list[bool]:

@@ -3,11 +3,10 @@
 import re
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxobc.compiler.fusion import apply_packed, materialize, sum_leading
-from jaxobc.compiler.unrolled import unroll
+from jaxobc.compiler.fusion import materialize
+from jaxobc.numerics.linalg import sum_leading
 
 
 def count(operation, function, *shape):
@@ -27,7 +26,3 @@ def test_a_materialised_value_is_computed_once():
 
 def test_a_short_sum_has_no_reduction():
     assert count("reduce", sum_leading, 4, 64) == 0 < count("reduce", sum_leading, 20, 4)
-
-
-def test_a_packed_function_is_traced_once():
-    assert str(jax.make_jaxpr(lambda x: pack(apply_packed(jnp.cos, unroll(x))))(jnp.ones(4))).count("cos ") == 1

@@ -9,17 +9,17 @@ from scipy import stats
 from sklearn.datasets import load_iris
 
 import jaxobc as obc
-from jaxobc.compiler.layout import is_small
+from jaxobc.compiler.layout import is_short
 from tests import oracle, reference
 
-UNROLLED, DENSE = 2, 11
+SHORT, LONG = 2, 11
 
 
 def test_the_sizes_here_lie_on_both_sides_of_the_switch():
-    assert is_small(3, UNROLLED) and not is_small(1, DENSE)
+    assert is_short((3, SHORT, SHORT)) and not is_short((1, LONG, LONG))
 
 
-@pytest.mark.parametrize("side", [UNROLLED, DENSE])
+@pytest.mark.parametrize("side", [SHORT, LONG])
 @pytest.mark.parametrize(("covariance", "shared"), oracle.STRUCTURES)
 def test_posterior_densities_and_evidence(x64, covariance, shared, side):
     arguments = oracle.random_prior(covariance, shared, 3, side)
@@ -90,7 +90,7 @@ def test_stored_shapes():
 
 
 @pytest.mark.parametrize(
-    ("covariance", "shared", "side"), [(*structure, 3) for structure in oracle.STRUCTURES] + [("general", False, DENSE)]
+    ("covariance", "shared", "side"), [(*structure, 3) for structure in oracle.STRUCTURES] + [("general", False, LONG)]
 )
 def test_a_point_from_a_drawn_population_has_the_effective_distribution(key, covariance, shared, side):
     arguments = oracle.random_prior(covariance, shared, 2, side)

@@ -1,4 +1,4 @@
-"""Both backends of the small-matrix algebra, against NumPy."""
+"""The small-matrix algebra, plain and unrolled, against NumPy."""
 
 import re
 
@@ -10,11 +10,11 @@ import pytest
 import scipy.special
 from jax.test_util import check_grads
 
+from jaxobc.base.poison import poison
 from jaxobc.compiler import target
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.base.poison import poison
-from jaxobc.numerics import linalg
-from jaxobc.numerics import extremes
+from jaxobc.compiler.unrolling import unrolled
+from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.special import pairs
 from tests.oracle import random_matrix
@@ -42,13 +42,13 @@ CASES = {
 
 @pytest.fixture(params=["dense", "unrolled"])
 def form(request):
-    return tx.unroll if request.param == "unrolled" else lambda tree: tree
+    return unrolled if request.param == "unrolled" else lambda function: function
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(x64, form, name):
     function, arguments, expected = CASES[name]
-    result = jax.jit(lambda *arrays: function(*form(arrays)))(*arguments)
+    result = jax.jit(form(function))(*arguments)
     np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-13)
 
 
@@ -58,13 +58,13 @@ def test_pivot_test_rejects_collinear_scatters_and_accepts_full_ones_in_any_unit
     X[0, ..., 2] = X[0, ..., 0] - 2 * X[0, ..., 1]
     X *= np.array([1e-7, 1, 1e7], np.float32)
     scatters = (X.mT @ X).reshape(-1, 1, 3, 3)
-    definite = jax.vmap(lambda a: linalg.is_definite(form(a), linalg.cholesky(form(a))))(scatters)
+    definite = jax.vmap(form(lambda a: linalg.is_definite(a, linalg.cholesky(a))))(scatters)
     assert definite.reshape(2, -1).mean(1).tolist() == [0, 1]
 
 
 def test_argmin_takes_the_first_tie_and_marks_nan(form):
     values = jnp.array([[2, 1, 1], [0, np.nan, -1], [np.inf] * 3])
-    assert jax.vmap(lambda row: extremes.argmin(form(row)))(values).tolist() == [1, -1, 0]
+    assert jax.vmap(form(extremes.argmin))(values).tolist() == [1, -1, 0]
 
 
 def test_poison_reaches_the_gradient():

@@ -1,6 +1,7 @@
 """Studies: what they compute, and what their results may and may not depend on."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import jaxobc as obc
 from jaxobc.base.samples import Needs
-from jaxobc.compiler import layout
+from jaxobc.compiler.unrolling import unrolled
 from jaxobc.models.gaussian.drawn_statistics import draw_statistics, statistics_noise
 from jaxobc.numerics.random.noise import fill
 from tests import oracle
@@ -50,9 +51,9 @@ def test_statistics_and_points_agree_under_random_sampling_and_a_loss(key):
 
 
 @pytest.mark.parametrize("counts", [(2, 2), (5, 9)])
-@pytest.mark.parametrize("unrolled", [True, False])
+@pytest.mark.parametrize("is_unrolled", [True, False])
 @pytest.mark.parametrize("form", ["separate", "shared", "spherical"])
-def test_drawn_scatters_are_those_of_points(form, unrolled, counts):
+def test_drawn_scatters_are_those_of_points(form, is_unrolled, counts):
     rng, trials = np.random.default_rng(0), 20_000
     cov = {"separate": np.array([oracle.random_matrix(rng, 3) for _ in range(2)]), "spherical": 2.0}
     cov = cov.get(form, oracle.random_matrix(rng, 3))
@@ -63,8 +64,8 @@ def test_drawn_scatters_are_those_of_points(form, unrolled, counts):
         noise = fill(
             statistics_noise(truth, Needs(True, True)), jnp.array([1, 2], "u4"), "f4", jnp.arange(trials, dtype="u4")
         )
-        population = layout.unrolled(truth) if unrolled else truth
-        return jax.vmap(lambda each: draw_statistics(population, counts, each), -1)(noise)
+        trial = functools.partial(draw_statistics, truth, counts)
+        return jax.vmap(unrolled(trial) if is_unrolled else trial, -1)(noise)
 
     drawn = draw(jnp.array(counts, float))
     np.testing.assert_allclose(drawn.scatter.sum(1), drawn.pooled[:, 0], atol=1e-3 * drawn.pooled.mean(0).max())

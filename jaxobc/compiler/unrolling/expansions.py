@@ -1,5 +1,6 @@
 """Primitives that the pass reads as the simpler operations that they stand for."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -42,13 +43,17 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "iota_2x32_shape": _counters,
     "custom_linear_solve": _linear_solve,
 }
+_DEFAULTS = {"out_sharding": None, "num_streams": 1}  # of parameters that only some versions of JAX have
 
 
 def expanded(equation: Any) -> Any:
-    """A closed jaxpr with the equation's value, or None."""
+    """A closed jaxpr with the equation's value, or None. A parameter that no function here knows leaves it whole."""
     avals = [variable.aval for variable in equation.invars]
     has_one_key = len(avals) == 1 and avals[0].str_short() == "key<fry>[]"
     if (function := (_OF_A_KEY if has_one_key else _OTHERS).get(equation.primitive.name)) is None:
         return None
+    parameters = {name: value for name, value in equation.params.items() if (name, value) not in _DEFAULTS.items()}
+    if parameters.keys() - inspect.signature(function).parameters.keys():
+        return None
     with equation.ctx.manager:
-        return jax.make_jaxpr(lambda *operands: function(*operands, **equation.params))(*avals)
+        return jax.make_jaxpr(lambda *operands: function(*operands, **parameters))(*avals)

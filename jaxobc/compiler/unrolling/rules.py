@@ -109,14 +109,23 @@ def _picked(graph: Graph, array: Any, starts: list[Node], offsets: list[int], si
     return chosen
 
 
-def _dynamic_slice(graph: Graph, equation: Any, operand: Grid, *starts: Grid) -> Grid:
+def _reaches(indices: Grid, operand: Grid) -> bool:
+    """Whether the type of some indices can name every place of an array."""
+    return max(operand.shape, default=0) <= np.iinfo(indices.flat[0].dtype).max
+
+
+def _dynamic_slice(graph: Graph, equation: Any, operand: Grid, *starts: Grid) -> Grid | None:
+    if not all(_reaches(each, operand) for each in starts):
+        return None
     shape = _shape(equation)
     corner = [each.item() for each in starts]
     return grid((_picked(graph, operand, corner, [*offsets], [*shape]) for offsets in np.ndindex(shape)), shape)
 
 
-def _gather(graph: Graph, equation: Any, operand: Grid, indices: Grid) -> Grid:
+def _gather(graph: Graph, equation: Any, operand: Grid, indices: Grid) -> Grid | None:
     """As https://openxla.org/stablehlo/spec#gather defines it."""
+    if not _reaches(indices, operand):
+        return None
     numbers = equation.params["dimension_numbers"]
     sizes = [*equation.params["slice_sizes"]]
     dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)

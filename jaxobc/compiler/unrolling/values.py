@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,10 @@ def has_entries(aval: Any) -> bool:
     dtype = getattr(aval, "dtype", None)
     is_plain = isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in (np.float32, np.float64))
     return is_plain and aval.size > 0
+
+
+def has_few_entries(aval: Any) -> bool:
+    return has_entries(aval) and is_short(aval.shape)
 
 
 def _entry(place: tuple[int, ...], array: Any) -> Any:
@@ -55,8 +60,7 @@ class Value:
 
     @staticmethod
     def of_constant(graph: Graph, aval: Any, array: Any) -> "Value":
-        is_read = has_entries(aval) and is_short(aval.shape)
-        entries = constants(graph, np.asarray(array, aval.dtype)) if is_read else None
+        entries = constants(graph, np.asarray(array, aval.dtype)) if has_few_entries(aval) else None
         return Value(aval, graph.add("constant", lambda: array), entries)
 
     @property
@@ -77,6 +81,17 @@ class Value:
             source = self.whole
             getters = (functools.partial(_entry, place) for place in np.ndindex(self.aval.shape))
         return [graph.add("entry", getter, [source], self.aval.dtype) for getter in getters]
+
+
+def as_inputs(graph: Graph, arrays: Sequence[Any], varies: Sequence[bool]) -> list[Value]:
+    """New inputs of a graph, with the types of these arrays."""
+    avals = map(jax.typeof, arrays)
+    return [Value(aval, graph.input(aval.dtype, own)) for aval, own in zip(avals, varies, strict=True)]
+
+
+def bindings(inputs: Sequence[Value], arrays: Sequence[Any]) -> dict[Node, Any]:
+    """The arrays for some inputs, as a schedule takes them."""
+    return dict(zip((each.whole for each in inputs), arrays, strict=True))
 
 
 class Source(NamedTuple):
@@ -109,7 +124,7 @@ class Passage:
             return inner
 
         whole = crossed(value.whole, ())
-        if not (has_entries(value.aval) and is_short(value.aval.shape)):
+        if not has_few_entries(value.aval):
             return Value(value.aval, whole)
         entries = (
             crossed(node, place) if node.constant is None else self.graph.constant(node.constant)

@@ -1,0 +1,124 @@
+"""The pass is applied where a small problem runs often, and nowhere else. These tests trace, and compile next to nothing."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxobc as obc
+from jaxobc.compiler import layout, shortcuts, target
+from jaxobc.compiler.batching import each_of, visible_batch
+from jaxobc.compiler.calls import jit
+from jaxobc.compiler.unrolling import unrolled
+from jaxobc.compiler.unrolling.schedule import is_unrolled
+from jaxobc.studies.sweeps.points import Point
+from tests.compiler.unrolling import equations, on_arrays, primitives
+from tests.families import Means
+
+MEANS = np.array([[0, 0], [1, 1]], "f4")
+
+
+@pytest.fixture(autouse=True)
+def _on_a_cpu():
+    with target.replanned_for("cpu"):
+        yield
+
+
+def has_scalars(jaxpr):
+    return any(map(is_unrolled, equations(jaxpr)))
+
+
+def is_unrolled_in(call):
+    """Whether a library function is unrolled when `call` runs it. An eager call leaves no trace but the one within."""
+    seen = []
+
+    @jit()
+    def square(x):
+        seen.append(has_scalars(jax.make_jaxpr(lambda x: each_of(jnp.sum, x[None]))(x)))
+        return x @ x
+
+    call(square)
+    return seen[-1]
+
+
+def vectors(*counts):
+    return np.ones((*counts, 2), "f4")
+
+
+def test_a_call_is_unrolled_under_jit_in_a_large_batch_or_on_an_accelerator():
+    assert not is_unrolled_in(lambda function: function(vectors()))
+    assert not is_unrolled_in(lambda function: jax.grad(function)(vectors()))
+    assert not is_unrolled_in(lambda function: jax.vmap(function)(vectors(100)))
+    assert is_unrolled_in(lambda function: jax.vmap(function)(vectors(layout.OFTEN)))
+    assert is_unrolled_in(lambda function: jax.vmap(jax.vmap(function))(vectors(256, 256)))
+    assert is_unrolled_in(lambda function: jax.jit(lambda x: function(x)).trace(vectors()))
+    with target.replanned_for("gpu"):
+        assert is_unrolled_in(lambda function: function(vectors()))
+
+
+def test_a_public_call_under_jit_is_unrolled_unless_the_shortcut_is_off():
+    model = obc.gaussian_model(nu=2, m=MEANS, kappa=6, S=3)
+
+    def traced():
+        return jax.make_jaxpr(lambda X: obc.update(model, X, np.array([0, 1, 1])))(vectors(3))
+
+    assert has_scalars(traced())
+    with shortcuts.turned_off("unrolling"):
+        assert not has_scalars(traced())
+
+
+def test_the_batch_is_that_of_all_the_maps_over_some_values():
+    seen = []
+    jax.vmap(lambda row: jax.vmap(lambda x: seen.extend(map(visible_batch, (1.0, row, x))))(row))(vectors(3))
+    assert seen == [1, 3, 6]
+
+
+@pytest.mark.parametrize(("points", "expected"), [(10, False), (layout.OFTEN, True)])
+def test_many_points_are_unrolled(points, expected):
+    population = obc.gaussian_population(mean=MEANS, cov=np.eye(2) + 1)
+    with layout.repeated(1):  # as in an eager call
+        assert has_scalars(jax.make_jaxpr(lambda X: obc.log_density(population, X))(vectors(points))) == expected
+
+
+def is_unrolled_in_sweep(model, trials):
+    truth = obc.gaussian_population(mean=MEANS[:, :1], cov=1)
+    study = obc.Study(truth=truth, rules={"obc": obc.rules.optimal(model)}, sizes=[4], samples=64)
+    return has_scalars(Point(study, (jax.devices("cpu")[0],), trials).trial.jaxpr)
+
+
+def test_a_sweep_is_unrolled_if_it_is_long_or_on_an_accelerator():
+    model = obc.gaussian_model(nu=2, m=MEANS[:, :1], kappa=6, S=3, shared=True)
+    assert not is_unrolled_in_sweep(model, 100)
+    assert is_unrolled_in_sweep(model, layout.OFTEN)
+    with target.replanned_for("gpu"):
+        assert is_unrolled_in_sweep(model, 100)
+
+
+def test_a_users_own_family_is_unrolled():
+    model = Means(jnp.full(2, 0.5), jnp.asarray(MEANS), jnp.ones(2))
+
+    def traced():
+        return primitives(lambda X: obc.update(model, X, np.array([0, 1, 1])).m, vectors(3))
+
+    assert "dot_general" not in traced()
+    with shortcuts.turned_off("unrolling"):
+        assert "dot_general" in traced()
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, jax.grad], ids=["value", "gradient"])
+def test_an_unrolled_batch_of_five_folds_is_not_unrolled_again(transform):
+    def over_folds(folds):
+        return each_of(lambda x: jnp.exp(x @ x), folds).sum()
+
+    with layout.repeated(layout.OFTEN):
+        assert primitives(transform(unrolled(over_folds)), vectors(5)).count("exp") == 1
+        assert primitives(unrolled(transform(over_folds)), vectors(5)).count("exp") == 1
+    assert primitives(unrolled(lambda x: jnp.exp(x.sum(1))), vectors(5)).count("exp") == 5
+
+
+def test_a_function_of_too_many_scalars_stays_plain(monkeypatch):
+    monkeypatch.setattr(layout, "MOST_SCALARS", 30)
+    with shortcuts.turned_off("caches"):
+        small, large = (jax.make_jaxpr(unrolled(lambda a: a @ a))(np.eye(side, dtype="f4")) for side in (2, 3))
+    assert not on_arrays(small)
+    assert on_arrays(large) == {"dot_general"}
