@@ -81,18 +81,25 @@ def bound(equation: Any, *operands: Any) -> list[Any]:
 
 
 def interpreted(
-    jaxpr: Any, inputs: Sequence[T], constant: Callable[[Any, Any], T], step: Callable[[Any, list[T]], list[T]]
+    jaxpr: Any,
+    inputs: Sequence[T],
+    constant: Callable[[Any, Any], T],
+    step: Callable[[Any, list[T]], list[T]],
+    consts: Sequence[Any] | None = None,
 ) -> list[T]:
     """A jaxpr's results, in values of any kind.
 
     Args:
-        inputs: One for each of its inputs, after one for each constant that it does not hold itself.
+        inputs: One for each None among the `consts`, and then one for each of its inputs.
         constant: The value of a constant, from its type and its array.
         step: The results of an equation, from the equation and its operands.
+        consts: The arrays of its constant variables, in place of any that it holds.
     """
     body = opened(jaxpr)
-    held = map(constant, (each.aval for each in body.constvars), getattr(jaxpr, "consts", ()))
-    values = dict(zip((*body.constvars, *body.invars), (*held, *inputs), strict=True))
+    given = iter(inputs)
+    pairs = zip(body.constvars, getattr(jaxpr, "consts", ()) if consts is None else consts, strict=True)
+    values = {variable: next(given) if array is None else constant(variable.aval, array) for variable, array in pairs}
+    values.update(zip(body.invars, given, strict=True))
 
     def value_of(variable: Any) -> T:
         return constant(variable.aval, variable.val) if isinstance(variable, Literal) else values[variable]
@@ -102,7 +109,7 @@ def interpreted(
     return [*map(value_of, body.outvars)]
 
 
-def dependencies(jaxpr: Any, inputs: Sequence[int]) -> list[int]:
+def dependencies(jaxpr: Any, inputs: Sequence[int], consts: Sequence[Any] | None = None) -> list[int]:
     """For each output, the union of the bits of the inputs that it may depend on."""
 
     def step(equation: Any, operands: list[int]) -> list[int]:
@@ -110,7 +117,7 @@ def dependencies(jaxpr: Any, inputs: Sequence[int]) -> list[int]:
             return [functools.reduce(operator.or_, operands, 0)] * len(equation.outvars)
         return dependencies(body, operands[len(operands) - len(opened(body).invars) :])
 
-    return interpreted(jaxpr, inputs, lambda *_: 0, step)
+    return interpreted(jaxpr, inputs, lambda *_: 0, step, consts)
 
 
 def inputs_read(jaxpr: Any, wanted: list[bool] | None = None) -> list[bool]:

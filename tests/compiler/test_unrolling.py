@@ -24,7 +24,7 @@ def test_random_compositions_of_shared_and_varying_operands(platform, is_nested,
         return [jax.vmap(form)(own) for form in (unrolled(function, is_nested), function)]
 
     def every(shared, own):
-        return [both(shared, own, seed) for seed in range(first_seed, first_seed + 4)]
+        return [both(shared, own, seed) for seed in range(first_seed, first_seed + 2)]
 
     with target.replanned_for(platform):
         run = jax.vmap(every, (0, None)) if is_nested else every

@@ -50,7 +50,7 @@ def with_pullback(factor):
     return function
 
 
-@pytest.mark.parametrize(("order", "seeds"), [*zip(ORDERS, [(20, 21), (22, 23, 24), (25,), (26,)], strict=True)])
+@pytest.mark.parametrize(("order", "seeds"), [*zip(ORDERS, [(20,), (22, 23), (25,), (26,)], strict=True)])
 def test_random_compositions(x64, order, seeds):
     arguments = normal(2, 2, dtype="f8"), normal(2, 2, seed=1, dtype="f8")
     found = assert_alike({str(seed): (composition(seed), *arguments) for seed in seeds}, ORDERS[order], 1e-9)

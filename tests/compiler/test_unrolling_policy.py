@@ -1,4 +1,4 @@
-"""The pass is applied where a small problem runs often, and nowhere else. These tests trace, and compile next to nothing."""
+"""The pass is applied where a small problem runs often, and nowhere else."""
 
 import jax
 import jax.numpy as jnp

@@ -88,7 +88,7 @@ def test_neutral_constants_are_dropped_only_where_they_are_neutral():
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (0, 2))])
 def test_rearrangements_and_reductions(seed):
     rng = np.random.default_rng(seed)
     shape = tuple(rng.permutation([2, 3, 1 + seed]).tolist())
@@ -203,7 +203,7 @@ def test_kernels_are_read_as_their_definitions(x64):
         assert_alike({"of two types": (dense.matmul, a.astype("f4"), b)}, tolerance=1e-11)
 
 
-@pytest.mark.parametrize("is_partitionable", [True, False])
+@pytest.mark.parametrize("is_partitionable", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
 def test_random_bits_are_the_same_bits(x64, is_partitionable):
     def draws(key):
         first, second = jax.random.split(key)

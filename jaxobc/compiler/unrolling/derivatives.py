@@ -10,8 +10,9 @@ from jax.custom_derivatives import zero_from_primal
 
 from jaxobc.compiler.jaxprs import is_moving, moving_leaves, outputs_reached
 from jaxobc.compiler.programs import Program, traced_afresh
-from jaxobc.compiler.unrolling.emission import Translation, read_code
+from jaxobc.compiler.unrolling.emission import Translation
 from jaxobc.compiler.unrolling.graph import Graph
+from jaxobc.compiler.unrolling.reading import read
 from jaxobc.compiler.unrolling.schedule import Schedule
 from jaxobc.compiler.unrolling.values import Passage, Source, Value, as_inputs, bindings
 
@@ -54,7 +55,7 @@ class _LinearMap:
         graph = Graph(is_nested, is_linear=True)
         passage = Passage(graph, jax.tree.leaves(linear))
         self._steps: list[Value] = as_inputs(graph, steps, varies)
-        changes = read_code(graph, program.code, passage.values + self._steps)
+        changes = read(graph, program.code.jaxpr, passage.values + self._steps, program.code.constants)
         self._schedule = Schedule(graph, (each.whole for each in itertools.compress(changes, self.moving)))
         self._used = [node for node in self._schedule.inputs if node in passage.sources]
         self.residuals = [passage.sources[node] for node in self._used]

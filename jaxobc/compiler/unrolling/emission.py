@@ -18,20 +18,7 @@ from jaxobc.compiler.programs import Code
 from jaxobc.compiler.unrolling.graph import Graph, Node
 from jaxobc.compiler.unrolling.reading import read
 from jaxobc.compiler.unrolling.schedule import Schedule
-from jaxobc.compiler.unrolling.values import Source, Value, as_inputs, bindings
-
-
-def _with_constants(code: Code, inputs: Sequence[Any], constant: Any) -> list[Any]:
-    """What stands for each variable of a program, given inputs for its free values and then its arguments."""
-    given = iter(inputs)
-    pairs = zip(code.jaxpr.constvars, code.constants, strict=True)
-    held = [next(given) if array is None else constant(variable.aval, array) for variable, array in pairs]
-    return [*held, *given]
-
-
-def read_code(graph: Graph, code: Code, inputs: Sequence[Value]) -> list[Value]:
-    """A program's results, for its free values and then its arguments."""
-    return read(graph, code.jaxpr, _with_constants(code, inputs, functools.partial(Value.of_constant, graph)))
+from jaxobc.compiler.unrolling.values import Source, as_inputs, bindings
 
 
 def _as_result(aval: Any, array: Any) -> Any:
@@ -55,19 +42,21 @@ class Translation:
         self.code = code
         self.graph = Graph(is_nested)
         self.inputs = as_inputs(self.graph, operands, varies)
-        self.values = read_code(self.graph, code, self.inputs)
+        self.values = read(self.graph, code.jaxpr, self.inputs, code.constants)
 
     def results(self, count: int) -> list[Source]:
         """Its first results, whole, in the form that its caller gets."""
-        return [
-            Source(self.graph.add("output", functools.partial(_as_result, variable.aval), [value.whole]), number, ())
-            for number, (variable, value) in enumerate(zip(self.code.jaxpr.outvars[:count], self.values, strict=False))
-        ]
+
+        def result(number: int) -> Source:
+            finish = functools.partial(_as_result, self.code.jaxpr.outvars[number].aval)
+            return Source(self.graph.add("output", finish, [self.values[number].whole]), number, ())
+
+        return [*map(result, range(count))]
 
     def schedule(self, outputs: Sequence[Source]) -> Schedule:
         """What gives these results or entries, each anchored to the inputs that only the plain program reads for it."""
         bits = {each.whole: 1 << place for place, each in enumerate(self.inputs)}
-        read_plainly = dependencies(self.code.jaxpr, _with_constants(self.code, [*bits.values()], lambda *_: 0))
+        read_plainly = dependencies(self.code.jaxpr, [*bits.values()], self.code.constants)
         read_here: dict[Node, int] = {}
         for node in self.graph.nodes:
             read_here[node] = functools.reduce(
@@ -84,7 +73,7 @@ class Translation:
 
         return Schedule(self.graph, [*map(final, outputs)])
 
-    def function(self, schedule: Schedule) -> jax.custom_jvp[list[Any]]:
+    def function(self, schedule: Schedule) -> jax.custom_jvp:
         """The schedule as a function of the operands, which awaits its derivative rule."""
 
         def fast(*arrays: Any) -> list[Any]:

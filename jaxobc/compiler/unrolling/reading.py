@@ -18,9 +18,10 @@ from jaxobc.compiler.unrolling.schedule import Schedule, is_unrolled
 from jaxobc.compiler.unrolling.values import Passage, Value, bindings, has_entries, has_few_entries
 
 
-def read(graph: Graph, jaxpr: Any, inputs: Sequence[Value]) -> list[Value]:
-    """A jaxpr's results."""
-    return interpreted(jaxpr, inputs, functools.partial(Value.of_constant, graph), functools.partial(_results, graph))
+def read(graph: Graph, jaxpr: Any, inputs: Sequence[Value], consts: Sequence[Any] | None = None) -> list[Value]:
+    """A jaxpr's results. The inputs and constants are as `interpreted` takes them."""
+    constant = functools.partial(Value.of_constant, graph)
+    return interpreted(jaxpr, inputs, constant, functools.partial(_results, graph), consts)
 
 
 def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
