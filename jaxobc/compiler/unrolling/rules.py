@@ -6,7 +6,7 @@ for a case that it does not know.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -65,9 +65,15 @@ def _reshape(graph: Graph, equation: Any, operand: Grid) -> Grid:
     return (operand if order is None else operand.transpose(order)).reshape(_shape(equation))
 
 
+def _window(array: Grid, slices: Iterable[slice]) -> Grid:
+    """A view, even of a grid with no axes."""
+    index: Any = (*slices, ...)
+    return array[index]
+
+
 def _slice(graph: Graph, equation: Any, operand: Grid) -> Grid:
     strides = equation.params["strides"] or [1] * operand.ndim
-    return operand[(*map(slice, equation.params["start_indices"], equation.params["limit_indices"], strides), ...)]
+    return _window(operand, map(slice, equation.params["start_indices"], equation.params["limit_indices"], strides))
 
 
 def _split(graph: Graph, equation: Any, operand: Grid) -> list[Grid]:
@@ -87,7 +93,7 @@ def _pad(graph: Graph, equation: Any, operand: Grid, filler: Grid) -> Grid | Non
     places = [
         slice(low, length - high, gap + 1) for (low, high, gap), length in zip(padding, padded.shape, strict=True)
     ]
-    padded[(*places, ...)] = operand
+    _window(padded, places)[...] = operand
     return padded
 
 
@@ -249,9 +255,5 @@ COMBINES: dict[str, Rule] = {
 }
 """The primitives that combine the entries of an array. On short axes ``vmap`` makes them slow."""
 
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(ELEMENTWISE, _elementwise),
-    "add_any": lambda graph, _, a, b: graph.each("add", a, b),
-    **MOVES,
-    **COMBINES,
-}
+RULES: dict[str, Rule] = MOVES | COMBINES | {"add_any": lambda graph, _, a, b: graph.each("add", a, b)}
+RULES |= dict.fromkeys(ELEMENTWISE, _elementwise)

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -74,6 +74,7 @@ class Value:
         graph = self.whole.graph
         if not self.aval.shape:
             return [self.whole]
+        getters: Iterable[Any]
         if graph.is_linear:  # transposed, this is one concatenation, where slices would each be padded
             source = graph.add("entries", _unstacked, [self.whole])
             getters = map(operator.itemgetter, range(self.aval.size))
