@@ -58,6 +58,11 @@ def unrolls() -> bool:
     return (repeats.value == OFTEN or not is_cpu()) and shortcuts.is_on("unrolling")
 
 
+def unrolls_shared() -> bool:
+    """Whether to unroll even what a batch shares. An accelerator fuses such scalars, where a CPU has a kernel for each."""
+    return not is_cpu()
+
+
 def is_short(shape: tuple[int, ...]) -> bool:
     """Whether an array is small enough to unroll. For K matrices of side D that asks for K D**3 <= 2,000."""
     size = math.prod(shape)

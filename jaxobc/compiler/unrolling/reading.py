@@ -11,7 +11,7 @@ from jax.extend.core import Literal
 
 from jaxobc.compiler.definitions import definition_of
 from jaxobc.compiler.jaxprs import bound, called, has_foreign_rule, is_map, opened
-from jaxobc.compiler.layout import MOST_ENTRIES, is_short
+from jaxobc.compiler.layout import MOST_ENTRIES, is_short, unrolls_shared
 from jaxobc.compiler.unrolling.expansions import expanded
 from jaxobc.compiler.unrolling.graph import Graph, grid
 from jaxobc.compiler.unrolling.rules import COMBINES, MOVES, RULES, constants
@@ -150,7 +150,7 @@ def _joined(
     wholes = _left_whole(graph, equation, inputs)
     if grids is None:
         return wholes
-    varies = any(each.whole.varies for each in inputs) or graph.is_nested
+    varies = any(each.whole.varies for each in inputs) or graph.is_nested or unrolls_shared()
 
     def joined(whole: Value, entries: np.ndarray) -> Value:
         if _is_constant(entries):  # as a whole it keeps its type, which under shard_map says where it varies
