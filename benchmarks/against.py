@@ -1,14 +1,26 @@
-"""Time workloads A to E here and in another checkout, by turns, after checking that their answers agree."""
+"""Time workloads A to H and U here and in another checkout, by turns, after checking that their answers agree."""
 
 import argparse
 import statistics
 from pathlib import Path
 
-from harness import check, figure, heading, measured, row
-from run import A, B, C, E
+from harness import Job, check, figure, heading, measured, row
+from run import A, B, C, E, F, G, H
 
-JOBS = {"A": A, "B": B, "C": C, "D": C.given(gradient=True), "E": E, "A with random sampling": A.given(random=True)}
-JOBS["E on 256 points"] = E.given(samples=256)
+JOBS = {
+    "A": A,
+    "B": B,
+    "C": C,
+    "D": C.given(gradient=True),
+    "E": E,
+    "F": F,
+    "G": G,
+    "H": H,
+    "U": Job("speed.workloads.users_family"),
+    "A with random sampling": A.given(random=True),
+    "E on 256 points": E.given(samples=256),
+    "H with 20 classes": H.given(classes=20),
+}
 
 
 def main():

@@ -2,7 +2,8 @@
 
 A contender is a function that does its set-up and returns ``run, items``. ``run()`` does `items` trials or data sets
 and returns the answer to check. ``run.warm_up()``, if there is one, gives the first result with the least work,
-and ``run.scratch()`` the bytes of XLA's temporaries.
+and ``run.scratch()`` the bytes of XLA's temporaries. With ``run.is_long``, the time to the first result is that of the
+first run less that of a later one.
 """
 
 import functools
@@ -60,6 +61,8 @@ def _measure(job):
         start = time.perf_counter()
         answer = run()
         times.append(time.perf_counter() - start)
+    if getattr(run, "is_long", False):
+        first -= min(times)
     memory = (
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == 'darwin' else 10):,.0f}"
     )

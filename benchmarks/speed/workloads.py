@@ -53,11 +53,11 @@ def _sweep(study, trials, answer, grid=None):
 
     import jaxobc as obc
 
-    def run(trials=trials):
+    def run():
         return answer(obc.sweep(jax.random.key(0), study, trials=trials, grid=grid, progress=False))
 
-    # An accelerator's program is fitted to the number of trials.
-    run.warm_up, run.study = run if on_accelerator() else lambda: run(1), study
+    run.is_long = True  # a sweep's program is fitted to its number of trials, so a shorter one would compile another
+    run.study = study
     return run, trials
 
 
@@ -186,6 +186,21 @@ def many_classes(classes=5):
     return _sweep(
         study, (10**8 if on_accelerator() else 5 * 10**5) // classes**2, lambda results: results["error_mean"].values
     )
+
+
+def users_family(side=3):
+    """Workload U: a sweep of a user's own family. The answer is as in A."""
+    import jax.numpy as jnp
+    from speed.family import UnknownMeans
+
+    import jaxobc as obc
+
+    cov = jnp.stack([jnp.eye(side) + 0.2, 1.5 * jnp.eye(side)])
+    model = UnknownMeans(jnp.array([0.5, 0.5]), jnp.array([[0.0] * side, [0.7] * side]), jnp.array([2.0, 2.0]), cov)
+    rules = {"obc": obc.rules.optimal(model)}
+    estimators = {"bee": obc.estimators.bayesian(model)}
+    study = obc.Study(truth=model, rules=rules, estimators=estimators, sizes=[20], samples=256)
+    return _sweep(study, 2**22 if on_accelerator() else 2**16, _error_and_estimate)
 
 
 def fit_and_score(side=10, sets=2000, double=False, common=False):
