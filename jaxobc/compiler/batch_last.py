@@ -37,6 +37,17 @@ def _batched(value: _Value, size: int) -> Any:
     return value.array if value.batched else jax.lax.broadcast_in_dim(value.array, (*shape, size), range(len(shape)))
 
 
+def _rearranged(equation: Any, array: Any) -> Any:
+    """The result of an equation for which ``vmap`` would move the batch to the front, or None for any other."""
+    name = equation.primitive.name
+    if name == "broadcast_in_dim":
+        shape = (*equation.params["shape"], array.shape[-1])
+        return jax.lax.broadcast_in_dim(array, shape, (*equation.params["broadcast_dimensions"], len(shape) - 1))
+    if name == "squeeze" or (name == "reshape" and equation.params["dimensions"] is None):
+        return array.reshape(*equation.outvars[0].aval.shape, array.shape[-1])
+    return None
+
+
 def _map(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
     body = equation.params["jaxpr"]
     pairs = zip(ranks(equation.invars), ranks(body.jaxpr.invars), strict=True)
@@ -63,6 +74,8 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
             return _evaluate(body, inputs[len(inputs) - len(opened(body).invars) :], size)
         if is_map(equation):
             return _map(equation, inputs, size)
+        if len(inputs) == 1 and (result := _rearranged(equation, inputs[0].array)) is not None:
+            return [_Value(result, True)]
         if equation.primitive.name in ("concatenate", "stack"):  # vmap would join them with the batch first
             return [_Value(result, True) for result in bind(*(_batched(value, size) for value in inputs))]
         if equation.primitive.name in _BROADCASTING:

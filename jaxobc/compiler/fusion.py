@@ -16,30 +16,46 @@ def _identity(value: Array) -> Array:
     return value
 
 
-def opaque_one(like: Array) -> Array:
-    """1, in a form that XLA cannot fold."""
-    return jnp.where(jnp.isnan(like), np.nan, jnp.ones((), like.dtype))
+def _late_one(like: Array) -> Array:
+    """1, in a form that XLA cannot fold but LLVM can."""
+    bits = jax.lax.bitcast_convert_type(like, np.dtype(f"u{like.dtype.itemsize}"))
+    return ((bits | 1) & 1).astype(like.dtype)
+
+
+@jax.jit
+def _over_one(value: Array, like: Array) -> Array:
+    """The signs hide the division from XLA's algebra, which would merge it with another before or after it."""
+    return -jax.lax.div(-value, _late_one(like))
 
 
 @jax.custom_jvp
 @defined_as(_identity)
 def _divided(value: Array) -> Array:
-    return value / opaque_one(value)
+    return _over_one(value, value)
 
 
 @_divided.defjvp
 def _divided_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return _divided(*primals), tangents[0] / opaque_one(jax.lax.stop_gradient(primals[0]))
+    return _divided(*primals), _over_one(tangents[0], jax.lax.stop_gradient(primals[0]))
 
 
 def materialize(value: Array) -> Array:
-    """The identity, as a division, for a costly value with several uses.
+    """The identity, as a division that is never run, for a costly value with several uses.
 
     XLA's CPU backend copies a chain of cheap operations into every consumer, however long the chain and
     whatever ``optimization_barrier`` says, but it keeps the result of a division in memory. An accelerator weighs
     such copies by itself, and its division is not exact.
     """
     return _divided(value) if is_cpu() else value
+
+
+@jax.custom_jvp
+@defined_as(_identity)
+def _checked(value: Array) -> Array:
+    return value / jnp.where(jnp.isnan(value), np.nan, jnp.ones((), value.dtype))
+
+
+_checked.defjvps(lambda step, *_: step)
 
 
 @jax.custom_jvp
@@ -53,7 +69,7 @@ _barred.defjvps(lambda step, *_: step)
 
 def rounded(value: Array) -> Array:
     """A value that is rounded before it is used. A fused multiply-add would leave a difference between equal products."""
-    return _divided(value) if is_cpu() else _barred(value)
+    return _checked(value) if is_cpu() else _barred(value)
 
 
 def fenced(tree: T) -> T:

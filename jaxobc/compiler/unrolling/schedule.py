@@ -45,6 +45,9 @@ def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
     for node in results:
         users[node].append(None)
     operations = [node for node in nodes if node.name in ELEMENTWISE]
+    equations = (node for node in nodes if node.name == "equation" and node.varies)
+    stacks = (operand for node in equations for operand in node.operands if operand.name == "stack")
+    spread = {entry for stack in stacks for entry in stack.operands}  # a larger array would repeat them at each place
 
     costs: dict[Node, int] = {}
     candidates = set()
@@ -52,7 +55,7 @@ def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
         own = _MOST_REPEATED + 1 if node.name in _COSTLY else 1
         cost = own + sum(costs.get(operand, 0) for operand in node.operands if _fuses(operand, node))
         is_shared = len(users[node]) > 1 or not _fuses(node, users[node][0])
-        if is_shared and cost > _MOST_REPEATED and node.dtype.kind == "f":
+        if is_shared and (cost > _MOST_REPEATED or node in spread) and node.dtype.kind != "b":
             candidates.add(node)
         else:
             costs[node] = cost

@@ -1,12 +1,14 @@
 """Linear algebra on the last axes of arrays. Leading axes broadcast."""
 
 import functools
+import operator
 from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.layout import is_many_and_small, is_short
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.dense import cholesky as cholesky
@@ -36,7 +38,7 @@ def _on_vectors(function: Callable[..., Array], matrices: Array, vectors: Array)
 
 def matvec(a: Array, x: Array) -> Array:
     if a.ndim == 3 and x.ndim == 2 and is_many_and_small(max(len(a), len(x)), x.shape[-1]):
-        return sum_last(a * x[:, None, :])
+        return materialize(functools.reduce(operator.add, (a[:, :, j] * x[:, j, None] for j in range(x.shape[-1]))))
     return _on_vectors(dense.matmul, a, x)
 
 
