@@ -1,7 +1,6 @@
 """The nodes of a graph that some results need, and which of them to keep in memory."""
 
 import collections
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import jax
 from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node
 
-_MOST_REPEATED = int(os.environ.get("LIMIT", 8))  # cheap operations that several kernels may each repeat
+_MOST_REPEATED = 8  # cheap operations that several kernels may each repeat
 _COSTLY = {"div", "sqrt", "rsqrt", "pow", "exp", "expm1", "log", "log1p", "erf", "erfc", "erf_inv", "lgamma"}
 
 _SIMPLE = set(ELEMENTWISE) - {"erfc", "erf_inv", "lgamma", "digamma"}  # XLA expands these into several kernels
@@ -37,7 +36,7 @@ def _fuses(node: Node, user: Node | None) -> bool:
 
 
 def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
-    """The floats that are costly to compute, and that more than one kernel would compute."""
+    """The numbers that are costly to compute, and that more than one kernel would compute."""
     users: dict[Node, list[Node | None]] = collections.defaultdict(list)
     for node in nodes:
         for operand in {*node.operands}:
