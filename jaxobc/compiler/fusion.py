@@ -51,11 +51,11 @@ def materialize(value: Array) -> Array:
 
 @jax.custom_jvp
 @defined_as(_identity)
-def _checked(value: Array) -> Array:
+def _over_unknown_one(value: Array) -> Array:
     return value / jnp.where(jnp.isnan(value), np.nan, jnp.ones((), value.dtype))
 
 
-_checked.defjvps(lambda step, *_: step)
+_over_unknown_one.defjvps(lambda step, *_: step)
 
 
 @jax.custom_jvp
@@ -68,8 +68,8 @@ _barred.defjvps(lambda step, *_: step)
 
 
 def rounded(value: Array) -> Array:
-    """A value that is rounded before it is used. A fused multiply-add would leave a difference between equal products."""
-    return _checked(value) if is_cpu() else _barred(value)
+    """A value that is rounded before its use. A fused multiply-add would leave a difference between equal products."""
+    return _over_unknown_one(value) if is_cpu() else _barred(value)
 
 
 def fenced(tree: T) -> T:

@@ -59,7 +59,7 @@ def unrolls() -> bool:
 
 
 def unrolls_shared() -> bool:
-    """Whether to unroll even what a batch shares. An accelerator fuses such scalars, where a CPU has a kernel for each."""
+    """Whether to unroll even what a batch shares. An accelerator fuses such scalars; a CPU has a kernel for each."""
     return not is_cpu()
 
 

@@ -25,7 +25,7 @@ def _cipher(*operands: Any) -> Any:
     return threefry((first, second), x0, x1)
 
 
-def _counters(shape: tuple[int, ...]) -> Any:
+def _counters(shape: tuple[int, ...], **_: Any) -> Any:
     low = np.arange(np.prod(shape, dtype=int), dtype=np.uint32).reshape(shape)
     return np.zeros_like(low), low
 

@@ -6,6 +6,7 @@ of mean**-0.5. The distribution function is right to 2e-6. JAX's own sampler is 
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.compiler.fusion import materialize
@@ -23,16 +24,20 @@ _EXPANSION = (  # in powers of z**2; the odd rows are multiplied by z
 
 
 def _by_summing(mean: Array, z: Array) -> Array:
+    """As a scan, which the unrolling pass leaves whole: a copy of so long a chain for each count is slow to compile."""
     uniform = jax.lax.erfc(z * -(0.5**0.5)) / 2
-    term = jnp.exp(-mean)
-    total = term
-    count = jnp.zeros_like(uniform)
     least = float(jnp.finfo(z.dtype).eps) / 4
-    for k in range(1, _TERMS + 1):
-        term = term * (mean * (1 / k))
+
+    def add(carry: tuple[Array, Array, Array], reciprocal: Array) -> tuple[tuple[Array, Array, Array], None]:
+        term, total, count = carry
+        term = term * (mean * reciprocal)
         count += ((total < uniform) & (term > least)).astype(z.dtype)  # a rounded total may never reach the uniform
-        total += term
-    return count
+        return (term, total + term, count), None
+
+    first = jnp.exp(-mean)
+    zeros = jnp.zeros_like(first < uniform, z.dtype)
+    reciprocals = (1 / np.arange(1, _TERMS + 1)).astype(first.dtype)
+    return jax.lax.scan(add, (first, first, zeros), reciprocals, unroll=True)[0][2]
 
 
 def _by_expansion(mean: Array, z: Array) -> Array:
