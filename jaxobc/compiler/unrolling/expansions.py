@@ -12,11 +12,11 @@ from jaxobc.compiler.jaxprs import opened
 from jaxobc.compiler.threefry import threefry
 
 
-def _bits(key: Any, bit_width: int, shape: tuple[int, ...], **_: Any) -> Any:
+def _bits(key: Any, bit_width: int, shape: tuple[int, ...]) -> Any:
     return threefry_prng_impl.random_bits(jax.random.key_data(key), bit_width, shape)
 
 
-def _split(key: Any, shape: tuple[int, ...], **_: Any) -> Any:
+def _split(key: Any, shape: tuple[int, ...]) -> Any:
     return jax.random.wrap_key_data(threefry_prng_impl.split(jax.random.key_data(key), shape), impl="threefry2x32")
 
 
@@ -25,7 +25,7 @@ def _cipher(*operands: Any) -> Any:
     return threefry((first, second), x0, x1)
 
 
-def _counters(shape: tuple[int, ...], **_: Any) -> Any:
+def _counters(shape: tuple[int, ...]) -> Any:
     low = np.arange(np.prod(shape, dtype=int), dtype=np.uint32).reshape(shape)
     return np.zeros_like(low), low
 
@@ -49,8 +49,6 @@ def expanded(equation: Any) -> Any:
     avals = [variable.aval for variable in equation.invars]
     has_one_key = len(avals) == 1 and avals[0].str_short() == "key<fry>[]"
     if (function := (_OF_A_KEY if has_one_key else _OTHERS).get(equation.primitive.name)) is None:
-        return None
-    if equation.params.get("num_streams", 1) > 1 or equation.params.get("out_sharding") is not None:  # from JAX 0.12
         return None
     with equation.ctx.manager:
         return jax.make_jaxpr(lambda *operands: function(*operands, **equation.params))(*avals)
