@@ -23,7 +23,7 @@ _UNSEEN = 1024  # numbers allowed for what a function reads but does not hold as
 
 
 def for_batch(function: Callable[..., T], count: float) -> Callable[..., T]:
-    """A function of one member of a batch of so many, unrolled if the work repays that. The arguments are what varies."""
+    """A function of one member of a batch of so many, unrolled if that repays. Its arguments are what varies."""
 
     def call(*arguments: Any) -> T:
         is_nested = (layout.repeats.value or 1) > 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxobc.compiler.definitions import definition_of
 from jaxobc.compiler.jaxprs import bound, called, has_foreign_rule, holds_python, interpreted, is_map, opened
-from jaxobc.compiler.layout import MOST_ENTRIES, is_short
+from jaxobc.compiler.layout import MOST_ENTRIES, is_short, unrolls_shared
 from jaxobc.compiler.unrolling.expansions import expanded
 from jaxobc.compiler.unrolling.graph import Graph, Node, grid
 from jaxobc.compiler.unrolling.rules import COMBINES, MOVES, RULES, Grid, constants
@@ -134,7 +134,7 @@ def _joined(result: Value, entries: Grid, inputs: list[Value], splits: bool) -> 
         return Value(result.aval, result.whole, entries)
     if not entries.ndim:
         return Value.of_entries(result.aval, entries)
-    if not (result.whole.varies or result.whole.graph.is_nested):
+    if not (result.whole.varies or result.whole.graph.is_nested or unrolls_shared()):
         return _shared(result, entries, inputs)
     return Value.of_entries(result.aval, entries) if splits else Value(result.aval, result.whole, entries)
 
