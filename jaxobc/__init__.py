@@ -8,10 +8,10 @@ from jaxobc.base.spaces import Bins, Counts, Reals
 from jaxobc.base.types import Estimate, Interval
 from jaxobc.base.version import VERSION as __version__
 from jaxobc.classifiers.bayes import bayes_classifier
-from jaxobc.classifiers.boundary import decision_boundary
 from jaxobc.classifiers.function import function_classifier
 from jaxobc.classifiers.polynomial import linear_classifier, quadratic_classifier
 from jaxobc.classifiers.queries import discriminant, predict
+from jaxobc.classifiers.regions import decision_boundary
 from jaxobc.classifiers.selected import selected_features
 from jaxobc.classifiers.thresholded import with_threshold
 from jaxobc.empirical import tags as _empirical_tags  # noqa: F401
@@ -48,8 +48,6 @@ from jaxobc.models.monte_carlo import MonteCarloWarning
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
 from jaxobc.models.transfer.factory import transfer_prior
 from jaxobc.models.transfer.power import power_prior
-from jaxobc.numerics.random.noise import Normal as NormalNoise
-from jaxobc.numerics.random.noise import Uniform as UniformNoise
 from jaxobc.populations.bijectors.affine import affine
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.bijectors.custom import bijector
@@ -68,6 +66,7 @@ from jaxobc.populations.sampling import draw_sample
 from jaxobc.populations.structures import block_diagonal, diagonal, low_rank
 from jaxobc.populations.student import student_population
 from jaxobc.protocols import Classifier, Model, Population
+from jaxobc.protocols.noise import NormalNoise, UniformNoise
 from jaxobc.risk.errors import bayes_error, true_error
 from jaxobc.storage import moved as _moved
 from jaxobc.storage.saving import load, save

@@ -1,4 +1,4 @@
-"""Families as a user writes them, with public names alone. The Poisson-gamma one is the manual's."""
+"""Families as a user writes them, with public names alone. The Poisson-gamma one and `Waits` are the manual's."""
 
 import re
 from pathlib import Path
@@ -10,11 +10,13 @@ from jax.scipy.stats import norm
 import jaxobc as obc
 
 _PAGE = {"__name__": __name__}
-exec(
-    re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/your-own-family.md").read_text(), re.S)[0],
-    _PAGE,
-)
-Rates, NegativeBinomial, Belief = _PAGE["Rates"], _PAGE["NegativeBinomial"], _PAGE["Belief"]
+_TEXT = (Path(__file__).parents[1] / "docs/your-own-family.md").read_text()
+exec(re.findall(r"```python\n(.*?)```", _TEXT, re.S)[0], _PAGE)
+exec(re.findall(r"```python\n(class Waits.*?)\n\n\n", _TEXT, re.S)[0], _PAGE)
+Rates = _PAGE["Rates"]
+NegativeBinomial = _PAGE["NegativeBinomial"]
+Belief = _PAGE["Belief"]
+Waits = _PAGE["Waits"]
 
 
 class Normal(obc.Population):
@@ -71,6 +73,42 @@ class Drawn(Means):
     def update(self, sample, key):
         exact = Means(self.c, self.m, self.nu).update(sample, None)
         return obc.finite_model(jax.vmap(exact.sample)(jax.random.split(key, 256)))
+
+
+class FullNormal(Normal):
+    """With all the optional methods, and no `sample` of its own."""
+
+    sample = obc.Population.sample
+
+    def declared_noise(self):
+        return obc.NormalNoise(self.space.shape)
+
+    def sample_from(self, y, noise):
+        return self.mean[y] + jnp.sqrt(self.variance[y]) * noise
+
+    def marginal(self, features):
+        return type(self)(self.c, self.mean[:, features], self.variance)
+
+
+class FullMeans(Means):
+    """With all the optional methods, and no `sample` of its own."""
+
+    sample = obc.Model.sample
+
+    def effective(self):
+        return FullNormal(self.c, self.m, 1 + 1 / self.nu)
+
+    def expected_population(self):
+        return FullNormal(self.c, self.m, jnp.ones_like(self.nu))
+
+    def declared_noise(self):
+        return {"mean": obc.NormalNoise(self.m.shape)}
+
+    def sample_from(self, noise):
+        return FullNormal(self.c, self.m + noise["mean"] / jnp.sqrt(self.nu)[:, None], jnp.ones_like(self.nu))
+
+    def marginal(self, features):
+        return type(self)(self.c, self.m[:, features], self.nu)
 
 
 class Table(obc.Population):

@@ -208,7 +208,7 @@ def explained(result: T, *things: Any) -> T:
     """Return a result, unless it is marked bad: then ask the things that it came from why."""
     if is_marked(result):
         for thing in things:
-            thing.diagnose()
+            thing._explain()
         raise ValueError(
             "The result is NaN. Either points fell outside a bijector's domain, or the numbers are beyond the range or "
             "precision of their float type: then centre and rescale the features, or turn on x64. In a family of your "

@@ -1,11 +1,10 @@
-"""Checks of the arguments that are populations, models and classifiers, and of what their methods return."""
+"""Checks of the arguments that are populations, models and classifiers."""
 
 from typing import TypeVar
 
-from jaxobc.base.things import Thing
+from jaxobc.base.things import Thing, name_of, wrapped
 
 K = TypeVar("K", bound=Thing)
-
 
 _MAKERS = {
     "Model": "gaussian_model or update",
@@ -20,8 +19,8 @@ def expect(name: str, value: K, *kinds: type) -> K:
     if not isinstance(value, kinds):
         wanted = " or ".join(f"a {kind.__name__.lower()} (from {_MAKERS[kind.__name__]})" for kind in kinds)
         advice = _OF_AN_ESTIMATOR * hasattr(type(value), "posterior_")
-        raise ValueError(f"{name} must be {wanted}, not a {type(value).__name__}.{advice}")
-    if value.is_batch():
+        raise ValueError(f"{name} must be {wanted}, not a {name_of(value)}.{advice}")
+    if wrapped(value).is_batch():
         raise ValueError(f"{name} is a batch. A call takes one problem: map it over the batch with jax.vmap.")
     return value
 

@@ -1,7 +1,13 @@
-"""What populations, models and classifiers have in common, and how one of them wraps another."""
+"""What populations, models and classifiers have in common, and how one of them wraps another.
+
+The library asks all that it needs of a thing through its hooks. A user's thing is `wrapped` in an adapter as it enters,
+and `unwrapped` as it leaves. Its class may use the name of a hook for something else, so only an adapter is asked.
+"""
 
 import abc
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, TypeVar, dataclass_transform
 
@@ -16,6 +22,12 @@ from jaxobc.base.spaces import Space
 from jaxobc.base.types import T, pytree, static
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+PUBLIC_HOOKS = frozenset(
+    {"log_density", "sample", "update", "effective", "log_evidence", "scores"}
+    | {"marginal", "at_exposure", "expected_population", "declared_noise", "sample_from"}
+)
+"""Those that a user's family may define, and may call on a library thing that it holds."""
 
 if TYPE_CHECKING:
     overridable = property
@@ -35,13 +47,31 @@ else:
 
 
 def hook(method: F) -> F:
-    """Mark a method of the protocol. Its default suits a thing that holds no other; one that does must answer itself."""
+    """Mark a method of the protocol. Its default suits a thing that holds no other. One that does must choose."""
     method.is_hook = True  # type: ignore[attr-defined]
     return method
 
 
 def is_hook(member: Any) -> bool:
     return getattr(member, "is_hook", False)
+
+
+def defines(thing: "Thing", method: str) -> bool:
+    """Whether its class has its own version of a hook. A field of that name is none."""
+    member = getattr(type(thing), method, None)
+    return callable(member) and not is_hook(member) and method not in vars(thing)
+
+
+def _as_entry(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A library thing's method that a user may call, while the thing holds theirs unwrapped."""
+
+    @functools.wraps(method)
+    def entry(self: Any, *arguments: Any, **options: Any) -> Any:
+        if not holds_users_thing(self) or holds_adapter(self):
+            return method(self, *arguments, **options)
+        return unwrapped(method(wrapped(self), *arguments, **options))
+
+    return entry
 
 
 class GivenTotal(NamedTuple):
@@ -58,20 +88,24 @@ class Thing(abc.ABC):  # noqa: B024 (an absent method raises only when it is nee
 
     def __init_subclass__(cls, is_protocol: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in vars(cls).get("__annotations__", {}):
+        for name in inspect.get_annotations(cls):
             if name not in vars(cls) and is_hook(getattr(cls, name, None)):  # or it would be the field's default
                 setattr(cls, name, dataclasses.field())
         if not is_protocol:
             pytree(cls)
         if not is_library_type(cls):
             cls.__init__ = converting(cls.__init__, cls._c_is_probabilities)  # type: ignore[method-assign]
+        elif not is_protocol:
+            for name in PUBLIC_HOOKS:
+                if inspect.isfunction(method := vars(cls).get(name)):
+                    setattr(cls, name, _as_entry(method))
 
     def _absent(self, member: str, purpose: str) -> NoReturn:
         raise NotImplementedError(f"{name_of(self)} does not define {member}, which is needed {purpose}.")
 
-    def defines(self, method: str) -> bool:
-        """Whether its class has its own version of a hook."""
-        return not is_hook(getattr(type(self), method, None))
+    def _explain(self) -> None:
+        """`diagnose`, for `checks.explained`, which may be given a user's thing unwrapped."""
+        wrapped(self).diagnose()
 
     @overridable
     def classes(self) -> int:
@@ -91,7 +125,7 @@ class Thing(abc.ABC):  # noqa: B024 (an absent method raises only when it is nee
 
     @hook
     def marginal(self, features: Array) -> Any:
-        """The same thing for the features with these indices, with the others integrated out."""
+        """The same thing for the features with these traced indices, in their order. The rest are integrated out."""
         raise ValueError(f"A {name_of(self)} on {self.space} has no marginal.")
 
     @hook
@@ -102,7 +136,7 @@ class Thing(abc.ABC):  # noqa: B024 (an absent method raises only when it is nee
     @hook
     def has_exposure(self) -> bool:
         """Whether an exposure bears on it."""
-        return self.defines("at_exposure")
+        return defines(self, "at_exposure")
 
     @hook
     def given_total(self) -> GivenTotal | None:
@@ -163,18 +197,40 @@ class Wrapper(Thing):
         self.base.diagnose_points(x, observed)
 
 
-class Adapter(Wrapper):
-    """A user's thing, inside the library. It checks what the user's methods return, and guards their derivatives."""
+class Adapter(Thing):
+    """A user's thing, inside the library. It is no `Wrapper`: it asks `base` for the `PUBLIC_HOOKS` alone."""
 
-    _BY_KIND: ClassVar[dict[type, Any]] = {}
+    base: Any
 
-    def __init_subclass__(cls, adapts: type | None = None, **options: Any) -> None:
+    _BY_PROTOCOL: ClassVar[dict[type, Any]] = {}
+
+    def __init_subclass__(cls, adapts: type, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if adapts is not None:
-            Adapter._BY_KIND[adapts] = cls
+        Adapter._BY_PROTOCOL[adapts] = cls
 
-    def with_base(self, base: Any) -> Any:
-        return wrapped(base)
+    @property
+    def classes(self) -> int:
+        return self.base.classes
+
+    @property
+    def space(self) -> Space:
+        return self.base.space
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.base.dtype
+
+    def at_exposure(self, exposure: Array) -> Any:
+        return wrapped(self.base.at_exposure(exposure)) if self.has_exposure() else super().at_exposure(exposure)
+
+    def has_exposure(self) -> bool:
+        return callable(self.base.at_exposure) and not is_hook(self.base.at_exposure)
+
+    def is_batch(self) -> bool:
+        return Thing.is_batch(self.base)
+
+    def diagnose(self) -> None:
+        Thing.diagnose(self.base)
 
 
 def is_users_thing(node: Any) -> bool:
@@ -194,18 +250,22 @@ def holds_adapter(tree: Any) -> bool:
     return any(map(_is_adapter, jax.tree.leaves(tree, is_leaf=_is_adapter)))
 
 
+def _adapted(node: Any) -> Any:
+    """A subclass of one of the library's families keeps that family's hooks, and needs no adapter."""
+    if not is_users_thing(node):
+        return node
+    adapter = Adapter._BY_PROTOCOL.get(next(filter(is_library_type, type(node).__mro__)))
+    return node if adapter is None else adapter(node)
+
+
+def _is_closed(node: Any) -> bool:
+    """What a user's thing holds, or what is bound to a user's function, is for that code alone."""
+    return _is_adapter(node) or is_users_thing(node) or (callable(node) and not is_library_type(type(node)))
+
+
 def wrapped(tree: T) -> T:
     """A pytree as it enters the library: with each of a user's things in its adapter."""
-
-    def adapted(node: Any) -> Any:
-        kinds = (adapter for kind, adapter in Adapter._BY_KIND.items() if isinstance(node, kind))
-        return next(kinds)(node) if is_users_thing(node) else node
-
-    def is_closed(node: Any) -> bool:
-        """What is bound to a user's function is for that function alone."""
-        return _is_adapter(node) or is_users_thing(node) or (callable(node) and not is_library_type(type(node)))
-
-    return jax.tree.map(adapted, tree, is_leaf=is_closed) if holds_users_thing(tree) else tree
+    return jax.tree.map(_adapted, tree, is_leaf=_is_closed) if holds_users_thing(tree) else tree
 
 
 def unwrapped(tree: T) -> T:

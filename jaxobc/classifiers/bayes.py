@@ -51,21 +51,13 @@ class BayesClassifier(Classifier):
         odds = jnp.log(jnp.where(constant, 1, abs(one))) - jnp.log(jnp.where(constant, 1, abs(zero)))
         return jnp.where(constant, 0, sign), jnp.where(constant, jnp.where(one > zero, 1, -1), sign * odds)
 
-    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        sign, threshold = self.orientation()
-        densities = self.population.fill_empty_classes().relative_log_density(x, observed)
-        ratio = densities[1] - densities[0]
-        return sign * jnp.where((sign == 0) & jnp.isinf(ratio), 0, ratio) + threshold
-
-    def decide(self, x: Array, observed: Array | None = None) -> Array:
-        if self.classes == 2:
-            return decision_by_sign(self.discriminant(x, observed))
-        decision, cost = extremes.least(-self.scores(x, observed))
-        return jnp.where(cost < jnp.inf, decision, -1)
+    def _in_bin(self, regrets: Array, x: Array) -> Array:
+        """The scores of decisions with these regrets. Bins tie often, so their ties are made exact."""
+        return -tied(linalg.matvec(regrets, joint(self.population, x)[0]))
 
     def scores(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
-            return two_scores(self.discriminant(x))
+            return two_scores(self.discriminant(x, observed))
         if self.space.bins is not None:
             return self._in_bin(regrets_of(self.loss, self.population.c), x)
         if self.loss is None:
@@ -73,9 +65,17 @@ class BayesClassifier(Classifier):
         regrets = regrets_of(self.loss, self.population.c)  # sums of positive terms do not cancel
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
-    def _in_bin(self, regrets: Array, x: Array) -> Array:
-        """The scores of decisions with these regrets. Bins tie often, so their ties are made exact."""
-        return -tied(linalg.matvec(regrets, joint(self.population, x)[0]))
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
+        if self.classes == 2:
+            return decision_by_sign(self.discriminant(x, observed))
+        decision, cost = extremes.least(-self.scores(x, observed))
+        return jnp.where(cost < jnp.inf, decision, -1)
+
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
+        sign, threshold = self.orientation()
+        densities = self.population.fill_empty_classes().relative_log_density(x, observed)
+        ratio = densities[1] - densities[0]
+        return sign * jnp.where((sign == 0) & jnp.isinf(ratio), 0, ratio) + threshold
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         """The log odds, weighted by the costs of mistakes. Expected regrets would round small probabilities away."""
@@ -96,6 +96,12 @@ class BayesClassifier(Classifier):
         logs = self.population.fill_empty_classes().log_density(x)
         return 1 + abs((masked_log(self.population.c) + logs).max())
 
+    def at_exposure(self, exposure: Array) -> Self:
+        return dataclasses.replace(self, population=self.population.at_exposure(exposure))
+
+    def has_exposure(self) -> bool:
+        return self.population.has_exposure()
+
     def is_batch(self) -> bool:
         return self.population.is_batch()
 
@@ -106,11 +112,14 @@ class BayesClassifier(Classifier):
     def diagnose_points(self, x: Array, observed: Array | None) -> None:
         self.population.diagnose_points(x, observed)
 
-    def has_exposure(self) -> bool:
-        return self.population.has_exposure()
-
-    def at_exposure(self, exposure: Array) -> Self:
-        return dataclasses.replace(self, population=self.population.at_exposure(exposure))
+    marginal = Classifier.marginal  # only populations and models have one
+    given_total = Classifier.given_total  # it has no density
+    only_votes = Classifier.only_votes
+    may_jump = Classifier.may_jump  # if its population holds a user's
+    decides_on_host = Classifier.decides_on_host
+    features_read = Classifier.features_read
+    for_space = Classifier.for_space  # a population leaves nothing open
+    cast_to = Classifier.cast_to
 
 
 class RatioClassifier(BayesClassifier):

@@ -20,7 +20,7 @@ from jaxobc.base.types import is_float, static
 from jaxobc.compiler.closures import PointFunctions, hoisted
 from jaxobc.numerics import extremes
 from jaxobc.protocols import Classifier
-from jaxobc.protocols.classifier import indicator, refuse_missing
+from jaxobc.protocols.classifier import decision_by_sign, indicator, refuse_missing, two_scores
 
 ANY_LABEL = 2**31 - 1
 
@@ -51,7 +51,6 @@ class FunctionClassifier(Classifier, PointFunctions):
         return dataclasses.replace(self, params=hoisted(self.outputs, point), function=operator.call)
 
     def outputs(self, x: Array) -> Array:
-        x = x
         output = jnp.asarray(self.function(x) if self.params is None else self.function(unwrapped(self.params), x))
         return output[0] if output.shape == (1,) else output
 
@@ -62,9 +61,20 @@ class FunctionClassifier(Classifier, PointFunctions):
         output = self.outputs(x)
         if not jnp.issubdtype(output.dtype, jnp.floating):
             return indicator(self.decide(x), self.classes, self.dtype)
-        return (output if output.ndim else jnp.pad(output[None], (1, 0))).astype(
-            x.dtype if is_float(x.dtype) else self.dtype
-        )
+        scores = output if output.ndim else two_scores(output)
+        return scores.astype(x.dtype if is_float(x.dtype) else self.dtype)
+
+    def decide(self, x: Array, observed: Array | None = None) -> Array:
+        refuse_missing(self, observed)
+        output = self.outputs(x)
+        if output.ndim:
+            label = extremes.argmin(-output.astype(checks.float_dtype(output)))
+        elif jnp.issubdtype(output.dtype, jnp.floating):
+            label = decision_by_sign(output)
+        else:
+            label = output
+        label = label.astype(jnp.int32)
+        return jnp.where(is_point(x) & (label >= 0) & (label < self.classes), label, -1)
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
@@ -75,26 +85,11 @@ class FunctionClassifier(Classifier, PointFunctions):
         label = self.decide(x)
         return poison(2 * label.astype(self.dtype) - 1, label >= 0)
 
-    def decide(self, x: Array, observed: Array | None = None) -> Array:
-        refuse_missing(self, observed)
-        output = self.outputs(x)
-        if output.ndim:
-            label = extremes.argmin(-output.astype(checks.float_dtype(output)))
-        elif jnp.issubdtype(output.dtype, jnp.floating):
-            label = jnp.where(jnp.isnan(output), -1, (output > 0).astype(jnp.int32))
-        else:
-            label = output
-        label = label.astype(jnp.int32)
-        return jnp.where(is_point(x) & (label >= 0) & (label < self.classes), label, -1)
+    def only_votes(self) -> bool:
+        return not is_float(self.output_type(self.space))
 
-    def is_batch(self) -> bool:
-        return False
-
-    def diagnose(self) -> None:
-        require_no_nan(self)
-        raise ValueError(
-            "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
-        )
+    def may_jump(self) -> bool:
+        return True
 
     def for_space(self, classes: int | None, space: Space) -> Self:
         space = self.stated_space or space
@@ -109,11 +104,14 @@ class FunctionClassifier(Classifier, PointFunctions):
     def cast_to(self, dtype: np.dtype) -> Self:
         return self
 
-    def may_jump(self) -> bool:
-        return True
+    def is_batch(self) -> bool:
+        return False
 
-    def only_votes(self) -> bool:
-        return not is_float(self.output_type(self.space))
+    def diagnose(self) -> None:
+        require_no_nan(self)
+        raise ValueError(
+            "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
+        )
 
 
 def function_classifier(

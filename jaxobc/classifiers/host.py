@@ -19,7 +19,7 @@ from jaxobc.protocols import Classifier
 from jaxobc.protocols.classifier import indicator, refuse_missing
 
 
-class Learner(Protocol):
+class FitAndPredict(Protocol):
     def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
         """The labels of query points. It raises a `ValueError` if it cannot be fitted."""
 
@@ -27,7 +27,7 @@ class Learner(Protocol):
         """Text that tells it from other learners, for samples of this shape."""
 
 
-def _labels(learner: Learner, *arrays: Array) -> np.ndarray:
+def _labels(learner: FitAndPredict, *arrays: Array) -> np.ndarray:
     """Every argument has the leading axes of all enclosing ``vmap`` calls, of length 1 where it does not vary."""
     X, y, weights, seed, x, _ = map(np.asarray, arrays)
     axes = seed.ndim
@@ -36,10 +36,8 @@ def _labels(learner: Learner, *arrays: Array) -> np.ndarray:
     training = [np.broadcast_to(each, fits + each.shape[axes:]) for each in (X, y, weights, seed)]
     x = np.broadcast_to(x, labels.shape + x.shape[axes:])
     for index in np.ndindex(fits):
-        served: Any = (
-            *(slice(None) if size == 1 else slice(i, i + 1) for i, size in zip(index, fits, strict=True)),
-            ...,
-        )
+        spans = (slice(None) if size == 1 else slice(i, i + 1) for i, size in zip(index, fits, strict=True))
+        served: Any = (*spans, ...)
         points = x[served].reshape(labels[served].size, -1)
         own = [each[index] for each in training]
         usable = np.isfinite(points).all(1)
@@ -55,7 +53,7 @@ def _labels(learner: Learner, *arrays: Array) -> np.ndarray:
 class _Callback:
     """Equal for one learner, so that its programs are."""
 
-    learner: Learner
+    learner: FitAndPredict
 
     def __call__(self, *arrays: Array) -> np.ndarray:
         return _labels(self.learner, *arrays)
@@ -66,7 +64,7 @@ class HostClassifier(Classifier):
 
     sample: Sample
     seed: Array
-    learner: Learner = static()
+    learner: FitAndPredict = static()
 
     @property
     def classes(self) -> int:
@@ -76,24 +74,28 @@ class HostClassifier(Classifier):
     def space(self) -> Space:
         return self.sample.space
 
+    def scores(self, x: Array) -> Array:
+        return indicator(self.decide(x), self.classes, self.dtype)
+
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
-        x = x
         sample = self.sample
-        stamp = np.uint32(
-            zlib.crc32(self.learner.fingerprint(sample).encode())
-        )  # tells learners apart in a traced program
+        fingerprint = self.learner.fingerprint(sample)
+        stamp = np.uint32(zlib.crc32(fingerprint.encode()))  # tells learners apart in a traced program
         arguments = *jax.lax.stop_gradient((sample.X, sample.y, sample.weights, self.seed, x)), stamp
-        label = jax.ShapeDtypeStruct((), jnp.int32)
-        label = jax.pure_callback(_Callback(self.learner), label, *arguments, vmap_method="expand_dims")
+        like = jax.ShapeDtypeStruct((), jnp.int32)
+        label = jax.pure_callback(_Callback(self.learner), like, *arguments, vmap_method="expand_dims")
         return jnp.where((label < self.classes) & (self.space.bins is None or x >= 0), label, -1)
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         label = self.decide(x, observed)
         return poison(2 * label.astype(self.dtype) - 1, label >= 0)
 
-    def scores(self, x: Array) -> Array:
-        return indicator(self.decide(x), self.classes, self.dtype)
+    def only_votes(self) -> bool:
+        return True
+
+    def decides_on_host(self) -> bool:
+        return True
 
     def is_batch(self) -> bool:
         return self.seed.ndim > 0
@@ -102,9 +104,3 @@ class HostClassifier(Classifier):
         require_no_nan(self)
         X, y, weights = jax.device_get((self.sample.X, self.sample.y, self.sample.weights))
         self.learner(X, y, weights, int(self.seed), X.reshape(len(X), -1))
-
-    def decides_on_host(self) -> bool:
-        return True
-
-    def only_votes(self) -> bool:
-        return True

@@ -57,14 +57,14 @@ class NeighboursClassifier(Classifier):
             regrets += dense.act(self.regrets[:, self.y] - self.regrets[:, self.y[last], None], gained)
         return poison(regrets, (jnp.isfinite(distances) | ~used).all())
 
+    def scores(self, x: Array) -> Array:
+        return -tied(self._regrets(x, None))
+
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         return least_regret(self._regrets(x, observed))
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return regret_score(self._regrets(x, observed, sloped=True))
-
-    def scores(self, x: Array) -> Array:
-        return -tied(self._regrets(x, None))
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return votes_against_rest(-self.scores(x), positive)
@@ -72,8 +72,8 @@ class NeighboursClassifier(Classifier):
     def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
 
-    def is_batch(self) -> bool:
-        return self.X.ndim > 2
-
     def only_votes(self) -> bool:
         return True
+
+    def is_batch(self) -> bool:
+        return self.X.ndim > 2

@@ -27,15 +27,15 @@ class LinearClassifier(Classifier):
     def space(self) -> Space:
         return Space(self.a.shape[-1:])
 
-    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        refuse_missing(self, observed)
-        return poison((self.a * x).sum() + self.b, jnp.isfinite(x).all())
+    def scores(self, x: Array) -> Array:
+        return two_scores(self.discriminant(x))
 
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         return decision_by_sign(self.discriminant(x, observed))
 
-    def scores(self, x: Array) -> Array:
-        return two_scores(self.discriminant(x))
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
+        refuse_missing(self, observed)
+        return poison((self.a * x).sum() + self.b, jnp.isfinite(x).all())
 
     def term_size(self, x: Array) -> Array:
         return abs(self.a * x).sum() + abs(self.b)

@@ -6,6 +6,7 @@ from jaxtyping import Float, Int
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data
 from jaxobc.populations.queries import at_points
 from jaxobc.protocols import Classifier
@@ -13,7 +14,7 @@ from jaxobc.protocols import Classifier
 
 def _for_points(classifier: Classifier, x: Data) -> Classifier:
     shape = checks.points("x", x).shape[-1:] or (1,)
-    return expect("classifier", classifier, Classifier).for_space(None, Space(shape))
+    return wrapped(expect("classifier", classifier, Classifier)).for_space(None, Space(shape))
 
 
 def _decision(classifier: Classifier, x: Array, observed: Array | None) -> Array:

@@ -1,4 +1,4 @@
-"""Shortcut: a two-class rule's decision region in closed form, which exact errors and boundaries start from."""
+"""A two-class rule's decision region in closed form, which exact errors start from, and its boundary on a line."""
 
 import dataclasses
 from functools import singledispatch
@@ -6,12 +6,17 @@ from typing import Any, cast
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
+from jaxobc.base import checks
+from jaxobc.base.expect import expect
+from jaxobc.base.poison import poison
 from jaxobc.base.regions import Quadric, Region
 from jaxobc.classifiers.bayes import BayesClassifier, stakes
 from jaxobc.classifiers.polynomial import LinearClassifier, QuadraticClassifier
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
+from jaxobc.compiler.calls import jit
 from jaxobc.numerics import linalg, regions
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.structured import as_dense
@@ -20,6 +25,23 @@ from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.student import StudentPopulation
 from jaxobc.populations.transformed import TransformedPopulation
 from jaxobc.protocols import Classifier, Population
+
+
+def _distance_quadric(population: EllipticalPopulation, weight: Array | float, constant: Array) -> Quadric | None:
+    """weight q0 - q1 + constant, where q is the squared distance from a class, in class 0's standard frame."""
+    if (whole := population.with_dense_factor()) is None:
+        return None
+    first, second = whole.class_roots()
+    invert = dense.inverse_lower if whole.factor.full else jnp.reciprocal
+    if population.factor.shared:
+        stretch = jnp.ones(2, first.dtype) if whole.factor.stretch is None else whole.factor.stretch
+        ratio = stretch[:1] / stretch[1:]
+    else:
+        ratio = dense.compose(invert(second), first)
+    step = dense.act(invert(second), whole.mean[1] - whole.mean[0])
+    identity = jnp.eye(population.features, dtype=first.dtype) if ratio.ndim == 2 else 1
+    A = weight * identity - dense.compose(ratio.T, ratio)
+    return Quadric(A, 2 * dense.act(ratio.T, step), constant - (step * step).sum(), whole.mean[0], invert(first))
 
 
 @singledispatch
@@ -53,7 +75,7 @@ def _(population: StudentPopulation, threshold: Array) -> Region | None:
     peak, power = population.peak_and_power(None)
     level = threshold + (peak[-1] - peak[0])
     widths = (as_dense(population.factor, 1) or population.factor).diagonal(1)[:, 0] * jnp.sqrt(population.dof)
-    return regions.student_crossings(level, *((population.mean[:, 0], widths, power)))
+    return regions.student_crossings(level, population.mean[:, 0], widths, power)
 
 
 @odds_region.register
@@ -147,18 +169,36 @@ def flattened(classifier: Classifier) -> tuple[BayesClassifier, Array] | None:
     return BayesClassifier(GaussianPopulation(population.c, population.mean, factor), classifier.loss), agrees
 
 
-def _distance_quadric(population: EllipticalPopulation, weight: Array | float, constant: Array) -> Quadric | None:
-    """weight q0 - q1 + constant, where q is the squared distance from a class, in class 0's standard frame."""
-    if (packed := population.with_dense_factor()) is None:
-        return None
-    first, second = packed.class_roots()
-    invert = dense.inverse_lower if packed.factor.full else jnp.reciprocal
-    if population.factor.shared:
-        stretch = jnp.ones(2, first.dtype) if packed.factor.stretch is None else packed.factor.stretch
-        ratio = stretch[:1] / stretch[1:]
-    else:
-        ratio = dense.compose(invert(second), first)
-    step = dense.act(invert(second), packed.mean[1] - packed.mean[0])
-    identity = jnp.eye(population.features, dtype=first.dtype) if ratio.ndim == 2 else 1
-    A = weight * identity - dense.compose(ratio.T, ratio)
-    return Quadric(A, 2 * dense.act(ratio.T, step), constant - (step * step).sum(), packed.mean[0], invert(first))
+@jit()
+def _edges(classifier: Classifier) -> Array:
+    region = decision_region(classifier)
+    if region is None:
+        raise ValueError(
+            "decision_boundary takes a linear or quadratic rule, or the Bayes classifier or OBC of Gaussian or "
+            "Student classes. For others, look for sign changes of discriminant on a grid."
+        )
+    edges, first = regions.as_intervals(region)
+    return poison(jnp.pad(edges, (0, 4 - len(edges)), constant_values=jnp.inf), ~jnp.isnan(first))
+
+
+def decision_boundary(classifier: Classifier) -> Float[Array, " 4"]:
+    """The points where a two-class rule on one feature changes class.
+
+    Returns:
+        Up to four points in rising order, padded with infinity so that the shape is static.
+
+    Raises:
+        ValueError: If the classifier has other than two classes and one feature.
+
+    Examples:
+        >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=[[[2.0]], [[1.0]]])
+        >>> [round(x, 4) for x in obc.decision_boundary(obc.bayes_classifier(truth)).tolist()]
+        [-0.0637, 6.0637, inf, inf]
+    """
+    expect("classifier", classifier, Classifier)
+    if classifier.classes != 2 or classifier.space.shape != (1,):
+        raise ValueError(
+            f"decision_boundary needs 2 classes and 1 feature, but the classifier has {classifier.classes} classes "
+            f"and {classifier.space}."
+        )
+    return checks.explained(_edges(classifier), classifier)

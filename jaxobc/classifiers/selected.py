@@ -9,6 +9,7 @@ from jaxtyping import Int
 from jaxobc.base.expect import expect
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import static
 from jaxobc.protocols import Classifier
 from jaxobc.protocols.wrappers import ClassifierWrapper
@@ -55,7 +56,7 @@ def selected_features(classifier: Classifier) -> Int[Array, " count"]:
     """
     if not expect("classifier", classifier, Classifier).space.shape:
         raise ValueError(f"classifier has {classifier.space}, and so no features.")
-    return classifier.features_read()
+    return wrapped(classifier).features_read()
 
 
 def on_selected(classifier: Classifier, sample: Sample) -> tuple[Classifier, Sample]:

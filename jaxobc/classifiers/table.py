@@ -62,14 +62,14 @@ class TableClassifier(Classifier):
     def space(self) -> Space:
         return Space((), self.regrets.shape[-2])
 
+    def scores(self, x: Array) -> Array:
+        return -tied(poison(self.regrets[x], x >= 0))
+
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         return least_regret(poison(self.regrets[x], x >= 0))
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return regret_score(poison(self.regrets[x], x >= 0))
-
-    def scores(self, x: Array) -> Array:
-        return -tied(poison(self.regrets[x], x >= 0))
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return votes_against_rest(-self.scores(x), positive)

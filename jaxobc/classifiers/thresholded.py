@@ -59,10 +59,11 @@ class ThresholdedClassifier(ClassifierWrapper):
         """With two classes, class 1 is decided where the base's discriminant exceeds this."""
         return self.threshold if self.positive == 1 else _just_below(-self.threshold)
 
-    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        score = self.base.discriminant(x, observed)
-        not_called = np.inf if self.positive == 0 else 0
-        return jnp.where(jnp.isinf(score) & (score == self.level), not_called, score - self.level)
+    def scores(self, x: Array) -> Array:
+        if self.classes == 2:
+            return two_scores(self.discriminant(x))
+        score, rest = self.base.against_rest(self.positive, x)
+        return jnp.insert(_excess(rest, -extremes.lowest(-rest)), self.positive, _excess(score, self.threshold))
 
     def decide(self, x: Array, observed: Array | None = None) -> Array:
         if self.classes == 2:
@@ -74,11 +75,10 @@ class ThresholdedClassifier(ClassifierWrapper):
         decision = jnp.where(score > self.threshold, self.positive, best_of_rest)
         return jnp.where(jnp.isnan(score) | jnp.isnan(self.threshold), -1, decision)
 
-    def scores(self, x: Array) -> Array:
-        if self.classes == 2:
-            return two_scores(self.discriminant(x))
-        score, rest = self.base.against_rest(self.positive, x)
-        return jnp.insert(_excess(rest, -extremes.lowest(-rest)), self.positive, _excess(score, self.threshold))
+    def discriminant(self, x: Array, observed: Array | None = None) -> Array:
+        score = self.base.discriminant(x, observed)
+        not_called = np.inf if self.positive == 0 else 0
+        return jnp.where(jnp.isinf(score) & (score == self.level), not_called, score - self.level)
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         """Those of the base, with the score of its own positive class counted from the threshold."""
@@ -89,12 +89,12 @@ class ThresholdedClassifier(ClassifierWrapper):
         size = super().term_size(x)
         return None if size is None else size + abs(self.threshold)
 
-    def is_batch(self) -> bool:
-        return np.ndim(self.threshold) > 0
-
     def for_space(self, classes: int | None, space: Space) -> Self:
         base = self.base.for_space(classes, space)
         return dataclasses.replace(self, base=base, positive=as_positive(self.positive, base.classes))
+
+    def is_batch(self) -> bool:
+        return np.ndim(self.threshold) > 0
 
 
 def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | None = None) -> ThresholdedClassifier:

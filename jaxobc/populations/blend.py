@@ -86,20 +86,18 @@ class BlendPopulation(Blended, Population):
     def c(self) -> Array:
         return self.members[0].c
 
-    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
-        """log(P(y | x) / shares)."""
-        x = x
-        seen = None if observed is None else observed
-        logs = [self.members[0].relative_log_density(x, seen)]
-        for member, own in zip(self.members[1:], self.columns[1:], strict=True):
-            known = (own >= 0) & (True if seen is None else seen[own])
-            logs.append(member.relative_log_density(jnp.where(known, x[own], 0), known))
-        return blended(jnp.stack(logs)[None], self.powers, self.weights, self.shares)[0]
-
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         own = no_derivative(self, _NO_DERIVATIVE)
         first = own.members[0].log_density(x, observed)
         return jax.nn.logsumexp(first + jnp.log(own.shares)) + own.relative_log_density(x, observed)
+
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
+        """log(P(y | x) / shares)."""
+        logs = [self.members[0].relative_log_density(x, observed)]
+        for member, own in zip(self.members[1:], self.columns[1:], strict=True):
+            known = (own >= 0) & (True if observed is None else observed[own])
+            logs.append(member.relative_log_density(jnp.where(known, x[own], 0), known))
+        return blended(jnp.stack(logs)[None], self.powers, self.weights, self.shares)[0]
 
     def declared_noise(self) -> Any:
         return Bits((2,))

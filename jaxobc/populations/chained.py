@@ -126,8 +126,7 @@ class ChainedPopulation(Population):
     def declared_noise(self) -> Any:
         return {"normal": Position(self.space.shape), "radius": gamma_noise(len(self.stages))}
 
-    def sample_from(self, y: Any, noise: Any) -> Array:
-        noise = noise
+    def sample_from(self, y: Array, noise: Any) -> Array:
         x = jnp.zeros((self.classes, 0), self.dtype)
         for place, t in enumerate(self.stages):
             old = x.shape[1]

@@ -43,6 +43,9 @@ class DiscretePopulation(Population):
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         return masked_log(poison(self.p[:, x], x >= 0))
 
+    def bin_table(self) -> Array:
+        return self.p
+
     def declared_noise(self) -> Any:
         return {"bin": Uniform()}
 
@@ -50,16 +53,13 @@ class DiscretePopulation(Population):
         p = no_derivative_of_choice(self.p)
         return jnp.where(jnp.isnan(p.sum(1))[y], -1, category(p, noise["bin"], y))
 
-    def diagnose(self) -> None:
-        check_defined(self.c, self.p)
-        require_no_nan(self)
-
     def fill_empty_classes(self) -> Self:
         undefined = (self.c[:, None] <= 0) & jnp.isnan(self.p)
         return dataclasses.replace(self, p=jnp.where(undefined, 1 / self.p.shape[-1], self.p))
 
-    def bin_table(self) -> Array:
-        return self.p
+    def diagnose(self) -> None:
+        check_defined(self.c, self.p)
+        require_no_nan(self)
 
     def diagnose_points(self, x: Array, observed: Array | None) -> None:
         check_possible(self, x)

@@ -28,22 +28,22 @@ class GaussianPopulation(EllipticalPopulation):
         log_det, dimension = self.volume(observed)
         return -log_det - dimension * (math.log(2 * math.pi) / 2)
 
-    def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        return self.log_peak(observed) - linalg.square_norm(self.whiten(x[None] - self.mean, observed)) / 2
-
-    def declared_noise(self) -> Any:
-        return {"normal": Position((self.features,))}
-
     def standard_point(self, y: Array, noise: Any) -> Array:
         return noise["normal"]
 
     def standard_cdf(self, t: Array) -> Array:
         return jax.lax.erfc(t * -math.sqrt(0.5)) / 2
 
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        return self.log_peak(observed) - linalg.square_norm(self.whiten(x[None] - self.mean, observed)) / 2
+
     def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
         gaps, _, scale = self.distance_gaps(x, observed)
         limit = float(jnp.finfo(scale.dtype).max) / 4 * scale * scale
         return self.log_peak(observed) - jnp.maximum(jnp.minimum(gaps, limit), -limit) * (0.5 / scale) / scale
+
+    def declared_noise(self) -> Any:
+        return {"normal": Position((self.features,))}
 
 
 def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPopulation:

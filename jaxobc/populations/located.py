@@ -61,9 +61,6 @@ class LocatedPopulation(Population):
     def standard_point(self, y: Array, noise: Any) -> Array:
         """A draw of Z."""
 
-    def sample_from(self, y: Any, noise: Any) -> Array:
-        return of_class(self.mean, y) + self.factor.one_times(y, self.standard_point(y, noise))
-
     def whiten(self, offsets: Array, observed: Array | None) -> Array:
         """Offsets (K or 1, D) in each class's standard coordinates, with 0 for the features not observed."""
         if observed is None:
@@ -84,16 +81,19 @@ class LocatedPopulation(Population):
         """F F^T for every class, (K, D, D)."""
         return jnp.broadcast_to(self.factor.product(self.features), (*self.mean.shape, self.features))
 
+    def sample_from(self, y: Array, noise: Any) -> Array:
+        return of_class(self.mean, y) + self.factor.one_times(y, self.standard_point(y, noise))
+
+    def is_pathwise(self) -> bool:
+        return True
+
+    def fill_empty_classes(self) -> Self:
+        undefined = (self.c <= 0)[:, None] & jnp.isnan(self.mean)
+        return dataclasses.replace(self, mean=jnp.where(undefined, 0.0, self.mean))
+
     def marginal(self, features: Array) -> Self:
         return dataclasses.replace(self, mean=self.mean[:, features], factor=self.factor.select(features))
 
     def diagnose(self) -> None:
         check_defined(self.c, self.mean)
         require_no_nan(self)
-
-    def fill_empty_classes(self) -> Self:
-        undefined = (self.c <= 0)[:, None] & jnp.isnan(self.mean)
-        return dataclasses.replace(self, mean=jnp.where(undefined, 0.0, self.mean))
-
-    def is_pathwise(self) -> bool:
-        return True

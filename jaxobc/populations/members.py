@@ -11,7 +11,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.things import GivenTotal, Thing, holds_users_thing
+from jaxobc.base.things import GivenTotal, Thing, holds_users_thing, wrapped
 from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.batching import each_of
 
@@ -60,13 +60,14 @@ def as_members(name: str, given: Any, kind: type[Thing]) -> Members:
     """A checked list, as a tuple in one precision, or a checked stack."""
     word = kind.__name__.lower()
     if isinstance(given, kind) and len(lengths := {np.shape(leaf)[:1] for leaf in jax.tree.leaves(given)}) == 1:
-        is_stack = lengths != {()} and (given.is_batch() or not (is_library_type(type(given)) or hasattr(given, "c")))
-        if is_stack and lengths != {(0,)} and not jax.eval_shape(lambda each: member_of(each, 0), given).is_batch():
+        cannot_tell = not (is_library_type(type(given)) or hasattr(given, "c"))
+        is_stack = lengths not in ({()}, {(0,)}) and (cannot_tell or wrapped(given).is_batch())
+        if is_stack and not wrapped(jax.eval_shape(lambda each: member_of(each, 0), given)).is_batch():
             return given
     if not (isinstance(given, Sequence) and given and all(isinstance(each, kind) for each in given)):
         raise ValueError(f"{name} must be a list of {word}s, or a stack of them such as jax.vmap returns.")
+    first = given[0]
     for place, each in enumerate(given):
-        first = given[0]
         label = f"{name}[{place}]"
         expect_match(label, expect(label, each, kind), f"{name}[0]", first)
         expect_match(f"{name}[0]", first, label, each)  # a density of counts and one of reals cannot be added
@@ -80,9 +81,8 @@ def as_member_weights(weights: Data, members: Members) -> Array:
     dtype = checks.float_dtype(members)
     weights = np.ones(count) if weights is None else checks.numbers("weights", weights)
     checks.shaped("weights", weights, (count,), "one for each member")
-    ok = checks.non_negative("weights", weights, dtype) & checks.require(
-        weights.sum() > 0, "weights must not all be 0."
-    )
+    ok = checks.non_negative("weights", weights, dtype)
+    ok &= checks.require(weights.sum() > 0, "weights must not all be 0.")
     return checks.cast(weights / weights.sum(), dtype, ok)
 
 
@@ -99,4 +99,4 @@ def distinct(members: Members) -> Sequence[Any]:
 
 def given_totals(members: Members) -> set[GivenTotal | None]:
     """The kinds of density among some members."""
-    return {member.given_total() for member in distinct(members)}
+    return {member.given_total() for member in distinct(wrapped(members))}

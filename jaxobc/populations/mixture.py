@@ -1,7 +1,6 @@
 """Finite mixtures of populations."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,8 +80,17 @@ class MixturePopulation(Population):
 
         return log_weighted_sum(self.shares, for_each(self.members, of_member))
 
-    def has_exposure(self) -> bool:
-        return any(member.has_exposure() for member in distinct(self.members))
+    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
+        """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
+        logs = self.log_density(x, observed)
+        rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
+        return poison(logs, (rounding < 1) | ((logs >= logs.max() - rounding).sum() == 1))
+
+    def in_support(self, x: Array, observed: Array | None = None) -> Array:
+        return for_each(self.members, lambda member: member.in_support(x, observed)).any()
+
+    def bin_table(self) -> Array | None:
+        return self.averaged(lambda member: member.bin_table())
 
     def declared_noise(self) -> Any:
         if isinstance(self.members, tuple):
@@ -97,13 +105,10 @@ class MixturePopulation(Population):
             points = [member_of(self.members, i).sample_from(y, noise["point"]) for i in range(count)]
         else:
             return member_of(self.members, index).sample_from(y, noise["point"])
-        return functools.reduce(
-            lambda kept, i: jnp.where(index == i, points[i], kept), range(1, len(points)), points[0]
-        )
-
-    def given_total(self) -> GivenTotal | None:
-        totals = given_totals(self.members)
-        return totals.pop() if len(totals) == 1 else None
+        chosen = points[0]
+        for place, point in enumerate(points[1:], 1):
+            chosen = jnp.where(index == place, point, chosen)
+        return chosen
 
     def marginal(self, features: Array) -> Population:
         return dataclasses.replace(self, members=marginal_members(self.members, features))
@@ -112,17 +117,12 @@ class MixturePopulation(Population):
         members = map_members(self.members, lambda member: member.at_exposure(exposure))
         return dataclasses.replace(self, members=members)
 
-    def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
-        """NaN at a point so far out that rounding, not the members, would pick the likeliest class."""
-        logs = self.log_density(x, observed)
-        rounding = 4 * jnp.finfo(logs.dtype).eps * abs(logs.max())
-        return poison(logs, (rounding < 1) | ((logs >= logs.max() - rounding).sum() == 1))
+    def has_exposure(self) -> bool:
+        return any(member.has_exposure() for member in distinct(self.members))
 
-    def in_support(self, x: Array, observed: Array | None = None) -> Array:
-        return for_each(self.members, lambda member: member.in_support(x, observed)).any()
-
-    def bin_table(self) -> Array | None:
-        return self.averaged(lambda member: member.bin_table())
+    def given_total(self) -> GivenTotal | None:
+        totals = given_totals(self.members)
+        return totals.pop() if len(totals) == 1 else None
 
     def diagnose_points(self, x: Array, observed: Array | None) -> None:
         if self.space.bins is not None:
@@ -133,6 +133,12 @@ class MixturePopulation(Population):
             check_domain("x", x, jax.vmap(self.in_support)(x, observed))
             if holds_users_thing(self):
                 check_densities(self, x)
+
+    sample = Population.sample  # from its own noise
+    is_pathwise = Population.is_pathwise  # the choice of a member jumps
+    fill_empty_classes = Population.fill_empty_classes  # a member with NaN is refused when the mixture is made
+    is_batch = Population.is_batch  # by its own c, since a stack of members always is one
+    diagnose = Population.diagnose
 
 
 def mixture(members: Members, weights: Array) -> MixturePopulation:

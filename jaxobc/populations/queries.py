@@ -58,13 +58,14 @@ def _mapped(
         thing = for_row(thing, jnp.ones((), exposure.dtype) if exposure.ndim else exposure)
     shape = thing.space.shape
     batch = x.shape[: x.ndim - len(shape)]
-    each = observed is not None and observed.ndim > 1
+    mask_per_point = observed is not None and observed.ndim > 1
     flat = (math.prod(batch), *shape)
 
     def one(row: tuple[Array, Array | None, Array | None]) -> Array:
-        return query(for_row(thing, row[2]), row[0], row[1] if each else observed)
+        point, mask, own_exposure = row
+        return query(for_row(thing, own_exposure), point, mask if mask_per_point else observed)
 
-    masks = observed.reshape(flat) if observed is not None and each else None
+    masks = observed.reshape(flat) if observed is not None and mask_per_point else None
     exposures = exposure.ravel() if exposure is not None and exposure.ndim else None
     values = at_each_point(one, (x.reshape(flat), masks, exposures), thing)
     return values.reshape(batch + values.shape[1:])
@@ -81,9 +82,10 @@ def at_points(
         exposure = as_exposures(exposure, batch, thing.dtype)
     result = _mapped(query, thing, x, observed, exposure)
     if checks.is_marked(result):
+        thing = wrapped(thing)
         thing.diagnose()
         mask = None if observed is None else jnp.broadcast_to(observed, x.shape).reshape(-1, *thing.space.shape)
-        wrapped(thing).diagnose_points(x.reshape(-1, *thing.space.shape), mask)
+        thing.diagnose_points(x.reshape(-1, *thing.space.shape), mask)
     return checks.explained(result)
 
 

@@ -46,6 +46,16 @@ class ScaleMixturePopulation(Population):
     def space(self) -> Space:
         return Space(self.mean.shape[-1:])
 
+    def simplest(self) -> Population:
+        """With one feature, a mixture of Student populations, under which a cut has an exact error."""
+        if self.space.shape != (1,):
+            return self
+
+        def member(dof: Array) -> StudentPopulation:
+            return StudentPopulation(self.c, self.mean, Factor(self.width / jnp.sqrt(dof)[:, None], full=False), dof)
+
+        return MixturePopulation(self.c, jax.vmap(member)(self.dof[:, 0].T), jnp.exp(self.log_shares[:, 0].T))
+
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         offset = x[None] - self.mean
         seen = True if observed is None else observed[None]
@@ -63,16 +73,6 @@ class ScaleMixturePopulation(Population):
     def sample_from(self, y: Array, noise: Any) -> Array:
         dofs = jax.vmap(drawn_dofs, (0, 0, None))(self.dof, self.log_shares, noise["term"])[y]
         return self.mean[y] + self.width[y] * studentised(dofs, noise) / jnp.sqrt(dofs)
-
-    def simplest(self) -> Population:
-        """With one feature, a mixture of Student populations, under which a cut has an exact error."""
-        if self.space.shape != (1,):
-            return self
-
-        def member(dof: Array) -> StudentPopulation:
-            return StudentPopulation(self.c, self.mean, Factor(self.width / jnp.sqrt(dof)[:, None], full=False), dof)
-
-        return MixturePopulation(self.c, jax.vmap(member)(self.dof[:, 0].T), jnp.exp(self.log_shares[:, 0].T))
 
     def marginal(self, features: Array) -> Population:
         kept = {name: getattr(self, name)[:, features] for name in ("mean", "width", "dof", "log_shares")}

@@ -51,18 +51,15 @@ class StudentPopulation(EllipticalPopulation):
         log_det, dimension = self.volume(observed)
         return student.log_normaliser(self.dof, dimension) - log_det, (self.dof + dimension) / 2
 
-    def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        peak, power = self.peak_and_power(observed)
-        return peak - power * log_kernel(self.whiten(x[None] - self.mean, observed), self.dof)
-
-    def declared_noise(self) -> Any:
-        return {"normal": Position((self.features,)), "radius": gamma_noise()}
-
     def standard_point(self, y: Array, noise: Any) -> Array:
         return studentised(of_class(self.dof, y), noise)
 
     def standard_cdf(self, t: Array) -> Array:
         return student.t_cdf(t, self.dof)
+
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        peak, power = self.peak_and_power(observed)
+        return peak - power * log_kernel(self.whiten(x[None] - self.mean, observed), self.dof)
 
     def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
         if not self.factor.shared:
@@ -71,6 +68,9 @@ class StudentPopulation(EllipticalPopulation):
         gaps, nearest, scale = self.distance_gaps(x, observed)
         ratio = gaps / (self.dof * scale * scale + nearest)  # near -1 only for a class of probability 0
         return (peak - peak[0]) - power * jnp.log1p(jnp.maximum(ratio, -0.999))
+
+    def declared_noise(self) -> Any:
+        return {"normal": Position((self.features,)), "radius": gamma_noise()}
 
 
 class IndependentStudentPopulation(LocatedPopulation):
@@ -92,6 +92,9 @@ class IndependentStudentPopulation(LocatedPopulation):
         """The degrees of freedom, with an axis for the features."""
         return self.dof[:, None]
 
+    def standard_point(self, y: Array, noise: Any) -> Array:
+        return studentised(of_class(self.dof, y), noise)
+
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         log_det, dimension = self.volume(observed)
         kernel = log_kernel(self.whiten(x[None] - self.mean, observed)[..., None], self.dof[:, None]).sum(-1)
@@ -99,9 +102,6 @@ class IndependentStudentPopulation(LocatedPopulation):
 
     def declared_noise(self) -> Any:
         return {"normal": Position((self.features,)), "radius": gamma_noise(self.features)}
-
-    def standard_point(self, y: Array, noise: Any) -> Array:
-        return studentised(of_class(self.dof, y), noise)
 
     def marginal(self, features: Array) -> LocatedPopulation:
         kept = super().marginal(features)

@@ -14,6 +14,10 @@ from jaxobc.protocols.wrappers import PopulationWrapper
 class TransformedPopulation(Transformed, PopulationWrapper):
     """The distribution of the bijector's image of points from `base`."""
 
+    def _pull_by_class(self, x: Array, observed: Array | None) -> tuple[Array, Array, Array]:
+        labels = jnp.arange(self.classes if self.bijector.by_class else 1)
+        return jax.vmap(self.bijector.pull, (None, 0, None))(x, labels, observed)
+
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         if not self.bijector.by_class:
             z, log_slope, inside = self.bijector.pull(x, 0, observed)
@@ -21,13 +25,6 @@ class TransformedPopulation(Transformed, PopulationWrapper):
         z, log_slopes, inside = self._pull_by_class(x, observed)
         own = jnp.diagonal(jax.vmap(lambda point: self.base.log_density(point, observed))(z))
         return jnp.where(inside, own + log_slopes, -jnp.inf)
-
-    def _pull_by_class(self, x: Array, observed: Array | None) -> tuple[Array, Array, Array]:
-        labels = jnp.arange(self.classes if self.bijector.by_class else 1)
-        return jax.vmap(self.bijector.pull, (None, 0, None))(x, labels, observed)
-
-    def sample_from(self, y: Array, noise: Any) -> Array:
-        return self.bijector.forward(self.base.sample_from(y, noise), y)
 
     def relative_log_density(self, x: Array, observed: Array | None = None) -> Array:
         if self.bijector.by_class:
@@ -38,6 +35,9 @@ class TransformedPopulation(Transformed, PopulationWrapper):
     def in_support(self, x: Array, observed: Array | None = None) -> Array:
         z, _, inside = self._pull_by_class(x, observed)
         return (inside & jax.vmap(self.base.in_support, (0, None))(z, observed)).any()
+
+    def sample_from(self, y: Array, noise: Any) -> Array:
+        return self.bijector.forward(self.base.sample_from(y, noise), y)
 
     def diagnose_points(self, x: Array, observed: Array | None) -> None:
         check_domain("x", x, jax.vmap(self.in_support)(x, observed))

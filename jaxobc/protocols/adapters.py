@@ -1,7 +1,7 @@
 """Users' populations, models and classifiers, as the library holds them.
 
 An adapter checks what a user's method returns, passes on the marks of failure, and refuses a derivative that would be
-wrong. What follows from those methods, it works out by the protocol's defaults from its own guarded ones.
+wrong. Every other hook is the protocol's default, worked out from those guarded methods.
 """
 
 import dataclasses
@@ -16,16 +16,16 @@ from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.poison import is_unmarked, poison, poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space, is_point
-from jaxobc.base.things import Adapter, Thing, name_of, wrapped
+from jaxobc.base.things import Adapter, Thing, defines, name_of, wrapped
 from jaxobc.base.types import map_floats
 from jaxobc.compiler.continuity import if_continuous
 from jaxobc.compiler.programs import traced_afresh
 from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.random.noise import Request
+from jaxobc.numerics.random.noise import Bits, Request, key_of
 from jaxobc.protocols.classifier import Classifier
+from jaxobc.protocols.constraints import Choices, Shapes, fields_from_real, fields_to_real, float_fields
 from jaxobc.protocols.model import Model, known_c, log_label_probability
 from jaxobc.protocols.population import Population, check_densities
-from jaxobc.protocols.wrappers import ClassifierWrapper, ModelWrapper, PopulationWrapper
 
 _NOT_REPARAMETERISED = (
     "{}.{} is not a continuous function of the parameters for fixed random numbers, so a derivative through its draws "
@@ -46,11 +46,11 @@ _NO_KEY = (
 )
 
 
-def _called(thing: Thing, method: str, *arguments: Any, shown: str | None = None) -> Any:
+def _called(thing: Thing, method: str, *arguments: Any) -> Any:
     """A user's method. Derivative rules see only the fields, so any other value that it reads must not move."""
     program, _ = traced_afresh(lambda own, *given: getattr(own, method)(*given), thing, *arguments)
     if program.free:
-        no_derivative(program.free, _NOT_A_FIELD.format(name_of(thing), shown or method))
+        no_derivative(program.free, _NOT_A_FIELD.format(name_of(thing), method))
     return getattr(thing, method)(*arguments)
 
 
@@ -78,36 +78,59 @@ def _checked_thing(thing: Thing, method: str, value: Any, kind: type, space: Spa
 
 
 def _checked_marginal(thing: Thing, features: Array, kind: type) -> Any:
-    marginal = _called(thing, "marginal", features)
+    """A `ValueError` if there is none, as when the method of that name is for something else."""
+    if not defines(thing, "marginal"):
+        return Thing.marginal(thing, features)
+    try:
+        marginal = _called(thing, "marginal", features)
+    except Exception as error:
+        raise ValueError(
+            f"{name_of(thing)}.marginal(features) failed on a traced array of indices, with {error!r}."
+        ) from error
     return _checked_thing(thing, "marginal", marginal, kind, thing.space.resized(len(features)))
 
 
+def _declares_noise(thing: Population | Model) -> bool:
+    """Beside `sample`, a lone `sample_from` is taken for a method of the user's own."""
+    declares = defines(thing, "declared_noise")
+    if declares != defines(thing, "sample_from") and (declares or not defines(thing, "sample")):
+        raise ValueError(f"{name_of(thing)} must define both declared_noise and sample_from, or neither.")
+    return declares
+
+
 def _checked_noise(thing: Population | Model) -> Any:
-    name = name_of(thing)
-    if thing.defines("declared_noise") != thing.defines("sample_from"):
-        raise ValueError(f"{name} must define both declared_noise and sample_from, or neither.")
+    if not _declares_noise(thing):
+        return Bits((2,))
     requests = thing.declared_noise()
     leaves = jax.tree.leaves(requests)
     if not (leaves and all(isinstance(each, Request) for each in leaves)):
-        raise ValueError(f"{name}.declared_noise must return obc.NormalNoise or obc.UniformNoise, or a pytree of them.")
+        raise ValueError(
+            f"What {name_of(thing)}.declared_noise returns must be obc.NormalNoise(shape), obc.UniformNoise(shape) or "
+            f"a pytree of them, not {requests!r}."
+        )
     return requests
 
 
 def _drawn(thing: Population | Model, noise: Any, *label: Array) -> tuple[str, Any]:
     """The name of the user's sampler, and its draw. A derivative raises unless the draw is continuous in the thing."""
-    method = "sample_from" if thing.defines("sample_from") else "sample"
-    message = _NOT_REPARAMETERISED.format(name_of(thing), method)
-    guarded = if_continuous(
-        lambda own, noise: own.sample_from(*map(jnp.int32, [0] * len(label)), noise), thing, noise, message
-    )
-    return method, _called(guarded, "sample_from", *label, noise, shown=method)
+    method = "sample_from" if _declares_noise(thing) else "sample"
+
+    def arguments(noise: Any, *label: Array) -> tuple[Any, ...]:
+        return (*label, noise) if method == "sample_from" else (key_of(noise), *label)
+
+    def of_first_class(own: Any, noise: Any) -> Any:
+        return getattr(own, method)(*arguments(noise, *(jnp.int32(0) for _ in label)))
+
+    guarded = if_continuous(of_first_class, thing, noise, _NOT_REPARAMETERISED.format(name_of(thing), method))
+    return method, _called(guarded, method, *arguments(noise, *label))
 
 
-class PopulationAdapter(Adapter, PopulationWrapper, adapts=Population):
+class PopulationAdapter(Adapter, Population, adapts=Population):
     """A user's population."""
 
-    def defines(self, method: str) -> bool:
-        return method == "sample_from" or self.base.defines(method)
+    @property
+    def c(self) -> Array:
+        return self.base.c
 
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         if observed is not None:
@@ -122,7 +145,7 @@ class PopulationAdapter(Adapter, PopulationWrapper, adapts=Population):
     def sample_from(self, y: Array, noise: Any) -> Array:
         method, x = _drawn(self.base, noise, jnp.asarray(y, jnp.int32))
         x = _checked_array(self, method, x, self.space.point(self.dtype), "that of one point")
-        if self.defines("log_density"):
+        if defines(self.base, "log_density"):
             self.log_density(x)  # derivative rules read it, so it must be in the program that caches go by
         if self.space.bins is not None:
             return jnp.where(is_unmarked(self) & (x < self.space.bins), x, -1)
@@ -134,11 +157,8 @@ class PopulationAdapter(Adapter, PopulationWrapper, adapts=Population):
     def diagnose_points(self, x: Array, observed: Array | None) -> None:
         check_densities(self, x)
 
-    relative_log_density = Population.relative_log_density
-    bin_table = Population.bin_table
 
-
-class ClassifierAdapter(Adapter, ClassifierWrapper, adapts=Classifier):
+class ClassifierAdapter(Adapter, Classifier, adapts=Classifier):
     """A user's classifier."""
 
     def scores(self, x: Array) -> Array:
@@ -146,13 +166,13 @@ class ClassifierAdapter(Adapter, ClassifierWrapper, adapts=Classifier):
         scores = _checked_array(self, "scores", _called(self.base, "scores", x), like, "one for each class")
         return poison(scores, is_point(x) & is_unmarked(self))
 
-    decide = Classifier.decide
-    discriminant = Classifier.discriminant
-    against_rest = Classifier.against_rest
 
-
-class ModelAdapter(Adapter, ModelWrapper, adapts=Model):
+class ModelAdapter(Adapter, Model, adapts=Model):
     """A user's model."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.base.reads
 
     def update(self, sample: Sample, key: Array | None) -> Any:
         model = self.base
@@ -175,7 +195,7 @@ class ModelAdapter(Adapter, ModelWrapper, adapts=Model):
         return poison(value, is_unmarked((self, sample.weights)))
 
     def _log_label_evidence(self, sample: Sample) -> Array:
-        if (c := known_c(self.base)) is None:
+        if (c := known_c(self)) is None:
             raise NotImplementedError(
                 f"The evidence of random labels needs known class probabilities, a field c, in {name_of(self)}. "
                 "Use sampling='stratified', which takes the labels as given."
@@ -185,11 +205,9 @@ class ModelAdapter(Adapter, ModelWrapper, adapts=Model):
     def effective(self) -> Population:
         return _checked_thing(self, "effective", _called(self.base, "effective"), Population)
 
-    def expected_c(self) -> Array:
-        c = known_c(self.base)
-        return self.effective().c if c is None else c
-
     def expected_population(self) -> Population:
+        if not defines(self.base, "expected_population"):
+            return super().expected_population()
         return _checked_thing(self, "expected_population", _called(self.base, "expected_population"), Population)
 
     def declared_noise(self) -> Any:
@@ -201,5 +219,11 @@ class ModelAdapter(Adapter, ModelWrapper, adapts=Model):
     def marginal(self, features: Array) -> Any:
         return _checked_marginal(self.base, features, Model)
 
-    for_expected_rates = Model.for_expected_rates
-    scored_draw = Model.scored_draw
+    def hyperparameters(self) -> list[str]:
+        return float_fields(self.base)
+
+    def as_free(self, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+        return wrapped(fields_to_real(self.base, self.hyperparameters(), choices))
+
+    def from_free(self, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+        return wrapped(fields_from_real(self.base, free, shapes))

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
-from jaxobc.base.things import Thing, hook, name_of, overridable
+from jaxobc.base.things import Thing, defines, hook, name_of, overridable, unwrapped, wrapped
 from jaxobc.base.types import Sampling
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.protocols import constraints
@@ -120,20 +120,21 @@ class Model(Thing, is_protocol=True):
 
     # Drawing
 
+    @hook
     def sample(self, key: Array) -> Population:
         """One population, drawn from the belief."""
-        if not self.defines("sample_from"):
+        if not defines(self, "sample_from"):
             self._absent("sample(key)", "to draw populations, as a study's truth and an estimate's RMS do")
         return self.sample_from(fill({"population": self.declared_noise()}, seed_of(key), self.dtype)["population"])
 
     @hook
     def declared_noise(self) -> Any:
-        """The random numbers behind one population, as a pytree of requests. By default they are the words of a key."""
+        """The random numbers behind one population, as in `Population.declared_noise`."""
         return Bits((2,))
 
     @hook
     def sample_from(self, noise: Any) -> Population:
-        """One population, from the `declared_noise` with its requests filled; NaN if the model is improper."""
+        """One population, from the `declared_noise` with arrays of draws in it; NaN if the model is improper."""
         return self.sample(key_of(noise))
 
     @hook
@@ -186,7 +187,7 @@ class Model(Thing, is_protocol=True):
 
 def known_c(model: Model) -> Array | None:
     """Its field c. A property of that name may be only the mean of a belief."""
-    return vars(model).get("c")
+    return vars(unwrapped(model)).get("c")
 
 
 def log_label_probability(c: Array, counts: Array) -> Array:
@@ -197,7 +198,7 @@ def log_label_probability(c: Array, counts: Array) -> Array:
 def as_sampling(model: Model, sampling: Sampling | None) -> Sampling | None:
     """How a sample was drawn, if that matters to the model."""
     sampling = checks.one_of("sampling", sampling, ("random", "stratified", None))
-    if model.learns_c() and sampling is None:
+    if sampling is None and wrapped(model).learns_c():
         raise ValueError(SAMPLING_IS_NEEDED)
     return sampling
 

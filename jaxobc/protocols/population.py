@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.things import Thing, hook
+from jaxobc.base.things import Thing, defines, hook, unwrapped
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 
 
@@ -32,28 +32,29 @@ class Population(Thing, is_protocol=True):
         """
         self._absent("log_density(x)", "for class probabilities, Bayes classifiers and derivatives")
 
+    @hook
     def sample(self, key: Array, y: Array) -> Array:
         """One point of class y, whose density is that of `log_density`. y is a traced integer."""
-        if not self.defines("sample_from"):
+        if not defines(self, "sample_from"):
             self._absent("sample(key, y)", "to draw points and to sample errors")
         return self.sample_from(jnp.asarray(y, jnp.int32), fill(self.declared_noise(), seed_of(key), self.dtype))
 
     @hook
     def declared_noise(self) -> Any:
-        """The random numbers behind one point, as a pytree of requests. By default they are the words of a key.
+        """The random numbers behind one point: a `NormalNoise`, a `UniformNoise`, or a pytree of them.
 
-        The library can make normal and uniform ones quasi-random, and draw a whole block of trials' at once.
+        The library can make them quasi-random. By default they are the words of a key for `sample`.
         """
         return Bits((2,))
 
     @hook
     def sample_from(self, y: Array, noise: Any) -> Array:
-        """One point of class y, from the `declared_noise` with its requests filled. NaN or -1 marks a bad one."""
+        """One point of class y, from the `declared_noise` with arrays of draws in it. NaN or -1 marks a bad one."""
         return self.sample(key_of(noise), y)
 
     @hook
     def is_pathwise(self) -> bool:
-        """Whether its points are known to be smooth functions of it. If not, a derivative uses the score function."""
+        """Whether its points are known to be smooth in its parameters. If not, a derivative uses the score function."""
         return False
 
     @hook
@@ -74,7 +75,7 @@ class Population(Thing, is_protocol=True):
     @hook
     def bin_table(self) -> Array | None:
         """P(bin | class), (K, bins), or None if the points are not bins."""
-        if self.space.bins is None or not self.defines("log_density"):
+        if self.space.bins is None or not defines(unwrapped(self), "log_density"):
             return None
         return jnp.exp(jax.vmap(self.log_density, out_axes=1)(jnp.arange(self.space.bins, dtype=jnp.int32)))
 

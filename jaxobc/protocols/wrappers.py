@@ -26,6 +26,8 @@ class PopulationWrapper(Wrapper, Population):
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
         return self.base.log_density(x, observed)
 
+    sample = Population.sample  # from its own noise
+
     def declared_noise(self) -> Any:
         return self.base.declared_noise()
 
@@ -145,6 +147,8 @@ class ModelWrapper(Wrapper, Model):
 
     def has_independent_classes(self) -> bool:
         return self.base.has_independent_classes()
+
+    sample = Model.sample  # from its own noise
 
     def declared_noise(self) -> Any:
         return self.base.declared_noise()

@@ -17,6 +17,7 @@ def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 
     - A population's density is normalised and is that of its draws.
     - A model's `effective` is the average of what `sample` draws; `update` predicts a further point from the same
       population, and counts a weight as copies; and `log_evidence` is the sum of the log predictions.
+    - A `marginal` describes those features of the draws, and `sample` draws as `sample_from` does.
     - Every method gives the same under ``jit`` and ``vmap``, and its gradient is that of finite differences. NaN
       equals nothing.
 

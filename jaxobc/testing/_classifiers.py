@@ -32,13 +32,14 @@ def _decision(classifier: Classifier, x: Array) -> Array:
 
 def check_classifier(classifier: Classifier, key: Array) -> None:
     X = _points(classifier.space, key, classifier.dtype)
-    scores, decisions = (for_rows(function, classifier, X) for function in (_scores, _decision))
+    scores = for_rows(_scores, classifier, X)
+    decisions = for_rows(_decision, classifier, X)
     defined = ~np.isnan(scores).any(1) & (decisions >= 0)
     require(defined.any(), "scores is NaN at every point that was tried.")
     require(scores.shape[1] == classifier.classes, "scores does not give one score for each class.")
     require(scores.argmax(1)[defined] == decisions[defined], "The class decided is not that of the highest score.")
     require_transformable("scores", type(classifier).scores, classifier, X[defined.argmax()])
-    if not classifier.only_votes():
+    if not wrapped(classifier).only_votes():
         X = np.asarray(X)[defined]
         with jax.enable_x64():
             require_gradient("scores", _scores, classifier, X if classifier.space.bins else X.astype(float))

@@ -74,6 +74,13 @@ def indicators(pilot: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return h
 
 
+def require_same_law(points: np.ndarray, others: np.ndarray, law: str) -> None:
+    """That two runs of independent points, of one length, have one distribution."""
+    rows = points.reshape(len(points), -1).astype(float)
+    h = indicators(rows)
+    require_zero_mean(h(rows) - h(others.reshape(rows.shape)), law)
+
+
 def require_density(
     points: np.ndarray, log_density: Callable[[np.ndarray], np.ndarray], discrete: bool, law: str
 ) -> None:

@@ -8,21 +8,43 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxobc.base.things import Thing
+from jaxobc.base.things import defines, holds_users_thing, wrapped
 from jaxobc.base.types import is_float
 from jaxobc.compiler.batching import in_batches
 from jaxobc.compiler.calls import jit
+from jaxobc.models.mappings import marginal
 from jaxobc.protocols import Model, Population
 
 Z = 6.0
 """Standard errors past which a mean is not 0. By chance that happens to 2 in a thousand million."""
 
 
-def defines(thing: Thing, method: str) -> bool:
+def can_draw(thing: Population | Model) -> bool:
     """A sampler may be written for a key, or for declared noise."""
-    if method != "sample":
-        return thing.defines(method)
-    return thing.defines("sample_from") or type(thing).sample not in (Population.sample, Model.sample)  # type: ignore[attr-defined]
+    return defines(thing, "sample") or defines(thing, "sample_from")
+
+
+def samplers(thing: Population | Model) -> dict[str, Callable[..., Any]]:
+    """Its ways to draw, by name, as functions of the thing and a key. The library takes the first."""
+    wrapped(thing).declared_noise()  # refuses a bad declaration
+    found: dict[str, Callable[..., Any]] = {}
+    if defines(thing, "declared_noise"):
+        found["sample_from"] = Model.sample if isinstance(thing, Model) else Population.sample
+    if defines(thing, "sample"):
+        found["sample"] = type(thing).sample
+    return found
+
+
+def some_marginal(thing: Population | Model) -> tuple[Any, list[int]] | None:
+    """A user's thing on one or two of its features, out of order, and those features; None if it has no marginal."""
+    if not holds_users_thing(thing) or thing.space.shape in ((), (1,)):
+        return None
+    last = thing.space.shape[0] - 1
+    features = [last, 0] if last > 1 else [last]
+    try:
+        return marginal(thing, features), features
+    except ValueError:
+        return None
 
 
 def require(ok: Any, law: str) -> None:

@@ -12,16 +12,25 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.samples import Sample
-from jaxobc.base.things import holds_users_thing, wrapped
+from jaxobc.base.things import defines, holds_users_thing, unwrapped, wrapped
 from jaxobc.base.types import map_floats
 from jaxobc.models.monte_carlo import drawn_parts
 from jaxobc.models.operations import draw_population, effective
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import evidence_of, posterior_of
-from jaxobc.testing._densities import indicators
+from jaxobc.testing._densities import indicators, require_same_law
 from jaxobc.testing._gradients import require_gradient, require_gradient_of_draws
-from jaxobc.testing._laws import defines, for_rows, require, require_close, require_transformable, require_zero_mean
+from jaxobc.testing._laws import (
+    can_draw,
+    for_rows,
+    require,
+    require_close,
+    require_transformable,
+    require_zero_mean,
+    samplers,
+    some_marginal,
+)
 from jaxobc.testing._populations import (
     check_population,
     own_log_density,
@@ -31,6 +40,8 @@ from jaxobc.testing._populations import (
 )
 
 _ROWS = 4  # of a training sample
+_AVERAGE = "effective is not the average of the populations that sample draws"
+_CHAIN_RULE = "log_evidence does not grow by the log of the effective density of each new row, as update gives it."
 
 
 def _population_of(model: Model, key: Array) -> Population:
@@ -47,7 +58,7 @@ def _labelled(population: Population, key: Array) -> tuple[Array, Array]:
 def _rows_of_one_population(model: Model, key: Array) -> tuple[Array, Array]:
     """A training sample and one more point."""
     keys = jax.random.split(key, _ROWS + 2)
-    population = _population_of(model, keys[0]) if defines(model, "sample") else wrapped(model).effective()
+    population = _population_of(model, keys[0]) if can_draw(unwrapped(model)) else wrapped(model).effective()
     return jax.vmap(_labelled, (None, 0))(population, keys[1:])
 
 
@@ -72,10 +83,20 @@ def _log_joint(model: Model, x: Array) -> Array:
     return jnp.log(population.c) + population.log_density(x)
 
 
-def _check_average(model: Model, X: np.ndarray, y: np.ndarray) -> None:
+def _check_samplers(model: Model, keys: Array, X: np.ndarray, y: np.ndarray) -> None:
+    """That the populations of `sample` give labelled points as those of `sample_from` do."""
+
+    def by_key(prior: Model, key: Array) -> tuple[Array, Array]:
+        first, second = jax.random.split(key)
+        return _labelled(unwrapped(prior).sample(first), second)
+
+    others = np.column_stack(for_rows(by_key, model, keys))
+    require_same_law(np.column_stack([X, y]), others, "sample and sample_from do not draw alike.")
+
+
+def _check_average(model: Model, X: np.ndarray, y: np.ndarray, law: str) -> None:
     """That the points of drawn populations follow the effective one."""
     population = wrapped(model).effective()
-    law = "effective is not the average of the populations that sample draws"
     require_zero_mean((y[:, None] == np.arange(model.classes)[None]) - np.asarray(population.c)[None], f"{law}, in c.")
     for label in np.flatnonzero(np.bincount(y) >= 256).tolist():
         require_class_density(X[y == label], population, label, f"{law}, in class {label}.")
@@ -158,9 +179,6 @@ def _check_learning(model: Model, key: Array, X: np.ndarray, y: np.ndarray) -> d
     return smooth
 
 
-_CHAIN_RULE = "log_evidence does not grow by the log of the effective density of each new row, as update gives it."
-
-
 def _chain_rule(model: Model, sample: Sample, weights: Array) -> tuple[Array, Array]:
     """The evidence of the first 1, 2, ... rows, and the sums of their log predictions."""
 
@@ -191,34 +209,46 @@ def _check_gradients(model: Model, keys: Array, X: np.ndarray, y: np.ndarray, sm
         require_gradient(name, functools.partial(on_sample, function), model, X[:4, :-1], y[:4, :-1])
     if defines(model, "effective"):
         require_gradient("effective", _log_joint, model, probes)
-    if defines(model, "sample") and defines(model, "effective"):
+    if can_draw(model) and defines(model, "effective"):
         typical = for_rows(
             own_log_density, effective(map_floats(lambda leaf: leaf.astype(float), model)), probes, labels
         )
         require_gradient_of_draws(bounded, model, keys)
 
 
+def _check_returned(method: str, population: Population, key: Array, samples: int) -> None:
+    try:
+        check_population(population, key, samples, gradients=holds_users_thing(population))
+    except AssertionError as error:
+        raise AssertionError(f"In the population that {method} returns: {error}") from error
+
+
 def check_model(model: Model, key: Array, samples: int) -> None:
-    keys = jax.random.split(key, 5)
-    has_sample = defines(model, "sample")
+    keys = jax.random.split(key, 6)
+    has_sample = can_draw(model)
     has_effective = defines(model, "effective")
     if not (has_sample or has_effective):
         raise ValueError(
             f"The laws of a model need its sample or its effective, but {type(model).__name__} has neither."
         )
-    model.diagnose()
-    for name, arguments in {"sample": (keys[0],), "effective": ()}.items():
-        if defines(model, name):
-            require_transformable(name, getattr(type(model), name), model, *arguments)
-            try:
-                population = draw_population(keys[0], model) if arguments else effective(model)
-                check_population(population, keys[1], samples, gradients=holds_users_thing(population))
-            except AssertionError as error:
-                raise AssertionError(f"In the population that {name} returns: {error}") from error
+    wrapped(model).diagnose()
+    for name, sampler in (ways := samplers(model)).items():
+        require_transformable(name, sampler, model, keys[0])
+    if has_sample:
+        _check_returned("sample", draw_population(keys[0], model), keys[1], samples)
+    if has_effective:
+        require_transformable("effective", type(model).effective, model)
+        _check_returned("effective", effective(model), keys[1], samples)
     X, y = for_rows(_rows_of_one_population, model, jax.random.split(keys[2], samples * model.classes))
     require_points(X, model.space)
+    if len(ways) > 1:
+        _check_samplers(model, jax.random.split(keys[5], len(y)), X[:, 0], y[:, 0])
     if has_sample and has_effective:
-        _check_average(model, X[:, 0], y[:, 0])
+        _check_average(model, X[:, 0], y[:, 0], _AVERAGE)
+    if has_effective and (found := some_marginal(model)):
+        marginal, features = found
+        law = f"marginal is not the belief about the features {features}"
+        _check_average(marginal, X[:, 0][:, features], y[:, 0], law)
     smooth = _check_learning(model, keys[3], X[0], y[0])
     if has_sample and defines(model, "update"):
         _check_prediction(model, keys[3], X[: samples // 2], y[: samples // 2])

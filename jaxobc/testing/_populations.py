@@ -6,13 +6,21 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.spaces import Counts, Space
-from jaxobc.base.things import wrapped
+from jaxobc.base.things import defines, unwrapped, wrapped
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.protocols import Population
 from jaxobc.risk.sensitivity import with_score_function
-from jaxobc.testing._densities import require_density
+from jaxobc.testing._densities import require_density, require_same_law
 from jaxobc.testing._gradients import lines_through, require_gradient, require_gradient_of_draws
-from jaxobc.testing._laws import defines, for_rows, require, require_transformable, require_zero_mean
+from jaxobc.testing._laws import (
+    can_draw,
+    for_rows,
+    require,
+    require_transformable,
+    require_zero_mean,
+    samplers,
+    some_marginal,
+)
 
 
 def point_of(population: Population, key: Array, y: Array) -> Array:
@@ -42,6 +50,31 @@ def require_class_density(points: np.ndarray, population: Population, y: int, la
     require_density(points, log_density, population.space.is_discrete, law)
 
 
+def _point_by_key(population: Population, key: Array, y: Array) -> Array:
+    return unwrapped(population).sample(key, y)
+
+
+def _require_same_classes(X: np.ndarray, others: np.ndarray, y: Array, law: str) -> None:
+    for label in np.unique(y).tolist():
+        rows = np.asarray(y) == label
+        require_same_law(X[rows], others[rows], f"{law}, in class {label}.")
+
+
+def _check_marginal(population: Population, keys: Array, y: Array, X: np.ndarray) -> None:
+    """That a marginal's density and draws are those of the same features of the whole points."""
+    if (found := some_marginal(population)) is None:
+        return
+    marginal, features = found
+    X = X[:, features]
+    law = f"marginal is not the distribution of the features {features}"
+    require(np.allclose(marginal.c, population.c, atol=1e-5), f"{law}, in c.")
+    if defines(marginal, "log_density"):
+        for label in np.unique(y).tolist():
+            require_class_density(X[np.asarray(y) == label], marginal, label, f"{law}, in class {label}.")
+    if can_draw(marginal):
+        _require_same_classes(X, for_rows(point_of, marginal, keys, y), y, f"{law}, by its draws")
+
+
 def _check_gradients(population: Population, keys: Array, y: Array, X: np.ndarray) -> None:
     rows = X.reshape(len(X), -1).astype(float)
     centre = np.median(rows, 0)
@@ -68,14 +101,15 @@ def _check_gradients(population: Population, keys: Array, y: Array, X: np.ndarra
 def check_population(population: Population, key: Array, samples: int, gradients: bool = True) -> None:
     c = np.asarray(population.c)
     require(c.ndim == 1 and (c >= 0).all() and abs(c.sum() - 1) < 1e-4, f"c must be probabilities, but is {c}.")
-    if not defines(population, "sample"):
+    if not can_draw(population):
         raise ValueError(
             f"The laws of a population are about its draws, but {type(population).__name__} has no sample."
         )
     possible = np.flatnonzero(c > 0)
     keys = jax.random.split(key, samples * len(possible))
     y = jnp.asarray(np.tile(possible, samples), jnp.int32)
-    require_transformable("sample", type(population).sample, population, keys[0], y[0])
+    for name, sampler in (ways := samplers(population)).items():
+        require_transformable(name, sampler, population, keys[0], y[0])
     X = for_rows(point_of, population, keys, y)
     require_points(X, population.space)
     if defines(population, "log_density"):
@@ -83,6 +117,10 @@ def check_population(population: Population, key: Array, samples: int, gradients
         for label in possible.tolist():
             law = f"log_density is not the normalised density of what sample draws, in class {label}."
             require_class_density(X[np.asarray(y) == label], population, label, law)
+    if len(ways) > 1:
+        by_key = for_rows(_point_by_key, population, keys, y)
+        _require_same_classes(X, by_key, y, "sample and sample_from do not draw alike")
+    _check_marginal(population, keys, y, X)
     if gradients:
         with jax.enable_x64():
             _check_gradients(population, keys[: samples // 2], y[: samples // 2], X[: samples // 2])

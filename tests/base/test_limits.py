@@ -5,7 +5,7 @@ import os
 import jax
 import pytest
 
-from jaxobc.base import cgroups
+from jaxobc.base import memory
 from jaxobc.base.memory import host_memory, usable_cores
 from jaxobc.cli import commands
 
@@ -87,7 +87,7 @@ def machine(tmp_path, monkeypatch):
             (tmp_path / "mountinfo").write_text("\n".join(lines) + "\n")
 
     sizes, sysconf = {"SC_PHYS_PAGES": 64 * GIB // 4096, "SC_PAGE_SIZE": 4096}, os.sysconf
-    monkeypatch.setattr(cgroups, "PROCESS", tmp_path)
+    monkeypatch.setattr(memory, "PROCESS", tmp_path)
     monkeypatch.setattr(os, "sysconf", lambda name: sizes.get(name) or sysconf(name))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
     return build

@@ -14,7 +14,7 @@ from jaxobc.classifiers.bayes import RatioClassifier
 from jaxobc.testing import check
 from jaxobc.testing._densities import require_density
 from tests import oracle
-from tests.families import MEANS, Drawn, Means, Net, Normal, Table
+from tests.families import MEANS, Drawn, FullMeans, FullNormal, Means, Net, Normal, Table, Waits
 from tests.specimens import specimens
 
 slow = pytest.mark.slow
@@ -38,6 +38,10 @@ def sklearn_rule():
     from sklearn.naive_bayes import GaussianNB
 
     return obc.rules.sklearn(GaussianNB())(None, X, Y)
+
+
+class TwoSamplers(FullNormal):
+    sample = Normal.sample
 
 
 SOUND = {
@@ -71,10 +75,14 @@ SOUND = {
     "own table": lambda: Table([0.4, 0.6], P),
     "own classifier": lambda: Net(MEAN, [0.0, -1.0]),
     "own model": lambda: Means(**MEANS),
+    "own optional methods": lambda: FullMeans(**MEANS),
+    "own uniform noise": lambda: Waits([0.4, 0.6], [[1, 2, 3], [4, 1, 2]]),
+    "own two samplers": lambda: TwoSamplers(**NORMAL),
     "own draws": lambda: Drawn(**MEANS),
 }
 INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute"
-QUICK = "table", "linear", "own table", "own classifier"
+INTERNAL += "PopulationAdapter", "ModelAdapter", "ClassifierAdapter"
+QUICK = "table", "linear", "own table", "own classifier", "own two samplers"
 
 
 @pytest.mark.parametrize(
@@ -120,6 +128,26 @@ class Untraceable(Normal):
         return super().sample(key, int(y))
 
 
+class OtherDraws(FullNormal):
+    def sample(self, key, y):
+        return 1.2 * Normal.sample(self, key, y)
+
+
+class FirstFeatures(FullNormal):
+    def marginal(self, features):
+        return super().marginal(jnp.arange(len(features)))
+
+
+class OtherPopulations(FullMeans):
+    def sample(self, key):
+        return self.expected_population()
+
+
+class FirstMeans(FullMeans):
+    def marginal(self, features):
+        return super().marginal(jnp.arange(len(features)))
+
+
 class PlugIn(Means):
     def effective(self):
         return Normal(self.c, self.m, jnp.ones_like(self.nu))
@@ -156,6 +184,10 @@ class NanEvidence(Means):
         (WideDensity, "log_density is not the normalised density"),
         (Unnormalised, "log_density is not the normalised density"),
         (Untraceable, "sample does not work under jit"),
+        (OtherDraws, "sample and sample_from do not draw alike"),
+        (FirstFeatures, r"marginal is not the distribution of the features \[1\]"),
+        pytest.param(OtherPopulations, "sample and sample_from do not draw alike", marks=slow),
+        pytest.param(FirstMeans, r"marginal is not the belief about the features \[1\]", marks=slow),
         pytest.param(StoppedDensity, "gradient of log_density in variance", marks=slow),
         pytest.param(StoppedDraws, "gradient of sample in mean", marks=slow),
         pytest.param(PlugIn, "effective is not the average", marks=slow),

@@ -1,4 +1,4 @@
-"""Johnson's families, which bend a Gaussian one feature at a time. The log-normal is one of them."""
+"""Johnson's families, which transform a Gaussian one feature at a time. The log-normal is one of them."""
 
 import dataclasses
 import math
@@ -18,12 +18,12 @@ from jaxobc.populations.bijectors.base import Bijector, check_sizes, parameter
 from jaxobc.populations.gaussian import GaussianPopulation
 
 Family = Literal["SU", "SB", "SL"]
-_BENDS = {"SU": jnp.sinh, "SB": jax.nn.sigmoid, "SL": jnp.exp}
+_CURVES = {"SU": jnp.sinh, "SB": jax.nn.sigmoid, "SL": jnp.exp}
 
 
 @pytree
 class Johnson(Bijector):
-    """x = xi + lam bend((z - gamma) / delta). Each parameter is (1 or K, 1 or D)."""
+    """x = xi + lam g((z - gamma) / delta), for the family's curve g. Each parameter is (1 or K, 1 or D)."""
 
     gamma: Array
     delta: Array
@@ -44,7 +44,7 @@ class Johnson(Bijector):
         info = jnp.finfo(z.dtype)
         limit = 0.85 * math.log(info.max)
         least = float(info.tiny) ** 0.9
-        x = xi + lam * _BENDS[self.family](jnp.clip((z - gamma) / delta, -limit, limit))
+        x = xi + lam * _CURVES[self.family](jnp.clip((z - gamma) / delta, -limit, limit))
         x = x if self.family == "SU" else jnp.maximum(x, xi + (2 * info.eps * abs(xi) + least))
         return jnp.minimum(x, xi + lam - (2 * info.eps * (abs(xi) + lam) + least)) if self.family == "SB" else x
 
@@ -95,7 +95,7 @@ class Johnson(Bijector):
 
 
 def _moments(family: Family, gamma: Array, delta: Array) -> tuple[Array, Array]:
-    """The mean and variance of bend((Z - gamma) / delta) for a standard normal Z."""
+    """The mean and variance of g((Z - gamma) / delta) for a standard normal Z."""
     if family == "SB":  # the trapezoid rule, which is exact to rounding for delta above 0.05
         z = jnp.linspace(-9, 9, 721, dtype=gamma.dtype)[:, None, None]
         weights = jax.nn.softmax(-z * z / 2, 0)
@@ -141,12 +141,12 @@ def johnson(
     lam: Data = None,
     match: GaussianPopulation | None = None,
 ) -> Bijector:
-    """The bijector x = xi + lam bend((z - gamma) / delta), applied to each feature.
+    """The bijector x = xi + lam g((z - gamma) / delta), applied to each feature.
 
     Each parameter is a scalar, (D,), or (K, D) or (K, 1) for a different map in each class.
 
     Args:
-        family: "SU" bends by sinh, for heavy tails; "SB" by the logistic function, for bounded x; "SL" by exp.
+        family: g is sinh for "SU", with heavy tails; the logistic function for "SB", with bounded x; exp for "SL".
         gamma: Sets the skewness.
         delta: Positive. The smaller, the further from Gaussian.
         xi: The location; 0 by default.
@@ -161,7 +161,7 @@ def johnson(
         >>> truth = obc.gaussian_population(mean=[[0.0], [1.0]], cov=1.0)
         >>> skewed = obc.transform(truth, obc.johnson("SU", gamma=-1, delta=1.5, match=truth))
     """
-    family = checks.one_of("family", family, tuple(_BENDS))
+    family = checks.one_of("family", family, tuple(_CURVES))
     dtype = checks.float_dtype(gamma, delta, xi, lam, match)
     bijector = Johnson(
         parameter("gamma", gamma, dtype),

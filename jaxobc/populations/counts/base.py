@@ -54,8 +54,6 @@ class IndependentCounts(Population):
 
     def observed_log_densities(self, x: Array, observed: Array | None) -> Array:
         """`feature_log_densities`, with 0 for a hidden feature; NaN at a marked point."""
-        x = x
-        observed = observed
         logs = self.feature_log_densities(x if observed is None else jnp.where(observed, x, 0))
         return poison(logs if observed is None else jnp.where(observed[None], logs, 0), jnp.isfinite(x).all())
 

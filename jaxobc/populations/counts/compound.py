@@ -72,9 +72,8 @@ class CompoundNegativeBinomial(IndependentCounts):
             return jax.lax.dynamic_update_slice_in_dim(logs, of_block(self.mapped(cut), cut(x, 0)), start, 1), None
 
         starts = np.minimum(np.arange(0, len(x), width), len(x) - width).astype(np.int32)  # the last block overlaps
-        return jax.lax.scan(
-            store, varying_as(jnp.zeros((self.classes, len(x)), x.dtype), (self, x)), jnp.asarray(starts)
-        )[0]
+        empty = varying_as(jnp.zeros((self.classes, len(x)), x.dtype), (self, x))
+        return jax.lax.scan(store, empty, jnp.asarray(starts))[0]
 
     @abc.abstractmethod
     def rate_noise(self) -> Any:
@@ -90,9 +89,8 @@ class CompoundNegativeBinomial(IndependentCounts):
         return poison(self.rates(y, chosen, noise), ~jnp.isnan(self.log_size_weights[y, :, 0])), self.size[chosen]
 
     def declared_noise(self) -> Any:
-        return {"size": Uniform(self.space.shape), "rate": self.rate_noise()} | negative_binomial_noise(
-            *self.space.shape
-        )
+        of_parameters = {"size": Uniform(self.space.shape), "rate": self.rate_noise()}
+        return of_parameters | negative_binomial_noise(*self.space.shape)
 
     def sample_from(self, y: Array, noise: Any) -> Array:
         rate, size = self.parameters(y, noise["size"], noise["rate"])
@@ -151,7 +149,12 @@ def log_beta_ratio(before: tuple[Array, Array], after: tuple[Array, Array], size
     With the likelihood at that rate it gives the marginal likelihood, by Bayes' rule, and no large term cancels.
     """
     size = size[None, :, None]
-    (a, b), (a_after, b_after) = ((a[:, None], b[:, None] * size + 1) for a, b in (before, after))
+
+    def beta_shapes(a: Array, b: Array) -> tuple[Array, Array]:
+        return a[:, None], b[:, None] * size + 1
+
+    a, b = beta_shapes(*before)
+    a_after, b_after = beta_shapes(*after)
     rate = jax.lax.stop_gradient(size * a_after / b_after)
     return rate, log_beta_of_logit(rate / size, a, b) - log_beta_of_logit(rate / size, a_after, b_after)
 
@@ -179,9 +182,8 @@ class BetaNegativeBinomial(CompoundNegativeBinomial):
         size = self.size[chosen]
         shapes = jnp.stack([self.a[y], self.b[y] * size + 1])
         above, below = log_gamma(shapes, noise)
-        return jnp.maximum(
-            size * shapes[0] / shapes[1] * jnp.exp(above - below), float(jnp.finfo(size.dtype).tiny) ** 0.5
-        )
+        rates = size * shapes[0] / shapes[1] * jnp.exp(above - below)
+        return jnp.maximum(rates, float(jnp.finfo(size.dtype).tiny) ** 0.5)
 
     def at_exposure(self, exposure: Array) -> TabulatedNegativeBinomial:
         nodes, _ = tabulate(self.a, self.b, self.size, None)

@@ -52,8 +52,6 @@ class PoissonLognormalPopulation(Exposed, Population):
         return linalg.matmul(self.root, self.root.mT)
 
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        x = x
-        observed = observed
         exposure = self.scaled(jnp.ones((), self.dtype))
         seed = jax.lax.bitcast_convert_type(self.seed, jnp.uint32)
         draws = jax.vmap(standard_draw, -1)(fill_evenly(proposal_noise(len(x)), seed, self.dtype, self.points))
@@ -79,7 +77,7 @@ class PoissonLognormalPopulation(Exposed, Population):
 
 def of_log_rates(rates: GaussianPopulation, seed: Array, points: int) -> PoissonLognormalPopulation:
     """The counts whose log rates have this population."""
-    rates, side = rates, rates.features
+    side = rates.features
     if (factor := as_dense(rates.factor, side)) is None:
         raise ValueError(f"Poisson-lognormal counts need whole covariance matrices, and {side} features are too many.")
     root = jnp.broadcast_to(factor.matrix(side), (rates.classes, side, side))

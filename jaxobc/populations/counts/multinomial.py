@@ -89,11 +89,11 @@ class DirichletMultinomialPopulation(SharedTotal):
     def log_density_given_total(self, x: Array) -> Array:
         return log_dirichlet_multinomial(x[None], self.beta)
 
-    def declared_noise(self) -> Any:
-        return super().declared_noise() | {"p": gamma_noise(*self.space.shape)}
-
     def shares(self, y: Array, noise: Any) -> Array:
         return dirichlet(self.beta[y], noise["p"]) + 0 * self.beta[y].sum()  # the draw would drop a NaN
+
+    def declared_noise(self) -> Any:
+        return super().declared_noise() | {"p": gamma_noise(*self.space.shape)}
 
 
 def as_total(total: int | None) -> int | None:
