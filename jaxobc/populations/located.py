@@ -91,7 +91,7 @@ class LocatedPopulation(Population):
         undefined = (self.c <= 0)[:, None] & jnp.isnan(self.mean)
         return dataclasses.replace(self, mean=jnp.where(undefined, 0.0, self.mean))
 
-    def marginal(self, features: Array) -> Self:
+    def marginal(self, features: Array) -> "LocatedPopulation":
         return dataclasses.replace(self, mean=self.mean[:, features], factor=self.factor.select(features))
 
     def diagnose(self) -> None:
