@@ -40,8 +40,7 @@ from jaxobc.models.counts.poisson import poisson_model
 from jaxobc.models.discrete import discrete_model
 from jaxobc.models.finite import finite_model
 from jaxobc.models.gaussian.calibration import calibrated_model
-from jaxobc.models.gaussian.factory import gaussian_model
-from jaxobc.models.gaussian.noninformative import noninformative_model
+from jaxobc.models.gaussian.factory import gaussian_model, noninformative_model
 from jaxobc.models.mappings import marginal, transform
 from jaxobc.models.mixture import mixture_model
 from jaxobc.models.monte_carlo import MonteCarloWarning

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxobc.base.fields import Constraint
 from jaxobc.base.types import with_fields
-from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.gaussian.conjugate import NormalInverseWishart
 from jaxobc.protocols.constraints import Choices, Shapes, from_real, to_real
 
 _CONSTRAINTS: dict[str, Constraint] = {
@@ -23,12 +23,12 @@ _CONSTRAINTS: dict[str, Constraint] = {
 }
 
 
-def _is_once(model: GaussianModel, name: str) -> bool:
+def _is_once(model: NormalInverseWishart, name: str) -> bool:
     """Whether a field has no axis of classes."""
     return model.shared and name in ("kappa", "dof", "S", "Sigma")
 
 
-def _least(model: GaussianModel, name: str, features: int) -> int:
+def _least(model: NormalInverseWishart, name: str, features: int) -> int:
     return features - 1 if name == "kappa" and model.covariance == "general" else 0
 
 
@@ -41,52 +41,45 @@ def _with_scale(free: dict[str, Any], power: int) -> dict[str, Any]:
     return free | {"S": free["S"] | {"log": logs + power * log_dof[:, None]}}
 
 
-def _hyperparameters(model: GaussianModel) -> list[str]:
-    return [name for name in _CONSTRAINTS if getattr(model, name) is not None]
+def hyperparameters(model: NormalInverseWishart) -> dict[str, Array]:
+    """The fields that can be tuned, by name."""
+    fields = vars(model)
+    return {name: fields[name] for name in _CONSTRAINTS if fields[name] is not None}
 
 
-GaussianModel.hyperparameters = _hyperparameters  # TODO
-
-
-def _as_free(model: GaussianModel, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
+def as_free(model: NormalInverseWishart, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
     free = {}
     shapes = {}
-    for name in (name for name in model.hyperparameters() if name not in choices.freeze):
-        value = getattr(model, name)[None] if _is_once(model, name) else getattr(model, name)
-        free[name] = to_real(name, value - _least(model, name, model.features), _CONSTRAINTS[name], choices)
-        shapes[name] = value.shape
+    for name, field in hyperparameters(model).items():
+        if name not in choices.freeze:
+            value = field[None] if _is_once(model, name) else field
+            free[name] = to_real(name, value - _least(model, name, model.features), _CONSTRAINTS[name], choices)
+            shapes[name] = value.shape
     emptied = dict.fromkeys([*free, "missing_rank"] if "S" in free else free)
     return _with_scale(free, -1), with_fields(model, **emptied), shapes
 
 
-GaussianModel.as_free = _as_free  # TODO
-
-
-def _from_free(frozen: GaussianModel, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
+def from_free(frozen: NormalInverseWishart, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
     features = (shapes["m"] if "m" in free else frozen.m.shape)[-1]
     fields = {}
-    total = []
+    log_jacobians = []
     for name, real in _with_scale(free, 1).items():
         value, log_jacobian = from_real(real, _CONSTRAINTS[name], shapes[name])
         if least := _least(frozen, name, features):  # it must not round to the improper edge
             value = least + jnp.maximum(value, 2 * least * jnp.finfo(value.dtype).eps)
         fields[name] = value[0] if _is_once(frozen, name) else value
-        total.append(log_jacobian)
+        log_jacobians.append(log_jacobian)
     if "S" in free:
         fields["missing_rank"] = jnp.zeros(() if frozen.shared else shapes["S"][:1], fields["S"].dtype)
-    return with_fields(frozen, **fields), sum(total)
+    return with_fields(frozen, **fields), sum(log_jacobians)
 
 
-GaussianModel.from_free = _from_free  # TODO
-
-
-def _natural_steps(model: GaussianModel, free: dict[str, Any]) -> dict[str, Any]:
+def natural_steps(model: NormalInverseWishart, free: dict[str, Any]) -> dict[str, Any]:
     """1, except in m, where it is the rough standard deviation of the feature."""
     steps = jax.tree.map(jnp.ones_like, free)
+    if "m" not in steps:
+        return steps
     _, dof, root, _ = model.belief()
     scales = jnp.sqrt(root.variances(model.features))
     scales = (scales if dof is None else scales / jnp.sqrt(dof)[:, None]).mean(0)
-    return steps | ({"m": steps["m"] * jnp.where(jnp.isfinite(scales), scales, 1)[None]} if "m" in steps else {})
-
-
-GaussianModel.natural_steps = _natural_steps  # TODO
+    return steps | {"m": steps["m"] * jnp.where(jnp.isfinite(scales), scales, 1)[None]}

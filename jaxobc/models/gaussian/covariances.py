@@ -1,7 +1,7 @@
 """What differs between the covariance structures: known, spherical, diagonal and general.
 
-Every argument has a leading axis over the groups of classes that share a covariance. `shape` is kappa, except
-in the spherical structure, where it is k: recovering k from kappa cancels in float32.
+Every argument has a leading axis over the groups of classes that share a covariance. The spherical structure
+is given k in place of kappa.
 """
 
 import abc
@@ -14,10 +14,14 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.memory import host_memory
 from jaxobc.base.poison import poison
+from jaxobc.base.samples import Sample
 from jaxobc.numerics import linalg
+from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.linalg.grams import log_pivots
 from jaxobc.numerics.random.gamma import bartlett, bartlett_noise, chi, gamma_noise
 from jaxobc.numerics.special import log_rising
+from jaxobc.numerics.sums import sum_over_sample
 
 
 def _log_gamma_step(dof: Array, added: Array) -> Array:
@@ -45,12 +49,12 @@ class Structure(abc.ABC):
 
     @property
     def step(self) -> int:
-        """What one point adds to `shape` and to k."""
+        """What one point adds to kappa and to k."""
         return 1
 
-    def dof(self, shape: Array) -> Array:
+    def dof(self, kappa: Array) -> Array:
         """The effective density's degrees of freedom, k."""
-        return shape
+        return kappa
 
     def stored(self, scatter: Array) -> Array:
         """The part of a scatter that S holds."""
@@ -84,7 +88,7 @@ class Structure(abc.ABC):
         return jnp.sqrt(poison(1 - loss, 1 - loss > linalg.pivot_tolerance(self.side, loss.dtype)))
 
 
-class Diagonal(Structure):
+class DiagonalStructure(Structure):
     """Independent inverse-gamma variances. S holds a diagonal."""
 
     def _scales(self, S: Array) -> Array:
@@ -116,7 +120,7 @@ class Diagonal(Structure):
         return u / shrink, jnp.where(seen[None], jnp.log(shrink), 0).sum(-1)
 
 
-class Spherical(Diagonal):
+class SphericalStructure(DiagonalStructure):
     """One inverse-gamma variance for all features. S holds the mean of a diagonal."""
 
     @property
@@ -133,13 +137,13 @@ class Spherical(Diagonal):
         return gamma_noise(groups, 1)
 
 
-class General(Structure):
+class GeneralStructure(Structure):
     """An inverse-Wishart covariance. S holds a matrix."""
 
     full = True
 
-    def dof(self, shape: Array) -> Array:
-        return shape - (self.side - 1)
+    def dof(self, kappa: Array) -> Array:
+        return kappa - (self.side - 1)
 
     def _ladder(self, dof: Array) -> Array:
         return dof[:, None] + jnp.arange(self.side, dtype=dof.dtype)[None]
@@ -172,7 +176,7 @@ class General(Structure):
         return u + along[:, None] * v[None], jnp.log(shrink)
 
 
-class Known(General):
+class KnownStructure(GeneralStructure):
     """A known covariance, held in place of S. It has no degrees of freedom."""
 
     def noise(self, groups: int) -> Any:
@@ -191,8 +195,30 @@ class Known(General):
 
 
 STRUCTURES: dict[str, type[Structure]] = {
-    "general": General,
-    "diagonal": Diagonal,
-    "spherical": Spherical,
-    "known": Known,
+    "general": GeneralStructure,
+    "diagonal": DiagonalStructure,
+    "spherical": SphericalStructure,
+    "known": KnownStructure,
 }
+
+
+def growth_from_rows(lower: Array, scatter: Array, sample: Sample, prior: Sample, centre: Array, step: Array) -> Array:
+    """log det S* - log det S for each group, from the rows where their scatter is nearly singular.
+
+    Args:
+        lower: The factors of S.
+        scatter: S* - S, which is the scatter of the `sample` and of the `prior` means about m*.
+        centre: With a small `step`, m*.
+    """
+
+    def gram_after(inverse: Array) -> Array:
+        def of_rows(rows: Sample) -> Array:
+            offsets = rows.X - centre[rows.y] - step[rows.y]
+            weights = rows.weights[None] if len(lower) == 1 else rows.class_weights()
+            columns = jnp.broadcast_to(offsets.T[None], (len(lower), *offsets.T.shape))
+            z = linalg.matmul(inverse, dense.solve_lower(False, lower, columns))
+            return linalg.matmul(z * weights[:, None], z.mT)
+
+        return sum_over_sample(of_rows, sample, 4 * lower[..., 0].size) + of_rows(prior)
+
+    return log_pivots(linalg.whitened(lower, scatter), gram_after).sum(-1)

@@ -6,13 +6,12 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxobc.base.samples import Sample
 from jaxobc.compiler.calls import jit
 from jaxobc.models.class_probabilities import check_class_prior
-from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.gaussian.conjugate import NormalInverseWishart
 
 
-def _explanation(model: GaussianModel, improper: np.ndarray, dof: np.ndarray | None) -> str:
+def _explanation(model: NormalInverseWishart, improper: np.ndarray, dof: np.ndarray | None) -> str:
     """The message for the first class marked `improper`. `dof` is k for each group."""
     y = int(improper.argmax())
     members = np.flatnonzero(improper) if model.shared else np.array([y])
@@ -45,22 +44,13 @@ def _explanation(model: GaussianModel, improper: np.ndarray, dof: np.ndarray | N
 
 
 @jit()
-def _propriety(model: GaussianModel) -> tuple[Array, Array | None, Array]:
-    return (model.belief().proper, model.effective_dof(), model.expected_c() > 0)
+def _propriety(model: NormalInverseWishart) -> tuple[Array, Array | None, Array]:
+    return model.belief().proper, model.effective_dof(), model.expected_c() > 0
 
 
-def _check_proper(model: GaussianModel, every_class: bool = False) -> None:
+def check_proper(model: NormalInverseWishart, every_class: bool = False) -> None:
+    """Raise unless it is proper in each class that can occur, or else in every class, as the evidence needs."""
     check_class_prior(model)
     proper, dof, possible = jax.device_get(_propriety(model))
     if (improper := ~proper & (possible | every_class)).any():
         raise ValueError(_explanation(jax.device_get(model), improper, dof))
-
-
-GaussianModel.diagnose = _check_proper  # TODO
-
-
-def _diagnose_sample(model: GaussianModel, sample: Sample) -> None:
-    _check_proper(model, every_class=True)
-
-
-GaussianModel.diagnose_sample = _diagnose_sample  # TODO

@@ -72,7 +72,7 @@ def _scatters(population: GaussianPopulation, dofs: Array, noise: dict[str, Any]
 
 def draw_statistics(population: GaussianPopulation, counts: Array, noise: dict[str, Any]) -> Statistics:
     """The statistics of a sample with these whole class counts."""
-    wobble = population.factor.times(noise["mean"]) / jnp.sqrt(jnp.maximum(counts, 1.0))[:, None]
-    centre = jnp.where(counts[:, None] > 0, population.mean + wobble, 0.0)
-    residual = jnp.zeros_like(centre)
-    return Statistics(counts, counts, centre, residual, *_scatters(population, jnp.maximum(counts - 1, 0.0), noise))
+    deviation = population.factor.times(noise["mean"]) / jnp.sqrt(jnp.maximum(counts, 1.0))[:, None]
+    mean = jnp.where(counts[:, None] > 0, population.mean + deviation, 0.0)
+    pooled, scatter = _scatters(population, jnp.maximum(counts - 1, 0.0), noise)
+    return Statistics(counts, counts, mean, None, pooled, scatter)

@@ -12,8 +12,9 @@ from jax import Array
 
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.compiler import shortcuts
-from jaxobc.models.gaussian.covariances import Diagonal, General, check_general_fits
-from jaxobc.models.gaussian.model import Belief, GaussianModel
+from jaxobc.models.gaussian.conjugate import Belief
+from jaxobc.models.gaussian.covariances import DiagonalStructure, GeneralStructure, check_general_fits
+from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_needed
 from jaxobc.models.left_out import left_out_densities
 from jaxobc.numerics import linalg
@@ -21,18 +22,19 @@ from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.linalg.grams import log_pivots_of_columns
 from jaxobc.numerics.linalg.structured import LowRankFactor
 from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.protocols import Model
 
 
-class _DiagonalPart(General):
+class _DiagonalPart(GeneralStructure):
     """An inverse-Wishart belief, of whose S only the diagonal term is handled here. A sample leaves that alone."""
 
     full = False
 
     def stored(self, scatter: Array) -> Array:
-        return 0.0
+        return jnp.zeros_like(scatter)
 
     def root(self, S: Array, usable: Array) -> tuple[Factor, Array]:
-        return Diagonal(self.side).root(S, usable)
+        return DiagonalStructure(self.side).root(S, usable)
 
 
 class LowRankGaussianModel(GaussianModel):
@@ -56,7 +58,7 @@ class LowRankGaussianModel(GaussianModel):
     def dense(self) -> GaussianModel:
         """The same model with S as whole matrices."""
         check_general_fits((*self.grouped(self.S).shape, self.features), self.dtype.itemsize)
-        fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(GaussianModel)}
+        fields = {name: value for name, value in vars(self).items() if name != "S_factor"}
         S = linalg.diagonal_matrix(self.S) + linalg.mirror_lower(linalg.matmul(self.S_factor, self.S_factor.mT))
         return GaussianModel(**fields | {"S": S})
 
@@ -68,44 +70,47 @@ class LowRankGaussianModel(GaussianModel):
     def _added_columns(self, sample: Sample, centre: Array, step: Array) -> Array:
         """A factor of S* - S for each group, given m* as a centre and a step from it."""
         rows = jnp.sqrt(sample.weights)[:, None] * (sample.X - centre[sample.y] - step[sample.y])
-        pulls = jnp.sqrt(self.nu)[:, None] * (self.m - centre - step)
+        prior_means = jnp.sqrt(self.nu)[:, None] * (self.m - centre - step)
         if self.shared:
-            return jnp.concatenate([rows, pulls]).mT[None]
+            return jnp.concatenate([rows, prior_means]).mT[None]
         own = sample.y[None] == jnp.arange(self.classes, dtype=sample.y.dtype)[:, None]
-        return jnp.concatenate([jnp.where(own[..., None], rows[None], 0), pulls[:, None]], 1).mT
+        return jnp.concatenate([jnp.where(own[..., None], rows[None], 0), prior_means[:, None]], 1).mT
+
+    def for_pattern(self, observed: Any, **options: int) -> Model:
+        return self if observed is None else self.dense().for_pattern(observed, **options)
 
     def update(self, sample: Any, key: Array | None = None) -> Any:
         if not self._stays_low(sample):
             return self.dense().update(sample, key)
         posterior = super().update(sample)
         columns = self._added_columns(sample, posterior.m, jnp.zeros_like(posterior.m))
-        factor = jnp.concatenate([self.S_factor, columns[0] if self.shared else columns], -1)
+        factor = jnp.concatenate([self.S_factor, self.ungrouped(columns)], -1)
         return dataclasses.replace(posterior, S_factor=factor)
 
     def belief(self) -> Belief:
-        nu, dof, diagonal, proper = belief = super().belief()
+        belief = super().belief()
         if self.S_factor.shape[-1] == 0:
             return belief
-        root: Any = LowRankFactor(diagonal.root, self.grouped(self.S_factor) / diagonal.root[..., None])
-        return Belief(nu, dof, root, proper & root.is_definite())
+        diagonal = belief.root.root
+        root: Any = LowRankFactor(diagonal, self.grouped(self.S_factor) / diagonal[..., None])
+        return belief._replace(root=root, proper=belief.proper & root.is_definite())
 
     def sample_from(self, noise: Any) -> GaussianPopulation:
         return self.dense().sample_from(noise)
 
     def covariance_evidence(self, sample: Sample, statistics: Statistics, belief: Belief) -> tuple[Array, Array]:
-        columns = self._added_columns(sample, *((statistics.centre, self.step_from_centre(statistics))))
+        columns = self._added_columns(sample, statistics.centre, self.step_from_centre(statistics))
         diagonal = belief.root.root
         rank = self.S_factor.shape[-1]
-        pivots = log_pivots_of_columns(
-            jnp.concatenate([self.grouped(self.S_factor), columns], -1) / diagonal[..., None]
-        )
+        factor = jnp.concatenate([self.grouped(self.S_factor), columns], -1)
+        pivots = log_pivots_of_columns(factor / diagonal[..., None])
         growth = pivots[:, rank:].sum(1)
         log_det = jnp.log(diagonal).sum(1) + pivots[:, :rank].sum(1) / 2
         count = self.pooled(statistics.count)
         return self.structure.log_evidence_of_growth(growth, log_det, belief.dof, count), jnp.isfinite(growth).all()
 
     def log_evidence(self, sample: Sample | Statistics) -> Array:
-        return GaussianModel.log_evidence(self if self._stays_low(sample) else self.dense(), sample)
+        return super().log_evidence(sample) if self._stays_low(sample) else self.dense().log_evidence(sample)
 
     def marginal(self, features: Array) -> Self:
         kept = {"m": self.m[:, features], "S": self.S[..., features], "S_factor": self.S_factor[..., features, :]}

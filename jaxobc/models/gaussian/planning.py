@@ -30,7 +30,8 @@ def _symmetric_problem(model: GaussianModel, loss: Array) -> tuple[Array, ...] |
     """
     if not (model.covariance == "known" and model.classes == 2):
         return None
-    model, (nu, _, root, _), c = (model, model.belief(), model.effective().c)
+    nu, _, root, _ = model.belief()
+    c = model.effective().c
     distance = linalg.square_norm(root.solve(model.m[1:] - model.m[:1])).mean()
     zero, one = stakes(c, loss)
     alike = (zero == one) & (model.shared or (model.Sigma[0] == model.Sigma[1]).all())
@@ -42,13 +43,13 @@ def _(model: GaussianModel, counts: Array, bounds: tuple[int, ...], loss: Array)
     """The future squared distance is a multiple of a noncentral chi-square, whose Laplace transform is known."""
     if (problem := _symmetric_problem(model, loss)) is None:
         return None
-    distance, nu, worth, floor, alike = problem
+    distance, nu, stake, floor, alike = problem
     sines, weights = _craig_rule(loss)
     later = nu + counts
     spread = (counts / nu / later).sum()
     width = 4 * sines * (1 + (1 / later).mean())
     logs = -distance / (2 * (width + spread)) - model.features / 2 * jnp.log1p(spread / width)
-    value = floor + worth * (weights * jnp.exp(logs)).sum()
+    value = floor + stake * (weights * jnp.exp(logs)).sum()
     return ClosedForm(value, (later[0] == later[1]) & alike)
 
 
@@ -57,14 +58,14 @@ def _(model: GaussianModel, loss: Array) -> ClosedForm | None:
     """That forecast with no more points, less that with infinitely many, angle by angle so that little cancels."""
     if (problem := _symmetric_problem(model, loss)) is None:
         return None
-    distance, nu, worth, _, alike = problem
+    distance, nu, stake, _, alike = problem
     sines, weights = _craig_rule(loss)
     width = 4 * sines
     spread = (1 / nu).sum()
-    volume = model.features / 2 * jnp.log1p((1 / nu).sum() / width)
+    volume = model.features / 2 * jnp.log1p(spread / width)
     now = -distance / (2 + spread) / width
     limit = -distance / (2 * (width + spread)) - volume
     gap = volume + now * spread * (1 - width / 2) / (width + spread)
     falls = jnp.where(gap > 0, -jnp.exp(now), jnp.exp(limit)) * jnp.expm1(jnp.where(gap > 0, -gap, gap))
-    value = worth * (weights * falls).sum()
+    value = stake * (weights * falls).sum()
     return ClosedForm(value, (nu[0] == nu[1]) & alike)

@@ -1,18 +1,25 @@
-"""A Gaussian model's effective densities after one more point, in the present whitened coordinates."""
+"""A Gaussian model's effective densities with one point more or one less, from one factorisation."""
 
+import dataclasses
 import functools
 import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
+from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.layout import FEW
 from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.left_out import left_out_densities
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.special.student import log_normaliser
 
 
@@ -28,10 +35,9 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
     """Unless the features are independent, each pair of a new point and one of these costs one dot product."""
     if model.covariance == "diagonal" and model.features > 2 * FEW:  # the plain update factorises nothing either
         return None
-    model, (nu, dof, root, _) = (model, model.belief())
+    nu, dof, root, _ = model.belief()
     side = model.features
     labels = jnp.arange(model.classes, dtype=jnp.int32)
-    covariance = model.covariance
     offsets = jax.vmap(lambda z: root.whiten(z[None] - model.m), out_axes=2)(points)
     squares = (offsets * offsets).sum(1)
     log_det = jnp.broadcast_to(root.log_det(side, None), len(nu))
@@ -45,7 +51,7 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
         square = squares[classes]
         volume = log_det[classes][:, None] + side * jnp.log(spread) / 2
         k = None if dof is None else jnp.broadcast_to(dof, len(nu))[classes][:, None] + learns * model.structure.step
-        if covariance == "diagonal" and k is not None:
+        if model.covariance == "diagonal" and k is not None:
             own = offsets[classes]
             widths = 1 + u * u / ratio
             kernel = _log1p_sum([(own[:, j] - step * u[j]) ** 2 * (1 / (widths[j] * spread)) for j in range(side)])
@@ -53,10 +59,10 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
             return peak - volume - (k + 1) / 2 * kernel
         along = dense.einsum("d,kdn->kn", u, offsets[classes]) - step * size
         square -= step * (2 * along + step * size)
-        if covariance == "general":
+        if model.covariance == "general":
             square = square - along * along / (ratio + size)
             volume = volume + jnp.log1p(size / ratio) / 2
-        elif covariance == "spherical":
+        elif model.covariance == "spherical":
             square = square / (1 + size / ratio)
             volume = volume + side * jnp.log1p(size / ratio) / 2
         square = jnp.maximum(square, 0) / spread
@@ -68,10 +74,41 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
         u = root.whiten(x[None] - model.m)[y]
         is_own = labels == y
         ratio = 1 + 1 / nu[y]
-        c = model.with_counts(moves := is_own.astype(nu.dtype), sampling).expected_c()
+        moves = is_own.astype(nu.dtype)
+        c = model.with_counts(moves, sampling).expected_c()
         if model.shared:
             return c, log_densities(labels, u, ratio, moves, True)
         others = log_densities(labels, jnp.zeros_like(model.m[0]), jnp.ones_like(nu[0]), jnp.zeros_like(nu), False)
         return c, jnp.where(is_own[:, None], log_densities(y[None], u, ratio, jnp.ones_like(nu[:1]), True), others)
 
     return after
+
+
+@left_out_densities.register
+def _(model: GaussianModel, sample: Sample, removed: Array, observed: Array | None) -> tuple[Array, Array]:
+    """Removing a point shrinks S* along one direction, which is undone in the posterior's whitened coordinates."""
+    posterior = model.update(sample)
+    m = posterior.m
+    nu, dof, root, proper = posterior.belief()
+    counts = sample.class_weights().sum(1)
+    root = root if observed is None else root.masked(observed)
+    seen = np.ones(model.features, bool) if observed is None else observed
+    structure = model.structure
+    inverse = root.inverse()
+    log_det = jnp.where(seen[None], jnp.log(root.diagonal(model.features)), 0).sum(-1)
+
+    def row(x: Array, y: Array, taken: Array) -> tuple[Array, Array]:
+        c = model.with_counts(counts - taken, sample.sampling).expected_c()
+        rest = model.nu + (counts - taken)
+        fewer = None if dof is None else dof - structure.step * model.pooled(taken)
+        defined = proper & (rest > 0) & (True if fewer is None else fewer > 0)
+        rest = jnp.where(rest > 0, rest, 1)
+        u = inverse.times(x[None] - m)
+        weight = model.pooled(taken * nu / rest)
+        moved, log_shrink = structure.downdated(u * (nu / rest)[:, None], u[y], weight, seen)
+        standard = model.predictive(c, moved, Factor(jnp.ones((len(m), 1), m.dtype), full=False), rest, fewer)
+        logs = standard.log_density(jnp.zeros_like(x), observed) - log_det - log_shrink
+        return c, poison(logs, (defined | (c <= 0)).all())
+
+    taken = dataclasses.replace(sample, weights=removed).class_weights().mT
+    return at_each_point(lambda each: row(*each), (sample.X, sample.y, taken), m)

@@ -27,7 +27,7 @@ class Statistics:
         rows: Numbers of rows with weight, (K,). They bound the rank of the scatter.
         centre: (K, D). 0 for an empty class.
         residual: Weighted sums of x - centre, (K, D). They mend the centre's rounding and carry the
-            derivatives, which stay right for an empty class.
+            derivatives, which stay right for an empty class. None if the centres are the means exactly.
         pooled: The scatter about the centres, summed over classes: matrices (1, D, D) or diagonals (1, D).
         scatter: The same for each class, if anything needs it.
         sampling: That of the sample.
@@ -36,7 +36,7 @@ class Statistics:
     count: Array
     rows: Array
     centre: Array
-    residual: Array
+    residual: Array | None
     pooled: Array
     scatter: Array | None
     sampling: Sampling | None = static(default="stratified")
@@ -52,15 +52,20 @@ class Statistics:
         """The statistics of some features, from those with whole matrices."""
         pooled, scatter = jax.tree.map(lambda each: each[:, features][..., features], (self.pooled, self.scatter))
         centre = self.centre[:, features]
-        residual = self.residual[:, features]
+        residual = None if self.residual is None else self.residual[:, features]
         return dataclasses.replace(self, centre=centre, residual=residual, pooled=pooled, scatter=scatter)
+
+    def plus_residual(self, sums: Array) -> Array:
+        return sums if self.residual is None else sums + self.residual
 
     @property
     def mean(self) -> Array:
-        return self.centre + divide(self.residual, self.count[:, None])
+        return self.centre if self.residual is None else self.centre + divide(self.residual, self.count[:, None])
 
     def scatter_about_means(self, needs: Needs) -> Array:
         """That about the centres has the same value and first derivative, but not the second."""
+        if self.residual is None:
+            return self.scatter_for(needs)
         step = divide(self.residual, self.count[:, None])
         excess = linalg.outer(step, self.residual) if needs.matrix else step * self.residual
         return self.scatter_for(needs) - (excess if needs.by_class else sum_leading(excess))
@@ -99,9 +104,8 @@ def statistics_of(sample: Sample | Statistics, needs: Needs) -> Statistics:
     count, rows, shift = sum_over_rows(totals, sample.X, sample.y, sample.weights)
     centre = jax.lax.stop_gradient(first + divide(shift, count[:, None]))
     residual, scatter = sum_over_rows(moments, sample.X, sample.y, sample.weights)
-    return Statistics(
-        count, rows, centre, residual, sum_leading(scatter), scatter if needs.by_class else None, sample.sampling
-    )
+    pooled = sum_leading(scatter)
+    return Statistics(count, rows, centre, residual, pooled, scatter if needs.by_class else None, sample.sampling)
 
 
 @singledispatch

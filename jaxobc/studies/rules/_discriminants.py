@@ -11,7 +11,7 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.bayes import BayesClassifier
-from jaxobc.models.gaussian.covariances import Diagonal, General
+from jaxobc.models.gaussian.covariances import DiagonalStructure, GeneralStructure
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.models.training import Training
 from jaxobc.numerics import linalg
@@ -91,7 +91,7 @@ class DiscriminantRule(SampleRule):
         usable = (self._pooled(statistics.rows) - means >= rank) & (count > 0)
         scatter = self._scatter(sample, statistics)
         covariance = scatter / jnp.where(usable, count, 1.0)[(..., *(None,) * (scatter.ndim - 1))]
-        factor, definite = (Diagonal if self.diagonal else General)(side).root(covariance, usable)
+        factor, definite = (DiagonalStructure if self.diagonal else GeneralStructure)(side).root(covariance, usable)
         return _classifier(statistics, self.probabilities(statistics.count), factor, usable & definite, loss)
 
 

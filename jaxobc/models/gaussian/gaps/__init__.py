@@ -1,1 +1,1 @@
-"""Gaussian models after training rows with gaps. `routes` chooses among them."""
+"""Gaussian models after training rows with gaps. `GaussianModel.for_pattern` chooses among them."""

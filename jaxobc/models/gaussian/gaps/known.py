@@ -14,8 +14,8 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.compiler.calls import jit
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
+from jaxobc.models.gaussian.conjugate import NormalInverseWishart
 from jaxobc.models.gaussian.gaps.masks import mask_of, refuse_improper, restricted
-from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import observed_means
 from jaxobc.numerics.linalg import dense
@@ -135,7 +135,7 @@ class KnownCovarianceModel(ConjugateModel):
 
 
 @jit()
-def as_known(model: GaussianModel) -> KnownCovarianceModel:
+def as_known(model: NormalInverseWishart) -> KnownCovarianceModel:
     """The same belief, for a model of known covariance."""
     Sigma = model.grouped(model.Sigma)
     inverse = linalg.inverse_lower(_root(Sigma))

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import T
+from jaxobc.compiler.batching import for_batch
 from jaxobc.numerics import linalg
 
 
@@ -31,7 +32,7 @@ def by_column(function: Callable[[Sample], T], sample: Sample) -> T:
         result = function(dataclasses.replace(only_rows(sample, seen), X=x[:, None]))
         return jax.tree.map(lambda leaf: leaf[..., 0], result)
 
-    return jax.vmap(of_column, 1, -1)(sample.X, sample.observed)
+    return jax.vmap(for_batch(of_column, sample.X.shape[1]), 1, -1)(sample.X, sample.observed)
 
 
 def restricted(matrices: Array, kept: Array) -> Array:

@@ -12,18 +12,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base import checks
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
 from jaxobc.compiler.calls import jit
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
+from jaxobc.models.gaussian.conjugate import NormalInverseWishart
+from jaxobc.models.gaussian.gaps.completions import room_for_gaps
+from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
-from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.chained import ChainedPopulation, chained
 from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.protocols import Model
 
 
 class MonotoneGaussianModel(ConjugateModel):
@@ -35,7 +39,7 @@ class MonotoneGaussianModel(ConjugateModel):
         order: The features, from the most often observed to the least.
     """
 
-    stages: tuple[GaussianModel, ...]
+    stages: tuple[NormalInverseWishart, ...]
     order: tuple[int, ...] = static()
 
     reads = ("observed",)
@@ -48,10 +52,10 @@ class MonotoneGaussianModel(ConjugateModel):
     def shared(self) -> bool:
         return self.stages[0].shared
 
-    def whole_stages(self) -> list[GaussianModel]:
+    def whole_stages(self) -> list[NormalInverseWishart]:
         return [dataclasses.replace(stage, c=self.expected_c()) for stage in self.stages]
 
-    def _seen_by(self, stage: GaussianModel, sample: Sample | Statistics) -> Statistics:
+    def _seen_by(self, stage: NormalInverseWishart, sample: Sample | Statistics) -> Statistics:
         """The statistics of the rows that have all of a stage's features."""
         features = np.array(self.order[: stage.features])
         if isinstance(sample, Statistics):
@@ -67,6 +71,9 @@ class MonotoneGaussianModel(ConjugateModel):
         allowed = np.argsort(self.order)[None] < sizes[:, None]
         fits = (mask_of(sample)[:, None] == allowed[None]).all(2).any(1) | (sample.weights == 0)
         return poison(sample.class_weights().sum(1), fits.all())
+
+    def for_pattern(self, observed: Any, **options: int) -> Model:
+        return self if observed is None else route_for(self, self, observed, **options)
 
     def update(self, sample: Sample | Statistics, key: Array | None = None) -> Any:
         counts = self._counts(sample)
@@ -105,6 +112,7 @@ class MonotoneGaussianModel(ConjugateModel):
         return not self.shared
 
     def keeps_its_form(self, sample: Sample) -> bool:
+        """With one stage the update is a `GaussianModel`, which takes no gaps in a loop."""
         return len(self.stages) > 1
 
     def diagnose(self) -> None:
@@ -125,19 +133,18 @@ def _all_sound(populations: Any) -> Array:
     return ~jnp.isnan(jnp.stack([each.c for each in populations])).any()
 
 
-def as_one_stage(model: GaussianModel) -> MonotoneGaussianModel:
+def as_one_stage(model: NormalInverseWishart) -> MonotoneGaussianModel:
     """The same belief, for a general model."""
-    model = model
     stage = dataclasses.replace(model, c=None, alpha=None)
     return MonotoneGaussianModel(model.c, model.alpha, (stage,), tuple(range(model.features)))
 
 
 @jit()
-def _marginal(stage: GaussianModel, features: Any) -> GaussianModel:
+def _marginal(stage: NormalInverseWishart, features: Any) -> NormalInverseWishart:
     return stage.marginal(features)
 
 
-def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGaussianModel | None:
+def _refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGaussianModel | None:
     """The same belief, with a stage for each row of the mask; None if the rows and its stages are not all nested."""
     places = np.argsort(model.order)
     sizes = np.array([stage.features for stage in model.stages])
@@ -150,4 +157,14 @@ def refined(model: MonotoneGaussianModel, observed: np.ndarray) -> MonotoneGauss
     return dataclasses.replace(model, stages=tuple(stages), order=tuple(order.tolist()))
 
 
-# or the update is a GaussianModel, which takes no gaps in a loop
+def route_for(
+    model: Model, staged: MonotoneGaussianModel, observed: Any, chains: int = CHAINS, draws: int = DRAWS
+) -> Model:
+    """What learns from rows with this mask for a general model: its `staged` form if they nest, or Gibbs sampling."""
+    if len(staged.order) == 1:
+        return staged
+    if checks.is_traced(observed):
+        return GibbsRoute(model, chains, draws, None)
+    observed = np.asarray(observed)
+    exact = _refined(staged, observed.reshape(-1, observed.shape[-1]))
+    return GibbsRoute(model, chains, draws, room_for_gaps(observed)) if exact is None else exact

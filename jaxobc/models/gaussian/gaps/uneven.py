@@ -9,15 +9,17 @@ from jax import Array
 
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
-from jaxobc.base.samples import Sample
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
+from jaxobc.compiler.batching import for_batch
 from jaxobc.compiler.calls import jit
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
-from jaxobc.models.gaussian.covariances import Diagonal
+from jaxobc.models.gaussian.conjugate import Belief, NormalInverseWishart, added_scatter, updated_means
+from jaxobc.models.gaussian.covariances import DiagonalStructure
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows, refuse_improper
-from jaxobc.models.gaussian.model import Belief, GaussianModel
 from jaxobc.models.gaussian.statistics import statistics_of
+from jaxobc.numerics.linalg import sum_leading
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import chi, gamma_noise
 from jaxobc.numerics.random.noise import Normal
@@ -56,16 +58,17 @@ class UnevenGaussianModel(ConjugateModel):
 
     def _learned(self, sample: Sample) -> tuple[Array, Array, Array, Array]:
         """Each feature's counts and updated means, (K, D); and what each variance's dof and S gain, (G, V)."""
+        form = Needs(matrix=False, by_class=not self.shared)
 
-        def of_feature(nu: Array, m: Array, x: Array, seen: Array) -> tuple[Array, ...]:
-            unused: dict[str, Any] = dict.fromkeys(("c", "alpha", "kappa", "dof", "S", "Sigma", "missing_rank"))
-            one = GaussianModel(**unused, nu=nu, m=m[:, None], covariance="diagonal", shared=self.shared)
-            statistics = statistics_of(dataclasses.replace(only_rows(sample, seen), X=x[:, None]), one.needs)
-            scatter = one.added_scatter(statistics, False)
-            count = statistics.count
-            return count, one.updated_means(statistics)[:, 0], one.pooled(count), scatter[:, 0]
+        def of_feature(nu: Array, m: Array, x: Array, seen: Array) -> tuple[Array, Array, Array]:
+            statistics = statistics_of(dataclasses.replace(only_rows(sample, seen), X=x[:, None]), form)
+            means = updated_means(nu, m[:, None], statistics)
+            scatter = added_scatter(nu, m[:, None], statistics, form)
+            return statistics.count, means[:, 0], scatter[:, 0]
 
-        count, m, dof, S = jax.vmap(of_feature, 1, 1)(self.nu, self.m, sample.X, mask_of(sample))
+        by_feature = jax.vmap(for_batch(of_feature, self.m.shape[1]), 1, 1)
+        count, m, S = by_feature(self.nu, self.m, sample.X, mask_of(sample))
+        dof = sum_leading(count) if self.shared else count
         return count, m, self._pooled(dof), self._pooled(S)
 
     def update(self, sample: Sample, key: Array | None = None) -> Self:
@@ -79,7 +82,7 @@ class UnevenGaussianModel(ConjugateModel):
         usable = (self.dof > 0) & (self.S > 0)
         absent = (self.expected_c() <= 0)[:, None]
         ok = usable | (absent.all(0, keepdims=True) if self.shared else absent)
-        root, definite = Diagonal(1).root(poison(self.S, ok).reshape(-1, 1), usable.ravel())
+        root, definite = DiagonalStructure(1).root(poison(self.S, ok).reshape(-1, 1), usable.ravel())
         return Belief(
             jnp.where(has_mean, poison(self.nu, has_mean | absent), 1),
             jnp.where(usable, poison(self.dof, ok), 1),
@@ -109,13 +112,13 @@ class UnevenGaussianModel(ConjugateModel):
         nu, dof, root, proper = self.belief()
         count, _, added, scatter = self._learned(sample)
         roots = Factor(root.root.reshape(-1, 1), full=False)
-        variances = Diagonal(1).log_evidence(roots, dof.ravel(), added.ravel(), scatter.reshape(-1, 1)).sum()
+        variances = DiagonalStructure(1).log_evidence(roots, dof.ravel(), added.ravel(), scatter.reshape(-1, 1)).sum()
         labels = self.log_label_evidence(sample.class_weights().sum(1), sample.sampling)
         return poison(variances - jnp.log1p(count / nu).sum() / 2 + labels, proper.all() & jnp.isfinite(scatter).all())
 
     def marginal(self, features: Array) -> Self:
-        names = ("nu", "m") if self.spherical else ("nu", "m", "dof", "S")
-        return dataclasses.replace(self, **{name: getattr(self, name)[:, features] for name in names})
+        kept = dataclasses.replace(self, nu=self.nu[:, features], m=self.m[:, features])
+        return kept if self.spherical else dataclasses.replace(kept, dof=self.dof[:, features], S=self.S[:, features])
 
     def expected_population(self) -> GaussianPopulation:
         _, dof, root, proper = self.belief()
@@ -133,16 +136,14 @@ class UnevenGaussianModel(ConjugateModel):
 
 
 @jit()
-def as_uneven(model: GaussianModel) -> UnevenGaussianModel:
+def as_uneven(model: NormalInverseWishart) -> UnevenGaussianModel:
     """The same belief, for a diagonal or spherical model."""
     spherical = model.covariance == "spherical"
     S = model.grouped(model.S)
     S = S[:, None] * model.features if spherical else S
     nu = jnp.broadcast_to(model.nu[:, None], model.m.shape)
-    dof = model.effective_dof()[:, None]
-    return UnevenGaussianModel(
-        model.c, model.alpha, nu, model.m, jnp.broadcast_to(dof, S.shape), S, spherical, model.shared
-    )
+    dof = jnp.broadcast_to(model.grouped(model.kappa_or_dof)[:, None], S.shape)
+    return UnevenGaussianModel(model.c, model.alpha, nu, model.m, dof, S, spherical, model.shared)
 
 
 def _check_proper(model: UnevenGaussianModel, every_class: bool = False) -> None:

@@ -1,18 +1,45 @@
-"""The AUC and the safe threshold of a linear score under a Gaussian model."""
+"""A linear classifier under a Gaussian model: the variance of its error, its AUC and its safe threshold."""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxobc.base.poison import poison
+from jaxobc.base.regions import Quadric
+from jaxobc.classifiers.regions import decision_region
+from jaxobc.models.error_variance import error_variance, variance_over_classes
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.ranking import area_moments, safe_threshold
+from jaxobc.numerics import linalg
 from jaxobc.numerics.roots import falling_root
+from jaxobc.numerics.special.bivariate import location_variance, scale_covariance
 from jaxobc.numerics.special.noncentral import noncentral_t_tail
+from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.protocols import Classifier
+from jaxobc.risk.elliptical import elliptical_probabilities, plane_margins
 from jaxobc.risk.projections import Projection, projected
+
+
+@error_variance.register
+def _(model: GaussianModel, classifier: Classifier, loss: Array) -> Array | None:
+    plane = decision_region(classifier)
+    effective = model.effective().fill_empty_classes()
+    if not (isinstance(plane, Quadric) and plane.A is None and isinstance(effective, EllipticalPopulation)):
+        return None
+    nu, dof, _, _ = model.belief()
+    by_class = elliptical_probabilities(effective, plane)
+    h, fallback = plane_margins(effective, plane)
+    covariance = jnp.diag(location_variance(h, nu, dof))
+    if dof is not None and model.shared:
+        covariance += scale_covariance(h, dof[0])
+    elif dof is not None:
+        covariance += jnp.diag(jax.vmap(scale_covariance)(h[:, None], dof).ravel())
+    costs = jnp.diagonal(loss[::-1]) - jnp.diagonal(loss)
+    varying = jnp.where(fallback >= 0, 0, costs)
+    return variance_over_classes(model, (loss.T * by_class).sum(1), linalg.outer(varying, varying) * covariance)
 
 
 def _projected(model: GaussianModel, classifier: Classifier) -> Projection | None:
