@@ -79,15 +79,15 @@ def monte_carlo_model(
         traces: Quantities of each draw of Markov chains, (chains, draws, quantities), with at least 4 draws.
         log_weights: Those of importance sampling, up to a constant.
     """
-    members = members
     logs = jnp.zeros(count_of(members), checks.float_dtype(members)) if log_weights is None else log_weights
     logs = jax.nn.log_softmax(poison(logs, is_unmarked(traces)))
     r_hat = None
-    worth = effective_number(jnp.exp(jax.lax.stop_gradient(logs)))
+    effective_draws = effective_number(jnp.exp(jax.lax.stop_gradient(logs)))
     if traces is not None:
         r_hat, independent = mixing(traces)
-        worth *= independent / len(logs)
-    return (DrawnPopulations if isinstance(members, Population) else DrawnModels)(members, logs, r_hat, worth, chains)
+        effective_draws *= independent / len(logs)
+    kind = DrawnPopulations if isinstance(members, Population) else DrawnModels
+    return kind(members, logs, r_hat, effective_draws, chains)
 
 
 def drawn_parts(model: Any) -> list[MonteCarloModel]:
@@ -100,12 +100,13 @@ def warn_of_poor_draws(model: Model) -> None:
     """If they are concrete."""
     for part in () if checks.is_traced(model) else drawn_parts(model):
         r_hat = 1.0 if part.r_hat is None else float(part.r_hat.max())
-        worth = float(part.effective_draws.min())
-        if r_hat > MOST_R_HAT or worth < LEAST_EFFECTIVE_DRAWS:
+        effective_draws = float(part.effective_draws.min())
+        if r_hat > MOST_R_HAT or effective_draws < LEAST_EFFECTIVE_DRAWS:
             mixed = "" if part.r_hat is None else f", and their R-hat is {r_hat:.3g} (at most {MOST_R_HAT} is good)"
             warnings.warn(
-                f"The posterior's draws are worth {worth:.3g} independent ones (at least {LEAST_EFFECTIVE_DRAWS} is "
-                f"good){mixed}. Its results and their standard errors may be wrong. Take more draws.",
+                f"The posterior's draws are worth {effective_draws:.3g} independent ones (at least "
+                f"{LEAST_EFFECTIVE_DRAWS} is good){mixed}. Its results and their standard errors may be wrong. "
+                "Take more draws.",
                 MonteCarloWarning,
                 stacklevel=callers_level(),
             )

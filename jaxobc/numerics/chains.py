@@ -1,19 +1,68 @@
-"""How well Markov chains have mixed: split R-hat and the effective sample size (Gelman et al., 2013, chapter 11)."""
+"""Markov chains: one driver for every sampler, and how well its chains have mixed."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.compiler.batching import each_of
+from jaxobc.numerics.random.noise import seed_of
+
+State = TypeVar("State")
+Draw = TypeVar("Draw")
+
+
+def run_chains(
+    key: Array,
+    init: Callable[[Array], State],
+    step: Callable[[State, Array, Array], tuple[State, Draw, Array]],
+    *,
+    chains: int,
+    draws: int,
+    thinning: int,
+) -> tuple[Draw, Array]:
+    """A stack of draws, chain after chain, and their traces, (chains, draws, quantities).
+
+    Args:
+        init: A chain's first state, from its seed.
+        step: From a state, the chain's seed and the step's number: the next state, a draw, and a vector of the
+            quantities whose mixing is judged.
+        draws: How many each chain keeps. Half as many again come first, and are discarded.
+        thinning: The steps for each draw.
+    """
+    warm_up = draws // 2
+    numbers = jnp.arange((warm_up + draws) * thinning, dtype=jnp.uint32).reshape(-1, thinning)
+
+    def chain(key: Array) -> tuple[Draw, Array]:
+        seed = seed_of(key)
+
+        def one_step(state: State, number: Array) -> tuple[State, Any]:
+            state, draw, trace = step(state, seed, number)
+            return state, (draw, trace)
+
+        def one_draw(state: State, numbers: Array) -> tuple[State, Any]:
+            state, visited = jax.lax.scan(one_step, state, numbers)
+            return state, jax.tree.map(lambda leaf: leaf[-1], visited)
+
+        _, thinned = jax.lax.scan(one_draw, init(seed), numbers)
+        return jax.tree.map(lambda leaf: leaf[warm_up:], thinned)
+
+    kept, traces = each_of(chain, jax.random.split(key, chains))
+    return jax.tree.map(lambda leaf: leaf.reshape(chains * draws, *leaf.shape[2:]), kept), traces
+
 
 def mixing(traces: Array) -> tuple[Array, Array]:
     """The largest split R-hat and the least effective sample size of (chains, draws, quantities).
 
-    Ranks stand for the values, so that heavy tails hide nothing. A quantity that is constant counts as well mixed.
+    They are those of Gelman et al. (2013, chapter 11). Ranks stand for the values, so that heavy tails hide nothing.
+    A quantity that is constant counts as well mixed.
     """
     chains, draws, count = traces.shape
     traces = jax.lax.stop_gradient(traces)
     length = draws // 2
-    total = chains * (draws // 2) * 2
+    total = 2 * chains * length
     values = traces[:, draws % 2 :].reshape(total, count).T
     ranks = jax.scipy.stats.rankdata(values, axis=1).astype(traces.dtype)
     scores = jax.scipy.special.ndtri((ranks - 0.5) / total).reshape(count, 2 * chains, length)
@@ -24,5 +73,7 @@ def mixing(traces: Array) -> tuple[Array, Array]:
     pooled = within * (length - 1) / length + scores.mean(2).var(1, ddof=1)[:, None]
     # Geyer's initial monotone sequence of the sums of neighbouring autocorrelations.
     pairs = (1 - (within - covariances) / pooled)[:, : length - length % 2].reshape(count, -1, 2).sum(2)
-    time = jnp.maximum(2 * jnp.maximum(jax.lax.cummin(pairs, axis=1), 0).sum(1) - 1, 1)
-    return jnp.where(varies, jnp.sqrt(pooled / within)[:, 0], 1).max(), jnp.where(varies, total / time, total).min()
+    autocorrelation_time = jnp.maximum(2 * jnp.maximum(jax.lax.cummin(pairs, axis=1), 0).sum(1) - 1, 1)
+    r_hat = jnp.where(varies, jnp.sqrt(pooled / within)[:, 0], 1)
+    effective_size = jnp.where(varies, total / autocorrelation_time, total)
+    return r_hat.max(), effective_size.min()

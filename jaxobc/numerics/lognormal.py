@@ -55,14 +55,14 @@ class Latent(NamedTuple):
         """The mode and the lower factor of the curvature there. They depend on the counts, and on no earlier draw."""
         precision = linalg.matmul(self.whitener.T, self.whitener)
 
-        def newton(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-            offset = state[0]
+        def newton(state: tuple[Array, Array], unused: None) -> tuple[tuple[Array, Array], None]:
+            offset, _ = state
             excess = self.pivot * jnp.expm1(offset)
             root = linalg.cholesky(precision + linalg.diagonal_matrix(self.pivot + excess))
             slope = (self.x - self.pivot) - excess - linalg.matvec(precision, self.start + offset)
             step = linalg.solve_lower(root, linalg.solve_lower(root, slope), transpose=True)
             rise = extremes.lowest(jnp.where(self.pivot > 0, -step, 0))  # an exponential makes a step upwards overshoot
-            return (state[0] + step / jnp.maximum(-rise / 2, 1), root), None
+            return (offset + step / jnp.maximum(-rise / 2, 1), root), None
 
         first = varying_as((jnp.zeros_like(self.x), jnp.zeros_like(precision)), self)
         return jax.lax.scan(for_batch(newton, _STEPS), first, length=_STEPS)[0]
@@ -95,7 +95,6 @@ class Latent(NamedTuple):
     def moved(self, offset: Array, t: Array, uniform: Array) -> Array:
         """The offset after one independence Metropolis step."""
         mode, root = self.proposal()
-        new, gain = self.proposed(mode, root, t)
-        return jnp.where(
-            jnp.log(uniform) < gain - self.log_weight(offset, linalg.matvec(root.T, offset - mode)), new, offset
-        )
+        candidate, log_weight = self.proposed(mode, root, t)
+        log_ratio = log_weight - self.log_weight(offset, linalg.matvec(root.T, offset - mode))
+        return jnp.where(jnp.log(uniform) < log_ratio, candidate, offset)

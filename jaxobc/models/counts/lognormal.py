@@ -1,6 +1,7 @@
 """The Poisson-lognormal model (Knight, Ivanov and Dougherty, 2014), by Metropolis within Gibbs."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import jax
@@ -14,15 +15,16 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import static
-from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.batching import each_of, for_batch, varying_as
 from jaxobc.models.counts.base import row_exposures
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import monte_carlo_model
 from jaxobc.numerics import linalg
+from jaxobc.numerics.chains import run_chains
 from jaxobc.numerics.copies import on_copies
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.lognormal import Latent, proposal_noise, standard_draw
-from jaxobc.numerics.random.noise import Bits, Normal, Uniform, fill, repeated, seed_of
+from jaxobc.numerics.random.noise import Bits, Normal, Uniform, fill, repeated
 from jaxobc.populations.counts.base import Exposed
 from jaxobc.populations.counts.lognormal import POINTS, PoissonLognormalPopulation, of_log_rates
 from jaxobc.protocols import Model
@@ -74,15 +76,11 @@ class PoissonLognormalModel(Exposed, Model):
         if key is None:
             raise ValueError("A Poisson-lognormal model is updated by MCMC, so it needs key=jax.random.key(0).")
         model, sample = no_derivative((self, sample), _JUMPS)
-        # Each copy of a row has log rates of its own, so a weight must be a whole number of rows.
-        weights = poison(sample.weights, (sample.weights == jnp.floor(sample.weights)).all())
-        sample = on_copies(lambda rows: rows, dataclasses.replace(sample, weights=weights), len(weights))
-        sample = dataclasses.replace(sample, weights=poison(sample.weights, ~jnp.isnan(weights.sum())))
-        chains = jax.vmap(lambda own: _chain(model, sample, seed_of(own)))(jax.random.split(key, self.chains))
-        rows, columns = np.tril_indices(*self.space.shape)
-        traces = jnp.concatenate([chains.mean, chains.root[..., rows, columns]], -1)
-        members = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), chains)
-        return monte_carlo_model(members, self.chains, traces=traces.reshape(self.chains, self.draws, -1))
+        sample = _one_row_a_copy(sample)
+        init = functools.partial(_first_log_rates, model, sample)
+        sweep = for_batch(functools.partial(_sweep, model, sample), self.draws * self.thinning)
+        members, traces = run_chains(key, init, sweep, chains=self.chains, draws=self.draws, thinning=self.thinning)
+        return monte_carlo_model(members, self.chains, traces=traces)
 
     def for_pattern(self, observed: Any, **options: Any) -> Self:
         return dataclasses.replace(self, **options)
@@ -109,42 +107,55 @@ class PoissonLognormalModel(Exposed, Model):
         weights = np.asarray(sample.weights)
         checks.require(
             (weights == np.floor(weights)).all() and weights.sum() <= len(weights),
-            "A Poisson-lognormal model gives every row log rates of its own, so weights must be whole numbers whose sum is "
-            "at most the number of rows. Repeat the rows instead.",
+            "A Poisson-lognormal model gives every row log rates of its own, so weights must be whole numbers whose "
+            "sum is at most the number of rows. Repeat the rows instead.",
         )
 
 
-def _chain(model: PoissonLognormalModel, sample: Sample, seed: Array) -> Any:
-    """A stack of populations. Half as many again come first, and are thrown away."""
+def _one_row_a_copy(sample: Sample) -> Sample:
+    """Each copy of a row has log rates of its own, so the weights are NaN unless they are whole numbers of rows."""
+    weights = poison(sample.weights, (sample.weights == jnp.floor(sample.weights)).all())
+    copies = on_copies(lambda rows: rows, dataclasses.replace(sample, weights=weights), len(weights))
+    return dataclasses.replace(copies, weights=poison(copies.weights, ~jnp.isnan(weights.sum())))
+
+
+def _first_log_rates(model: PoissonLognormalModel, sample: Sample, seed: Array) -> Array:
+    """Those that the counts suggest, each moved by about its standard error so that the chains start apart."""
+    log_rates = jnp.log((sample.X + 0.5) / row_exposures(model, sample)[:, None])
+    if sample.observed is not None:
+        log_rates = jnp.where(sample.observed, log_rates, model.log_rates.m[sample.y])
+    z = fill({"start": Normal(sample.X.shape)}, seed, model.dtype)["start"]
+    return varying_as(log_rates + z * jax.lax.rsqrt(sample.X + 0.5), (model, sample))
+
+
+def _metropolis_step(
+    log_rate: Array, mean: Array, whitener: Array, x: Array, exposure: Array, observed: Array | None, noise: Any
+) -> Array:
+    """One row's next log rates."""
+    latent = Latent.of(x, exposure, observed, mean, whitener)
+    origin = mean + latent.start
+    return origin + latent.moved(log_rate - origin, standard_draw(noise["t"]), noise["accept"])
+
+
+def _sweep(
+    model: PoissonLognormalModel, sample: Sample, log_rates: Array, seed: Array, number: Array
+) -> tuple[Array, PoissonLognormalPopulation, Array]:
+    """A step of `run_chains`: draw a population given the rows' log rates, and then move those given it."""
     count, side = sample.X.shape
+    row_noise = repeated({"t": proposal_noise(side), "accept": Uniform()}, count)
+    noise = fill(model.declared_noise() | {"rows": row_noise}, seed, model.dtype, number)
+
+    latent_sample = Sample(log_rates, sample.y, sample.weights, sample.classes, None, sample.sampling)
+    posterior = dataclasses.replace(model, log_rates=model.log_rates.update(latent_sample))
+    population = dataclasses.replace(posterior.sample_from(noise), points=_POINTS_A_DRAW)
+
+    means = population.mean[sample.y]
+    whiteners = linalg.inverse_lower(population.root)[sample.y]
     exposures = row_exposures(model, sample)
-    requests = model.declared_noise() | {"rows": repeated({"t": proposal_noise(side), "accept": Uniform()}, count)}
+    moved = each_of(_metropolis_step, log_rates, means, whiteners, sample.X, exposures, sample.observed, noise["rows"])
 
-    def moved(log_rate: Array, mean: Array, whitener: Array, x: Array, exposure: Array, seen: Any, noise: Any) -> Array:
-        latent = Latent.of(x, exposure, seen, mean, whitener)
-        origin = mean + latent.start
-        return origin + latent.moved(log_rate - origin, standard_draw(noise["t"]), noise["accept"])
-
-    def sweep(logs: Array, lane: Array) -> tuple[Array, PoissonLognormalPopulation]:
-        noise = fill(requests, seed, model.dtype, lane)
-        given = Sample(logs, sample.y, sample.weights, sample.classes, None, sample.sampling)
-        rates = model.log_rates.update(given)
-        drawn = dataclasses.replace(
-            dataclasses.replace(model, log_rates=rates).sample_from(noise), points=_POINTS_A_DRAW
-        )
-        by_row = drawn.mean[sample.y], linalg.inverse_lower(drawn.root)[sample.y], sample.X, exposures, sample.observed
-        return jax.vmap(moved)(logs, *by_row, noise["rows"]), drawn
-
-    def kept(logs: Array, lanes: Array) -> tuple[Array, PoissonLognormalPopulation]:
-        logs, drawn = jax.lax.scan(sweep, logs, lanes)
-        return logs, jax.tree.map(lambda leaf: leaf[-1], drawn)
-
-    scatter = fill({"start": Normal((count, side))}, seed, model.dtype)["start"] * jax.lax.rsqrt(sample.X + 0.5)
-    start = jnp.log((sample.X + 0.5) / exposures[:, None])
-    start = start if sample.observed is None else jnp.where(sample.observed, start, model.log_rates.m[sample.y])
-    lanes = jnp.arange((model.draws + model.draws // 2) * model.thinning, dtype=jnp.uint32).reshape(-1, model.thinning)
-    _, drawn = jax.lax.scan(kept, varying_as(start + scatter, (model, sample)), lanes)
-    return jax.tree.map(lambda leaf: leaf[-model.draws :], drawn)
+    rows, columns = np.tril_indices(side)
+    return moved, population, jnp.concatenate([population.mean, population.root[:, rows, columns]], -1).ravel()
 
 
 def poisson_lognormal_model(
@@ -173,4 +184,5 @@ def poisson_lognormal_model(
         raise ValueError(f"log_rates must come from gaussian_model, not be a {type(log_rates).__name__}.")
     chains = checks.whole_number("chains", chains, 2, 2**20)
     draws = checks.whole_number("draws", draws, 4, 2**20)
-    return PoissonLognormalModel(log_rates, chains, draws, checks.whole_number("thinning", thinning, 1, 2**10))
+    thinning = checks.whole_number("thinning", thinning, 1, 2**10)
+    return PoissonLognormalModel(log_rates, chains, draws, thinning)

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,19 +10,20 @@ from jaxobc.base import checks
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import static
+from jaxobc.compiler.batching import each_of
 from jaxobc.models.gaussian.gaps.completions import Gaps, completed_statistics, gaps_of
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.models.monte_carlo import monte_carlo_model
+from jaxobc.numerics.chains import run_chains
 from jaxobc.numerics.columns import observed_means
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Normal, fill, seed_of
-from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.protocols.wrappers import ModelWrapper
 
 CHAINS = 8
 DRAWS = 64
-_THINNING = 4  # sweeps for each draw that is kept. A third of all the sweeps come first, and are discarded.
+_THINNING = 4
 
 _WHY = "With a general covariance, gaps that are not nested, or whose mask is traced, are filled by Gibbs sampling"
 _EXACT = "use a diagonal or spherical covariance, or a concrete mask whose rows' observed features are nested"
@@ -63,44 +63,32 @@ class GibbsRoute(ModelWrapper):
         rows, width = self.room or sample.X.shape
         (side,) = self.space.shape
         groups = 1 if self.base.shared else self.classes
-        needs = Needs(True, not self.base.shared)
+        needs = Needs(matrix=True, by_class=not self.base.shared)
         checks.fits("The draws", (self.chains, self.draws, groups, side, side), "Lower draws=, or use fewer features.")
         checks.fits("A sweep", (self.chains, groups, rows, width, side), "Use a diagonal covariance, or fewer rows.")
-        gaps = gaps_of(sample.with_sampling("stratified"), rows, width)
-
-        def chain(seed: Array) -> tuple[Any, Array]:
-            def population_at(statistics: Statistics, sweep: Array) -> GaussianPopulation:
-                noise = fill({"population": base.declared_noise()}, seed, base.dtype, sweep)["population"]
-                return base.update(statistics).sample_from(noise).fill_empty_classes()
-
-            def sweep(state: tuple[Statistics, Array], number: Array) -> tuple[tuple[Statistics, Array], None]:
-                population = population_at(state[0], number)
-                logs = jnp.log(population.factor.variances(side))
-                trace = jnp.concatenate([population.mean.ravel(), logs.ravel()])
-                return (completed_statistics(gaps, population, needs, seed, number), trace), None
-
-            def draw(state: Any, numbers: Array) -> tuple[Any, Any]:
-                return (state := jax.lax.scan(sweep, state, numbers)[0]), state
-
-            warm_up = self.draws // 2
-            trace = jnp.zeros((self.classes + groups) * side, base.dtype)
-            numbers = jnp.arange((warm_up + self.draws) * _THINNING, dtype=jnp.uint32).reshape(-1, _THINNING)
-            states = jax.lax.scan(draw, (_start(sample, gaps, centres, needs, seed), trace), numbers)[1]
-            statistics, traces = jax.tree.map(lambda leaf: leaf[warm_up:], states)
-            return jax.vmap(lambda each: base.update(each))(statistics), traces
-
         base = self.after_complete_rows(sample)
+        # NaN if the model is improper, and then so is all that follows.
         typical = base.sample_from(fill(base.declared_noise(), seed_of(key), base.dtype)).fill_empty_classes()
-        centres = typical.mean  # NaN if it is improper, and then so is all that follows
-        gaps = gaps._replace(rows=_marked_unless(gaps.rows, ~jnp.isnan(typical.c).any()))
-        members, traces = jax.vmap(chain)(jax.vmap(seed_of)(jax.random.split(key, self.chains)))
-        members = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), members)
-        return monte_carlo_model(members, self.chains, traces=traces)
+        gaps = gaps_of(sample.with_sampling("stratified"), rows, width)
+        gaps = gaps._replace(rows=_nan_unless(gaps.rows, ~jnp.isnan(typical.c).any()))
+
+        def init(seed: Array) -> Statistics:
+            return _start(sample, gaps, typical.mean, needs, seed)
+
+        def sweep(statistics: Statistics, seed: Array, number: Array) -> tuple[Statistics, Statistics, Array]:
+            noise = fill({"population": base.declared_noise()}, seed, base.dtype, number)["population"]
+            population = base.update(statistics).sample_from(noise).fill_empty_classes()
+            completed = completed_statistics(gaps, population, needs, seed, number)
+            log_variances = jnp.log(population.factor.variances(side))
+            return completed, completed, jnp.concatenate([population.mean.ravel(), log_variances.ravel()])
+
+        completions, traces = run_chains(key, init, sweep, chains=self.chains, draws=self.draws, thinning=_THINNING)
+        return monte_carlo_model(each_of(base.update, completions), self.chains, traces=traces)
 
     def update(self, sample: Sample, key: Array | None = None) -> Any:
         if key is None:
             raise ValueError(f"{_WHY}, which needs a key: pass key= to obc.update. Or, to tune or be exact, {_EXACT}.")
-        return self.sampled(_marked_unless(sample, _has_whole_weights(sample).all()), key)
+        return self.sampled(_nan_unless(sample, _has_whole_weights(sample).all()), key)
 
     def for_pattern(self, observed: Any, **options: int) -> Self:
         return self
@@ -131,7 +119,7 @@ class GibbsRoute(ModelWrapper):
             ) from None
 
 
-def _marked_unless(sample: Sample, ok: Array) -> Sample:
+def _nan_unless(sample: Sample, ok: Array) -> Sample:
     return dataclasses.replace(sample, weights=poison(sample.weights, ok))
 
 
