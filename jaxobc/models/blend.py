@@ -68,8 +68,23 @@ class BlendModel(Blended, Model):
     def sample_from(self, noise: Any) -> BlendPopulation:
         return self.of(member.sample_from(own) for member, own in zip(self.members, noise, strict=True))
 
+    def expected_population(self) -> BlendPopulation:
+        return self.of(member.expected_population() for member in self.members)
+
     def learns_c(self) -> bool:
         return self.members[0].learns_c()
 
-    def expected_population(self) -> BlendPopulation:
-        return self.of(each.expected_population() for each in self.members)
+    def is_batch(self) -> bool:
+        return self.members[0].is_batch()
+
+    def guard_boundary_gradient(self) -> Self:
+        return dataclasses.replace(self, members=tuple(member.guard_boundary_gradient() for member in self.members))
+
+    def hyperparameters(self) -> list[str]:
+        """The blend is fixed: as free numbers, its weights and shares would not stay probabilities."""
+        return []
+
+    def diagnose(self) -> None:
+        for member in self.members:
+            member.diagnose()
+        super().diagnose()

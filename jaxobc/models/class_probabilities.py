@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import require_no_nan
 from jaxobc.base.data import as_class_probabilities, for_each_class
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
@@ -111,7 +110,7 @@ def as_class_prior(c: Data, alpha: Data, classes: int, dtype: np.dtype) -> tuple
 
 
 def check_class_prior(model: ConjugateModel) -> None:
-    require_no_nan(model)
+    checks.require_no_nan(model)
     checks.non_negative("c" if model.alpha is None else "alpha", np.asarray(model.c_or_alpha), model.dtype)
     checks.require(
         np.sum(model.c_or_alpha) > 0,

@@ -15,6 +15,7 @@ from jaxobc.base import checks
 from jaxobc.base.poison import poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
+from jaxobc.compiler.batching import each_of
 from jaxobc.models.weighted import WeightedModel, as_log_weights
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.linalg.factors import of_class
@@ -35,33 +36,30 @@ def _own_log_density(member: Population, x: Array, y: Array, observed: Array | N
 class FiniteModel(WeightedModel):
     """A prior or posterior over a finite set of populations. Make one with `finite_model`."""
 
-    def log_likelihoods(self, sample: Sample, labels_count: bool) -> Array:
+    def log_likelihoods(self, sample: Sample) -> Array:
         """Of each member and weighted row. A row that a member cannot produce gives minus infinity."""
+        labels_count = sample.sampling == "random"
 
         def of_member(member: Population) -> Array:
-            logs = jax.vmap(functools.partial(_own_log_density, member))(
-                sample.X, sample.y, sample.observed, sample.exposure
-            )
+            of_row = functools.partial(_own_log_density, member)
+            logs = each_of(of_row, sample.X, sample.y, sample.observed, sample.exposure)
             logs = logs + masked_log(member.c)[sample.y] if labels_count else logs
             possible = logs > -jnp.inf
             # A log weight of minus infinity cannot carry the derivative in the probability that ruled the member out.
             table = member.bin_table()
             chances = (member.c[sample.y] if labels_count else 1) * (1 if table is None else table[sample.y, sample.X])
             chances = jnp.broadcast_to(jnp.asarray(chances, logs.dtype), logs.shape)
-            lost = 0 * undefined_slope(chances, (chances == 0) & (sample.weights != 0))
-            return (
-                lost
-                + sample.weights * jnp.where(possible, logs, 0)
-                - jnp.where(possible | (sample.weights == 0), 0, jnp.inf)
-            )
+            guard = 0 * undefined_slope(chances, (chances == 0) & (sample.weights != 0))
+            weighted = guard + sample.weights * jnp.where(possible, logs, 0)
+            return weighted - jnp.where(possible | (sample.weights == 0), 0, jnp.inf)
 
         return for_each(self.members, of_member)
 
-    def _log_likelihood(self, sample: Sample) -> tuple[Array, Array]:
+    def _relative_log_likelihoods(self, sample: Sample) -> tuple[Array, Array]:
         """Each member's, less a common term that would round the gaps between them away; and that term."""
 
         def of_rows(rows: Sample) -> tuple[Array, Array]:
-            logs = self.log_likelihoods(rows, sample.sampling == "random")
+            logs = self.log_likelihoods(rows)
             common = jax.lax.stop_gradient(logs.max(0, keepdims=True))
             return (logs - common).sum(1), common.sum()
 
@@ -76,13 +74,11 @@ class FiniteModel(WeightedModel):
         return (self.members.c == self.members.c[:1]).all()
 
     def update(self, sample: Sample, key: Array | None = None) -> Self:
-        logs, _ = self._log_likelihood(sample)
-        return dataclasses.replace(
-            self, log_weights=self.reweighed(logs, sample.sampling is not None or self.has_one_c())
-        )
+        logs, _ = self._relative_log_likelihoods(sample)
+        return dataclasses.replace(self, log_weights=self.reweighed(logs, sample))
 
     def log_evidence(self, sample: Sample) -> Array:
-        logs, common = self._log_likelihood(sample)
+        logs, common = self._relative_log_likelihoods(sample)
         return common + self.log_average(logs)
 
     def effective(self) -> Population:
@@ -97,7 +93,7 @@ class FiniteModel(WeightedModel):
 
     def is_ruled_out(self, sample: Sample) -> Array:
         def of_rows(rows: Sample) -> Array:
-            logs = self.log_likelihoods(rows, sample.sampling == "random")
+            logs = self.log_likelihoods(rows)
             return jnp.isneginf(logs).sum(1, dtype=logs.dtype)
 
         self, sample = jax.lax.stop_gradient((self, sample))
@@ -106,10 +102,7 @@ class FiniteModel(WeightedModel):
 
     def diagnose_sample(self, sample: Sample) -> None:
         self.diagnose()
-        logs = (
-            np.asarray(self.log_likelihoods(sample, sample.sampling == "random"))
-            + np.asarray(self.log_weights)[:, None]
-        )
+        logs = np.asarray(self.log_likelihoods(sample)) + np.asarray(self.log_weights)[:, None]
         checks.require(
             np.isfinite(logs).cumprod(1).any(0),
             lambda row: (
@@ -117,7 +110,7 @@ class FiniteModel(WeightedModel):
                 "of them. Add members, or check the data."
             ),
         )
-        checks.require(sample.sampling is not None or self.has_one_c(), SAMPLING_IS_NEEDED)
+        checks.require(self.can_weigh(sample), SAMPLING_IS_NEEDED)
 
     def member_weights(self) -> Array:
         return self.weights

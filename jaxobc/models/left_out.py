@@ -34,14 +34,12 @@ def left_out_log_posterior(model: Model, sample: Sample, observed: Array | None 
         rest = dataclasses.replace(sample, weights=sample.weights.at[row].add(-removed[row]))
         return row_joint(posterior_of(model, rest).effective(), sample, row, observed)
 
-    closed = (
-        left_out_densities(model, sample, removed, observed)
-        if shortcuts.is_on("exact routes") and sample.observed is None and sample.exposure is None
-        else None
-    )
-    return jax.vmap(log_normalised)(
-        *finite_where_unused(closed or in_batches(reweighted, jnp.arange(len(removed))), sample)
-    )
+    joints = None
+    if shortcuts.is_on("exact routes") and sample.observed is None and sample.exposure is None:
+        joints = left_out_densities(model, sample, removed, observed)
+    if joints is None:
+        joints = in_batches(reweighted, jnp.arange(len(removed)))
+    return jax.vmap(log_normalised)(*finite_where_unused(joints, sample))
 
 
 def finite_where_unused(joints: tuple[Array, Array], sample: Sample) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 from typing import Any, overload
 
 import jax
+from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
@@ -54,15 +55,17 @@ def transform(thing: Any, bijector: Bijector) -> Any:
     bijector = jax.tree.map(lambda leaf: leaf.astype(thing.dtype), bijector)
     if isinstance(thing, LocatedPopulation) and not checks.is_traced(thing, bijector):
         bijector.check_centres(thing.mean)
-    if not isinstance(thing, Classifier):
-        return TransformedModel(thing, bijector) if isinstance(thing, Model) else TransformedPopulation(thing, bijector)
+    if isinstance(thing, Model):
+        return TransformedModel(thing, bijector)
+    if isinstance(thing, Population):
+        return TransformedPopulation(thing, bijector)
     if bijector.by_class:
         raise ValueError("A classifier does not know the class, so it needs one map for all. Transform the model.")
     return TransformedClassifier(thing, bijector)
 
 
 @jit()
-def _marginal(source: Any, features: jax.Array, ok: jax.Array) -> Any:
+def _marginal(source: Any, features: Array, ok: Array) -> Any:
     return poison_all(source.marginal(features), ok)
 
 

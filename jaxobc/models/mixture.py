@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.checks import require_no_nan
 from jaxobc.base.poison import poison, poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
@@ -27,7 +26,6 @@ from jaxobc.populations.members import (
     distinct,
     for_each,
     given_totals,
-    map_members,
     member_of,
     stacked,
 )
@@ -58,19 +56,18 @@ class MixtureModel(WeightedModel):
 
     def update(self, sample: Sample, key: Array | None = None) -> Self:
         logs, _ = self._log_evidences(sample)
-        log_weights = self.reweighed(logs, sample.sampling is not None or self.has_one_c())
-        members = map_members(self.members, lambda member: posterior_of(member, as_seen_by(member, sample)[0], key))
-        return dataclasses.replace(self, members=members, log_weights=log_weights)
+        posterior = self.with_members(lambda member: posterior_of(member, as_seen_by(member, sample)[0], key))
+        return dataclasses.replace(posterior, log_weights=self.reweighed(logs, sample))
 
     def log_evidence(self, sample: Sample) -> Array:
         logs, common = self._log_evidences(sample)
         return common + self.log_average(logs)
 
     def with_drift(self, variance: Array) -> Self:
-        return dataclasses.replace(self, members=map_members(self.members, lambda each: each.with_drift(variance)))
+        return self.with_members(lambda member: member.with_drift(variance))
 
     def chain_at(self, index: Array) -> Any:
-        return dataclasses.replace(self, members=map_members(self.members, lambda each: each.chain_at(index)))
+        return self.with_members(lambda member: member.chain_at(index))
 
     def effective(self) -> Population:
         return mixture(for_each(self.members, lambda member: member.effective()), self.weights)
@@ -95,7 +92,7 @@ class MixtureModel(WeightedModel):
 
     def diagnose(self) -> None:
         _on_each_concrete(self, lambda member: member.diagnose())
-        require_no_nan(self)
+        super().diagnose()
 
     def is_ruled_out(self, sample: Sample) -> Array:
         each = for_each(self.members, lambda member: jnp.asarray(member.is_ruled_out(sample)))
@@ -107,7 +104,7 @@ class MixtureModel(WeightedModel):
 
         none_is_left = self.is_ruled_out(sample)
         _on_each_concrete(self, lambda member: member.diagnose_sample(seen_by(member)))
-        checks.require(sample.sampling is not None or self.has_one_c(), SAMPLING_IS_NEEDED)
+        checks.require(self.can_weigh(sample), SAMPLING_IS_NEEDED)
 
     def keeps_its_form(self, sample: Sample) -> bool:
         return all_keep_their_form(self.members, sample)
@@ -116,18 +113,15 @@ class MixtureModel(WeightedModel):
         return any(each.learns_c() for each in distinct(self.members))
 
     def guard_boundary_gradient(self) -> Self:
-        return dataclasses.replace(
-            self, members=map_members(self.members, lambda member: member.guard_boundary_gradient())
-        )
+        return self.with_members(lambda member: member.guard_boundary_gradient())
 
     def for_pattern(self, observed: Any, **options: int) -> Self:
         def suited(member: Model) -> Model:
             return member.for_pattern(observed, **options)
 
-        members = self.members
-        return dataclasses.replace(
-            self, members=(*map(suited, members),) if isinstance(members, tuple) else jax.vmap(suited)(members)
-        )
+        if isinstance(self.members, tuple):  # this runs outside jit, where stacking them would compile
+            return dataclasses.replace(self, members=tuple(map(suited, self.members)))
+        return self.with_members(suited)
 
 
 def _made_alike(populations: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from jaxobc.base.data import as_sample
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import gaps_as_nan
 from jaxobc.base.samples import Sample
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Sampling, T
 from jaxobc.compiler.calls import jit
 from jaxobc.models.monte_carlo import warn_of_poor_draws
@@ -19,6 +20,8 @@ from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import as_sampling, evidence_of, posterior_of
 
 M = TypeVar("M", bound=Model)
+
+_LEAST = {"chains": 2, "draws": 4}  # for a split R-hat
 
 
 def sample_for(model: Model, X: Data, y: Data, weights: Data, observed: Data = None, exposure: Data = None) -> Sample:
@@ -35,18 +38,14 @@ def pattern_of(sample: Sample, observed: Data, weights: Data) -> Any:
     return mask | (checks.numbers("weights", weights) == 0)[..., None] if is_known else mask
 
 
-def _suited(model: Model, pattern: Any, **options: int | None) -> Model:
-    given = {
-        name: checks.whole_number(name, n, 2 + 2 * (name == "draws"), 2**20)
-        for name, n in options.items()
-        if n is not None
-    }
+def _for_pattern(model: Model, pattern: Any, **options: int | None) -> Model:
+    given = {name: checks.whole_number(name, n, _LEAST[name], 2**20) for name, n in options.items() if n is not None}
     return model if pattern is None and not given else model.for_pattern(pattern, **given)
 
 
 def _explained(result: T, model: Model, sample: Sample) -> T:
     if checks.is_marked(result):
-        model.diagnose_sample(sample)
+        wrapped(model).diagnose_sample(sample)
     return checks.explained(result, model)
 
 
@@ -108,7 +107,7 @@ def update(
     sampling = as_sampling(expect("model", model, Model), sampling)
     sample = sample_for(model, X, y, weights, observed, exposure).with_sampling(sampling)
     key = None if key is None else checks.random_key(key)
-    prior = _suited(model, pattern_of(sample, observed, weights), chains=chains, draws=draws)
+    prior = _for_pattern(model, pattern_of(sample, observed, weights), chains=chains, draws=draws)
     posterior = _explained(cast(M, _update(prior, sample, key)), prior, sample)
     warn_of_poor_draws(posterior)
     return posterior
@@ -141,7 +140,7 @@ def log_evidence(
     """
     sampling = checks.one_of("sampling", sampling, ("random", "stratified"))
     sample = sample_for(expect("model", model, Model), X, y, weights, observed, exposure).with_sampling(sampling)
-    model = _suited(model, pattern_of(sample, observed, weights))
+    model = _for_pattern(model, pattern_of(sample, observed, weights))
     return _explained(_log_evidence(model, sample), model, sample)
 
 

@@ -55,11 +55,9 @@ class TransformedModel(Transformed, ModelWrapper):
 
 @left_out_densities.register
 def _(model: TransformedModel, sample: Sample, removed: Array, observed: Array | None) -> tuple[Array, Array] | None:
-    return (
-        None
-        if model.bijector.by_class
-        else left_out_densities(model.base, model.base_sample(sample), removed, observed)
-    )
+    if model.bijector.by_class:
+        return None
+    return left_out_densities(model.base, model.base_sample(sample), removed, observed)
 
 
 def _in_base(shortcut: Callable[..., Any], model: TransformedModel, classifier: Classifier, *rest: Any) -> Any:

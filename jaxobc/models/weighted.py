@@ -1,6 +1,8 @@
 """What the models that weigh a list of members have in common."""
 
+import abc
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -9,6 +11,7 @@ from jax import Array
 
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
+from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import GivenTotal
 from jaxobc.base.types import Data
@@ -63,12 +66,24 @@ class WeightedModel(Model):
     def has_exposure(self) -> bool:
         return any(member.has_exposure() for member in distinct(self.members))
 
+    def with_members(self, function: Callable[[Any], Any]) -> Self:
+        """The model with a function of each member in its place."""
+        return dataclasses.replace(self, members=map_members(self.members, function))
+
     def expected_c(self) -> Array:
         return self.effective().c
 
-    def reweighed(self, log_likelihoods: Array, ok: Any) -> Array:
-        """The log weights after the members' log likelihoods, which may be off by a common term."""
-        return poison(jax.nn.log_softmax(self.log_weights + log_likelihoods), ok)
+    @abc.abstractmethod
+    def has_one_c(self) -> Array:
+        """Whether the members agree on the expected class probabilities."""
+
+    def can_weigh(self, sample: Sample) -> Array | bool:
+        """Unless they do, the class counts may be evidence, so a sample must say how it was drawn."""
+        return sample.sampling is not None or self.has_one_c()
+
+    def reweighed(self, log_likelihoods: Array, sample: Sample) -> Array:
+        """The log weights after the members' log likelihoods of a sample, which may be off by a common term."""
+        return poison(jax.nn.log_softmax(self.log_weights + log_likelihoods), self.can_weigh(sample))
 
     def log_average(self, log_likelihoods: Array) -> Array:
         """The log of the members' mean likelihood; NaN if it is 0."""
@@ -84,7 +99,7 @@ class WeightedModel(Model):
         return self.log_weights.ndim > 1
 
     def given_total(self) -> GivenTotal | None:
-        return given_totals(self.members).pop()
+        return given_totals(self.members).pop()  # the members agree
 
     def marginal(self, features: Array) -> Self:
         return dataclasses.replace(self, members=marginal_members(self.members, features))
@@ -111,7 +126,7 @@ class WeightedModel(Model):
         return fixed.sample_from(noise), likelihood_ratio(jax.nn.log_softmax(self.log_weights)[index])
 
     def at_exposure(self, exposure: Array) -> Self:
-        return dataclasses.replace(self, members=map_members(self.members, lambda each: each.at_exposure(exposure)))
+        return self.with_members(lambda member: member.at_exposure(exposure))
 
 
 def effective_number(weights: Array) -> Array:
@@ -122,6 +137,3 @@ def effective_number(weights: Array) -> Array:
 def as_log_weights(weights: Data, members: Members) -> Array:
     shares = as_member_weights(weights, members)
     return jnp.log(undefined_slope(shares, shares == 0))
-
-
-# the members agree

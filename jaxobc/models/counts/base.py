@@ -75,6 +75,6 @@ def least_rate(rates: Array) -> Array:
 
 def as_rate_prior(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
     """The checked a and b of a factory, of which either may set the shape."""
-    name, value = ("b", b) if np.ndim(b) == 2 and (np.ndim(a) < 2 or np.shape(a)[1] == 1) else ("a", a)
-    shape = as_table(name, value).shape
+    b_sets_shape = np.ndim(b) == 2 and (np.ndim(a) < 2 or np.shape(a)[1] == 1)
+    shape = (as_table("b", b) if b_sets_shape else as_table("a", a)).shape
     return as_positive("a", as_table("a", a, shape), dtype), as_positive("b", as_table("b", b, shape), dtype)

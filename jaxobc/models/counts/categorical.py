@@ -26,7 +26,6 @@ from jaxobc.populations.counts.categorical import (
     check_categories,
     is_category,
 )
-from jaxobc.protocols import Model
 from jaxobc.protocols.constraints import Choices, Shapes
 
 
@@ -72,7 +71,8 @@ class CategoricalModel(CountModel):
         after = before + counts
         p = jax.lax.stop_gradient(self.padded(after / after.sum(-1, keepdims=True), 1))
         rest = jax.lax.stop_gradient(_others(after) / after.sum(-1, keepdims=True))
-        fit = (counts * jnp.where(p > 0.5, jnp.log1p(-jnp.where(p > 0.5, self.padded(rest, 0), 0)), jnp.log(p))).sum(-1)
+        log_p = jnp.where(p > 0.5, jnp.log1p(-jnp.where(p > 0.5, self.padded(rest, 0), 0)), jnp.log(p))
+        fit = (counts * log_p).sum(-1)
         return (fit + (log_dirichlet_of_logits(p, before) - log_dirichlet_of_logits(p, after))).sum(0)
 
     def effective(self) -> CategoricalPopulation:
@@ -97,7 +97,7 @@ class CategoricalModel(CountModel):
 
     def as_free(self, choices: Choices) -> tuple[dict[str, Any], Any, Shapes]:
         """The padding has no logarithm, so it is 1 while it is free."""
-        return Model.as_free(dataclasses.replace(self, beta=self.padded(self.beta, 1)), choices)
+        return CountModel.as_free(dataclasses.replace(self, beta=self.padded(self.beta, 1)), choices)
 
     def from_free(self, free: dict[str, Any], shapes: Shapes) -> tuple[Any, Array | float]:
         """A standard normal density on the padding, which changes nothing, keeps a sampler in place."""

@@ -20,13 +20,9 @@ CountFamily = Literal["poisson", "negative_binomial"]
 
 def family_of(model: object) -> CountFamily | None:
     """The family whose evidence suits the features of a model, if it is one of counts."""
-    return (
-        "poisson"
-        if isinstance(model, PoissonModel)
-        else "negative_binomial"
-        if isinstance(model, NegativeBinomialModel)
-        else None
-    )
+    if isinstance(model, PoissonModel):
+        return "poisson"
+    return "negative_binomial" if isinstance(model, NegativeBinomialModel) else None
 
 
 def _poisson_factors(totals: Array, exposures: Array, rate: Array) -> Array:
@@ -58,7 +54,8 @@ def count_log_bayes_factors(sample: Sample, family: CountFamily, shared: bool) -
         a = jnp.broadcast_to(rate, (rows.classes, rate.shape[1]))
         return negative_binomial_model(a=a, b=1, shared=shared).evidences(rows)
 
-    factors = (
-        _poisson_factors(totals, exposures, rate) if family == "poisson" else evidences(sample) - evidences(pooled)
-    )
+    if family == "poisson":
+        factors = _poisson_factors(totals, exposures, rate)
+    else:
+        factors = evidences(sample) - evidences(pooled)
     return poison(jnp.where(total[0] > 0, factors, -jnp.inf), ~jnp.isnan(sample.weights.sum()))

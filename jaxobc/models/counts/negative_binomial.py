@@ -17,6 +17,7 @@ from jaxobc.base.fields import field
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
+from jaxobc.compiler.batching import each_of
 from jaxobc.models.class_probabilities import as_class_prior
 from jaxobc.models.counts.base import CountModel, as_rate_prior, class_sums, row_exposures
 from jaxobc.numerics.random.noise import Uniform, repeated
@@ -67,7 +68,7 @@ class NegativeBinomialModel(Exposed, CountModel):
         """The sizes' log weights, times each class's likelihood of them, (K, D, G)."""
         return self.log_size_weights + (logs.sum(0, keepdims=True) if len(self.log_size_weights) == 1 else logs)
 
-    def _with(self, sample: Sample) -> Self:
+    def _unnormalised_posterior(self, sample: Sample) -> Self:
         """The posterior, whose weights have not been divided by the evidence."""
         if sample.exposure is None and self.exposure is None:
             a = self.a + class_sums(sample, lambda rows: rows.X)
@@ -82,9 +83,9 @@ class NegativeBinomialModel(Exposed, CountModel):
         weights = jnp.broadcast_to(sample.weights[:, None], sample.X.shape)
         weights = weights if sample.observed is None else weights * sample.observed.astype(weights.dtype)
         rows = sample.X, sample.y, row_exposures(self, sample), weights
-        return dataclasses.replace(
-            self, rows=rows if self.rows is None else jax.tree.map(lambda *both: jnp.concatenate(both), self.rows, rows)
-        )
+        if self.rows is not None:
+            rows = jax.tree.map(lambda *both: jnp.concatenate(both), self.rows, rows)
+        return dataclasses.replace(self, rows=rows)
 
     def _log_mass(self) -> Array:
         """What each feature's belief integrates to, (D,)."""
@@ -94,11 +95,11 @@ class NegativeBinomialModel(Exposed, CountModel):
         return jax.nn.logsumexp(logs, -1).sum(0)
 
     def given(self, sample: Sample) -> Self:
-        after = self._with(sample)
+        after = self._unnormalised_posterior(sample)
         return dataclasses.replace(after, log_size_weights=jax.nn.log_softmax(after.log_size_weights))
 
     def evidences(self, sample: Sample) -> Array:
-        return self._with(sample)._log_mass() - self._log_mass()
+        return self._unnormalised_posterior(sample)._log_mass() - self._log_mass()
 
     def _compound(self) -> CompoundNegativeBinomial:
         """The belief about the parameters, in closed form if no row is kept."""
@@ -122,7 +123,7 @@ class NegativeBinomialModel(Exposed, CountModel):
     def sample_from(self, noise: Any) -> NegativeBinomialPopulation:
         labels = jnp.arange(self.classes, dtype=jnp.int32)
         uniforms = jnp.broadcast_to(noise["size"], self.a.shape)
-        rate, size = jax.vmap(self._compound().parameters)(labels, uniforms, noise["rate"])
+        rate, size = each_of(self._compound().parameters, labels, uniforms, noise["rate"])
         return NegativeBinomialPopulation(self.checked_c(noise), rate, size, self.exposure)
 
     def keeps_its_form(self, sample: Sample) -> bool:
@@ -132,9 +133,9 @@ class NegativeBinomialModel(Exposed, CountModel):
         return len(self.log_size_weights) == self.classes or len(self.size) == 1
 
     def marginal(self, features: Array) -> Self:
-        kept = {name: getattr(self, name)[:, features] for name in ("a", "b", "log_size_weights")}
+        logs = self.log_size_weights[:, features]
         rows = jax.tree.map(lambda each: each[:, features] if each.ndim == 2 else each, self.rows)
-        return dataclasses.replace(self, rows=rows, **kept)
+        return dataclasses.replace(self, a=self.a[:, features], b=self.b[:, features], log_size_weights=logs, rows=rows)
 
 
 def _as_log_size_weights(weights: Data, shape: tuple[int, ...], dtype: np.dtype) -> Array:

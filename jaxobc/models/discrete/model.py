@@ -14,16 +14,21 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
+from jaxobc.compiler.batching import in_batches
 from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior, check_class_prior, log_dirichlet_evidence
 from jaxobc.models.error_variance import error_variance, variance_over_classes
 from jaxobc.models.left_out import left_out_densities
+from jaxobc.models.ranking import area_moments, safe_threshold
 from jaxobc.numerics.copies import bin_counts
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise
+from jaxobc.numerics.ranks import Ranked
 from jaxobc.numerics.special import divide
+from jaxobc.numerics.special.beta import beta_cdf
 from jaxobc.populations.discrete import DiscretePopulation, as_bin_table
 from jaxobc.protocols import Classifier
 from jaxobc.risk.exact import bin_decisions
+from jaxobc.risk.scores import group_shares, ranked_bins
 
 
 class DiscreteModel(ConjugateModel):
@@ -127,6 +132,34 @@ def _(model: DiscreteModel, classifier: Classifier, loss: Array) -> Array:
     p = model.effective().fill_empty_classes().p
     losses = jax.vmap(lambda decision: poison(loss[decision], decision >= 0), out_axes=1)(bin_decisions(classifier))
     means = (p * losses).sum(1)
-    return variance_over_classes(
-        model, means, jnp.diag((p * (losses - means[:, None]) ** 2).sum(1) / (model.beta.sum(1) + 1))
-    )
+    variances = (p * (losses - means[:, None]) ** 2).sum(1) / (model.beta.sum(1) + 1)
+    return variance_over_classes(model, means, jnp.diag(variances))
+
+
+def _ranked(model: DiscreteModel, classifier: Classifier, positive: int) -> Ranked:
+    effective = model.effective()
+    return ranked_bins(effective.p, group_shares(effective, positive), classifier, positive)
+
+
+@area_moments.register
+def _(model: DiscreteModel, classifier: Classifier) -> tuple[Array, Array]:
+    """The AUC is bilinear in the classes' probabilities, so its variance has a term for each and one for both."""
+    ranked = _ranked(model, classifier, 1)
+    shrink = 1 / (model.beta.sum(1) + 1)
+    wrong = ranked.misordered()
+    higher_negative, higher_positive = ranked.midranks
+    placements = (ranked.weights * (jnp.stack([1 - higher_positive, higher_negative]) - wrong) ** 2).sum(1)
+    ties = (ranked.weights[1] * (ranked.through - ranked.above)[0]).sum()
+    both = wrong * (1 - wrong) - ties / 4 - placements.sum()
+    return 1 - wrong, jnp.maximum((shrink * placements).sum() + shrink.prod() * both, 0)
+
+
+@safe_threshold.register
+def _(model: DiscreteModel, classifier: Classifier, positive: int, fpr: Array, confidence: Array) -> Array:
+    """The false-positive rate of a set of bins has a beta distribution."""
+    ranked = _ranked(model, classifier, positive)
+    total = model.beta[1 - positive].sum()
+    logit = jnp.log(fpr) - jnp.log1p(-fpr)
+    risks = in_batches(lambda share: beta_cdf(total * (1 - share), total * share, -logit), ranked.through[0])
+    count = jnp.cumprod((risks <= 1 - confidence).astype(jnp.int32)).sum()
+    return poison(ranked.threshold(count), ~jnp.isnan(fpr + confidence))

@@ -19,14 +19,14 @@ from jaxobc.numerics.special.beta import beta_binomial, beta_cdf
 _MOST_TERMS = 2**26  # of a forecast's sum; past this, drawing is quicker
 
 
-def _bin_regret(a: Array, b: Array, worth: Array) -> Array:
+def _bin_regret(a: Array, b: Array, stake: Array) -> Array:
     """E[max(0, X - Y)] for two multiples of beta variables, of which X has the lesser mean.
 
     It is the integral of P(X > t) P(Y < t), by the tanh-sinh rule between the places where those bend.
     """
-    means = worth * divide(a, a + b)
-    a, b, worth, means = (jnp.where(means[0] > means[1], each[::-1], each) for each in (a, b, worth, means))
-    ends = jax.lax.stop_gradient(jnp.pad(jnp.minimum(jnp.concatenate([means, worth[::-1]]), worth[0]), (1, 0)))
+    means = stake * divide(a, a + b)
+    a, b, stake, means = (jnp.where(means[0] > means[1], each[::-1], each) for each in (a, b, stake, means))
+    ends = jax.lax.stop_gradient(jnp.pad(jnp.minimum(jnp.concatenate([means, stake[::-1]]), stake[0]), (1, 0)))
     u, step = np.linspace(-3, 3, 97 if is_double(a) else 49, retstep=True)
     shares = 1 / (1 + np.exp(-np.pi * np.sinh(u)))
     weights = (step * np.pi * np.cosh(u) * shares * shares[::-1]).astype(a.dtype)
@@ -41,9 +41,9 @@ def _bin_regret(a: Array, b: Array, worth: Array) -> Array:
         return jnp.where(inside, value, jnp.where(t > 0, np.inf, -np.inf)).ravel()
 
     cdf = jax.vmap(beta_cdf, (None, None, 0))
-    return (
-        (widths * weights[None]).ravel() * cdf(b[0], a[0], -logit(worth[0])) * cdf(a[1], b[1], logit(worth[1]))
-    ).sum()
+    x_above = cdf(b[0], a[0], -logit(stake[0]))
+    y_below = cdf(a[1], b[1], logit(stake[1]))
+    return ((widths * weights[None]).ravel() * x_above * y_below).sum()
 
 
 def _rest_of(beta: Array) -> Array:
@@ -58,11 +58,11 @@ def _(model: DiscreteModel, loss: Array) -> ClosedForm | None:
     if model.classes != 2 or model.alpha is not None:
         return None
     model = model.guard_boundary_gradient()
-    worth = jnp.stack(stakes(model.effective().c, loss))
-    contested = jnp.sign(worth[0]) * jnp.sign(worth[1]) > 0  # or one decision is best in every population
-    sizes = jnp.where(contested, abs(worth), 1)
+    stake = jnp.stack(stakes(model.effective().c, loss))
+    contested = jnp.sign(stake[0]) * jnp.sign(stake[1]) > 0  # or one decision is best in every population
+    sizes = jnp.where(contested, abs(stake), 1)
     regrets = in_batches(lambda own: _bin_regret(own[0], own[1], sizes), (model.beta.T, _rest_of(model.beta).T), 16)
-    return ClosedForm(poison(jnp.where(contested, regrets.sum(), 0), ~jnp.isnan(worth.sum())))
+    return ClosedForm(poison(jnp.where(contested, regrets.sum(), 0), ~jnp.isnan(stake.sum())))
 
 
 @exact_forecast.register

@@ -95,14 +95,12 @@ def calibrated_model(
     covariance = checks.one_of("covariance", covariance, ("diagonal", "general"))
     sample = as_feature_sample(X, y, weights, classes)
     indices, ok = as_feature_indices("selected", selected, sample.X.shape[1])
-    hyperparameters = map_floats(
-        lambda leaf: checks.cast(leaf, leaf.dtype, ok), calibrated_hyperparameters(sample, indices)
-    )
+    hyperparameters = calibrated_hyperparameters(sample, indices)
+    hyperparameters = map_floats(lambda leaf: checks.cast(leaf, leaf.dtype, ok), hyperparameters)
     if checks.is_marked(hyperparameters):
         raise ValueError(
             "Calibration needs more points than classes, at least 3 discarded features that vary, and units whose "
             "squares are in range."
         )
-    return model_from(
-        hyperparameters, (sample.classes, len(indices)), covariance=covariance, shared=shared, c=c, alpha=alpha
-    )
+    shape = sample.classes, len(indices)
+    return model_from(hyperparameters, shape, covariance=covariance, shared=shared, c=c, alpha=alpha)

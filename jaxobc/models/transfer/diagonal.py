@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.checks import require_no_nan
 from jaxobc.base.fields import field
 from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.models.gaussian.statistics import statistics_needed
+from jaxobc.compiler.batching import each_of
+from jaxobc.models.gaussian.statistics import Statistics, statistics_needed
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.gamma import chi, gamma_noise
@@ -52,12 +52,13 @@ class TransferModel(Model):
         j, logs = gauss_series(source / 2, target / 2, prior / 2, rho * rho)
         return root, target[..., None] + 2 * j, logs
 
-    def update(self, sample: Any, key: Array | None = None) -> Self:
-        return dataclasses.replace(self, domains=self.domains.after("target", sample))
+    def update(self, sample: Sample | Statistics, key: Array | None = None) -> Self:
+        return dataclasses.replace(self, domains=self.domains.after_target(sample))
 
-    def log_evidence(self, sample: Any) -> Array:
+    def log_evidence(self, sample: Sample | Statistics) -> Array:
         pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), self, self.update(sample))
-        before, after = jax.nn.logsumexp(jax.vmap(TransferModel._series)(pair)[2], -1)
+        _, _, log_terms = each_of(TransferModel._series, pair)
+        before, after = jax.nn.logsumexp(log_terms, -1)
         return self.domains.uncoupled(self.relatedness).log_evidence(sample) + (after - before).sum()
 
     def with_drift(self, variance: Array) -> Self:
@@ -69,12 +70,11 @@ class TransferModel(Model):
     def effective(self) -> Population:
         target = self.domains.target
         root, dof, logs = self._series()
-        dof, shares = (
-            jnp.broadcast_to(each, (self.classes, *dof.shape[1:])) for each in (dof, jax.nn.log_softmax(logs))
-        )
+        dof = jnp.broadcast_to(dof, (self.classes, *dof.shape[1:]))
+        log_shares = jnp.broadcast_to(jax.nn.log_softmax(logs), dof.shape)
         width = root * jnp.sqrt(1 + 1 / target.nu)[:, None]
-        c = poison(self.expected_c(), is_unmarked((width, shares, target.m)))
-        return ScaleMixturePopulation(c, target.m, width, dof, shares).simplest()
+        c = poison(self.expected_c(), is_unmarked((width, log_shares, target.m)))
+        return ScaleMixturePopulation(c, target.m, width, dof, log_shares).simplest()
 
     def declared_noise(self) -> Any:
         target = self.domains.target
@@ -107,20 +107,14 @@ class TransferModel(Model):
         return not self.domains.target.shared
 
     def guard_boundary_gradient(self) -> Self:
-        return TransferModel(
-            self.relatedness, dataclasses.replace(self.domains, target=self.domains.target.guard_boundary_gradient())
-        )
+        return dataclasses.replace(self, domains=self.domains.guard_boundary_gradient())
 
     def marginal(self, features: Array) -> Self:
-        held = self.domains
-        target = held.target.marginal(features)
-        source = held.source.marginal(features)
-        roots = held.target_root[:, features], held.source_root[:, features]
-        return TransferModel(self.relatedness, Domains(target, source, held.kappa, *roots))
+        return dataclasses.replace(self, domains=self.domains.marginal(features))
 
     def diagnose(self) -> None:
         self.domains.target.diagnose()
-        require_no_nan(self)
+        super().diagnose()
 
 
 @statistics_needed.register

@@ -14,17 +14,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.poison import poison
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree
 from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.gaussian.statistics import Statistics
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
 
 _POLAR_STEPS = 10  # scaled Newton steps, which reach float64's precision at any condition number that it can hold
-
-
-def grouped(model: GaussianModel, field: Array) -> Array:
-    """A covariance's field with a first axis of groups: 1 if the classes share it, else K."""
-    return field[None] if model.shared else field
 
 
 def symmetric_root(S: Array) -> Array:
@@ -63,8 +60,8 @@ class Domains:
     def of(target: GaussianModel, source: GaussianModel) -> "Domains":
         """From the two priors."""
         root: Any = symmetric_root if target.covariance == "general" else jnp.sqrt
-        roots = root(jnp.stack([grouped(each, each.S) for each in (target, source)]))
-        return Domains(target, source, grouped(target, target.kappa), *roots)
+        roots = root(jnp.stack([each.grouped(each.S) for each in (target, source)]))
+        return Domains(target, source, target.grouped(target.kappa), *roots)
 
     @property
     def is_diagonal(self) -> bool:
@@ -73,15 +70,25 @@ class Domains:
     @property
     def kappas(self) -> tuple[Array, Array, Array]:
         """Those of the source's posterior, of the target's, and of their priors, each (groups,)."""
-        return grouped(self.source, self.source.kappa), grouped(self.target, self.target.kappa), self.kappa
+        return self.source.grouped(self.source.kappa), self.target.grouped(self.target.kappa), self.kappa
 
-    def after(self, domain: str, sample: Any) -> Self:
-        """With more rows of the "target" or the "source"."""
-        changes: dict[str, Any] = {domain: getattr(self, domain).update(sample)}
-        return dataclasses.replace(self, **changes)
+    def after_target(self, sample: Sample | Statistics) -> Self:
+        return dataclasses.replace(self, target=self.target.update(sample))
+
+    def after_source(self, sample: Sample | Statistics) -> Self:
+        return dataclasses.replace(self, source=self.source.update(sample))
 
     def with_drift(self, variance: Array) -> Self:
         return dataclasses.replace(self, target=self.target.with_drift(variance))
+
+    def guard_boundary_gradient(self) -> Self:
+        return dataclasses.replace(self, target=self.target.guard_boundary_gradient())
+
+    def marginal(self, features: Array) -> "Domains":
+        """Those of some of the features, if S is diagonal."""
+        target = self.target.marginal(features)
+        source = self.source.marginal(features)
+        return Domains(target, source, self.kappa, self.target_root[:, features], self.source_root[:, features])
 
     def alpha(self, relatedness: Array) -> Array:
         """The relatedness of each group; NaN if it is out of range."""
@@ -90,12 +97,12 @@ class Domains:
     def _scale(self, model: GaussianModel, root: Array, alpha: Array) -> Array:
         odds = alpha * alpha / ((1 - alpha) * (1 + alpha))
         S = root * root if self.is_diagonal else linalg.symmetrise(linalg.matmul(root, root.mT))
-        return grouped(model, model.S) + odds[(..., *(None,) * (S.ndim - 1))] * S
+        return model.grouped(model.S) + odds[(..., *(None,) * (S.ndim - 1))] * S
 
     def uncoupled(self, relatedness: Array) -> GaussianModel:
         """The target's ordinary factor of the posterior."""
         S = self._scale(self.target, self.target_root, self.alpha(relatedness))
-        return dataclasses.replace(self.target, S=S[0] if self.target.shared else S)
+        return dataclasses.replace(self.target, S=self.target.ungrouped(S))
 
     def coupling(self, relatedness: Array) -> tuple[Array, Array]:
         """rho, (groups, D); and R, such that R^T Lambda_t R is the precision whose jth feature is coupled by rho[j].

@@ -43,11 +43,17 @@ def _plain(name: str, prior: Any) -> GaussianModel:
 
 
 def _check_alike(target: GaussianModel, source: GaussianModel) -> None:
-    for aspect in ("features", "classes", "covariance", "shared"):
-        if getattr(target, aspect) != getattr(source, aspect):
+    aspects = {
+        "features": (source.features, target.features),
+        "classes": (source.classes, target.classes),
+        "covariance": (source.covariance, target.covariance),
+        "shared": (source.shared, target.shared),
+    }
+    for aspect, (of_source, of_target) in aspects.items():
+        if of_source != of_target:
             raise ValueError(
-                f"The source and the target must agree in {aspect}, but source_prior has {getattr(source, aspect)!r} "
-                f"and target_prior has {getattr(target, aspect)!r}."
+                f"The source and the target must agree in {aspect}, but source_prior has {of_source!r} and "
+                f"target_prior has {of_target!r}."
             )
 
 
@@ -58,14 +64,16 @@ def _are_joinable(target: GaussianModel, source: GaussianModel) -> Any:
     if not checks.is_traced(kappa, other):
         kappa = np.asarray(kappa)
         other = np.asarray(other)
-    least, rule = (2 * target.features - 1, "2 D - 1 = ") if target.covariance == "general" else (1, "")
-    return checks.require(
+    least = 2 * target.features - 1 if target.covariance == "general" else 1
+    rule = "2 D - 1 = " if target.covariance == "general" else ""
+    is_alike = checks.require(
         abs(kappa - other) <= 1e-6 * abs(kappa),
         lambda *at: (
             f"One Wishart distribution joins the two priors, so they need the same kappa, but target_prior has "
             f"{checks.shown(kappa[at])} and source_prior has {checks.shown(other[at])}."
         ),
-    ) & checks.require(
+    )
+    return is_alike & checks.require(
         kappa > least,
         lambda *at: (
             f"A joint Wishart distribution needs kappa > {rule}{least}, but kappa is {checks.shown(kappa[at])}."
@@ -75,7 +83,7 @@ def _are_joinable(target: GaussianModel, source: GaussianModel) -> Any:
 
 @jit()
 def _joined(target: GaussianModel, source: GaussianModel, ok: Array) -> tuple[Domains, Array]:
-    proper = jnp.stack([(each.belief().proper).all() for each in (target, source)])
+    proper = jnp.stack([each.belief().proper.all() for each in (target, source)])
     return poison_all(Domains.of(target, source), ok & proper.all()), proper
 
 

@@ -15,6 +15,7 @@ from jaxobc.base.checks import require_no_nan
 from jaxobc.base.fields import field
 from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.samples import Sample
+from jaxobc.compiler.batching import each_of
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import DrawnModels
@@ -42,7 +43,7 @@ def weighted_draws(domains: Domains, rho: Array, seed: Array, draws: int) -> tup
     """Lower factors of whitened precisions, (groups, draws, D, D), and their log weights."""
     groups, side = rho.shape
     noise = fill({"transfer": repeated(repeated(sampler_noise(side), draws), groups)}, seed, rho.dtype)["transfer"]
-    proposals = jax.vmap(Proposal.of)(*domains.kappas, rho)
+    proposals = each_of(Proposal.of, *domains.kappas, rho)
     return jax.vmap(jax.vmap(Proposal.draw, (None, 0)))(proposals, noise)
 
 
@@ -56,8 +57,8 @@ def _resampled(log_weights: Array, uniform: Array) -> tuple[Array, Array]:
 
 def drawn_transfer(relatedness: Array, domains: Domains, seed: Array, draws: int) -> "DrawnTransferModel":
     """Each covariance is resampled on its own, since the product of many classes' weights would collapse."""
-    fixed, alpha = jax.lax.stop_gradient((domains, relatedness))
-    rho, frame = fixed.coupling(alpha)
+    fixed = jax.lax.stop_gradient(domains)
+    rho, frame = fixed.coupling(jax.lax.stop_gradient(relatedness))
     target = fixed.target
     lower, logs = weighted_draws(fixed, rho, seed, draws)
     batches = len(rho), BATCHES
@@ -69,13 +70,13 @@ def drawn_transfer(relatedness: Array, domains: Domains, seed: Array, draws: int
 
     def member(Sigma: Array) -> GaussianModel:
         unused: dict[str, Any] = dict.fromkeys(("kappa", "S", "missing_rank"))
-        return dataclasses.replace(target, **unused, Sigma=Sigma[0] if target.shared else Sigma, covariance="known")
+        return dataclasses.replace(target, **unused, Sigma=target.ungrouped(Sigma), covariance="known")
 
     members = jax.vmap(member, 1)(linalg.mirror_lower(linalg.matmul(roots.mT, roots)))
     ok = is_unmarked(logs)
     equal = poison(jnp.full(draws, -math.log(draws), rho.dtype), ok)
-    worth = poison(float(draws) ** 2 / (copies * copies).sum((1, 2)).max(), ok)
-    return DrawnTransferModel(members, equal, None, worth, BATCHES, relatedness, domains, seed)
+    effective_draws = poison(float(draws) ** 2 / (copies * copies).sum((1, 2)).max(), ok)
+    return DrawnTransferModel(members, equal, None, effective_draws, BATCHES, relatedness, domains, seed)
 
 
 class DrawnTransferModel(DrawnModels):
@@ -104,19 +105,19 @@ class DrawnTransferModel(DrawnModels):
         _, held = no_derivative(((self.relatedness, self.domains), (self.members, self.log_weights)), _RESAMPLED)
         return DrawnModels(*held, None, self.effective_draws, self.chains)
 
-    def update(self, sample: Any, key: Array | None = None) -> Any:
+    def update(self, sample: Sample, key: Array | None = None) -> Any:
         seed = self.seed if key is None else seed_of(key)
-        return drawn_transfer(self.relatedness, self.domains.after("target", sample), seed, self.draws)
+        return drawn_transfer(self.relatedness, self.domains.after_target(sample), seed, self.draws)
 
-    def log_evidence(self, sample: Any) -> Array:
+    def log_evidence(self, sample: Sample) -> Array:
         """An estimate, from the same noise before and after the sample."""
         relatedness, domains, sample = no_second_derivative((self.relatedness, self.domains, sample), _FIRST_ORDER)
 
         def log_sums(each: Domains) -> Array:
             return jax.nn.logsumexp(weighted_draws(each, each.coupling(relatedness)[0], self.seed, self.draws)[1], 1)
 
-        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), domains, domains.after("target", sample))
-        before, after = jax.vmap(log_sums)(pair)
+        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), domains, domains.after_target(sample))
+        before, after = each_of(log_sums, pair)
         return domains.uncoupled(relatedness).log_evidence(sample) + (after - before).sum()
 
     def with_drift(self, variance: Array) -> Self:

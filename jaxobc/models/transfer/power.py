@@ -1,6 +1,6 @@
 """The power prior: a source's rows count for less than the target's, and its means may be off."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -9,18 +9,15 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_labels, require_aligned
 from jaxobc.base.expect import expect
 from jaxobc.base.types import Data
-from jaxobc.models.operations import update
+from jaxobc.models.operations import M, update
 from jaxobc.protocols import Model
-
-M = TypeVar("M", bound=Model)
 
 
 def after_source(prior: M, X: Data, y: Data, share: Any, weights: Data, **options: Any) -> M:
     """The update by a source's rows, which say nothing of the class probabilities."""
     try:
-        require_aligned(
-            X, options.get("observed"), "X_source", y_source=y, weights=weights, exposure=options.get("exposure")
-        )
+        by_row = {"y_source": y, "weights": weights, "exposure": options.get("exposure")}
+        require_aligned(X, options.get("observed"), "X_source", **by_row)
         X = checks.points("X_source", X)
         y = as_labels(y)
         if X.size and X.shape[1:] != prior.space.shape:

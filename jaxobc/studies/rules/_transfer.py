@@ -76,7 +76,7 @@ class AwaitingTransfer(AwaitingSource):
 
     def update(self, sample: Sample, key: Array | None = None) -> Any:
         own, source = _split(sample)
-        domains = self.domains.after("source", source.with_sampling("stratified")).after("target", own)
+        domains = self.domains.after_source(source.with_sampling("stratified")).after_target(own)
         return joint_model(self.relatedness, domains, key, self.draws)
 
 

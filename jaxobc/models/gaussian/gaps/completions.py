@@ -19,12 +19,16 @@ from jaxobc.numerics.random.noise import Normal, fill, seed_of
 from jaxobc.populations.gaussian import GaussianPopulation
 
 
+def _power_of_two(least: int) -> int:
+    return 2 ** (int(least) - 1).bit_length()
+
+
 def room_for_gaps(observed: np.ndarray) -> tuple[int, int]:
     """For masks (..., n, D). Powers of two, and no small ones, so that a new mask seldom compiles."""
     hidden = (~observed).sum(-1) * observed.any(-1)
-    most = max((hidden > 0).sum(-1).max(), 64), max(hidden.max(), 8)
-    rows, width = (min(2 ** (int(n) - 1).bit_length(), cap) for n, cap in zip(most, observed.shape[-2:], strict=True))
-    return rows, width
+    rows = _power_of_two(max((hidden > 0).sum(-1).max(), 64))
+    width = _power_of_two(max(hidden.max(), 8))
+    return min(rows, observed.shape[-2]), min(width, observed.shape[-1])
 
 
 class Gaps(NamedTuple):
@@ -68,16 +72,16 @@ def _drawn(gaps: Gaps, population: GaussianPopulation, z: Array) -> tuple[Array,
     precision = linalg.matmul(inverse.mT, inverse)
     group = jnp.minimum(rows.y, len(inverse) - 1)
     lower = linalg.cholesky(restricted(precision[group[:, None, None], places[..., None], places[:, None]], hidden))
-    pulls = dense.einsum("gij,nj->gni", precision, jnp.where(seen, rows.X - mean, 0))
-    pull = jnp.where(hidden, pulls[group[:, None], jnp.arange(len(group))[:, None], places], 0)
-    offsets = linalg.solve_lower(lower, z - linalg.solve_lower(lower, pull), transpose=True)
+    scores = dense.einsum("gij,nj->gni", precision, jnp.where(seen, rows.X - mean, 0))
+    score = jnp.where(hidden, scores[group[:, None], jnp.arange(len(group))[:, None], places], 0)
+    offsets = linalg.solve_lower(lower, z - linalg.solve_lower(lower, score), transpose=True)
     return jnp.where(seen, rows.X, mean + gaps.spread(offsets)), lower
 
 
 def completion(sample: Sample, population: GaussianPopulation, key: Array, room: tuple[int, int]) -> Array:
     """The points, with their hidden entries drawn from the population given the others."""
     z = fill(Normal(sample.X.shape), seed_of(key), population.dtype)
-    free = jax.vmap(lambda y, own: population.sample_from(y, {"normal": own}))(sample.y, z)
+    free = jax.vmap(population.sample_from)(sample.y, {"normal": z})
     X = jnp.where(mask_of(sample), sample.X, free)
     if not population.factor.full:
         return X
@@ -98,16 +102,17 @@ def completed_statistics(
     dtype = population.dtype
     z = fill({"hidden": Normal(places.shape)}, seed, dtype, lane)["hidden"]
     X, lower = _drawn(gaps, population, z / jnp.sqrt(jnp.maximum(rows.weights, 1))[:, None])
-    groups = population.factor.root.shape
+    shape = population.factor.root.shape
+    groups = shape[0]
     statistics = statistics_of(dataclasses.replace(rows, X=X, observed=None), needs)
 
     def among_copies() -> Array:
         noise = fill({"copies": bartlett_noise(*places.shape)}, seed, dtype, lane)["copies"]
         dofs = rows.weights[:, None] - jnp.arange(1, places.shape[1] + 1, dtype=dtype)[None]
         roots = gaps.spread(linalg.matmul(linalg.inverse_lower(lower).mT, bartlett(dofs, noise)))
-        member = jax.nn.one_hot(jnp.minimum(rows.y, groups[0] - 1), groups[0], dtype=dtype, axis=0)
+        member = jax.nn.one_hot(jnp.minimum(rows.y, groups - 1), groups, dtype=dtype, axis=0)
         return dense.einsum("gnih,njh->gij", member[..., None, None] * roots[None], roots)
 
-    added = jax.lax.cond(anywhere(rows.weights > 1), among_copies, lambda: jnp.zeros(groups, dtype))
+    added = jax.lax.cond(anywhere(rows.weights > 1), among_copies, lambda: jnp.zeros(shape, dtype))
     scatter = None if statistics.scatter is None else statistics.scatter + added
     return dataclasses.replace(statistics, pooled=statistics.pooled + added.sum(0, keepdims=True), scatter=scatter)

@@ -83,8 +83,8 @@ class KnownCovarianceModel(ConjugateModel):
         information, score, _ = self._over_rows(sample, centre)
         posterior = dataclasses.replace(self, precision=self.precision + linalg.symmetrise(information))
         lower = posterior.precision_root()
-        pull = score + linalg.matvec(self.precision, self.m - centre)
-        m = centre + linalg.solve_lower(lower, linalg.solve_lower(lower, pull), transpose=True)
+        gradient = score + linalg.matvec(self.precision, self.m - centre)
+        m = centre + linalg.solve_lower(lower, linalg.solve_lower(lower, gradient), transpose=True)
         return dataclasses.replace(posterior, m=m).with_counts(sample.class_weights().sum(1), sample.sampling)
 
     def mean_covariance(self) -> Array:
@@ -94,7 +94,8 @@ class KnownCovarianceModel(ConjugateModel):
     def population(self, c: Array, mean: Array, covariance: Array) -> GaussianPopulation:
         lower = _root(covariance)
         proper = self.informed().all(1) & linalg.is_definite(covariance, lower)
-        return GaussianPopulation(*self.nan_if_improper(c, mean, proper), Factor(lower))
+        c, mean = self.nan_if_improper(c, mean, proper)
+        return GaussianPopulation(c, mean, Factor(lower))
 
     def effective(self) -> GaussianPopulation:
         return self.population(self.expected_c(), self.m, self.Sigma + self.mean_covariance())

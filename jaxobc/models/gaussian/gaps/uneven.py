@@ -123,7 +123,8 @@ class UnevenGaussianModel(ConjugateModel):
     def expected_population(self) -> GaussianPopulation:
         _, dof, root, proper = self.belief()
         factor = Factor(root.root / jnp.sqrt(jnp.where(dof > 2, dof - 2, 1)), full=False)
-        return GaussianPopulation(*self.nan_if_improper(self.expected_c(), self.m, (proper & (dof > 2)).all(1)), factor)
+        c, mean = self.nan_if_improper(self.expected_c(), self.m, (proper & (dof > 2)).all(1))
+        return GaussianPopulation(c, mean, factor)
 
     def has_independent_classes(self) -> bool:
         return not self.shared
