@@ -9,7 +9,7 @@ from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
-from jaxobc.models.ranking import area_moments
+from jaxobc.models.closed_forms import area_moments
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.areas import area

@@ -18,10 +18,9 @@ from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.mocu import error_of_obc, exact_where, simplest_model
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, on_draws, scored_mean
-from jaxobc.models.error_variance import error_variance
+from jaxobc.models.closed_forms import error_variance, exact_forecast
 from jaxobc.models.gaussian.statistics import statistics_needed
 from jaxobc.models.monte_carlo import require_exact_updates
-from jaxobc.models.planning import exact_forecast
 from jaxobc.models.training import SampleRequest, draw_training, offers_statistics, training_noise
 from jaxobc.numerics.derivatives import likelihood_ratio, undefined_slope
 from jaxobc.numerics.random.counts import apportion

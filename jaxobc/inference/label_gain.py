@@ -20,8 +20,8 @@ from jaxobc.compiler.batching import at_each_point, in_batches
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.layout import FEW, points_in_pass
 from jaxobc.inference.next_point import Candidates, Gain, NextPoint
+from jaxobc.models.closed_forms import Updated
 from jaxobc.models.monte_carlo import require_exact_updates
-from jaxobc.models.planning import Updated
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.sums import stderr_of_mean

@@ -13,7 +13,7 @@ from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, spread_of
-from jaxobc.models.planning import ClosedForm, exact_mocu
+from jaxobc.models.closed_forms import ClosedForm, exact_mocu
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.coordinates import untransformed

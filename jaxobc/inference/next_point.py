@@ -17,7 +17,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import in_batches, varying_as
-from jaxobc.models.planning import Updated, rank_one_update
+from jaxobc.models.closed_forms import Updated, rank_one_update
 from jaxobc.numerics.sums import stderr_of_mean
 from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import posterior_of

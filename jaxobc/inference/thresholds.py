@@ -17,7 +17,7 @@ from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
-from jaxobc.models.ranking import safe_threshold
+from jaxobc.models.closed_forms import safe_threshold
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.curves import curve

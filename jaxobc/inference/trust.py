@@ -21,7 +21,7 @@ from jaxobc.compiler.branching import anywhere, is_differentiated
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
-from jaxobc.models.error_variance import error_variance
+from jaxobc.models.closed_forms import error_variance
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.weighted import effective_number
 from jaxobc.numerics.derivatives import no_derivative

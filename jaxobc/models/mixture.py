@@ -12,9 +12,8 @@ from jaxobc.base import checks
 from jaxobc.base.poison import poison, poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
+from jaxobc.models.closed_forms import area_moments, error_variance
 from jaxobc.models.comparison import all_keep_their_form, as_seen_by, relative_evidences
-from jaxobc.models.error_variance import error_variance
-from jaxobc.models.ranking import area_moments
 from jaxobc.models.weighted import WeightedModel, as_log_weights
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Uniform

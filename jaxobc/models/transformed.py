@@ -12,9 +12,8 @@ from jax import Array
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.models.error_variance import error_variance
+from jaxobc.models.closed_forms import area_moments, error_variance, safe_threshold
 from jaxobc.models.left_out import left_out_densities
-from jaxobc.models.ranking import area_moments, safe_threshold
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.transformed import TransformedPopulation
 from jaxobc.protocols import Classifier, Population

@@ -12,7 +12,7 @@ from scipy import special, stats
 import jaxobc as obc
 from jaxobc.compiler import shortcuts
 from jaxobc.inference.label_gain import class_gains
-from jaxobc.models.planning import exact_forecast, exact_mocu
+from jaxobc.models.closed_forms import exact_forecast, exact_mocu
 from jaxobc.risk.routes import Route
 from tests import oracle
 from tests.families import MEANS, Belief, Means

@@ -16,9 +16,8 @@ from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import in_batches
 from jaxobc.models.class_probabilities import ConjugateModel, as_class_prior, check_class_prior, log_dirichlet_evidence
-from jaxobc.models.error_variance import error_variance, variance_over_classes
+from jaxobc.models.closed_forms import area_moments, error_variance, safe_threshold, variance_over_classes
 from jaxobc.models.left_out import left_out_densities
-from jaxobc.models.ranking import area_moments, safe_threshold
 from jaxobc.numerics.copies import bin_counts
 from jaxobc.numerics.derivatives import undefined_slope
 from jaxobc.numerics.random.gamma import dirichlet, gamma_noise

@@ -10,8 +10,8 @@ from jax import Array
 from jaxobc.base.poison import poison
 from jaxobc.classifiers.bayes import stakes
 from jaxobc.compiler.batching import in_batches
+from jaxobc.models.closed_forms import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.models.discrete.model import DiscreteModel
-from jaxobc.models.planning import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.numerics import extremes
 from jaxobc.numerics.special import divide, is_double
 from jaxobc.numerics.special.beta import beta_binomial, beta_cdf

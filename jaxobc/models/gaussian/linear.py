@@ -10,9 +10,8 @@ from jax.scipy.special import ndtri
 from jaxobc.base.poison import poison
 from jaxobc.base.regions import Quadric
 from jaxobc.classifiers.regions import decision_region
-from jaxobc.models.error_variance import error_variance, variance_over_classes
+from jaxobc.models.closed_forms import area_moments, error_variance, safe_threshold, variance_over_classes
 from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.models.ranking import area_moments, safe_threshold
 from jaxobc.numerics import linalg
 from jaxobc.numerics.roots import falling_root
 from jaxobc.numerics.special.bivariate import location_variance, scale_covariance

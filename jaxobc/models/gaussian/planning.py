@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.classifiers.bayes import stakes
+from jaxobc.models.closed_forms import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.models.planning import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.numerics import linalg
 from jaxobc.numerics.derivatives import no_second_derivative
 from jaxobc.numerics.special import is_double

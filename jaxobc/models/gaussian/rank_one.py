@@ -14,9 +14,9 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.layout import FEW
+from jaxobc.models.closed_forms import Updated, rank_one_update
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.left_out import left_out_densities
-from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.factors import Factor

@@ -16,10 +16,9 @@ from jaxobc.base.fields import field
 from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.samples import Sample
 from jaxobc.compiler.batching import each_of
-from jaxobc.models.error_variance import error_variance
+from jaxobc.models.closed_forms import area_moments, error_variance
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import DrawnModels
-from jaxobc.models.ranking import area_moments
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.models.transfer.sampler import Proposal, sampler_noise
 from jaxobc.numerics import linalg
