@@ -93,7 +93,7 @@ class MixtureModel(WeightedModel):
         _on_each_concrete(self, lambda member: member.diagnose())
         super().diagnose()
 
-    def is_ruled_out(self, sample: Sample) -> Array:
+    def is_ruled_out(self, sample: Sample) -> Array | bool:
         each = for_each(self.members, lambda member: jnp.asarray(member.is_ruled_out(sample)))
         return (each | jnp.isneginf(self.log_weights)).all()
 

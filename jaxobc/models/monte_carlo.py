@@ -42,7 +42,7 @@ class MonteCarloModel(WeightedModel):
     chains: int = static()
 
     def update(self, sample: Sample, key: Array | None = None) -> Self:
-        posterior = super().update(sample, key)  # type: ignore[safe-super]
+        posterior = super().update(sample, key)
         kept = jax.lax.stop_gradient(posterior.effective_members / self.effective_members)
         return dataclasses.replace(posterior, effective_draws=self.effective_draws * kept)
 

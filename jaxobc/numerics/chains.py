@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.compiler import layout
 from jaxobc.compiler.batching import each_of
 from jaxobc.numerics.random.noise import seed_of
 
@@ -46,7 +47,9 @@ def run_chains(
             state, visited = jax.lax.scan(one_step, state, numbers)
             return state, jax.tree.map(lambda leaf: leaf[-1], visited)
 
-        _, thinned = jax.lax.scan(one_draw, init(seed), numbers)
+        start = init(seed)
+        with layout.repeated(numbers.size):
+            _, thinned = jax.lax.scan(one_draw, start, numbers)
         return jax.tree.map(lambda leaf: leaf[warm_up:], thinned)
 
     kept, traces = each_of(chain, jax.random.split(key, chains))

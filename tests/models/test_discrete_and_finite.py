@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import jaxobc as obc
 from tests import oracle
+from tests.families import Table
 
 
 def test_discrete_posterior_evidence_and_errors(x64):
@@ -152,3 +153,9 @@ def test_finite_edges():
             call()
     weights = jax.vmap(lambda x: obc.update(model, x, [0, 0]).weights)(jnp.array([[0, 0], [0, 1]]))
     np.testing.assert_array_equal(weights, [[1, 0], [np.nan, np.nan]], equal_nan=True)
+
+
+def test_a_finite_model_of_a_users_populations_says_which_row_rules_it_out():
+    model = obc.finite_model([Table(c=[0.5, 0.5], p=[[p, 1 - p, 0.0]] * 2) for p in (0.25, 0.5)])
+    with pytest.raises(ValueError, match="row 1 rules out the last"):
+        obc.update(model, [0, 2], [0, 1])

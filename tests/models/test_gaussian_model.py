@@ -1,5 +1,6 @@
 """Updates, densities, evidence and draws of the Gaussian models, against SciPy."""
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.datasets import load_iris
 
 import jaxobc as obc
 from jaxobc.compiler.layout import is_small
+from jaxobc.models.gaussian.statistics import Statistics
 from tests import oracle, reference
 
 UNROLLED, DENSE = 2, 11
@@ -45,6 +47,22 @@ def test_weights_are_repeats_and_updates_compose(weights, first):
         model = obc.update(model, X, y, weights=weights * np.logical_not(first))
     for name in ("nu", "m", "kappa", "S"):
         np.testing.assert_allclose(getattr(model, name), expected[name], rtol=1e-11)
+
+
+@pytest.mark.parametrize(("covariance", "shared"), [("general", False), ("spherical", True)])
+def test_statistics_without_a_residual_are_those_with_one_of_zeros(covariance, shared):
+    prior = obc.gaussian_model(**oracle.random_prior(covariance, shared))
+    count = np.float32([5, 0])
+    scatter = np.float32([[[2, 1], [1, 3]], [[0, 0], [0, 0]]])
+    centre = np.float32([[1, -2], [0, 0]])
+
+    @jax.jit
+    def learned(residual):
+        statistics = Statistics(count, count, centre, residual, scatter[:1], scatter)
+        about_means = statistics.scatter_about_means(prior.needs)
+        return prior.update(statistics), prior.log_evidence(statistics), statistics.mean, about_means
+
+    chex.assert_trees_all_close(learned(None), learned(0 * centre), rtol=1e-6)
 
 
 def test_iris_probabilities_match_mass(x64):

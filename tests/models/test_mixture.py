@@ -1,5 +1,6 @@
 """Model averaging against the chain rule, the law of total variance, and a worked case."""
 
+import dataclasses
 import warnings
 
 import chex
@@ -159,3 +160,21 @@ def test_a_blend_has_no_evidence_to_weigh_it_by():
         obc.log_evidence(blend, X, Y)
     with pytest.raises(NotImplementedError, match="A blend has no evidence"):
         obc.update(obc.mixture_model([blend, blend]), X, Y, sampling="random")
+
+
+def test_a_blend_answers_for_its_members():
+    blend = OptimalBayesianClassifier().fit(X, Y).prior_.base
+    assert not blend.is_batch() and jax.tree.map(lambda leaf: np.stack([leaf, leaf]), blend).is_batch()
+    with pytest.raises(ValueError, match="no hyperparameters that can be tuned"):
+        obc.unconstrain(blend)
+
+    first, *others = blend.members
+    improper = dataclasses.replace(blend, members=(dataclasses.replace(first, nu=0 * first.nu), *others))
+    with pytest.raises(ValueError, match="class 0 has nu = 0 and no points"):
+        improper.diagnose()
+
+    def guarded(alpha):
+        members = dataclasses.replace(first, c=None, alpha=alpha), *others
+        return dataclasses.replace(blend, members=members).guard_boundary_gradient().members[0].alpha.sum()
+
+    assert np.isnan(jax.grad(guarded)(jnp.array([0.0, 1.0]))).tolist() == [True, False]

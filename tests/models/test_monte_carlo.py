@@ -8,13 +8,24 @@ from scipy import signal, stats
 
 import jaxobc as obc
 from jaxobc.models.monte_carlo import monte_carlo_model, warn_of_poor_draws
-from jaxobc.numerics.chains import mixing
+from jaxobc.numerics.chains import mixing, run_chains
 
 BINS = obc.discrete_model(beta=[[3, 2, 1], [1, 1.5, 2]])
 
 
 def drawn(key, count=512, **options):
     return monte_carlo_model(jax.vmap(BINS.sample)(jax.random.split(key, count)), 8, **options)
+
+
+def test_chains_keep_every_so_many_steps_after_their_warm_up(key):
+    def step(state, seed, number):
+        return state + 1, {"steps": state + 1, "seed": seed}, number[None]
+
+    draws, traces = run_chains(key, lambda seed: jnp.int32(0), step, chains=2, draws=4, thinning=3)
+    assert draws["steps"].tolist() == [9, 12, 15, 18] * 2
+    assert traces.tolist() == [[[8], [11], [14], [17]]] * 2
+    seeds = np.reshape(draws["seed"], (2, 4, -1))
+    assert (seeds == seeds[:, :1]).all() and (seeds[0] != seeds[1]).any()
 
 
 def test_the_mixing_of_autoregressive_and_of_stuck_chains():

@@ -15,7 +15,8 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import static
-from jaxobc.compiler.batching import each_of, for_batch, varying_as
+from jaxobc.compiler import layout
+from jaxobc.compiler.batching import varying_as
 from jaxobc.models.counts.base import row_exposures
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.monte_carlo import monte_carlo_model
@@ -78,7 +79,7 @@ class PoissonLognormalModel(Exposed, Model):
         model, sample = no_derivative((self, sample), _JUMPS)
         sample = _one_row_a_copy(sample)
         init = functools.partial(_first_log_rates, model, sample)
-        sweep = for_batch(functools.partial(_sweep, model, sample), self.draws * self.thinning)
+        sweep = functools.partial(_sweep, model, sample)
         members, traces = run_chains(key, init, sweep, chains=self.chains, draws=self.draws, thinning=self.thinning)
         return monte_carlo_model(members, self.chains, traces=traces)
 
@@ -152,7 +153,9 @@ def _sweep(
     means = population.mean[sample.y]
     whiteners = linalg.inverse_lower(population.root)[sample.y]
     exposures = row_exposures(model, sample)
-    moved = each_of(_metropolis_step, log_rates, means, whiteners, sample.X, exposures, sample.observed, noise["rows"])
+    by_row = log_rates, means, whiteners, sample.X, exposures, sample.observed, noise["rows"]
+    with layout.repeated(count):  # of a sweep, only the search for each row's mode repays unrolling
+        moved = jax.vmap(_metropolis_step)(*by_row)
 
     rows, columns = np.tril_indices(side)
     return moved, population, jnp.concatenate([population.mean, population.root[:, rows, columns]], -1).ravel()

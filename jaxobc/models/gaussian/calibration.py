@@ -52,7 +52,7 @@ def calibrated_hyperparameters(sample: Sample, selected: Array) -> tuple[Array, 
     squares = ((means - m) / jnp.sqrt(scatter)[None]) ** 2
     seen &= squares > 0
     spread = jnp.exp(jnp.mean(jnp.log(jnp.where(seen, squares, 1)), where=seen) - digamma(0.5) + digamma(left / 2))
-    nu = 1 / jnp.maximum(spread - jnp.mean(divide(1.0, counts), where=counts > 0), 1 / _MOST)
+    nu = 1 / jnp.maximum(spread - jnp.mean(divide(jnp.ones_like(counts), counts), where=counts > 0), 1 / _MOST)
     return poison_all((nu, m, k, S), (used.sum() > 2) & (left > 0) & in_range)
 
 

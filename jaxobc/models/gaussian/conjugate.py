@@ -46,7 +46,7 @@ def added_scatter(nu: Array, m: Array, statistics: Statistics, form: Needs) -> A
     product = linalg.outer if form.matrix else jnp.multiply
     n = statistics.count
     gap = statistics.centre - m
-    inverse = divide(1.0, nu + n)[:, None]
+    inverse = divide(jnp.ones_like(n), nu + n)[:, None]
     share = nu[:, None] * inverse
     between = product(share * statistics.plus_residual(n[:, None] * gap), gap)
     if (residual := statistics.residual) is not None:

@@ -66,6 +66,7 @@ def _scatters(population: GaussianPopulation, dofs: Array, noise: dict[str, Any]
     if "pooled" in noise:
         root = linalg.matmul(matrix, _wishart_root(dofs.sum(0, keepdims=True), side, noise["pooled"]))
         return _gram(root), None if roots is None else _gram(_split(root, roots))
+    assert roots is not None
     scatter = _gram(linalg.matmul(matrix, roots))
     return sum_leading(scatter), scatter
 

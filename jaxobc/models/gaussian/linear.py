@@ -30,6 +30,7 @@ def _(model: GaussianModel, classifier: Classifier, loss: Array) -> Array | None
         return None
     nu, dof, _, _ = model.belief()
     by_class = elliptical_probabilities(effective, plane)
+    assert by_class is not None  # a plane always has them
     h, fallback = plane_margins(effective, plane)
     covariance = jnp.diag(location_variance(h, nu, dof))
     if dof is not None and model.shared:

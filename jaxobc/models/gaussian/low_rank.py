@@ -58,9 +58,9 @@ class LowRankGaussianModel(GaussianModel):
     def dense(self) -> GaussianModel:
         """The same model with S as whole matrices."""
         check_general_fits((*self.grouped(self.S).shape, self.features), self.dtype.itemsize)
-        fields = {name: value for name, value in vars(self).items() if name != "S_factor"}
+        fields: dict[str, Any] = {name: value for name, value in vars(self).items() if name != "S_factor"}
         S = linalg.diagonal_matrix(self.S) + linalg.mirror_lower(linalg.matmul(self.S_factor, self.S_factor.mT))
-        return GaussianModel(**fields | {"S": S})
+        return dataclasses.replace(GaussianModel(**fields), S=S)
 
     def _stays_low(self, sample: Sample | Statistics) -> bool:
         if isinstance(sample, Statistics) or has_gaps(sample) or not shortcuts.is_on("low rank"):
@@ -113,8 +113,10 @@ class LowRankGaussianModel(GaussianModel):
         return super().log_evidence(sample) if self._stays_low(sample) else self.dense().log_evidence(sample)
 
     def marginal(self, features: Array) -> Self:
-        kept = {"m": self.m[:, features], "S": self.S[..., features], "S_factor": self.S_factor[..., features, :]}
-        return dataclasses.replace(self, kappa=self.kappa - (self.features - len(features)), **kept)
+        m = self.m[:, features]
+        kappa = self.kappa - (self.features - len(features))
+        S = self.S[..., features]
+        return dataclasses.replace(self, m=m, kappa=kappa, S=S, S_factor=self.S_factor[..., features, :])
 
 
 @statistics_needed.register

@@ -59,11 +59,9 @@ def _check_alike(target: GaussianModel, source: GaussianModel) -> None:
 
 def _are_joinable(target: GaussianModel, source: GaussianModel) -> Any:
     """Whether they are the two halves of one Wishart distribution."""
-    kappa = target.kappa
-    other = source.kappa
-    if not checks.is_traced(kappa, other):
-        kappa = np.asarray(kappa)
-        other = np.asarray(other)
+    xp: Any = jnp if checks.is_traced(target.kappa, source.kappa) else np
+    kappa = xp.asarray(target.kappa)
+    other = xp.asarray(source.kappa)
     least = 2 * target.features - 1 if target.covariance == "general" else 1
     rule = "2 D - 1 = " if target.covariance == "general" else ""
     is_alike = checks.require(
