@@ -177,4 +177,5 @@ def test_a_blend_answers_for_its_members():
         members = dataclasses.replace(first, c=None, alpha=alpha), *others
         return dataclasses.replace(blend, members=members).guard_boundary_gradient().members[0].alpha.sum()
 
-    assert np.isnan(jax.grad(guarded)(jnp.array([0.0, 1.0]))).tolist() == [True, False]
+    with pytest.raises(NotImplementedError, match="exactly 0"):
+        jax.grad(guarded)(jnp.array([0.0, 1.0]))
