@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Literal, primitives
+from jax.extend.core import primitives
 
-from jaxobc.compiler.jaxprs import OWN_AXIS, bound, called, is_map, opened, ranks
+from jaxobc.compiler.jaxprs import OWN_AXIS, bound, called, interpreted, is_map, opened, ranks
 
 # The elementwise equations of several operands. One that is missing here costs speed, and nothing else.
 _BROADCASTING = {"add", "sub", "mul", "div", "pow", "max", "min", "and", "or", "select_n"}
@@ -85,20 +85,8 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
     return [_Value(result, True) for result in mapped(*(value.array for value in inputs))]
 
 
-def _evaluate(closed: Any, inputs: Sequence[_Value], size: int) -> list[_Value]:
-    jaxpr = opened(closed)
-    values = dict(zip(jaxpr.invars, inputs, strict=True))
-    values |= {
-        variable: _Value(constant, False)
-        for variable, constant in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
-    }
-
-    def read(variable: Any) -> _Value:
-        return _Value(variable.val, False) if isinstance(variable, Literal) else values[variable]
-
-    for equation in jaxpr.eqns:
-        values.update(zip(equation.outvars, _apply(equation, [*map(read, equation.invars)], size), strict=True))
-    return [*map(read, jaxpr.outvars)]
+def _evaluate(jaxpr: Any, inputs: Sequence[_Value], size: int) -> list[_Value]:
+    return interpreted(jaxpr, inputs, lambda _, array: _Value(array, False), functools.partial(_apply, size=size))
 
 
 def vmap_last(function: Callable[[Any, Any], Any], common: Any, batch: Any) -> Any:
