@@ -18,9 +18,8 @@ from jaxobc.empirical import tags as _empirical_tags  # noqa: F401
 from jaxobc.inference.auc import auc, auc_interval, auc_rms
 from jaxobc.inference.best_linear import best_linear_classifier
 from jaxobc.inference.classification import optimal_classifier, predict_log_proba, predict_proba
-from jaxobc.inference.confusion import class_errors, confusion_matrix
 from jaxobc.inference.diagnostic import DiagnosticRates, diagnostic_intervals, diagnostic_rates
-from jaxobc.inference.estimation import estimate_error
+from jaxobc.inference.estimation import class_errors, confusion_matrix, estimate_error
 from jaxobc.inference.features import feature_log_odds
 from jaxobc.inference.forecast import Forecast, forecast
 from jaxobc.inference.label_gain import label_gain

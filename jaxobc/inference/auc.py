@@ -3,12 +3,12 @@
 from jax import Array
 
 from jaxobc.base.expect import expect
-from jaxobc.base.types import Estimate, Interval, Method
+from jaxobc.base.types import Data, Estimate, Interval, Method
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
+from jaxobc.inference.roc import ROCQuery, as_roc_query
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
-from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.models.ranking import area_moments
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Classifier, Model, Population
@@ -17,45 +17,44 @@ from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES, Route
 
 
-def _exact_moments(subject: Subject) -> tuple[Array, Array] | None:
-    model, _, classifier = subject.resolved()
-    return area_moments(model, classifier) if subject.route.may_be_exact and model.classes == 2 else None
+def _exact_moments(query: ROCQuery) -> tuple[Array, Array] | None:
+    _, classifier = query.effective()
+    return area_moments(query.source, classifier) if query.route.may_be_exact and query.source.classes == 2 else None
 
 
-def _areas(subject: Subject, route: Route) -> Drawn | Enumerated:
-    model, _, classifier = subject.resolved()
+def _areas(query: ROCQuery, route: Route) -> Drawn | Enumerated:
+    _, classifier = query.effective()
 
     def measure(population: Population, key: Array | None, inner: Route) -> Integral:
-        return area(population, classifier, subject.positive, key, inner)
+        return area(population, classifier, query.positive, key, inner)
 
-    return spread_of("the AUC", model, measure, subject.key, route, subject.draws)
+    return spread_of("the AUC", query.source, measure, query.key, route, query.draws)
 
 
-def expected_area(subject: Subject) -> Integral:
-    source, population, classifier = subject.resolved()
-    if isinstance(source, Model):
-        if (moments := _exact_moments(subject)) is not None:
+def expected_area(query: ROCQuery) -> Integral:
+    if isinstance(query.source, Model):
+        if (moments := _exact_moments(query)) is not None:
             return Integral.exact(moments[0])
-        if not (subject.route.may_be_exact and source.has_independent_classes()):
-            return _areas(subject, subject.thinned).mean()
-    return area(population, classifier, subject.positive, subject.key, subject.route)
+        if not (query.route.may_be_exact and query.source.has_independent_classes()):
+            return _areas(query, query.thinned).mean()
+    return area(*query.effective(), query.positive, query.key, query.route)
 
 
 @jit()
-def _auc(subject: Subject) -> Estimate:
-    return expected_area(subject).estimate()
+def _auc(query: ROCQuery) -> Estimate:
+    return expected_area(query).estimate()
 
 
 @jit()
-def _rms(subject: Subject) -> Estimate:
-    moments = _exact_moments(subject)
-    variance = _areas(subject, subject.route).variance() if moments is None else Integral.exact(moments[1])
+def _rms(query: ROCQuery) -> Estimate:
+    moments = _exact_moments(query)
+    variance = _areas(query, query.route).variance() if moments is None else Integral.exact(moments[1])
     return trust.root_of(trust.not_negative(variance))
 
 
 @jit()
-def _interval(subject: Subject, level: Array) -> Interval:
-    return no_derivative(_areas(subject, subject.route).interval(level), trust.INTERVAL_HAS_NO_GRADIENT)
+def _interval(query: ROCQuery, level: Array) -> Interval:
+    return no_derivative(_areas(query, query.route).interval(level), trust.INTERVAL_HAS_NO_GRADIENT)
 
 
 @with_chain_error
@@ -68,6 +67,7 @@ def auc(
     samples: int = SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The area under the ROC curve: the chance that a positive case outscores a negative one, with a tie as half.
 
@@ -88,8 +88,8 @@ def auc(
         >>> print(f"{obc.auc(truth).value:.4f}")
         0.8413
     """
-    subject = as_subject(source, classifier, positive, key, samples, method, draws)
-    return subject.explained(_auc(subject))
+    query = as_roc_query(source, classifier, positive, key, samples, method, exposure, draws)
+    return query.explained(_auc(query))
 
 
 @with_chain_error
@@ -102,6 +102,7 @@ def auc_rms(
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The posterior standard deviation of the true AUC: how far it may be from the model's `auc`.
 
@@ -117,8 +118,8 @@ def auc_rms(
         0.790 0.095
     """
     trust.warn_of_collapse(expect("model", model, Model))
-    subject = as_subject(model, classifier, positive, key, samples, method, draws)
-    return subject.explained(_rms(subject))
+    query = as_roc_query(model, classifier, positive, key, samples, method, exposure, draws)
+    return query.explained(_rms(query))
 
 
 @with_chain_error
@@ -132,6 +133,7 @@ def auc_interval(
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Interval:
     """An equal-tailed credible interval for the true AUC. Arguments are as in `roc` and `error_interval`.
 
@@ -145,5 +147,5 @@ def auc_interval(
         True
     """
     trust.warn_of_collapse(expect("model", model, Model))
-    subject = as_subject(model, classifier, positive, key, samples, method, draws)
-    return subject.explained(_interval(subject, trust.as_level(level, model, subject.draws)))
+    query = as_roc_query(model, classifier, positive, key, samples, method, exposure, draws)
+    return query.explained(_interval(query, trust.as_level(level, model, query.draws)))

@@ -4,6 +4,8 @@ import dataclasses
 from typing import Any, Generic
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.data import as_rate
@@ -12,13 +14,14 @@ from jaxobc.base.types import Data, Estimate, Interval, Method, T, pytree
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
+from jaxobc.inference.roc import ROCQuery, as_roc_query
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
-from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.sums import stderr_of_mean
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.rates import rates
-from jaxobc.risk.routes import SAMPLES, Route
+from jaxobc.risk.routes import SAMPLES, Route, confusion_replicates
+from jaxobc.risk.scores import group_shares
 
 
 @pytree
@@ -38,17 +41,49 @@ class DiagnosticRates(Generic[T]):
     npv: T
 
 
+def _of_table(table: Array, prevalence: Array) -> Array:
+    """From P(call | group) at [call, group], negative first. A call that is never made has no predictive value."""
+    joint = table * jnp.stack([1 - prevalence, prevalence])[None]
+    calls = joint.sum(1)
+    predictive = jnp.where(calls == 0, np.nan, jnp.diagonal(joint) / jnp.where(calls == 0, 1, calls))
+    return jnp.concatenate([jnp.diagonal(table)[::-1], predictive[::-1]])
+
+
+def _rates_under(
+    population: Population,
+    classifier: Classifier,
+    positive: int,
+    prevalence: Array | None,
+    key: Array | None,
+    route: Route,
+) -> Integral:
+    """The sensitivity, the specificity, and the positive and negative predictive values, (4,)."""
+    confusions, floor = confusion_replicates(population.fill_empty_classes(), classifier, key, route)
+    calls = jnp.stack([jnp.delete(confusions, positive, 1).sum(1), confusions[:, positive]], 1)
+    tables = (calls[:, :, None] * group_shares(population, positive)[None, None]).sum(-1)
+    table = tables.mean(0)
+    prevalence = population.c[positive] if prevalence is None else prevalence
+    value = _of_table(table, prevalence)
+    if floor is None:
+        return Integral.exact(value)
+    tables, table, prevalence = jax.lax.stop_gradient((tables, table, prevalence))
+    change = jax.vmap(jax.linearize(lambda moved: _of_table(moved, prevalence), table)[1])
+    one_point = floor * np.array([[[1, 0], [-1, 0]], [[0, 1], [0, -1]]], table.dtype)
+    undefined = 0 * jax.lax.stop_gradient(value)
+    return Integral(value, stderr_of_mean(change(tables - table[None])) + undefined, abs(change(one_point)).max(0))
+
+
 def _named(vectors: Any) -> DiagnosticRates[Any]:
     return DiagnosticRates(*(jax.tree.map(lambda each, i=i: each[i], vectors) for i in range(4)))
 
 
 @jit()
-def _rates(subject: Subject, prevalence: Array | None) -> DiagnosticRates[Estimate]:
-    source, effective, classifier = subject.resolved()
-    expected = source.for_expected_rates(effective, subject.positive) if isinstance(source, Model) else effective
+def _rates(query: ROCQuery, prevalence: Array | None) -> DiagnosticRates[Estimate]:
+    effective, classifier = query.effective()
+    expected = query.for_rates(effective)
 
     def under(population: Population) -> DiagnosticRates[Estimate]:
-        found = rates(population, classifier, subject.positive, prevalence, subject.key, subject.route)
+        found = _rates_under(population, classifier, query.positive, prevalence, query.key, query.route)
         return _named(found.estimate())
 
     result = under(expected)
@@ -59,13 +94,13 @@ def _rates(subject: Subject, prevalence: Array | None) -> DiagnosticRates[Estima
 
 
 @jit()
-def _intervals(subject: Subject, prevalence: Array | None, level: Array) -> DiagnosticRates[Interval]:
-    model, _, classifier = subject.resolved()
+def _intervals(query: ROCQuery, prevalence: Array | None, level: Array) -> DiagnosticRates[Interval]:
+    _, classifier = query.effective()
 
     def measure(population: Population, key: Array | None, route: Route) -> Integral:
-        return rates(population, classifier, subject.positive, prevalence, key, route)
+        return _rates_under(population, classifier, query.positive, prevalence, key, route)
 
-    spread = spread_of("a test's rates", model, measure, subject.key, subject.route, subject.draws)
+    spread = spread_of("a test's rates", query.source, measure, query.key, query.route, query.draws)
     return no_derivative(_named(each_interval(spread, level)), trust.INTERVAL_HAS_NO_GRADIENT)
 
 
@@ -83,6 +118,7 @@ def diagnostic_rates(
     key: Array | None = None,
     samples: int = SAMPLES,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> DiagnosticRates[Estimate]:
     """The sensitivity, specificity and predictive values of a classifier's decisions.
 
@@ -103,9 +139,9 @@ def diagnostic_rates(
         >>> print(f"{rates.sensitivity.value:.3f} {rates.specificity.value:.3f} {rates.ppv.value:.3f}")
         0.800 0.900 0.075
     """
-    subject = as_subject(source, classifier, positive, key, samples, method)
-    result = _rates(subject, _as_prevalence(prevalence, source))
-    subject.explained((result.sensitivity, result.specificity))
+    query = as_roc_query(source, classifier, positive, key, samples, method, exposure)
+    result = _rates(query, _as_prevalence(prevalence, source))
+    query.explained((result.sensitivity, result.specificity))
     return result
 
 
@@ -121,6 +157,7 @@ def diagnostic_intervals(
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> DiagnosticRates[Interval]:
     """An equal-tailed credible interval for each of the true `diagnostic_rates`.
 
@@ -138,7 +175,7 @@ def diagnostic_intervals(
         True
     """
     trust.warn_of_collapse(expect("model", model, Model))
-    subject = as_subject(model, classifier, positive, key, samples, method, draws)
-    result = _intervals(subject, _as_prevalence(prevalence, model), trust.as_level(level, model, subject.draws))
-    subject.explained((result.sensitivity, result.specificity))
+    query = as_roc_query(model, classifier, positive, key, samples, method, exposure, draws)
+    result = _intervals(query, _as_prevalence(prevalence, model), trust.as_level(level, model, query.draws))
+    query.explained((result.sensitivity, result.specificity))
     return result

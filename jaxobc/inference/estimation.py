@@ -1,14 +1,18 @@
-"""The Bayesian minimum-MSE error estimate."""
+"""Expected errors: the Bayesian minimum-MSE error estimate, and errors class by class."""
 
 from jax import Array
 
+from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.types import Data, Estimate, Method
+from jaxobc.compiler.calls import jit
 from jaxobc.inference.chain_errors import with_chain_error
+from jaxobc.inference.classification import as_population
 from jaxobc.models.operations import effective
-from jaxobc.protocols import Classifier, Model
-from jaxobc.risk.errors import as_classifier_for, bayes_error, true_error
-from jaxobc.risk.routes import SAMPLES
+from jaxobc.protocols import Classifier, Model, Population
+from jaxobc.risk import routes
+from jaxobc.risk.errors import as_classifier_for, as_options, as_pair, bayes_error, true_error
+from jaxobc.risk.routes import SAMPLES, Route
 
 
 @with_chain_error
@@ -45,3 +49,87 @@ def estimate_error(
     return true_error(
         effective(model), classifier, loss=loss, key=key, samples=samples, method=method, exposure=exposure
     )
+
+
+@jit()
+def _for_expected_rates(model: Model, effective: Population) -> Population:
+    return model.for_expected_rates(effective, None)
+
+
+def _as_pair_for_rates(
+    source: Model | Population, classifier: Classifier, exposure: Data
+) -> tuple[Population, Classifier]:
+    """The population whose rates within each class are the source's true or expected ones, and the classifier."""
+    population = as_population(source)
+    if isinstance(source, Model):
+        population = _for_expected_rates(source, population)
+    return as_pair("source", population, expect("classifier", classifier, Classifier), exposure)
+
+
+@jit(3)
+def _confusion(population: Population, classifier: Classifier, key: Array | None, route: Route) -> Estimate:
+    return routes.confusion(population, classifier, key, route).estimate()
+
+
+@jit(4)
+def _class_errors(
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
+) -> Estimate:
+    return routes.class_errors(population, classifier, loss, key, route).estimate()
+
+
+@with_chain_error
+def confusion_matrix(
+    source: Model | Population,
+    classifier: Classifier,
+    *,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+    exposure: Data = None,
+) -> Estimate:
+    """P(decision i | true class y) at [i, y], laid out like a loss matrix: each column sums to 1.
+
+    Args:
+        source: A population, or a model for the posterior expectation.
+        classifier: Any classifier.
+        key: As in `true_error`, and so are `samples`, `method` and `exposure`.
+
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
+    Examples:
+        >>> truth = obc.discrete_population(p=[[0.75, 0.25], [0.125, 0.875]])
+        >>> obc.confusion_matrix(truth, obc.bayes_classifier(truth)).value.tolist()
+        [[0.75, 0.125], [0.25, 0.875]]
+    """
+    population, classifier = _as_pair_for_rates(source, classifier, exposure)
+    _, key, route = as_options(population, None, key, samples, method)
+    return checks.explained(_confusion(population, classifier, key, route), population, classifier)
+
+
+@with_chain_error
+def class_errors(
+    source: Model | Population,
+    classifier: Classifier,
+    *,
+    loss: Data = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    method: Method = "auto",
+    exposure: Data = None,
+) -> Estimate:
+    """The expected loss within each true class, (K,). Arguments are as in `confusion_matrix` and `true_error`.
+
+    Raises:
+        ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
+
+    Examples:
+        >>> population = obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]])
+        >>> errors = obc.class_errors(population, obc.bayes_classifier(population)).value
+        >>> print(*(f"{error:.1f}" for error in errors))
+        0.2 0.3
+    """
+    population, classifier = _as_pair_for_rates(source, classifier, exposure)
+    estimate = _class_errors(population, classifier, *as_options(population, loss, key, samples, method))
+    return checks.explained(estimate, population, classifier)

@@ -32,11 +32,8 @@ Family = Literal["gaussian", "poisson", "negative_binomial"]
 
 def _evidences(model: Model, sample: Sample) -> Array:
     """Of each feature on its own."""
-    return each_of(
-        lambda x: evidence_of(model, dataclasses.replace(sample, X=x[:, None]).with_sampling("stratified")),
-        sample.X,
-        axis=1,
-    )
+    sample = sample.with_sampling("stratified")
+    return each_of(lambda x: evidence_of(model, dataclasses.replace(sample, X=x[:, None])), sample.X, axis=1)
 
 
 def _standard_evidences(statistics: Statistics, shared: bool) -> Array:

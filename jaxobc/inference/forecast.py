@@ -14,9 +14,10 @@ from jaxobc.base.things import holds_users_thing
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
-from jaxobc.inference.mocu import error_of_obc, exact_where, simplest_model
+from jaxobc.inference.mocu import error_of_obc
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, on_draws, scored_mean
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.gaussian.statistics import statistics_needed
@@ -27,6 +28,7 @@ from jaxobc.numerics.derivatives import likelihood_ratio, undefined_slope
 from jaxobc.numerics.random.counts import apportion
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.populations.exposed import if_exposed
 from jaxobc.populations.sampling import as_size, total_of
 from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import posterior_of
@@ -65,7 +67,7 @@ class Outlook:
     @property
     def draws_statistics(self) -> bool:
         """Whether the cost is likely not to grow with the number of points."""
-        return statistics_needed(simplest_model(self.model)) is not None
+        return statistics_needed(routes.simplest_form(self.model)) is not None
 
     def up_to(self, rows: int, bounds: tuple[int, ...] | None = None) -> "Outlook":
         if not self.draws_statistics:
@@ -82,14 +84,14 @@ class _Future(NamedTuple):
     ratio: Array | None
 
 
-def _drawn_sample(model: Model, population: Any, request: SampleRequest, key: Array) -> tuple[Any, Array | None]:
+def _drawn_sample(model: Model, population: Population, request: SampleRequest, key: Array) -> tuple[Any, Array | None]:
     """A sample; and, if it is discrete, a factor of 1 that carries its derivative."""
     needs = statistics_needed(model) if offers_statistics(population) and shortcuts.is_on("drawn statistics") else None
     noise = fill(training_noise(population, request.rows, needs, request.counts is None), seed_of(key), model.dtype)
-    if not population.space.is_discrete or type(population).log_density is Population.log_density:
+    if not population.space.is_discrete or not population.defines("log_density"):
         return draw_training(population, request, noise), None
     sample: Any = draw_training(jax.lax.stop_gradient(population), request, noise)
-    logs = jax.vmap(lambda x, y: population.log_density(x)[y])(sample.X, sample.y)
+    logs = each_of(lambda x, y: population.log_density(x)[y], sample.X, sample.y)
     logs += jnp.log(population.c[sample.y]) if request.counts is None else 0
     total = jnp.where(sample.weights > 0, logs, 0).sum()
     if model.member_weights() is not None and (table := population.bin_table()) is not None:
@@ -115,7 +117,7 @@ def _controlled_mean(futures: _Future, ratios: Array | None, today: Integral) ->
 
 def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> Forecast:
     """After a traced number of points. A stratified total without `counts` is split by the class probabilities."""
-    model = simplest_model(outlook.model)
+    model = routes.simplest_form(outlook.model)
     loss = outlook.loss
     route = outlook.route
     present = model.effective()
@@ -132,22 +134,21 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
         bee = routes.least_error(effective, loss, keys[2], route)
         best = best_for(effective, loss)
         if not route.may_be_exact or (square := error_variance(posterior, best, matrix)) is None:
-            scored = (
-                jax.lax.stop_gradient((population, best)) if _has_no_boundary_gradient(model) else (population, best)
-            )
+            scored = population, best
+            if _has_no_boundary_gradient(model):
+                scored = jax.lax.stop_gradient(scored)
             miss = routes.error(*scored, loss, keys[3], route).less(bee)
             square = miss.value**2 - miss.noise**2
         return _Future(bee, error_of_obc(effective, obc, loss, keys[2], route), square, ratio)
 
     futures, ratios = on_draws(model, future, outlook.key, route.samples, outlook.draws)
-    ratios = futures.ratio if ratios is None else ratios if futures.ratio is None else ratios * futures.ratio
-    today = routes.least_error(
-        present, loss, jax.random.fold_in(outlook.key, 1), route._replace(samples=64 * route.samples)
-    )
-    closed = (
-        exact_forecast(model, counts, outlook.bounds, matrix) if route.may_be_exact and counts is not None else None
-    )
-    error = exact_where(closed, _controlled_mean(futures, ratios, today)).estimate()
+    if futures.ratio is not None:
+        ratios = futures.ratio if ratios is None else ratios * futures.ratio
+    finer = route._replace(samples=64 * route.samples)
+    today = routes.least_error(present, loss, jax.random.fold_in(outlook.key, 1), finer)
+    may_be_exact = route.may_be_exact and counts is not None
+    closed = exact_forecast(model, counts, outlook.bounds, matrix) if may_be_exact else None
+    error = trust.exact_where(closed, _controlled_mean(futures, ratios, today)).estimate()
     mse = scored_mean(futures.square_error, ratios)
     if _has_no_boundary_gradient(model):  # raising here would refuse the error's derivative too
         mse = undefined_slope(mse, ~jnp.isnan(mse))
@@ -157,9 +158,12 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
 _forecast = jit()(forecast_of)
 
 
-def as_outlook(model: Model, loss: Data, key: Array, sampling: Sampling, samples: int, draws: int) -> Outlook:
+def as_outlook(
+    model: Model, loss: Data, key: Array, sampling: Sampling, samples: int, draws: int, exposure: Data = None
+) -> Outlook:
     require_exact_updates("A forecast", expect("model", model, Model))
     trust.warn_of_collapse(model)
+    model = if_exposed(model, exposure)
     matrix, _, route = as_options(model, loss, None, checks.whole_number("samples", samples, 1, 2**24), "auto")
     sampling = checks.one_of("sampling", sampling, ("stratified", "random"))
     return Outlook(model, matrix, checks.random_key(key), route, trust.as_draws(draws), sampling)
@@ -190,6 +194,7 @@ def forecast(
     sampling: Sampling = "stratified",
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
+    exposure: Data = None,
 ) -> Forecast:
     """The OBC's expected error, and the RMS of its estimate, once so many more points have been collected.
 
@@ -203,6 +208,7 @@ def forecast(
         sampling: "stratified" splits a total by the expected class probabilities. "random" draws the labels, and so
             also learns class probabilities that are unknown.
         loss: As in `estimate_mse`, and so are `samples` and `draws`.
+        exposure: For counts, the size factor of the further points and of those to be classified, a scalar.
 
     Raises:
         ValueError: If the model is improper.
@@ -212,4 +218,4 @@ def forecast(
         >>> print(f"{obc.forecast(model, (10, 10), key=jax.random.key(0), draws=16).error.value:.4f}")
         0.2169
     """
-    return forecasts(as_outlook(model, loss, key, sampling, samples, draws), [size])[0]
+    return forecasts(as_outlook(model, loss, key, sampling, samples, draws, exposure), [size])[0]

@@ -13,10 +13,11 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_points
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.table import regrets_of
-from jaxobc.compiler.batching import at_each_point, in_batches
+from jaxobc.compiler.batching import at_each_point, each_of, in_batches
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.layout import FEW, points_in_pass
 from jaxobc.inference.next_point import Candidates, Gain, NextPoint
@@ -25,6 +26,7 @@ from jaxobc.models.planning import Updated
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.populations.exposed import if_exposed
 from jaxobc.populations.queries import posterior
 from jaxobc.protocols import Model, Population
 from jaxobc.risk.errors import as_options
@@ -98,20 +100,21 @@ def label_gains(
     The largest gains have by far the largest noise, so a first look at a large pool picks those to integrate finely.
     """
     present = model.effective()
-    promising = max(_PROMISING, len(pool) // 16)
     c = present.c
-    chances = at_each_point(lambda x: posterior(present, x), pool, present)
-    matrix = regrets_of(loss, c)
     labels = jnp.arange(len(c), dtype=jnp.int32)
-    matrix = matrix if sharpness is None else jnp.concatenate([matrix, jnp.ones_like(c)[None]])
+    matrix = regrets_of(loss, c)
+    if sharpness is not None:  # a last row of ones gives each probe's mass
+        matrix = jnp.concatenate([matrix, jnp.ones_like(c)[None]])
 
+    promising = max(_PROMISING, len(pool) // 16)
+    chances = at_each_point(functools.partial(posterior, present), pool, present)
     candidates = Candidates(pool, jnp.broadcast_to(labels[None], chances.shape), chances)
     next_point = NextPoint(model, "random", key)
     fine, *coarse = _probes(present, loss, key, route, _THINNING[: 1 + (len(pool) > promising)])
 
     def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
         of_label = functools.partial(_regrets, after, probes, matrix, one.points)
-        regrets = jax.vmap(of_label)(labels, one.chances)
+        regrets = each_of(of_label, labels, one.chances)
         if sharpness is not None:
             return _soft_gain(regrets[:, :-1], regrets[:, -1:], sharpness).mean()
         return _least(_total(regrets - _least(regrets))).mean()
@@ -154,7 +157,7 @@ def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draw
     candidates = Candidates(points, jnp.tile(labels, len(points) // len(c))[:, None], chances[:, None])
 
     def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
-        decided = at_each_point(lambda z: obc.decide(z), probes.points, obc)
+        decided = at_each_point(obc.decide, probes.points, obc)
         regrets = _regrets(after, probes, regrets_of(loss, c), one.points, one.labels[0], one.chances[0])
         saved = _total(jnp.where(labels[:, None] == decided[None], regrets - _least(regrets), 0))
         return poison(saved.mean(), (decided >= 0).all())
@@ -200,6 +203,7 @@ def label_gain(
     key: Array | None = None,
     samples: int | None = None,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """For each unlabelled point, the expected fall in the OBC's error from learning its label. It is never negative.
 
@@ -212,6 +216,7 @@ def label_gain(
             which does not stall: the least conditional risk is replaced by -log sum exp(-sharpness risk) / sharpness.
         samples: Points to draw from each class, which all the gains share. By default 2**19, or fewer past 16 features.
         loss: As in `true_error`, and so are `key` and `method`.
+        exposure: For counts, the size factor of the pool's points and of those to be classified, a scalar.
 
     Raises:
         ValueError: If the model is improper or has no exact update, or the pool is empty.
@@ -221,16 +226,16 @@ def label_gain(
         >>> print(f"{obc.label_gain(model, [[1.0]], key=jax.random.key(0)).value[0]:.4f}")
         0.0018
     """
-    space = expect("model", model, Model).space
+    model = if_exposed(expect("model", model, Model), exposure)
     pool = checks.points("pool", pool)
     require_exact_updates("label_gain", model)
     if not pool.size:
         raise ValueError("pool is empty. Give at least one unlabelled point.")
-    checks.shaped("pool", pool, (*(pool.shape[:1] or (1,)), *space.shape), "a row for each unlabelled point")
-    pool, _ = as_points(pool, None, space, model.dtype, "pool")
+    checks.shaped("pool", pool, (*(pool.shape[:1] or (1,)), *model.space.shape), "a row for each unlabelled point")
+    pool, _ = as_points(pool, None, model.space, model.dtype, "pool")
     matrix, key, route = as_options(model, loss, key, as_samples(samples, model), method)
     gains = _label_gain(model, pool, matrix, as_sharpness(sharpness, model.dtype), key, route)
     if checks.is_marked(gains):
         model.diagnose()
-        model.effective().diagnose_points(pool, None)
+        wrapped(model).effective().diagnose_points(pool, None)
     return checks.explained(gains)

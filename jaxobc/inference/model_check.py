@@ -13,8 +13,9 @@ from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import is_unmarked, poison_all
 from jaxobc.base.samples import Sample
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, pytree
-from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.batching import each_of, in_batches
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.table_probability import log_table_probability
 from jaxobc.models.class_probabilities import ConjugateModel
@@ -28,8 +29,9 @@ from jaxobc.numerics.random.counts import multinomial, multinomial_noise
 from jaxobc.numerics.random.noise import fill, repeated, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import norm
+from jaxobc.populations.exposed import for_row
 from jaxobc.protocols import Model, Population
-from jaxobc.protocols.model import evidence_of
+from jaxobc.protocols.model import evidence_of, posterior_of
 
 _TWO_SIDED = ("spread", "tails")
 _MOST_COUNTED = 2**30  # points in a table of counts
@@ -98,33 +100,34 @@ def _ranked(statistics: dict[str, Array], ok: Array) -> ModelCheck:
 def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: int, width: int) -> Any:
     """``function(population, its function that fills noise, whether it is the first)`` for each drawn population."""
     seed = seed_of(key)
-    formed = source
 
     def one(lane: Array) -> Any:
         filled = functools.partial(fill, seed=seed, dtype=source.dtype, lanes=lane)
-        return function(
-            formed.sample_from(filled({"population": source.declared_noise()})["population"]), filled, lane == 0
-        )
+        population = source.sample_from(filled({"population": source.declared_noise()})["population"])
+        return function(population, filled, lane == 0)
 
     size = max(1, 2**20 // max(width, sum(leaf.size for leaf in jax.tree.leaves(source))))
     return in_batches(one, jnp.arange(draws + 1, dtype=jnp.uint32), size)
 
 
 def _is_sound(source: Model, sample: Sample) -> Array:
-    return ~jnp.isnan(sample.weights.sum() + (source.effective().c).sum())
+    return ~jnp.isnan(sample.weights.sum() + source.effective().c.sum())
 
 
 def ranked(
     key: Array, source: Model, sample: Sample, statistics: Callable[[Sample], dict[str, Array]], draws: int
 ) -> ModelCheck:
-    """The rank of a sample of real points among others with its labels, each from its own population."""
+    """The rank of a sample of real points among others with its labels and exposures, each from its own population."""
 
     def one(population: Population, filled: Callable[[Any], Any], is_first: Array) -> dict[str, Array]:
-        noise = filled(repeated({"point": population.declared_noise()}, len(sample.y)))["point"]
-        X = jax.vmap(lambda y, each: population.sample_from(y, each))(sample.y, noise)
-        return statistics(
-            dataclasses.replace(sample, X=jnp.where(is_first | (sample.weights == 0)[:, None], sample.X, X))
-        )
+        def draw_row(y: Array, noise: Any, exposure: Array | None) -> Array:
+            return for_row(population, exposure).sample_from(y, noise)
+
+        requests = for_row(population, jax.tree.map(jnp.mean, sample.exposure)).declared_noise()
+        noise = filled(repeated({"point": requests}, len(sample.y)))["point"]
+        drawn = each_of(draw_row, sample.y, noise, sample.exposure)
+        is_kept = is_first | (sample.weights == 0)
+        return statistics(dataclasses.replace(sample, X=jnp.where(is_kept[:, None], sample.X, drawn)))
 
     return _ranked(_on_draws(key, source, one, draws, sample.classes * sample.X.size), _is_sound(source, sample))
 
@@ -140,9 +143,10 @@ def _ranked_table(key: Array, source: Model, sample: Sample, draws: int, total: 
         multinomial_noise(counts.shape[1], most),
     )
 
-    def one(population: Any, filled: Callable[[Any], Any], is_first: Array) -> tuple[Array, Array]:
-        table: Any = population.fill_empty_classes().bin_table()
-        drawn = jax.vmap(multinomial, (0, 0, -2))(sizes, table, filled(requests))
+    def one(population: Population, filled: Callable[[Any], Any], is_first: Array) -> tuple[Array, Array]:
+        table = population.fill_empty_classes().bin_table()
+        noise = jax.tree.map(lambda each: jnp.moveaxis(each, -2, 0), filled(requests))
+        drawn = each_of(multinomial, sizes, table, noise)
         return log_table_probability(source, jnp.where(is_first, counts, drawn))
 
     logs, rounding = _on_draws(key, source, one, draws, counts.size)
@@ -154,24 +158,28 @@ def _ranked_table(key: Array, source: Model, sample: Sample, draws: int, total: 
 def _check(key: Array, model: Any, sample: Sample, draws: int, rows: int | None) -> ModelCheck:
     model, sample = no_derivative((model, sample), "A p-value is a rank, and has no derivative. Stop its gradient.")
     while isinstance(model, TransformedModel):
-        model, sample = model.base, model.inverse_transform(sample)[0]
+        sample = model.inverse_transform(sample)[0]
+        model = model.base
     source = model
-    if isinstance(model, ConjugateModel):
+    if isinstance(model, ConjugateModel) and model.keeps_its_form(sample):
         # A class of probability 0 may be improper in a proper prior, but cannot be drawn from.
         proper = is_unmarked(model.effective())
-        posterior = model.update(sample.with_sampling("stratified"))
+        posterior = posterior_of(model, sample.with_sampling("stratified"))
         source = jax.tree.map(lambda before, after: jnp.where(proper, before, after), model, posterior)
     if sample.bins:
         return _ranked_table(key, source, sample, draws, rows)
 
     def statistics(each: Sample) -> dict[str, Array]:
         surprise = -evidence_of(model, each.with_sampling("stratified"))
-        return {"evidence": surprise} | shape_statistics(each, jnp.ones(each.X.shape[1], bool))
+        rates = each if each.exposure is None else dataclasses.replace(each, X=each.X / each.exposure[:, None])
+        return {"evidence": surprise} | shape_statistics(rates, jnp.ones(each.X.shape[1], bool))
 
     return on_copies(lambda copies: ranked(key, source, copies, statistics, draws), sample, rows)
 
 
-def check_model(prior: Model, X: Data, y: Data, *, key: Array, weights: Data = None, draws: int = 999) -> ModelCheck:
+def check_model(
+    prior: Model, X: Data, y: Data, *, key: Array, weights: Data = None, draws: int = 999, exposure: Data = None
+) -> ModelCheck:
     """Test whether a sample contradicts a prior, in which case the BEE and its RMS should not be trusted.
 
     The sample is ranked among samples drawn from the prior with the same labels, on its evidence and on the spread,
@@ -185,6 +193,7 @@ def check_model(prior: Model, X: Data, y: Data, *, key: Array, weights: Data = N
         X: Points, with `y` and `weights` as in `update`. A row of weight w is drawn floor(w) times, and at least once.
         key: A JAX random key.
         draws: The number of samples to draw.
+        exposure: For counts, each row's size factor, (n,), at which it is drawn too.
 
     Raises:
         ValueError: If the prior is improper, or the sample does not suit its features.
@@ -194,10 +203,12 @@ def check_model(prior: Model, X: Data, y: Data, *, key: Array, weights: Data = N
         >>> bool(obc.check_model(prior, [1, 1, 1, 0, 0], [0, 0, 0, 1, 1], key=jax.random.key(0)).p_value < 0.01)
         True
     """
-    sample = sample_for(expect("prior", prior, Model), X, y, weights)
+    sample = sample_for(expect("prior", prior, Model), X, y, weights, exposure=exposure)
+    if sample.bins and exposure is not None:
+        raise ValueError("exposure is for counts, but the points of this prior are bins.")
     rows = (total_copies if sample.bins else room_for_copies)(sample, weights)
     checks.require((rows or 0) <= _MOST_COUNTED, f"weights must stand for at most {_MOST_COUNTED:,} points.")
     result = _check(checks.random_key(key), prior, sample, checks.whole_number("draws", draws, 19, 2**24), rows)
     if checks.is_marked(result):
-        prior.diagnose_sample(sample.with_sampling("stratified"))
+        wrapped(prior).diagnose_sample(sample.with_sampling("stratified"))
     return checks.explained(result)

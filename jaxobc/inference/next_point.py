@@ -15,8 +15,8 @@ from jax import Array
 
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
-from jaxobc.compiler import shortcuts
-from jaxobc.compiler.batching import in_batches, varying_as
+from jaxobc.compiler import layout, shortcuts
+from jaxobc.compiler.batching import each_of, in_batches, varying_as
 from jaxobc.models.planning import Updated, rank_one_update
 from jaxobc.numerics.sums import stderr_of_mean
 from jaxobc.protocols import Model, Population
@@ -57,9 +57,8 @@ class NextPoint(NamedTuple):
         """The effective population after (x, y)."""
         model = self.model
         row = Sample(x[None], y[None], jnp.ones(1, model.dtype), model.classes, model.space.bins)
-        return posterior_of(
-            model, row.with_sampling(self.sampling), None if self.key is None else self._key(1)
-        ).effective()
+        key = None if self.key is None else self._key(1)
+        return posterior_of(model, row.with_sampling(self.sampling), key).effective()
 
     def at(self, points: Array) -> Updated:
         """Its class probabilities, and its log densities at some points."""
@@ -78,9 +77,10 @@ class NextPoint(NamedTuple):
 
         Over points of a class, its new density over its present one has the mean 1, unless they miss some of the new.
         """
-        drawn = class_points(present, self._key(3), min(max(probes // 16, 32), 256))
-        points = drawn.swapaxes(0, 1).reshape(-1, *present.space.shape)
-        before = _in_own_class(log_densities(present, points))
+        with layout.repeats(1):  # the points are too few to repay unrolling
+            drawn = class_points(present, self._key(3), min(max(probes // 16, 32), 256))
+            points = drawn.swapaxes(0, 1).reshape(-1, *present.space.shape)
+            before = _in_own_class(log_densities(present, points))
         after = self.at(points)
 
         def of_label(x: Array, y: Array, chance: Array) -> Array:
@@ -89,23 +89,26 @@ class NextPoint(NamedTuple):
             lack = 1 - ratios.mean(0)
             return jnp.where((lack > 3 * stderr_of_mean(ratios)) & (chance > 0), chance * c * lack, 0).sum()
 
-        return in_batches(lambda one: jax.vmap(of_label, (None, 0, 0))(*one).sum(), candidates)
+        def of_candidate(one: Candidates) -> Array:
+            return each_of(functools.partial(of_label, one.points), one.labels, one.chances).sum()
+
+        return in_batches(of_candidate, candidates)
 
     def own_integral(self, gain: Gain, candidate: Candidates, probes: int) -> Integral:
         """One candidate's gain, over about so many points from the densities that its labels would leave."""
         x, labels, chances = candidate
         labels = jnp.where(chances > 0, labels, labels[chances.argmax()])
-        futures = jax.vmap(functools.partial(self.population, x))(labels)
+        futures = each_of(functools.partial(self.population, x), labels)
         densities = len(labels) * self.model.classes
         run = -(-probes // REPLICATES)
         draw = functools.partial(class_points, samples=-(-probes // densities))
-        drawn = jax.vmap(draw, out_axes=1)(futures, jax.random.split(self._key(4), len(labels)))
+        drawn = each_of(draw, futures, jax.random.split(self._key(4), len(labels))).swapaxes(0, 1)
 
         def replicate(points: Array, key: Array) -> Array:
             points = points.reshape(-1, *self.model.space.shape)
             if densities > run:  # memory would grow as the fourth power of the classes
                 points = jax.random.choice(key, points, (run,), replace=False)
-            c, logs = jax.vmap(lambda future: (future.c, log_densities(future, points)))(futures)
+            c, logs = each_of(lambda future: (future.c, log_densities(future, points)), futures)
 
             def after(_: Array, y: Array) -> tuple[Array, Array]:
                 place = (labels == y).argmax()
@@ -124,7 +127,8 @@ class NextPoint(NamedTuple):
         def redo(step: Array, gains: Integral) -> Integral:
             place = places[step]
             candidate = jax.tree.map(lambda each: each[place], candidates)
-            integral = self._replace(model=own).own_integral(gain, candidate, probes)
+            with layout.repeats(1):  # few candidates are wanted, and often none
+                integral = self._replace(model=own).own_integral(gain, candidate, probes)
             return jax.tree.map(lambda old, new: old.at[place].set(new), gains, integral)
 
         return jax.lax.fori_loop(0, wanted.sum(), redo, varying_as(found, (own, candidates, self.key)))

@@ -19,6 +19,7 @@ from jaxobc.inference.spread import batch_size, on_members
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.numerics.special import divide
+from jaxobc.populations.exposed import if_exposed
 from jaxobc.populations.mixture import mixture
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
@@ -42,7 +43,7 @@ def intrinsically_robust_classifier(model: Model, *, loss: Data = None) -> Class
     return optimal_classifier(model, loss=loss)
 
 
-def _marked(classifier: Classifier, scores: Array) -> Classifier:
+def _nan_if_unscored(classifier: Classifier, scores: Array) -> Classifier:
     return poison_all(classifier, jnp.isfinite(scores).all())
 
 
@@ -64,11 +65,17 @@ def _model_constrained(model: Model, loss: Array | None, key: Array | None, rout
 
     indices = jnp.arange(draws if weights is None else len(weights), dtype=jnp.uint32)
     scores = in_batches(score, indices, batch_size(model, route.samples * (1 if weights is None else len(weights))))
-    return _marked(best_for(candidate(model, indices[jnp.argmin(scores)]), loss), scores)
+    return _nan_if_unscored(best_for(candidate(model, indices[jnp.argmin(scores)]), loss), scores)
 
 
 def model_constrained_classifier(
-    model: Model, *, loss: Data = None, key: Array | None = None, samples: int = SAMPLES, draws: int = 256
+    model: Model,
+    *,
+    loss: Data = None,
+    key: Array | None = None,
+    samples: int = SAMPLES,
+    draws: int = 256,
+    exposure: Data = None,
 ) -> Classifier:
     """The Bayes classifier of one of a model's members that has the least expected error.
 
@@ -76,7 +83,7 @@ def model_constrained_classifier(
 
     Args:
         model: A finite model's members are all tried; any other's are drawn.
-        loss: As in `true_error`, and so are `key` and `samples`.
+        loss: As in `true_error`, and so are `key`, `samples` and `exposure`.
         draws: The number of members to draw.
 
     Raises:
@@ -87,7 +94,8 @@ def model_constrained_classifier(
         >>> obc.predict(obc.model_constrained_classifier(obc.finite_model(pair)), [0, 1]).tolist()
         [0, 1]
     """
-    options = as_options(expect("model", model, Model), loss, key, samples, "auto")
+    model = if_exposed(expect("model", model, Model), exposure)
+    options = as_options(model, loss, key, samples, "auto")
     draws = checks.whole_number("draws", draws, 1, 2**24)
     classifier = _model_constrained(model, *options, draws)
     return checks.explained(classifier, model)
@@ -102,13 +110,12 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
 
     def errors(population: Population) -> Array:
         rule = best_for(population, fixed_loss)
-        return on_members(
-            fixed, lambda member, *rest: routes.error(member, rule, fixed_loss, *rest), key, route
-        ).values.value
+        spread = on_members(fixed, lambda member, *rest: routes.error(member, rule, fixed_loss, *rest), key, route)
+        return spread.values.value
 
     worst = jax.lax.map(lambda index: errors(fixed.member_at(index)).max(), indices)
     if among == "members":
-        return _marked(best_for(model.member_at(jnp.argmin(worst)), loss), worst + prior)
+        return _nan_if_unscored(best_for(model.member_at(jnp.argmin(worst)), loss), worst + prior)
     message = "The minimax classifier among mixtures is found by a search that has no derivative. Stop its gradient."
     model, loss = no_derivative((model, loss), message)
     members = jax.vmap(fixed.member_at)(indices)
@@ -121,10 +128,10 @@ def _minimax(model: Model, loss: Array | None, key: Array | None, route: Route, 
         step = divide(suffered - suffered.max(), jnp.ptp(suffered)) * jnp.where(round_ >= 2, 0.97**round_, 0)
         return logits + step, (weights, suffered.max())
 
-    _, (weights, worst) = jax.lax.scan(
-        play, varying_as(jnp.zeros_like(prior), worst), jnp.arange(_ROUNDS, dtype=prior.dtype)
-    )
-    return _marked(best_for(mixture(jax.vmap(model.member_at)(indices), weights[jnp.argmin(worst)]), loss), worst)
+    start = varying_as(jnp.zeros_like(prior), worst)
+    _, (weights, worst) = jax.lax.scan(play, start, jnp.arange(_ROUNDS, dtype=prior.dtype))
+    least_favourable = mixture(jax.vmap(model.member_at)(indices), weights[jnp.argmin(worst)])
+    return _nan_if_unscored(best_for(least_favourable, loss), worst)
 
 
 def minimax_classifier(
@@ -134,6 +141,7 @@ def minimax_classifier(
     loss: Data = None,
     key: Array | None = None,
     samples: int = SAMPLES,
+    exposure: Data = None,
 ) -> Classifier:
     """The classifier whose worst error over the members of a finite model is least, whatever their weights.
 
@@ -142,7 +150,7 @@ def minimax_classifier(
         among: "members" chooses among the members' own Bayes classifiers, as Dalton and Dougherty do. "mixtures"
             searches the Bayes classifiers of all weightings of the members for the least favourable one; its worst
             case is no higher than that, or than the OBC's.
-        loss: As in `true_error`, and so are `key` and `samples`.
+        loss: As in `true_error`, and so are `key`, `samples` and `exposure`.
 
     Raises:
         ValueError: If the model is not a finite one.
@@ -154,5 +162,6 @@ def minimax_classifier(
     """
     if expect("model", model, Model).member_weights() is None:
         raise ValueError("minimax_classifier needs a finite set of populations: make the model with finite_model.")
+    model = if_exposed(model, exposure)
     options = as_options(model, loss, key, samples, "auto")
     return checks.explained(_minimax(model, *options, checks.one_of("among", among, ("members", "mixtures"))), model)

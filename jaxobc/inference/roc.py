@@ -1,4 +1,6 @@
-"""ROC curves, true or expected, and their credible bands."""
+"""ROC curves, true or expected, their credible bands, and the arguments that all ROC functions share."""
+
+from typing import Any
 
 import jax
 import numpy as np
@@ -7,15 +9,18 @@ from jaxtyping import Float
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.types import Data, Interval, Method, pytree
+from jaxobc.base.types import Data, Interval, Method, T, pytree, static
+from jaxobc.classifiers.bayes import best_for
+from jaxobc.classifiers.thresholded import as_positive
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
+from jaxobc.inference.classification import as_population
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, each_interval, spread_of
-from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.curves import curve
+from jaxobc.risk.errors import as_options, as_pair
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.projections import projected
 from jaxobc.risk.routes import SAMPLES, Route
@@ -38,6 +43,56 @@ class ROC:
     threshold_stderr: Float[Array, "..."]
 
 
+@pytree
+class ROCQuery:
+    """The checked arguments of an ROC function. No classifier means the source's own Bayes classifier or OBC."""
+
+    source: Any
+    classifier: Classifier | None
+    key: Array | None
+    positive: int = static()
+    route: Route = static()
+    draws: int = static()
+
+    def effective(self) -> tuple[Population, Classifier]:
+        """The source's effective population, and the classifier."""
+        population = self.source.effective() if isinstance(self.source, Model) else self.source
+        return population, best_for(population, None) if self.classifier is None else self.classifier
+
+    def for_rates(self, effective: Population) -> Population:
+        """The population whose rates are the source's true or expected ones."""
+        return self.source.for_expected_rates(effective, self.positive) if isinstance(self.source, Model) else effective
+
+    @property
+    def thinned(self) -> Route:
+        """The route within each drawn population, whose noise averages out."""
+        return self.route._replace(samples=-(-self.route.samples // 4))
+
+    def explained(self, result: T) -> T:
+        if checks.is_marked(result):
+            self.source.diagnose()
+            c = as_population(self.source).c
+            has_negatives = len(c) == 2 or c[self.positive] < 1
+            checks.require(has_negatives, f"The classes other than {self.positive} all have probability 0.")
+        return checks.explained(result, self.classifier or self.source)
+
+
+def as_roc_query(
+    source: Model | Population,
+    classifier: Classifier | None,
+    positive: int | None,
+    key: Array | None,
+    samples: int,
+    method: Method,
+    exposure: Data,
+    draws: int = DRAWS,
+) -> ROCQuery:
+    expect("source", source, Model, Population)
+    source, classifier = as_pair("source", source, classifier, exposure)
+    _, key, route = as_options(source, None, key, samples, method)
+    return ROCQuery(source, classifier, key, as_positive(positive, source.classes), route, trust.as_draws(draws))
+
+
 def _as_grid(fpr: Data, dtype: np.dtype) -> Array:
     fpr = np.linspace(0, 1, 101) if fpr is None else checks.numbers("fpr", fpr)
     if not fpr.size:
@@ -49,25 +104,25 @@ def _as_grid(fpr: Data, dtype: np.dtype) -> Array:
 
 
 @jit()
-def _roc(subject: Subject, fpr: Array) -> ROC:
-    population, classifier = subject.for_rates()
-    points = curve(population, classifier, subject.positive, fpr.ravel(), subject.key, subject.route)
+def _roc(query: ROCQuery, fpr: Array) -> ROC:
+    effective, classifier = query.effective()
+    points = curve(query.for_rates(effective), classifier, query.positive, fpr.ravel(), query.key, query.route)
     tpr, threshold = jax.tree.map(lambda each: each.reshape(fpr.shape), [each.estimate() for each in points])
     return ROC(fpr, tpr.value, threshold.value, tpr.stderr, threshold.stderr)
 
 
 @jit()
-def _band(subject: Subject, fpr: Array, level: Array) -> Interval:
-    model, _, classifier = subject.resolved()
+def _band(query: ROCQuery, fpr: Array, level: Array) -> Interval:
+    _, classifier = query.effective()
 
     def measure(population: Population, key: Array | None, route: Route) -> Integral:
         """A search among contour integrals at each rate of each population would take minutes."""
         is_cheap = population.space.bins is not None or projected(population, classifier) is not None
         route = route if is_cheap or key is None or route.method == "exact" else route._replace(method="sampled")
-        return curve(population, classifier, subject.positive, fpr.ravel(), key, route).tpr
+        return curve(population, classifier, query.positive, fpr.ravel(), key, route).tpr
 
-    band = each_interval(spread_of("the ROC curve", model, measure, subject.key, subject.route, subject.draws), level)
-    return jax.tree.map(lambda each: each.reshape(fpr.shape), band)
+    spread = spread_of("the ROC curve", query.source, measure, query.key, query.route, query.draws)
+    return jax.tree.map(lambda each: each.reshape(fpr.shape), each_interval(spread, level))
 
 
 @with_chain_error
@@ -80,6 +135,7 @@ def roc(
     key: Array | None = None,
     samples: int = SAMPLES,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> ROC:
     """The ROC curve: the true-positive rate of a classifier's score against its false-positive rate.
 
@@ -92,7 +148,7 @@ def roc(
         fpr: False-positive rates from 0 to 1, of any shape. By default 101 even ones.
         positive: The positive class; the rest are negative, in proportion to their probabilities. With two classes it
             is 1 by default, and 0 negates the score. With more it is needed, and the score is its log odds.
-        key: As in `true_error`, and so are `samples` and `method`.
+        key: As in `true_error`, and so are `samples`, `method` and `exposure`.
 
     Raises:
         ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
@@ -103,8 +159,8 @@ def roc(
         >>> [round(rate, 2) for rate in obc.roc(model, fpr=[0.1, 0.15, 0.5]).tpr.tolist()]
         [0.4, 0.55, 0.9]
     """
-    subject = as_subject(source, classifier, positive, key, samples, method)
-    return subject.explained(_roc(subject, _as_grid(fpr, source.dtype)))
+    query = as_roc_query(source, classifier, positive, key, samples, method, exposure)
+    return query.explained(_roc(query, _as_grid(fpr, source.dtype)))
 
 
 @with_chain_error
@@ -119,6 +175,7 @@ def roc_interval(
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Interval:
     """A pointwise band for the true ROC curve: at each true false-positive rate, a credible interval for the TPR.
 
@@ -134,8 +191,8 @@ def roc_interval(
         (2,)
     """
     trust.warn_of_collapse(expect("model", model, Model))
-    subject = as_subject(model, classifier, positive, key, samples, method, draws)
+    query = as_roc_query(model, classifier, positive, key, samples, method, exposure, draws)
     fpr = _as_grid(fpr, model.dtype)
-    checks.fits("The drawn curves", (subject.draws, fpr.size), "Use fewer draws or rates.")
-    given = subject, fpr, trust.as_level(level, model, subject.draws)
-    return subject.explained(_band(*no_derivative(given, trust.INTERVAL_HAS_NO_GRADIENT)))
+    checks.fits("The drawn curves", (query.draws, fpr.size), "Use fewer draws or rates.")
+    given = query, fpr, trust.as_level(level, model, query.draws)
+    return query.explained(_band(*no_derivative(given, trust.INTERVAL_HAS_NO_GRADIENT)))

@@ -33,7 +33,8 @@ def _search(outlook: Outlook, quantity: str, target: Array) -> tuple[Estimate, E
         size = jnp.clip((fails + meets + 1) // 2, 0, outlook.rows)
         found = getattr(forecast_of(outlook, size.astype(target.dtype)), quantity)
         is_met = found.value <= target
-        return (jnp.where(is_met, fails, size), jnp.where(is_met, size, meets)), (size.astype(target.dtype), found)
+        bracket = jnp.where(is_met, fails, size), jnp.where(is_met, size, meets)
+        return bracket, (size.astype(target.dtype), found)
 
     start = varying_as((jnp.int32(-1), jnp.int32(outlook.rows + 1)), (outlook, target))
     (_, size), (sizes, found) = jax.lax.scan(halve, start, length=(outlook.rows + 1).bit_length())
@@ -58,10 +59,8 @@ def _limit(outlook: Outlook, quantity: str, target: Array) -> str:
     if quantity == "rms":
         limit = Estimate.exact(jnp.zeros_like(target))
     else:
-        model = outlook.model
-        limit = checks.explained(
-            expected_bayes_error(model, outlook.loss, outlook.key, outlook.route, outlook.draws), model
-        )
+        limit = expected_bayes_error(outlook.model, outlook.loss, outlook.key, outlook.route, outlook.draws)
+        checks.explained(limit, outlook.model)
     text = f"The limit, with unlimited data, is {_shown(limit)}{', the expected Bayes error' * (quantity == 'error')}."
     checks.require(target > limit.value, f"No sample reaches {quantity}={checks.shown(target)}. {text}")
     if outlook.model.learns_c() and outlook.sampling == "stratified":
@@ -80,6 +79,7 @@ def sample_size(
     sampling: Sampling = "stratified",
     samples: int = INNER_SAMPLES,
     draws: int = DRAWS,
+    exposure: Data = None,
 ) -> Estimate:
     """The fewest further points, in all classes together, whose `forecast` meets a target.
 
@@ -104,7 +104,7 @@ def sample_size(
     """
     if (rms is None) == (error is None):
         raise ValueError("Give one target: rms or error.")
-    outlook = as_outlook(model, loss, key, sampling, samples, draws)
+    outlook = as_outlook(model, loss, key, sampling, samples, draws, exposure)
     quantity, target = ("error", error) if rms is None else ("rms", rms)
     target = checks.shaped(quantity, checks.numbers(quantity, target), (), "a scalar")
     target = checks.cast(target, model.dtype, checks.finite(quantity, target, model.dtype))

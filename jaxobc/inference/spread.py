@@ -49,14 +49,14 @@ class Drawn(NamedTuple):
 
     def mean(self) -> Integral:
         values, _, step = self.values
-        count = len(self.values.value)
+        count = len(values)
         floor = None if step is None else step.max() / count
         return Integral(scored_mean(values, self.ratios), stderr_of_mean(values), floor)
 
     def quantile(self, share: Array) -> Integral:
         """A value that a new draw is at or below with at least this probability. Integration noise stays in."""
         ordered = jnp.sort(self.values.value)
-        count = len(self.values.value)
+        count = len(ordered)
         shares = share + jnp.sqrt(share * (1 - share) / count) * np.array([-1, 0, 1], share.dtype)
         below, value, above = ordered[jnp.clip(jnp.ceil(shares * (count + 1)).astype(jnp.int32) - 1, 0, count - 1)]
         ok = ~(jnp.isnan(ordered).any() | jnp.isnan(share))
@@ -65,7 +65,7 @@ class Drawn(NamedTuple):
 
     def variance(self) -> Integral:
         values, noise, step = self.values
-        count = len(self.values.value)
+        count = len(values)
         terms = (values - values.mean()) ** 2 * (count / (count - 1)) - noise**2
         # Draws that missed a long tail understate the variance and its standard error together. So the latter is
         # widened by the skewness of the terms' mean, which is near 0 unless a few draws carry the sum.
@@ -104,8 +104,9 @@ class Enumerated(NamedTuple):
         return (self.weights * self.values.value).sum()
 
     def mean(self) -> Integral:
-        noise, floor = (None if each is None else norm(self.weights * each) for each in self.values[1:])
-        return Integral(self._mean(), noise, floor)  # type: ignore[arg-type]
+        _, noise, step = self.values
+        floor = None if step is None else norm(self.weights * step)
+        return Integral(self._mean(), norm(self.weights * noise), floor)
 
     def quantile(self, share: Array) -> Integral:
         """The least value that the truth is at or below with at least this probability."""

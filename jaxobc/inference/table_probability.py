@@ -4,7 +4,6 @@ That of the sequence of points will not do as a test statistic: the most lopside
 """
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxobc.base.samples import Sample
+from jaxobc.compiler.batching import each_of
 from jaxobc.models.discrete import DiscreteModel
 from jaxobc.numerics.special import log_rising, masked_log
 from jaxobc.protocols import Model
@@ -41,9 +41,8 @@ def _multinomial_terms(table: Array, counts: Array) -> Array:
 def _evidence_terms(model: Model, counts: Array) -> Array:
     """Of any model: its evidence for the cells as weighted rows, and the number of ways to order their points."""
     y, X = jnp.indices(counts.shape, jnp.int32).reshape(2, -1)
-    evidence = evidence_of(
-        model, Sample(X, y, counts.ravel(), len(counts), counts.shape[1]).with_sampling("stratified")
-    )
+    cells = Sample(X, y, counts.ravel(), len(counts), counts.shape[1], sampling="stratified")
+    evidence = evidence_of(model, cells)
     return jnp.stack([jnp.full_like(counts, evidence / counts.size), -gammaln(counts + 1)])
 
 
@@ -56,8 +55,8 @@ def log_table_probability(model: Model, counts: Array) -> tuple[Array, Array]:
         terms = _evidence_terms(model, counts)[None]
         log_weights = jnp.zeros(1, counts.dtype)
     else:
-        tables: Any = jax.vmap(lambda index: model.member_at(index).bin_table())(jnp.arange(len(weights)))
-        terms = jax.vmap(_multinomial_terms, (0, None))(tables, counts)
+        tables = each_of(lambda index: model.member_at(index).bin_table(), jnp.arange(len(weights)))
+        terms = each_of(lambda table: _multinomial_terms(table, counts), tables)
         log_weights = masked_log(weights)
     logs = log_weights + terms.sum((1, 2, 3))
     size = jnp.nan_to_num(abs(terms[jnp.argmax(logs)]), posinf=0).sum() + counts.size

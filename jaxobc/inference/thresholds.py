@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,8 +16,8 @@ from jaxobc.classifiers.thresholded import ThresholdedClassifier
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
+from jaxobc.inference.roc import ROCQuery, as_roc_query
 from jaxobc.inference.spread import DRAWS, spread_of
-from jaxobc.inference.subjects import Subject, as_subject
 from jaxobc.models.ranking import safe_threshold
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Classifier, Model, Population
@@ -27,45 +28,45 @@ from jaxobc.risk.routes import SAMPLES, Route
 _NO_GRADIENT = "This safe threshold is that of a single draw, so more draws do not steady its derivative."
 
 
-def _level(subject: Subject, fpr: Array, confidence: Array | None) -> Integral:
-    source = subject.source
-    expected, classifier = subject.for_rates()
+def _level(query: ROCQuery, fpr: Array, confidence: Array | None) -> Integral:
+    source = query.source
+    effective, classifier = query.effective()
 
     def own(population: Population, key: Array | None, route: Route) -> Integral:
-        levels = curve(population, classifier, subject.positive, fpr[None], key, route).threshold
-        return Integral(*(None if each is None else each[0] for each in levels))  # type: ignore[arg-type]
+        levels = curve(population, classifier, query.positive, fpr[None], key, route).threshold
+        return jax.tree.map(lambda each: each[0], levels)
 
     if confidence is None:
-        return own(expected, subject.key, subject.route)
-    may_be_exact = subject.route.may_be_exact and source.classes == 2
-    if may_be_exact and (exact := safe_threshold(source, classifier, subject.positive, fpr, confidence)) is not None:
+        return own(query.for_rates(effective), query.key, query.route)
+    may_be_exact = query.route.may_be_exact and source.classes == 2
+    if may_be_exact and (exact := safe_threshold(source, classifier, query.positive, fpr, confidence)) is not None:
         return Integral.exact(exact)
-    level = spread_of("a safe threshold", source, own, subject.key, subject.thinned, subject.draws).quantile(confidence)
+    level = spread_of("a safe threshold", source, own, query.key, query.thinned, query.draws).quantile(confidence)
     if source.member_weights() is None:  # the highest of M draws is exceeded once in M + 1
-        level = level._replace(noise=jnp.where((subject.draws + 1) * (1 - confidence) < 0.999, np.inf, level.noise))
+        level = level._replace(noise=jnp.where((query.draws + 1) * (1 - confidence) < 0.999, np.inf, level.noise))
     return no_derivative(level, _NO_GRADIENT)
 
 
 @jit()
-def _threshold(subject: Subject, fpr: Array, confidence: Array | None) -> Estimate:
-    level = _level(subject, fpr, confidence).estimate()
+def _threshold(query: ROCQuery, fpr: Array, confidence: Array | None) -> Estimate:
+    level = _level(query, fpr, confidence).estimate()
     return Estimate(poison(level.value, level.stderr < np.inf), level.stderr)
 
 
-def _checked_threshold(subject: Subject, fpr: Data, confidence: Data) -> Estimate:
-    source = subject.source
+def _checked_threshold(query: ROCQuery, fpr: Data, confidence: Data) -> Estimate:
+    source = query.source
     if confidence is not None:
         if not isinstance(source, Model):
             raise ValueError("confidence needs a model: under a population the false-positive rate is known.")
         trust.warn_of_collapse(source)
         confidence = as_rate("confidence", confidence, source.dtype)
-    level = _threshold(subject, as_rate("fpr", fpr, source.dtype), confidence)
+    level = _threshold(query, as_rate("fpr", fpr, source.dtype), confidence)
     checks.require(
         level.stderr != np.inf,
         "The threshold is sampled, and too few points or draws lie beyond it. Raise samples to at least 10 / fpr; "
         "with confidence, to 40 / fpr, and draws to 10 / (1 - confidence).",
     )
-    return subject.explained(level)
+    return query.explained(level)
 
 
 @with_chain_error
@@ -80,6 +81,7 @@ def threshold(
     samples: int = SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> Estimate:
     """The score above which to call a case positive, so that the false-positive rate is at most `fpr`.
 
@@ -103,12 +105,14 @@ def threshold(
         1.61
         2.93
     """
-    return _checked_threshold(as_subject(source, classifier, positive, key, samples, method, draws), fpr, confidence)
+    query = as_roc_query(source, classifier, positive, key, samples, method, exposure, draws)
+    return _checked_threshold(query, fpr, confidence)
 
 
 @jit()
-def _ratio(subject: Subject) -> Classifier:
-    return most_powerful_for(subject.for_rates()[0])
+def _ratio(query: ROCQuery) -> Classifier:
+    effective, _ = query.effective()
+    return most_powerful_for(query.for_rates(effective))
 
 
 def neyman_pearson_classifier(
@@ -121,6 +125,7 @@ def neyman_pearson_classifier(
     samples: int = SAMPLES,
     draws: int = DRAWS,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> ThresholdedClassifier:
     """The classifier of highest expected sensitivity whose expected false-positive rate is at most `fpr`.
 
@@ -135,7 +140,7 @@ def neyman_pearson_classifier(
         >>> obc.predict(obc.neyman_pearson_classifier(model, fpr=0.15), [0, 1, 2, 3]).tolist()
         [0, 0, 0, 1]
     """
-    subject = as_subject(source, None, positive, key, samples, method, draws)
-    ratio = _ratio(subject)
-    level = _checked_threshold(dataclasses.replace(subject, classifier=ratio), fpr, confidence)
-    return ThresholdedClassifier(ratio, level.value, subject.positive)
+    query = as_roc_query(source, None, positive, key, samples, method, exposure, draws)
+    ratio = _ratio(query)
+    level = _checked_threshold(dataclasses.replace(query, classifier=ratio), fpr, confidence)
+    return ThresholdedClassifier(ratio, level.value, query.positive)

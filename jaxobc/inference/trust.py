@@ -23,16 +23,15 @@ from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
 from jaxobc.models.error_variance import error_variance
 from jaxobc.models.mixture import MixtureModel
+from jaxobc.models.planning import ClosedForm
 from jaxobc.models.weighted import effective_number
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.populations.bijectors.base import Transformed
-from jaxobc.populations.exposed import if_exposed, with_exposure_if_supported
 from jaxobc.populations.members import member_of
 from jaxobc.protocols import Classifier, Model, Population
-from jaxobc.risk.coordinates import untransformed
-from jaxobc.risk.errors import as_classifier_for, as_options
+from jaxobc.risk.errors import as_options, as_pair
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import Route, error, loss_matrix
+from jaxobc.risk.routes import Route, error, loss_matrix, simplest_form
 
 INTERVAL_HAS_NO_GRADIENT = (
     "An interval's ends are single draws, so more draws do not steady their derivative. Differentiate the estimate "
@@ -62,10 +61,11 @@ def warn_of_collapse(model: Model) -> None:
         )
 
 
-def _subject(model: Model, classifier: Classifier | None, loss: Array | None) -> tuple[Model, Classifier]:
+def _with_obc(model: Model, classifier: Classifier | None, loss: Array | None) -> tuple[Model, Classifier]:
+    """The model and the classifier, which by default is its OBC."""
     if classifier is not None:
         return model, classifier
-    model = untransformed(model) if shortcuts.is_on("coordinates") else model
+    model = simplest_form(model)
     return model, best_for(model.effective(), loss)
 
 
@@ -78,14 +78,22 @@ def _errors(
     return spread_of("the spread of the true error", model, measure, key, route, draws)
 
 
-def _exact_where(known: Array, exact: Array, sampled: Callable[[], Integral], inputs: Any) -> Integral:
+def exact_where(closed: ClosedForm | None, sampled: Integral) -> Integral:
+    """The closed form, where it holds."""
+    if closed is None:
+        return sampled
+    floor = None if sampled.resolution is None else jnp.zeros_like(sampled.resolution)
+    exact = Integral.exact(closed.value)._replace(resolution=floor)
+    return jax.tree.map(lambda one, other: jnp.where(closed.holds, one, other), exact, sampled)
+
+
+def _exact_or_sampled(known: Array, exact: Array, sampled: Callable[[], Integral], inputs: Any) -> Integral:
     """An exact value where it is known, with the derivative of the sampled one. It draws only if need be."""
     sampled = jax.jit(sampled)
     zeros = jax.tree.map(jnp.zeros_like, sampled.eval_shape())
     drawn = jax.lax.cond(anywhere(~known | is_differentiated(inputs)), sampled, lambda: varying_as(zeros, inputs))
     value = exact + (drawn.value - jax.lax.stop_gradient(drawn.value))
-    chosen = Integral.exact(value)._replace(resolution=zeros.resolution)
-    return jax.tree.map(lambda one, other: jnp.where(known, one, other), chosen, drawn)
+    return exact_where(ClosedForm(value, known), drawn)
 
 
 @jit(4, 5)
@@ -93,7 +101,7 @@ def mse_of(
     model: Model, classifier: Classifier | None, loss: Array | None, key: Array | None, route: Route, draws: int
 ) -> Integral:
     """Unbiased, and so at times negative where errors are sampled."""
-    model, classifier = _subject(model, classifier, loss)
+    model, classifier = _with_obc(model, classifier, loss)
     matrix = loss_matrix(loss, model.expected_c())
 
     def sampled() -> Integral:
@@ -106,7 +114,7 @@ def mse_of(
     if shortcuts.is_on("planes") and (flat := flattened(classifier)):
         exact = error_variance(*jax.lax.stop_gradient((model, flat[0], matrix)))
         if exact is not None:
-            return _exact_where(flat[1], exact, sampled, (model, classifier, loss, key))
+            return _exact_or_sampled(flat[1], exact, sampled, (model, classifier, loss, key))
     return sampled()
 
 
@@ -121,7 +129,7 @@ def distribution_of(
     level: Array,
 ) -> tuple[Array, Array, Interval]:
     """The true error's possible values, their probabilities, and its interval."""
-    errors = _errors(*_subject(model, classifier, loss), loss, key, route, draws)
+    errors = _errors(*_with_obc(model, classifier, loss), loss, key, route, draws)
     return *errors.distribution(), no_derivative(errors.interval(level), INTERVAL_HAS_NO_GRADIENT)
 
 
@@ -142,12 +150,6 @@ def as_level(level: Data, model: Model, draws: int) -> Array:
         enough = (draws + 1) * (1 - level) >= 1.999
         ok &= checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
     return checks.cast(level, model.dtype, ok)
-
-
-def _checked(model: Model, classifier: Classifier | None, draws: int) -> tuple[Classifier | None, int]:
-    warn_of_collapse(expect("model", model, Model))
-    classifier = None if classifier is None else as_classifier_for(classifier, "model", model)
-    return classifier, as_draws(draws)
 
 
 @with_chain_error
@@ -184,10 +186,10 @@ def estimate_mse(
         >>> print(f"{obc.estimate_mse(prior, obc.function_classifier(lambda x: x)).value:.5f}")
         0.04167
     """
-    classifier, draws = _checked(model, classifier, draws)
-    model = if_exposed(model, exposure)
-    classifier = with_exposure_if_supported(classifier, exposure)
-    estimate = not_negative(mse_of(model, classifier, *as_options(model, loss, key, samples, method), draws))
+    warn_of_collapse(expect("model", model, Model))
+    model, classifier = as_pair("model", model, classifier, exposure)
+    options = as_options(model, loss, key, samples, method)
+    estimate = not_negative(mse_of(model, classifier, *options, as_draws(draws)))
     return checks.explained(estimate, model, classifier or model)
 
 
@@ -195,7 +197,9 @@ def estimate_mse(
 def root_of(mse: Estimate) -> Estimate:
     value = jnp.where(mse.value <= 0, 0, jnp.sqrt(jnp.where(mse.value <= 0, 1, mse.value)))
     # Half the width of the root's one-sigma range, which unlike the delta method stays finite at zero.
-    low, high = (jnp.sqrt(jnp.maximum(jax.lax.stop_gradient(mse.value) + s * mse.stderr, 0)) for s in (-1, 1))
+    centre = jax.lax.stop_gradient(mse.value)
+    low = jnp.sqrt(jnp.maximum(centre - mse.stderr, 0))
+    high = jnp.sqrt(jnp.maximum(centre + mse.stderr, 0))
     width = jnp.where(low > 0, mse.stderr / jnp.where(low > 0, high + low, 1), high / 2)  # (high - low) / 2
     return Estimate(value, width)
 
@@ -221,11 +225,10 @@ def estimate_rms(
         >>> print(f"{obc.estimate_rms(model).value:.4f}")
         0.0917
     """
-    return root_of(
-        estimate_mse(
-            model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method, exposure=exposure
-        )
+    mse = estimate_mse(
+        model, classifier, loss=loss, key=key, samples=samples, draws=draws, method=method, exposure=exposure
     )
+    return root_of(mse)
 
 
 @with_chain_error
@@ -259,9 +262,7 @@ def error_interval(
         >>> bool(interval.low < obc.estimate_error(model).value < interval.high)
         True
     """
-    model = if_exposed(model, exposure)
-    classifier = with_exposure_if_supported(classifier, exposure)
-    return error_distribution(model, classifier, level, loss, key, samples, draws, method)[2]
+    return error_distribution(model, classifier, level, loss, key, samples, draws, method, exposure)[2]
 
 
 def error_distribution(
@@ -273,9 +274,12 @@ def error_distribution(
     samples: int,
     draws: int,
     method: Method = "auto",
+    exposure: Data = None,
 ) -> tuple[Array, Array, Interval]:
     """`distribution_of`, for arguments as users give them."""
-    classifier, draws = _checked(model, classifier, draws)
+    warn_of_collapse(expect("model", model, Model))
+    model, classifier = as_pair("model", model, classifier, exposure)
+    draws = as_draws(draws)
     options = as_options(model, loss, key, samples, method)
     result = distribution_of(model, classifier, *options, draws, as_level(level, model, draws))
     return checks.explained(result, model, classifier or model)

@@ -1,8 +1,9 @@
 """Populations, models and classifiers at an exposure that a user gives."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
@@ -16,12 +17,12 @@ from jaxobc.protocols import Classifier, Model, Population
 K = TypeVar("K", bound=Thing)
 
 
-def as_exposures(exposure: Data, shape: tuple[int, ...], dtype: Any) -> Array:
+def as_exposures(exposure: Data, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     """Checked exposures of points with this shape of batch. A bad traced one is NaN, and spoils only its own point."""
     exposures, ok = as_exposure(exposure, shape, dtype)
     if ok is True:
         return exposures
-    given = jax.numpy.broadcast_to(checks.numbers("exposure", exposure), shape).astype(dtype)
+    given = jnp.broadcast_to(checks.numbers("exposure", exposure), shape).astype(dtype)
     return checks.cast(exposures, dtype, exposures == given)
 
 
@@ -34,8 +35,8 @@ def at_exposure(thing: K, exposure: Data) -> K:
     """The same population, model or classifier of counts, for points of this exposure wherever they are given none.
 
     An exposure, or size factor, is the known number that multiplies a row's rates, such as its sequencing depth.
-    Use this for what takes no ``exposure=``: ROC curves, plans, draws and studies. An exposure that is given with
-    a point replaces this one, and so does a second call.
+    A query's scalar ``exposure=`` does this to its source. Call it yourself for studies, plots and drawn populations.
+    An exposure that is given with a point replaces this one, and so does a second call.
 
     Raises:
         ValueError: If `exposure` is not a positive scalar, or the thing is not of counts.
@@ -56,9 +57,9 @@ def if_exposed(thing: K, exposure: Data) -> K:
     return thing if exposure is None else at_exposure(thing, exposure)
 
 
-def with_exposure_if_supported(classifier: Any, exposure: Data) -> Any:
-    """A classifier that is told the exposure if it can use one. Any other, or None, is judged as it is."""
-    return if_exposed(classifier, exposure) if classifier is not None and classifier.has_exposure() else classifier
+def with_exposure_if_supported(classifier: Classifier, exposure: Data) -> Classifier:
+    """A classifier that is told the exposure if it can use one. Any other is judged as it is."""
+    return if_exposed(classifier, exposure) if classifier.has_exposure() else classifier
 
 
 def for_row(thing: K, exposure: Array | None) -> K:

@@ -13,11 +13,13 @@ from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
+from jaxobc.base.types import Data
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random import counts as counting
 from jaxobc.numerics.random.noise import Uniform, fill, repeated, seed_of
+from jaxobc.populations.exposed import if_exposed
 from jaxobc.protocols import Population
 
 MAX_POINTS = 2**24
@@ -64,7 +66,8 @@ def draw_points(population: Population, counts: Array | None, noise: dict[str, A
         y = stratified_labels(counts, len(noise["label"]))
     X = at_each_point(lambda row: population.sample_from(*row), (y, noise["point"]), population)
     ok = jnp.isfinite(c).all()
-    return (poison(X, ok) if population.space.bins is None else jnp.where(ok, X, -1)), jnp.where(ok, y, -1)
+    X = poison(X, ok) if population.space.bins is None else jnp.where(ok, X, -1)
+    return X, jnp.where(ok, y, -1)
 
 
 @jit(2)
@@ -74,7 +77,7 @@ def _draw_sample(key: Array, population: Population, size: Size) -> tuple[Array,
 
 
 def draw_sample(
-    key: Array, population: Population, size: int | Sequence[int]
+    key: Array, population: Population, size: int | Sequence[int], *, exposure: Data = None
 ) -> tuple[Shaped[Array, "n ..."], Int[Array, " n"]]:
     """Draw a labelled sample ``X, y``.
 
@@ -84,6 +87,7 @@ def draw_sample(
         key: A JAX random key.
         population: The population to draw from.
         size: A total, for random labels; or a count for each class, for rows sorted by class.
+        exposure: For counts, the size factor of every row, a scalar.
 
     Raises:
         ValueError: If the sizes do not suit the classes, or the sample would not fit in memory.
@@ -94,7 +98,7 @@ def draw_sample(
         >>> X.shape, y.tolist()
         ((5, 1), [0, 0, 1, 1, 1])
     """
-    expect("population", population, Population)
+    population = if_exposed(expect("population", population, Population), exposure)
     size = as_size("size", size, population.classes)
     checks.fits("The sample", (total_of(size), *population.space.shape), "Draw it in parts.")
     return checks.explained(_draw_sample(checks.random_key(key), population, size), population)

@@ -53,7 +53,8 @@ def _through_classifier(
 
     def flow(y: Array, noise: Any) -> Array:
         x = population.sample_from(category(negatives, noise["rival class"]), noise["rival"])
-        at_x, moved = (ThresholdedClassifier(each, score_at(each, positive, x), positive) for each in (fixed, moving))
+        at_x = ThresholdedClassifier(fixed, score_at(fixed, positive, x), positive)
+        moved = ThresholdedClassifier(moving, score_at(moving, positive, x), positive)
         return boundary_flow(population, at_x, moved, y, noise)[positive, positive]
 
     requests = line_noise(population) | {"rival": population.declared_noise(), "rival class": Uniform()}

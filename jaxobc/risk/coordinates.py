@@ -36,13 +36,12 @@ def _(population: EllipticalPopulation) -> EllipticalPopulation:
 
     Among more, a far first class would round away the gaps between the others.
     """
-    if not (
-        population.classes == 2 and isinstance(factor := population.factor, Factor) and factor.shared and factor.full
-    ):
+    factor = population.factor
+    if not (population.classes == 2 and isinstance(factor, Factor) and factor.shared and factor.full):
         return population
     mean = population.fill_empty_classes().mean
-    steps = Factor(population.factor.root).solve(mean - mean[:1])
-    unit = Factor(jnp.ones((1, 1), population.dtype), population.factor.stretch, full=False)
+    steps = Factor(factor.root).solve(mean - mean[:1])
+    unit = Factor(jnp.ones((1, 1), population.dtype), factor.stretch, full=False)
     return dataclasses.replace(population, mean=steps, factor=unit)
 
 
@@ -87,9 +86,8 @@ def whitened_per_class(population: Population) -> LocatedPopulation | None:
         whitener = Factor(roots[:1], full=full).inverse()
         roots = jnp.broadcast_to(roots, (classes, *roots.shape[1:]))
         roots = linalg.matmul(whitener.root, roots) if full else whitener.root * roots
-        return dataclasses.replace(
-            rolled, mean=whitener.times(rolled.mean - rolled.mean[:1]), factor=Factor(roots, full=full)
-        )
+        mean = whitener.times(rolled.mean - rolled.mean[:1])
+        return dataclasses.replace(rolled, mean=mean, factor=Factor(roots, full=full))
 
     return jax.tree.map(lambda *fields: jnp.stack(fields), *map(view, range(classes)))
 

@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.things import holds_users_thing, name_of
-from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.batching import each_of, varying_as
 from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.random.noise import Normal, Position, Uniform
 from jaxobc.protocols import Classifier, Population
@@ -79,7 +79,7 @@ def _descend(decide: Callable[[Array], Array], path: Array) -> tuple[Array, Arra
         low, weight = state
         uniform, exploration, width = level
         ends = _position(low + width * steps)
-        labels = jax.vmap(decide)(ends)
+        labels = each_of(decide, ends)
         crossed = (labels[:-1] != labels[1:]) & (jnp.minimum(labels[:-1], labels[1:]) >= 0)
         odds = jnp.where(crossed, 1, exploration) / (1 + ends[:-1] * ends[1:])
         totals = jnp.cumsum(odds)

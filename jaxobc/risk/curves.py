@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxobc.base.poison import poison
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
-from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.batching import each_of, in_batches
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.numerics.roots import falling_root
@@ -49,7 +49,7 @@ def _exact_point(population: Population, classifier: Classifier, positive: int, 
     is_end = (fpr == 0) | (fpr == 1)
     inner = jnp.where(is_end, 0.5, fpr)
     ends = falling_root(functools.partial(_excess_fpr, positive), (population, classifier, inner), fpr)
-    rates: Any = jax.vmap(functools.partial(_exact_rates, population, classifier, positive))(ends)
+    rates: Any = each_of(functools.partial(_exact_rates, population, classifier, positive), ends)
     before, after = rates
     # The rates jump where the score is constant, and the curve is then the line between them.
     step = before - after
@@ -60,7 +60,9 @@ def _exact_point(population: Population, classifier: Classifier, positive: int, 
     return poison(jnp.where(is_end, fpr, tpr), ok), poison(threshold, ok)
 
 
-def _exact_curve(population: Population, classifier: Classifier, positive: int, fpr: Array) -> Any:
+def _exact_curve(
+    population: Population, classifier: Classifier, positive: int, fpr: Array
+) -> tuple[Array, Array] | None:
     if (table := population.bin_table()) is not None:
         return jax.vmap(ranked_bins(table, group_shares(population, positive), classifier, positive).point)(fpr)
     if jax.eval_shape(lambda: _exact_rates(population, classifier, positive, jnp.zeros((), fpr.dtype))) is None:
@@ -88,9 +90,8 @@ def _drawn_curve(drawn: DrawnScores, fpr: Array, floor: float) -> Curve:
         moved_tpr, moved_threshold = (half_gap(*each) / reach for each in around)
         is_inner = (rate > 0) & (rate < 1)
         spreads = jnp.where(is_inner, jnp.stack([jnp.hypot(noise[1], moved_tpr), moved_threshold]), 0)
-        unseen = jnp.where(
-            is_inner & (rate <= floor), jnp.stack([tpr, np.inf]), 0
-        )  # no negative is expected so far out
+        is_unseen = is_inner & (rate <= floor)  # no negative is expected so far out
+        unseen = jnp.where(is_unseen, jnp.stack([tpr, np.inf]), 0)
         level = jnp.where(rate == 0, np.inf + 0 * tpr, threshold)
         tpr = jnp.where(is_inner, tpr, rate + 0 * tpr)
         return Integral(tpr, spreads[0], unseen[0]), Integral(level, spreads[1], unseen[1])

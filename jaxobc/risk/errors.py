@@ -1,5 +1,7 @@
 """True errors and Bayes errors."""
 
+from typing import Any
+
 from jax import Array
 
 from jaxobc.base import checks
@@ -8,7 +10,7 @@ from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.things import Thing
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.compiler.calls import jit
-from jaxobc.populations.exposed import if_exposed, with_exposure_if_supported
+from jaxobc.populations.exposed import K, if_exposed, with_exposure_if_supported
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route
@@ -19,6 +21,13 @@ def as_classifier_for(classifier: Classifier, name: str, thing: Thing) -> Classi
     classifier = expect("classifier", classifier, Classifier).for_space(thing.classes, thing.space)
     expect_match("classifier", classifier, name, thing)
     return classifier if classifier.dtype == thing.dtype else classifier.cast_to(thing.dtype)
+
+
+def as_pair(name: str, source: K, classifier: Classifier | None, exposure: Data) -> tuple[K, Any]:
+    """What a query judges: a population or model, and any classifier checked against it, both at the exposure."""
+    if classifier is not None:
+        classifier = with_exposure_if_supported(as_classifier_for(classifier, name, source), exposure)
+    return if_exposed(source, exposure), classifier
 
 
 def as_options(
@@ -70,9 +79,8 @@ def true_error(
         >>> print(f"{obc.true_error(truth, obc.linear_classifier(a=[1.0], b=-0.5)).value:.5f}")
         0.18767
     """
-    classifier = as_classifier_for(classifier, "population", expect("population", population, Population))
-    population = if_exposed(population, exposure)
-    classifier = with_exposure_if_supported(classifier, exposure)
+    expect("population", population, Population)
+    population, classifier = as_pair("population", population, expect("classifier", classifier, Classifier), exposure)
     estimate = _error(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)
 
@@ -98,5 +106,5 @@ def bayes_error(
         >>> print(f"{obc.bayes_error(population).value:.4f}")  # the normal tail beyond 1
         0.1587
     """
-    options = as_options(expect("population", population, Population), loss, key, samples, method)
-    return checks.explained(_least_error(if_exposed(population, exposure), *options), population)
+    population = if_exposed(expect("population", population, Population), exposure)
+    return checks.explained(_least_error(population, *as_options(population, loss, key, samples, method)), population)

@@ -1,14 +1,40 @@
-"""Confusion matrices without sampling, from the shortcuts that populations and classifiers offer."""
+"""Confusion matrices without sampling, from a sum over bins or the probability of a decision region."""
+
+from functools import singledispatch
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.regions import Region
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.numerics.sums import weighted_sum
+from jaxobc.populations.elliptical import EllipticalPopulation
+from jaxobc.populations.mixture import MixturePopulation
+from jaxobc.populations.transformed import TransformedPopulation
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
-from jaxobc.risk.region_probabilities import decision_probabilities
+from jaxobc.risk.elliptical import elliptical_probabilities
+
+
+@singledispatch
+def decision_probabilities(population: Population, region: Region) -> Array | None:
+    """Shortcut: with two classes, the exact P(decision i | class y) at [y, i], each to relative accuracy."""
+    return None
+
+
+@decision_probabilities.register
+def _(population: MixturePopulation, region: Region) -> Array | None:
+    return population.averaged(lambda member: decision_probabilities(member, region))
+
+
+@decision_probabilities.register
+def _(population: TransformedPopulation, region: Region) -> Array | None:
+    preimage = population.bijector.preimage(region)
+    return None if preimage is None else decision_probabilities(population.base, preimage)
+
+
+decision_probabilities.register(EllipticalPopulation, elliptical_probabilities)
 
 
 def bin_decisions(classifier: Classifier) -> Array:

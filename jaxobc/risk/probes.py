@@ -30,7 +30,7 @@ class Probes(NamedTuple):
 def log_densities(population: Population, points: Array) -> Array:
     """Of every class at each of n points, (K, n)."""
     population = population.fill_empty_classes()
-    return at_each_point(lambda z: population.log_density(z), points, population).T
+    return at_each_point(population.log_density, points, population).T
 
 
 def class_points(population: Population, key: Array, samples: int) -> Array:

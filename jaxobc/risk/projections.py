@@ -78,8 +78,6 @@ def _(population: EllipticalPopulation, classifier: Classifier) -> Projection | 
     plane = decision_region(classifier)
     if not (isinstance(plane, Quadric) and plane.A is None):
         return None
-    population = population
-    plane = plane
     size = jax.lax.stop_gradient(abs(plane.a).max())
     size = jnp.where(size == 0, 1, size)
     variance = linalg.square_norm(population.factor.transpose_times(plane.a[None] / size))

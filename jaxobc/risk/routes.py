@@ -1,4 +1,4 @@
-"""The choice between an exact and a sampled error, and the error by each route."""
+"""A classifier's losses: on given points, and under a population by the exact or the sampled route."""
 
 import functools
 from collections.abc import Callable
@@ -11,18 +11,18 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.things import name_of
-from jaxobc.base.types import Method
+from jaxobc.base.types import Method, T
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.closures import explicit
 from jaxobc.numerics import extremes, linalg
-from jaxobc.numerics.derivatives import likelihood_ratio
+from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, likelihood_ratio, no_derivative
 from jaxobc.numerics.special import divide
 from jaxobc.populations.queries import posterior
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class, with_standard_first
-from jaxobc.risk.empirical import loss_of
 from jaxobc.risk.exact import exact_confusion
 from jaxobc.risk.integration import Integral, JointMean, Plan, class_means, mean_with_stderr, plan
 from jaxobc.risk.quadric_counts import shares_in_quadric
@@ -67,6 +67,25 @@ def loss_matrix(loss: Array | None, like: Array) -> Array:
     return jnp.asarray(1 - np.eye(len(like)), like.dtype) if loss is None else loss
 
 
+def loss_of(decision: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
+    """loss[decision, y], or NaN for the undefined decision -1."""
+    # With `poison`, two kernels would read the decision, and XLA would split it into many that repeat each other.
+    if loss is None:
+        return jnp.where(decision >= 0, (decision != y).astype(dtype), np.nan)
+    return loss[decision, y] * jnp.where(decision >= 0, 1, np.nan).astype(dtype)
+
+
+def point_losses(classifier: Classifier, X: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
+    """The loss at each labelled point. A derivative in the classifier or the points raises."""
+    classifier, X = no_derivative(explicit((classifier, X), classifier.space, dtype), COUNT_HAS_NO_GRADIENT)
+    return loss_of(at_each_point(classifier.decide, X, classifier), y, loss, dtype)
+
+
+def simplest_form(source: T) -> T:
+    """A population with the same Bayes error; or a model whose OBC has the same errors, now and after any sample."""
+    return untransformed(source) if shortcuts.is_on("coordinates") else source
+
+
 def simplest(population: Population, classifier: Classifier) -> tuple[Population, Classifier]:
     """A population and a classifier whose scores have the same distribution."""
     return narrowed(classifier, population) if shortcuts.is_on("coordinates") else (population, classifier)
@@ -91,11 +110,7 @@ def _counted(
     """Replicate means of ``tally(decision, y)`` in each class, and the floor of a proportion's standard error."""
     key = key_for_sampling(describe(population, classifier), key, route)
     population, classifier, key = explicit((population, classifier, key), population.space, population.dtype)
-    layout = (
-        plan(population, route.samples, cpu_pass=2**30)
-        if classifier.decides_on_host()
-        else plan(population, route.samples)
-    )
+    layout = plan(population, route.samples, cpu_pass=2**30 if classifier.decides_on_host() else 64)
     fixed, decider = jax.lax.stop_gradient((population, classifier))
     labels = jnp.arange(population.classes, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
@@ -104,9 +119,8 @@ def _counted(
     else:
         shares = shares[(..., *(None,) * (tallies.ndim - 2))]
         means = (1 - shares) * tallies[:1] + shares * tallies[1:]
-    return attach_count_gradient(
-        means, tallies, with_score_function(population), classifier, key, route.samples
-    ), 1 / layout.points
+    means = attach_count_gradient(means, tallies, with_score_function(population), classifier, key, route.samples)
+    return means, 1 / layout.points
 
 
 def _counted_losses(
@@ -189,7 +203,7 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
 
     Sampled, it averages the least conditional risk, which is continuous and far less noisy than a count.
     """
-    population = (untransformed(population) if shortcuts.is_on("coordinates") else population).fill_empty_classes()
+    population = simplest_form(population).fill_empty_classes()
     classifier = best_for(population, loss)
     if (exact := exact_error(population, classifier, loss, route)) is not None:
         return exact

@@ -43,8 +43,9 @@ def _through_population(
         return exact_confusion(moving, classifier)
 
     def scored(x: Array, y: Array) -> Array:
-        decided, own = (indicator(label, fixed.classes, fixed.dtype) for label in (classifier.decide(x), y))
-        return (decided - own) * of_class(moving.log_density(x), y)  # the score has mean 0, so `own` only cuts noise
+        decided = indicator(classifier.decide(x), fixed.classes, fixed.dtype)
+        own = indicator(y, fixed.classes, fixed.dtype)  # the score has mean 0, so this only cuts noise
+        return (decided - own) * of_class(moving.log_density(x), y)
 
     layout = plan(fixed, samples, differentiated=True)
     return class_means(fixed, classifier, scored, jax.random.fold_in(key, 1), layout).mean(0).mT
@@ -75,9 +76,8 @@ def with_score_function(population: Population) -> Population:
     """The population, whose derivative raises if a user's density may jump in it. The score would miss that."""
     if population.space.is_discrete or not holds_users_thing(population):
         return population
-    return if_continuous(
-        lambda own, x: own.log_density(x), population, population.space.point(population.dtype), _DENSITY_JUMPS
-    )
+    x = population.space.point(population.dtype)
+    return if_continuous(lambda own, x: own.log_density(x), population, x, _DENSITY_JUMPS)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(5,))

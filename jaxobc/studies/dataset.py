@@ -17,8 +17,8 @@ from jaxobc.numerics.random.noise import Bits
 from jaxobc.populations.sampling import stratified_labels
 from jaxobc.protocols import Classifier
 from jaxobc.risk import routes
-from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import point_losses
 from jaxobc.studies.truths import Truth
 
 

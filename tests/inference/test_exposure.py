@@ -1,5 +1,7 @@
 """Size factors in queries and errors, and the filter of counts."""
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,8 @@ import pytest
 from scipy import special, stats
 
 import jaxobc as obc
+from jaxobc.base.types import is_key
+from jaxobc.compiler.calls import Jitted
 from tests.models.test_counts import log_marginal
 
 RATE, C = np.array([[2.0, 5.0], [4.0, 3.0]]), np.array([0.3, 0.7])
@@ -59,6 +63,111 @@ def test_errors_at_an_exposure_are_sums_over_the_counts(key):
         ),
     ]:
         assert (abs(found.value - np.array(expected)) < 4 * found.stderr).all() and found.stderr.max() < 4e-3
+
+
+SAMPLED = {"key": jax.random.key(0), "samples": 16}
+DRAWN = SAMPLED | {"draws": 64}
+OF_A_CLASSIFIER = {
+    "roc": SAMPLED,
+    "roc_interval": DRAWN,
+    "auc": DRAWN,
+    "auc_rms": DRAWN,
+    "auc_interval": DRAWN,
+    "threshold": DRAWN | {"fpr": 0.1},
+    "diagnostic_rates": SAMPLED,
+    "diagnostic_intervals": DRAWN,
+}
+OF_A_MODEL = {
+    "neyman_pearson_classifier": DRAWN | {"fpr": 0.1},
+    "mocu": DRAWN,
+    "forecast": DRAWN | {"size": 2},
+    "sample_size": DRAWN | {"rms": 0.1, "most": 2},
+    "label_gain": SAMPLED | {"pool": [[3]]},
+    "model_constrained_classifier": SAMPLED,
+    "minimax_classifier": SAMPLED,
+}
+MEMBER_RATES = np.array([[2.0, 4.0], [3.0, 2.5]])
+
+
+def pair_of_populations():
+    return obc.finite_model([obc.poisson_population(rate=rates[:, None]) for rates in MEMBER_RATES])
+
+
+class Reached(Exception):
+    pass
+
+
+def core_call(query, *things, **options):
+    """The compiled function that a query goes on to, and its arguments, which decide the answer. It is not run."""
+    run = Jitted.__call__
+
+    def stop(core, *arguments):
+        if core.__module__ == obc.at_exposure.__module__:
+            return run(core, *arguments)
+        raise Reached(core, arguments)
+
+    with mock.patch.object(Jitted, "__call__", stop), pytest.raises(Reached) as reached:
+        query(*things, **options)
+    leaves, structure = jax.tree.flatten(reached.value.args)
+    return structure, [jax.random.key_data(each) if is_key(each) else each for each in leaves]
+
+
+@pytest.mark.parametrize("name", OF_A_CLASSIFIER | OF_A_MODEL)
+def test_a_query_at_an_exposure_is_that_of_the_things_at_it(name):
+    query = getattr(obc, name)
+    options = (OF_A_CLASSIFIER | OF_A_MODEL)[name]
+    things = [pair_of_populations()]
+    if name in OF_A_CLASSIFIER:
+        things.append(obc.bayes_classifier(obc.poisson_population(rate=[[1.0], [2.0]])))
+    structure, leaves = core_call(query, *things, exposure=3, **options)
+    expected_structure, expected = core_call(query, *(obc.at_exposure(thing, 3) for thing in things), **options)
+    assert structure == expected_structure != core_call(query, *things, **options)[0]
+    assert all(map(np.array_equal, leaves, expected))
+
+
+def test_a_sample_is_drawn_at_an_exposure(key):
+    truth = obc.poisson_population(rate=RATE)
+    X, y = obc.draw_sample(key, truth, 200, exposure=1000)
+    np.testing.assert_array_equal(X, obc.draw_sample(key, obc.at_exposure(truth, 1000), 200)[0])
+    assert abs((X - 1000 * RATE[y]) / np.sqrt(1000 * RATE[y])).max() < 4.5
+
+
+def test_the_auc_at_an_exposure_is_a_sum_over_the_counts(key):
+    negative, positive = stats.poisson.pmf(np.arange(80), [[3 * 2], [3 * 4]])
+    truth = obc.poisson_population(rate=[[2.0], [4.0]])
+    found = obc.auc(truth, obc.linear_classifier([1.0], 0.0), key=key, exposure=3)
+    assert abs(found.value - positive @ (negative.cumsum() - negative / 2)) < 4 * found.stderr < 0.01
+
+
+@pytest.mark.slow
+def test_the_mocu_at_an_exposure_is_a_sum_over_the_counts(key):
+    pmf = stats.poisson.pmf(np.arange(80), 3 * MEMBER_RATES[..., None])  # (member, class, count)
+    regret = (pmf.mean(0).min(0).sum() - pmf.min(1).sum(1).mean()) / 2
+    found = obc.mocu(pair_of_populations(), key=key, exposure=3)
+    assert abs(found.value - regret) < 4 * found.stderr < 0.01
+
+
+def test_a_model_is_checked_at_the_exposures_of_its_rows(key):
+    rng = np.random.default_rng(0)
+    y = np.arange(30) % 2
+    s = np.exp(rng.normal(size=30))
+    X = rng.poisson(s[:, None] * rng.gamma(20, 1, (2, 2))[y])
+    prior = obc.poisson_model(a=np.full((2, 2), 20), b=1)
+    assert obc.check_model(prior, X, y, key=key, draws=99, exposure=s).p_value > 0.1
+    assert obc.check_model(prior, X, y, key=key, draws=99, exposure=s[::-1]).p_value == pytest.approx(0.01)
+    bins = obc.finite_model([obc.discrete_population(p=[[0.5, 0.5], [0.2, 0.8]])])
+    with pytest.raises(ValueError, match="exposure is for counts"):
+        obc.check_model(bins, y, y, key=key, exposure=s)
+
+
+@pytest.mark.slow
+def test_a_check_at_one_exposure_is_that_of_the_prior_at_it(key):
+    """The negative binomial's posterior then keeps its rows, and so has another form than its prior."""
+    prior = obc.negative_binomial_model(a=[[10], [10]], b=1, size=[2.0])
+    sample = [[25], [40], [12], [31], [70], [22]], [0, 1] * 3
+    found = obc.check_model(prior, *sample, key=key, draws=19, exposure=4)
+    expected = obc.check_model(obc.at_exposure(prior, 4), *sample, key=key, draws=19)
+    np.testing.assert_allclose(jax.tree.leaves(found), jax.tree.leaves(expected), atol=1e-3)
 
 
 @pytest.mark.slow

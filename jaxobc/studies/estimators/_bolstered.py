@@ -27,8 +27,8 @@ from jaxobc.numerics.special import divide
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.protocols import Classifier
 from jaxobc.risk import routes
-from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral, mean_with_stderr
+from jaxobc.risk.routes import point_losses
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
 from jaxobc.studies.protocols import Rule, require_features
 from jaxobc.studies.rules._sample import as_known_c

@@ -18,9 +18,8 @@ from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics.copies import on_copies, room_for_copies
 from jaxobc.protocols import Classifier
-from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import SAMPLES
+from jaxobc.risk.routes import SAMPLES, point_losses
 from jaxobc.studies.protocols import Estimator, Rule, Setting
 from jaxobc.studies.rules._sample import as_known_c, check_known_c, point_worth
 from jaxobc.studies.users import as_part

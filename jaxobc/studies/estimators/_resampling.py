@@ -15,8 +15,8 @@ from jaxobc.compiler.batching import in_batches
 from jaxobc.numerics.random.noise import Bits, Uniform, fill, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.protocols import Classifier
-from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import point_losses
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.reweighting import fit_on_kept_rows

@@ -13,7 +13,7 @@ from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.classifiers.thresholded import as_positive
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.inference.auc import expected_area
-from jaxobc.inference.subjects import Subject
+from jaxobc.inference.roc import ROCQuery
 from jaxobc.inference.trust import as_draws
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.ranks import Ranked
@@ -94,7 +94,7 @@ class BayesianAUC(AreaMetric, AssessingPart):
         classifier, sample = self.subject(outcome.classifier, outcome.sample)
         posterior = self.posterior(key, sample)
         own = jax.random.fold_in(key, 1)
-        return expected_area(Subject(posterior, classifier, own, self.called, Route(samples=self.samples), self.draws))
+        return expected_area(ROCQuery(posterior, classifier, own, self.called, Route(samples=self.samples), self.draws))
 
 
 @pytree
