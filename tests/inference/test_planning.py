@@ -154,6 +154,44 @@ def test_a_users_family_gives_what_the_librarys_does(key):
         assert_within(obc.Estimate(found.value, jnp.hypot(found.stderr, expected.stderr)), expected.value)
 
 
+class Coins(obc.Population):
+    """It can be drawn from, and has no density."""
+
+    c: jax.Array
+    heads: jax.Array
+
+    @property
+    def space(self):
+        return obc.Bins(2)
+
+    def sample(self, key, y):
+        return jax.random.bernoulli(key, self.heads[y]).astype(jnp.int32)
+
+
+class KnownCoins(obc.Model):
+    c: jax.Array
+    heads: jax.Array
+
+    @property
+    def space(self):
+        return obc.Bins(2)
+
+    def update(self, sample, key):
+        return self
+
+    def effective(self):
+        return obc.discrete_population(c=self.c, p=jnp.stack([1 - self.heads, self.heads], 1))
+
+    def sample(self, key):
+        return Coins(self.c, self.heads)
+
+
+@slow
+def test_a_forecast_needs_no_density_of_the_drawn_populations(key):
+    future = obc.forecast(KnownCoins([0.5, 0.5], [0.2, 0.7]), 2, key=key, samples=16, draws=4)
+    assert future.error.value == pytest.approx(0.25)
+
+
 @slow
 def test_random_labels_teach_the_class_probabilities(key):
     prior, total = bins(alpha=[1, 1.5]), 0.0
