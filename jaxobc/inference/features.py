@@ -20,6 +20,7 @@ from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.calls import jit
 from jaxobc.models.counts.differences import count_log_bayes_factors
 from jaxobc.models.gaussian.factory import gaussian_model
+from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
 from jaxobc.numerics.columns import standardised
 from jaxobc.numerics.derivatives import no_derivative
@@ -48,7 +49,7 @@ def _standard_evidences(statistics: Statistics, shared: bool) -> Array:
     return each_of(evidence, *columns, axis=1)
 
 
-def _standard_prior(classes: int, shared: bool, dtype: np.dtype) -> Model:
+def _standard_prior(classes: int, shared: bool, dtype: np.dtype) -> GaussianModel:
     """Worth one point in the mean and three in the variance, for a feature of mean 0 and variance 1."""
     return gaussian_model(nu=1, m=np.zeros((classes, 1), dtype), dof=3, S=2, covariance="diagonal", shared=shared)
 

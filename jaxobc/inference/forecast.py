@@ -146,8 +146,9 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
         ratios = futures.ratio if ratios is None else ratios * futures.ratio
     finer = route._replace(samples=64 * route.samples)
     today = routes.least_error(present, loss, jax.random.fold_in(outlook.key, 1), finer)
-    may_be_exact = route.may_be_exact and counts is not None
-    closed = exact_forecast(model, counts, outlook.bounds, matrix) if may_be_exact else None
+    closed = None
+    if route.may_be_exact and counts is not None:
+        closed = exact_forecast(model, counts, outlook.bounds, matrix)
     error = trust.exact_where(closed, _controlled_mean(futures, ratios, today)).estimate()
     mse = scored_mean(futures.square_error, ratios)
     if _has_no_boundary_gradient(model):  # raising here would refuse the error's derivative too

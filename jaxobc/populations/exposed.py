@@ -1,20 +1,15 @@
 """Populations, models and classifiers at an exposure that a user gives."""
 
-from typing import TypeVar
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_exposure
-from jaxobc.base.expect import expect
-from jaxobc.base.things import Thing
+from jaxobc.base.expect import K, expect
 from jaxobc.base.types import Data
 from jaxobc.compiler.calls import jit
 from jaxobc.protocols import Classifier, Model, Population
-
-K = TypeVar("K", bound=Thing)
 
 
 def as_exposures(exposure: Data, shape: tuple[int, ...], dtype: np.dtype) -> Array:

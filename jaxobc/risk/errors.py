@@ -6,11 +6,11 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_loss
-from jaxobc.base.expect import expect, expect_match
+from jaxobc.base.expect import K, expect, expect_match
 from jaxobc.base.things import Thing
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.compiler.calls import jit
-from jaxobc.populations.exposed import K, if_exposed, with_exposure_if_supported
+from jaxobc.populations.exposed import if_exposed, with_exposure_if_supported
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route

@@ -42,11 +42,16 @@ def bin_decisions(classifier: Classifier) -> Array:
     return jax.vmap(classifier.decide)(jnp.arange(classifier.space.bins or 0, dtype=jnp.int32))
 
 
+def bin_confusion(table: Array, classifier: Classifier) -> Array:
+    """P(decision i | class y) at [i, y], from a table of P(bin | class)."""
+    decided = jax.vmap(lambda decision: indicator(decision, len(table), table.dtype))(bin_decisions(classifier))
+    return weighted_sum(table, decided).T
+
+
 def exact_confusion(population: Population, classifier: Classifier) -> Array | None:
     """P(decision i | class y) at [i, y], or None if it has to be sampled."""
     if (table := population.bin_table()) is not None:
-        decided = jax.vmap(lambda decision: indicator(decision, len(table), table.dtype))(bin_decisions(classifier))
-        return weighted_sum(table, decided).T
+        return bin_confusion(table, classifier)
     region = decision_region(classifier)
     by_class = None if region is None else decision_probabilities(population, region)
     return None if by_class is None else by_class.mT

@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.expect import K
 from jaxobc.base.things import name_of
-from jaxobc.base.types import Method, T
+from jaxobc.base.types import Method
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import at_each_point
@@ -81,7 +82,7 @@ def point_losses(classifier: Classifier, X: Array, y: Array, loss: Array | None,
     return loss_of(at_each_point(classifier.decide, X, classifier), y, loss, dtype)
 
 
-def simplest_form(source: T) -> T:
+def simplest_form(source: K) -> K:
     """A population with the same Bayes error; or a model whose OBC has the same errors, now and after any sample."""
     return untransformed(source) if shortcuts.is_on("coordinates") else source
 

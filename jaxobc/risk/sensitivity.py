@@ -23,7 +23,7 @@ from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.crossings import boundary_flow, line_noise
-from jaxobc.risk.exact import exact_confusion
+from jaxobc.risk.exact import bin_confusion
 from jaxobc.risk.integration import FIRST_ORDER_ONLY, Plan, class_means, noise_means, plan
 
 _POINTS_A_LINE = 4  # a line costs more than a point, and has less variance
@@ -39,8 +39,8 @@ def _through_population(
     moving: Population, fixed: Population, classifier: Classifier, key: Array, samples: int
 ) -> Array:
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed classifier."""
-    if moving.bin_table() is not None:  # a bin of probability 0 is never drawn, and so has no score
-        return exact_confusion(moving, classifier)
+    if (table := moving.bin_table()) is not None:  # a bin of probability 0 is never drawn, and so has no score
+        return bin_confusion(table, classifier)
 
     def scored(x: Array, y: Array) -> Array:
         decided = indicator(classifier.decide(x), fixed.classes, fixed.dtype)
