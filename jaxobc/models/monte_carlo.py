@@ -116,5 +116,5 @@ def require_exact_updates(what: str, model: Model) -> None:
     if drawn_parts(model):
         raise NotImplementedError(
             f"{what} needs exact updates, but this posterior is a set of draws, which further points would only "
-            "reweigh. Plan with a model whose update is exact."
+            "reweigh. PointLayout with a model whose update is exact."
         )

@@ -37,7 +37,7 @@ Integrand = Callable[[Any, Any], Array]
 """A function of a class, or of what belongs to it, and of the noise behind one of its points."""
 
 
-class Plan(NamedTuple):
+class PointLayout(NamedTuple):
     """Points a class, as `groups` passes over `replicates` runs of `run` points.
 
     A `JointMean` takes each pass in `pieces`. With `turns` the classes take turns, and derivative rules are lost.
@@ -69,7 +69,7 @@ class Plan(NamedTuple):
         return means.reshape(self.groups, self.pieces, -1).mean(1).ravel()
 
 
-def plan(population: Population, samples: int, cpu_pass: int = 64, differentiated: bool = False) -> Plan:
+def plan(population: Population, samples: int, cpu_pass: int = 64, differentiated: bool = False) -> PointLayout:
     """A layout of at least `samples` points a class whose memory does not grow with `samples`.
 
     On a CPU a pass holds about `cpu_pass` points, so that a batch of problems stays in cache.
@@ -82,7 +82,7 @@ def plan(population: Population, samples: int, cpu_pass: int = 64, differentiate
     replicates = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
     pieces = run // at_once if at_once and run % at_once == 0 else 1
     turns = isinstance(population, LocatedPopulation) and takes_turns(*population.mean.shape)
-    return Plan(total // replicates, replicates, run, pieces, turns and not differentiated)
+    return PointLayout(total // replicates, replicates, run, pieces, turns and not differentiated)
 
 
 def _by_rows(noise: Any) -> Any:
@@ -90,7 +90,7 @@ def _by_rows(noise: Any) -> Any:
     return jax.tree.map(lambda z: jnp.moveaxis(z.reshape(*z.shape[:-2], math.prod(z.shape[-2:])), -1, 0), noise)
 
 
-def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, layout: Plan) -> Array:
+def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, layout: PointLayout) -> Array:
     """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
     classes = len(jax.tree.leaves(by_class)[0])
     replicates, points = jax.tree.leaves(noise)[0].shape[-2:]
@@ -120,7 +120,7 @@ def noise_means(
     requests: Any,
     function: Integrand,
     key: Array,
-    layout: Plan,
+    layout: PointLayout,
     by_class: Any = None,
 ) -> Array:
     """Independent estimates of E[function(y, noise)], as (replicate, class, ...). `by_class` may stand for the y."""
@@ -141,7 +141,7 @@ def class_means(
     classifier: Classifier,
     integrand: Callable[[Array, Array], Array],
     key: Array,
-    layout: Plan,
+    layout: PointLayout,
 ) -> Array:
     """Independent estimates of E[integrand(X, y) | y], as (replicate, class, ...)."""
 
@@ -157,7 +157,7 @@ def class_values(
     function: Callable[[Array, Array], Array],
     labels: Any,
     key: Array,
-    layout: Plan,
+    layout: PointLayout,
 ) -> Array:
     """``function(X, y)`` at each point drawn from these classes, as (replicate, class, point, ...)."""
     noise = layout.noise(population.declared_noise(), seed_of(key), population.dtype)
@@ -182,7 +182,7 @@ class JointMean(NamedTuple):
 
     function: Callable[[Any, Any, Array, Any], Array]
     requests: Any
-    layout: Plan
+    layout: PointLayout
 
     def _noise(self, arguments: tuple[Array, Any, Any], seed: Array) -> EvenNoise:
         return self.layout.noise(self.requests, seed, arguments[0].dtype, self.layout.pieces)

@@ -13,7 +13,7 @@ from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.coordinates import narrowed
-from jaxobc.risk.integration import Plan, noise_means
+from jaxobc.risk.integration import PointLayout, noise_means
 
 
 @narrowed.register
@@ -21,7 +21,7 @@ def _(classifier: QuadricClassifier, population: Population) -> tuple[Population
     return population, classifier
 
 
-def shares_in_quadric(population: Population, classifier: Classifier, key: Array, layout: Plan) -> Array | None:
+def shares_in_quadric(population: Population, classifier: Classifier, key: Array, layout: PointLayout) -> Array | None:
     """The share of each class's points that are decided for class 1, (replicate, class); None without a quadric."""
     if not (isinstance(classifier, QuadricClassifier) and isinstance(population, EllipticalPopulation)):
         return None

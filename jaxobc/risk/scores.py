@@ -13,7 +13,7 @@ from jaxobc.classifiers.thresholded import score_at
 from jaxobc.numerics.derivatives import likelihood_ratio
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.protocols import Classifier, Population
-from jaxobc.risk.integration import Plan, class_values, plan
+from jaxobc.risk.integration import PointLayout, class_values, plan
 
 MAX_SCORES = 2**23
 """The most drawn points of all classes, whose scores are sorted together."""
@@ -54,7 +54,7 @@ def ranked_bins(table: Array, shares: Array, classifier: Classifier, positive: i
     return Ranked.of(jnp.where((table == 0).all(0) & jnp.isnan(scores), 0, scores), weights, rounding)
 
 
-def score_plan(population: Population, classifier: Classifier, samples: int) -> Plan:
+def score_plan(population: Population, classifier: Classifier, samples: int) -> PointLayout:
     if samples * population.classes > MAX_SCORES:
         raise ValueError(
             f"Scores are sorted in memory, so samples may be at most {MAX_SCORES // population.classes:,}."
@@ -63,7 +63,7 @@ def score_plan(population: Population, classifier: Classifier, samples: int) -> 
 
 
 def drawn_scores(
-    population: Population, classifier: Classifier, positive: int, key: Array, layout: Plan, moves: bool = False
+    population: Population, classifier: Classifier, positive: int, key: Array, layout: PointLayout, moves: bool = False
 ) -> DrawnScores:
     """The scores of drawn points. The two groups' points are independent.
 

@@ -23,8 +23,8 @@ from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.crossings import boundary_flow, line_noise
-from jaxobc.risk.exact import exact_confusion
-from jaxobc.risk.integration import FIRST_ORDER_ONLY, Plan, class_means, noise_means, plan
+from jaxobc.risk.exact import bin_confusion
+from jaxobc.risk.integration import FIRST_ORDER_ONLY, PointLayout, class_means, noise_means, plan
 
 _POINTS_A_LINE = 4  # a line costs more than a point, and has less variance
 
@@ -39,18 +39,19 @@ def _through_population(
     moving: Population, fixed: Population, classifier: Classifier, key: Array, samples: int
 ) -> Array:
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed classifier."""
-    if moving.bin_table() is not None:  # a bin of probability 0 is never drawn, and so has no score
-        return exact_confusion(moving, classifier)
+    if (table := moving.bin_table()) is not None:  # a bin of probability 0 is never drawn, and so has no score
+        return bin_confusion(table, classifier)
 
     def scored(x: Array, y: Array) -> Array:
-        decided, own = (indicator(label, fixed.classes, fixed.dtype) for label in (classifier.decide(x), y))
-        return (decided - own) * of_class(moving.log_density(x), y)  # the score has mean 0, so `own` only cuts noise
+        decided = indicator(classifier.decide(x), fixed.classes, fixed.dtype)
+        own = indicator(y, fixed.classes, fixed.dtype)  # the score has mean 0, so this only cuts noise
+        return (decided - own) * of_class(moving.log_density(x), y)
 
     layout = plan(fixed, samples, differentiated=True)
     return class_means(fixed, classifier, scored, jax.random.fold_in(key, 1), layout).mean(0).mT
 
 
-def line_plan(population: Population, samples: int) -> Plan:
+def line_plan(population: Population, samples: int) -> PointLayout:
     """The layout of the lines that stand for so many points a class."""
     return plan(population, -(-samples // _POINTS_A_LINE), differentiated=True)
 
@@ -75,9 +76,8 @@ def with_score_function(population: Population) -> Population:
     """The population, whose derivative raises if a user's density may jump in it. The score would miss that."""
     if population.space.is_discrete or not holds_users_thing(population):
         return population
-    return if_continuous(
-        lambda own, x: own.log_density(x), population, population.space.point(population.dtype), _DENSITY_JUMPS
-    )
+    x = population.space.point(population.dtype)
+    return if_continuous(lambda own, x: own.log_density(x), population, x, _DENSITY_JUMPS)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(5,))
