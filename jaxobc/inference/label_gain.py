@@ -236,6 +236,6 @@ def label_gain(
     matrix, key, route = as_options(model, loss, key, as_samples(samples, model), method)
     gains = _label_gain(model, pool, matrix, as_sharpness(sharpness, model.dtype), key, route)
     if checks.is_marked(gains):
-        model.diagnose()
+        wrapped(model).diagnose()
         wrapped(model).effective().diagnose_points(pool, None)
     return checks.explained(gains)

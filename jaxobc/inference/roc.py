@@ -70,7 +70,7 @@ class ROCQuery:
 
     def explained(self, result: T) -> T:
         if checks.is_marked(result):
-            self.source.diagnose()
+            wrapped(self.source).diagnose()
             c = as_population(self.source).c
             has_negatives = len(c) == 2 or c[self.positive] < 1
             checks.require(has_negatives, f"The classes other than {self.positive} all have probability 0.")

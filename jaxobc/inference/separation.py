@@ -10,7 +10,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
-from jaxobc.base.things import name_of
+from jaxobc.base.things import name_of, wrapped
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import in_batches, varying_as
 from jaxobc.compiler.calls import jit
@@ -104,7 +104,7 @@ def with_bayes_error(
     options = as_options(source, loss, key, samples, "auto")
     moved, nearest = _search(source, level, *options, checks.whole_number("draws", draws, 1, 2**20))
     if checks.is_marked(moved):
-        source.diagnose()
+        wrapped(source).diagnose()
         raise ValueError(
             f"No spread of these means gives a Bayes error of {float(level):.4g}: the nearest is {float(nearest):.4g}. "
             "Equal means cannot be spread, and a small nu or unequal covariances separate the classes anyway."

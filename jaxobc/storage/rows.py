@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.things import Thing
+from jaxobc.base.things import Thing, wrapped
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.linalg.structured import LowRankFactor
 from jaxobc.populations.bijectors.base import Transformed
@@ -38,7 +38,7 @@ def _is_stack(thing: Any) -> bool:
         return _is_stack(thing.base)
     if isinstance(thing, Blended):
         return thing.powers.ndim > 1
-    return thing.m.ndim > 2 if hasattr(thing, "m") else isinstance(thing, Thing) and thing.is_batch()
+    return thing.m.ndim > 2 if hasattr(thing, "m") else isinstance(thing, Thing) and wrapped(thing).is_batch()
 
 
 def _floats(array: Any) -> np.ndarray:
