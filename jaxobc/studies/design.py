@@ -1,5 +1,6 @@
 """A study's fields, and what follows from them: its truth, its parts, and what each trial has to draw."""
 
+import abc
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -16,16 +17,15 @@ from jaxobc.numerics.random.counts import apportion
 from jaxobc.populations.sampling import Size, total_of
 from jaxobc.protocols import Model, Population
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.generated import Generated
 from jaxobc.studies.protocols import Estimator, Metric, Part, Rule
-from jaxobc.studies.truths import Simulated, Truth
+from jaxobc.studies.truths import Truth, as_source
 
 Draw = Literal["auto", "statistics", "points"]
 
 
 @pytree
-class Design:
-    """The checked fields of a `Study`."""
+class Design(abc.ABC):
+    """The checked fields of a `Study`, and what the kernel asks of each kind of study."""
 
     truth: Model | Population | Dataset | Callable[[Array], Population]
     rules: Mapping[str, Rule]
@@ -42,9 +42,13 @@ class Design:
         """The names of the estimates and the metrics in its results."""
         return {"estimator": [*self.estimators], "metric": [*self.metrics]}
 
+    @abc.abstractmethod
+    def trial_noise(self) -> Any:
+        """The requests for the noise behind one trial."""
 
-def as_source(truth: Any) -> Truth:
-    return truth if isinstance(truth, Truth) else Generated(truth) if callable(truth) else Simulated(truth)
+    @abc.abstractmethod
+    def run_trial(self, counts: Array | None, noise: Any) -> Any:
+        """The `Integrals` of one trial, with the sizes along the last axis."""
 
 
 def source(study: Design) -> Truth:

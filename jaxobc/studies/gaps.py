@@ -17,10 +17,9 @@ from jaxobc.numerics.random.noise import Uniform
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route
-from jaxobc.studies.design import as_source
 from jaxobc.studies.protocols import require_features
 from jaxobc.studies.study import as_truth
-from jaxobc.studies.truths import Truth
+from jaxobc.studies.truths import Truth, as_source
 
 _JUMPS = "Which entries are hidden jumps as the rate moves, so there is no derivative in it. Stop its gradient."
 
@@ -94,10 +93,12 @@ def with_gaps(truth: Any, rate: Data) -> WithGaps:
         >>> obc.Study(truth=obc.with_gaps(prior, 0.3), rules=rules, sizes=[10]).sizes
         (10,)
     """
-    whole = as_source(truth := as_truth(truth))
+    truth = as_truth(truth)
+    whole = as_source(truth)
     require_features("with_gaps", whole.space)
     checks.require(not whole.has_gaps, "The truth already has gaps. Give the one without them a higher rate.")
-    if (rate := checks.numbers("rate", rate)).ndim:
+    rate = checks.numbers("rate", rate)
+    if rate.ndim:
         checks.shaped("rate", rate, whole.space.shape, "one for each feature, unless it is a scalar")
     ok = checks.require(
         (rate >= 0) & (rate <= 1), lambda *at: f"rate must be from 0 to 1, but {checks.entry('rate', rate, at)}."

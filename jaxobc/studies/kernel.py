@@ -1,4 +1,4 @@
-"""One trial of a study, and a block of them."""
+"""A study's trial as a program, and a block of them."""
 
 import functools
 import math
@@ -11,12 +11,10 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jaxobc.base.expect import expect_match
 from jaxobc.base.things import wrapped
-from jaxobc.base.types import T, pytree
-from jaxobc.compiler import shortcuts, target
+from jaxobc.base.types import pytree
+from jaxobc.compiler import layout, target
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.compiler.cache import Cache
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.fusion import fenced
@@ -25,16 +23,10 @@ from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.compiler.programs import Code, Program, Summary, traced_afresh
 from jaxobc.compiler.sharing import Distinct
 from jaxobc.compiler.unrolling import unrolled
-from jaxobc.models.training import SampleRequest
-from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
+from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import Route
 from jaxobc.studies.blocks import unrolls_trial
-from jaxobc.studies.design import Design, needs, parts, source, totals
-from jaxobc.studies.protocols import Outcome, Setting
-from jaxobc.studies.truths import Truth
-
-_STAGES = Cache(1024)  # these are only traced, and so hold no compiled code
+from jaxobc.studies.design import Design, source
 
 
 @pytree
@@ -73,82 +65,21 @@ def values_a_trial(study: Design) -> int:
     return 2 * math.prod([len(study.rules), 1 + sum(map(len, study.series.values())), len(study.sizes)])
 
 
-@functools.singledispatch
-def trial_noise(study: Design) -> Any:
-    """The requests for the noise behind one trial."""
-    keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "metric")}
-    return {"keys": keys} | source(study).noise(max(totals(study)), needs(study), study.sampling == "random")
+def stacked(results: list[Integral], shape: tuple[int, ...], dtype: np.dtype) -> Integral:
+    """Scalar integrals as one of this shape."""
 
-
-def _call(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
-    return function(*arguments)
-
-
-def _staged(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
-    """A study with users' code is traced at every use. Keeping the traces of the library's parts makes that quick."""
-    return (function if users_code(arguments) else jit(*static, cache=_STAGES)(function))(*arguments)
-
-
-def tabulated(results: list[Integral], shape: tuple[int, ...], dtype: Any) -> Integral:
-    def stacked(values: list[Any]) -> Array:
+    def as_array(values: list[Array | None]) -> Array:
         return jnp.array([0.0 if value is None else value for value in values], dtype).reshape(shape)
 
     values, noises, resolutions = ([result[field] for result in results] for field in range(3))
     is_sampled = any(each is not None for each in resolutions)
-    return Integral(stacked(values), stacked(noises), stacked(resolutions) if is_sampled else None)
-
-
-def _at_size(study: Design, call: Callable[..., Any], truth: Truth, request: SampleRequest, noise: Any) -> Integrals:
-    setting = Setting(study.sampling, study.samples)
-    loss = study.loss
-    keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
-    sample = call(type(truth).sample, truth, request, noise)
-    left_out = truth.left_out(request, noise) if study.metrics else None
-    errors: list[Integral] = []
-    estimates: list[Integral] = []
-    metrics: list[Integral] = []
-    for name, given in study.rules.items():
-        rule = given.within(setting)
-        classifier = call(type(rule).fit, rule, keys["rule"], sample, loss)
-        expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
-        scoring = request, noise, classifier, loss, keys["score"], Route(samples=study.samples)
-        errors.append(call(type(truth).score, truth, *scoring, static=(6,)))
-        own = {
-            label: call(type(each).assess, each.within(setting), keys["estimator"], rule, classifier, sample, loss)
-            for label, each in study.estimators.items()
-        }
-        outcome = Outcome(truth.population, left_out, sample, rule, classifier, loss, errors[-1], own)
-        estimates += own.values()
-        metrics += [
-            call(type(each).measure, each.within(setting), keys["metric"], outcome) for each in study.metrics.values()
-        ]
-    return Integrals(
-        tabulated(errors, (len(errors),), truth.dtype),
-        tabulated(estimates, (len(errors), len(study.estimators)), truth.dtype),
-        tabulated(metrics, (len(errors), len(study.metrics)), truth.dtype),
-    )
-
-
-@functools.singledispatch
-def run_trial(study: Design, counts: Array | None, noise: Any) -> Integrals:
-    """One trial, with the sizes along the last axis."""
-    call = _staged if users_code(study) else _call
-    sizes = totals(study)
-    origin = source(study)
-    truth = call(type(origin).realised, origin, noise)
-    each = jnp.array(sizes, truth.dtype) if counts is None else counts.sum(1), counts  # so other sizes reuse a program
-    at_size = functools.partial(_at_size, study, call, truth)
-    if len(sizes) > 1 and all(part.takes_padding for _, part in parts(study)) and shortcuts.is_on("padding"):
-        results = jax.lax.map(lambda size: at_size(SampleRequest(size[0], size[1], max(sizes)), noise), each)
-        return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), results)
-    requests = (SampleRequest(each[0][i], None if counts is None else counts[i], rows) for i, rows in enumerate(sizes))
-    return jax.tree.map(lambda *values: jnp.stack(values, -1), *(at_size(request, noise) for request in requests))
+    return Integral(as_array(values), as_array(noises), as_array(resolutions) if is_sampled else None)
 
 
 @jit()
 def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
     study = wrapped(distinct.whole())
-    trial = functools.partial(run_trial, study, counts)
+    trial = functools.partial(study.run_trial, counts)
     return (unrolled(trial) if unrolls_trial(study) else trial)(noise)
 
 
@@ -160,10 +91,9 @@ def distinct_leaves(study: Design) -> Distinct:
 def trial_program(study: Design) -> tuple[Program, Any]:
     """One trial as it is now, of the distinct leaves, the class counts and the noise; and its result's structure."""
     truth = source(study)
-    noise = jax.eval_shape(lambda: fill(trial_noise(study), jnp.zeros(2, jnp.uint32), truth.dtype))
-    counts = (
-        None if study.sampling == "random" else jax.ShapeDtypeStruct((len(study.sizes), truth.classes), truth.dtype)
-    )
+    noise = jax.eval_shape(lambda: fill(study.trial_noise(), jnp.zeros(2, jnp.uint32), truth.dtype))
+    by_size_and_class = jax.ShapeDtypeStruct((len(study.sizes), truth.classes), truth.dtype)
+    counts = None if study.sampling == "random" else by_size_and_class
     return traced_afresh(_trial, distinct_leaves(study), counts, noise)
 
 
@@ -172,8 +102,8 @@ def traced_trial(study: Design) -> Code:
 
 
 def trial_summary(study: Design) -> Summary:
-    """What identifies a study with users' code, whatever the devices and the mesh."""
-    with target.replanned_for("cpu"), without_mesh():
+    """What identifies a study with users' code, whatever the devices, the mesh and the number of trials."""
+    with target.replanned_for("cpu"), without_mesh(), layout.repeats(1):
         return traced_trial(off_mesh(study)).summary
 
 
@@ -202,9 +132,10 @@ class Kernel(NamedTuple):
     @staticmethod
     def of(study: Design) -> "Kernel":
         """For a study that may itself be traced."""
-        return Kernel(
-            _trial, trial_noise(study), source(study).dtype, False, target.is_cpu() and bool(users_code(study))
-        )
+        # The caller has counted the trials in `layout.repeats`. Without this jit, `_trial` would count the block again.
+        trial = jax.jit(lambda *inputs: _trial(*inputs))
+        loops_lapack = target.is_cpu() and bool(users_code(study))
+        return Kernel(trial, study.trial_noise(), source(study).dtype, batch_last=False, loops_lapack=loops_lapack)
 
     def run_block(self, leaves: Any, counts: Array | None, seed: Array, lanes: Array) -> Integrals:
         """The trials with these lanes."""

@@ -178,6 +178,31 @@ class Rule(Part, abc.ABC):
         return self
 
 
+@pytree
+class RuleWrapper(Rule):
+    """A rule that changes the sample, hands it to another, and has the traits of that one."""
+
+    rule: Rule
+
+    @property
+    def takes_padding(self) -> bool:  # type: ignore[override]
+        return self.rule.takes_padding
+
+    @property
+    def on_host(self) -> bool:  # type: ignore[override]
+        return self.rule.on_host
+
+    @property
+    def may_select(self) -> bool:  # type: ignore[override]
+        return self.rule.may_select
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        self.rule.check_truth(name, truth)
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, rule=self.rule.within(setting))
+
+
 class Estimator(Part, abc.ABC):
     """A map from a rule, its classifier and their sample to an estimate of the error."""
 

@@ -16,7 +16,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Data, checked_pytree, static
 from jaxobc.classifiers.bayes import best_for
-from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.batching import for_batch, varying_as
 from jaxobc.models.training import SampleRequest, as_training
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Bits, key_of
@@ -25,16 +25,25 @@ from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
-from jaxobc.studies.design import as_source, source
-from jaxobc.studies.kernel import Integrals, run_trial, tabulated, trial_noise
+from jaxobc.studies.blocks import unrolls_trial
+from jaxobc.studies.design import source
+from jaxobc.studies.kernel import Integrals, stacked
 from jaxobc.studies.policies._base import Policy, Step
 from jaxobc.studies.policies._pools import as_policy
 from jaxobc.studies.protocols import check_prior
 from jaxobc.studies.study import Study, as_truth, by_name, finish
-from jaxobc.studies.truths import Truth
+from jaxobc.studies.truths import Truth, as_source
 
 MAX_STEPS = 2**14
 _NO_GRADIENT = "A policy's choices jump as the prior or the truth moves, so a SequentialStudy has no derivative."
+
+
+class _State(NamedTuple):
+    """What one policy has collected."""
+
+    posterior: Model
+    counts: Array
+    is_done: Array
 
 
 @checked_pytree
@@ -78,7 +87,8 @@ class SequentialStudy(Study):
         loss: Data = None,
         samples: int = 1024,
     ) -> None:
-        if isinstance(truth := as_truth(truth), Truth):
+        truth = as_truth(truth)
+        if isinstance(truth, Truth):
             raise ValueError(f"A SequentialStudy draws new points, so its truth cannot be a {name_of(truth)}.")
         origin = as_source(truth)
         named = by_name("policies", policies, as_policy)
@@ -86,6 +96,7 @@ class SequentialStudy(Study):
             raise ValueError("policies must name at least one policy.")
         check_prior("prior", expect("prior", prior, Model), origin)
         first = as_size("initial", initial, origin.classes)
+        steps = checks.whole_number("steps", steps, 1, MAX_STEPS)
         pool = checks.whole_number("pool", pool, 1, 2**24)
         checks.fits("One pool", (pool, *origin.space.shape), "Offer fewer points.")
         self.__dict__.update(
@@ -95,7 +106,7 @@ class SequentialStudy(Study):
             metrics=collections.OrderedDict(),
             loss=as_loss(loss, origin.classes, origin.dtype),
             sampling="random",
-            sizes=tuple(total_of(first) + n for n in range(checks.whole_number("steps", steps, 1, MAX_STEPS) + 1)),
+            sizes=tuple(total_of(first) + n for n in range(steps + 1)),
             samples=routes.as_route("auto", samples).samples,
             draw="points",
             prior=prior,
@@ -108,72 +119,71 @@ class SequentialStudy(Study):
     def series(self) -> dict[str, list[str]]:
         return {"estimator": ["bee"], "metric": ["size"]}
 
+    def trial_noise(self) -> Any:
+        keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "supply")}
+        return {"keys": keys} | source(self).noise(max(total_of(self.initial), 1), None, True)
 
-class _State(NamedTuple):
-    """What one policy has collected."""
+    def run_trial(self, counts: Array | None, noise: Any) -> Integrals:
+        study = no_derivative(self, _NO_GRADIENT)
+        truth = source(study).realised(noise)
+        population = truth.population
+        assert population is not None
+        keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
+        route = routes.Route(samples=study.samples)
+        policies: list[Any] = list(study.rules.values())
 
-    posterior: Model
-    counts: Array
-    is_done: Array
+        def scored(states: list[_State]) -> Integrals:
+            effectives = [state.posterior.effective() for state in states]
+            classifiers = [best_for(effective, study.loss) for effective in effectives]
+            errors = [routes.error(population, each, study.loss, keys["score"], route) for each in classifiers]
+            estimates = [routes.least_error(each, study.loss, keys["estimator"], route) for each in effectives]
+            sizes = [Integral.exact(state.counts.sum()) for state in states]
+            return Integrals(
+                stacked(errors, (len(states),), truth.dtype),
+                stacked(estimates, (len(states), 1), truth.dtype),
+                stacked(sizes, (len(states), 1), truth.dtype),
+            )
+
+        def advance(states: list[_State], number: Array) -> tuple[list[_State], Integrals]:
+            """The states after a step, and the scores before it."""
+            key = jax.random.fold_in(keys["rule"], number)
+            offer = study.loss, population, noise["keys"]["supply"], number, study.pool
+            advanced = [
+                _advanced(policy, state, Step(state.posterior, state.counts, *offer), key)
+                for policy, state in zip(policies, states, strict=True)
+            ]
+            return advanced, scored(states)
+
+        start = [study._initial_state(truth, noise, keys["rule"])] * len(policies)
+        numbers = jnp.arange(len(study.sizes), dtype=jnp.uint32)
+        # The steps are the study's sizes, which `layout.repeats` counts already.
+        body = for_batch(advance, 1) if unrolls_trial(study) else advance
+        _, scores = jax.lax.scan(body, varying_as(start, (noise, study)), numbers)
+        return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), scores)
+
+    def _initial_state(self, truth: Truth, noise: Any, key: Array) -> _State:
+        total = total_of(self.initial)
+        is_random = isinstance(self.initial, int)
+        counts = None if is_random else jnp.array(self.initial, truth.dtype)
+        sample: Any = truth.sample(SampleRequest(jnp.array(total, truth.dtype), counts, max(total, 1)), noise)
+        posterior = posterior_of(self.prior, sample.with_sampling("random" if is_random else "stratified"), key)
+        return _State(posterior, sample.class_weights().sum(1), jnp.asarray(False))
 
 
-@trial_noise.register
-def _(study: SequentialStudy) -> Any:
-    keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "supply")}
-    return {"keys": keys} | source(study).noise(max(total_of(study.initial), 1), None, True)
+def _form(model: Model) -> tuple[Any, ...]:
+    return jax.tree.structure(model), *map(np.shape, jax.tree.leaves(model))
 
 
 def _advanced(policy: Policy, state: _State, step: Step, key: Array) -> _State:
-    keys = jax.random.split(key, 3)
-    is_done = state.is_done | policy.is_done(keys[0], step)
-    x, y = policy.next_point(keys[1], step)
+    stopping_key, choice_key, update_key = jax.random.split(key, 3)
+    is_done = state.is_done | policy.is_done(stopping_key, step)
+    x, y = policy.next_point(choice_key, step)
     row = as_training(step.population, x[None], y[None], poison(jnp.ones(1, state.counts.dtype), y >= 0))
-    posterior = posterior_of(state.posterior, row.with_sampling(policy.sampling), keys[2])
-    before, after = (
-        (jax.tree.structure(each), *map(np.shape, jax.tree.leaves(each))) for each in (state[0], posterior)
-    )
-    if before != after:
+    posterior = posterior_of(state.posterior, row.with_sampling(policy.sampling), update_key)
+    if _form(posterior) != _form(state.posterior):
         raise ValueError(
             f"Updating this {name_of(state.posterior)} changes its kind or shape, so it cannot be carried from "
             "step to step. If its S is obc.diagonal, give that as a matrix."
         )
     moved = _State(posterior, state.counts + row.class_weights()[:, 0], is_done)
     return jax.tree.map(lambda old, new: jnp.where(is_done, old, new), state._replace(is_done=is_done), moved)
-
-
-@run_trial.register
-def _(study: SequentialStudy, counts: Array | None, noise: Any) -> Integrals:
-    study = no_derivative(study, _NO_GRADIENT)
-    truth = source(study).realised(noise)
-    keys = {name: key_of(words) for name, words in noise["keys"].items()}
-    population = truth.population
-    dtype = truth.dtype
-    loss = study.loss
-    route = routes.Route(samples=study.samples)
-    assert population is not None
-    total = total_of(study.initial)
-    is_random = isinstance(study.initial, int)
-    request = SampleRequest(
-        jnp.array(total, dtype), None if is_random else jnp.array(study.initial, dtype), max(total, 1)
-    )
-    sample: Any = truth.sample(request, noise)
-    first = posterior_of(study.prior, sample.with_sampling("random" if is_random else "stratified"), keys["rule"])
-    policies: list[Any] = list(study.rules.values())
-
-    def scored(state: _State) -> tuple[Integral, Integral, Integral]:
-        effective = state.posterior.effective()
-        error = routes.error(population, best_for(effective, loss), loss, keys["score"], route)
-        return error, routes.least_error(effective, loss, keys["estimator"], route), Integral.exact(state.counts.sum())
-
-    def advance(states: list[_State], number: Array) -> tuple[list[_State], Integrals]:
-        """The scores before a step, and the states after it."""
-        results = list(map(scored, states))
-        key = jax.random.fold_in(keys["rule"], number)
-        shapes = (len(states),), (len(states), 1), (len(states), 1)
-        tables = Integrals(*(tabulated([each[i] for each in results], shape, dtype) for i, shape in enumerate(shapes)))
-        steps = (Step(*state[:2], loss, population, noise["keys"]["supply"], number, study.pool) for state in states)
-        return [_advanced(*each, key) for each in zip(policies, states, steps, strict=True)], tables
-
-    start = [_State(first, sample.class_weights().sum(1), jnp.asarray(False))] * len(policies)
-    _, tables = jax.lax.scan(advance, varying_as(start, (noise, study)), jnp.arange(len(study.sizes), dtype=jnp.uint32))
-    return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), tables)

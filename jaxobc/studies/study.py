@@ -1,4 +1,4 @@
-"""The description of a simulation study."""
+"""A simulation study: its checks, and what one trial does."""
 
 import collections
 import contextlib
@@ -9,31 +9,39 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.contents import OPAQUE, joined_digest
 from jaxobc.base.data import as_loss
-from jaxobc.base.expect import expect
+from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.functions import as_pytree, is_users_function
-from jaxobc.base.types import Data, Sampling, checked_pytree, static
+from jaxobc.base.types import Data, Sampling, T, checked_pytree, static
+from jaxobc.compiler import layout, shortcuts
+from jaxobc.compiler.cache import Cache
+from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import python_digest
+from jaxobc.models.training import SampleRequest
+from jaxobc.numerics.random.noise import Bits, key_of
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.protocols import Model, Population
-from jaxobc.risk.routes import as_route
+from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.design import Design, Draw, as_source, class_counts, needs, parts, source, totals
-from jaxobc.studies.kernel import traced_trial
-from jaxobc.studies.protocols import Estimator, Metric, Rule
-from jaxobc.studies.truths import Truth
+from jaxobc.studies.design import Design, Draw, class_counts, needs, parts, source, totals
+from jaxobc.studies.kernel import Integrals, stacked, traced_trial
+from jaxobc.studies.protocols import Estimator, Metric, Outcome, Rule, Setting
+from jaxobc.studies.truths import Truth, as_source
 from jaxobc.studies.users import as_part
 
 _FOR_RULES = "Wrap it in obc.rules.imputed or obc.rules.complete_rows."
 _FOR_OTHERS = (
     "Use one that updates a prior which can, such as obc.estimators.bayesian, or one that reads only the truth."
 )
+_STAGES = Cache(1024)  # these are only traced, and so hold no compiled code
 
 
 def as_name(what: str, name: Any) -> str:
@@ -45,7 +53,8 @@ def as_name(what: str, name: Any) -> str:
 
 def by_name(name: str, given: Mapping[str, Any] | None, checked: Callable[[str, Any], Any]) -> Any:
     """Parts by name. JAX sorts the keys of a plain dict, but keeps the order of an OrderedDict."""
-    if not isinstance(given := {} if given is None else given, Mapping):
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
         raise ValueError(f"{name} must be a dict whose keys are names.")
     return collections.OrderedDict(
         (as_name(name, key), checked(f"{name}[{key!r}]", part)) for key, part in given.items()
@@ -61,7 +70,8 @@ def as_truth(truth: Any) -> Any:
 
 
 def _sizes(sizes: Any, classes: int, sampling: Sampling) -> tuple[Size, ...]:
-    if not np.iterable(sizes) or not (sizes := tuple(as_size("sizes", size, classes) for size in sizes)):
+    sizes = tuple(as_size("sizes", size, classes) for size in sizes) if np.iterable(sizes) else ()
+    if not sizes:
         raise ValueError("sizes must be a list of at least one sample size, such as [10, 20, (14, 26)].")
     if len(set(map(total_of, sizes))) < len(sizes):
         raise ValueError(f"The totals of sizes label the results, so they must be distinct, but sizes is {sizes}.")
@@ -117,27 +127,86 @@ class Study(Design):
     ) -> None:
         truth = as_truth(truth)
         origin = as_source(truth)
-        classes = origin.classes
-        dtype = origin.dtype
+        sampling = checks.one_of("sampling", sampling, ("stratified", "random"))
         self.__dict__.update(
             truth=truth,
             rules=by_name("rules", rules, functools.partial(as_part, kind=Rule)),
             estimators=by_name("estimators", estimators, functools.partial(as_part, kind=Estimator)),
             metrics=by_name("metrics", metrics, functools.partial(as_part, kind=Metric)),
-            loss=as_loss(loss, classes, dtype),
-            sampling=(sampling := checks.one_of("sampling", sampling, ("stratified", "random"))),
-            sizes=_sizes(sizes, classes, sampling),
+            loss=as_loss(loss, origin.classes, origin.dtype),
+            sampling=sampling,
+            sizes=_sizes(sizes, origin.classes, sampling),
             samples=as_route("auto", samples).samples,
             draw=checks.one_of("draw", draw, ("auto", "statistics", "points")),
         )
         finish(self)
+
+    def trial_noise(self) -> Any:
+        keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "metric")}
+        return {"keys": keys} | source(self).noise(max(totals(self)), needs(self), self.sampling == "random")
+
+    def run_trial(self, counts: Array | None, noise: Any) -> Integrals:
+        call = _staged if users_code(self) else _call
+        origin = source(self)
+        truth = call(type(origin).realised, origin, noise)
+        sizes = totals(self)
+        total = jnp.array(sizes, truth.dtype) if counts is None else counts.sum(1)  # so other sizes reuse a program
+        at_size = functools.partial(self._at_size, call, truth, noise)
+        if len(sizes) > 1 and all(part.takes_padding for _, part in parts(self)) and shortcuts.is_on("padding"):
+            padded = jax.lax.map(at_size, SampleRequest(total, counts, max(sizes)))
+            return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), padded)
+        requests = (SampleRequest(total[i], None if counts is None else counts[i], n) for i, n in enumerate(sizes))
+        return jax.tree.map(lambda *values: jnp.stack(values, -1), *map(at_size, requests))
+
+    def _at_size(self, call: Callable[..., Any], truth: Truth, noise: Any, request: SampleRequest) -> Integrals:
+        """Draw one sample; then fit, score and assess every rule on it."""
+        setting = Setting(self.sampling, self.samples)
+        route = Route(samples=self.samples)
+        keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
+        sample = call(type(truth).sample, truth, request, noise)
+        left_out = truth.left_out(request, noise) if self.metrics else None
+        errors: list[Integral] = []
+        estimates: list[Integral] = []
+        metrics: list[Integral] = []
+        for name, given in self.rules.items():
+            rule = given.within(setting)
+            classifier = call(type(rule).fit, rule, keys["rule"], sample, self.loss)
+            expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
+            error = call(
+                type(truth).score, truth, request, noise, classifier, self.loss, keys["score"], route, static=(6,)
+            )
+            fitted = rule, classifier, sample, self.loss
+            own_estimates = {
+                label: call(type(estimator).assess, estimator.within(setting), keys["estimator"], *fitted)
+                for label, estimator in self.estimators.items()
+            }
+            outcome = Outcome(truth.population, left_out, sample, rule, classifier, self.loss, error, own_estimates)
+            errors.append(error)
+            estimates += own_estimates.values()
+            for metric in self.metrics.values():
+                metrics.append(call(type(metric).measure, metric.within(setting), keys["metric"], outcome))
+        return Integrals(
+            stacked(errors, (len(self.rules),), truth.dtype),
+            stacked(estimates, (len(self.rules), len(self.estimators)), truth.dtype),
+            stacked(metrics, (len(self.rules), len(self.metrics)), truth.dtype),
+        )
+
+
+def _call(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
+    return function(*arguments)
+
+
+def _staged(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
+    """A study with users' code is traced at every use. Keeping the traces of the library's parts makes that quick."""
+    return (function if users_code(arguments) else jit(*static, cache=_STAGES)(function))(*arguments)
 
 
 def finish(study: Study) -> None:
     """Check a new study, and note what its users' functions compute."""
     _check(study)
     if users_code(study):  # a user's own jit would otherwise take it for an earlier study of the same functions
-        with contextlib.suppress(Exception):  # a function that cannot be traced raises when the study is run
+        # A function that cannot be traced raises when the study is run.
+        with contextlib.suppress(Exception), layout.repeats(1):
             summary = traced_trial(study).summary
             program = joined_digest([summary.digest, python_digest(summary)])
             study.__dict__.update(_program=uuid.uuid4().hex if program.startswith(OPAQUE) else program)

@@ -1,25 +1,29 @@
 """Where a study's samples come from, and how its classifiers are scored."""
 
 import abc
-import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxobc.base.expect import expect
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.things import Thing
+from jaxobc.base.things import Thing, wrapped
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import result_shapes
 from jaxobc.models.training import SampleRequest, Training, draw_training, offers_statistics, training_noise
-from jaxobc.numerics.random.noise import fill
+from jaxobc.numerics.random.noise import Bits, fill, key_of
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
+
+_DRAWS_FOR_C = 4096  # populations of a user's function behind its expected class probabilities
 
 
 class Truth(Thing):
@@ -128,13 +132,9 @@ class Simulated(Truth):
         return self.source
 
     def realised(self, noise: Any) -> "Simulated":
-        source = self.source
-        return dataclasses.replace(
-            self,
-            source=source.guard_boundary_gradient().sample_from(noise["population"])
-            if isinstance(source, Model)
-            else source,
-        )
+        if isinstance(self.source, Population):
+            return self
+        return Simulated(self.source.guard_boundary_gradient().sample_from(noise["population"]))
 
     def score(
         self,
@@ -154,3 +154,51 @@ class Simulated(Truth):
 @jit()
 def _any_draw(model: Model) -> Population:
     return model.sample_from(fill(model.declared_noise(), jnp.zeros(2, jnp.uint32), model.dtype))
+
+
+class Generated(Simulated):
+    """``source(key)`` gives each trial's population."""
+
+    source: Callable[[Array], Population]  # type: ignore[assignment]
+
+    def _drawn(self, words: Array) -> Population:
+        return wrapped(expect("What the truth returns", self.source(key_of(words)), Population))
+
+    @functools.cached_property
+    def _abstract_population(self) -> Any:
+        return result_shapes(lambda words: self._drawn(words), jax.ShapeDtypeStruct((2,), jnp.uint32))
+
+    def abstract_population(self) -> Any:
+        return self._abstract_population
+
+    @property
+    def classes(self) -> int:
+        return self.abstract_population().classes
+
+    @property
+    def space(self) -> Space:
+        return self.abstract_population().space
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.abstract_population().c.dtype
+
+    def expected_c(self) -> Array:
+        """The mean over fixed keys, which is exact if the class probabilities do not vary."""
+        words = jax.random.bits(jax.random.key(0), (_DRAWS_FOR_C, 2), jnp.uint32)
+        c = jax.lax.map(lambda each: self._drawn(each).c, words)
+        return c[0] + (c - c[:1]).mean(0)
+
+    def source_noise(self) -> Any:
+        return Bits((2,))
+
+    def realised(self, noise: Any) -> Simulated:
+        return Simulated(self._drawn(noise["population"]))
+
+
+def as_source(truth: Any) -> Truth:
+    """Any truth that a study takes as a `Truth`, with a user's things in their adapters."""
+    truth = wrapped(truth)
+    if isinstance(truth, Truth):
+        return truth
+    return Generated(truth) if callable(truth) else Simulated(truth)

@@ -27,7 +27,7 @@ from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
-from jaxobc.studies.truths import Simulated, Truth
+from jaxobc.studies.truths import Simulated, Truth, as_source
 
 
 def _wishart_shape(domains: Domains) -> tuple[int, int]:
@@ -49,9 +49,10 @@ def _drawn_population(prior: GaussianModel, root: Array, rows: Array, noise: Any
 def draw_pair(domains: Domains, relatedness: Array, noise: Any) -> tuple[Population, Population]:
     """A target and a source from the joint Wishart prior."""
     count, side = _wishart_shape(domains)
-    kappa, alpha = (jnp.repeat(each, count // len(each)) for each in (domains.kappa, domains.alpha(relatedness)))
+    kappa = jnp.repeat(domains.kappa, count // len(domains.kappa))
     lower = bartlett(kappa[:, None] - np.arange(2 * side, dtype=kappa.dtype)[None], noise["wishart"])
-    alpha = alpha[:, None, None]
+    alpha = domains.alpha(relatedness)
+    alpha = jnp.repeat(alpha, count // len(alpha))[:, None, None]
     own = lower[:, :side]
     related = alpha * own + jnp.sqrt((1 - alpha) * (1 + alpha)) * lower[:, side:]
     return (
@@ -126,7 +127,7 @@ class TwoDomains(Truth):
         return Simulated(self.target).score(request, noise, classifier, loss, key, route)
 
 
-def _counts(size: Size, source: Simulated) -> Array:
+def _counts(size: Size, source: Truth) -> Array:
     given = jnp.asarray(size, source.dtype)
     return given if given.ndim else apportion(given, source.expected_c())
 
@@ -167,12 +168,12 @@ def two_domains(
     if source.dtype != target.dtype:
         raise ValueError(f"The source is {source.dtype}, but the target is {target.dtype}.")
     size = as_size("source_size", source_size, source.classes)
-    joint = None
     checks.fits("The source's sample", (total_of(size), *source.space.shape), "Use a smaller source_size.")
+    joint = None
     if relatedness is not None:
         if not (isinstance(target, Model) and isinstance(source, Model)):
             raise ValueError("relatedness says how two models draw their covariances, so populations take none.")
         joint = as_domains(target, source, relatedness)
         target = joint[0].target
         source = joint[0].source
-    return TwoDomains(target, source, joint, _counts(size, Simulated(source)), total_of(size))
+    return TwoDomains(target, source, joint, _counts(size, as_source(source)), total_of(size))

@@ -14,7 +14,9 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.progress import progress_bar
-from jaxobc.base.types import pytree, static
+from jaxobc.base.things import wrapped
+from jaxobc.base.types import T, pytree, static
+from jaxobc.compiler import layout
 from jaxobc.compiler.cache import STUDIES
 from jaxobc.compiler.calls import jit
 from jaxobc.protocols import Model
@@ -24,6 +26,7 @@ from jaxobc.tuning.protocols import Objective, as_objective
 
 _AUDITS = 25  # how often a noisy run is measured on common terms
 _PATIENCE = 10  # steps in a row that a noisy run may skip for not being finite
+_USUAL_STEPS = 64  # about as many as a run without noise takes to converge
 
 
 @pytree
@@ -57,8 +60,9 @@ class _Problem(NamedTuple):
         return constrain(self.start.with_free(free))
 
     def value(self, position: Any, key: Array | None, batch: Array | None) -> Array:
-        model = self.model(position)
-        return (self.objective if batch is None else self.objective.subset(batch)).value(model, key).astype(model.dtype)
+        model = wrapped(self.model(position))
+        objective = self.objective if batch is None else self.objective.subset(batch)
+        return objective.value(model, key).astype(model.dtype)
 
 
 _value = jit(cache=STUDIES)(_Problem.value)
@@ -96,30 +100,35 @@ def _lbfgs() -> tuple[Any, Any]:
     """The default optimiser and its step, whose compiled code later runs share."""
     import optax
 
-    return (optimizer := optax.lbfgs()), _stepper(optimizer, jit(cache=STUDIES))
+    optimizer = optax.lbfgs()
+    return optimizer, _stepper(optimizer, jit(cache=STUDIES))
+
+
+def _minibatches(data_sets: int, key: Array, size: int) -> Iterator[np.ndarray]:
+    """An epoch takes the data sets in a new order, and drops an incomplete batch."""
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    while True:
+        order = rng.permutation(data_sets).astype(np.int32)
+        yield from order[: data_sets - data_sets % size].reshape(-1, size)
 
 
 def _draws(objective: Objective, key: Any, batch_size: int | None) -> Iterator[tuple[Array | None, Any]]:
-    """Each step's key and minibatch. An epoch takes the data sets in a new order, and drops an incomplete batch."""
-    rng = None if batch_size is None else np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    order = np.zeros(0, np.int32)
-    for step in itertools.count(1):
-        if rng is not None and len(order) < (batch_size or 0):
-            order = rng.permutation(objective.data_sets or 0).astype(np.int32)
-        batch, order = (None, order) if rng is None else (order[:batch_size], order[batch_size:])
+    """Each step's key and minibatch."""
+    batches = itertools.repeat(None) if batch_size is None else _minibatches(objective.data_sets or 0, key, batch_size)
+    for step, batch in enumerate(batches, 1):
         yield jax.random.fold_in(key, step) if objective.is_random else None, batch
 
 
-class _Drift:
+class _GradientMoments:
     """The running mean and variance of noisy gradients."""
 
     def __init__(self) -> None:
         self.count = 0
-        self.total = 0.0
-        self.squares = 0.0
+        self.total = np.zeros(())
+        self.squares = np.zeros(())
 
-    def add(self, gradient: Any) -> None:
-        self.count = self.count + 1
+    def add(self, gradient: np.ndarray) -> None:
+        self.count += 1
         self.total = self.total + gradient
         self.squares = self.squares + gradient**2
 
@@ -131,20 +140,35 @@ class _Drift:
         return bool(np.all(np.abs(mean) <= tolerance + 3 * stderr))
 
 
+def _repeated(function: Callable[..., T], count: int) -> Callable[..., T]:
+    """A compiled function that is laid out for so many calls."""
+
+    def call(*arguments: Any) -> T:
+        with layout.repeated(count):
+            return function(*arguments)
+
+    return call
+
+
 class _Run:
     """An optimiser's state, and the best iterate so far."""
 
-    def __init__(self, problem: _Problem, optimizer: Any, audit_key: Array | None, batch_size: int | None) -> None:
+    def __init__(
+        self, problem: _Problem, optimizer: Any, steps: int, audit_key: Array | None, batch_size: int | None
+    ) -> None:
         self.problem = problem
+        self.steps = steps
         self.audit_key = audit_key
         self.batch_size = batch_size
         self.noisy = audit_key is not None or batch_size is not None
         self.position = self.best = jax.tree.map(jnp.zeros_like, problem.start.free)
         self.optimizer = optimizer
         self.state = None
-        self.step = _lbfgs()[1].pinned() if optimizer is _lbfgs()[0] else _stepper(optimizer)
-        self.value = _value.pinned()
-        self.value_and_gradient = _value_and_gradient.pinned()
+        lbfgs, lbfgs_step = _lbfgs()
+        calls = steps if self.noisy else min(steps, _USUAL_STEPS)
+        self.step = _repeated(lbfgs_step.pinned() if optimizer is lbfgs else _stepper(optimizer), calls)
+        self.value = _repeated(_value.pinned(), min(steps, _AUDITS))
+        self.value_and_gradient = _repeated(_value_and_gradient.pinned(), calls)
         self.history: list[float] = []
         self.least = self._audited()
         if not math.isfinite(self.least):
@@ -164,7 +188,8 @@ class _Run:
     def _result(self, converged: bool, reason: str) -> Tuned:
         self._offer(self._audited())
         model = self.problem.model(self.best)
-        value, history = (jnp.asarray(np.asarray(each, model.dtype)) for each in (self.least, self.history))
+        value = jnp.asarray(np.asarray(self.least, model.dtype))
+        history = jnp.asarray(np.asarray(self.history, model.dtype))
         return Tuned(model, value, history, converged, reason)
 
     def _advance(self, value: Array, gradient: Any, draws: tuple[Any, ...]) -> None:
@@ -182,10 +207,11 @@ class _Run:
                 "grad, value_fn, obj_fn and grad_fn. For any other, write a loop with unconstrain and constrain."
             ) from error
 
-    def finish(self, steps: int, key: Array | None, tolerance: float, bar: Any) -> Tuned:
-        drift = _Drift()
+    def finish(self, key: Array | None, tolerance: float, bar: Any) -> Tuned:
+        last_quarter = _GradientMoments()
         failures = 0
-        for index, draws in zip(range(steps), _draws(self.problem.objective, key, self.batch_size), strict=False):
+        audit_period = -(-self.steps // _AUDITS)
+        for index, draws in zip(range(self.steps), _draws(self.problem.objective, key, self.batch_size), strict=False):
             value, gradient = self.value_and_gradient(self.problem, self.position, *draws)
             slopes = np.concatenate([leaf.ravel() for leaf in jax.device_get(jax.tree.leaves(gradient))], dtype=float)
             self.history.append(float(value))
@@ -193,7 +219,7 @@ class _Run:
             bar.update()
             if not self.noisy:
                 self._offer(self.history[-1])
-            elif index and index % -(-steps // _AUDITS) == 0:
+            elif index and index % audit_period == 0:
                 self._offer(self._audited())
             failures = 0 if math.isfinite(self.history[-1]) and np.isfinite(slopes).all() else failures + 1
             if failures > self.noisy * _PATIENCE:
@@ -202,10 +228,10 @@ class _Run:
                 continue
             if not self.noisy and abs(slopes).max() <= tolerance:
                 return self._result(True, "The gradient is within the tolerance.")
-            if 4 * index >= 3 * steps:
-                drift.add(slopes)
+            if 4 * index >= 3 * self.steps:
+                last_quarter.add(slopes)
             self._advance(value, gradient, draws)
-        if self.noisy and drift.is_noise(tolerance):
+        if self.noisy and last_quarter.is_noise(tolerance):
             return self._result(True, "Over the last quarter of the steps, the mean gradient is within its noise.")
         return self._result(False, "The steps ran out.")
 
@@ -215,7 +241,8 @@ def _checked_batch(objective: Objective, batch_size: int | None, key: Array | No
         return None
     if objective.data_sets is None:
         raise ValueError("batch_size needs an objective over data sets. Make your own with obc.objectives.mean_over.")
-    if (batch_size := checks.whole_number("batch_size", batch_size, 1, 2**31)) >= objective.data_sets:
+    batch_size = checks.whole_number("batch_size", batch_size, 1, 2**31)
+    if batch_size >= objective.data_sets:
         return None
     if key is None:
         raise ValueError("Minibatches are random, and so need a key: pass key=jax.random.key(0).")
@@ -284,6 +311,6 @@ def tune(
     batch_size = _checked_batch(objective, batch_size, key)
     optimizer = _checked_optimizer(optimizer, steps, noisy=objective.is_random or batch_size is not None)
     problem = _Problem(start, constrain(start).natural_steps(start.free), jax.device_put(objective))
-    run = _Run(problem, optimizer, audit_key, batch_size)
+    run = _Run(problem, optimizer, steps, audit_key, batch_size)
     with progress_bar(progress, steps, "steps") as bar:
-        return run.finish(steps, None if key is None else checks.random_key(key), tolerance, bar)
+        return run.finish(None if key is None else checks.random_key(key), tolerance, bar)

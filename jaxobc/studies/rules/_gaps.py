@@ -1,7 +1,7 @@
 """Rules that rid a sample of its gaps, and hand it to any other rule."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,38 +13,19 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import pytree, static
 from jaxobc.numerics.columns import observed_means
 from jaxobc.protocols import Classifier
-from jaxobc.studies.protocols import Rule, Setting
+from jaxobc.studies.protocols import Rule, RuleWrapper
 from jaxobc.studies.reweighting import checked_for_weights, fit_on_kept_rows
 from jaxobc.studies.users import as_part
 
 
 @pytree
-class WholeRowsRule(Rule):
+class WholeRowsRule(RuleWrapper):
     """`rule` on a sample whose gaps hold their columns' means. If it `drops` their rows, those have weight 0."""
 
-    rule: Rule
     drops: bool = static()
     takes_gaps = True
 
-    @property
-    def takes_padding(self) -> bool:  # type: ignore[override]
-        return self.rule.takes_padding
-
-    @property
-    def on_host(self) -> bool:  # type: ignore[override]
-        return self.rule.on_host
-
-    @property
-    def may_select(self) -> bool:  # type: ignore[override]
-        return self.rule.may_select
-
-    def check_truth(self, name: str, truth: Any) -> None:
-        self.rule.check_truth(name, truth)
-
-    def within(self, setting: Setting) -> Self:
-        return dataclasses.replace(self, rule=self.rule.within(setting))
-
-    def _whole(self, X: Array, weights: Array, observed: Array) -> tuple[Array, Array, Array]:
+    def _imputed(self, X: Array, weights: Array, observed: Array) -> tuple[Array, Array, Array]:
         """The points, their weights, and which columns are usable."""
         means, count = observed_means(X, weights[None], observed)
         kept = weights * observed.all(1).astype(weights.dtype) if self.drops else weights
@@ -52,7 +33,7 @@ class WholeRowsRule(Rule):
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
         if sample.observed is not None:
-            X, weights, usable = self._whole(sample.X, sample.weights, sample.observed)
+            X, weights, usable = self._imputed(sample.X, sample.weights, sample.observed)
             sample = dataclasses.replace(sample, X=X, weights=poison(weights, usable.all()), observed=None)
             if self.drops:
                 return fit_on_kept_rows(self.rule, key, sample, loss)
@@ -67,7 +48,7 @@ class WholeRowsRule(Rule):
         weights = xp.ones(len(X)) if weights is None else checks.numbers("weights", weights)
         checks.shaped("weights", weights, X.shape[:1], "one for each row of X")
         weights = checks.cast(weights, dtype, checks.non_negative("weights", weights, dtype))
-        X, weights, usable = self._whole(checks.cast(X, dtype), weights, jnp.asarray(~xp.isnan(X)))
+        X, weights, usable = self._imputed(checks.cast(X, dtype), weights, jnp.asarray(~xp.isnan(X)))
         ok = checks.require(usable, lambda column: f"Column {column} of X has no observed value, and so no mean.")
         weights = checks.cast(weights, dtype, ok)
         if not self.drops or self.rule.takes_padding:

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,13 +10,14 @@ from jax import Array
 from jaxobc.base.expect import expect
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import GivenTotal
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.models.transfer.domains import Domains
 from jaxobc.models.transfer.factory import as_domains, as_draw_count, joint_model
 from jaxobc.models.transfer.power import as_weight_and_drift
 from jaxobc.protocols import Classifier, Model
 from jaxobc.protocols.model import posterior_of
-from jaxobc.studies.protocols import Rule, Setting
+from jaxobc.studies.protocols import Rule, RuleWrapper
 from jaxobc.studies.rules._bayesian import optimal
 from jaxobc.studies.users import as_part
 
@@ -33,7 +34,10 @@ def _split(sample: Sample) -> tuple[Sample, Sample]:
 
 
 class AwaitingSource(Model):
-    """A prior that learns from the source that comes with a sample, and only then from the sample."""
+    """A prior that learns from the source that comes with a sample, and only then from the sample.
+
+    Until then it has the traits of the belief `alone`, but no evidence, no average and no draws.
+    """
 
     @property
     @abc.abstractmethod
@@ -51,16 +55,19 @@ class AwaitingSource(Model):
     def expected_c(self) -> Array:
         return self.alone.expected_c()
 
-    def _unready(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise ValueError(_NO_SOURCE)
-
-    log_evidence = effective = noise = draw = _unready
-
     def learns_c(self) -> bool:
         return self.alone.learns_c()
 
+    def given_total(self) -> GivenTotal | None:
+        return self.alone.given_total()
+
     def is_batch(self) -> bool:
         return self.alone.is_batch()
+
+    def _needs_source(self, *arguments: Any) -> NoReturn:
+        raise ValueError(_NO_SOURCE)
+
+    log_evidence = effective = expected_population = declared_noise = sample_from = _needs_source
 
 
 class AwaitingTransfer(AwaitingSource):
@@ -74,7 +81,7 @@ class AwaitingTransfer(AwaitingSource):
     def alone(self) -> Model:
         return self.domains.target
 
-    def update(self, sample: Sample, key: Array | None = None) -> Any:
+    def update(self, sample: Sample, key: Array | None) -> Any:
         own, source = _split(sample)
         domains = self.domains.after("source", source.with_sampling("stratified")).after("target", own)
         return joint_model(self.relatedness, domains, key, self.draws)
@@ -95,11 +102,15 @@ class AwaitingPower(AwaitingSource):
     def reads(self) -> tuple[str, ...]:
         return self.prior.reads
 
-    def update(self, sample: Sample, key: Array | None = None) -> Any:
+    def update(self, sample: Sample, key: Array | None) -> Any:
         own, source = _split(sample)
         source = dataclasses.replace(source, weights=source.weights * self.weight)
         model = posterior_of(self.prior, source.with_sampling("stratified"), key)
-        return posterior_of((model if self.drift is None else model.with_drift(self.drift)), own, key)
+        if self.drift is not None:
+            model = model.with_drift(self.drift)
+        if own.observed is not None:
+            model = model.for_pattern(own.observed)
+        return posterior_of(model, own, key)
 
 
 def transfer(
@@ -143,28 +154,8 @@ def power(prior: Model, *, weight: Data = 0.5, tau: Data = None, sampling: Sampl
 
 
 @pytree
-class PooledRule(Rule):
+class PooledRule(RuleWrapper):
     """`rule` on the source's rows and the target's, as one sample."""
-
-    rule: Rule
-
-    @property
-    def takes_padding(self) -> bool:  # type: ignore[override]
-        return self.rule.takes_padding
-
-    @property
-    def on_host(self) -> bool:  # type: ignore[override]
-        return self.rule.on_host
-
-    @property
-    def may_select(self) -> bool:  # type: ignore[override]
-        return self.rule.may_select
-
-    def check_truth(self, name: str, truth: Any) -> None:
-        self.rule.check_truth(name, truth)
-
-    def within(self, setting: Setting) -> Self:
-        return dataclasses.replace(self, rule=self.rule.within(setting))
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
         raise ValueError(_NO_SOURCE)

@@ -11,7 +11,7 @@ from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import without_collection
 from jaxobc.studies.blocks import block_size, prefers_batch_last
 from jaxobc.studies.design import class_counts, parts, source
-from jaxobc.studies.kernel import Kernel, distinct_leaves, trial_noise, trial_program
+from jaxobc.studies.kernel import Kernel, distinct_leaves, trial_program
 from jaxobc.studies.study import Study, with_rules
 
 
@@ -43,7 +43,7 @@ class Point:
             trial, results = trial_program(study)
             self.room = block_size(study, trial.code, self.devices)
             batch_last = prefers_batch_last(study, self.room)
-            requests = trial_noise(study)
+            requests = study.trial_noise()
         loops_lapack = devices[0].platform == "cpu" and bool(users_code(study))
         self.trial = trial.code
         self.arguments = jax.device_get((distinct_leaves(study).leaves, counts))

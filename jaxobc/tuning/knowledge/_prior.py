@@ -15,6 +15,7 @@ from jaxobc.base.expect import expect
 from jaxobc.base.frames import column_names, require_same_columns
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, map_floats, pytree, static
+from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.calls import jit
 from jaxobc.models.operations import M, sample_for
 from jaxobc.protocols import Model
@@ -59,7 +60,7 @@ class Lagrangian(Objective):
     def shortfalls(self, model: Model) -> Array:
         """Positive where a bound is broken, as (statement, bound, class)."""
         family = self.family(model)
-        values = [jax.vmap(getattr(family, quantity))(*each) for quantity, each in sorted(self.encoded.items())]
+        values = [each_of(getattr(family, quantity), *each) for quantity, each in sorted(self.encoded.items())]
         value = jnp.concatenate(values) if values else jnp.zeros((0, 1), model.dtype)
         return jnp.stack([self.bounds[:, :1] - value, value - self.bounds[:, 1:]], 1)
 

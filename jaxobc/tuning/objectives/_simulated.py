@@ -11,10 +11,10 @@ from jaxobc.base.frames import in_label_order
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Model, Population
-from jaxobc.studies.design import source
 from jaxobc.studies.rules import optimal
 from jaxobc.studies.simulation import simulate
-from jaxobc.studies.study import Study
+from jaxobc.studies.study import Study, as_truth
+from jaxobc.studies.truths import as_source
 from jaxobc.tuning.protocols import Objective
 
 _FLAT = (
@@ -44,7 +44,8 @@ class ExpectedError(Objective):
         return dataclasses.replace(self, loss=self._study(model).loss)
 
     def value(self, model: Model, key: Any) -> Array:
-        model = no_derivative(model, _FLAT) if source(self._study(model)).space.is_discrete else model
+        if as_source(as_truth(self.truth)).space.is_discrete:
+            model = no_derivative(model, _FLAT)
         return simulate(key if self.key is None else self.key, self._study(model), self.trials).error.mean()
 
 
