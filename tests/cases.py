@@ -5,6 +5,7 @@ import numpy as np
 
 import jaxobc as obc
 from tests import oracle
+from tests.families import MEANS, Means
 
 
 def pick(rng, *options):
@@ -21,16 +22,22 @@ def gaussian_prior(rng, classes, side, **options):
 
 
 def model(rng, kind, classes, side):
+    if kind == "user's":
+        return Means(c=MEANS["c"], m=rng.normal(size=(classes, side)), nu=rng.uniform(1, 4, classes))
     if kind == "discrete":
         return obc.discrete_model(beta=rng.uniform(0.5, 3, (classes, side + 1)), alpha=pick(rng, None, 5))
     prior = gaussian_prior(rng, classes, side)
     if kind == "finite":
         keys = jax.random.split(jax.random.key(rng.integers(2**31)), 3)
         return obc.finite_model(jax.vmap(obc.draw_population, (0, None))(keys, prior))
-    return obc.transform(prior, pick(rng, obc.affine(2, 1), obc.johnson("SU", delta=2))) if kind == "bent" else prior
+    return (
+        obc.transform(prior, pick(rng, obc.affine(2, 1), obc.johnson("SU", delta=2)))
+        if kind == "transformed"
+        else prior
+    )
 
 
-KINDS = ("gaussian", "balanced", "wide", "discrete", "bent", "finite", "population", "dataset", "genes")
+KINDS = ("gaussian", "balanced", "wide", "discrete", "transformed", "finite", "population", "dataset", "genes")
 
 
 def genes(rng):
@@ -51,11 +58,25 @@ def sequential():
     return obc.SequentialStudy(truth=prior, prior=prior, policies=chosen, steps=2, pool=4, samples=32)
 
 
+USERS_FAMILY = 1001
+"""The seed that gives a study, and calls, of a small Gaussian family of a user's own."""
+
+
+def users_family():
+    prior = Means(**MEANS)
+    rules = {"obc": obc.rules.optimal(prior), "lda": obc.rules.lda()}
+    return obc.Study(
+        truth=prior, rules=rules, estimators={"bee": obc.estimators.bayesian(prior)}, sizes=[12], samples=32
+    )
+
+
 def study(seed):
     """Seeds take the kinds of truth in turn. "balanced" has an OBC that is a plane, and "wide" is not unrolled."""
     rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
     if seed == SEQUENTIAL:
         return sequential()
+    if seed == USERS_FAMILY:
+        return users_family()
     if kind == "genes":
         return genes(rng)
     classes, side = (2, 11) if kind == "wide" else (2 if kind == "balanced" else pick(rng, 2, 2, 3), pick(rng, 1, 2, 3))
@@ -93,9 +114,15 @@ def study(seed):
 
 
 def calls(seed):
-    """Named functions of nothing, each of which gives an `Estimate` or an array."""
+    """Named functions of nothing, each of which gives an `Estimate` or an array. Their leaves are the prior's."""
     rng, key = np.random.default_rng(seed), jax.random.key(seed)
-    kind, classes, side = ("gaussian", "bent", "finite", "discrete")[seed % 4], pick(rng, 2, 2, 3), pick(rng, 1, 2, 3)
+    kind, classes, side = (
+        ("gaussian", "transformed", "finite", "discrete")[seed % 4],
+        pick(rng, 2, 2, 3),
+        pick(rng, 1, 2, 3),
+    )
+    if seed == USERS_FAMILY:
+        kind, classes, side = "user's", 2, 2
     prior, loss = model(rng, kind, classes, side), random_loss(rng, classes)
     X, y = jax.device_get(obc.draw_sample(key, obc.draw_population(key, prior), (3,) * classes))
     data, sampled = {"weights": rng.uniform(0.5, 2, len(y)), "sampling": "random"}, {"loss": loss, "key": key}
@@ -104,16 +131,17 @@ def calls(seed):
         a = rng.normal(size=side)
         other = pick(rng, other, obc.linear_classifier(a, 0.1), obc.quadratic_classifier(0.3, a, -0.5))
 
-    def posterior():
+    def posterior(prior):
         return obc.update(prior, X, y, **data)
 
-    return {
-        "predict_proba": lambda: obc.predict_proba(posterior(), X),
-        "log_evidence": lambda: obc.log_evidence(prior, X, y, **data),
-        "leave_one_out": lambda: obc.objectives.leave_one_out(X, y, **data)(prior),
-        "the OBC's BEE": lambda: obc.estimate_error(posterior(), **sampled),
-        "class_errors": lambda: obc.class_errors(posterior(), other, **sampled),
-        "auc": lambda: obc.auc(posterior(), other, positive=0, key=key, samples=1024),
-        "mocu": lambda: obc.mocu(posterior(), samples=64, **sampled),
-        "estimate_mse": lambda: obc.estimate_mse(posterior(), other, samples=64, **sampled),
+    functions = {
+        "predict_proba": lambda prior: obc.predict_proba(posterior(prior), X),
+        "log_evidence": lambda prior: obc.log_evidence(prior, X, y, **data),
+        "leave_one_out": lambda prior: obc.objectives.leave_one_out(X, y, **data)(prior),
+        "the OBC's BEE": lambda prior: obc.estimate_error(posterior(prior), **sampled),
+        "class_errors": lambda prior: obc.class_errors(posterior(prior), other, **sampled),
+        "auc": lambda prior: obc.auc(posterior(prior), other, positive=0, key=key, samples=1024),
+        "mocu": lambda prior: obc.mocu(posterior(prior), samples=64, **sampled),
+        "estimate_mse": lambda prior: obc.estimate_mse(posterior(prior), other, samples=64, **sampled),
     }
+    return {name: jax.tree_util.Partial(function, prior) for name, function in functions.items()}

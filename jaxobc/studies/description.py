@@ -19,7 +19,7 @@ from jaxobc.storage.descriptions import CONTENTS, RULE, digest, parts_of_descrip
 from jaxobc.storage.tags import BY_TYPE
 from jaxobc.studies import tags  # noqa: F401
 from jaxobc.studies.kernel import trial_summary
-from jaxobc.studies.rules._host import HostRule, Learner, probe_values
+from jaxobc.studies.rules._host import HostRule, SklearnLearner, probe_values
 from jaxobc.studies.study import Study, with_rules
 
 _MOST_LISTED = 1024  # numbers of an array; a larger one is given by its digest
@@ -37,16 +37,15 @@ def _array(value: Any) -> Any:
     }
 
 
-def _answers(equation: Any) -> Any:
+def _probed_callback(equation: Any) -> Any:
     """A trace cannot see into a pure callback, so it is known by what it gives for fixed arguments."""
     rng = np.random.default_rng(0)
-    types = [variable.aval for variable in equation.invars]
-    arguments = [
-        (probe_values(rng, each.shape) if each.dtype.kind == "f" else rng.integers(2, size=each.shape)).astype(
-            each.dtype
-        )
-        for each in types
-    ]
+
+    def probe(aval: Any) -> np.ndarray:
+        values = probe_values(rng, aval.shape) if aval.dtype.kind == "f" else rng.integers(2, size=aval.shape)
+        return values.astype(aval.dtype)
+
+    arguments = [probe(variable.aval) for variable in equation.invars]
     try:
         with np.errstate(all="ignore"):
             return [array_digest(np.asarray(each, np.float32)) for each in equation.params["callback"](*arguments)]
@@ -55,9 +54,8 @@ def _answers(equation: Any) -> Any:
 
 
 def _program(summary: Summary) -> str:
-    return digest(
-        [summary.digest, [_answers(each) for each in summary.callbacks if each.primitive.name == "pure_callback"]]
-    )
+    callbacks = [each for each in summary.callbacks if each.primitive.name == "pure_callback"]
+    return digest([summary.digest, [*map(_probed_callback, callbacks)]])
 
 
 def _code(study: Study) -> dict[str, str]:
@@ -79,7 +77,7 @@ def describe(study: Study) -> Any:
             return value
         if isinstance(value, jax.Array | np.ndarray | np.generic):
             return _array(value)
-        if isinstance(value, Learner):
+        if isinstance(value, SklearnLearner):
             return str(value)
         if isinstance(value, Mapping):
             return {str(name): of(each) for name, each in value.items()}
@@ -87,9 +85,8 @@ def describe(study: Study) -> Any:
             fields = {name: of(each) for name, each in pinned.fields(value).items() if name not in _DERIVED}
             return list(fields.values()) if isinstance(value, tuple) else {"type": pinned.tag} | fields
         if is_users_thing(value):
-            return {"type": type(value).__name__} | {
-                f.name: of(getattr(value, f.name)) for f in dataclasses.fields(value)
-            }
+            fields = {field.name: of(getattr(value, field.name)) for field in dataclasses.fields(value)}
+            return {"type": type(value).__name__} | fields
         if isinstance(value, tuple | list):
             return [of(each) for each in value]
         return {"type": "function", "leaves": [of(leaf) for leaf in jax.tree.leaves(value) if leaf is not value]}

@@ -102,8 +102,8 @@ class PriorPart(Part):
     def posterior(self, key: Array | None, sample: Training) -> Model:
         """The rest of the part's work may use the key too."""
         prior = self.prior.for_pattern(sample.observed) if has_gaps(sample) else self.prior
-        own = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
-        return posterior_of(prior, sample.with_sampling(self.sampling), own)
+        update_key = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
+        return posterior_of(prior, sample.with_sampling(self.sampling), update_key)
 
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""
@@ -127,7 +127,7 @@ class AssessingPart(PriorPart):
         if not rule.may_select:
             super().check_truth(name, truth)
 
-    def subject(self, classifier: Classifier, sample: Any) -> tuple[Classifier, Training]:
+    def on_prior_features(self, classifier: Classifier, sample: Any) -> tuple[Classifier, Training]:
         """The classifier and the sample on the prior's features."""
         if not (isinstance(sample, Sample) and self._is_for_fewer(sample.space)):
             return classifier, sample

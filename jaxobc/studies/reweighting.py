@@ -11,7 +11,7 @@ from jax import Array
 from jaxobc.base.expect import expect
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
-from jaxobc.base.things import holds_users_thing, is_users_thing, unwrapped
+from jaxobc.base.things import holds_users_thing, is_users_thing
 from jaxobc.base.types import pytree
 from jaxobc.compiler.closures import explicit
 from jaxobc.compiler.jaxprs import inputs_read
@@ -68,7 +68,8 @@ def check_models(tree: Any, rows: int) -> None:
     stops = UserRule, MixtureModel
     for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, stops) or is_users_thing(node)):
         if isinstance(node, MixtureModel):
-            if holds_users_thing(members := node.members):
+            members = node.members
+            if holds_users_thing(members):
                 check_models(members if isinstance(members, tuple) else member_of(members, 0), rows)
         elif isinstance(node, Model):
             _check_model(node, rows)
@@ -80,7 +81,7 @@ def checked_for_weights(rule: Rule, rows: int) -> Rule:
     def is_users(node: Any) -> bool:
         return isinstance(node, UserRule)
 
-    check_models(unwrapped(rule), rows)
+    check_models(rule, rows)
     return jax.tree.map(lambda node: _CheckedRule(node.function) if is_users(node) else node, rule, is_leaf=is_users)
 
 

@@ -41,7 +41,7 @@ def _simulate(key: Array, study: Study, trials: int) -> Trials:
 def simulate(key: Array, study: Study, trials: int) -> Trials:
     """Run a study and keep every trial. It is pure, so it works under ``jit``, ``vmap`` and ``grad``.
 
-    Trial i is the same here and in `sweep`, whatever the number of trials. A failed trial is NaN.
+    Trial i is the same here and in `sweep`, to rounding, whatever the number of trials. A failed trial is NaN.
 
     Args:
         key: A JAX random key.

@@ -11,8 +11,7 @@ from jaxobc.studies.gaps import WithGaps
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.metrics._auc import AUCDeviation, BayesianAUC, CrossValidatedAUC, EmpiricalAUC, TrueAUC
 from jaxobc.studies.metrics._posterior import ConditionalMSE, IntervalCoverage
-from jaxobc.studies.metrics._selection import SelectedShare
-from jaxobc.studies.metrics._truth import BayesError
+from jaxobc.studies.metrics._truth import BayesError, SelectedShare
 from jaxobc.studies.policies._classes import BestClassPolicy, RandomPolicy, StratifiedPolicy, UserClassPolicy
 from jaxobc.studies.policies._pools import LabelGainPolicy, UncertaintyPolicy, UserPoolPolicy
 from jaxobc.studies.policies._stopping import StoppingPolicy
@@ -20,7 +19,7 @@ from jaxobc.studies.rules._bayesian import OptimalRule, PlugInRule
 from jaxobc.studies.rules._discriminants import DiscriminantRule, NearestMeanRule
 from jaxobc.studies.rules._filtered import FilteredRule
 from jaxobc.studies.rules._gaps import WholeRowsRule
-from jaxobc.studies.rules._host import HostRule, Learner
+from jaxobc.studies.rules._host import HostRule, SklearnLearner
 from jaxobc.studies.rules._transfer import AwaitingPower, AwaitingTransfer, PooledRule
 from jaxobc.studies.rules._votes import HistogramRule, NeighboursRule
 from jaxobc.studies.sequential import SequentialStudy
@@ -47,7 +46,7 @@ pin(NeighboursRule, "NeighboursRule", "c k")
 pin(HistogramRule, "HistogramRule", "c bins")
 pin(FilteredRule, "FilteredRule", "c rule count shared")
 pin(HostRule, "HostRule", "c learner")
-pin(Learner, "Learner", "estimator")
+pin(SklearnLearner, "Learner", "estimator")
 pin(WholeRowsRule, "WholeRowsRule", "rule drops")
 pin(AwaitingTransfer, "AwaitingTransfer", "relatedness domains draws")
 pin(AwaitingPower, "AwaitingPower", "prior weight drift")

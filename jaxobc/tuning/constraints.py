@@ -12,6 +12,7 @@ from jaxtyping import Float
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison_all
+from jaxobc.base.things import name_of
 from jaxobc.base.types import is_float, pytree, static
 from jaxobc.compiler.calls import jit
 from jaxobc.populations.discrete import DiscretePopulation
@@ -85,7 +86,7 @@ def unconstrain(model: Model, *, freeze: Names = (), tie: Names = (), S: Form = 
     """
     held = expect("model", model, Model).hyperparameters()
     if not held:
-        raise ValueError(f"A {type(model).__name__} has no hyperparameters that can be tuned.")
+        raise ValueError(f"A {name_of(model)} has no hyperparameters that can be tuned.")
     form = checks.one_of("S", S, ("full", "diagonal", "scalar"))
     choices = Choices(_names("freeze", freeze, held), _names("tie", tie, held), form)
     result = _unconstrain(model, choices)

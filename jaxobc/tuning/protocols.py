@@ -64,7 +64,7 @@ def _value(objective: Objective, model: Model, key: Array | None) -> Array:
     return objective.value(model, key)
 
 
-def scalar(value: Any) -> Array:
+def as_scalar(value: Any) -> Array:
     """What a user's function returned, checked."""
     if not isinstance(value, Array | float) or jnp.ndim(value):
         found = f"shape {value.shape}" if isinstance(value, Array) else f"a {type(value).__name__}"
@@ -85,7 +85,7 @@ class UserObjective(Objective):
 
     def value(self, model: Model, key: Array | None) -> Array:
         model = unwrapped(model)
-        return scalar(self.function(model, key) if self.takes_key else self.function(model))
+        return as_scalar(self.function(model, key) if self.takes_key else self.function(model))
 
     def explain(self, model: Model) -> None:
         self.value(model, jax.random.key(0))

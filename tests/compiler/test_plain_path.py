@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import jaxobc as obc
-from jaxobc.compiler import shortcuts, target
+from jaxobc.compiler import layout, shortcuts, target
 from jaxobc.studies.kernel import traced_trial
 from jaxobc.studies.sweeps.points import Point
 from jaxobc.studies.sweeps.runner import runners_for
@@ -40,7 +40,8 @@ TAKEN = {
 
 @functools.cache
 def swept(seed, *off):
-    with shortcuts.turned_off(*off):
+    """With the program of a long sweep."""
+    with shortcuts.turned_off(*off), layout.repeats(layout.OFTEN):
         return obc.sweep(jax.random.key(seed), cases.study(seed), TRIALS, keep_trials=True, progress=False)
 
 
@@ -61,7 +62,9 @@ def assert_alike(fast, plain, paired):
             assert (abs(one.mean("trial") - other.mean("trial")) <= 4.5 * stderr + 1e-5).all(), name
 
 
-@pytest.mark.parametrize("seed", [*map(essential, (0, 1, 2, 3)), *map(long, (4, 5, 6, 7, 8, 10))])
+@pytest.mark.parametrize(
+    "seed", [*map(essential, (0, 1, 2, 3)), *map(long, (4, 5, 6, 7, 8, 10, cases.USERS_FAMILY, cases.SEQUENTIAL))]
+)
 def test_a_study_with_every_shortcut_is_that_with_none(seed):
     fast, plain = swept(seed), swept(seed, *shortcuts.ALL)
     assert_alike(fast, plain, paired=fast.attrs["draw"] == "points")
@@ -93,10 +96,10 @@ def test_each_switch_changes_the_program_of_its_study(key, shortcut):
     assert (usual.trial, usual.kernel.batch_last) != (other.trial, other.kernel.batch_last) or shortcut == "caches"
 
 
-@pytest.mark.parametrize("seed", [3, *map(long, (0, 1, 2, 4, 5, 8))])
+@pytest.mark.parametrize("seed", [3, *map(long, (0, 1, 2, 4, 5, 8, cases.USERS_FAMILY))])
 def test_a_call_with_every_shortcut_is_that_with_none(seed):
     for name, call in cases.calls(seed).items():
-        fast = call()
+        fast = jax.jit(call)()  # an eager call is too small to be unrolled
         with shortcuts.turned_off(*set(shortcuts.ALL) - {"caches"}):
             plain = call()
         slack = 4.5 * np.hypot(fast.stderr, plain.stderr) if isinstance(fast, obc.Estimate) else 0

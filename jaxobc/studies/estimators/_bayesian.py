@@ -47,7 +47,7 @@ class BayesianEstimator(AssessingPart, Estimator):
         return estimate_error(posterior, classifier, loss=loss, key=key, samples=self._route.samples)
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Integral:
-        classifier, sample = self.subject(classifier, sample)
+        classifier, sample = self.on_prior_features(classifier, sample)
         borrowed = rule.effective_behind(classifier, self) if shortcuts.is_on("shared posteriors") else None
         return routes.error(borrowed or self.posterior(key, sample).effective(), classifier, loss, key, self._route)
 

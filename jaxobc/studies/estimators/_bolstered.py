@@ -77,9 +77,8 @@ class Bolstered(CountingEstimator):
 
         def sampled(draw: Array) -> Array:
             noise = fill({"kernel": Normal(sample.X.shape)}, seed_of(key), dtype, draw)["kernel"]
-            return self.mean(
-                sample, point_losses(classifier, sample.X + widths[:, None] * noise, sample.y, loss, dtype)
-            )
+            points = sample.X + widths[:, None] * noise
+            return self.mean(sample, point_losses(classifier, points, sample.y, loss, dtype))
 
         step = self.shares(sample).max() * (1 if loss is None else jnp.ptp(loss, axis=0).max()) / self.samples
         return mean_with_stderr(in_batches(sampled, jnp.arange(self.samples, dtype=jnp.uint32)), step)

@@ -22,7 +22,7 @@ from jaxobc.risk.empirical import point_losses
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES
 from jaxobc.studies.protocols import Estimator, Rule, Setting
-from jaxobc.studies.rules._sample import as_known_c, check_known_c, point_worth
+from jaxobc.studies.rules._sample import as_known_c, check_known_c, weight_per_point
 from jaxobc.studies.users import as_part
 
 
@@ -53,7 +53,7 @@ class CountingEstimator(Estimator):
         weights = sample.class_weights() * (tested * jnp.ones_like(sample.weights))[None]
         if self.c is None:
             return weights.sum(0) / weights.sum()
-        return (point_worth(self.c, weights.sum(1))[:, None] * weights).sum(0)
+        return (weight_per_point(self.c, weights.sum(1))[:, None] * weights).sum(0)
 
     def mean(self, sample: Sample, losses: Array, tested: Array | float = 1.0) -> Array:
         shares = self.shares(sample, tested)
@@ -70,9 +70,8 @@ class CountingEstimator(Estimator):
         known = loss if self.c is None else self.c
         classifier = expect("classifier", classifier, Classifier).for_space(None, Space(X.shape[1:]))
         if classifier.classes == ANY_LABEL:
-            classifier = classifier.for_space(
-                count_classes(y, weights) if known is None else len(known), classifier.space
-            )
+            classes = count_classes(y, weights) if known is None else len(known)
+            classifier = classifier.for_space(classes, classifier.space)
         self.check_truth("The estimator", classifier)
         sample = as_sample(X, y, weights, classifier.classes, classifier.space, dtype)
         checks.require(len(sample.y) > 0, "X has no rows, so there is nothing to count.")

@@ -82,9 +82,8 @@ class LeaveOneOut(CountingEstimator):
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
         def without(row: Array) -> Array:
             is_out = jnp.arange(len(sample.y), dtype=row.dtype) == row
-            refit = _refit(
-                key, row, rule, sample, jnp.where(is_out, jnp.maximum(sample.weights - 1, 0), sample.weights), loss
-            )
+            weights = jnp.where(is_out, jnp.maximum(sample.weights - 1, 0), sample.weights)
+            refit = _refit(key, row, rule, sample, weights, loss)
             return point_losses(refit, sample.X[row][None], sample.y[row][None], loss, sample.weights.dtype)[0]
 
         return Integral.exact(self.mean(sample, _each_refit(without, len(sample.y), sample)))
@@ -115,11 +114,8 @@ class Bootstrap(CountingEstimator):
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
         def on_draw(draw: Array) -> Array:
             copies = bootstrap_copies(key, draw, sample)
-            losses = row_losses(
-                _refit(key, draw, rule, sample, sample.weights * copies.astype(sample.weights.dtype), loss),
-                sample,
-                loss,
-            )
+            weights = sample.weights * copies.astype(sample.weights.dtype)
+            losses = row_losses(_refit(key, draw, rule, sample, weights, loss), sample, loss)
             tested = (copies == 0) & ~jnp.isnan(losses)
             return jnp.stack([jnp.where(tested, losses, 0), tested.astype(losses.dtype)])
 

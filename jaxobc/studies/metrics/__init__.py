@@ -2,8 +2,7 @@
 
 from jaxobc.studies.metrics._auc import auc, auc_deviation, bayesian_auc, cross_validated_auc, empirical_auc
 from jaxobc.studies.metrics._posterior import conditional_mse, interval_coverage
-from jaxobc.studies.metrics._selection import selected
-from jaxobc.studies.metrics._truth import bayes_error
+from jaxobc.studies.metrics._truth import bayes_error, selected
 
 __all__ = [
     "auc",

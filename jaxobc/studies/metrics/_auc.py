@@ -60,6 +60,7 @@ class AreaMetric(Metric):
 
     @property
     def called(self) -> int:
+        """The class that is called positive."""
         return 1 if self.positive is None else self.positive
 
 
@@ -91,7 +92,7 @@ class BayesianAUC(AreaMetric, AssessingPart):
         return dataclasses.replace(super().within(setting), samples=setting.samples)
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
-        classifier, sample = self.subject(outcome.classifier, outcome.sample)
+        classifier, sample = self.on_prior_features(outcome.classifier, outcome.sample)
         posterior = self.posterior(key, sample)
         own = jax.random.fold_in(key, 1)
         return expected_area(Subject(posterior, classifier, own, self.called, Route(samples=self.samples), self.draws))

@@ -18,7 +18,7 @@ class ConditionalMSE(AssessingPart, Metric):
     draws: int = static()
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
-        classifier, sample = self.subject(outcome.classifier, outcome.sample)
+        classifier, sample = self.on_prior_features(outcome.classifier, outcome.sample)
         posterior = self.posterior(key, sample)
         return trust.mse_of(posterior, classifier, outcome.loss, key, self.route, self.draws)
 
@@ -28,7 +28,7 @@ class IntervalCoverage(ConditionalMSE):
     level: Array
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
-        classifier, sample = self.subject(outcome.classifier, outcome.sample)
+        classifier, sample = self.on_prior_features(outcome.classifier, outcome.sample)
         posterior = self.posterior(key, sample)
         error = outcome.error.value
         level = self.level.astype(error.dtype)

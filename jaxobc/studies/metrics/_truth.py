@@ -1,16 +1,21 @@
-"""Metrics of a trial's population."""
+"""Metrics that need no sample: the Bayes error, and the features that a rule selects."""
 
 import dataclasses
 from typing import Any, Self
 
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxobc.base import checks
+from jaxobc.base.data import as_feature_indices
+from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs
-from jaxobc.base.types import pytree, static
+from jaxobc.base.types import Data, pytree, static
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.protocols import Metric, Outcome, Setting
+from jaxobc.studies.protocols import Metric, Outcome, Setting, require_features
 
 
 @pytree
@@ -34,6 +39,20 @@ class BayesError(Metric):
         return routes.least_error(outcome.population, outcome.loss, key, routes.Route("auto", self.samples))
 
 
+@pytree
+class SelectedShare(Metric):
+    features: Array
+    takes_gaps = True
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        require_features(name, truth.space)
+        as_feature_indices(f"The features of {name}", self.features, *truth.space.shape)
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        share = jnp.isin(self.features, outcome.classifier.features_read()).mean(dtype=outcome.error.value.dtype)
+        return Integral.exact(poison(share, ~jnp.isnan(outcome.error.value)))
+
+
 def bayes_error() -> Metric:
     """The Bayes error of the trial's population, under the study's loss.
 
@@ -45,3 +64,22 @@ def bayes_error() -> Metric:
         0.25
     """
     return BayesError()
+
+
+def selected(features: Data) -> Metric:
+    """The share of these features that are among each rule's `selected_features`.
+
+    Args:
+        features: An index, whose mean over trials is how often that feature is chosen; or indices or a mask, such
+            as of the features that truly differ.
+
+    Examples:
+        >>> truth = obc.gaussian_population(mean=[[0] * 20, [1] * 2 + [0] * 18], cov=1)
+        >>> rules, metrics = {"lda": obc.rules.filtered(2, obc.rules.lda())}, {"found": obc.metrics.selected([0, 1])}
+        >>> study = obc.Study(truth=truth, rules=rules, metrics=metrics, sizes=[10])
+        >>> obc.simulate(jax.random.key(0), study, 50).metric.shape
+        (1, 1, 1, 50)
+    """
+    features = [features] if np.ndim(features) == 0 else features
+    side = len(features) if np.asarray(features).dtype == bool else checks.MAX_ELEMENTS
+    return SelectedShare(as_feature_indices("features", features, side)[0])

@@ -46,9 +46,8 @@ class Step(NamedTuple):
 
     def offered(self) -> tuple[Array, Array]:
         """This step's pool, and its hidden labels."""
-        return draw_points(
-            self.population, None, self._noise("pool", sample_noise(self.population, self.pool), self.number)
-        )
+        noise = self._noise("pool", sample_noise(self.population, self.pool), self.number)
+        return draw_points(self.population, None, noise)
 
 
 class Policy(Part, abc.ABC):

@@ -25,7 +25,8 @@ class OptimalRule(PriorPart, Rule):
     """The OBC of a prior's posterior."""
 
     def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
-        return optimal_classifier(update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key), loss=loss)
+        posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
+        return optimal_classifier(posterior, loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
         return best_for(self.posterior(key, sample).effective(), loss)
@@ -37,7 +38,8 @@ class OptimalRule(PriorPart, Rule):
 
     @property
     def has_costly_errors(self) -> bool:
-        if not isinstance(prior := self.prior, GaussianModel):
+        prior = self.prior
+        if not isinstance(prior, GaussianModel):
             return False
         return prior.classes > 2 or not (prior.shared or prior.covariance == "known" or prior.features == 1)
 
@@ -78,6 +80,11 @@ class PlanarClassifier(BayesClassifier):
 
     effective: Population | None = None
     plane: Region | None = None
+
+
+@decision_region.register
+def _(classifier: PlanarClassifier, level: Array | None = None) -> Region | None:
+    return classifier.plane if level is None else decision_region.dispatch(BayesClassifier)(classifier, level)
 
 
 @pytree
@@ -137,8 +144,3 @@ def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
         [1, 0]
     """
     return OptimalRule(*as_prior(prior, sampling))
-
-
-@decision_region.register
-def _(classifier: PlanarClassifier, level: Array | None = None) -> Region | None:
-    return classifier.plane if level is None else decision_region.dispatch(BayesClassifier)(classifier, level)

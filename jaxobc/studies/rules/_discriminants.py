@@ -60,9 +60,8 @@ class DiscriminantRule(SampleRule):
     def requirements(self, sample: Sample) -> str:
         side = sample.X.shape[1]
         where = "in all" if self.shared else "in each class"
-        rows = (1 if self.diagonal or self.automatic or self.shrinkage is not None else side) + (
-            sample.classes if self.shared else 1
-        )
+        rank = 1 if self.diagonal or self.automatic or self.shrinkage is not None else side
+        rows = rank + (sample.classes if self.shared else 1)
         features = "no constant or collinear features, and units whose squares are in range"
         return f"a point in every class that can occur, {rows} points {where}, {features}"
 

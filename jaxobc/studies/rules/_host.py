@@ -58,7 +58,7 @@ def probe_values(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Learner:
+class SklearnLearner:
     """Fits a fresh copy of an estimator, seeded from the rule's key wherever its own seed is None."""
 
     estimator: Any
@@ -72,6 +72,12 @@ class Learner:
 
     def fingerprint(self, sample: Sample) -> str:
         """Users' code cannot be traced, so it is known by what it gives on two fixed samples of this one's shape."""
+        if not self.holds_users_code:
+            return str(self)
+        return str(self) + "".join(map(_rounded_digest, jax.tree.leaves(self._probed(sample))))
+
+    def _probed(self, sample: Sample) -> list[Any]:
+        """What it, and each of a user's functions among its parameters, gives on those samples."""
         from sklearn.base import clone
 
         seen: list[Any] = []
@@ -84,22 +90,20 @@ class Learner:
 
             return call
 
-        if self.holds_users_code:
-            own = {
-                name: each
-                for name, each in self.estimator.get_params().items()
-                if callable(each) and _is_users_code(each)
-            }
-            learner = Learner(clone(self.estimator).set_params(**{name: recorded(each) for name, each in own.items()}))
-            rng = np.random.default_rng(0)
-            rows = max(len(sample.y), 4 * sample.classes)
-            shape = rows + _PROBES, math.prod(sample.space.shape)
-            y = np.arange(rows) % sample.classes
-            sizes = probe_values(rng, shape) if sample.bins is None else rng.integers(sample.bins, size=shape)
-            for X in (sizes, rng.normal(size=shape) * np.sqrt(sizes)):
-                with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-                    seen.append(learner(X[:rows], y, np.ones(rows), 0, X[rows:]))
-        return str(self) + "".join(map(_rounded_digest, jax.tree.leaves(seen)))
+        parameters = self.estimator.get_params()
+        recorders = {
+            name: recorded(each) for name, each in parameters.items() if callable(each) and _is_users_code(each)
+        }
+        learner = SklearnLearner(clone(self.estimator).set_params(**recorders))
+        rng = np.random.default_rng(0)
+        rows = max(len(sample.y), 4 * sample.classes)
+        shape = rows + _PROBES, math.prod(sample.space.shape)
+        y = np.arange(rows) % sample.classes
+        sizes = probe_values(rng, shape) if sample.bins is None else rng.integers(sample.bins, size=shape)
+        for X in (sizes, rng.normal(size=shape) * np.sqrt(sizes)):
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+                seen.append(learner(X[:rows], y, np.ones(rows), 0, X[rows:]))
+        return seen
 
     def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
         from sklearn.base import clone
@@ -118,9 +122,12 @@ class Learner:
         return estimator.fit(X[rows], y[rows], sample_weight=weights[rows]).predict(x)
 
 
+Learner = SklearnLearner  # the name under which early pickles hold it
+
+
 @pytree
 class HostRule(SampleRule):
-    learner: Learner = static()
+    learner: SklearnLearner = static()
     on_host = True
 
     @property
@@ -156,7 +163,7 @@ def sklearn(estimator: Any) -> Rule:
         not isinstance(estimator, type) and hasattr(estimator, "get_params") and is_classifier(estimator),
         f"estimator must be a scikit-learn classifier, such as SVC(), not {estimator!r}.",
     )
-    learner = Learner(clone(estimator))
+    learner = SklearnLearner(clone(estimator))
     X = np.random.default_rng(0).random((20, 2))
     try:
         with warnings.catch_warnings(action="ignore"):

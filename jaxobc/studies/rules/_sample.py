@@ -30,7 +30,7 @@ def check_known_c(name: str, c: Array | None, classes: int) -> None:
         checks.shaped(f"The c of {name}", c, (classes,), "one probability a class")
 
 
-def point_worth(c: Array | None, count: Array) -> Array:
+def weight_per_point(c: Array | None, count: Array) -> Array:
     """What one point of each class counts for; NaN if a class that is known to occur has none."""
     if c is None:
         return poison(jnp.ones_like(count), ~jnp.isnan(count))
@@ -71,8 +71,9 @@ class SampleRule(Rule):
         classes = count_classes(y, weights) if known is None else len(known)
         dtype = checks.float_dtype(X)
         X = checks.points("X", X)
-        sample = as_sample(X, y, weights, classes, self.space_of(X), dtype)
-        self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=self.space_of(X), dtype=dtype))
+        space = self.space_of(X)
+        sample = as_sample(X, y, weights, classes, space, dtype)
+        self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=space, dtype=dtype))
         classifier = _fit(self, None if key is None else checks.random_key(key), sample, as_loss(loss, classes, dtype))
         if checks.is_marked(classifier):
             raise ValueError(

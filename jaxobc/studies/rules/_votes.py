@@ -14,7 +14,7 @@ from jaxobc.classifiers.table import least_risk_table, regrets_of
 from jaxobc.numerics.copies import bin_counts
 from jaxobc.protocols import Classifier
 from jaxobc.studies.protocols import Rule
-from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c, point_worth
+from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c, weight_per_point
 
 
 @pytree
@@ -26,8 +26,8 @@ class NeighboursRule(SampleRule):
         return f"at least {self.k} points, and one in every class that is known to occur"
 
     def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
-        worth = poison(point_worth(self.c, sample.class_weights().sum(1)), sample.weights.sum() >= self.k)
-        regrets = regrets_of(loss, worth) * worth[None]
+        votes = poison(weight_per_point(self.c, sample.class_weights().sum(1)), sample.weights.sum() >= self.k)
+        regrets = regrets_of(loss, votes) * votes[None]
         return NeighboursClassifier(sample.X, sample.y, sample.weights, regrets, self.k)
 
 
@@ -49,7 +49,7 @@ class HistogramRule(SampleRule):
         return "a point in every class that is known to occur"
 
     def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
-        return least_risk_table(point_worth(self.c, sample.class_weights().sum(1)), bin_counts(sample), loss)
+        return least_risk_table(weight_per_point(self.c, sample.class_weights().sum(1)), bin_counts(sample), loss)
 
 
 def knn(k: int = 3, *, c: Data = None) -> Rule:

@@ -23,22 +23,22 @@ from jaxobc.protocols import Model
 from jaxobc.tuning.knowledge._statements import Statement
 
 _LEAST_SHARE = 1e-3  # of beta is spread evenly, or REMLP would send that of an unseen bin to 0
-_NUDGE = 0.01
+_PERTURBATION = 0.01
 
 
 @pytree
-class Family(abc.ABC):
+class PriorFamily(abc.ABC):
     """A model, seen through its features. Results have an entry for each class, or one if the classes share it."""
 
     model: Any
     levels: tuple[int, ...] = static()
 
     @abc.abstractmethod
-    def with_strength_of(self, start: Any, learns: bool) -> Self:
+    def with_strength_of(self, start: Any, fits_rows: bool) -> Self:
         """With the weight of another model's belief; and, unless rows decide it, with its scale."""
 
     @abc.abstractmethod
-    def nudged(self) -> Model:
+    def perturbed(self) -> Model:
         """Moved off any symmetry, at which what a regulator explains would have no slope."""
 
     @abc.abstractmethod
@@ -65,7 +65,7 @@ class Family(abc.ABC):
     def is_shared(self) -> bool:
         return getattr(self.model, "shared", False)
 
-    def frozen(self, learns: bool) -> list[str]:
+    def frozen(self, fits_rows: bool) -> list[str]:
         return ["c" if self.model.alpha is None else "alpha"]
 
     def check_rows(self, rows: Sample) -> None:
@@ -74,19 +74,18 @@ class Family(abc.ABC):
 
 
 @pytree
-class Dirichlet(Family):
+class DirichletFamily(PriorFamily):
     def _with(self, beta: Array) -> Any:
         return dataclasses.replace(self.model, beta=beta)
 
-    def with_strength_of(self, start: Any, learns: bool) -> Self:
+    def with_strength_of(self, start: Any, fits_rows: bool) -> Self:
         shares = (1 - _LEAST_SHARE) * self.model.beta / self.model.beta.sum(1, keepdims=True)
         beta = start.beta.sum(1, keepdims=True) * (shares + _LEAST_SHARE / shares.shape[1])
         return dataclasses.replace(self, model=self._with(beta))
 
-    def nudged(self) -> Model:
-        return self._with(
-            self.model.beta * np.exp(_NUDGE * np.random.default_rng(0).normal(size=self.model.beta.shape))
-        )
+    def perturbed(self) -> Model:
+        noise = np.random.default_rng(0).normal(size=self.model.beta.shape)
+        return self._with(self.model.beta * np.exp(_PERTURBATION * noise))
 
     def entropies(self, start: Any) -> tuple[Array, Array]:
         return dirichlet.prior_entropy(self.model.beta), dirichlet.data_entropy(self.model.beta)
@@ -124,7 +123,7 @@ class Dirichlet(Family):
 
 
 @pytree
-class NormalWishart(Family):
+class NormalWishartFamily(PriorFamily):
     @property
     def _belief(self) -> tuple[Array, Array]:
         return self.model.S.reshape(-1, *self.model.S.shape[-2:]), self.model.kappa.reshape(-1)
@@ -135,15 +134,15 @@ class NormalWishart(Family):
     def _rescaled(self, squares: Array) -> Array:
         return self._belief[0] * linalg.outer(jnp.sqrt(squares), jnp.sqrt(squares))
 
-    def with_strength_of(self, start: Any, learns: bool) -> Self:
+    def with_strength_of(self, start: Any, fits_rows: bool) -> Self:
         S = self._belief[0]
         ratios = linalg.diagonal(start.S.reshape(S.shape)) / linalg.diagonal(S)
-        return self if learns else dataclasses.replace(self, model=self._with(self._rescaled(ratios)))
+        return self if fits_rows else dataclasses.replace(self, model=self._with(self._rescaled(ratios)))
 
-    def nudged(self) -> Model:
+    def perturbed(self) -> Model:
         S = self._belief[0]
-        along = jnp.sqrt(linalg.diagonal(S))
-        return self._with(S + _NUDGE * linalg.outer(along, along))
+        scales = jnp.sqrt(linalg.diagonal(S))
+        return self._with(S + _PERTURBATION * linalg.outer(scales, scales))
 
     def entropies(self, start: Any) -> tuple[Array, Array]:
         """At the start's diagonal of the inverse of S. At a fixed diagonal of S they would grow without bound."""
@@ -168,11 +167,12 @@ class NormalWishart(Family):
         return -jnp.expm1(2 * (wishart.conditional_entropy(*self._belief, order, given) - alone))
 
     def chance(self, *encoded: Any) -> Array:
-        positive = wishart.chance_positive(*self._belief, *encoded[:2])
-        return jnp.where(encoded[2], positive, 1 - positive)
+        order, given, activates = encoded
+        positive = wishart.chance_positive(*self._belief, order, given)
+        return jnp.where(activates, positive, 1 - positive)
 
-    def frozen(self, learns: bool) -> list[str]:
-        return [*super().frozen(learns), "nu", "kappa", *["m"] * (not learns)]
+    def frozen(self, fits_rows: bool) -> list[str]:
+        return [*super().frozen(fits_rows), "nu", "kappa", *["m"] * (not fits_rows)]
 
     def check_rows(self, rows: Sample) -> None:
         super().check_rows(rows)
@@ -186,12 +186,12 @@ class NormalWishart(Family):
         )
 
 
-def family_of(model: Model, levels: Any) -> Family:
+def family_of(model: Model, levels: Any) -> PriorFamily:
     """The checked family of a starting model."""
     if type(model) is GaussianModel and model.covariance == "general":
         if levels is not None:
             raise ValueError("levels is for a discrete model, whose bins are the joint states of its features.")
-        return NormalWishart(model, (0,) * model.features)
+        return NormalWishartFamily(model, (0,) * model.features)
     if not isinstance(model, DiscreteModel):
         raise ValueError("start must be a discrete_model, or a gaussian_model with a general covariance and a whole S.")
     bins = model.beta.shape[1]
@@ -201,4 +201,4 @@ def family_of(model: Model, levels: Any) -> Family:
         raise ValueError(
             f"Features with levels={levels} have {math.prod(levels)} joint states, but start has {bins} bins."
         )
-    return Dirichlet(model, levels)
+    return DirichletFamily(model, levels)

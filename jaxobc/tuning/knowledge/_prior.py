@@ -19,15 +19,15 @@ from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.calls import jit
 from jaxobc.models.operations import M, sample_for
 from jaxobc.protocols import Model
-from jaxobc.tuning.knowledge._families import Family, family_of
+from jaxobc.tuning.knowledge._families import PriorFamily, family_of
 from jaxobc.tuning.knowledge._statements import Statement
 from jaxobc.tuning.loop import tune
 from jaxobc.tuning.protocols import Objective
 
 Cost = Literal["entropy", "mdip", "remlp"]
 
-_STIFFNESSES = np.minimum(100 * 3.0 ** np.arange(16), 1e6)
-_SETTLED = 1e-7  # the shortfall that is left in a statement that must hold
+_PENALTIES = np.minimum(100 * 3.0 ** np.arange(16), 1e6)
+_FEASIBILITY = 1e-7  # the shortfall that is left in a statement that must hold
 _CONTRADICTION = 1e-4  # the least shortfall that no prior removes
 
 
@@ -41,20 +41,20 @@ class Lagrangian(Objective):
         encoded: The statements, stacked under the quantity that they bound, so that many compile as fast as one.
         bounds: Each one's least and greatest value.
         weights: For each statement, bound and class; 0 where it does not apply.
-        worth: The cost's own weight, which is 0 in the search for any prior that agrees.
+        cost_weight: The cost's own weight, which is 0 in the search for any prior that agrees.
     """
 
-    start: Family
+    start: PriorFamily
     rows: Sample | None
     encoded: dict[str, tuple[Array, ...]]
     bounds: Array
     weights: Array
     multipliers: Array
-    stiffness: Array
-    worth: Array
+    penalty: Array
+    cost_weight: Array
     cost: Cost = static()
 
-    def family(self, model: Model) -> Family:
+    def family(self, model: Model) -> PriorFamily:
         return dataclasses.replace(self.start, model=model).with_strength_of(self.start.model, self.cost == "remlp")
 
     def shortfalls(self, model: Model) -> Array:
@@ -65,20 +65,21 @@ class Lagrangian(Objective):
         return jnp.stack([self.bounds[:, :1] - value, value - self.bounds[:, 1:]], 1)
 
     def updated_multipliers(self, shortfalls: Array) -> Array:
-        return jnp.clip(self.multipliers + self.stiffness * shortfalls, 0, self.weights)
+        return jnp.clip(self.multipliers + self.penalty * shortfalls, 0, self.weights)
 
-    def _cost(self, family: Family) -> Array:
+    def _cost(self, family: PriorFamily) -> Array:
         if self.rows is not None:
             weights = self.rows.class_weights()
-            return -((weights * jax.vmap(family.expected_logs, out_axes=1)(self.rows.X)).sum(1) / weights.sum(1)).sum()
+            logs = jax.vmap(family.expected_logs, out_axes=1)(self.rows.X)
+            return -((weights * logs).sum(1) / weights.sum(1)).sum()
         prior, data = family.entropies(self.start.model)
         return (data - prior if self.cost == "mdip" else -prior).sum()
 
     def value(self, model: Model, key: Array | None) -> Array:
         shortfalls = self.shortfalls(model)
         new = jax.lax.stop_gradient(self.updated_multipliers(shortfalls))  # they maximise the sum below
-        hinges = new * shortfalls - (new - self.multipliers) ** 2 / (2 * self.stiffness)
-        return self.worth * self._cost(self.family(model)) + hinges.sum()
+        hinges = new * shortfalls - (new - self.multipliers) ** 2 / (2 * self.penalty)
+        return self.cost_weight * self._cost(self.family(model)) + hinges.sum()
 
 
 @jit()
@@ -95,8 +96,11 @@ def _minimised(problem: Lagrangian, model: Model) -> tuple[Model, Array]:
 def _check_consistent(problem: Lagrangian, statements: list[Statement]) -> None:
     """Where the sum of the squared shortfalls is least, those that are left belong to a contradiction."""
     strict = jnp.where(problem.weights > 0, np.inf, problem.weights)
-    search = dataclasses.replace(problem, weights=strict, worth=0 * problem.worth, stiffness=100 * problem.stiffness)
-    broken: Any = np.asarray(_minimised(search, problem.start.nudged())[1] / search.stiffness > _CONTRADICTION).any(1)
+    search = dataclasses.replace(
+        problem, weights=strict, cost_weight=0 * problem.cost_weight, penalty=100 * problem.penalty
+    )
+    _, multipliers = _minimised(search, problem.start.perturbed())
+    broken: Any = np.asarray(multipliers / search.penalty > _CONTRADICTION).any(1)
     if broken.any():
         y = int(broken.any(0).argmax())
         own = broken.any(1) if problem.start.is_shared else broken[:, y]
@@ -108,11 +112,11 @@ def _check_consistent(problem: Lagrangian, statements: list[Statement]) -> None:
 
 
 def _solved(problem: Lagrangian) -> Model:
-    model = problem.start.nudged()
-    for stiffness in _STIFFNESSES:
-        problem = dataclasses.replace(problem, stiffness=jnp.asarray(stiffness))
+    model = problem.start.perturbed()
+    for penalty in _PENALTIES:
+        problem = dataclasses.replace(problem, penalty=jnp.asarray(penalty))
         model, multipliers = _minimised(problem, model)
-        if abs(multipliers - problem.multipliers).max(initial=0) < _SETTLED * stiffness:
+        if abs(multipliers - problem.multipliers).max(initial=0) < _FEASIBILITY * penalty:
             return problem.family(model).model
         problem = dataclasses.replace(problem, multipliers=multipliers)
     raise ValueError(
@@ -124,7 +128,7 @@ def _quantity(statement: Statement) -> str:
     return "explained" if statement.kind == "regulate" else "chance"
 
 
-def _names(features: Sequence[Any] | None, family: Family) -> Sequence[Any]:
+def _names(features: Sequence[Any] | None, family: PriorFamily) -> Sequence[Any]:
     side = len(family.levels)
     names = range(side) if features is None else [*features]
     if isinstance(features, str | set | frozenset) or not len(names) == len(set(names)) == side:
@@ -132,7 +136,7 @@ def _names(features: Sequence[Any] | None, family: Family) -> Sequence[Any]:
     return names
 
 
-def _indexed(statements: Sequence[Statement], family: Family, names: Sequence[Any]) -> list[Statement]:
+def _indexed(statements: Sequence[Statement], family: PriorFamily, names: Sequence[Any]) -> list[Statement]:
     """Checked, and in order of their quantity."""
     if not (isinstance(statements, Sequence) and all(isinstance(each, Statement) for each in statements)):
         raise ValueError("statements must be a list, made by calls such as obc.knowledge.activates(0, 1).")
@@ -150,7 +154,7 @@ def _indexed(statements: Sequence[Statement], family: Family, names: Sequence[An
     return sorted(map(checked, statements), key=_quantity)
 
 
-def _posed(family: Family, rows: Sample | None, statements: list[Statement], cost: Cost) -> Lagrangian:
+def _lagrangian(family: PriorFamily, rows: Sample | None, statements: list[Statement], cost: Cost) -> Lagrangian:
     encoded = {
         quantity: tuple(map(np.array, zip(*map(family.encoded, group), strict=True)))
         for quantity, group in itertools.groupby(statements, _quantity)
@@ -159,7 +163,7 @@ def _posed(family: Family, rows: Sample | None, statements: list[Statement], cos
     weights = np.zeros((*bounds.shape, family.model.classes))
     for own, each in zip(weights, statements, strict=True):
         own[:, each.classes] = each.weight
-    numbers = jax.device_put((encoded, bounds, weights, np.zeros_like(weights), _STIFFNESSES[0], np.float64(1)))
+    numbers = jax.device_put((encoded, bounds, weights, np.zeros_like(weights), _PENALTIES[0], np.float64(1)))
     return Lagrangian(family, rows, *numbers, cost=cost)  # type: ignore[misc]
 
 
@@ -216,6 +220,6 @@ def knowledge_prior(
         rows = None if X is None else sample_for(family.model, X, y, None)
         if rows is not None:
             family.check_rows(rows)
-        problem = _posed(family, rows, known, cost)
+        problem = _lagrangian(family, rows, known, cost)
         _check_consistent(problem, known)
         return map_floats(lambda leaf: leaf.astype(start.dtype), _solved(problem))  # type: ignore[return-value]

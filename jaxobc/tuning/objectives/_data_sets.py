@@ -25,7 +25,7 @@ from jaxobc.numerics.sums import log_normalised
 from jaxobc.protocols import Model
 from jaxobc.protocols.model import as_sampling, evidence_of, posterior_of
 from jaxobc.studies.reweighting import check_models
-from jaxobc.tuning.protocols import Objective, scalar
+from jaxobc.tuning.protocols import Objective, as_scalar
 from jaxobc.tuning.stacks import as_arrays, as_stack
 
 
@@ -44,8 +44,8 @@ class MeanOver(Objective):
         return dataclasses.replace(self, data=jax.tree.map(lambda leaf: leaf[indices], self.data))
 
     def _each(self, model: Model) -> Array:
-        given = model if isinstance(self.function, Score) else unwrapped(model)
-        return each_of(lambda *entries: scalar(self.function(given, *entries)), *self.data)
+        model = unwrapped(model)
+        return each_of(lambda *entries: as_scalar(self.function(model, *entries)), *self.data)
 
     def value(self, model: Model, key: Array | None) -> Array:
         return self._each(model).mean()
@@ -84,7 +84,7 @@ def _require_points(sample: Sample, which: str) -> None:
 
 
 @pytree
-class Evidence(Score):
+class EvidenceScore(Score):
     def check_model(self, model: Model) -> None:
         checks.one_of("sampling", self.sampling, ("random", "stratified"))
 
@@ -96,7 +96,7 @@ class Evidence(Score):
 
 
 @pytree
-class LeaveOneOut(Score):
+class LeaveOneOutScore(Score):
     def __call__(self, model: Model, sample: Sample) -> Array:
         check_models(model, len(sample.y))
         return _log_loss(left_out_log_posterior(model, sample.with_sampling(self.sampling)), sample)
@@ -108,7 +108,7 @@ class LeaveOneOut(Score):
 
 
 @pytree
-class HeldOut(Score):
+class HeldOutScore(Score):
     def __call__(self, model: Model, sample: Sample, test: Sample) -> Array:
         population = posterior_of(model, sample.with_sampling(self.sampling)).effective()
         joints = at_each_point(functools.partial(row_joint, population, test), jnp.arange(len(test.y)), population)
@@ -117,6 +117,12 @@ class HeldOut(Score):
     def explain(self, model: Model, sample: Sample, *rest: Sample) -> None:
         _require_points(rest[0], "test set")
         super().explain(model, sample)
+
+
+# The names under which early pickles hold them.
+Evidence = EvidenceScore
+LeaveOneOut = LeaveOneOutScore
+HeldOut = HeldOutScore
 
 
 @pytree
@@ -130,14 +136,15 @@ class OnSamples(MeanOver):
     function: Any
     pattern: tuple[tuple[int, ...], bytes] | None = static(default=None)
 
-    def _suited(self, model: Model) -> Model:
+    def _for_pattern(self, model: Model) -> Model:
         if self.pattern is not None:
-            return model.for_pattern(np.frombuffer(self.pattern[1], bool).reshape(self.pattern[0]))
+            shape, content = self.pattern
+            return model.for_pattern(np.frombuffer(content, bool).reshape(shape))
         mask = self.data[0].observed
         return model if mask is None else model.for_pattern(mask.reshape(-1, mask.shape[-1]))
 
     def _each(self, model: Model) -> Array:
-        return super()._each(self._suited(model))
+        return each_of(functools.partial(self.function, self._for_pattern(model)), *self.data)
 
     def checked(self, model: Model) -> Objective:
         self.function.check_model(model)
@@ -145,12 +152,13 @@ class OnSamples(MeanOver):
         if len({len(stack.y) for stack in stacks}) > 1:
             raise ValueError(f"There are {len(stacks[0].y)} training sets but {len(stacks[1].y)} test sets.")
         weights, observed = (*self.data[0], None)[2:4]  # a pickle of 0.1.0 has three arrays
-        if not isinstance(mask := pattern_of(stacks[0], observed, weights), np.ndarray):
+        mask = pattern_of(stacks[0], observed, weights)
+        if not isinstance(mask, np.ndarray):
             return dataclasses.replace(self, data=stacks)
         return dataclasses.replace(self, data=stacks, pattern=((-1, mask.shape[-1]), mask.tobytes()))
 
     def explain_one(self, model: Model, *entries: Any) -> None:
-        self.function.explain(self._suited(model), *entries)
+        self.function.explain(self._for_pattern(model), *entries)
 
 
 def evidence(
@@ -175,7 +183,7 @@ def evidence(
         >>> print(f"{obc.objectives.evidence([0, 0], [1, 1])(prior):.4f}")  # -log(1/2 * 2/3)
         1.0986
     """
-    return OnSamples(Evidence(sampling), (as_arrays(X, y, weights, observed, exposure),))
+    return OnSamples(EvidenceScore(sampling), (as_arrays(X, y, weights, observed, exposure),))
 
 
 def leave_one_out(
@@ -197,7 +205,7 @@ def leave_one_out(
         >>> print(f"{obc.objectives.leave_one_out([0, 0], [0, 0])(model):.3f}")  # -log(9/11 / (9/11 + 3/10))
         0.312
     """
-    return OnSamples(LeaveOneOut(sampling), (as_arrays(X, y, weights, observed, exposure),))
+    return OnSamples(LeaveOneOutScore(sampling), (as_arrays(X, y, weights, observed, exposure),))
 
 
 def held_out(
@@ -224,13 +232,9 @@ def held_out(
         0.312
     """
     require_same_columns("X_test", column_names(X_test), column_names(X), "the columns of X")
-    return OnSamples(
-        HeldOut(sampling),
-        (
-            as_arrays(X, y, weights, observed, exposure),
-            as_arrays(X_test, y_test, test_weights, test_observed, test_exposure),
-        ),
-    )
+    training = as_arrays(X, y, weights, observed, exposure)
+    test = as_arrays(X_test, y_test, test_weights, test_observed, test_exposure)
+    return OnSamples(HeldOutScore(sampling), (training, test))
 
 
 def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
