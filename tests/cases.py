@@ -30,11 +30,9 @@ def model(rng, kind, classes, side):
     if kind == "finite":
         keys = jax.random.split(jax.random.key(rng.integers(2**31)), 3)
         return obc.finite_model(jax.vmap(obc.draw_population, (0, None))(keys, prior))
-    return (
-        obc.transform(prior, pick(rng, obc.affine(2, 1), obc.johnson("SU", delta=2)))
-        if kind == "transformed"
-        else prior
-    )
+    if kind == "transformed":
+        return obc.transform(prior, pick(rng, obc.affine(2, 1), obc.johnson("SU", delta=2)))
+    return prior
 
 
 KINDS = ("gaussian", "balanced", "wide", "discrete", "transformed", "finite", "population", "dataset", "genes")

@@ -99,7 +99,7 @@ def test_each_switch_changes_the_program_of_its_study(key, shortcut):
 @pytest.mark.parametrize("seed", [3, *map(long, (0, 1, 2, 4, 5, 8, cases.USERS_FAMILY))])
 def test_a_call_with_every_shortcut_is_that_with_none(seed):
     for name, call in cases.calls(seed).items():
-        fast = jax.jit(call)()  # an eager call is too small to be unrolled
+        fast = jax.jit(lambda call: call())(call)  # only a call on traced values is unrolled
         with shortcuts.turned_off(*set(shortcuts.ALL) - {"caches"}):
             plain = call()
         slack = 4.5 * np.hypot(fast.stderr, plain.stderr) if isinstance(fast, obc.Estimate) else 0

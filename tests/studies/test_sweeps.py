@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import jaxobc as obc
+from jaxobc.compiler import layout
 from jaxobc.storage import files
 from jaxobc.studies import blocks
 from jaxobc.studies.description import describe
@@ -296,3 +297,48 @@ def test_two_processes_share_and_resume_a_sweep(start, tmp_path):
     assert process.returncode == 0, errors
     assert_same(results := obc.load(tmp_path / "out.nc"), run(20_001))
     assert printed.count(repr(results["error_mean"].values[0, 0].item())) == 2 and "2 processes" in results.device
+
+
+def gaussian_study(kind):
+    """A function of the user's own puts the trial's program in the study's digest."""
+    prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], covariance="known", Sigma=1)
+    if kind == "sequential":
+        fewest = obc.policies.by_class(lambda key, posterior, counts: counts.argmin())
+        return obc.SequentialStudy(truth=prior, prior=prior, policies={"fewest": fewest}, steps=1, samples=16)
+    metrics = {"mean": lambda key, trial: trial.X.mean()}
+    return obc.Study(truth=prior, rules={"lda": obc.rules.lda()}, metrics=metrics, sizes=[8])
+
+
+def is_unrolled(jaxpr):
+    return "unrolled_" in str(jaxpr)
+
+
+def test_only_many_trials_are_unrolled_and_the_study_stays_the_same(key):
+    study = gaussian_study("ordinary")
+    with layout.repeats(1):  # or the trace would count as a jit, which may be called often
+        assert not is_unrolled(jax.make_jaxpr(lambda key: obc.simulate(key, study, 1000))(key))
+        assert is_unrolled(jax.make_jaxpr(lambda key: obc.simulate(key, study, layout.OFTEN))(key))
+    with layout.repeats(layout.OFTEN):
+        again = gaussian_study("ordinary")
+        description = describe(again)
+    assert description == describe(study)
+    assert jax.tree.structure(again) == jax.tree.structure(study)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["ordinary", "sequential"])
+def test_a_long_sweep_extends_a_short_one_and_has_its_trials(key, kind, tmp_path):
+    study = gaussian_study(kind)
+    few = 32
+    many = layout.OFTEN
+    devices = tuple(jax.devices())
+    assert not is_unrolled(points.Point(study, devices, few).trial.jaxpr)
+    assert is_unrolled(points.Point(study, devices, many).trial.jaxpr)
+    short = obc.sweep(key, study, few, keep_trials=few, out=tmp_path / "out.nc")
+    long = obc.sweep(key, study, many, keep_trials=few)
+    assert short.attrs["study_digest"] == long.attrs["study_digest"]
+    for errors in (long["error"], obc.simulate(key, study, few).error):
+        np.testing.assert_allclose(errors, short["error"], rtol=1e-4)
+    extended = obc.sweep(key, study, many, keep_trials=few, out=tmp_path / "out.nc")
+    assert extended.attrs["trials"] == many
+    xarray.testing.assert_allclose(extended, long, rtol=1e-4, atol=1e-6)

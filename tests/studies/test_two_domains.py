@@ -80,3 +80,14 @@ def test_a_source_that_does_not_fit_is_refused(key):
             obc.simulate(key, obc.Study(truth=population, rules={"rule": rule}, sizes=[4]), 2)
         with pytest.raises(ValueError, match="reads a source"):
             rule(key, [[0.0], [1.0]], [0, 1])
+
+
+def test_a_prior_without_its_source_has_no_evidence_average_or_draws(key):
+    for rule in (obc.rules.power(prior()), obc.rules.transfer(prior(), prior())):
+        for call in (
+            lambda model: obc.log_evidence(model, [[0.0], [1.0]], [0, 1]),
+            lambda model: obc.draw_population(key, model),
+            obc.effective,
+        ):
+            with pytest.raises(ValueError, match="reads a source"):
+                call(rule.prior)

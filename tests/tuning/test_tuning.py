@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 import jaxobc as obc
 from benchmarks.quality import tuning
+from jaxobc.compiler import layout
 from jaxobc.models.left_out import left_out_log_posterior
 from jaxobc.models.operations import sample_for
 from tests import oracle
@@ -199,3 +200,15 @@ def test_a_network_trained_through_the_head_beats_raw_features():
     with jax.numpy_dtype_promotion("standard"):  # for optax
         raw, learned = tuning.few_shot()
     assert (raw - learned).mean() > 4 * stats.sem(raw - learned)
+
+
+def test_the_layout_is_told_how_often_an_objective_will_run(key):
+    seen = set()
+
+    def objective(model, key):
+        seen.add(layout.repeats.value)
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        obc.tune(obc.discrete_model(beta=[[1, 1], [1, 1]]), objective, steps=1024, key=key)
+    assert seen == {1024}
