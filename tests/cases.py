@@ -63,9 +63,8 @@ USERS_FAMILY = 1001
 def users_family():
     prior = Means(**MEANS)
     rules = {"obc": obc.rules.optimal(prior), "lda": obc.rules.lda()}
-    return obc.Study(
-        truth=prior, rules=rules, estimators={"bee": obc.estimators.bayesian(prior)}, sizes=[12], samples=32
-    )
+    estimators = {"bee": obc.estimators.bayesian(prior)}
+    return obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[12], samples=32)
 
 
 def study(seed):
@@ -114,13 +113,12 @@ def study(seed):
 def calls(seed):
     """Named functions of nothing, each of which gives an `Estimate` or an array. Their leaves are the prior's."""
     rng, key = np.random.default_rng(seed), jax.random.key(seed)
-    kind, classes, side = (
-        ("gaussian", "transformed", "finite", "discrete")[seed % 4],
-        pick(rng, 2, 2, 3),
-        pick(rng, 1, 2, 3),
-    )
+    kind = ("gaussian", "transformed", "finite", "discrete")[seed % 4]
+    classes = pick(rng, 2, 2, 3)
+    side = pick(rng, 1, 2, 3)
     if seed == USERS_FAMILY:
-        kind, classes, side = "user's", 2, 2
+        kind = "user's"
+        classes = 2
     prior, loss = model(rng, kind, classes, side), random_loss(rng, classes)
     X, y = jax.device_get(obc.draw_sample(key, obc.draw_population(key, prior), (3,) * classes))
     data, sampled = {"weights": rng.uniform(0.5, 2, len(y)), "sampling": "random"}, {"loss": loss, "key": key}

@@ -299,20 +299,24 @@ def test_two_processes_share_and_resume_a_sweep(start, tmp_path):
     assert printed.count(repr(results["error_mean"].values[0, 0].item())) == 2 and "2 processes" in results.device
 
 
+def mean_point(key, trial):
+    return trial.X.mean()
+
+
 def gaussian_study(kind):
     """A function of the user's own puts the trial's program in the study's digest."""
     prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], covariance="known", Sigma=1)
     if kind == "sequential":
         fewest = obc.policies.by_class(lambda key, posterior, counts: counts.argmin())
         return obc.SequentialStudy(truth=prior, prior=prior, policies={"fewest": fewest}, steps=1, samples=16)
-    metrics = {"mean": lambda key, trial: trial.X.mean()}
-    return obc.Study(truth=prior, rules={"lda": obc.rules.lda()}, metrics=metrics, sizes=[8])
+    return obc.Study(truth=prior, rules={"lda": obc.rules.lda()}, metrics={"mean": mean_point}, sizes=[8])
 
 
 def is_unrolled(jaxpr):
     return "unrolled_" in str(jaxpr)
 
 
+@pytest.mark.slow
 def test_only_many_trials_are_unrolled_and_the_study_stays_the_same(key):
     study = gaussian_study("ordinary")
     with layout.repeats(1):  # or the trace would count as a jit, which may be called often
