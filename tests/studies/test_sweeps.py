@@ -305,7 +305,7 @@ def mean_point(key, trial):
 
 def gaussian_study(kind):
     """A function of the user's own puts the trial's program in the study's digest."""
-    prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], covariance="known", Sigma=1)
+    prior = obc.gaussian_model(nu=2, m=[[0], [1]], covariance="known", Sigma=1)
     if kind == "sequential":
         fewest = obc.policies.by_class(lambda key, posterior, counts: counts.argmin())
         return obc.SequentialStudy(truth=prior, prior=prior, policies={"fewest": fewest}, steps=1, samples=16)
