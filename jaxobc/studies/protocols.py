@@ -15,7 +15,7 @@ from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import holds_users_thing
-from jaxobc.base.types import Sampling, pytree, static
+from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.classifiers.selected import on_selected
 from jaxobc.models.gaussian.statistics import has_gaps, statistics_needed
 from jaxobc.models.training import Training
@@ -161,7 +161,7 @@ class Rule(Part, abc.ABC):
         """The classifier for a checked sample or its statistics."""
 
     @abc.abstractmethod
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         """The classifier for a sample."""
 
     def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:

@@ -12,7 +12,7 @@ from jaxobc.base.expect import expect
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import holds_users_thing, is_users_thing
-from jaxobc.base.types import pytree
+from jaxobc.base.types import Data, pytree
 from jaxobc.compiler.closures import explicit
 from jaxobc.compiler.jaxprs import inputs_read
 from jaxobc.models.mixture import MixtureModel
@@ -42,7 +42,7 @@ def _require_weights(fit: Callable[[Array, Array, Array], Any], X: Any, y: Any, 
 class _CheckedRule(UserRule):
     """A user's rule that is refused if its classifier depends on the rows and not on their weights."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         def fit(X: Array, y: Array, weights: Array) -> Classifier:
             classifier = expect("What a rule returns", self.function(key, X, y, weights, loss), Classifier)
             space = Space(X.shape[1:], None if X.ndim > 1 else 1)

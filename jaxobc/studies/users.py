@@ -11,7 +11,7 @@ from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.samples import Sample
 from jaxobc.base.things import unwrapped, wrapped
-from jaxobc.base.types import Estimate, pytree
+from jaxobc.base.types import Data, Estimate, pytree
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import loss_matrix
@@ -45,7 +45,7 @@ class UserRule(UsersPart, Rule):
 
     allows_shortcuts = may_select = True
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         return self.function(key, X, y, weights, loss)
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import require_aligned
-from jaxobc.base.types import Estimate, Sampling, pytree, static
+from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler import shortcuts
 from jaxobc.inference.estimation import estimate_error
@@ -33,7 +33,7 @@ class BayesianEstimator(AssessingPart, Estimator):
         return dataclasses.replace(super().within(setting), samples=self.samples or setting.samples)
 
     def __call__(
-        self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
+        self, key: Any, rule: Any, classifier: Classifier, X: Data, y: Data, weights: Data = None, loss: Data = None
     ) -> Estimate:
         require_aligned(X, y=y, weights=weights)
         X = checks.points("X", X)

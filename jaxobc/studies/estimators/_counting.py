@@ -60,7 +60,7 @@ class CountingEstimator(Estimator):
         return poison(jnp.where(shares == 0, 0, shares * losses).sum(), sample.weights.sum() > 0)
 
     def __call__(
-        self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
+        self, key: Any, rule: Any, classifier: Classifier, X: Data, y: Data, weights: Data = None, loss: Data = None
     ) -> Estimate:
         if key is None and self.is_random:
             raise ValueError("This estimator is random, and so needs a key: pass jax.random.key(0).")

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.regions import Region
-from jaxobc.base.types import Sampling, pytree
+from jaxobc.base.types import Data, Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.classifiers.regions import decision_region, flattened, with_one_dof
 from jaxobc.compiler.calls import jit
@@ -24,7 +24,7 @@ from jaxobc.studies.protocols import PriorPart, Rule, as_prior
 class OptimalRule(PriorPart, Rule):
     """The OBC of a prior's posterior."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
         return optimal_classifier(posterior, loss=loss)
 
@@ -52,7 +52,7 @@ class OptimalRule(PriorPart, Rule):
         nu = np.asarray(prior.nu) + counts
         c = np.asarray(prior.c if prior.alpha is None else prior.alpha) + np.zeros_like(counts)
         c = c + counts if prior.learns_c() and self.sampling == "random" else c
-        balanced = prior.covariance == "known" or np.array_equal(*stakes(c.T, loss))
+        balanced = prior.covariance == "known" or np.array_equal(*stakes(c.T, cast(Array | None, loss)))
         planar = prior.covariance != "diagonal" and np.array_equal(nu[:, 0], nu[:, 1]) and balanced
         return PlanarOptimalRule(prior, self.sampling) if planar else self
 
@@ -101,7 +101,7 @@ class PlanarOptimalRule(OptimalRule):
 class PlugInRule(PriorPart, Rule):
     """The Bayes classifier of the population with the posterior's expected parameters."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
         population = _expected_population(posterior)
         if checks.is_marked(population.c):

@@ -84,8 +84,9 @@ class DiscriminantRule(SampleRule):
         statistics = statistics_of(sample, self.needs or Needs())
         side = statistics.centre.shape[-1]
         means = self._pooled(jnp.where(statistics.rows > 0, 1.0, 0.0))
-        rank = 1 if self.diagonal or self.automatic else side
-        rank = rank if self.shrinkage is None else jnp.where(self.shrinkage > 0, 1, rank).astype(self.shrinkage.dtype)
+        rank: Array | int = 1 if self.diagonal or self.automatic else side
+        if self.shrinkage is not None:
+            rank = jnp.where(self.shrinkage > 0, 1, rank).astype(self.shrinkage.dtype)
         count = self._pooled(statistics.count) - means if self.unbiased else self._pooled(statistics.count)
         usable = (self._pooled(statistics.rows) - means >= rank) & (count > 0)
         scatter = self._scatter(sample, statistics)

@@ -10,7 +10,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
-from jaxobc.base.types import pytree, static
+from jaxobc.base.types import Data, pytree, static
 from jaxobc.numerics.columns import observed_means
 from jaxobc.protocols import Classifier
 from jaxobc.studies.protocols import Rule, RuleWrapper
@@ -39,7 +39,7 @@ class WholeRowsRule(RuleWrapper):
                 return fit_on_kept_rows(self.rule, key, sample, loss)
         return self.rule.fit(key, sample, loss)
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         dtype = checks.float_dtype(X)
         X = checks.numbers("X", X)
         if X.ndim != 2:

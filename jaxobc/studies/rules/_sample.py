@@ -65,7 +65,7 @@ class SampleRule(Rule):
     def requirements(self, sample: Sample) -> str:
         """What the rule needs of a sample."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         require_aligned(X, y=y, weights=weights)
         known = self.c if self.c is not None else loss
         classes = count_classes(y, weights) if known is None else len(known)

@@ -64,7 +64,7 @@ class AwaitingSource(Model):
     def is_batch(self) -> bool:
         return self.alone.is_batch()
 
-    def _needs_source(self, *arguments: Any) -> NoReturn:
+    def _needs_source(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError(_NO_SOURCE)
 
     log_evidence = effective = expected_population = declared_noise = sample_from = _needs_source
@@ -157,7 +157,7 @@ def power(prior: Model, *, weight: Data = 0.5, tau: Data = None, sampling: Sampl
 class PooledRule(RuleWrapper):
     """`rule` on the source's rows and the target's, as one sample."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         raise ValueError(_NO_SOURCE)
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
