@@ -79,7 +79,7 @@ def test_leave_one_out_is_a_loop_of_refits(x64, covariance, shared):
 def test_leave_one_out_on_some_features(x64, covariance):
     (X, y), prior = oracle.random_sample(5, 2, 11), oracle.random_prior(covariance, False, 2, 11)
     model, observed = obc.gaussian_model(**prior), np.arange(11) % 4 == 0
-    ours = jax.jit(left_out_log_posterior, static_argnums=2)(model, sample_for(model, X, y, None), None, observed)
+    ours = jax.jit(left_out_log_posterior)(model, sample_for(model, X, y, None), observed)
     np.testing.assert_allclose(
         np.exp(ours[0]), oracle.predict_proba(oracle.update(prior, X[1:], y[1:]), X[0], observed)[0]
     )
