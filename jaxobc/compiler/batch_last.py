@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Literal, primitives
+from jax.extend.core import primitives
 
-from jaxobc.compiler.jaxprs import OWN_AXIS, bound, called, is_map, opened, ranks
+from jaxobc.compiler.jaxprs import OWN_AXIS, bound, called, interpreted, is_map, opened, ranks
 
 # The elementwise equations of several operands. One that is missing here costs speed, and nothing else.
 _BROADCASTING = {"add", "sub", "mul", "div", "pow", "max", "min", "and", "or", "select_n"}
@@ -35,6 +35,17 @@ class _Value(NamedTuple):
 def _batched(value: _Value, size: int) -> Any:
     shape = jnp.shape(value.array)
     return value.array if value.batched else jax.lax.broadcast_in_dim(value.array, (*shape, size), range(len(shape)))
+
+
+def _rearranged(equation: Any, array: Any) -> Any:
+    """The result of an equation for which ``vmap`` would move the batch to the front, or None for any other."""
+    name = equation.primitive.name
+    if name == "broadcast_in_dim":
+        shape = (*equation.params["shape"], array.shape[-1])
+        return jax.lax.broadcast_in_dim(array, shape, (*equation.params["broadcast_dimensions"], len(shape) - 1))
+    if name == "squeeze" or (name == "reshape" and equation.params["dimensions"] is None):
+        return array.reshape(*equation.outvars[0].aval.shape, array.shape[-1])
+    return None
 
 
 def _map(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
@@ -63,6 +74,8 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
             return _evaluate(body, inputs[len(inputs) - len(opened(body).invars) :], size)
         if is_map(equation):
             return _map(equation, inputs, size)
+        if len(inputs) == 1 and (result := _rearranged(equation, inputs[0].array)) is not None:
+            return [_Value(result, True)]
         if equation.primitive.name in ("concatenate", "stack"):  # vmap would join them with the batch first
             return [_Value(result, True) for result in bind(*(_batched(value, size) for value in inputs))]
         if equation.primitive.name in _BROADCASTING:
@@ -72,20 +85,8 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
     return [_Value(result, True) for result in mapped(*(value.array for value in inputs))]
 
 
-def _evaluate(closed: Any, inputs: Sequence[_Value], size: int) -> list[_Value]:
-    jaxpr = opened(closed)
-    values = dict(zip(jaxpr.invars, inputs, strict=True))
-    values |= {
-        variable: _Value(constant, False)
-        for variable, constant in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
-    }
-
-    def read(variable: Any) -> _Value:
-        return _Value(variable.val, False) if isinstance(variable, Literal) else values[variable]
-
-    for equation in jaxpr.eqns:
-        values.update(zip(equation.outvars, _apply(equation, [*map(read, equation.invars)], size), strict=True))
-    return [*map(read, jaxpr.outvars)]
+def _evaluate(jaxpr: Any, inputs: Sequence[_Value], size: int) -> list[_Value]:
+    return interpreted(jaxpr, inputs, lambda _, array: _Value(array, False), functools.partial(_apply, size=size))
 
 
 def vmap_last(function: Callable[[Any, Any], Any], common: Any, batch: Any) -> Any:

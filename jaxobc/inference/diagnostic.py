@@ -6,7 +6,7 @@ from typing import Any, Generic
 import jax
 from jax import Array
 
-from jaxobc.base.data import as_rate
+from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.types import Data, Estimate, Interval, Method, T, pytree
 from jaxobc.compiler.calls import jit
@@ -70,7 +70,9 @@ def _intervals(subject: Subject, prevalence: Array | None, level: Array) -> Diag
 
 
 def _as_prevalence(prevalence: Data, source: Model | Population) -> Array | None:
-    return None if prevalence is None else as_rate("prevalence", prevalence, source.dtype)
+    if prevalence is None:
+        return None
+    return checks.cast(checks.share("prevalence", prevalence, source.dtype), source.dtype)
 
 
 @with_chain_error

@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_rate
 from jaxobc.base.poison import poison
 from jaxobc.base.types import Data, Estimate, Method
 from jaxobc.classifiers.bayes import most_powerful_for
@@ -17,7 +16,7 @@ from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, spread_of
 from jaxobc.inference.subjects import Subject, as_subject
-from jaxobc.models.ranking import safe_threshold
+from jaxobc.models.closed_forms import safe_threshold
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.curves import curve
@@ -58,8 +57,8 @@ def _checked_threshold(subject: Subject, fpr: Data, confidence: Data) -> Estimat
         if not isinstance(source, Model):
             raise ValueError("confidence needs a model: under a population the false-positive rate is known.")
         trust.warn_of_collapse(source)
-        confidence = as_rate("confidence", confidence, source.dtype)
-    level = _threshold(subject, as_rate("fpr", fpr, source.dtype), confidence)
+        confidence = checks.cast(checks.share("confidence", confidence, source.dtype), source.dtype)
+    level = _threshold(subject, checks.cast(checks.share("fpr", fpr, source.dtype), source.dtype), confidence)
     checks.require(
         level.stderr != np.inf,
         "The threshold is sampled, and too few points or draws lie beyond it. Raise samples to at least 10 / fpr; "

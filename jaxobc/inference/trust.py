@@ -21,7 +21,7 @@ from jaxobc.compiler.branching import anywhere, is_differentiated
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, Drawn, Enumerated, spread_of
-from jaxobc.models.error_variance import error_variance
+from jaxobc.models.closed_forms import error_variance
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.weighted import effective_number
 from jaxobc.numerics.derivatives import no_derivative
@@ -136,11 +136,11 @@ def as_draws(draws: int) -> int:
 
 
 def as_level(level: Data, model: Model, draws: int) -> Array:
-    level = checks.shaped("level", checks.numbers("level", level), (), "a scalar")
-    ok = checks.require((level > 0) & (level < 1), "level must be between 0 and 1, such as 0.95.")
+    level = checks.share("level", level, model.dtype)
+    ok: Any = True
     if model.member_weights() is None:
         enough = (draws + 1) * (1 - level) >= 1.999
-        ok &= checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
+        ok = checks.require(enough, f"{draws} draws cannot reach so far into the tails: give 2 / (1 - level) draws.")
     return checks.cast(level, model.dtype, ok)
 
 

@@ -12,9 +12,8 @@ from jax import Array
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.classifiers.transformed import TransformedClassifier
-from jaxobc.models.error_variance import error_variance
+from jaxobc.models.closed_forms import area_moments, error_variance, safe_threshold
 from jaxobc.models.left_out import left_out_densities
-from jaxobc.models.ranking import area_moments, safe_threshold
 from jaxobc.populations.bijectors.base import Transformed, check_domain
 from jaxobc.populations.transformed import TransformedPopulation
 from jaxobc.protocols import Classifier, Population
@@ -55,11 +54,9 @@ class TransformedModel(Transformed, ModelWrapper):
 
 @left_out_densities.register
 def _(model: TransformedModel, sample: Sample, removed: Array, observed: Array | None) -> tuple[Array, Array] | None:
-    return (
-        None
-        if model.bijector.by_class
-        else left_out_densities(model.base, model.base_sample(sample), removed, observed)
-    )
+    if model.bijector.by_class:
+        return None
+    return left_out_densities(model.base, model.base_sample(sample), removed, observed)
 
 
 def _in_base(shortcut: Callable[..., Any], model: TransformedModel, classifier: Classifier, *rest: Any) -> Any:

@@ -17,7 +17,7 @@ from jaxobc.studies.design import totals
 from jaxobc.studies.simulation import expect_study
 from jaxobc.studies.study import Study, as_name
 from jaxobc.studies.sweeps.results import is_reserved
-from jaxobc.studies.sweeps.tally import Subject
+from jaxobc.studies.sweeps.tally import SweepDefinition
 
 MAX_POINTS = 2**16
 
@@ -45,15 +45,17 @@ def _labels(name: str, values: list[Any]) -> list[Any]:
 
 def as_grid(grid: Grid | None) -> dict[str, list[Any]]:
     """The checked values along each dimension."""
-    if not isinstance(grid := {} if grid is None else grid, Mapping):
+    if grid is None:
+        return {}
+    if not isinstance(grid, Mapping):
         raise ValueError("grid must be a dict of lists, such as {'kappa': [4, 8, 16]}.")
     axes = {}
     for name, values in grid.items():
         if not (isinstance(name, str) and name.isidentifier() and name.isascii()) or is_reserved(name):
             raise ValueError(f"grid has the name {name!r}. Use an ASCII identifier that the results do not use.")
-        axes[name := str(name)] = (
-            [] if isinstance(values, str) or not np.iterable(values) else list(itertools.islice(values, MAX_POINTS + 1))
-        )
+        name = str(name)
+        is_list = np.iterable(values) and not isinstance(values, str)
+        axes[name] = list(itertools.islice(values, MAX_POINTS + 1)) if is_list else []
         if not axes[name]:
             raise ValueError(f"grid[{name!r}] must be a list of at least one value.")
     if math.prod(map(len, axes.values())) > MAX_POINTS:
@@ -83,9 +85,9 @@ def _names(study: Study) -> dict[str, list[Any]]:
     return {"rule": [*study.rules], **study.series, "n": totals(study)}
 
 
-def subject_of(
+def definition_of(
     key: Array, studies: list[Study], descriptions: list[Any], parts: list[dict[str, str]], axes: dict[str, list[Any]]
-) -> Subject:
+) -> SweepDefinition:
     labels, *others = map(_names, studies)
     for other in others:
         if changed := [name for name in labels if other[name] != labels[name]]:
@@ -100,4 +102,5 @@ def subject_of(
         "key": json.dumps(jax.random.key_data(key).tolist()),
         "key_impl": str(jax.random.key_impl(key)),
     }
-    return Subject({name: _labels(f"grid[{name!r}]", values) for name, values in axes.items()}, labels, identity)
+    grid = {name: _labels(f"grid[{name!r}]", values) for name, values in axes.items()}
+    return SweepDefinition(grid, labels, identity)

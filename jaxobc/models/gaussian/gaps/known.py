@@ -14,8 +14,8 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.compiler.calls import jit
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
+from jaxobc.models.gaussian.conjugate import NormalInverseWishart
 from jaxobc.models.gaussian.gaps.masks import mask_of, refuse_improper, restricted
-from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import observed_means
 from jaxobc.numerics.linalg import dense
@@ -83,8 +83,8 @@ class KnownCovarianceModel(ConjugateModel):
         information, score, _ = self._over_rows(sample, centre)
         posterior = dataclasses.replace(self, precision=self.precision + linalg.symmetrise(information))
         lower = posterior.precision_root()
-        pull = score + linalg.matvec(self.precision, self.m - centre)
-        m = centre + linalg.solve_lower(lower, linalg.solve_lower(lower, pull), transpose=True)
+        gradient = score + linalg.matvec(self.precision, self.m - centre)
+        m = centre + linalg.solve_lower(lower, linalg.solve_lower(lower, gradient), transpose=True)
         return dataclasses.replace(posterior, m=m).with_counts(sample.class_weights().sum(1), sample.sampling)
 
     def mean_covariance(self) -> Array:
@@ -94,7 +94,8 @@ class KnownCovarianceModel(ConjugateModel):
     def population(self, c: Array, mean: Array, covariance: Array) -> GaussianPopulation:
         lower = _root(covariance)
         proper = self.informed().all(1) & linalg.is_definite(covariance, lower)
-        return GaussianPopulation(*self.nan_if_improper(c, mean, proper), Factor(lower))
+        c, mean = self.nan_if_improper(c, mean, proper)
+        return GaussianPopulation(c, mean, Factor(lower))
 
     def effective(self) -> GaussianPopulation:
         return self.population(self.expected_c(), self.m, self.Sigma + self.mean_covariance())
@@ -135,7 +136,7 @@ class KnownCovarianceModel(ConjugateModel):
 
 
 @jit()
-def as_known(model: GaussianModel) -> KnownCovarianceModel:
+def as_known(model: NormalInverseWishart) -> KnownCovarianceModel:
     """The same belief, for a model of known covariance."""
     Sigma = model.grouped(model.Sigma)
     inverse = linalg.inverse_lower(_root(Sigma))
