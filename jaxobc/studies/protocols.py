@@ -15,7 +15,7 @@ from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import holds_users_thing
-from jaxobc.base.types import Sampling, pytree, static
+from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.classifiers.selected import on_selected
 from jaxobc.models.gaussian.statistics import has_gaps, statistics_needed
 from jaxobc.models.training import Training
@@ -102,8 +102,8 @@ class PriorPart(Part):
     def posterior(self, key: Array | None, sample: Training) -> Model:
         """The rest of the part's work may use the key too."""
         prior = self.prior.for_pattern(sample.observed) if has_gaps(sample) else self.prior
-        own = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
-        return posterior_of(prior, sample.with_sampling(self.sampling), own)
+        update_key = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
+        return posterior_of(prior, sample.with_sampling(self.sampling), update_key)
 
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""
@@ -127,7 +127,7 @@ class AssessingPart(PriorPart):
         if not rule.may_select:
             super().check_truth(name, truth)
 
-    def subject(self, classifier: Classifier, sample: Any) -> tuple[Classifier, Training]:
+    def on_prior_features(self, classifier: Classifier, sample: Any) -> tuple[Classifier, Training]:
         """The classifier and the sample on the prior's features."""
         if not (isinstance(sample, Sample) and self._is_for_fewer(sample.space)):
             return classifier, sample
@@ -161,7 +161,7 @@ class Rule(Part, abc.ABC):
         """The classifier for a checked sample or its statistics."""
 
     @abc.abstractmethod
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         """The classifier for a sample."""
 
     def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
@@ -176,6 +176,31 @@ class Rule(Part, abc.ABC):
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> "Rule":
         """A faster rule with the same decisions, if not scores or gradients, at these concrete (size, class) counts."""
         return self
+
+
+@pytree
+class RuleWrapper(Rule):
+    """A rule that changes the sample, hands it to another, and has the traits of that one."""
+
+    rule: Rule
+
+    @property
+    def takes_padding(self) -> bool:  # type: ignore[override]
+        return self.rule.takes_padding
+
+    @property
+    def on_host(self) -> bool:  # type: ignore[override]
+        return self.rule.on_host
+
+    @property
+    def may_select(self) -> bool:  # type: ignore[override]
+        return self.rule.may_select
+
+    def check_truth(self, name: str, truth: Any) -> None:
+        self.rule.check_truth(name, truth)
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, rule=self.rule.within(setting))
 
 
 class Estimator(Part, abc.ABC):

@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 import jaxobc as obc
 from benchmarks.quality import tuning
+from jaxobc.compiler import layout
 from jaxobc.models.left_out import left_out_log_posterior
 from jaxobc.models.operations import sample_for
 from tests import oracle
@@ -78,7 +79,7 @@ def test_leave_one_out_is_a_loop_of_refits(x64, covariance, shared):
 def test_leave_one_out_on_some_features(x64, covariance):
     (X, y), prior = oracle.random_sample(5, 2, 11), oracle.random_prior(covariance, False, 2, 11)
     model, observed = obc.gaussian_model(**prior), np.arange(11) % 4 == 0
-    ours = jax.jit(left_out_log_posterior, static_argnums=2)(model, sample_for(model, X, y, None), None, observed)
+    ours = jax.jit(left_out_log_posterior)(model, sample_for(model, X, y, None), observed)
     np.testing.assert_allclose(
         np.exp(ours[0]), oracle.predict_proba(oracle.update(prior, X[1:], y[1:]), X[0], observed)[0]
     )
@@ -199,3 +200,15 @@ def test_a_network_trained_through_the_head_beats_raw_features():
     with jax.numpy_dtype_promotion("standard"):  # for optax
         raw, learned = tuning.few_shot()
     assert (raw - learned).mean() > 4 * stats.sem(raw - learned)
+
+
+def test_the_layout_is_told_how_often_an_objective_will_run(key):
+    seen = set()
+
+    def objective(model, key):
+        seen.add(layout.repeats.value)
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        obc.tune(obc.discrete_model(beta=[[1, 1], [1, 1]]), objective, steps=1024, key=key)
+    assert seen == {1024}

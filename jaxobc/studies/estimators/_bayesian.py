@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import require_aligned
-from jaxobc.base.types import Estimate, Sampling, pytree, static
+from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler import shortcuts
 from jaxobc.inference.estimation import estimate_error
@@ -33,7 +33,7 @@ class BayesianEstimator(AssessingPart, Estimator):
         return dataclasses.replace(super().within(setting), samples=self.samples or setting.samples)
 
     def __call__(
-        self, key: Any, rule: Any, classifier: Classifier, X: Any, y: Any, weights: Any = None, loss: Any = None
+        self, key: Any, rule: Any, classifier: Classifier, X: Data, y: Data, weights: Data = None, loss: Data = None
     ) -> Estimate:
         require_aligned(X, y=y, weights=weights)
         X = checks.points("X", X)
@@ -47,7 +47,7 @@ class BayesianEstimator(AssessingPart, Estimator):
         return estimate_error(posterior, classifier, loss=loss, key=key, samples=self._route.samples)
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Integral:
-        classifier, sample = self.subject(classifier, sample)
+        classifier, sample = self.on_prior_features(classifier, sample)
         borrowed = rule.effective_behind(classifier, self) if shortcuts.is_on("shared posteriors") else None
         return routes.error(borrowed or self.posterior(key, sample).effective(), classifier, loss, key, self._route)
 

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.regions import Region
-from jaxobc.base.types import Sampling, pytree
+from jaxobc.base.types import Data, Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.classifiers.regions import decision_region, flattened, with_one_dof
 from jaxobc.compiler.calls import jit
@@ -24,8 +24,9 @@ from jaxobc.studies.protocols import PriorPart, Rule, as_prior
 class OptimalRule(PriorPart, Rule):
     """The OBC of a prior's posterior."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
-        return optimal_classifier(update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key), loss=loss)
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
+        posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
+        return optimal_classifier(posterior, loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
         return best_for(self.posterior(key, sample).effective(), loss)
@@ -37,7 +38,8 @@ class OptimalRule(PriorPart, Rule):
 
     @property
     def has_costly_errors(self) -> bool:
-        if not isinstance(prior := self.prior, GaussianModel):
+        prior = self.prior
+        if not isinstance(prior, GaussianModel):
             return False
         return prior.classes > 2 or not (prior.shared or prior.covariance == "known" or prior.features == 1)
 
@@ -50,7 +52,7 @@ class OptimalRule(PriorPart, Rule):
         nu = np.asarray(prior.nu) + counts
         c = np.asarray(prior.c if prior.alpha is None else prior.alpha) + np.zeros_like(counts)
         c = c + counts if prior.learns_c() and self.sampling == "random" else c
-        balanced = prior.covariance == "known" or np.array_equal(*stakes(c.T, loss))
+        balanced = prior.covariance == "known" or np.array_equal(*stakes(c.T, cast(Array | None, loss)))
         planar = prior.covariance != "diagonal" and np.array_equal(nu[:, 0], nu[:, 1]) and balanced
         return PlanarOptimalRule(prior, self.sampling) if planar else self
 
@@ -80,6 +82,11 @@ class PlanarClassifier(BayesClassifier):
     plane: Region | None = None
 
 
+@decision_region.register
+def _(classifier: PlanarClassifier, level: Array | None = None) -> Region | None:
+    return classifier.plane if level is None else decision_region.dispatch(BayesClassifier)(classifier, level)
+
+
 @pytree
 class PlanarOptimalRule(OptimalRule):
     """The OBC where it is known to be a plane: that of two Gaussians with the effective centres and scale."""
@@ -94,7 +101,7 @@ class PlanarOptimalRule(OptimalRule):
 class PlugInRule(PriorPart, Rule):
     """The Bayes classifier of the population with the posterior's expected parameters."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
         population = _expected_population(posterior)
         if checks.is_marked(population.c):
@@ -137,8 +144,3 @@ def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
         [1, 0]
     """
     return OptimalRule(*as_prior(prior, sampling))
-
-
-@decision_region.register
-def _(classifier: PlanarClassifier, level: Array | None = None) -> Region | None:
-    return classifier.plane if level is None else decision_region.dispatch(BayesClassifier)(classifier, level)

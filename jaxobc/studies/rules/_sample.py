@@ -30,7 +30,7 @@ def check_known_c(name: str, c: Array | None, classes: int) -> None:
         checks.shaped(f"The c of {name}", c, (classes,), "one probability a class")
 
 
-def point_worth(c: Array | None, count: Array) -> Array:
+def weight_per_point(c: Array | None, count: Array) -> Array:
     """What one point of each class counts for; NaN if a class that is known to occur has none."""
     if c is None:
         return poison(jnp.ones_like(count), ~jnp.isnan(count))
@@ -65,14 +65,15 @@ class SampleRule(Rule):
     def requirements(self, sample: Sample) -> str:
         """What the rule needs of a sample."""
 
-    def __call__(self, key: Any, X: Any, y: Any, weights: Any = None, loss: Any = None) -> Classifier:
+    def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         require_aligned(X, y=y, weights=weights)
         known = self.c if self.c is not None else loss
         classes = count_classes(y, weights) if known is None else len(known)
         dtype = checks.float_dtype(X)
         X = checks.points("X", X)
-        sample = as_sample(X, y, weights, classes, self.space_of(X), dtype)
-        self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=self.space_of(X), dtype=dtype))
+        space = self.space_of(X)
+        sample = as_sample(X, y, weights, classes, space, dtype)
+        self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=space, dtype=dtype))
         classifier = _fit(self, None if key is None else checks.random_key(key), sample, as_loss(loss, classes, dtype))
         if checks.is_marked(classifier):
             raise ValueError(
