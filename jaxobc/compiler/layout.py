@@ -40,6 +40,8 @@ _GRAIN = 4  # counts of repeats are rounded to its powers, so that few differ
 OFTEN = _GRAIN**8
 """So many runs of a small problem repay the longer compilation of its unrolled form."""
 
+_SHORT_STUDY = 1024  # trials, which unroll their points and their many refits, but not their own algebra
+
 repeats = jax.make_user_context(None)
 """About how often the code that is being traced will run, up to `OFTEN`. It is None outside the library's calls."""
 
@@ -51,6 +53,11 @@ def rounded(count: float) -> int:
 def repeated(count: float) -> contextlib.AbstractContextManager[None]:
     """A context for code that will run so many times as often as the code around it."""
     return repeats(rounded((repeats.value or 1) * count))
+
+
+def for_trials(count: int) -> contextlib.AbstractContextManager[None]:
+    """A context for so many trials of a study. It is only short or long, so that a study has at most two programs."""
+    return repeated(OFTEN if rounded(count) == OFTEN else _SHORT_STUDY)
 
 
 def unrolls() -> bool:

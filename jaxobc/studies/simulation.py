@@ -26,7 +26,7 @@ def expect_study(study: object) -> Study:
 def _simulate(key: Array, study: Study, trials: int) -> Trials:
     counts = class_counts(study)
     seed = epoch_seed(key, 0)
-    with layout.repeated(trials * len(study.sizes)):
+    with layout.for_trials(trials * len(study.sizes)):
         blocks = -(-trials // block_size(study, traced_trial(study), (target.device(),)))
         lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
         run = functools.partial(Kernel.of(study).run_block, distinct_leaves(study), counts, seed)

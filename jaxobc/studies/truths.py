@@ -105,7 +105,7 @@ class Simulated(Truth):
 
     def check_sizes(self, totals: list[int], counts: Array | None) -> None:
         if isinstance(self.source, Model):
-            self.source.diagnose()
+            wrapped(self.source).diagnose()
 
     def abstract_population(self) -> Any:
         """A population with the structure, but not the values, of a trial's."""

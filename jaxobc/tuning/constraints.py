@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison_all
-from jaxobc.base.things import name_of
+from jaxobc.base.things import name_of, wrapped
 from jaxobc.base.types import is_float, pytree, static
 from jaxobc.compiler.calls import jit
 from jaxobc.populations.discrete import DiscretePopulation
@@ -84,7 +84,7 @@ def unconstrain(model: Model, *, freeze: Names = (), tie: Names = (), S: Form = 
         >>> obc.constrain(obc.unconstrain(prior, tie="nu")).nu.round(4).tolist()
         [2.0, 2.0]
     """
-    held = expect("model", model, Model).hyperparameters()
+    held = wrapped(expect("model", model, Model)).hyperparameters()
     if not held:
         raise ValueError(f"A {name_of(model)} has no hyperparameters that can be tuned.")
     form = checks.one_of("S", S, ("full", "diagonal", "scalar"))

@@ -310,7 +310,7 @@ def tune(
     audit_key = objective.key_for(key)
     batch_size = _checked_batch(objective, batch_size, key)
     optimizer = _checked_optimizer(optimizer, steps, noisy=objective.is_random or batch_size is not None)
-    problem = _Problem(start, constrain(start).natural_steps(start.free), jax.device_put(objective))
+    problem = _Problem(start, wrapped(constrain(start)).natural_steps(start.free), jax.device_put(objective))
     run = _Run(problem, optimizer, steps, audit_key, batch_size)
     with progress_bar(progress, steps, "steps") as bar:
         return run.finish(None if key is None else checks.random_key(key), tolerance, bar)

@@ -103,19 +103,20 @@ def test_objectives_and_functions_are_handed_the_users_own_types():
         seen["objective"] = kinds_in(model)
         return (model.m**2).sum()
 
-    def of_data_set(model, x):
-        seen["data set"] = kinds_in(model)
-        return (model.m @ x).sum()
+    def of_data_set(model, population):
+        seen["data set"] = kinds_in((model, population))
+        return (model.m * population.mean).sum()
 
     def function(params, x):
         seen["params"] = kinds_in(params)
         return params["net"].scores(x)
 
     assert type(obc.tune(Means(**MEANS), objective, steps=1).model) is Means
-    traced(lambda: obc.objectives.mean_over(of_data_set, X)(Means(**MEANS)))
+    stack = jax.vmap(lambda _: Normal(**NORMAL))(POINT)
+    traced(lambda: obc.objectives.mean_over(of_data_set, stack)(Means(**MEANS)))
     classifier = obc.function_classifier(function, {"net": Net(**NET)})
     traced(lambda: obc.true_error(GAUSSIAN, classifier, key=KEY))
-    assert seen == {"objective": {Means}, "data set": {Means}, "params": {Net}}
+    assert seen == {"objective": {Means}, "data set": {Means, Normal}, "params": {Net}}
 
 
 class Unsummed(Normal):
@@ -227,6 +228,8 @@ def test_a_models_own_names_do_no_harm(as_fields):
     np.testing.assert_allclose(obc.update(model, X, Y).m, obc.update(Means(**MEANS), X, Y).m, 1e-6)
     traced(lambda: obc.estimate_error(obc.update(obc.mixture_model([model, TWIN]), X, Y), key=KEY))
     traced(lambda: obc.draw_population(KEY, model))
+    assert {"c", "m", "nu"} <= {*traced(lambda: obc.unconstrain(model)).free}
+    obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, sizes=[4])
     with pytest.raises(ValueError, match="The Means holds NaN"):
         obc.effective(with_nan(model))
 

@@ -203,15 +203,15 @@ def test_a_dataset_is_scored_on_the_rows_left_out(key, sampling):
     np.testing.assert_allclose(trials.error.ravel(), (1 - taken) @ np.asarray(data.y) / 5, rtol=1e-6)
 
 
-@pytest.mark.usefixtures("as_if_long")
-def test_new_values_and_trial_counts_do_not_recompile_and_progress_shows(key, capsys, compilations):
+@pytest.mark.parametrize(("first", "second"), [(10, 3e4), (4e4, 1e5)], ids=["short", "long"])
+def test_new_values_and_trial_counts_do_not_recompile_and_progress_shows(key, capsys, compilations, first, second):
     def rule(key, X, y, weights, loss):
         return obc.linear_classifier(X[-1] - X[0], 0.0)
 
-    obc.sweep(key, obc.Study(truth=model(), rules={"own": rule}, sizes=[2]), trials=10, progress=False)
+    obc.sweep(key, obc.Study(truth=model(), rules={"own": rule}, sizes=[2]), trials=first, progress=False)
     assert not capsys.readouterr().err
     before = len(compilations)
-    obc.sweep(key, obc.Study(truth=model(kappa=9), rules={"own": rule}, sizes=[2]), trials=1e5, progress=True)
+    obc.sweep(key, obc.Study(truth=model(kappa=9), rules={"own": rule}, sizes=[2]), trials=second, progress=True)
     assert 0 < before == len(compilations) and "100%" in capsys.readouterr().err
 
 

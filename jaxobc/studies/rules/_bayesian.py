@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.regions import Region
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Sampling, pytree
 from jaxobc.classifiers.bayes import BayesClassifier, bayes_classifier, best_for, stakes
 from jaxobc.classifiers.regions import decision_region, flattened, with_one_dof
@@ -105,7 +106,7 @@ class PlugInRule(PriorPart, Rule):
         posterior = update(self.prior, X, y, weights=weights, sampling=self.sampling, key=key)
         population = _expected_population(posterior)
         if checks.is_marked(population.c):
-            posterior.diagnose()
+            wrapped(posterior).diagnose()
             raise ValueError("The posterior has no expected covariance, which needs k > 2. Give more points.")
         return bayes_classifier(population, loss=loss)
 

@@ -39,7 +39,7 @@ class Point:
         counts = class_counts(study)
         study = _specialised(study, counts)
         self.devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
-        with layout.repeated(trials * len(study.sizes)), without_collection():
+        with layout.for_trials(trials * len(study.sizes)), without_collection():
             trial, results = trial_program(study)
             self.room = block_size(study, trial.code, self.devices)
             batch_last = prefers_batch_last(study, self.room)

@@ -45,7 +45,7 @@ class MeanOver(Objective):
 
     def _each(self, model: Model) -> Array:
         model = unwrapped(model)
-        return each_of(lambda *entries: as_scalar(self.function(model, *entries)), *self.data)
+        return each_of(lambda *entries: as_scalar(self.function(model, *unwrapped(entries))), *self.data)
 
     def value(self, model: Model, key: Array | None) -> Array:
         return self._each(model).mean()
