@@ -30,7 +30,7 @@ def log_bayes_factors_with_gaps(sample: Sample, shared: bool) -> Array:
 @jit(2, 3)
 def _posterior(prior: GaussianModel, sample: Sample, sampling: Sampling, room: tuple[int, int]) -> Any:
     if prior.covariance == "diagonal":
-        return prior.for_pattern(sample.observed).update(sample.with_sampling(sampling))
+        return prior.for_pattern(sample.observed).update(sample.with_sampling(sampling), None)
     return GibbsRoute(prior, CHAINS, DRAWS, room).sampled(sample.with_sampling(sampling), jax.random.key(0))
 
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
-from jaxobc.base.things import holds_users_thing
+from jaxobc.base.things import defines, holds_users_thing, unwrapped
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler import shortcuts
@@ -87,7 +87,7 @@ def _drawn_sample(model: Model, population: Population, request: SampleRequest, 
     """A sample; and, if it is discrete, a factor of 1 that carries its derivative."""
     needs = statistics_needed(model) if offers_statistics(population) and shortcuts.is_on("drawn statistics") else None
     noise = fill(training_noise(population, request.rows, needs, request.counts is None), seed_of(key), model.dtype)
-    if not population.space.is_discrete or not population.defines("log_density"):
+    if not population.space.is_discrete or not defines(unwrapped(population), "log_density"):
         return draw_training(population, request, noise), None
     sample: Any = draw_training(jax.lax.stop_gradient(population), request, noise)
     logs = each_of(lambda x, y: population.log_density(x)[y], sample.X, sample.y)

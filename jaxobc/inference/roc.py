@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Interval, Method, T, pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.classifiers.thresholded import as_positive

@@ -67,7 +67,7 @@ def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
             kept.add(node)
             ends = {node}
         kernels[node] = ends
-    return kept
+    return {node for node in kept if node.name != "div"}  # XLA keeps a quotient by itself
 
 
 class Schedule:

@@ -36,7 +36,7 @@ def _by_summing(mean: Array, z: Array) -> Array:
 
     first = jnp.exp(-mean)
     zeros = jnp.zeros_like(first < uniform, z.dtype)
-    reciprocals = (1 / np.arange(1, _TERMS + 1)).astype(first.dtype)
+    reciprocals = jnp.asarray(1 / np.arange(1, _TERMS + 1), first.dtype)
     return jax.lax.scan(add, (first, first, zeros), reciprocals, unroll=True)[0][2]
 
 
