@@ -221,9 +221,15 @@ class Adapter(Thing):
         return self.base.dtype
 
     def at_exposure(self, exposure: Array) -> Any:
-        return wrapped(self.base.at_exposure(exposure)) if self.has_exposure() else super().at_exposure(exposure)
+        if not self.has_exposure():
+            return super().at_exposure(exposure)
+        exposed = self.base.at_exposure(exposure)
+        if not isinstance(exposed, Thing):
+            raise ValueError(f"{name_of(self)}.at_exposure must return the thing at that exposure, not {exposed!r}.")
+        return wrapped(exposed)
 
     def has_exposure(self) -> bool:
+        """Unlike `defines`, this also takes a function that a field holds."""
         return callable(self.base.at_exposure) and not is_hook(self.base.at_exposure)
 
     def is_batch(self) -> bool:

@@ -35,8 +35,8 @@ def _batch_of(arguments: Any) -> int:
         return layout.OFTEN
     if not is_traced(arguments):
         return 1
-    is_jitted = is_outermost and is_traced(jax.lax.iota(int, 1))
-    return layout.OFTEN if is_jitted else layout.rounded(visible_batch(arguments))
+    is_jitted = is_outermost and is_traced(jax.lax.iota(int, 1))  # under jit even a constant is traced
+    return layout.OFTEN if is_jitted else layout.to_grain(visible_batch(arguments))
 
 
 class Jitted(Generic[P, T]):
@@ -44,7 +44,9 @@ class Jitted(Generic[P, T]):
 
     def __init__(self, function: Callable[P, T], static_argnums: tuple[int, ...], cache: Cache | None) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._static, self._cache = function, static_argnums, cache
+        self._function = function
+        self._static = static_argnums
+        self._cache = cache
 
     def _split(self, arguments: tuple[Any, ...]) -> tuple[Callable[..., T], list[Any], Hashable]:
         """A new function of the dynamic arguments, those arguments, and a key for all but their values."""
@@ -69,22 +71,26 @@ class Jitted(Generic[P, T]):
         leaves, structure = jax.tree.flatten(dynamic)
         return bound, dynamic, (function, batch, *statics.values(), structure, *map(jax.typeof, leaves))
 
-    def _resolved(self, bound: Callable[..., T], dynamic: list[Any], key: Hashable) -> Callable[..., T]:
-        nodes, program = users_code(dynamic), None
+    def _resolved(self, bound: Callable[..., T], dynamic: list[Any], call_key: Hashable) -> Callable[..., T]:
+        nodes = users_code(dynamic)
+        program = None
         if (programs := _point_programs(nodes, dynamic)) is None:
             program, structure = traced_afresh(bound, *dynamic)
-            programs, key = [program], tuple(map(jax.typeof, jax.tree.leaves((program, dynamic))))
+            programs = [program]
+            call_key = tuple(map(jax.typeof, jax.tree.leaves((program, dynamic))))  # the program says all the rest
         runs_now = not is_traced(dynamic, programs)  # and so is not differentiated
-        key = key, runs_now, target.is_cpu(), *(each.code.evaluation if runs_now else each.code for each in programs)
+        codes = (each.code.evaluation if runs_now else each.code for each in programs)
+        cache_key = call_key, runs_now, target.is_cpu(), *codes
 
         def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
             if nodes and runs_now and target.is_cpu():
                 function = functools.partial(without_batched_lapack, function)
-            return (self._cache or (CALLS if runs_now else TRACES)).get(key, lambda: jax.jit(function))
+            return (self._cache or (CALLS if runs_now else TRACES)).get(cache_key, lambda: jax.jit(function))
 
         if program is None:
             return compiled(bound)
-        run, free = compiled(functools.partial(_run, program.code)), program.free
+        run = compiled(functools.partial(_run, program.code))
+        free = program.free
         return lambda *given: jax.tree.unflatten(structure, run(free, jax.tree.leaves(given)))
 
     def __call__(self, *arguments: P.args, **options: P.kwargs) -> T:

@@ -20,7 +20,11 @@ from jaxobc.base.types import T
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.jaxprs import inner_jaxprs, opened
 
-_RANDOM, _MOVING, _JUMPS, _ATOMS = 1, 2, 4, 8  # bits: what a value depends on, may do, and may have
+# Bits: what a value depends on, may do, and may have.
+_RANDOM = 1
+_MOVING = 2
+_JUMPS = 4
+_ATOMS = 8
 _STEPS = {"floor", "ceil", "round", "sign", "rem"}
 _FLATTENING = {"max", "min", "clamp", "select_n", "reduce_max", "reduce_min"}
 _SCOPE = "jaxobc_continuous"

@@ -19,7 +19,8 @@ def defined_as(definition: Callable[..., Any]) -> Callable[[F], F]:
 
     def declared(kernel: F) -> F:
         kernel.__name__ = kernel.__qualname__ = f"defined_as_{definition.__name__}"
-        _DEFINITIONS[kernel.__name__] = definition
+        if _DEFINITIONS.setdefault(kernel.__name__, definition) is not definition:
+            raise ValueError(f"A definition is known by its name, and two are called {definition.__name__}.")
         return kernel
 
     return declared

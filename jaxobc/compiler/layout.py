@@ -33,6 +33,7 @@ SMALL_BLOCK = 32  # a warp
 
 LONGEST_AXIS = 10
 MOST_ENTRIES = 300
+_MOST_PRODUCTS = 2000
 MOST_SCALARS = 20_000
 """The most scalar operations in an unrolled function, which take about a minute to compile."""
 
@@ -46,18 +47,18 @@ repeats = jax.make_user_context(None)
 """About how often the code that is being traced will run, up to `OFTEN`. It is None outside the library's calls."""
 
 
-def rounded(count: float) -> int:
+def to_grain(count: float) -> int:
     return min(_GRAIN ** round(math.log(max(count, 1), _GRAIN)), OFTEN)
 
 
 def repeated(count: float) -> contextlib.AbstractContextManager[None]:
     """A context for code that will run so many times as often as the code around it."""
-    return repeats(rounded((repeats.value or 1) * count))
+    return repeats(to_grain((repeats.value or 1) * count))
 
 
 def for_trials(count: int) -> contextlib.AbstractContextManager[None]:
     """A context for so many trials of a study. It is only short or long, so that a study has at most two programs."""
-    return repeated(OFTEN if rounded(count) == OFTEN else _SHORT_STUDY)
+    return repeated(OFTEN if to_grain(count) == OFTEN else _SHORT_STUDY)
 
 
 def unrolls() -> bool:
@@ -73,7 +74,11 @@ def unrolls_shared() -> bool:
 def is_short(shape: tuple[int, ...]) -> bool:
     """Whether an array is small enough to unroll. For K matrices of side D that asks for K D**3 <= 2,000."""
     size = math.prod(shape)
-    return max(shape, default=0) <= LONGEST_AXIS and size <= MOST_ENTRIES and size * math.prod(shape[-1:]) <= 2000
+    return (
+        max(shape, default=0) <= LONGEST_AXIS
+        and size <= MOST_ENTRIES
+        and size * math.prod(shape[-1:]) <= _MOST_PRODUCTS
+    )
 
 
 def is_many_and_small(matrices: int, side: int) -> bool:
@@ -129,15 +134,16 @@ def call_shape(room: int, trials: int, points: int, keeps: bool) -> CallShape:
     """For a device that holds `room` trials at once, and has so many to run at each of so many points.
 
     An accelerator would wait for its host in a loop of unknown length, so its calls have a fixed size. That is
-    fitted to the work, which padding then at most doubles.
+    fitted to the work, which padding then at most doubles. A call that `keeps` its trials has one block.
     """
     if is_cpu():
         return CallShape(room, None, 1)
     if trials >= room:
         return CallShape(room, 1 if keeps else min(ACCELERATOR_STEPS, 2 ** ((trials // room).bit_length() - 1)), 1)
     grain = max(SMALL_BLOCK, 2 ** max(trials.bit_length() - 3, 0))  # four sizes to a doubling, so programs are reused
-    block = min(room, -(-trials // grain) * grain)
-    return CallShape(block, 1, -(-points // -(-points // (room // block))))
+    block = min(room, math.ceil(trials / grain) * grain)
+    calls = math.ceil(points / (room // block))
+    return CallShape(block, 1, math.ceil(points / calls))
 
 
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:

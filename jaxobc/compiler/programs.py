@@ -31,7 +31,7 @@ _PLACEMENT = (jax.sharding.Sharding, jax.sharding.Mesh, jax.sharding.AbstractMes
 _INERT = ("in_shardings", "out_shardings", "devices", "policy", "effect", "callback", "impl")
 
 
-class Summary(NamedTuple):
+class Fingerprint(NamedTuple):
     """What identifies a program.
 
     Attributes:
@@ -52,10 +52,10 @@ def array_digest(value: Any) -> str:
     return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
 
 
-_summaries: weakref.WeakKeyDictionary[Any, Summary] = weakref.WeakKeyDictionary()
+_summaries: weakref.WeakKeyDictionary[Any, Fingerprint] = weakref.WeakKeyDictionary()
 
 
-def _summary(jaxpr: Any) -> Summary:
+def _summary(jaxpr: Any) -> Fingerprint:
     """JAX caches the jaxprs of jitted functions, so most inner ones have been seen before."""
     if jaxpr not in _summaries:
         _summaries[jaxpr] = _summarised(opened(jaxpr), getattr(jaxpr, "consts", ()))
@@ -75,19 +75,19 @@ def _hides_code(value: Any) -> bool:
     return not (is_jaxs and all(isinstance(each, _PLAIN) for each in jax.tree.leaves(value.params)))
 
 
-def _expansion(operation: Any, equation: Any) -> Summary:
+def _expansion(operation: Any, equation: Any) -> Fingerprint:
     def expanded(*operands: Any) -> Any:
         return operation.expand(*operation.in_tree.unflatten(operands))
 
     try:
         return traced_afresh(expanded, *(variable.aval for variable in equation.invars))[0].code.summary
     except Exception:
-        return Summary("", f"{OPAQUE}the operation {type(operation).__name__}", (), ())
+        return Fingerprint("", f"{OPAQUE}the operation {type(operation).__name__}", (), ())
 
 
-def _summarised(jaxpr: Any, constants: Any) -> Summary:
+def _summarised(jaxpr: Any, constants: Any) -> Fingerprint:
     numbers: dict[Any, int] = {}
-    inner: list[Summary] = []
+    inner: list[Fingerprint] = []
     objects: list[str] = []
 
     def number(variable: Any) -> int | str:
@@ -129,7 +129,7 @@ def _summarised(jaxpr: Any, constants: Any) -> Summary:
         steps.append([name, wiring, settings, context, [each.func_name for each in owners]])
         rules += [equation] * has_foreign_rule(equation)
         callbacks += [equation] * ("callback" in params)
-    return Summary(
+    return Fingerprint(
         hashlib.sha256(repr([steps, named(jaxpr.outvars)]).encode()).hexdigest(),
         joined_digest([*objects, *(each.contents for each in inner)]),
         (*callbacks, *(equation for each in inner for equation in each.callbacks)),
@@ -137,7 +137,7 @@ def _summarised(jaxpr: Any, constants: Any) -> Summary:
     )
 
 
-def python_digest(summary: Summary) -> str:
+def python_digest(summary: Fingerprint) -> str:
     """Of a program's objects, and of the callbacks that give it values as they are now. It may be `OPAQUE`."""
     callbacks = [equation.params["callback"] for equation in summary.callbacks if equation.outvars]
     return joined_digest([summary.contents, contents_digest(callbacks)])
@@ -151,7 +151,7 @@ class Code:
     constants: tuple[Any, ...]  # None for one that is traced
 
     @functools.cached_property
-    def summary(self) -> Summary:
+    def summary(self) -> Fingerprint:
         return _summarised(self.jaxpr, self.constants)
 
     @functools.cached_property

@@ -26,7 +26,10 @@ def log_dirichlet_evidence(alpha: Array, counts: Array) -> Array:
     # Where one category has nearly all of a large count, its term would cancel that of the total. Then both are
     # taken together, as rising through the other categories.
     top = jnp.arange(alpha.shape[-1])[(None,) * (alpha.ndim - 1)] == jnp.argmax(counts, -1, keepdims=True)
-    a, n, rest_a, rest_n = (jnp.where(mask, each, 0).sum(-1) for mask in (top, ~top) for each in (alpha, counts))
+    a = jnp.where(top, alpha, 0).sum(-1)
+    n = jnp.where(top, counts, 0).sum(-1)
+    rest_a = jnp.where(top, 0, alpha).sum(-1)
+    rest_n = jnp.where(top, 0, counts).sum(-1)
     apart = log_rising(a, n) - log_rising(a + rest_a, n + rest_n)
     together = log_rising(a, rest_a) - log_rising(a + n, rest_a + rest_n)
     return (jnp.where(n > rest_a, together, apart) + jnp.where(top, 0, log_rising(alpha, counts)).sum(-1)).sum()

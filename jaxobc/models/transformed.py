@@ -25,7 +25,7 @@ class TransformedModel(Transformed, ModelWrapper):
     """The belief `base` about the bijector's inverse of the features."""
 
     def inverse_transform(self, sample: Sample) -> tuple[Sample, Array, Array]:
-        """The sample in the base's coordinates, its log Jacobian, and which rows are allowed."""
+        """The sample in the base's coordinates, its log Jacobian, and which rows are in the domain or weigh 0."""
         Z, log_slopes, inside = jax.vmap(self.bijector.pull)(sample.X, sample.y, sample.observed)
         Z = Z if sample.observed is None else jnp.where(sample.observed, Z, 0)
         allowed = inside | (sample.weights == 0)

@@ -94,7 +94,10 @@ def _centre(a: Array, b: Array, size: Array, rows: Rows) -> Array:
 
 def nodes_for(a: Array, b: Array, size: Array, rows: Rows) -> tuple[Nodes, Array]:
     """The belief given each size, and the rows' log marginal likelihood, (K, G), for a and b, (K,), and sizes, (G,)."""
-    a, b, size, classes = a[:, None], b[:, None], size[None], len(a)
+    classes = len(a)
+    a = a[:, None]
+    b = b[:, None]
+    size = size[None]
     # Without rows the belief may be far wider than the likelihood of a query, which must be resolved too.
     t, step = np.linspace(-3, 3, (96 if is_double(a) else 40) * (1 if len(rows.x) else 4), retstep=True)
     sinh, cosh, tail = (each.astype(a.dtype)[None, None] for each in (np.sinh(t), np.cosh(t), np.exp(-3 * (t + 3))))

@@ -13,7 +13,7 @@ from jaxobc.base.contents import OPAQUE, contents_digest, joined_digest
 from jaxobc.base.things import is_users_thing
 from jaxobc.base.types import is_key
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.programs import Summary, array_digest, python_digest
+from jaxobc.compiler.programs import Fingerprint, array_digest, python_digest
 from jaxobc.storage import things  # noqa: F401 (for its tags)
 from jaxobc.storage.descriptions import CONTENTS, RULE, digest, parts_of_description
 from jaxobc.storage.tags import BY_TYPE
@@ -53,7 +53,7 @@ def _probed_callback(equation: Any) -> Any:
         return type(error).__name__
 
 
-def _program(summary: Summary) -> str:
+def _program(summary: Fingerprint) -> str:
     callbacks = [each for each in summary.callbacks if each.primitive.name == "pure_callback"]
     return digest([summary.digest, [*map(_probed_callback, callbacks)]])
 

@@ -20,7 +20,7 @@ from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.fusion import fenced
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.meshes import off_mesh, without_mesh
-from jaxobc.compiler.programs import Code, Program, Summary, traced_afresh
+from jaxobc.compiler.programs import Code, Fingerprint, Program, traced_afresh
 from jaxobc.compiler.sharing import Distinct
 from jaxobc.compiler.unrolling import unrolled
 from jaxobc.numerics.random.noise import fill, seed_of
@@ -101,7 +101,7 @@ def traced_trial(study: Design) -> Code:
     return trial_program(study)[0].code
 
 
-def trial_summary(study: Design) -> Summary:
+def trial_summary(study: Design) -> Fingerprint:
     """What identifies a study with users' code, whatever the devices, the mesh and the number of trials."""
     with target.replanned_for("cpu"), without_mesh(), layout.repeats(1):
         return traced_trial(off_mesh(study)).summary

@@ -20,7 +20,6 @@ from jaxobc.compiler.cache import TRACES
 from jaxobc.compiler.programs import Code, Program, traced_afresh
 from jaxobc.compiler.unrolling.derivatives import unrolled_jvp
 from jaxobc.compiler.unrolling.emission import Translation
-from jaxobc.compiler.unrolling.graph import ELEMENTWISE
 
 
 def unrolled(function: Callable[..., T], is_nested: bool = False) -> Callable[..., T]:
@@ -51,7 +50,7 @@ def _run(code: Code, is_nested: bool, shared: list[Any], own: list[Any]) -> list
 
     translation = Translation(code, operands, varies, is_nested)
     schedule = translation.schedule(translation.results(len(translation.values)))
-    if sum(node.name in ELEMENTWISE for node in schedule.nodes) > layout.MOST_SCALARS:
+    if schedule.scalars > layout.MOST_SCALARS:
         return plain(*operands)
     function = translation.function(schedule)
     function.defjvp(functools.partial(unrolled_jvp, plain, varies, is_nested), symbolic_zeros=True)

@@ -72,7 +72,8 @@ def lu(a: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows = np.hstack([a, order])
     pivots = []
     for k in range(min(a.shape)):
-        pivot = first_extreme(graph.each("abs", rows[k:, k]), "gt", np.dtype(np.int32)) + order[k, 0]
+        below = first_extreme(graph.each("abs", rows[k:, k]), "gt", np.dtype(np.int32))
+        pivot = below + below.like(k)
         pivots.append(pivot)
         top = rows[k].copy()
         for i in range(k + 1, len(a)):

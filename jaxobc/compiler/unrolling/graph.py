@@ -124,6 +124,7 @@ class Graph:
     Attributes:
         is_nested: Whether the batch is within another, over which even its shared values may vary.
         is_linear: Whether it is the linear map of a derivative, which JAX must be able to transpose.
+        scalars_in_loops: How many scalar operations the bodies of its loops hold.
         roots: The nodes that must run even if nothing reads them.
     """
 
@@ -132,7 +133,8 @@ class Graph:
         self.is_nested = is_nested
         self.nodes: list[Node] = []
         self.roots: list[Node] = []
-        self._shared: dict[Hashable, Node] = {}
+        self.scalars_in_loops = 0
+        self._interned: dict[Hashable, Node] = {}
 
     def add(self, name: str, function: Any, operands: Iterable[Node] = (), dtype: Any = None) -> Node:
         operands = tuple(operands)
@@ -147,24 +149,24 @@ class Graph:
 
     def constant(self, value: np.generic) -> Node:
         key = value.dtype, value.tobytes()
-        if key not in self._shared:
-            self._shared[key] = self.add("constant", lambda: value, dtype=value.dtype)
-            self._shared[key].constant = value
-        return self._shared[key]
+        if key not in self._interned:
+            self._interned[key] = self.add("constant", lambda: value, dtype=value.dtype)
+            self._interned[key].constant = value
+        return self._interned[key]
 
     def scalar(self, name: str, *operands: Node, **parameters: Any) -> Node:
         """An `ELEMENTWISE` operation on scalars."""
         dtype = np.dtype(
-            bool if name in _PREDICATES else parameters.get("new_dtype", operands[name == "select_n"].dtype)
+            bool if name in _PREDICATES else parameters.get("new_dtype", operands[1 if name == "select_n" else 0].dtype)
         )
         if (value := _folded(name, operands, dtype)) is not None:
             return self.constant(value)
         if (same := _simplified(name, operands, dtype)) is not None:
             return same
         key = name, frozenset(operands) if name in _COMMUTATIVE else operands, *parameters.values()
-        if key not in self._shared:
-            self._shared[key] = self.add(name, functools.partial(ELEMENTWISE[name], **parameters), operands, dtype)
-        return self._shared[key]
+        if key not in self._interned:
+            self._interned[key] = self.add(name, functools.partial(ELEMENTWISE[name], **parameters), operands, dtype)
+        return self._interned[key]
 
     def where(self, condition: Node, yes: Node, no: Node) -> Node:
         return self.scalar("select_n", condition, no, yes)

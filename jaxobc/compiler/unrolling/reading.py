@@ -32,7 +32,7 @@ def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
         return _by_definition(graph, equation, inputs, definition)
     if (body := called(equation)) is not None and not has_foreign_rule(equation):
         return _inlined(graph, equation, inputs, body)
-    if not graph.is_linear:  # or else its loops and solves stay as they are, for JAX to transpose
+    if not graph.is_linear:  # a linear map keeps its loops and solves whole, for JAX to transpose
         if is_map(equation) and not equation.effects:
             return _mapped(graph, equation, inputs)
         if _are_short(equation.outvars) and (body := expanded(equation)) is not None:
@@ -159,6 +159,7 @@ def _mapped(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
         for aval, each in zip(avals[fixed:], inputs[fixed:], strict=True)
     ]
     schedule = Schedule(inner, (each.whole for each in read(inner, body, passage.values + slices)))
+    graph.scalars_in_loops += schedule.scalars
     used = [node for node in schedule.inputs if node in passage.sources]
 
     def loop(*operands: Any) -> list[Any]:

@@ -176,7 +176,7 @@ def _extreme(comparison: str, graph: Graph, equation: Any, operand: Grid) -> Gri
 
 
 def _cumsum(graph: Graph, equation: Any, operand: Grid) -> Grid:
-    backwards = (equation.params["axis"],) * equation.params["reverse"]
+    backwards = (equation.params["axis"],) if equation.params["reverse"] else ()
     return np.flip(np.flip(operand, backwards).cumsum(equation.params["axis"]), backwards)
 
 

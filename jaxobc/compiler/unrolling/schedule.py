@@ -35,35 +35,52 @@ def _fuses(node: Node, user: Node | None) -> bool:
     return user is not None and user.name in _SIMPLE and user.varies == node.varies
 
 
-def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
-    """The numbers that are costly to compute, and that more than one kernel would compute."""
+Users = Mapping[Node, list[Node | None]]
+"""The nodes that read each node. None stands for the caller."""
+
+
+def _users(nodes: list[Node], results: list[Node]) -> Users:
     users: dict[Node, list[Node | None]] = collections.defaultdict(list)
     for node in nodes:
         for operand in {*node.operands}:
             users[operand].append(node)
     for node in results:
         users[node].append(None)
-    operations = [node for node in nodes if node.name in ELEMENTWISE]
+    return users
+
+
+def _spread(nodes: list[Node]) -> set[Node]:
+    """The entries of stacks that are read whole. A kernel on a larger array would repeat them at each of its places."""
     equations = (node for node in nodes if node.name == "equation" and node.varies)
     stacks = (operand for node in equations for operand in node.operands if operand.name == "stack")
-    spread = {entry for stack in stacks for entry in stack.operands}  # a larger array would repeat them at each place
+    return {entry for stack in stacks for entry in stack.operands}
 
+
+def _costly(operations: list[Node], users: Users, spread: set[Node]) -> set[Node]:
+    """The numbers with several readers that cost much to compute from the last such ones."""
     costs: dict[Node, int] = {}
-    candidates = set()
+    costly = set()
     for node in operations:
         own = _MOST_REPEATED + 1 if node.name in _COSTLY else 1
         cost = own + sum(costs.get(operand, 0) for operand in node.operands if _fuses(operand, node))
-        is_shared = len(users[node]) > 1 or not _fuses(node, users[node][0])
-        if is_shared and (cost > _MOST_REPEATED or node in spread) and node.dtype.kind != "b":
-            candidates.add(node)
+        has_other_readers = len(users[node]) > 1 or not _fuses(node, users[node][0])
+        if has_other_readers and (cost > _MOST_REPEATED or node in spread) and node.dtype.kind != "b":
+            costly.add(node)
         else:
             costs[node] = cost
+    return costly
 
+
+def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
+    """The costly numbers that more than one kernel would compute."""
+    users = _users(nodes, results)
+    operations = [node for node in nodes if node.name in ELEMENTWISE]
+    costly = _costly(operations, users, _spread(nodes))
     kernels: dict[Any, set[Node | None]] = {}  # the nodes at which the kernels that compute each one end
     kept = set()
     for node in reversed(operations):
         ends = set().union(*(kernels[user] if _fuses(node, user) else {None} for user in users[node]))
-        if node in candidates and (len(ends) > 1 or None in ends):
+        if node in costly and (len(ends) > 1 or None in ends):
             kept.add(node)
             ends = {node}
         kernels[node] = ends
@@ -77,6 +94,7 @@ class Schedule:
         self.results = list(results)
         self.nodes = _live(graph, self.results)
         self.inputs = [node for node in self.nodes if node.name == "input"]
+        self.scalars = sum(node.name in ELEMENTWISE for node in self.nodes) + graph.scalars_in_loops
         self._kept = _kept(self.nodes, self.results)
 
     def run(self, inputs: Mapping[Node, Any]) -> list[Any]:

@@ -130,11 +130,11 @@ class NormalInverseWishart(ConjugateModel):
         m = updated_means(self.nu, self.m, statistics)
         if self.covariance == "known":
             return dataclasses.replace(self, nu=nu, m=m)
-        kappa = self.kappa_or_dof + self.structure.step * self.ungrouped(self.pooled(n))
+        kappa_or_dof = self.kappa_or_dof + self.structure.dof_per_point * self.ungrouped(self.pooled(n))
         S = self.S + self.ungrouped(self.structure.stored(self._added_scatter(statistics)))
         if self.covariance == "spherical":
-            return dataclasses.replace(self, nu=nu, m=m, dof=kappa, S=S)
-        return dataclasses.replace(self, nu=nu, m=m, kappa=kappa, S=S)
+            return dataclasses.replace(self, nu=nu, m=m, dof=kappa_or_dof, S=S)
+        return dataclasses.replace(self, nu=nu, m=m, kappa=kappa_or_dof, S=S)
 
     def update(self, sample: Sample | Statistics, key: Array | None = None) -> Any:
         statistics = statistics_of(sample, self.needs)
@@ -175,8 +175,8 @@ class NormalInverseWishart(ConjugateModel):
         means = Sample(self.m, jnp.arange(self.classes, dtype=sample.y.dtype), self.nu, self.classes, None)
         step = self.step_from_centre(statistics)
         growth = growth_from_rows(belief.root.root, scatter, sample, means, statistics.centre, step)
-        log_det = belief.root.log_det(self.features, None)
-        return GeneralStructure(self.features).log_evidence_of_growth(growth, log_det, belief.dof, count), in_range
+        log_det_root = belief.root.log_det(self.features, None)
+        return GeneralStructure(self.features).log_evidence_of_growth(growth, log_det_root, belief.dof, count), in_range
 
     def with_drift(self, variance: Array) -> Self:
         return dataclasses.replace(self, nu=self.nu / (1 + self.nu * variance))
@@ -207,17 +207,17 @@ class NormalInverseWishart(ConjugateModel):
         has_mean = self.nu > 0
         if dof is None:
             S = self.grouped(self.Sigma)
-            usable = jnp.ones(len(S), bool)
+            has_covariance = jnp.ones(len(S), bool)
         else:
             S = self.grouped(self.S)
-            usable = (dof > 0) & (self.grouped(self.missing_rank) <= 0)
-        # Multiply by NaN before substituting I: `where` alone gives gradient 0.
+            has_covariance = (dof > 0) & (self.grouped(self.missing_rank) <= 0)
+        # A class that cannot occur may be improper. Any other is poisoned first: `where` alone gives gradient 0.
         absent = self.expected_c() <= 0
-        ok = usable | (absent.all(0, keepdims=True) if self.shared else absent)
-        root, definite = self.structure.root(poison(S, ok[(..., *(None,) * (S.ndim - 1))]), usable)
-        dof = None if dof is None else jnp.where(usable, poison(dof, ok), 1.0)
+        is_sound = has_covariance | (absent.all(0, keepdims=True) if self.shared else absent)
+        root, definite = self.structure.root(poison(S, is_sound[(..., *(None,) * (S.ndim - 1))]), has_covariance)
+        dof = None if dof is None else jnp.where(has_covariance, poison(dof, is_sound), 1.0)
         nu = jnp.where(has_mean, poison(self.nu, has_mean | absent), 1.0)
-        return Belief(nu, dof, root, has_mean & usable & definite)
+        return Belief(nu, dof, root, has_mean & has_covariance & definite)
 
     def effective(self) -> LocatedPopulation:
         nu, dof, root, proper = self.belief()

@@ -48,7 +48,7 @@ class Structure(abc.ABC):
         self.side = side
 
     @property
-    def step(self) -> int:
+    def dof_per_point(self) -> int:
         """What one point adds to kappa and to k."""
         return 1
 
@@ -62,7 +62,7 @@ class Structure(abc.ABC):
 
     @abc.abstractmethod
     def root(self, S: Array, usable: Array) -> tuple[Factor, Array]:
-        """The factor of k Psi / r, the identity where not `usable`; and whether S is positive definite."""
+        """The factor of S (of its trace, if spherical), or I where not `usable`; and whether S is positive definite."""
 
     @abc.abstractmethod
     def noise(self, groups: int) -> Any:
@@ -109,13 +109,13 @@ class DiagonalStructure(Structure):
     def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
         scales = root.root * root.root
         dof = dof[:, None]
-        added = self.step * count[:, None]
+        added = self.dof_per_point * count[:, None]
         growth = jnp.log1p(self._scales(self.stored(scatter)) / scales)
         volume = (dof + added) / 2 * growth + added / 2 * (jnp.log(scales) + math.log(math.pi))
         return (_log_gamma_step(dof, added) - volume).sum(-1)
 
     def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
-        squares = (v * v)[None].sum(-1, keepdims=True) if self.step > 1 else (v * v)[None]
+        squares = self._scales(self.stored((v * v)[None]))
         shrink = self._shrink(weight[:, None] * squares)
         return u / shrink, jnp.where(seen[None], jnp.log(shrink), 0).sum(-1)
 
@@ -124,7 +124,7 @@ class SphericalStructure(DiagonalStructure):
     """One inverse-gamma variance for all features. S holds the mean of a diagonal."""
 
     @property
-    def step(self) -> int:
+    def dof_per_point(self) -> int:
         return self.side
 
     def stored(self, scatter: Array) -> Array:
@@ -164,9 +164,10 @@ class GeneralStructure(Structure):
         growth = linalg.log_det_one_plus(linalg.whitened(root.root, scatter))
         return self.log_evidence_of_growth(growth, root.log_det(self.side, None), dof, count)
 
-    def log_evidence_of_growth(self, growth: Array, log_det: Array, dof: Array, count: Array) -> Array:
+    def log_evidence_of_growth(self, growth: Array, log_det_root: Array, dof: Array, count: Array) -> Array:
         """The same, from log det S* - log det S and half of log det S."""
-        volume = (dof + (self.side - 1) + count) / 2 * growth + count * (log_det + self.side / 2 * math.log(math.pi))
+        kappa = dof + (self.side - 1)
+        volume = (kappa + count) / 2 * growth + count * (log_det_root + self.side / 2 * math.log(math.pi))
         return _log_gamma_step(self._ladder(dof), count[:, None]).sum(-1) - volume
 
     def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
@@ -186,9 +187,9 @@ class KnownStructure(GeneralStructure):
         return root
 
     def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
-        log_det = jnp.log(root.diagonal(self.side)).sum(-1)
+        log_det_root = root.log_det(self.side, None)
         misfit = linalg.diagonal(linalg.whitened(root.root, scatter)).sum(-1)
-        return -count * (log_det + self.side / 2 * math.log(2 * math.pi)) - misfit / 2
+        return -count * (log_det_root + self.side / 2 * math.log(2 * math.pi)) - misfit / 2
 
     def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
         return u, jnp.zeros_like(weight)

@@ -27,7 +27,7 @@ def _explanation(model: NormalInverseWishart, improper: np.ndarray, dof: np.ndar
             needed += missing
         if k <= 0:
             causes.append(f"the degrees of freedom are k = {k:g}, not above 0")
-            needed = max(needed, math.floor(-k / model.structure.step) + 1)
+            needed = max(needed, math.floor(-k / model.structure.dof_per_point) + 1)
     whose = "its shared covariance" if model.shared and not unseen else f"class {unseen[0] if unseen else y}"
     if needed:
         where = "in all" if model.shared else f"of class {y}"

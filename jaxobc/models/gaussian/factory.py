@@ -89,8 +89,9 @@ def gaussian_model(
     """A conjugate prior over Gaussian populations, in the notation of Dalton and Dougherty (2013).
 
     Given its covariance Sigma, the mean of class y is N(m[y], Sigma / nu[y]). On the allowed covariances the prior
-    density is proportional to det(Sigma)**(-(kappa + D + 1) / 2) exp(-tr(S inverse(Sigma)) / 2). The prior may be
-    improper: it is refused only if it is still improper when it is used.
+    density is proportional to det(Sigma)**(-(kappa + D + 1) / 2) exp(-tr(S inverse(Sigma)) / 2), except that a
+    diagonal model's variances are each inverse-gamma(kappa / 2, S[i, i] / 2). The prior may be improper: it is refused
+    only if it is still improper when it is used.
 
     Args:
         nu: How many points the belief in the means is worth: a scalar or (K,), at least 0.

@@ -50,7 +50,11 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
         spread = (1 + 1 / later)[:, None]
         square = squares[classes]
         volume = log_det[classes][:, None] + side * jnp.log(spread) / 2
-        k = None if dof is None else jnp.broadcast_to(dof, len(nu))[classes][:, None] + learns * model.structure.step
+        k = (
+            None
+            if dof is None
+            else jnp.broadcast_to(dof, len(nu))[classes][:, None] + learns * model.structure.dof_per_point
+        )
         if model.covariance == "diagonal" and k is not None:
             own = offsets[classes]
             widths = 1 + u * u / ratio
@@ -100,7 +104,7 @@ def _(model: GaussianModel, sample: Sample, removed: Array, observed: Array | No
     def row(x: Array, y: Array, taken: Array) -> tuple[Array, Array]:
         c = model.with_counts(counts - taken, sample.sampling).expected_c()
         rest = model.nu + (counts - taken)
-        fewer = None if dof is None else dof - structure.step * model.pooled(taken)
+        fewer = None if dof is None else dof - structure.dof_per_point * model.pooled(taken)
         defined = proper & (rest > 0) & (True if fewer is None else fewer > 0)
         rest = jnp.where(rest > 0, rest, 1)
         u = inverse.times(x[None] - m)

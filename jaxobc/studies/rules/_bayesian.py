@@ -62,7 +62,7 @@ def _has_one_dof(prior: GaussianModel, counts: np.ndarray) -> bool:
     """Whether the effective classes are multivariate t, with equal degrees of freedom at every size."""
     if type(prior) is not GaussianModel or prior.covariance not in ("general", "spherical") or prior.features == 1:
         return False
-    return np.array_equal(*(jax.device_get(prior).effective_dof() + prior.structure.step * counts).T)
+    return np.array_equal(*(jax.device_get(prior).effective_dof() + prior.structure.dof_per_point * counts).T)
 
 
 @pytree
