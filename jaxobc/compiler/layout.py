@@ -37,8 +37,7 @@ _MOST_PRODUCTS = 2000
 MOST_SCALARS = 20_000
 """The most scalar operations in an unrolled function, which take about a minute to compile."""
 
-_GRAIN = 4  # counts of repeats are rounded to its powers, so that few differ
-OFTEN = _GRAIN**8
+OFTEN = 4**8
 """So many runs of a small problem repay the longer compilation of its unrolled form."""
 
 _SHORT_STUDY = 1024  # trials, which unroll their points and their many refits, but not their own algebra
@@ -48,7 +47,8 @@ repeats = jax.make_user_context(None)
 
 
 def to_grain(count: float) -> int:
-    return min(_GRAIN ** round(math.log(max(count, 1), _GRAIN)), OFTEN)
+    """The nearest power of 4, up to `OFTEN`, so that few counts differ."""
+    return min(4 ** (int(count).bit_length() // 2), OFTEN)
 
 
 def repeated(count: float) -> contextlib.AbstractContextManager[None]:
