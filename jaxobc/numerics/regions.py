@@ -56,7 +56,6 @@ def as_intervals(region: Region) -> Intervals:
 
 def mapped(region: Region, matrix: Array, inverse: Array, shift: Array) -> Region:
     """The image of a region under x = matrix z + shift."""
-    region = region
     if isinstance(region, Intervals):
         return _placed(region.edges, region.first, shift[0], matrix.reshape(()))
     origin = dense.act(matrix, region.origin) + shift
