@@ -32,11 +32,6 @@ def hiding(*entries):
 NESTED, CROSSED = hiding((0, 0), (1, 0), (1, 2)), hiding((0, 0), (1, 2))
 
 
-@pytest.fixture(autouse=True)
-def _quick_to_compile(request):
-    yield
-
-
 def case_prior(covariance):
     scale = {"Sigma": S} if covariance == "known" else {"kappa": 6, "S": S}
     return obc.gaussian_model(nu=1, m=[[0, 0]], covariance=covariance, **scale)
@@ -104,6 +99,14 @@ def test_exact_routes_integrate_out_the_gaps(x64, covariance, shared):
     evidence, density = integrated(prior, mask, 41)
     np.testing.assert_allclose(obc.log_evidence(prior, X, Y, observed=mask), evidence, atol=1e-4)
     np.testing.assert_allclose(logs(obc.update(prior, X, Y, observed=mask))[0], density, atol=1e-4)
+
+
+@pytest.mark.parametrize("route", ["monotone", "diagonal", "known"])
+def test_random_labels_count_once_in_the_evidence(route):
+    covariance, mask = ROUTES[route]
+    prior = prior_of(covariance, True, c=[0.3, 0.7])
+    random, stratified = (obc.log_evidence(prior, X, Y, observed=mask, sampling=s) for s in ("random", "stratified"))
+    np.testing.assert_allclose(random - stratified, np.log([0.3, 0.7])[Y].sum(), rtol=1e-5)
 
 
 @pytest.mark.slow

@@ -56,8 +56,9 @@ class MonotoneGaussianModel(ConjugateModel):
         return [dataclasses.replace(stage, c=self.expected_c()) for stage in self.stages]
 
     def _seen_by(self, stage: NormalInverseWishart, sample: Sample | Statistics) -> Statistics:
-        """The statistics of the rows that have all of a stage's features."""
+        """The statistics of the rows that have all of a stage's features. Their labels are no evidence to a stage."""
         features = np.array(self.order[: stage.features])
+        sample = sample.with_sampling("stratified")
         if isinstance(sample, Statistics):
             return sample.of_features(features)
         rows = only_rows(sample, mask_of(sample)[:, features].all(1))
@@ -77,7 +78,7 @@ class MonotoneGaussianModel(ConjugateModel):
 
     def update(self, sample: Sample | Statistics, key: Array | None = None) -> Any:
         counts = self._counts(sample)
-        stages = [stage.update(self._seen_by(stage, sample).with_sampling("stratified")) for stage in self.stages]
+        stages = [stage.update(self._seen_by(stage, sample)) for stage in self.stages]
         stages = [dataclasses.replace(stage, nu=poison(stage.nu, ~jnp.isnan(counts))) for stage in stages]
         if len(stages) == 1:
             return dataclasses.replace(stages[0], c=self.c, alpha=self.alpha).with_counts(counts, sample.sampling)
