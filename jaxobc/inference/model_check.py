@@ -70,7 +70,7 @@ def shape_statistics(sample: Sample, observed: Array) -> dict[str, Array]:
         "spread": typical(jnp.log(sd)),
         "skewness": jnp.cbrt(typical(averaged(shares, z**3) ** 2)),
         "tails": log(typical(averaged(shares, z**4))),
-        "correlation": jnp.round(log((gram**2).sum()), 4),  # with one feature it is constant, but for rounding
+        "correlation": jnp.round(1e4 * log((gram**2).sum())),  # with one feature it is constant, but for rounding
         "unequal variances": jnp.cbrt(typical(averaged(weights.sum(1), (averaged(weights, z**2) - 1) ** 2))),
     }
 

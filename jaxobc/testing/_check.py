@@ -5,6 +5,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
+from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.testing._classifiers import check_classifier
 from jaxobc.testing._models import check_model
@@ -39,6 +40,11 @@ def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 
     if not isinstance(thing.space, Space):
         raise AssertionError(f"space must be obc.Reals(D), obc.Counts(D) or obc.Bins(n), not {thing.space!r}.")
     checks.fits("The draws", (samples, thing.classes, *thing.space.shape), "Check a case with fewer features.")
+    with without_mesh():
+        _check(*off_mesh((thing, key)), samples)
+
+
+def _check(thing: Population | Model | Classifier, key: Array, samples: int) -> None:
     if isinstance(thing, Classifier):
         check_classifier(thing, key)
     elif isinstance(thing, Population):
