@@ -11,7 +11,7 @@ import jaxlib
 import pytest
 
 import jaxobc
-from jaxobc.compiler import cache, target
+from jaxobc.compiler import cache, layout, target
 from tests.comparisons import refuse_nan
 
 jax.config.update("jax_num_cpu_devices", 2)
@@ -90,6 +90,12 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(note)
     yield seen
     jax.monitoring.unregister_event_duration_listener(note)
+
+
+@pytest.fixture
+def always_unrolled(monkeypatch):
+    """Even one problem under ``jit``, or a short study, gets the program of a large batch."""
+    monkeypatch.setattr(layout, "SOME", layout.OFTEN)
 
 
 @pytest.fixture

@@ -304,6 +304,22 @@ def test_right_inside_and_at_the_edge(x64, name):
         assert_slope(function, t)
 
 
+UNROLLED_IN_CI = ("rules.plug_in", "rules.qda", "log_evidence", "estimate_error")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow if name in UNROLLED_IN_CI else pytest.mark.exhaustive)
+        for name in RIGHT
+    ],
+)
+def test_right_in_a_batch_that_is_unrolled(x64, name):
+    function = jax.jit(jax.vmap(jax.value_and_grad(projected(RIGHT[name]))))
+    for t in (0.13, 0.0):
+        assert_slope(lambda t: [each[-1] for each in function(np.linspace(0.2, t, 64))], t)
+
+
 @pytest.mark.parametrize("name", NOT_AT_THE_EDGE)
 def test_right_inside_and_refused_at_the_edge(x64, name):
     function = jax.jit(jax.value_and_grad(projected(NOT_AT_THE_EDGE[name])))

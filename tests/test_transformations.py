@@ -12,7 +12,7 @@ import pytest
 import jaxobc as obc
 from tests import oracle
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("always_unrolled")]
 
 
 def inputs(side, seed, dtype):

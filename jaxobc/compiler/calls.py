@@ -29,14 +29,14 @@ def _point_programs(nodes: list[Any], arguments: Any) -> list[Program] | None:
 
 
 def _batch_of(arguments: Any) -> int:
-    """For about how many problems a call is made. A user's ``jit`` may yet be mapped, or be called often."""
+    """For about how many problems a call is made, over all the runs of its program."""
     is_outermost = layout.repeats.value is None
     if is_outermost and not target.is_cpu():
         return layout.OFTEN
     if not is_traced(arguments):
         return 1
     is_jitted = is_outermost and is_traced(jax.lax.iota(int, 1))  # under jit even a constant is traced
-    return layout.OFTEN if is_jitted else layout.to_grain(visible_batch(arguments))
+    return layout.to_grain(visible_batch(arguments) * (layout.SOME if is_jitted else 1))
 
 
 class Jitted(Generic[P, T]):

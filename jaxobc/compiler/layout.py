@@ -34,13 +34,16 @@ SMALL_BLOCK = 32  # a warp
 LONGEST_AXIS = 10
 MOST_ENTRIES = 300
 _MOST_PRODUCTS = 2000
+LONG_FORMULA = 100  # steps. An elementwise function of more is unrolled only for so few entries:
+FEW_COPIES = 4
 MOST_SCALARS = 20_000
 """The most scalar operations in an unrolled function, which take about a minute to compile."""
 
 OFTEN = 4**8
 """So many runs of a small problem repay the longer compilation of its unrolled form."""
 
-_SHORT_STUDY = 1024  # trials, which unroll their points and their many refits, but not their own algebra
+SOME = 1024
+"""The runs of a short study or of a user's ``jit``. They unroll their points and batches, but not their own algebra."""
 
 repeats = jax.make_user_context(None)
 """About how often the code that is being traced will run, up to `OFTEN`. It is None outside the library's calls."""
@@ -58,7 +61,7 @@ def repeated(count: float) -> contextlib.AbstractContextManager[None]:
 
 def for_trials(count: int) -> contextlib.AbstractContextManager[None]:
     """A context for so many trials of a study. It is only short or long, so that a study has at most two programs."""
-    return repeated(OFTEN if to_grain(count) == OFTEN else _SHORT_STUDY)
+    return repeated(OFTEN if to_grain(count) == OFTEN else SOME)
 
 
 def unrolls() -> bool:

@@ -15,6 +15,12 @@ from tests import oracle
 PRIOR = obc.gaussian_model(nu=1, m=[[0, 0], [1, 1]], kappa=4, S=1)
 
 
+@pytest.fixture(autouse=True, params=["plain", "unrolled"])
+def _form(request):
+    if request.param == "unrolled":
+        request.getfixturevalue("always_unrolled")
+
+
 def test_the_marker_survives_on_a_converted_boolean():
     marked = jax.jit(lambda x, ok: poison((x > 0).astype(float), ok))(jnp.array([-1.0, 1.0]), False)
     assert np.isnan(marked).all()

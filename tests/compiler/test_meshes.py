@@ -13,6 +13,8 @@ from jaxobc.testing import check
 from tests import oracle
 from tests.test_derivative_harness import NOT_AT_THE_EDGE, REFUSED, RIGHT
 
+pytestmark = pytest.mark.usefixtures("always_unrolled")
+
 CASES = RIGHT | NOT_AT_THE_EDGE | REFUSED
 
 

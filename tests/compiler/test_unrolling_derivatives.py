@@ -210,3 +210,9 @@ def test_functions_of_one_value_and_two_slopes_share_no_program(name):
     assert not np.allclose(*expected)
     for found in others:
         assert_same(found, expected)
+
+
+def test_the_slope_of_a_maximum_does_not_need_two_computations_to_round_alike():
+    slopes = jax.grad(unrolled(lambda x: jnp.exp(apart(x)).max()))
+    assert "eq" not in primitives(slopes, normal(3))
+    np.testing.assert_allclose(slopes(np.array([0, 1, 1], "f4")), [0, np.e / 2, np.e / 2], rtol=1e-6)

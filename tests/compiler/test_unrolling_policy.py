@@ -11,6 +11,7 @@ from jaxobc.compiler.batching import each_of, visible_batch
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.unrolling import unrolled
 from jaxobc.compiler.unrolling.schedule import is_unrolled
+from jaxobc.numerics.special.counts import log_negative_binomial
 from jaxobc.studies.sweeps.points import Point
 from tests.compiler.unrolling import equations, on_arrays, primitives
 from tests.families import Means
@@ -45,22 +46,23 @@ def vectors(*counts):
     return np.ones((*counts, 2), "f4")
 
 
-def test_a_call_is_unrolled_under_jit_in_a_large_batch_or_on_an_accelerator():
+def test_a_call_is_unrolled_in_a_batch_under_jit_in_a_large_batch_or_on_an_accelerator():
     assert not is_unrolled_in(lambda function: function(vectors()))
     assert not is_unrolled_in(lambda function: jax.grad(function)(vectors()))
     assert not is_unrolled_in(lambda function: jax.vmap(function)(vectors(100)))
     assert is_unrolled_in(lambda function: jax.vmap(function)(vectors(layout.OFTEN)))
     assert is_unrolled_in(lambda function: jax.vmap(jax.vmap(function))(vectors(256, 256)))
-    assert is_unrolled_in(lambda function: jax.jit(lambda x: function(x)).trace(vectors()))
+    assert not is_unrolled_in(lambda function: jax.jit(lambda x: function(x)).trace(vectors()))
+    assert is_unrolled_in(lambda function: jax.jit(jax.vmap(function)).trace(vectors(32)))
     with target.replanned_for("gpu"):
         assert is_unrolled_in(lambda function: function(vectors()))
 
 
-def test_a_public_call_under_jit_is_unrolled_unless_the_shortcut_is_off():
+def test_a_batch_of_public_calls_under_jit_is_unrolled_unless_the_shortcut_is_off():
     model = obc.gaussian_model(nu=2, m=MEANS, kappa=6, S=3)
 
     def traced():
-        return jax.make_jaxpr(lambda X: obc.update(model, X, np.array([0, 1, 1])))(vectors(3))
+        return jax.make_jaxpr(jax.vmap(lambda X: obc.update(model, X, np.array([0, 1, 1]))))(vectors(32, 3))
 
     assert has_scalars(traced())
     with shortcuts.turned_off("unrolling"):
@@ -78,6 +80,11 @@ def test_many_points_are_unrolled(points, expected):
     population = obc.gaussian_population(mean=MEANS, cov=np.eye(2) + 1)
     with layout.repeated(1):  # as in an eager call
         assert has_scalars(jax.make_jaxpr(lambda X: obc.log_density(population, X))(vectors(points))) == expected
+
+
+def test_the_points_of_one_problem_are_unrolled_under_jit_which_may_yet_be_mapped():
+    population = obc.gaussian_population(mean=MEANS, cov=np.eye(2) + 1)
+    assert has_scalars(jax.make_jaxpr(lambda X: obc.log_density(population, X))(vectors(32)))
 
 
 def is_unrolled_in_sweep(model, trials):
@@ -98,7 +105,7 @@ def test_a_users_own_family_is_unrolled():
     model = Means(jnp.full(2, 0.5), jnp.asarray(MEANS), jnp.ones(2))
 
     def traced():
-        return primitives(lambda X: obc.update(model, X, np.array([0, 1, 1])).m, vectors(3))
+        return primitives(jax.vmap(lambda X: obc.update(model, X, np.array([0, 1, 1])).m), vectors(32, 3))
 
     assert "dot_general" not in traced()
     with shortcuts.turned_off("unrolling"):
@@ -122,3 +129,12 @@ def test_a_function_of_too_many_scalars_stays_plain(monkeypatch):
         small, large = (jax.make_jaxpr(unrolled(lambda a: a @ a))(np.eye(side, dtype="f4")) for side in (2, 3))
     assert not on_arrays(small)
     assert on_arrays(large) == {"dot_general"}
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, jax.grad], ids=["value", "gradient"])
+def test_a_long_elementwise_formula_is_not_copied_for_each_entry(transform):
+    def logs(count):
+        function = unrolled(lambda x: log_negative_binomial(x, 2 * x, 3 * x).sum())
+        return primitives(transform(function), np.ones(count, "f4")).count("log")
+
+    assert logs(8) == logs(1) == logs(2) / 2

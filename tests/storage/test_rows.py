@@ -19,11 +19,6 @@ FEW = np.isin(ROW, np.argsort(Y)[27:33])  # three rows of each class
 slow = pytest.mark.slow
 
 
-@pytest.fixture(autouse=True)
-def _quick_to_compile():
-    yield
-
-
 @pytest.fixture
 def refused(tmp_path):
     """Require a refusal that writes nothing, and give what a reader of the file would have had."""

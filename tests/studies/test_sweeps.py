@@ -76,7 +76,7 @@ def test_parts_merge_and_indices_do_not_wrap(tmp_path):
             obc.merge(first, other)
 
 
-@pytest.mark.usefixtures("as_if_long")
+@pytest.mark.usefixtures("always_unrolled")
 def test_a_grid_shares_random_numbers_and_one_compilation(key, tmp_path, compilations):
     def study(strength, note, seed):
         return sweeper.study(strength)

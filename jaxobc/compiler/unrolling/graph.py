@@ -106,6 +106,8 @@ def _simplified(name: str, operands: tuple[Node, ...], dtype: np.dtype) -> Node 
         if first.constant is not None:
             return operands[1 + int(first.constant)]
         return last if all(case is last for case in operands[1:]) else None
+    if name == "eq":
+        return _attains(first, last) or _attains(last, first)
     if name == "convert_element_type":
         return first if first.dtype == dtype else None
     if name == "div" and last.equals(2) and dtype.kind == "f" and first.name == "add" and len({*first.operands}) == 1:
@@ -116,6 +118,33 @@ def _simplified(name: str, operands: tuple[Node, ...], dtype: np.dtype) -> Node 
     if last.equals(neutral):
         return first
     return last if first.equals(neutral) and name in _COMMUTATIVE else None
+
+
+def _contenders(value: Node, extreme: Node) -> list[Node]:
+    """What a chain of maxima, or of minima, chooses among. `value` counts as one, even if it is such a chain."""
+    pending = [extreme]
+    contenders = []
+    for node in pending:
+        if node.name == extreme.name and node is not value:
+            pending += [each for each in node.operands if each not in pending]
+        else:
+            contenders.append(node)
+    return contenders
+
+
+def _attains(value: Node, extreme: Node) -> Node | None:
+    """``value == extreme``, by comparing it with its rivals; None unless it is one of several contenders.
+
+    This is how a derivative finds the greatest value. XLA may compute that twice, and round the two differently.
+    """
+    comparison = {"max": "ge", "min": "le"}.get(extreme.name)
+    contenders = _contenders(value, extreme) if comparison else []
+    rivals = [each for each in contenders if each is not value]
+    if comparison is None or not 0 < len(rivals) < len(contenders):
+        return None
+    graph = value.graph
+    wins = (graph.scalar(comparison, value, rival) for rival in rivals)
+    return functools.reduce(functools.partial(graph.scalar, "and"), wins)
 
 
 class Graph:

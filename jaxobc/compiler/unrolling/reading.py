@@ -10,12 +10,14 @@ import numpy as np
 
 from jaxobc.compiler.definitions import definition_of
 from jaxobc.compiler.jaxprs import bound, called, has_foreign_rule, holds_python, interpreted, is_map, opened
-from jaxobc.compiler.layout import MOST_ENTRIES, is_short, unrolls_shared
+from jaxobc.compiler.layout import FEW_COPIES, LONG_FORMULA, MOST_ENTRIES, is_short, unrolls_shared
 from jaxobc.compiler.unrolling.expansions import expanded
-from jaxobc.compiler.unrolling.graph import Graph, Node, grid
+from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node, grid
 from jaxobc.compiler.unrolling.rules import COMBINES, MOVES, RULES, Grid, constants
 from jaxobc.compiler.unrolling.schedule import Schedule, is_unrolled
 from jaxobc.compiler.unrolling.values import Passage, Value, bindings, has_entries, has_few_entries
+
+_FORMULA_STEPS = {*ELEMENTWISE, "add_any", "broadcast_in_dim", "reshape", "stop_gradient"}
 
 
 def read(graph: Graph, jaxpr: Any, inputs: Sequence[Value], consts: Sequence[Any] | None = None) -> list[Value]:
@@ -30,7 +32,7 @@ def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
         return _left_whole(graph, equation, inputs, "unrolled")
     if (definition := definition_of(equation)) is not None:
         return _by_definition(graph, equation, inputs, definition)
-    if (body := called(equation)) is not None and not has_foreign_rule(equation):
+    if (body := called(equation)) is not None and not (has_foreign_rule(equation) or _is_long_formula(equation)):
         return _inlined(graph, equation, inputs, body)
     if not graph.is_linear:  # a linear map keeps its loops and solves whole, for JAX to transpose
         if is_map(equation) and not equation.effects:
@@ -44,6 +46,21 @@ def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
 
 def _are_short(variables: Sequence[Any]) -> bool:
     return all(is_short(getattr(each.aval, "shape", ())) for each in variables)
+
+
+def _steps(equation: Any) -> list[str]:
+    """The names of the primitives that it runs."""
+    body = called(equation)
+    return [equation.primitive.name] if body is None else [name for inner in body.eqns for name in _steps(inner)]
+
+
+def _is_long_formula(equation: Any) -> bool:
+    """Whether it is an elementwise function, such as a special one, that is too long to copy for each entry."""
+    entries = max((getattr(each.aval, "size", 0) for each in equation.outvars), default=0)
+    if entries <= FEW_COPIES:
+        return False
+    steps = _steps(equation)
+    return len(steps) > LONG_FORMULA and {*steps} <= _FORMULA_STEPS
 
 
 def _suits(equation: Any, inputs: list[Value]) -> bool:
