@@ -138,3 +138,13 @@ def test_a_long_elementwise_formula_is_not_copied_for_each_entry(transform):
         return primitives(transform(function), np.ones(count, "f4")).count("log")
 
     assert logs(8) == logs(1) == logs(2) / 2
+
+
+@pytest.mark.parametrize("look_up", [jnp.take, jax.lax.dynamic_index_in_dim], ids=["gather", "dynamic slice"])
+def test_only_a_short_table_is_read_by_a_choice_for_each_row(look_up):
+    def reads_whole(rows):
+        function = unrolled(lambda table, places: look_up(table, places.sum(), axis=0).sum())
+        return bool({"gather", "dynamic_slice"} & {*primitives(function, vectors(rows), np.ones(2, "i4"))})
+
+    assert not reads_whole(layout.LONGEST_AXIS)
+    assert reads_whole(layout.LONGEST_AXIS + 1)

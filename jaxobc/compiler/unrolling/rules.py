@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
+from jaxobc.compiler.layout import LONGEST_AXIS
 from jaxobc.compiler.unrolling import algebra
 from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node, grid
 
@@ -115,13 +116,14 @@ def _picked(graph: Graph, array: Any, starts: list[Node], offsets: list[int], si
     return chosen
 
 
-def _reaches(indices: Grid, operand: Grid) -> bool:
-    """Whether the type of some indices can name every place of an array."""
-    return max(operand.shape, default=0) <= np.iinfo(indices.flat[0].dtype).max
+def _can_pick(starts: Grid, length: int) -> bool:
+    """Whether to index an axis by `_picked`. Unknown starts take a choice for each place, so it must be short."""
+    are_known = all(start.constant is not None for start in starts.flat)
+    return length <= (np.iinfo(starts.flat[0].dtype).max if are_known else LONGEST_AXIS)
 
 
 def _dynamic_slice(graph: Graph, equation: Any, operand: Grid, *starts: Grid) -> Grid | None:
-    if not all(_reaches(each, operand) for each in starts):
+    if not all(map(_can_pick, starts, operand.shape)):
         return None
     shape = _shape(equation)
     corner = [each.item() for each in starts]
@@ -130,9 +132,9 @@ def _dynamic_slice(graph: Graph, equation: Any, operand: Grid, *starts: Grid) ->
 
 def _gather(graph: Graph, equation: Any, operand: Grid, indices: Grid) -> Grid | None:
     """As https://openxla.org/stablehlo/spec#gather defines it."""
-    if not _reaches(indices, operand):
-        return None
     numbers = equation.params["dimension_numbers"]
+    if not all(_can_pick(indices[..., k], operand.shape[axis]) for k, axis in enumerate(numbers.start_index_map)):
+        return None
     sizes = [*equation.params["slice_sizes"]]
     dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
     window_axes = [axis for axis in range(operand.ndim) if axis not in dropped]
