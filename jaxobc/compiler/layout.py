@@ -84,6 +84,11 @@ def is_short(shape: tuple[int, ...]) -> bool:
     )
 
 
+def picks_by_choices(entries: int, rows: int) -> bool:
+    """Whether to read entries of a table by a choice for each row. A few beat a lookup, and many never compile."""
+    return rows <= LONGEST_AXIS or entries * rows <= MOST_ENTRIES
+
+
 def is_many_and_small(matrices: int, side: int) -> bool:
     """Whether a point should meet these matrices term by term: too many to unroll, and too small for a product."""
     return side <= FEW < matrices and shortcuts.is_on("unrolling")

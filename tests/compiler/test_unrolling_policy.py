@@ -140,11 +140,19 @@ def test_a_long_elementwise_formula_is_not_copied_for_each_entry(transform):
     assert logs(8) == logs(1) == logs(2) / 2
 
 
-@pytest.mark.parametrize("look_up", [jnp.take, jax.lax.dynamic_index_in_dim], ids=["gather", "dynamic slice"])
-def test_only_a_short_table_is_read_by_a_choice_for_each_row(look_up):
-    def reads_whole(rows):
-        function = unrolled(lambda table, places: look_up(table, places.sum(), axis=0).sum())
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda table, start, count: table[start + jnp.arange(count)],
+        jax.lax.dynamic_slice_in_dim,
+    ],
+    ids=["gather", "dynamic slice"],
+)
+def test_many_rows_of_a_long_table_are_not_read_by_a_choice_for_each(look_up):
+    def reads_whole(rows, count):
+        function = unrolled(lambda table, places: look_up(table, places.sum(), count).sum())
         return bool({"gather", "dynamic_slice"} & {*primitives(function, vectors(rows), np.ones(2, "i4"))})
 
-    assert not reads_whole(layout.LONGEST_AXIS)
-    assert reads_whole(layout.LONGEST_AXIS + 1)
+    assert not reads_whole(rows=10, count=8)
+    assert not reads_whole(rows=50, count=1)
+    assert reads_whole(rows=50, count=8)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from jaxobc.compiler.layout import LONGEST_AXIS
+from jaxobc.compiler.layout import picks_by_choices
 from jaxobc.compiler.unrolling import algebra
 from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node, grid
 
@@ -116,14 +116,16 @@ def _picked(graph: Graph, array: Any, starts: list[Node], offsets: list[int], si
     return chosen
 
 
-def _can_pick(starts: Grid, length: int) -> bool:
-    """Whether to index an axis by `_picked`. Unknown starts take a choice for each place, so it must be short."""
+def _can_pick(equation: Any, starts: Grid, length: int) -> bool:
+    """Whether to index an axis by `_picked`. The type of the starts must name its every place."""
+    if length > np.iinfo(starts.flat[0].dtype).max:
+        return False
     are_known = all(start.constant is not None for start in starts.flat)
-    return length <= (np.iinfo(starts.flat[0].dtype).max if are_known else LONGEST_AXIS)
+    return are_known or picks_by_choices(math.prod(_shape(equation)), length)
 
 
 def _dynamic_slice(graph: Graph, equation: Any, operand: Grid, *starts: Grid) -> Grid | None:
-    if not all(map(_can_pick, starts, operand.shape)):
+    if not all(map(functools.partial(_can_pick, equation), starts, operand.shape)):
         return None
     shape = _shape(equation)
     corner = [each.item() for each in starts]
@@ -133,7 +135,8 @@ def _dynamic_slice(graph: Graph, equation: Any, operand: Grid, *starts: Grid) ->
 def _gather(graph: Graph, equation: Any, operand: Grid, indices: Grid) -> Grid | None:
     """As https://openxla.org/stablehlo/spec#gather defines it."""
     numbers = equation.params["dimension_numbers"]
-    if not all(_can_pick(indices[..., k], operand.shape[axis]) for k, axis in enumerate(numbers.start_index_map)):
+    indexed = enumerate(numbers.start_index_map)
+    if not all(_can_pick(equation, indices[..., k], operand.shape[axis]) for k, axis in indexed):
         return None
     sizes = [*equation.params["slice_sizes"]]
     dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
