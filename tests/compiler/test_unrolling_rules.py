@@ -159,6 +159,15 @@ def test_an_index_may_be_too_narrow_to_reach_the_end():
     assert_alike({"int8": (picked, normal(130), np.array([[127]], "i1"))})
 
 
+def test_an_index_may_be_too_narrow_for_an_axis_that_it_does_not_index():
+    numbers = lax.GatherDimensionNumbers((), (0, 1), (0,))
+
+    def picked(x, i):
+        return lax.gather(x, apart(i), numbers, (1, 1), mode="fill")
+
+    assert_alike({"int8": (picked, normal(2, 130), np.array([[1]], "i1"))})
+
+
 def test_triangular_solves_with_every_flag(x64):
     cases = {}
     for flags in itertools.product([False, True], repeat=4):

@@ -116,16 +116,16 @@ def _picked(graph: Graph, array: Any, starts: list[Node], offsets: list[int], si
     return chosen
 
 
-def _can_pick(equation: Any, starts: Grid, length: int) -> bool:
-    """Whether to index an axis by `_picked`. The type of the starts must name its every place."""
-    if length > np.iinfo(starts.flat[0].dtype).max:
+def _can_pick(equation: Any, operand: Grid, starts: Grid, axis: int) -> bool:
+    """Whether to index an axis by `_picked`. The type of the starts must name every place along every axis."""
+    if max(operand.shape) > np.iinfo(starts.flat[0].dtype).max:
         return False
     are_known = all(start.constant is not None for start in starts.flat)
-    return are_known or picks_by_choices(math.prod(_shape(equation)), length)
+    return are_known or picks_by_choices(math.prod(_shape(equation)), operand.shape[axis])
 
 
 def _dynamic_slice(graph: Graph, equation: Any, operand: Grid, *starts: Grid) -> Grid | None:
-    if not all(map(functools.partial(_can_pick, equation), starts, operand.shape)):
+    if not all(_can_pick(equation, operand, start, axis) for axis, start in enumerate(starts)):
         return None
     shape = _shape(equation)
     corner = [each.item() for each in starts]
@@ -136,7 +136,7 @@ def _gather(graph: Graph, equation: Any, operand: Grid, indices: Grid) -> Grid |
     """As https://openxla.org/stablehlo/spec#gather defines it."""
     numbers = equation.params["dimension_numbers"]
     indexed = enumerate(numbers.start_index_map)
-    if not all(_can_pick(equation, indices[..., k], operand.shape[axis]) for k, axis in indexed):
+    if not all(_can_pick(equation, operand, indices[..., k], axis) for k, axis in indexed):
         return None
     sizes = [*equation.params["slice_sizes"]]
     dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
