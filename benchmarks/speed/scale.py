@@ -23,9 +23,9 @@ def measure(trials):
 
     save, saves = Checkpoint.save, []
 
-    def timed(*arguments):
+    def timed(*arguments, **options):
         start = time.perf_counter()
-        save(*arguments)
+        save(*arguments, **options)
         saves.append(time.perf_counter() - start)
 
     key, study = jax.random.key(0), obc_study()
