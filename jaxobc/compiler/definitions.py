@@ -14,7 +14,7 @@ def defined_as(definition: Callable[..., Any]) -> Callable[[F], F]:
     """Say that a function has the value of `definition`, which may use only operations that the pass has rules for.
 
     Apply ``custom_vmap`` to the result, or ``custom_jvp`` if it is elementwise. No transformation then changes what
-    its operands mean.
+    its operands mean. The function must hold no NumPy array: JAX would make it an operand.
     """
 
     def declared(kernel: F) -> F:

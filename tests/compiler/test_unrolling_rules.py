@@ -205,6 +205,7 @@ def test_kernels_are_read_as_their_definitions(x64):
         "solve": (functools.partial(dense.solve_lower, False), lower, b),
         "transposed solve": (functools.partial(dense.solve_lower, True), lower[:1], b),
         "orthonormal": (dense.orthonormal_rows, b.mT),
+        "triangle": (lambda x: dense.strictly_lower(x.reshape(2, 15), 6), normal(6, 5, dtype="f8")),
         "identities": (lambda x: rounded(materialize(x)), b),
     }
     assert_rules_hold(cases, 1e-11)

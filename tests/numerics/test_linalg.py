@@ -139,3 +139,13 @@ def test_complex_pairs_match_numpy(x64, dtype, bound):
     np.testing.assert_allclose(pairs.log1p(pair).joined(), scipy.special.log1p(z), rtol=2 * bound)
     x = rng.uniform(-50, 50, 5000).astype(dtype)
     assert (abs(np.asarray(pairs.sine(jnp.asarray(x))) - np.sin(np.float64(x))) < bound * (1 + abs(x))).all()
+
+
+@pytest.mark.parametrize("side", [2, 5, 6, 11])
+@pytest.mark.parametrize("count", [1, 8], ids=["gathered", "looped"])
+def test_draws_fill_a_triangle_row_by_row(form, side, count):
+    draws = np.random.default_rng(side).normal(size=(count, 2, side * (side - 1) // 2)).astype(np.float32)
+    expected = np.zeros((count, 2, side, side), np.float32)
+    expected[..., *np.tril_indices(side, -1)] = draws
+    filled = jax.jit(jax.vmap(form(lambda each: linalg.strictly_lower(each, side))))(draws)
+    np.testing.assert_array_equal(filled, expected)

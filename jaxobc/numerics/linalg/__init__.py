@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import is_many_and_small, is_short
+from jaxobc.compiler.layout import is_many_and_small
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.dense import cholesky as cholesky
 from jaxobc.numerics.linalg.dense import inverse_lower as inverse_lower
 from jaxobc.numerics.linalg.dense import orthonormal_rows as orthonormal_rows
+from jaxobc.numerics.linalg.dense import strictly_lower as strictly_lower
 from jaxobc.numerics.linalg.dense import sum_last as sum_last
 from jaxobc.numerics.linalg.dense import sum_leading as sum_leading
 
@@ -62,12 +63,6 @@ def _offsets(a: Array) -> Array:
 
 def below_diagonal(a: Array) -> Array:
     return jnp.where(_offsets(a) > 0, a, 0.0)
-
-
-def strictly_lower(entries: Array, side: int) -> Array:
-    """Matrices that hold these entries below their diagonals, row by row, and zeros elsewhere."""
-    is_few = is_short((side, side))
-    return below_diagonal(entries[..., dense.places_below(side)] if is_few else dense.unpacked(entries, side))
 
 
 def lower_triangle(a: Array) -> Array:

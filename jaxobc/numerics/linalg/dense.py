@@ -67,6 +67,16 @@ def _matrix_product(a: Array, b: Array) -> Array:
     return _product(a, b)
 
 
+def _triangle(folded: Array, indices: Callable[..., Any] = np.indices) -> Array:
+    """The pass needs places that are NumPy's constants. The kernel may hold none, and so takes JAX's."""
+    entries = jax.lax.collapse(folded, -2)
+    count = entries.shape[-1]
+    side = stack_last.side_around(count)
+    row, column = indices((side, side))
+    places = row * (row - 1) // 2 + column
+    return jnp.tril(entries[..., places % count], -1)
+
+
 def _invert(lower: Array) -> Array:
     return jnp.tril(jax.scipy.linalg.solve_triangular(lower, jnp.eye(len(lower), dtype=lower.dtype), lower=True))
 
@@ -108,6 +118,13 @@ _cholesky = with_loops(
     _lower_factor, by_library(functools.partial(jnp.linalg.cholesky, symmetrize_input=False)), stack_last.cholesky
 )
 _eigh = with_loops(None, by_library(_values_over_vectors, False), stack_last.eigh, on_cpu=Loops(side=6))
+_unpack = with_loops(
+    _triangle,
+    functools.partial(_triangle, indices=jnp.indices),
+    stack_last.unpacked,
+    on_cpu=Loops(8, math.inf),
+    on_accelerator=False,
+)
 _orthonormal = with_loops(
     _gram_schmidt,
     by_library(_rows_by_qr, False),
@@ -193,31 +210,15 @@ def matmul_with_ones(array: Array) -> Array:
     return _product(array, jnp.ones(array.shape[-1], array.dtype))
 
 
-def places_below(side: int) -> np.ndarray:
-    """The number of each place below a diagonal, counting row by row; 0 elsewhere."""
-    places = np.zeros((side, side), int)
-    places[np.tril_indices(side, -1)] = np.arange(side * (side - 1) // 2)
-    return places
-
-
-def unpacked(noise: Array, side: int) -> Array:
-    """``noise[..., places_below(side)]`` below the diagonal, for draws that are not differentiated.
+def strictly_lower(noise: Array, side: int) -> Array:
+    """Matrices that hold these draws below their diagonals, row by row, and zeros elsewhere. They are constants.
 
     XLA would fuse a gather with the draws, make each twice over, and not vectorise them.
     """
-    return _unpacker(side)(jax.lax.stop_gradient(noise)[..., None, :])
-
-
-@functools.cache
-def _unpacker(side: int) -> Callable[[Array], Array]:
-    looped = functools.partial(stack_last.unpacked, side=side)
-    return with_loops(
-        None,
-        lambda entries: entries[..., 0, places_below(side)],
-        looped,
-        on_cpu=Loops(8, math.inf),
-        on_accelerator=False,
-    )
+    *batch, count = noise.shape
+    rows = side // 2
+    folded = noise.reshape(*batch, rows, count // rows)  # short enough to unroll wherever the result is
+    return _unpack(jax.lax.stop_gradient(folded))
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:
@@ -243,5 +244,6 @@ def act(matrix: Array, vector: Array) -> Array:
     if matrix.ndim == 1:
         return matrix * vector
     if len(vector) <= FEW:  # a batch of tiny products is a slow loop
+        vector = materialize(vector)  # XLA would compute it again for each row
         return materialize(sum_leading(matrix.T * vector[:, None]))[0]
     return matmul(matrix, vector[:, None])[:, 0]

@@ -4,6 +4,7 @@ Each step is elementwise along the stack, which suits any device, and a loop com
 the size of the matrices. These functions are not differentiated; `dense` gives them their derivatives.
 """
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -123,11 +124,19 @@ def eigh(a: Array) -> Array:
     return jnp.take_along_axis(both, jnp.argsort(values, 0)[None], 1)
 
 
-def unpacked(entries: Array, side: int) -> Array:
-    """Matrices whose row i starts with i of the (1, entries, stack), in order. What follows in a row is arbitrary."""
+def side_around(count: int) -> int:
+    """The side of a matrix with so many places below its diagonal."""
+    return math.isqrt(2 * count) + 1
+
+
+def unpacked(folded: Array) -> Array:
+    """Matrices that hold the entries of these below their diagonals, row by row, and zeros elsewhere."""
+    entries = jax.lax.collapse(folded, 0, 2)
+    side = side_around(len(entries))
     rows = jnp.arange(side, dtype=jnp.int32)
-    starts = jax.lax.map(lambda i: jax.lax.dynamic_slice_in_dim(entries[0], i * (i - 1) // 2, side - 1), rows)
-    return jnp.pad(starts, ((0, 0), (0, 1), (0, 0)))  # padding the entries would keep their draws from vectorising
+    starts = jax.lax.map(lambda i: jax.lax.dynamic_slice_in_dim(entries, i * (i - 1) // 2, side - 1), rows)
+    square = jnp.pad(starts, ((0, 0), (0, 1), (0, 0)))  # padding the entries would keep their draws from vectorising
+    return jnp.where(jnp.tri(side, k=-1, dtype=bool)[..., None], square, 0)
 
 
 def _at(array: Array, index: Array, axis: int = 0) -> Array:
