@@ -172,3 +172,31 @@ def test_a_failure_marks_the_value_and_gradient_of_its_own_member_alone():
     for name, (value, slope) in jax.jit(every)({name: batch for name, (_, batch) in cases.items()}).items():
         for each in (values[name], value, slope):
             assert np.isnan(each).reshape(3, -1).any(1).tolist() == [False, True, False], name
+
+
+def test_under_shard_map_a_whole_equation_takes_scalars_that_have_ceased_to_vary():
+    def on_devices(form):
+        def on_device(shared, own):
+            def function(x):
+                fixed = jnp.exp(jnp.ones_like(x).sum())
+                return fixed + jnp.tile(x * shared, 200)
+
+            results, pull = jax.vjp(jax.vmap(form(function)), own)
+            return results, pull(results)
+
+        mesh = jax.sharding.Mesh(jax.devices("cpu"), "i")
+        split = PartitionSpec("i")
+        sharded = jax.shard_map(on_device, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split)
+        return jax.jit(sharded)(normal(2), normal(6, 2))
+
+    assert_same(on_devices(lambda function: unrolled(function, True)), on_devices(lambda function: function))
+
+
+def test_what_runs_on_other_axes_of_a_mesh_stays_whole():
+    def function(x):
+        square = jax.sharding.auto_axes(lambda each: each @ each.T, out_sharding=PartitionSpec())
+        return square(x * x).sum(0)
+
+    with jax.set_mesh(jax.make_mesh((2,), ("i",), devices=jax.devices("cpu"))):
+        x = jax.device_put(normal(4, 2, 3), PartitionSpec("i"))
+        assert_same(jax.jit(jax.vmap(unrolled(function)))(x), jax.jit(jax.vmap(function))(x))

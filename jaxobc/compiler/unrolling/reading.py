@@ -30,6 +30,8 @@ def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
     """An equation's results, in the first way that applies."""
     if is_unrolled(equation):
         return _left_whole(graph, equation, inputs, "unrolled")
+    if _has_other_mesh(equation):
+        return _left_whole(graph, equation, inputs)
     if (definition := definition_of(equation)) is not None:
         return _by_definition(graph, equation, inputs, definition)
     if (body := called(equation)) is not None and not (has_foreign_rule(equation) or _is_long_formula(equation)):
@@ -42,6 +44,16 @@ def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
     if equation.primitive.name in RULES and _suits(equation, inputs):
         return _by_rule(graph, equation, inputs)
     return _left_whole(graph, equation, inputs)
+
+
+def _has_other_mesh(equation: Any) -> bool:
+    """Whether its mesh is not the present one, as within ``auto_axes``. Scalars are computed on the present one."""
+    present = jax.sharding.get_abstract_mesh()
+    if present.empty:
+        return False
+    avals = (variable.aval for variable in (*equation.invars, *equation.outvars))
+    meshes = (aval.sharding.mesh for aval in avals if hasattr(aval, "sharding"))
+    return any(not mesh.empty and mesh != present for mesh in meshes)
 
 
 def _are_short(variables: Sequence[Any]) -> bool:
@@ -72,7 +84,18 @@ def _suits(equation: Any, inputs: list[Value]) -> bool:
 
 
 def _left_whole(graph: Graph, equation: Any, inputs: list[Value], name: str = "equation") -> list[Value]:
-    return _results_of(graph.add(name, functools.partial(bound, equation), (each.whole for each in inputs)), equation)
+    def run(*operands: Any) -> list[Any]:
+        return bound(equation, *map(_varying_as_read, equation.invars, operands))
+
+    return _results_of(graph.add(name, run, (each.whole for each in inputs)), equation)
+
+
+def _varying_as_read(variable: Any, array: Any) -> Any:
+    """Under shard_map, simplified scalars may vary over fewer axes than the equation that reads them asks for."""
+    if not jax.sharding.get_abstract_mesh().manual_axes or not hasattr(variable.aval, "manual_axis_type"):
+        return array
+    lost = variable.aval.manual_axis_type.varying - jax.typeof(array).manual_axis_type.varying
+    return jax.lax.pcast(array, tuple(sorted(lost)), to="varying") if lost else array
 
 
 def _results_of(node: Node, equation: Any) -> list[Value]:
