@@ -29,7 +29,7 @@ def measure(trials):
         saves.append(time.perf_counter() - start)
 
     key, study = jax.random.key(0), obc_study()
-    obc.sweep(key, study, 1, progress=False)
+    obc.sweep(key, study, 10**6, progress=False)  # long enough to compile the program of a long sweep
     Checkpoint.save, start = timed, time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         results = obc.sweep(key, study, trials, out=f"{folder}/a.nc", progress=False)
