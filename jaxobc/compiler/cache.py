@@ -49,7 +49,10 @@ TRACES = Cache(256)
 """Calls under a transformation. Those inside ``jit`` compile nothing, so they are kept from displacing the others."""
 
 STUDIES = Cache(32)
-"""Sweeps, simulations and steps of tuning, which are the largest programs."""
+"""Simulations and steps of tuning, which are the largest programs."""
+
+STAGES = Cache(256)
+"""The programs of sweeps."""
 
 _LEAST_SPARE = 16_384
 
@@ -57,6 +60,6 @@ _LEAST_SPARE = 16_384
 def _make_room() -> None:
     """A program takes from ten to a thousand memory maps, so no count of programs is both safe and roomy."""
     if spare_maps() < _LEAST_SPARE:
-        for cache in (CALLS, TRACES, STUDIES):
+        for cache in (CALLS, TRACES, STUDIES, STAGES):
             cache.halve()
         gc.collect()

@@ -9,12 +9,13 @@ import jax
 from jaxobc.base.checks import float_dtype, is_traced
 from jaxobc.base.things import holds_adapter, unwrapped, wrapped
 from jaxobc.base.types import T
-from jaxobc.compiler import layout, target
+from jaxobc.compiler import eager, layout, target
 from jaxobc.compiler.batching import for_batch, visible_batch
 from jaxobc.compiler.cache import CALLS, TRACES, Cache
 from jaxobc.compiler.closures import PointFunctions, users_code
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.meshes import with_automatic_axes
+from jaxobc.compiler.names import USERS_CODE
 from jaxobc.compiler.programs import Program, traced_afresh
 
 P = ParamSpec("P")
@@ -44,7 +45,7 @@ class Jitted(Generic[P, T]):
 
     def __init__(self, function: Callable[P, T], static_argnums: tuple[int, ...], cache: Cache | None) -> None:
         functools.update_wrapper(self, function)
-        self._function = function
+        self.uncompiled = function
         self._static = static_argnums
         self._cache = cache
 
@@ -52,7 +53,7 @@ class Jitted(Generic[P, T]):
         """A new function of the dynamic arguments, those arguments, and a key for all but their values."""
         statics = {place: arguments[place] for place in self._static}
         dynamic = [each for place, each in enumerate(arguments) if place not in statics]
-        function = self._function
+        function = self.uncompiled
         count = len(arguments)
         batch = _batch_of(dynamic)
 
@@ -69,34 +70,48 @@ class Jitted(Generic[P, T]):
 
         bound.__name__ = getattr(function, "__name__", "call")
         leaves, structure = jax.tree.flatten(dynamic)
-        return bound, dynamic, (function, batch, *statics.values(), structure, *map(jax.typeof, leaves))
+        return bound, dynamic, (function, batch, *statics.items(), structure, *map(jax.typeof, leaves))
 
     def _resolved(self, bound: Callable[..., T], dynamic: list[Any], call_key: Hashable) -> Callable[..., T]:
-        nodes = users_code(dynamic)
+        leaves, structure = jax.tree.flatten(dynamic)
+
+        def flat(*leaves: Any) -> T:
+            return bound(*structure.unflatten(leaves))
+
+        flat.__name__ = bound.__name__
+        if nodes := users_code(dynamic):
+            return self._for_users(flat, nodes, dynamic, call_key)
+        jitted = (self._cache or TRACES).get(call_key, lambda: jax.jit(flat))
+        if eager.is_eager(leaves) and (not is_traced(leaves) or eager.is_first_order(leaves)):
+            return functools.partial(eager.at_once, jitted, call_key, self._cache or CALLS)
+        return jitted
+
+    def _for_users(self, flat: Callable[..., T], nodes: list[Any], dynamic: list[Any], key: Hashable) -> Any:
+        """The function as users' code is now, whose compiled form is found by what that traces to."""
+        leaves = jax.tree.leaves(dynamic)
         program = None
         if (programs := _point_programs(nodes, dynamic)) is None:
-            program, structure = traced_afresh(bound, *dynamic)
+            program, structure = traced_afresh(flat, *leaves)
             programs = [program]
-            call_key = tuple(map(jax.typeof, jax.tree.leaves((program, dynamic))))  # the program says all the rest
-        runs_now = not is_traced(dynamic, programs)  # and so is not differentiated
+            key = tuple(map(jax.typeof, jax.tree.leaves((program, leaves))))  # the program says all the rest
+        runs_now = not is_traced(leaves, programs)  # and so is not differentiated
         codes = (each.code.evaluation if runs_now else each.code for each in programs)
-        cache_key = call_key, runs_now, target.is_cpu(), *codes
-
-        def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-            if nodes and runs_now and target.is_cpu():
-                function = functools.partial(without_batched_lapack, function)
-            return (self._cache or (CALLS if runs_now else TRACES)).get(cache_key, lambda: jax.jit(function))
-
+        key = USERS_CODE, key, runs_now, target.is_cpu(), *codes
+        function: Any = flat if program is None else functools.partial(_run, program.code, len(program.free))
+        if runs_now and target.is_cpu():
+            function = functools.partial(without_batched_lapack, function)
+        if runs_now and eager.is_eager(leaves):
+            run = functools.partial(eager.at_once, function, key, self._cache or CALLS)
+        else:
+            run = (self._cache or (CALLS if runs_now else TRACES)).get(key, lambda: jax.jit(function))
         if program is None:
-            return compiled(bound)
-        run = compiled(functools.partial(_run, program.code))
-        free = program.free
-        return lambda *given: jax.tree.unflatten(structure, run(free, jax.tree.leaves(given)))
+            return run
+        return lambda *given: structure.unflatten(run(*program.free, *given))
 
     def __call__(self, *arguments: P.args, **options: P.kwargs) -> T:
         with target.planned_for_arrays(arguments):
             bound, dynamic, key = self._split(arguments)
-            return self._resolved(bound, dynamic, key)(*dynamic, **options)
+            return self._resolved(bound, dynamic, key)(*jax.tree.leaves(dynamic), **options)
 
     def pinned(self) -> Callable[..., T]:
         """The function for a loop during which users' code does not change, and so is traced only once."""
@@ -107,13 +122,13 @@ class Jitted(Generic[P, T]):
                 bound, dynamic, key = self._split(arguments)
                 if key not in resolved:
                     resolved[key] = self._resolved(bound, dynamic, key)
-                return resolved[key](*dynamic)
+                return resolved[key](*jax.tree.leaves(dynamic))
 
         return call
 
 
-def _run(code: Any, free: list[Any], leaves: list[Any]) -> list[Any]:
-    return Program(free, code)(*leaves)
+def _run(code: Any, free: int, *leaves: Any) -> list[Any]:
+    return Program([*leaves[:free]], code)(*leaves[free:])
 
 
 def jit(*static_argnums: int, cache: Cache | None = None) -> Callable[[Callable[P, T]], Jitted[P, T]]:

@@ -194,6 +194,35 @@ def _footprint(jaxpr: Any, batched: list[bool] | None) -> Footprint:
     return Footprint(largest, peak)
 
 
+_LOOPS = 16  # the steps supposed of a loop whose length is not known
+_operations: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()
+
+
+def operations(jaxpr: Any) -> float:
+    """About how many arithmetic operations a program takes, if nothing is dropped or shared."""
+    body = opened(jaxpr)
+    if body not in _operations:
+        _operations[body] = sum(map(_operations_of, body.eqns))
+    return _operations[body]
+
+
+def _operations_of(equation: Any) -> float:
+    name = equation.primitive.name
+    if inner := [*map(operations, inner_jaxprs(equation))]:
+        return max(inner) * equation.params.get("length", _LOOPS if name == "while" else 1)
+    shapes = [getattr(variable.aval, "shape", ()) for variable in (*equation.invars, *equation.outvars)]
+    sizes = [*map(math.prod, shapes)]
+    if name == "dot_general":
+        (contracted, _), _ = equation.params["dimension_numbers"]
+        return sizes[-1] * math.prod(shapes[0][axis] for axis in contracted)
+    return sizes[-1] if name in ("slice", "dynamic_slice", "gather") else max(sizes, default=0)
+
+
+def equation_count(jaxpr: Any) -> int:
+    """At any depth. The time to compile a program follows it."""
+    return sum(1 + sum(map(equation_count, inner_jaxprs(equation))) for equation in jaxpr.eqns)
+
+
 def is_moving(value: Any, tangent: Any) -> bool:
     return not isinstance(tangent, SymbolicZero) and is_float(value)
 

@@ -5,9 +5,12 @@ import math
 from typing import Any, NamedTuple
 
 import jax
+import jaxlib
 
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.target import is_cpu
+
+IS_JAX_0_10 = jaxlib.__version__.startswith("0.10.")
 
 FEW = 8
 """The most terms of a dense sum that are added one by one."""
@@ -29,7 +32,14 @@ class Loops(NamedTuple):
 CPU_BLOCK = (2**17, 2**10)
 ACCELERATOR_BLOCK = (2**27, 2**18)
 ACCELERATOR_STEPS = 8  # the most blocks in one call
+MOST_BLOCKS = 256  # the same on a CPU
 SMALL_BLOCK = 32  # a warp
+
+# What some things cost, counted in operations, of which a core does several in a nanosecond.
+CALL = 2**18  # calling a compiled program
+HANDOVER = 8  # passing a number from one to the next
+DRAW = 2**7  # a random number
+EQUATION = 2**22  # compiling an equation
 
 LONGEST_AXIS = 10
 MOST_ENTRIES = 300
@@ -66,7 +76,7 @@ def for_trials(count: int) -> contextlib.AbstractContextManager[None]:
 
 def unrolls() -> bool:
     """Whether the code that is being traced repays unrolling."""
-    return (repeats.value == OFTEN or not is_cpu()) and shortcuts.is_on("unrolling")
+    return is_long() and shortcuts.is_on("unrolling")
 
 
 def unrolls_shared() -> bool:
@@ -154,6 +164,38 @@ def call_shape(room: int, trials: int, points: int, keeps: bool) -> CallShape:
     return CallShape(block, 1, math.ceil(points / calls))
 
 
+def is_long() -> bool:
+    """Whether the study that is being traced has many trials, or runs on an accelerator."""
+    return repeats.value == OFTEN or not is_cpu()
+
+
+def roomy_rows(largest: int, features: int, trials: int) -> int:
+    """The rows to pad a sweep's samples to. A few trials can afford more than they need, which other sizes may use."""
+    rows = max(128, 2 ** (largest - 1).bit_length())
+    return rows if trials <= 4096 and rows * features <= 1024 and not is_long() else largest
+
+
+def wastes_little(work: float) -> bool:
+    """Whether a stage with so many operations at one size may take roomy rows. It then runs in under a second."""
+    return work <= 2**29
+
+
+def trials_in_stages() -> int:
+    """The most trials that go through the stages together on a CPU."""
+    return CPU_BLOCK[1] if is_long() else SHORTEST_STACK
+
+
+def fuses(work: float, overhead: float, shared_equations: int) -> bool:
+    """Whether to compile all a sweep's stages as one program.
+
+    Args:
+        work: The operations of all its trials.
+        overhead: What calling the stages and passing their values would add, counted in operations.
+        shared_equations: Those that one program would compile again, and stages do not.
+    """
+    return overhead > work / 12 and (is_long() or overhead > 2**30 + EQUATION * shared_equations)
+
+
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:
     """Whether to unroll a trial's own algebra, which doubles the time to compile it."""
     return unrolls() and not (is_mostly_errors and is_cpu())
@@ -169,6 +211,27 @@ def takes_turns(classes: int, side: int) -> bool:
     return is_cpu() and is_many_and_small(classes, side) and shortcuts.is_on("batch-last")
 
 
-def sweep_options() -> dict[str, Any]:
-    """XLA's options for a sweep. It would use 256-bit vectors even where a CPU has 512."""
-    return {"xla_cpu_prefer_vector_width": 512} if is_cpu() else {}
+def _options(work: float, trivial: float, light: float) -> dict[str, Any]:
+    """XLA's options for a program that will take so many operations in all. They trade speed for time to compile.
+
+    JAX 0.10's older emitters compile in half the time, and run up to twice as slowly. Without LLVM's optimiser the time
+    is halved again, and the code is ten times slower.
+    """
+    if not is_cpu():
+        return {}
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # or it uses 256 bits even where a CPU has 512
+    if not jax.config.values["jax_disable_most_optimizations"]:
+        options["xla_backend_optimization_level"] = 0 if work < trivial else 1
+    if work < light and IS_JAX_0_10:
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
+
+
+def call_options(work: float) -> dict[str, Any]:
+    """For an eager call, which may be made many times. Trivial work takes less time than the checks around it."""
+    return _options(work, trivial=2**17, light=2**28)
+
+
+def sweep_options(work: float) -> dict[str, Any]:
+    """For a program of a sweep."""
+    return _options(work, trivial=2**26, light=2**31)

@@ -11,6 +11,7 @@ Shortcut = Literal[
     "batch-last",  # stacks of matrices with the stack as their last axis
     "drawn statistics",  # a Gaussian sample's means and scatter in place of its points
     "padding",  # all of a study's sizes in one loop, with rows of weight 0
+    "stages",  # a sweep's trial as several programs, each of which is compiled once
     "planes",  # an OBC that concrete counts show to be linear, or a quadric
     "shared posteriors",  # an estimator that borrows its rule's posterior
     "exact routes",  # closed forms for errors, their variances and left-out densities

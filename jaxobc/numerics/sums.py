@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.samples import Sample
@@ -24,9 +25,10 @@ _PANEL = 2048  # the same for a matrix product, which has several accumulators
 
 def norm(values: Array, axis: int = 0) -> Array:
     """The root of a sum of squares that would underflow or overflow. It is a constant under differentiation."""
+    xp = np if isinstance(values, np.ndarray) else jnp
     values = jax.lax.stop_gradient(values)
     size = abs(values).max(axis, keepdims=True, initial=0)
-    return (size * jnp.sqrt(((values / jnp.where(size > 0, size, 1)) ** 2).sum(axis, keepdims=True))).squeeze(axis)
+    return (size * xp.sqrt(((values / xp.where(size > 0, size, 1)) ** 2).sum(axis, keepdims=True))).squeeze(axis)
 
 
 def stderr_of_mean(values: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.types import Estimate
@@ -248,7 +249,10 @@ class Integral(NamedTuple):
 
     def estimate(self) -> Estimate:
         """As users see it."""
-        return Estimate(self.value, self.noise if self.resolution is None else jnp.maximum(self.noise, self.resolution))
+        if self.resolution is None:
+            return Estimate(self.value, self.noise)
+        xp = np if isinstance(self.noise, np.ndarray) else jnp
+        return Estimate(self.value, xp.maximum(self.noise, self.resolution))
 
 
 def mean_with_stderr(replicates: Array, resolution: Array | float) -> Integral:

@@ -3,30 +3,39 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from jaxobc.base.memory import device_memory
 from jaxobc.compiler import layout
-from jaxobc.compiler.jaxprs import footprint
-from jaxobc.compiler.programs import Code
+from jaxobc.compiler.jaxprs import Footprint
 from jaxobc.studies.design import Design, needs, source
 
-_HOST_BLOCK = 16  # trials fitted in Python are slow, and a block cannot be interrupted
+HOST_BLOCK = 16  # trials fitted in Python are slow, and a block cannot be interrupted
 
 
-def block_size(study: Design, trial: Code, devices: tuple[Any, ...]) -> int:
-    """The trials for each device to run at once: a power of two that suits a CPU's cache, or fills an accelerator.
-
-    It follows from one traced trial, so it also fits users' own rules. A trial that cannot fit is refused.
-    """
-    largest, alive = footprint(trial.jaxpr)
+def trials_in_memory(alive: int, dtype: np.dtype, devices: tuple[Any, ...]) -> float:
+    """How many trials of so many numbers each device can well hold. One that cannot fit is refused."""
     memory = device_memory(devices)
-    needed = alive * trial.jaxpr.outvars[0].aval.dtype.itemsize
+    needed = max(alive, 1) * dtype.itemsize
     if needed > memory:
         raise ValueError(
             f"One trial of this study needs about {needed / 1e9:,.1f} GB, but a device has {memory / 1e9:,.1f} GB. "
             "Use smaller sizes, fewer features or fewer devices, or rules and estimators that need only statistics."
         )
-    on_host = any(rule.on_host for rule in study.rules.values())
-    return layout.trials_in_block(largest, min(memory / 4 / needed, _HOST_BLOCK if on_host else math.inf))
+    return memory / 4 / needed
+
+
+def block_size(trial: Footprint, dtype: np.dtype, on_host: bool, devices: tuple[Any, ...]) -> int:
+    """The trials for each device to run at once: a power of two that suits a CPU's cache, or fills an accelerator.
+
+    It follows from one traced trial or stage, so it also fits users' own rules.
+    """
+    most = min(trials_in_memory(trial.alive, dtype, devices), HOST_BLOCK if on_host else math.inf)
+    return layout.trials_in_block(max(trial.largest, 1), most)
+
+
+def runs_on_host(study: Design) -> bool:
+    return any(rule.on_host for rule in study.rules.values())
 
 
 def unrolls_trial(study: Design) -> bool:

@@ -19,6 +19,7 @@ from jaxobc.protocols import Classifier
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import point_losses
+from jaxobc.studies.protocols import Run
 from jaxobc.studies.truths import Truth
 
 
@@ -85,7 +86,7 @@ class Dataset(Truth):
     def _chosen(self, request: SampleRequest, noise: Any) -> Array:
         """The indices of the training rows."""
         if request.counts is None:
-            return jnp.argsort(noise["order"])[: request.rows]
+            return jnp.argsort(noise["order"])[np.arange(request.rows).clip(max=len(self.y) - 1)]
         labels = stratified_labels(request.counts, request.rows)
         counts = request.counts.astype(jnp.int32)
         skipped = jnp.asarray(self._counts, jnp.int32) - counts
@@ -103,15 +104,16 @@ class Dataset(Truth):
         weights = jnp.ones(len(self.y), self.dtype).at[self._chosen(request, noise)].add(-request.weights())
         return Sample(self.X, self.y, weights, self.classes, self.bins)
 
-    def score(
-        self,
-        request: SampleRequest,
+    def score(self, run: Run, request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,
         key: Array,
         route: routes.Route,
     ) -> Integral:
+        return run(Dataset._mean_loss, self, request, noise, classifier, loss)
+
+    def _mean_loss(self, request: SampleRequest, noise: Any, classifier: Classifier, loss: Array | None) -> Integral:
         left_out = self.left_out(request, noise).weights
         losses = point_losses(classifier, self.X, self.y, loss, self.dtype)
         return Integral.exact((left_out * losses).sum() / left_out.sum())

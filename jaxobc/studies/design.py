@@ -2,25 +2,29 @@
 
 import abc
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base import checks
 from jaxobc.base.samples import Needs
 from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.calls import jit
+from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.random.counts import apportion
+from jaxobc.numerics.random.noise import key_of
 from jaxobc.populations.sampling import Size, total_of
 from jaxobc.protocols import Model, Population
+from jaxobc.risk.integration import Integral
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.protocols import Estimator, Metric, Part, Rule
+from jaxobc.studies.protocols import Estimator, Metric, Part, Rule, Run
 from jaxobc.studies.truths import Truth, as_source
 
 Draw = Literal["auto", "statistics", "points"]
+_SIZES_AT_ONCE = 64  # so that more sizes compile nothing
 
 
 @pytree
@@ -43,12 +47,29 @@ class Design(abc.ABC):
         return {"estimator": [*self.estimators], "metric": [*self.metrics]}
 
     @abc.abstractmethod
-    def trial_noise(self) -> Any:
-        """The requests for the noise behind one trial."""
+    def trial_noise(self, rows: int = 0) -> Any:
+        """The requests for the noise behind one trial, whose samples may be padded to so many rows."""
 
     @abc.abstractmethod
     def run_trial(self, counts: Array | None, noise: Any) -> Any:
         """The `Integrals` of one trial, with the sizes along the last axis."""
+
+    @abc.abstractmethod
+    def run_stages(self, run: Run, requests: list[SampleRequest], noise: Any) -> list["Scores"]:
+        """The same trial, size by size."""
+
+
+class Scores(NamedTuple):
+    """A trial's values at one size, each list in the order of the rules."""
+
+    errors: list[Integral]
+    estimates: list[list[Integral]]
+    metrics: list[list[Integral]]
+
+
+def begun(truth: Truth, noise: Any) -> tuple[Truth, dict[str, Array]]:
+    """A trial's first stage: its truth, and a key for each purpose."""
+    return truth.realised(noise), {purpose: key_of(words) for purpose, words in noise["keys"].items()}
 
 
 def source(study: Design) -> Truth:
@@ -74,14 +95,19 @@ def needs(study: Design) -> Needs | None:
     return Needs(*map(any, zip(*known, strict=True)))
 
 
-def class_counts(study: Design) -> Array | None:
-    """The (size, class) counts of a stratified study."""
-    return None if study.sampling == "random" else _class_counts(source(study), study.sizes)
+def class_counts(study: Design) -> Any:
+    """The (size, class) counts of a stratified study, in NumPy unless they are traced."""
+    if study.sampling == "random":
+        return None
+    truth = source(study)
+    count = len(study.sizes)
+    padded = np.pad(np.array(totals(study), truth.dtype), (0, -count % _SIZES_AT_ONCE))
+    split = _apportioned(truth, padded)
+    xp = checks.namespace(split)
+    given = np.array([(-1,) * truth.classes if isinstance(size, int) else size for size in study.sizes], truth.dtype)
+    return xp.where(given < 0, xp.asarray(split)[:count], given)
 
 
-@jit(1)
-def _class_counts(truth: Truth, sizes: tuple[Size, ...]) -> Array:
-    c = truth.expected_c()
-    split = jax.vmap(apportion, (0, None))(jnp.array([total_of(size) for size in sizes], c.dtype), c)
-    given = np.array([(-1,) * len(c) if isinstance(size, int) else size for size in sizes], c.dtype)
-    return jnp.where(given < 0, split, given)
+@jit()
+def _apportioned(truth: Truth, totals: Array) -> Array:
+    return jax.vmap(apportion, (0, None))(totals, truth.expected_c())

@@ -17,7 +17,7 @@ from jaxobc.numerics.random.noise import Uniform
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route
-from jaxobc.studies.protocols import require_features
+from jaxobc.studies.protocols import Run, require_features
 from jaxobc.studies.study import as_truth
 from jaxobc.studies.truths import Truth, as_source
 
@@ -69,10 +69,9 @@ class WithGaps(Truth):
     def left_out(self, request: SampleRequest, noise: Any) -> Sample | None:
         return self.whole.left_out(request, noise)
 
-    def score(
-        self, request: SampleRequest, noise: Any, classifier: Classifier, loss: Array | None, key: Array, route: Route
+    def score(self, run: Run, request: SampleRequest, noise: Any, classifier: Classifier, loss: Array | None, key: Array, route: Route
     ) -> Integral:
-        return self.whole.score(request, noise, classifier, loss, key, route)
+        return self.whole.score(run, request, noise, classifier, loss, key, route)
 
 
 def with_gaps(truth: Any, rate: Data) -> WithGaps:

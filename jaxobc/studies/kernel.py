@@ -26,7 +26,7 @@ from jaxobc.compiler.unrolling import unrolled
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.blocks import unrolls_trial
-from jaxobc.studies.design import Design, source
+from jaxobc.studies.design import Design, Scores, source
 
 
 @pytree
@@ -56,8 +56,20 @@ class Integrals(NamedTuple):
     estimate: Integral
     metric: Integral
 
+    @staticmethod
+    def of(scores: Scores, dtype: np.dtype, trials: tuple[int, ...] = (), xp: Any = jnp) -> "Integrals":
+        """Those of one size, whose values may each be of several `trials`."""
+        rules = len(scores.errors)
+        series = [(), *((len(each[0]) if rules else 0,) for each in scores[1:])]
+        kinds = zip(scores, series, strict=True)
+        return Integrals(*(_stacked(each, (rules, *count, *trials), dtype, xp) for each, count in kinds))
+
     def as_trials(self) -> Trials:
         return Trials(*jax.tree.leaves([each.estimate() for each in self]))
+
+    def by_trial(self) -> Trials:
+        """Of a block, with the trial as the first axis."""
+        return jax.tree.map(lambda values: values.transpose(-1, *range(values.ndim - 1)), self.as_trials())
 
 
 def values_a_trial(study: Design) -> int:
@@ -65,22 +77,25 @@ def values_a_trial(study: Design) -> int:
     return 2 * math.prod([len(study.rules), 1 + sum(map(len, study.series.values())), len(study.sizes)])
 
 
-def stacked(results: list[Integral], shape: tuple[int, ...], dtype: np.dtype) -> Integral:
-    """Scalar integrals as one of this shape."""
+def _stacked(results: list[Any], shape: tuple[int, ...], dtype: np.dtype, xp: Any) -> Integral:
+    """Integrals, in lists of any depth, as one of this shape."""
+    flat = jax.tree.leaves(results, lambda node: isinstance(node, Integral))
 
-    def as_array(values: list[Array | None]) -> Array:
-        return jnp.array([0.0 if value is None else value for value in values], dtype).reshape(shape)
+    def as_array(field: int) -> Array:
+        values = [xp.zeros_like(each.value) if each[field] is None else each[field] for each in flat]
+        return xp.array(values, dtype).reshape(shape)
 
-    values, noises, resolutions = ([result[field] for result in results] for field in range(3))
-    is_sampled = any(each is not None for each in resolutions)
-    return Integral(as_array(values), as_array(noises), as_array(resolutions) if is_sampled else None)
+    is_sampled = any(each.resolution is not None for each in flat)
+    return Integral(as_array(0), as_array(1), as_array(2) if is_sampled else None)
 
 
-@jit()
-def _trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
+def whole_trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integrals:
     study = wrapped(distinct.whole())
     trial = functools.partial(study.run_trial, counts)
     return (unrolled(trial) if unrolls_trial(study) else trial)(noise)
+
+
+_trial = jit()(whole_trial)
 
 
 def distinct_leaves(study: Design) -> Distinct:

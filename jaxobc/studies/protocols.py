@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import operator
 import types
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -15,7 +16,7 @@ from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import holds_users_thing
-from jaxobc.base.types import Data, Sampling, pytree, static
+from jaxobc.base.types import Data, Sampling, T, pytree, static
 from jaxobc.classifiers.selected import on_selected
 from jaxobc.models.gaussian.statistics import has_gaps, statistics_needed
 from jaxobc.models.training import Training
@@ -29,6 +30,28 @@ class Setting(NamedTuple):
 
     sampling: Sampling | None
     samples: int
+
+
+class Run:
+    """How a trial's stages are run: here, one after the other in one trace. A sweep's `Plan` records them instead.
+
+    A stage is a function of a module or a class. Between stages, code may look at structure and shapes alone.
+    """
+
+    def __call__(self, function: Callable[..., T], *arguments: Any) -> T:
+        return function(*arguments)
+
+    def given(self, tree: T) -> T:
+        """Arrays that all trials share, as stages take them."""
+        return tree
+
+    def group(self, function: Callable[..., T], *arguments: Any) -> T:
+        """``function(run, *arguments)``: stages that become one if what passes between them is a user's code."""
+        return function(self, *arguments)
+
+    def on_sample(self, sample: Training, size: int, largest: int) -> "Run":
+        """For the stages that follow the draw of a sample of this size, which may be padded."""
+        return self
 
 
 class Part:
@@ -105,6 +128,13 @@ class PriorPart(Part):
         update_key = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
         return posterior_of(prior, sample.with_sampling(self.sampling), update_key)
 
+    def effective(self, run: Run, key: Array | None, sample: Training) -> Population:
+        """The posterior's effective population, by a stage that all parts with such a prior share."""
+        return run(PriorPart._effective, PriorPart(self.prior, self.sampling), key, sample)
+
+    def _effective(self, key: Array | None, sample: Training) -> Population:
+        return self.posterior(key, sample).effective()
+
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""
         mine, structure = jax.tree.flatten(self.prior)
@@ -127,9 +157,12 @@ class AssessingPart(PriorPart):
         if not rule.may_select:
             super().check_truth(name, truth)
 
+    def reads_fewer(self, sample: Training) -> bool:
+        return isinstance(sample, Sample) and self._is_for_fewer(sample.space)
+
     def on_prior_features(self, classifier: Classifier, sample: Any) -> tuple[Classifier, Training]:
         """The classifier and the sample on the prior's features."""
-        if not (isinstance(sample, Sample) and self._is_for_fewer(sample.space)):
+        if not self.reads_fewer(sample):
             return classifier, sample
         classifier, sample = on_selected(classifier, sample)
         if self.prior.space.shape != sample.space.shape:
@@ -159,6 +192,10 @@ class Rule(Part, abc.ABC):
     @abc.abstractmethod
     def fit(self, key: Array, sample: Any, loss: Array | None) -> Classifier:
         """The classifier for a checked sample or its statistics."""
+
+    def fit_in_stages(self, run: Run, key: Array, sample: Any, loss: Array | None) -> Classifier:
+        """`fit` is one stage, unless some of it can be shared with other parts."""
+        return run(type(self).fit, self, key, sample, loss)
 
     @abc.abstractmethod
     def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
@@ -210,6 +247,11 @@ class Estimator(Part, abc.ABC):
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Any, loss: Array | None) -> Integral:
         """The estimate for a checked sample or its statistics."""
 
+    def assess_in_stages(
+        self, run: Run, key: Array, rule: Rule, classifier: Classifier, sample: Any, loss: Array | None
+    ) -> Integral:
+        return run(type(self).assess, self, key, rule, classifier, sample, loss)
+
 
 class Outcome(NamedTuple):
     """One rule's part in a trial, at one sample size. A `Dataset` has rows `left_out` in place of a population."""
@@ -230,3 +272,6 @@ class Metric(Part, abc.ABC):
     @abc.abstractmethod
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         """The value."""
+
+    def measure_in_stages(self, run: Run, key: Array, outcome: Outcome) -> Integral:
+        return run(type(self).measure, self, key, outcome)

@@ -14,23 +14,23 @@ from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
 from jaxobc.base.things import name_of
-from jaxobc.base.types import Data, checked_pytree, static
+from jaxobc.base.types import Data, Sampling, checked_pytree, static
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler.batching import for_batch, varying_as
 from jaxobc.models.training import SampleRequest, as_training
 from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.random.noise import Bits, key_of
+from jaxobc.numerics.random.noise import Bits
 from jaxobc.populations.sampling import Size, as_size, total_of
-from jaxobc.protocols import Model, Population
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.blocks import unrolls_trial
-from jaxobc.studies.design import source
-from jaxobc.studies.kernel import Integrals, stacked
+from jaxobc.studies.design import Scores, begun, source
+from jaxobc.studies.kernel import Integrals
 from jaxobc.studies.policies._base import Policy, Step
 from jaxobc.studies.policies._pools import as_policy
-from jaxobc.studies.protocols import check_prior
+from jaxobc.studies.protocols import Run, check_prior
 from jaxobc.studies.study import Study, as_truth, by_name, finish
 from jaxobc.studies.truths import Truth, as_source
 
@@ -119,67 +119,88 @@ class SequentialStudy(Study):
     def series(self) -> dict[str, list[str]]:
         return {"estimator": ["bee"], "metric": ["size"]}
 
-    def trial_noise(self) -> Any:
+    def trial_noise(self, rows: int = 0) -> Any:
         keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "supply")}
         return {"keys": keys} | source(self).noise(max(total_of(self.initial), 1), None, True)
 
     def run_trial(self, counts: Array | None, noise: Any) -> Integrals:
         study = no_derivative(self, _NO_GRADIENT)
-        truth = source(study).realised(noise)
-        population = truth.population
-        assert population is not None
-        keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
-        route = routes.Route(samples=study.samples)
-        policies: list[Any] = list(study.rules.values())
-
-        def scored(states: list[_State]) -> Integrals:
-            effectives = [state.posterior.effective() for state in states]
-            classifiers = [best_for(effective, study.loss) for effective in effectives]
-            errors = [routes.error(population, each, study.loss, keys["score"], route) for each in classifiers]
-            estimates = [routes.least_error(each, study.loss, keys["estimator"], route) for each in effectives]
-            sizes = [Integral.exact(state.counts.sum()) for state in states]
-            return Integrals(
-                stacked(errors, (len(states),), truth.dtype),
-                stacked(estimates, (len(states), 1), truth.dtype),
-                stacked(sizes, (len(states), 1), truth.dtype),
-            )
+        run = Run()
+        truth, keys = begun(source(study), noise)
 
         def advance(states: list[_State], number: Array) -> tuple[list[_State], Integrals]:
             """The states after a step, and the scores before it."""
-            key = jax.random.fold_in(keys["rule"], number)
-            offer = study.loss, population, noise["keys"]["supply"], number, study.pool
-            advanced = [
-                _advanced(policy, state, Step(state.posterior, state.counts, *offer), key)
-                for policy, state in zip(policies, states, strict=True)
-            ]
-            return advanced, scored(states)
+            advanced = study._stepped(run, truth, keys, noise, states, number)
+            return advanced, Integrals.of(study._scored(run, truth, keys, states), truth.dtype)
 
-        start = [study._initial_state(truth, noise, keys["rule"])] * len(policies)
+        start = [_initial_state(study.prior, truth, noise, keys["rule"], study.initial)] * len(study.rules)
         numbers = jnp.arange(len(study.sizes), dtype=jnp.uint32)
         # The steps are the study's sizes, which `layout.repeats` counts already.
         body = for_batch(advance, 1) if unrolls_trial(study) else advance
         _, scores = jax.lax.scan(body, varying_as(start, (noise, study)), numbers)
         return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), scores)
 
-    def _initial_state(self, truth: Truth, noise: Any, key: Array) -> _State:
-        total = total_of(self.initial)
-        is_random = isinstance(self.initial, int)
-        counts = None if is_random else jnp.array(self.initial, truth.dtype)
-        sample: Any = truth.sample(SampleRequest(jnp.array(total, truth.dtype), counts, max(total, 1)), noise)
-        posterior = posterior_of(self.prior, sample.with_sampling("random" if is_random else "stratified"), key)
-        return _State(posterior, sample.class_weights().sum(1), jnp.asarray(False))
+    def run_stages(self, run: Run, requests: list[SampleRequest], noise: Any) -> list[Scores]:
+        truth, keys = run(begun, source(self), noise)
+        states = [run(_initial_state, self.prior, truth, noise, keys["rule"], self.initial)] * len(self.rules)
+        scores = [self._scored(run, truth, keys, states)]
+        for number in range(len(requests) - 1):
+            states = self._stepped(run, truth, keys, noise, states, run.given(np.uint32(number)))
+            scores.append(self._scored(run, truth, keys, states))
+        return scores
+
+    def _stepped(self, run: Run, truth: Truth, keys: Any, noise: Any, states: list[_State], number: Array) -> Any:
+        """Each policy's state after one more step."""
+        advanced = []
+        for policy, state in zip(self.rules.values(), states, strict=True):
+            supply = truth.population, noise["keys"]["supply"], number, self.pool
+            step = Step(state.posterior, state.counts, self.loss, *supply)
+            choice = run(_chosen, policy, step, state.is_done, keys["rule"])
+            advanced.append(run(_advanced, state, truth.population, *choice, policy.sampling))
+        return advanced
+
+    def _scored(self, run: Run, truth: Truth, keys: Any, states: list[_State]) -> Scores:
+        route = routes.Route(samples=self.samples)
+        scores = Scores([], [], [])
+        for state in states:
+            effective, classifier, size = run(_outlook, state, self.loss)
+            scores.errors.append(run(routes.error, truth.population, classifier, self.loss, keys["score"], route))
+            scores.estimates.append([run(routes.least_error, effective, self.loss, keys["estimator"], route)])
+            scores.metrics.append([size])
+        return scores
+
+
+def _initial_state(prior: Model, truth: Truth, noise: Any, key: Array, initial: Size) -> _State:
+    total = total_of(initial)
+    is_random = isinstance(initial, int)
+    counts = None if is_random else jnp.array(initial, truth.dtype)
+    sample: Any = truth.sample(SampleRequest(jnp.array(total, truth.dtype), counts, max(total, 1)), noise)
+    posterior = posterior_of(prior, sample.with_sampling("random" if is_random else "stratified"), key)
+    # A state that varies over trials from the start needs no other program for its first step.
+    return varying_as(_State(posterior, sample.class_weights().sum(1), jnp.asarray(False)), noise["keys"])
+
+
+def _outlook(state: _State, loss: Array | None) -> tuple[Population, Classifier, Integral]:
+    """The effective population, the OBC and the number of points."""
+    effective = state.posterior.effective()
+    return effective, best_for(effective, loss), Integral.exact(state.counts.sum())
+
+
+def _chosen(policy: Policy, step: Step, was_done: Array, key: Array) -> tuple[Any, ...]:
+    """The next point and its label, whether the policy has stopped, and a key for the update."""
+    stopping_key, choice_key, update_key = jax.random.split(jax.random.fold_in(key, step.number), 3)
+    return *policy.next_point(choice_key, step), was_done | policy.is_done(stopping_key, step), update_key
 
 
 def _form(model: Model) -> tuple[Any, ...]:
     return jax.tree.structure(model), *map(np.shape, jax.tree.leaves(model))
 
 
-def _advanced(policy: Policy, state: _State, step: Step, key: Array) -> _State:
-    stopping_key, choice_key, update_key = jax.random.split(key, 3)
-    is_done = state.is_done | policy.is_done(stopping_key, step)
-    x, y = policy.next_point(choice_key, step)
-    row = as_training(step.population, x[None], y[None], poison(jnp.ones(1, state.counts.dtype), y >= 0))
-    posterior = posterior_of(state.posterior, row.with_sampling(policy.sampling), update_key)
+def _advanced(
+    state: _State, population: Population, x: Array, y: Array, is_done: Array, key: Array, sampling: Sampling
+) -> _State:
+    row = as_training(population, x[None], y[None], poison(jnp.ones(1, state.counts.dtype), y >= 0))
+    posterior = posterior_of(state.posterior, row.with_sampling(sampling), key)
     if _form(posterior) != _form(state.posterior):
         raise ValueError(
             f"Updating this {name_of(state.posterior)} changes its kind or shape, so it cannot be carried from "

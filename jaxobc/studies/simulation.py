@@ -10,8 +10,9 @@ from jaxobc.base import checks
 from jaxobc.compiler import layout, target
 from jaxobc.compiler.cache import STUDIES
 from jaxobc.compiler.calls import jit
-from jaxobc.studies.blocks import block_size
-from jaxobc.studies.design import class_counts
+from jaxobc.compiler.jaxprs import footprint
+from jaxobc.studies.blocks import block_size, runs_on_host
+from jaxobc.studies.design import class_counts, source
 from jaxobc.studies.kernel import Kernel, Trials, distinct_leaves, epoch_seed, traced_trial, values_a_trial
 from jaxobc.studies.study import Study
 
@@ -27,7 +28,8 @@ def _simulate(key: Array, study: Study, trials: int) -> Trials:
     counts = class_counts(study)
     seed = epoch_seed(key, 0)
     with layout.for_trials(trials * len(study.sizes)):
-        blocks = -(-trials // block_size(study, traced_trial(study), (target.device(),)))
+        trial = footprint(traced_trial(study).jaxpr)
+        blocks = -(-trials // block_size(trial, source(study).dtype, runs_on_host(study), (target.device(),)))
         lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
         run = functools.partial(Kernel.of(study).run_block, distinct_leaves(study), counts, seed)
         results = jax.lax.map(lambda block: run(block).as_trials(), lanes)

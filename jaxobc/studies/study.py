@@ -6,7 +6,7 @@ import copy
 import functools
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,22 +18,22 @@ from jaxobc.base.contents import OPAQUE, joined_digest
 from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.functions import as_pytree, is_users_function
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, Sampling, T, checked_pytree, static
 from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.cache import Cache
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import python_digest
-from jaxobc.models.training import SampleRequest
-from jaxobc.numerics.random.noise import Bits, key_of
+from jaxobc.models.training import SampleRequest, Training
+from jaxobc.numerics.random.noise import Bits
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.protocols import Model, Population
-from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.design import Design, Draw, class_counts, needs, parts, source, totals
-from jaxobc.studies.kernel import Integrals, stacked, traced_trial
-from jaxobc.studies.protocols import Estimator, Metric, Outcome, Rule, Setting
+from jaxobc.studies.design import Design, Draw, Scores, begun, class_counts, needs, parts, source, totals
+from jaxobc.studies.kernel import Integrals, traced_trial
+from jaxobc.studies.protocols import Estimator, Metric, Outcome, Rule, Run, Setting
 from jaxobc.studies.truths import Truth, as_source
 from jaxobc.studies.users import as_part
 
@@ -41,7 +41,7 @@ _FOR_RULES = "Wrap it in obc.rules.imputed or obc.rules.complete_rows."
 _FOR_OTHERS = (
     "Use one that updates a prior which can, such as obc.estimators.bayesian, or one that reads only the truth."
 )
-_STAGES = Cache(1024)  # these are only traced, and so hold no compiled code
+_TRACES = Cache(1024)  # these are only traced, and so hold no compiled code
 
 
 def as_name(what: str, name: Any) -> str:
@@ -141,64 +141,75 @@ class Study(Design):
         )
         finish(self)
 
-    def trial_noise(self) -> Any:
+    def trial_noise(self, rows: int = 0) -> Any:
         keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "metric")}
-        return {"keys": keys} | source(self).noise(max(totals(self)), needs(self), self.sampling == "random")
+        return {"keys": keys} | source(self).noise(max(rows, *totals(self)), needs(self), self.sampling == "random")
 
     def run_trial(self, counts: Array | None, noise: Any) -> Integrals:
-        call = _staged if users_code(self) else _call
-        origin = source(self)
-        truth = call(type(origin).realised, origin, noise)
+        run = _KeptTraces() if users_code(self) else Run()
+        truth, keys = run(begun, source(self), noise)
         sizes = totals(self)
         total = jnp.array(sizes, truth.dtype) if counts is None else counts.sum(1)  # so other sizes reuse a program
-        at_size = functools.partial(self._at_size, call, truth, noise)
+
+        def at_size(request: SampleRequest) -> Integrals:
+            return Integrals.of(self._scores(run, truth, keys, noise, request, request.rows), truth.dtype)
+
         if len(sizes) > 1 and all(part.takes_padding for _, part in parts(self)) and shortcuts.is_on("padding"):
             padded = jax.lax.map(at_size, SampleRequest(total, counts, max(sizes)))
             return jax.tree.map(lambda values: jnp.moveaxis(values, 0, -1), padded)
         requests = (SampleRequest(total[i], None if counts is None else counts[i], n) for i, n in enumerate(sizes))
         return jax.tree.map(lambda *values: jnp.stack(values, -1), *map(at_size, requests))
 
-    def _at_size(self, call: Callable[..., Any], truth: Truth, noise: Any, request: SampleRequest) -> Integrals:
+    def run_stages(self, run: Run, requests: list[SampleRequest], noise: Any) -> list[Scores]:
+        truth, keys = run(begun, source(self), noise)
+        return [self._scores(run, truth, keys, noise, *each) for each in zip(requests, totals(self), strict=True)]
+
+    def _scores(self, run: Run, truth: Truth, keys: Any, noise: Any, request: SampleRequest, size: int) -> Scores:
         """Draw one sample; then fit, score and assess every rule on it."""
-        setting = Setting(self.sampling, self.samples)
-        route = Route(samples=self.samples)
-        keys = {purpose: key_of(words) for purpose, words in noise["keys"].items()}
-        sample = call(type(truth).sample, truth, request, noise)
-        left_out = truth.left_out(request, noise) if self.metrics else None
-        errors: list[Integral] = []
-        estimates: list[Integral] = []
-        metrics: list[Integral] = []
-        for name, given in self.rules.items():
-            rule = given.within(setting)
-            classifier = call(type(rule).fit, rule, keys["rule"], sample, self.loss)
-            expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
-            error = call(
-                type(truth).score, truth, request, noise, classifier, self.loss, keys["score"], route, static=(6,)
-            )
-            fitted = rule, classifier, sample, self.loss
-            own_estimates = {
-                label: call(type(estimator).assess, estimator.within(setting), keys["estimator"], *fitted)
-                for label, estimator in self.estimators.items()
-            }
-            outcome = Outcome(truth.population, left_out, sample, rule, classifier, self.loss, error, own_estimates)
-            errors.append(error)
-            estimates += own_estimates.values()
-            for metric in self.metrics.values():
-                metrics.append(call(type(metric).measure, metric.within(setting), keys["metric"], outcome))
-        return Integrals(
-            stacked(errors, (len(self.rules),), truth.dtype),
-            stacked(estimates, (len(self.rules), len(self.estimators)), truth.dtype),
-            stacked(metrics, (len(self.rules), len(self.metrics)), truth.dtype),
-        )
+        sample = run(type(truth).sample, truth, request, noise)
+        left_out = run(type(truth).left_out, truth, request, noise) if self.metrics else None
+        drawn = _Drawn(truth, keys, noise, request, sample, left_out)
+        run = run.on_sample(sample, size, max(totals(self)))
+        alone = (with_rules(self, {name: rule}) for name, rule in self.rules.items())
+        outcomes = [run.group(_of_rule, each, drawn) for each in alone]
+        return Scores(*([outcome[kind] for outcome in outcomes] for kind in range(3)))
 
 
-def _call(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
-    return function(*arguments)
+class _Drawn(NamedTuple):
+    """What all the rules of a trial share at one size."""
+
+    truth: Truth
+    keys: dict[str, Array]
+    noise: Any
+    request: SampleRequest
+    sample: Training
+    left_out: Sample | None
 
 
-def _staged(function: Callable[..., T], *arguments: Any, static: tuple[int, ...] = ()) -> T:
-    """A study with users' code is traced at every use. Keeping the traces of the library's parts makes that quick."""
-    return (function if users_code(arguments) else jit(*static, cache=_STAGES)(function))(*arguments)
+def _of_rule(run: Run, study: Study, drawn: _Drawn) -> tuple[Any, ...]:
+    """The error, the estimates and the metrics of a study's only rule."""
+    truth, keys, noise, request, sample, left_out = drawn
+    setting = Setting(study.sampling, study.samples)
+    ((name, given),) = study.rules.items()
+    rule = given.within(setting)
+    classifier = rule.fit_in_stages(run, keys["rule"], sample, study.loss)
+    expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
+    error = truth.score(run, request, noise, classifier, study.loss, keys["score"], Route(samples=study.samples))
+    estimates = {
+        label: estimator.within(setting).assess_in_stages(run, keys["estimator"], rule, classifier, sample, study.loss)
+        for label, estimator in study.estimators.items()
+    }
+    outcome = Outcome(truth.population, left_out, sample, rule, classifier, study.loss, error, estimates)
+    metrics = [each.within(setting).measure_in_stages(run, keys["metric"], outcome) for each in study.metrics.values()]
+    return error, [*estimates.values()], metrics
+
+
+class _KeptTraces(Run):
+    """A study with users' code is traced at every use. Keeping the traces of the library's stages makes that quick."""
+
+    def __call__(self, function: Callable[..., T], *arguments: Any) -> T:
+        static = [place for place, each in enumerate(arguments) if isinstance(each, Route)]
+        return (function if users_code(arguments) else jit(*static, cache=_TRACES)(function))(*arguments)
 
 
 def finish(study: Study) -> None:

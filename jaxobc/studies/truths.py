@@ -22,6 +22,7 @@ from jaxobc.numerics.random.noise import Bits, fill, key_of
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
+from jaxobc.studies.protocols import Run
 
 _DRAWS_FOR_C = 4096  # populations of a user's function behind its expected class probabilities
 
@@ -78,9 +79,7 @@ class Truth(Thing):
         return None
 
     @abc.abstractmethod
-    def score(
-        self,
-        request: SampleRequest,
+    def score(self, run: Run, request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,
@@ -136,16 +135,14 @@ class Simulated(Truth):
             return self
         return Simulated(self.source.guard_boundary_gradient().sample_from(noise["population"]))
 
-    def score(
-        self,
-        request: SampleRequest,
+    def score(self, run: Run, request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,
         key: Array,
         route: routes.Route,
     ) -> Integral:
-        return routes.error(self.population, classifier, loss, key, route)
+        return run(routes.error, self.population, classifier, loss, key, route)
 
     def sample(self, request: SampleRequest, noise: Any) -> Training:
         return draw_training(self.source, request, noise)

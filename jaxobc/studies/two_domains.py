@@ -27,6 +27,7 @@ from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
+from jaxobc.studies.protocols import Run
 from jaxobc.studies.truths import Simulated, Truth, as_source
 
 
@@ -115,16 +116,14 @@ class TwoDomains(Truth):
         own: Any = Simulated(self.target).sample(request, noise)
         return dataclasses.replace(own, source=Simulated(self.source).sample(wanted, noise["source"]))
 
-    def score(
-        self,
-        request: SampleRequest,
+    def score(self, run: Run, request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,
         key: Array,
         route: routes.Route,
     ) -> Integral:
-        return Simulated(self.target).score(request, noise, classifier, loss, key, route)
+        return Simulated(self.target).score(run, request, noise, classifier, loss, key, route)
 
 
 def _counts(size: Size, source: Truth) -> Array:

@@ -8,15 +8,16 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import require_aligned
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
+from jaxobc.classifiers.bayes import BayesClassifier
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler import shortcuts
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.operations import update
 from jaxobc.models.training import Training
-from jaxobc.protocols import Classifier, Model
+from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
-from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Setting, as_prior
+from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Run, Setting, as_prior
 
 
 @pytree
@@ -47,9 +48,23 @@ class BayesianEstimator(AssessingPart, Estimator):
         return estimate_error(posterior, classifier, loss=loss, key=key, samples=self._route.samples)
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None) -> Integral:
-        classifier, sample = self.on_prior_features(classifier, sample)
+        return self.assess_in_stages(Run(), key, rule, *self.on_prior_features(classifier, sample), loss)
+
+    def assess_in_stages(
+        self, run: Run, key: Array, rule: Rule, classifier: Classifier, sample: Training, loss: Array | None
+    ) -> Integral:
+        if self.reads_fewer(sample):
+            return super().assess_in_stages(run, key, rule, classifier, sample, loss)
         borrowed = rule.effective_behind(classifier, self) if shortcuts.is_on("shared posteriors") else None
-        return routes.error(borrowed or self.posterior(key, sample).effective(), classifier, loss, key, self._route)
+        population = borrowed or self.effective(run, key, sample)
+        if isinstance(classifier, BayesClassifier) and population is classifier.population:
+            population, classifier = run(_simplest_own, classifier)
+        return run(routes.error, population, classifier, loss, key, self._route)
+
+
+def _simplest_own(classifier: BayesClassifier) -> tuple[Population, Classifier]:
+    """A later stage cannot tell that the population is the classifier's own."""
+    return routes.simplest(classifier.population, classifier)
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:

@@ -15,7 +15,7 @@ from jaxobc.base.types import Data, pytree, static
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.protocols import Metric, Outcome, Setting, require_features
+from jaxobc.studies.protocols import Metric, Outcome, Run, Setting, require_features
 
 
 @pytree
@@ -35,8 +35,10 @@ class BayesError(Metric):
         return dataclasses.replace(self, samples=setting.samples)
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
-        assert outcome.population is not None
-        return routes.least_error(outcome.population, outcome.loss, key, routes.Route("auto", self.samples))
+        return self.measure_in_stages(Run(), key, outcome)
+
+    def measure_in_stages(self, run: Run, key: Array, outcome: Outcome) -> Integral:
+        return run(routes.least_error, outcome.population, outcome.loss, key, routes.Route("auto", self.samples))
 
 
 @pytree

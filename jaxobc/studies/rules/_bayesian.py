@@ -18,7 +18,7 @@ from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.operations import update
 from jaxobc.models.training import Training
 from jaxobc.protocols import Classifier, Model, Population
-from jaxobc.studies.protocols import PriorPart, Rule, as_prior
+from jaxobc.studies.protocols import PriorPart, Rule, Run, as_prior
 
 
 @pytree
@@ -30,7 +30,14 @@ class OptimalRule(PriorPart, Rule):
         return optimal_classifier(posterior, loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
-        return best_for(self.posterior(key, sample).effective(), loss)
+        return self.fit_in_stages(Run(), key, sample, loss)
+
+    def fit_in_stages(self, run: Run, key: Array, sample: Training, loss: Array | None) -> Classifier:
+        return run(self._classifier_for, self.effective(run, key, sample), loss)
+
+    @staticmethod
+    def _classifier_for(effective: Any, loss: Array | None) -> Classifier:
+        return best_for(effective, loss)
 
     def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
         if not (isinstance(classifier, BayesClassifier) and self.has_posterior_of(part)):
@@ -69,8 +76,9 @@ def _has_one_dof(prior: GaussianModel, counts: np.ndarray) -> bool:
 class QuadricOptimalRule(OptimalRule):
     """The OBC where it is known to be a quadric."""
 
-    def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        return with_one_dof(cast(Any, self.posterior(key, sample).effective()), loss)
+    @staticmethod
+    def _classifier_for(effective: Any, loss: Array | None) -> Classifier:
+        return with_one_dof(effective, loss)
 
 
 class PlanarClassifier(BayesClassifier):
@@ -92,8 +100,8 @@ def _(classifier: PlanarClassifier, level: Array | None = None) -> Region | None
 class PlanarOptimalRule(OptimalRule):
     """The OBC where it is known to be a plane: that of two Gaussians with the effective centres and scale."""
 
-    def fit(self, key: Array, sample: Training, loss: Array | None) -> BayesClassifier:
-        effective = self.posterior(key, sample).effective()
+    @staticmethod
+    def _classifier_for(effective: Any, loss: Array | None) -> Classifier:
         flat, _ = cast(Any, flattened(BayesClassifier(effective, loss)))
         return PlanarClassifier(flat.population, loss, effective, decision_region(flat))
 

@@ -5,6 +5,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.memory import host_memory
+from jaxobc.base.memory import host_memory, usable_cores
 from jaxobc.base.progress import progress_bar
 from jaxobc.base.version import VERSION
 from jaxobc.compiler import target
@@ -28,9 +29,9 @@ from jaxobc.studies.sweeps import hosts, stopping
 from jaxobc.studies.sweeps.checkpoint import Checkpoint
 from jaxobc.studies.sweeps.grid import Grid, as_grid, definition_of, studies_at
 from jaxobc.studies.sweeps.interrupts import Interrupts
-from jaxobc.studies.sweeps.points import Point
+from jaxobc.studies.sweeps.points import point_of
 from jaxobc.studies.sweeps.results import labelled, warn_of_failures
-from jaxobc.studies.sweeps.runner import Call, Runner, collected, compile_side_by_side, one_blas_thread, runners_for
+from jaxobc.studies.sweeps.runner import Call, Runner, collected, compile_all, runners_for, thread_count, workers
 from jaxobc.studies.sweeps.tally import Tally, gaps
 
 if TYPE_CHECKING:
@@ -53,18 +54,26 @@ class _Sweep:
     """Rounds run in step at every grid point and in every process, so the tally is always whole."""
 
     def __init__(
-        self, tally: Tally, empty: Tally, runners: list[Runner], checkpoint: Checkpoint, tolerance: float | None
+        self,
+        tally: Tally,
+        empty: Tally,
+        runners: list[Runner],
+        threads: int,
+        checkpoint: Checkpoint,
+        tolerance: float | None,
     ) -> None:
         self.tally = tally
         self.empty = empty
         self.runners = runners
+        self.threads = threads
         self.checkpoint = checkpoint
         self.tolerance = tolerance
-        strides = hosts.exchange_arrays([np.array(max(runner.stride for runner in runners))])
+        stride = max(runner.engine.stride for runner in runners) * -(-threads // len(runners))
+        strides = hosts.exchange_arrays([np.array(stride)])
         self.size = int(np.sum(strides))
         self.clock = time.monotonic()
 
-    def _rounds(self, wanted: range, keep: range) -> Iterator[_Round]:
+    def _rounds(self, wanted: range, keep: range, pool: Executor) -> Iterator[_Round]:
         queued = self.tally.trials
         for part, kept in ((keep, True), (wanted[len(keep) :], False)):
             for gap in list(gaps(part, self.tally.ranges)):
@@ -74,7 +83,7 @@ class _Sweep:
                     gap = gap[size:]
                     queued += len(trials)
                     own = hosts.share(trials, jax.process_index())
-                    yield _Round(trials, [list(runner.launch(own, kept)) for runner in self.runners])
+                    yield _Round(trials, [[*runner.launch(own, kept, pool, self.threads)] for runner in self.runners])
 
     def _gather(self, finished: _Round, interrupts: Interrupts) -> None:
         """Add a round to the tally. All processes then agree on whether to save, to stop, or to lengthen rounds."""
@@ -100,9 +109,9 @@ class _Sweep:
 
     def run(self, wanted: range, keep: range, bar: Any) -> Tally:
         """The next round is queued before the last is read, and is dropped if that reaches the tolerance."""
-        with Interrupts(active=self.checkpoint.path is not None) as interrupts:
+        with workers(self.threads) as pool, Interrupts(active=self.checkpoint.path is not None) as interrupts:
             try:
-                rounds = self._rounds(wanted, keep)
+                rounds = self._rounds(wanted, keep, pool)
                 running = next(rounds, None)
                 interrupts.holding = True
                 while running is not None and not stopping.is_reached(self.tally, self.tolerance):
@@ -185,10 +194,12 @@ def _swept(
     out: PathLike | None,
     progress: bool | None,
     devices: tuple[Any, ...],
+    cores: int,
     tolerance: float | None,
 ) -> Tally:
     start = wanted.start
     trials = len(wanted)
+    everywhere = trials * math.prod(map(len, axes.values()))
     studies = []
     descriptions = []
     parts = []
@@ -199,9 +210,7 @@ def _swept(
         studies.append(each)
         descriptions.append(describe(each))
         parts.append(parts_of_study(each, descriptions[-1]))
-        makers.append(
-            functools.cache(functools.partial(Point, each, devices, trials * math.prod(map(len, axes.values()))))
-        )
+        makers.append(functools.cache(functools.partial(point_of, each, devices, everywhere)))
         if users_code(each):
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)
@@ -213,12 +222,13 @@ def _swept(
         tally = checkpoint.resume(empty, wanted, keep)
         if tally.trials < trials and not stopping.is_reached(tally, tolerance):
             work = _work(trials - tally.trials, 0 < len(keep) < trials, tolerance)
-            runners = runners_for(key, [make() for make in makers], work, bool(keep))
-            compile_side_by_side(runners)
+            points = [make() for make in makers]
+            runners = runners_for(key, points, work, bool(keep))
             shown = progress if jax.process_index() == 0 else False
-            bar = progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials)
-            with bar, one_blas_thread(devices):
-                tally = _Sweep(tally, empty, runners, checkpoint, tolerance).run(wanted, keep, bar)
+            compile_all(runners, shown)
+            threads = thread_count(points, cores)
+            with progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials) as bar:
+                tally = _Sweep(tally, empty, runners, threads, checkpoint, tolerance).run(wanted, keep, bar)
     return tally
 
 
@@ -250,7 +260,8 @@ def sweep(
             extends it. A file from another sweep, or a damaged one, is refused and left as it is.
         progress: Whether to show a progress bar on stderr. By default a terminal or a notebook gets one after two
             seconds, and a log gets none. The environment variable TQDM_DISABLE turns it off.
-        devices: The devices to share the trials. By default all local ones.
+        devices: The devices to share the trials. By default all local ones, and on a CPU every core that the process
+            may use. Each CPU device that is listed stands for one core.
         tolerance: Stop once every `error_stderr` is this small. That is tested at fixed numbers of trials, from 256
             on and at most an eighth apart, so a key always stops at the same one. If `trials` are too few, it warns.
 
@@ -274,12 +285,14 @@ def sweep(
     start = checks.whole_number("start", start, 0, MAX_TRIALS - trials)
     axes = as_grid(grid)
     wanted = range(start, start + trials)
+    is_limited = devices is not None
     devices = _as_devices(devices)
+    cores = len(devices) if is_limited else usable_cores()
     keep = _kept_range(keep_trials, wanted)
     tolerance = stopping.as_tolerance(tolerance)
     _refuse_traced(key, study)
     with without_mesh(), target.planned_for(devices[0].platform):
-        tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, tolerance)
+        tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, cores, tolerance)
     stopping.warn_if_short(tally, tolerance)
     results = labelled(tally)
     warn_of_failures(results)

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.checks import namespace
 from jaxobc.numerics.sums import norm
 from jaxobc.studies.kernel import Integrals
 
@@ -42,35 +42,36 @@ class TrialMoments(NamedTuple):
         return np.sqrt(np.maximum(self.mean**2 + self._per(self.squares - self.noise, 0), 0))
 
 
-def summarise(trials: Integrals, wanted: Array) -> Array:
+def summarise(trials: Integrals, wanted: Array) -> Any:
     """One block's moments over its `wanted` trials, as (moment, rule, series, n), with `squares` as its root.
 
     The series are the error; each estimate; each estimate less the error; each metric; and, with several rules, the
     error less each rule's. An estimate or a metric counts only beside its true error.
     """
+    xp = namespace(trials)
     error = jax.tree.map(lambda field: field[:, None], trials.error)
     estimate = trials.estimate
     metric = trials.metric
     others = slice(len(error.value) if len(error.value) > 1 else 0)
     paired = estimate.value + 0 * error.value
     differences = (error.value - trials.error.value[None])[:, others]
-    values = jnp.concatenate(
+    values = xp.concatenate(
         [error.value, paired, paired - error.value, metric.value + 0 * error.value, differences], 1
     )
     noises = [error.noise**2, estimate.noise**2, estimate.noise**2 + error.noise**2, metric.noise**2]
-    variances = jnp.concatenate([*noises, jnp.zeros_like(differences)], 1)
-    used = wanted[None, None, None] & jnp.isfinite(values)
-    count, total, noise = jnp.where(used[None], jnp.stack([jnp.ones_like(values), values, variances]), 0).sum(-1)
-    mean = total / jnp.maximum(count, 1)
-    resolution = jnp.zeros_like(count)
+    variances = xp.concatenate([*noises, xp.zeros_like(differences)], 1)
+    used = wanted[None, None, None] & xp.isfinite(values)
+    count, total, noise = xp.where(used[None], xp.stack([xp.ones_like(values), values, variances]), 0).sum(-1)
+    mean = total / xp.maximum(count, 1)
+    resolution = xp.zeros_like(count)
     if any(each.resolution is not None for each in trials):
         own, of_estimate, of_metric = (
-            jnp.zeros_like(e.value) if e.resolution is None else e.resolution for e in (error, estimate, metric)
+            xp.zeros_like(e.value) if e.resolution is None else e.resolution for e in (error, estimate, metric)
         )
-        pairs = jnp.where(np.eye(len(own), dtype=bool)[..., None, None], 0, jnp.maximum(own, own.swapaxes(0, 1)))
-        steps = jnp.concatenate([own, of_estimate, jnp.maximum(of_estimate, own), of_metric, pairs[:, others]], 1)
-        resolution = jnp.where(used, steps, 0).max(-1)
-    return jnp.stack([count, mean, norm(jnp.where(used, values - mean[..., None], 0), -1), noise, resolution])
+        pairs = xp.where(np.eye(len(own), dtype=bool)[..., None, None], 0, xp.maximum(own, own.swapaxes(0, 1)))
+        steps = xp.concatenate([own, of_estimate, xp.maximum(of_estimate, own), of_metric, pairs[:, others]], 1)
+        resolution = xp.where(used, steps, 0).max(-1)
+    return xp.stack([count, mean, norm(xp.where(used, values - mean[..., None], 0), -1), noise, resolution])
 
 
 def from_blocks(summaries: np.ndarray) -> np.ndarray:

@@ -1,58 +1,51 @@
-"""One point of a sweep's grid: its study traced for some devices, and the numbers that the program takes."""
+"""One point of a sweep's grid: its study, traced in stages or whole."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import jax
-from jax import Array
 
-from jaxobc.compiler import layout, shortcuts, target
-from jaxobc.compiler.closures import users_code
+from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.programs import without_collection
-from jaxobc.studies.blocks import block_size, prefers_batch_last
 from jaxobc.studies.design import class_counts, parts, source
-from jaxobc.studies.kernel import Kernel, distinct_leaves, trial_program
+from jaxobc.studies.stages.plans import Inseparable
 from jaxobc.studies.study import Study, with_rules
+from jaxobc.studies.sweeps.engines import Point
+from jaxobc.studies.sweeps.fused import FusedPoint
+from jaxobc.studies.sweeps.staged import StagedPoint
+
+_MOST_STEPS = 2**12  # rules and their series at all sizes. A longer plan takes longer to make than a loop to compile
 
 
-def _specialised(study: Study, counts: Array | None) -> Study:
+def _specialised(study: Study, counts: Any) -> Study:
     # A user's estimator or metric may read a classifier's scores, and a refit has other counts.
     if counts is None or not shortcuts.is_on("planes") or not all(part.allows_shortcuts for _, part in parts(study)):
         return study
     if source(study).has_gaps:  # then the class counts do not fix what a posterior has seen
         return study
-    setting = jax.device_get((counts, study.loss))
-    return with_rules(study, {name: rule.specialised(*setting) for name, rule in study.rules.items()})
+    loss = jax.device_get(study.loss)
+    return with_rules(study, {name: rule.specialised(counts, loss) for name, rule in study.rules.items()})
 
 
-class Point:
-    """Users' functions are traced at once and never again, since the next point may change what they read.
+def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: int) -> Point | None:
+    """None if one program serves better."""
+    series = sum(map(len, study.series.values()))
+    has_nothing_to_share = layout.is_long() and len(study.rules) == 1 and series <= 1
+    is_vast = len(study.sizes) * len(study.rules) * (1 + series) > _MOST_STEPS
+    if has_nothing_to_share or is_vast or not shortcuts.is_on("stages"):
+        return None
+    try:
+        staged = StagedPoint(study, counts, devices, trials)
+    except Inseparable:
+        return None
+    return None if staged.should_fuse(len(study.sizes)) else staged
 
-    Attributes:
-        arguments: The study's leaves and class counts, on the host.
-        room: The most trials that a device should run at once.
-        program: Equal for points that differ only in their arguments.
+
+def point_of(study: Study, devices: tuple[Any, ...], trials: int) -> Point:
+    """For about so many trials at all the points of the grid.
+
+    Users' functions are traced at once and never again, since the next point may change what they read.
     """
-
-    def __init__(self, study: Study, devices: tuple[Any, ...], trials: int) -> None:
-        """For about so many trials of this program, at all the points that may share it."""
-        counts = class_counts(study)
-        study = _specialised(study, counts)
-        self.devices = devices[:1] if any(rule.on_host for rule in study.rules.values()) else devices
-        with layout.for_trials(trials * len(study.sizes)), without_collection():
-            trial, results = trial_program(study)
-            self.room = block_size(study, trial.code, self.devices)
-            batch_last = prefers_batch_last(study, self.room)
-            requests = study.trial_noise()
-        loops_lapack = devices[0].platform == "cpu" and bool(users_code(study))
-        self.trial = trial.code
-        self.arguments = jax.device_get((distinct_leaves(study).leaves, counts))
-        self.kernel = Kernel(
-            lambda *inputs: results.unflatten(trial(*jax.tree.leaves(inputs))),
-            requests,
-            source(study).dtype,
-            batch_last,
-            loops_lapack,
-        )
-        settings = self.room, batch_last, loops_lapack, self.devices, target.platform(), shortcuts.state()
-        self.program: Hashable = trial.code.evaluation, repr(requests), results, settings
+    counts = class_counts(study)
+    study = _specialised(study, counts)
+    with layout.for_trials(trials * len(study.sizes)), without_collection():
+        return _in_stages(study, counts, devices, trials) or FusedPoint(study, counts, devices, trials)

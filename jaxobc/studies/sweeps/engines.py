@@ -1,0 +1,114 @@
+"""What turns a range of trials into their moments: one program for a whole trial, or one for each of its stages."""
+
+import abc
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec, Sharding
+
+from jaxobc.compiler import layout, names, target
+from jaxobc.compiler.cache import STAGES
+from jaxobc.compiler.executables import Executable
+from jaxobc.compiler.layout import CallShape
+from jaxobc.studies.blocks import runs_on_host
+from jaxobc.studies.design import Design, source
+from jaxobc.studies.kernel import Trials
+
+AXIS = "trials"
+EVERYWHERE = PartitionSpec()
+
+
+class Point(abc.ABC):
+    """A study traced for some devices.
+
+    Attributes:
+        devices: Those that share each call.
+        trials: About how many the sweep has, at all its points.
+        arguments: The study's arrays, on the host.
+        program: Equal for points that differ only in their arguments.
+        room: The most trials that a device should run at once.
+        alive: The most numbers that a trial holds.
+        calls_python: Whether it has a callback.
+    """
+
+    arguments: list[Any]
+    program: Hashable
+    room: int
+    alive: int
+    calls_python: bool
+
+    def __init__(self, study: Design, devices: tuple[Any, ...], trials: int) -> None:
+        self.on_host = runs_on_host(study)
+        self.devices = devices[:1] if self.on_host or target.is_cpu() else devices
+        self.trials = trials
+        self.dtype = source(study).dtype
+
+    def types(self) -> list[tuple[tuple[int, ...], Any]]:
+        return [(each.shape, each.dtype) for each in self.arguments]
+
+    @abc.abstractmethod
+    def engine(self, trials: int, points: int, keeps: bool) -> "Engine":
+        """For so many trials at each of so many points like this one. With `keeps`, calls give their trials too."""
+
+
+class Engine(abc.ABC):
+    """Runs points that differ only in their arguments. A result's second axis is the point.
+
+    Attributes:
+        stride: The fewest trials that keep its devices busy.
+        most: The most trials in one call.
+        executables: All that must be compiled.
+    """
+
+    executables: list[Executable]
+
+    def __init__(self, point: Point, shape: CallShape, keeps: bool) -> None:
+        self.devices = point.devices
+        self.shape = shape
+        self.keeps = keeps
+        self.stride = shape.block * len(self.devices) * (shape.steps or 1)
+        self.most = self.stride * (1 if shape.steps else layout.MOST_BLOCKS)
+        self._trials = point.trials
+
+    @abc.abstractmethod
+    def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
+        """The moments of each block of `count` trials from `first`; and, with `keeps`, each device's last block."""
+
+    def sharding(self, spec: PartitionSpec = EVERYWHERE) -> Sharding:
+        if len(self.devices) == 1:
+            return jax.sharding.SingleDeviceSharding(self.devices[0])
+        return jax.NamedSharding(self._mesh(), spec)
+
+    def _mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), (AXIS,))
+
+    def device_index(self) -> Any:
+        return jax.lax.axis_index(AXIS).astype(np.uint32) if len(self.devices) > 1 else np.uint32(0)
+
+    def compiled(
+        self,
+        title: str,
+        identity: Hashable,
+        operations: float,
+        function: Callable[..., Any],
+        inputs: Sequence[tuple[tuple[int, ...], Any, PartitionSpec]],
+        out_specs: Any,
+    ) -> Executable:
+        """A function of each device's share, which takes so many operations a trial. Its inputs' shapes are whole."""
+        options = layout.sweep_options(operations * self._trials)
+        identity = identity, tuple(each[:2] for each in inputs), tuple(options.items()), names.settings()
+        examples = [jax.ShapeDtypeStruct(shape, dtype, sharding=self.sharding(spec)) for shape, dtype, spec in inputs]
+        if len(self.devices) > 1:
+            specs = tuple(spec for *_, spec in inputs)
+            function = jax.shard_map(function, mesh=self._mesh(), in_specs=specs, out_specs=out_specs, check_vma=False)
+
+        def trace() -> tuple[Any, dict[str, Any]]:
+            return jax.jit(function, keep_unused=True).trace(*examples), options
+
+        return STAGES.get((identity, self.devices), lambda: Executable(title, identity, trace, self.devices))
+
+
+COUNTERS = [((2,), np.dtype(np.uint32), EVERYWHERE), *[((), np.dtype(np.uint32), EVERYWHERE)] * 2]
+"""The inputs for a seed, the first trial and the count."""

@@ -1,0 +1,195 @@
+"""A trial as one program for each stage. The host takes a block of trials through them, and Python sees no numbers."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import PartitionSpec
+
+from jaxobc.compiler import layout, target
+from jaxobc.compiler.executables import Executable
+from jaxobc.compiler.layout import CallShape
+from jaxobc.numerics.random.noise import fill
+from jaxobc.studies.blocks import HOST_BLOCK, block_size, trials_in_memory
+from jaxobc.studies.design import Design, Scores
+from jaxobc.studies.kernel import Integrals, Trials
+from jaxobc.studies.stages.blocks import StageLayout, over_block
+from jaxobc.studies.stages.plans import Step, numbers_in, plan_of
+from jaxobc.studies.sweeps import moments
+from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Engine, Point
+
+
+class StagedPoint(Point):
+    """A study traced stage by stage.
+
+    Attributes:
+        results: The numbers of the values in each size's `Scores`.
+        spent: For each step, the values that no later one needs.
+    """
+
+    def __init__(self, study: Design, counts: Any, devices: tuple[Any, ...], trials: int) -> None:
+        super().__init__(study, devices, trials)
+        devices = self.devices
+        self.plan, scores = plan_of(study, counts, trials)
+        plan = self.plan
+        self.steps = plan.steps_behind(scores)
+        self.results = jax.tree.map(plan.number_of, scores)
+        self.arguments = [*plan.arguments.values()]
+        self.calls_python = any(step.stage.outline.calls_python for step in self.steps)
+        self.spent, self.alive = self._lifetimes()
+        stages = {step.stage.identity: step.stage for step in self.steps}
+        self.layouts = {identity: StageLayout.of(study, stage, devices) for identity, stage in stages.items()}
+        if target.is_cpu():  # each stage loops over as many trials as suit it, so that another rule changes no other
+            most = min(layout.trials_in_stages(), trials_in_memory(self.alive, self.dtype, devices))
+            self.room = layout.trials_in_block(max(math.prod(plan.values[each].shape) for each in plan.noise), most)
+        else:
+            whole = max(each.outline.footprint for each in stages.values())._replace(alive=self.alive)
+            self.room = block_size(whole, self.dtype, self.on_host, devices)
+        wiring = tuple((step.stage.identity, step.inputs, step.outputs) for step in self.steps)
+        results = tuple(jax.tree.leaves(self.results)), jax.tree.structure(self.results)
+        places = tuple(plan.arguments), repr(plan.requests)
+        self.program = wiring, results, places, self.room, *self.layouts.values(), *self.types()
+
+    def _size(self, numbers: Any) -> int:
+        """Of those among these values that each trial has of its own."""
+        return numbers_in([self.plan.values[each] for each in numbers if self.plan.varies[each]])
+
+    def _lifetimes(self) -> tuple[list[set[int]], int]:
+        """What is spent after each step, and the most numbers that a trial holds at once."""
+        needed = set(jax.tree.leaves(self.results))
+        held = most = self._size(needed)
+        spent = []
+        for step in reversed(self.steps):
+            spent.append({*step.inputs, *step.outputs} - needed)
+            needed |= spent[-1]
+            held += self._size(spent[-1])
+            most = max(most, held + step.stage.outline.footprint.alive)
+            held -= self._size(step.outputs)
+        return spent[::-1], most
+
+    def should_fuse(self, sizes: int) -> bool:
+        outlines = [step.stage.outline for step in self.steps]
+        passed = self._size(self.plan.noise) + sum(self._size(step.outputs) for step in self.steps)
+        calls = len(outlines) + 4  # the noise, and the moments on the host
+        overhead = calls * layout.CALL / min(self.room, layout.CPU_BLOCK[1]) + passed * layout.HANDOVER
+        distinct = {each.program: each.equations for each in outlines}
+        shared = sum(each.equations for each in outlines) // sizes - sum(distinct.values())
+        work = sum(each.operations for each in outlines)
+        import os
+        if os.environ.get("SHOW"): print(f"work {work:.3g} overhead {overhead:.3g} room {self.room} calls {calls} passed {passed} shared {shared} distinct {sum(distinct.values())}")
+        if os.environ.get("FUSE"): return os.environ["FUSE"] == "1"
+        return layout.fuses(self.trials * work, self.trials * overhead, max(shared, 0))
+
+    def engine(self, trials: int, points: int, keeps: bool) -> Engine:
+        shape = layout.call_shape(self.room, -(-trials // len(self.devices)), points, keeps=True)
+        return _Staged(self, shape._replace(steps=1), keeps)
+
+
+def _summary(scores: list[Scores], dtype: np.dtype, wanted: Any, keeps: bool, xp: Any) -> tuple[Any, Trials | None]:
+    """The moments of a block, and any trials to keep."""
+    filled = jax.tree.map(lambda values: xp.broadcast_to(values, wanted.shape), scores)
+    by_size = [Integrals.of(each, dtype, wanted.shape, xp) for each in filled]
+    trials = jax.tree.map(lambda *values: xp.stack(values, -2), *by_size)
+    return moments.summarise(trials, wanted), trials.by_trial() if keeps else None
+
+
+class _Staged(Engine):
+    """A value is an array with an axis of points first, and one of trials last if it varies."""
+
+    def __init__(self, point: StagedPoint, shape: CallShape, keeps: bool) -> None:
+        super().__init__(point, shape, keeps)
+        self._point = point
+        self._plan = point.plan
+        self._results, self._structure = jax.tree.flatten(point.results)
+        self.most = min(self.most, HOST_BLOCK) if point.on_host else self.most
+        self.stride = min(self.stride, self.most)
+        self._noise = self._drawing()
+        programs: dict[Any, Executable] = {}
+        self._programs = []
+        for step in point.steps:
+            key = step.stage.identity, *(self._plan.varies[each] for each in step.inputs)
+            if key not in programs:
+                programs[key] = self._program(step)
+            self._programs.append(programs[key])
+        self._summary = None if target.is_cpu() else self._summarising()
+        self.executables = [*programs.values(), self._noise, *filter(None, [self._summary])]
+
+    def _spec(self, number: int) -> PartitionSpec:
+        leading = (None,) * (1 + self._plan.values[number].ndim)
+        return PartitionSpec(*leading, AXIS) if self._plan.varies[number] else EVERYWHERE
+
+    def _input(self, number: int) -> tuple[tuple[int, ...], Any, PartitionSpec]:
+        value = self._plan.values[number]
+        trials = (self.shape.block * len(self.devices),) * self._plan.varies[number]
+        return (self.shape.points, *value.shape, *trials), value.dtype, self._spec(number)
+
+    def _at_points(self, function: Callable[..., Any], shared: int) -> Callable[..., Any]:
+        """With an axis of points on its results, and on its arguments after the first so many."""
+
+        def mapped(*inputs: Any) -> Any:
+            bound = functools.partial(function, *inputs[:shared])
+            if self.shape.points > 1:
+                return jax.vmap(bound, axis_size=self.shape.points)(*inputs[shared:])
+            return jax.tree.map(lambda each: each[None], bound(*(each[0] for each in inputs[shared:])))
+
+        return mapped
+
+    def _offsets(self) -> Array:
+        return self.device_index() * self.shape.block + jnp.arange(self.shape.block, dtype=jnp.uint32)
+
+    def _drawing(self) -> Executable:
+        requests = self._plan.requests
+        dtype = self._point.dtype
+
+        def noise(seed: Array, first: Array) -> list[Array]:
+            return jax.tree.leaves(fill(requests, seed, dtype, first + self._offsets()))
+
+        identity = "noise", repr(requests), dtype, self.shape
+        operations = layout.DRAW * numbers_in([self._plan.values[each] for each in self._plan.noise])
+        specs = [*map(self._spec, self._plan.noise)]
+        return self.compiled("noise", identity, operations, self._at_points(noise, 2), COUNTERS[:2], specs)
+
+    def _program(self, step: Step) -> Executable:
+        stage = step.stage
+        varies = tuple(tuple(self._plan.varies[each] for each in numbers) for numbers in (step.inputs, step.outputs))
+        own = self._point.layouts[stage.identity].within(self.shape.block)
+        function = self._at_points(functools.partial(over_block, stage, own, self.shape.block, *varies), 1)
+        inputs = [COUNTERS[2], *map(self._input, step.inputs)]
+        identity = stage.identity, own, self.shape, varies
+        specs = [*map(self._spec, step.outputs)]
+        return self.compiled(stage.title, identity, stage.outline.operations, function, inputs, specs)
+
+    def _summarising(self) -> Executable:
+        """An accelerator's trials are too many for its host."""
+
+        def at_point(count: Array, *values: Array) -> Any:
+            return _summary(self._structure.unflatten(values), self._point.dtype, self._offsets() < count, self.keeps, jnp)
+
+        def summary(*inputs: Array) -> Any:
+            table, kept = self._at_points(at_point, 1)(*inputs)
+            return table[None], jax.tree.map(lambda values: values.swapaxes(0, 1), kept)
+
+        inputs = [COUNTERS[2], *map(self._input, self._results)]
+        identity = "moments", self._structure, self._point.dtype, self.shape, self.keeps
+        return self.compiled("moments", identity, 0, summary, inputs, PartitionSpec(AXIS))
+
+    def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
+        values = dict(zip(self._plan.arguments, arguments, strict=True))
+        values.update(zip(self._plan.noise, self._noise.run(seed, first), strict=True))
+        wanted = jax.device_put(count, self.sharding())
+        for step, program, spent in zip(self._point.steps, self._programs, self._point.spent, strict=True):
+            values.update(zip(step.outputs, program.run(wanted, *map(values.get, step.inputs)), strict=True))
+            for number in spent:
+                del values[number]
+        results = [values[number] for number in self._results]
+        if self._summary:
+            return self._summary.run(wanted, *results)
+        scores = self._structure.unflatten([np.asarray(each)[0] for each in results])
+        with np.errstate(all="ignore"):
+            table, kept = _summary(scores, self._point.dtype, np.arange(self.shape.block) < count, self.keeps, np)
+        return table[None, None], jax.tree.map(lambda values: values[:, None], kept)
