@@ -208,7 +208,7 @@ class _KeptTraces(Run):
     """A study with users' code is traced at every use. Keeping the traces of the library's stages makes that quick."""
 
     def __call__(self, function: Callable[..., T], *arguments: Any) -> T:
-        static = [place for place, each in enumerate(arguments) if isinstance(each, Route)]
+        static = [place for place, each in enumerate(arguments) if isinstance(each, Route | int)]
         return (function if users_code(arguments) else jit(*static, cache=_TRACES)(function))(*arguments)
 
 

@@ -75,7 +75,7 @@ def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) 
     basis = order if vectors is None else vectors[:, order]
     b = b[order] if vectors is None else dense.act(basis.T, b)
     drifts = jnp.cumsum(jnp.append(c, -(b * b) / jnp.where(values == 0, 1, values)))
-    return _Form(values, b, c, drifts, dof, repeats), basis
+    return _Form(*map(materialize, (values, b, c, drifts)), dof, repeats), basis
 
 
 def _completed(form: _Form, sizes: Array) -> tuple[Array, Array]:
@@ -288,6 +288,6 @@ def sign_probabilities(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike 
     exponent = jnp.frexp(jax.lax.stop_gradient(jnp.maximum(size, jnp.abs(offset))))[1]
     # The integral is taken on the side away from the mean, which is the only one that can be small.
     flipped = offset + (jnp.trace(A) if A.ndim == 2 else A.sum() * (len(b) // len(A))) > 0
-    scale = jnp.ldexp(jnp.where(flipped, -1, 1).astype(dtype), -exponent)
+    scale = materialize(jnp.ldexp(jnp.where(flipped, -1, 1).astype(dtype), -exponent))
     tail = jnp.where(constant, 0, _probability(A, b * scale, offset * scale, dof, scale))
     return poison(both_sides(tail, jnp.where(constant, c > 0, flipped)), valid)

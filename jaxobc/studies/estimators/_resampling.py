@@ -18,7 +18,7 @@ from jaxobc.protocols import Classifier
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import point_losses
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
-from jaxobc.studies.protocols import Rule
+from jaxobc.studies.protocols import Rule, Run
 from jaxobc.studies.reweighting import fit_on_kept_rows
 from jaxobc.studies.rules._sample import as_known_c
 
@@ -41,6 +41,11 @@ def fold_numbers(key: Array, repeat: Array, sample: Sample, folds: int) -> Array
     return jnp.zeros_like(sample.y).at[order].set(jnp.arange(len(order), dtype=sample.y.dtype) % folds)
 
 
+def partitions(key: Array, sample: Sample, folds: int, repeats: int) -> Array:
+    """Each row's fold in each repeat."""
+    return jax.vmap(lambda repeat: fold_numbers(key, repeat, sample, folds))(jnp.arange(repeats, dtype=jnp.uint32))
+
+
 def on_each_fold(
     function: Callable[[Classifier, Array], Array],
     key: Array,
@@ -48,17 +53,16 @@ def on_each_fold(
     sample: Sample,
     loss: Array | None,
     folds: int,
-    repeats: int,
+    numbers: Array,
 ) -> Array:
-    """``function(the rule refitted without a fold, which rows are in it)`` for each fold of each repeat."""
-    numbers = jax.vmap(lambda repeat: fold_numbers(key, repeat, sample, folds))(jnp.arange(repeats, dtype=jnp.uint32))
+    """``function(the rule refitted without a fold, which rows are in it)`` for each fold of some `partitions`."""
 
     def on_fold(index: Array) -> Array:
         held = numbers[index // folds] == (index % folds).astype(numbers.dtype)
         kept = sample.weights * (~held).astype(sample.weights.dtype)
         return function(_refit(key, index, rule, sample, kept, loss), held)
 
-    return _each_refit(on_fold, folds * repeats, sample)
+    return _each_refit(on_fold, folds * len(numbers), sample)
 
 
 def as_folds(folds: int, repeats: int) -> tuple[int, int]:
@@ -96,10 +100,22 @@ class CrossValidation(CountingEstimator):
     refits = is_random = splits_copies = True
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
+        return self.assess_in_stages(Run(), key, rule, classifier, sample, loss)
+
+    def assess_in_stages(
+        self, run: Run, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None
+    ) -> Integral:
+        """All rules share the partitions."""
+        numbers = run(partitions, key, sample, self.folds, self.repeats)
+        return run(CrossValidation._on_partitions, self, key, rule, sample, loss, numbers)
+
+    def _on_partitions(self, key: Array, rule: Rule, sample: Sample, loss: Array | None, numbers: Array) -> Integral:
         def on_fold(refit: Classifier, held: Array) -> Array:
             return jnp.where(held, row_losses(refit, sample, loss), 0)
 
-        losses = on_each_fold(on_fold, key, rule, sample, loss, self.folds, self.repeats).sum(0) / self.repeats
+        rows = len(sample.y)  # the partitions may be of more or less padding, which takes no other row's fold
+        numbers = jnp.pad(numbers, ((0, 0), (0, rows)))[:, :rows]
+        losses = on_each_fold(on_fold, key, rule, sample, loss, self.folds, numbers).sum(0) / self.repeats
         return Integral.exact(self.mean(sample, losses))
 
 

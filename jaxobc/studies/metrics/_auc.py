@@ -23,7 +23,7 @@ from jaxobc.risk.areas import area
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES, Route
 from jaxobc.risk.scores import score_and_rounding
-from jaxobc.studies.estimators._resampling import as_folds, on_each_fold
+from jaxobc.studies.estimators._resampling import as_folds, on_each_fold, partitions
 from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, Rule, Setting, as_prior
 
 _NO_GRADIENT = "An AUC of given points is a step function, whose zero derivative says nothing. Differentiate auc."
@@ -118,7 +118,8 @@ class CrossValidatedAUC(EmpiricalAUC):
         def on_fold(refit: Classifier, held: Array) -> Array:
             return _pairs(refit, self.called, sample, jnp.where(held, sample.weights, 0))
 
-        pairs = on_each_fold(on_fold, key, outcome.rule, sample, outcome.loss, self.folds, self.repeats)
+        numbers = partitions(key, sample, self.folds, self.repeats)
+        pairs = on_each_fold(on_fold, key, outcome.rule, sample, outcome.loss, self.folds, numbers)
         return _share_in_order(pairs.sum(0))
 
 

@@ -12,6 +12,9 @@ from jaxobc.base.data import as_feature_indices
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Needs
 from jaxobc.base.types import Data, pytree, static
+from jaxobc.classifiers.bayes import best_for
+from jaxobc.compiler.batching import varying_as
+from jaxobc.protocols import Classifier, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.dataset import Dataset
@@ -38,7 +41,18 @@ class BayesError(Metric):
         return self.measure_in_stages(Run(), key, outcome)
 
     def measure_in_stages(self, run: Run, key: Array, outcome: Outcome) -> Integral:
-        return run(routes.least_error, outcome.population, outcome.loss, key, routes.Route("auto", self.samples))
+        """An exact one is the error of a classifier, by the program that scores any other of that kind."""
+        route = routes.Route("auto", self.samples)
+        problem = *run(_with_own_classifier, outcome.population, outcome.loss), outcome.loss
+        if run(routes.exact_error, *problem, route) is not None:
+            return run(routes.error, *problem, key, route)
+        return run(routes.least_error, outcome.population, outcome.loss, key, route)
+
+
+def _with_own_classifier(population: Population, loss: Array | None) -> tuple[Population, Classifier]:
+    """All of the classifier varies between trials, as a fitted one does."""
+    population = routes.simplest_form(population)
+    return population, best_for(varying_as(population, population), loss)
 
 
 @pytree

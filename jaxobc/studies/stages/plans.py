@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxobc.base.samples import Sample
-from jaxobc.base.things import wrapped
+from jaxobc.base.things import Thing, wrapped
 from jaxobc.base.types import T, is_key
 from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.closures import users_code
@@ -96,8 +96,7 @@ class Plan(Run):
             outputs = zip(outline.outputs, outline.depends, strict=True)
             made = tuple(self._new(value_of(*kind), bool(depends & varying)) for kind, depends in outputs)
             self.steps[key] = Step(stage, read, made)
-        known = inputs + [self.values[number] for number in self.steps[key].outputs]
-        result = outline.structure.unflatten([known[place] for place in outline.sources])
+        result = outline.result(inputs, [self.values[number] for number in self.steps[key].outputs])
         if users_code(result):
             raise Inseparable
         return result
@@ -153,9 +152,9 @@ class _OnSample(Run):
             return padded
         outline = self.plan.stage(function, arguments).outline
         inputs = [leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, Value)]
-        shapes = [value.shape for value in inputs] + [shape for shape, *_ in outline.outputs]
-        hands_rows_on = any(padded in shapes[place] for place in outline.sources)
-        is_cheap = layout.wastes_little(outline.operations * self.plan.trials) and not hands_rows_on
+        result = outline.result(inputs, [value_of(*each) for each in outline.outputs])
+        keeps_rows = isinstance(result, Thing) and any(padded in leaf.shape for leaf in jax.tree.leaves(result))
+        is_cheap = layout.wastes_little(outline.operations * self.plan.trials) and not keeps_rows
         return padded if is_cheap else self.largest
 
     def __call__(self, function: Callable[..., T], *arguments: Any) -> T:

@@ -46,6 +46,10 @@ class Outline(NamedTuple):
     equations: int
     calls_python: bool
 
+    def result(self, inputs: list[Any], outputs: list[Any]) -> Any:
+        known = inputs + outputs
+        return self.structure.unflatten([known[place] for place in self.sources])
+
 
 def type_of(value: Any) -> tuple[tuple[int, ...], Any, bool]:
     return value.shape, value.dtype, value.weak_type

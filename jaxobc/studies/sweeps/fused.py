@@ -34,8 +34,7 @@ class FusedPoint(Point):
 
         def trial(*given: Any) -> Integrals:
             leaves = jax.tree.leaves(given)
-            known = leaves + stage(*itertools.compress(leaves, outline.reads))
-            return outline.structure.unflatten([known[place] for place in outline.sources])
+            return outline.result(leaves, stage(*itertools.compress(leaves, outline.reads)))
 
         self.arguments = [*plan.arguments.values()]
         self.calls_python = outline.calls_python
