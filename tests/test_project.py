@@ -87,6 +87,17 @@ def test_import_starts_no_backend_and_changes_no_setting():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3\n"
 
 
+@pytest.mark.slow
+def test_a_sampled_error_does_not_import_scipy_stats():
+    program = (
+        "import sys, jax, jaxobc as obc; from jaxobc.numerics.random.sobol import _points;"
+        "truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1);"
+        "obc.true_error(truth, obc.function_classifier(lambda x: x.prod()), key=jax.random.key(0));"
+        "print(_points.cache_info().currsize > 0, 'scipy.stats' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "True False\n"
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
 def test_examples_run(path, capsys, monkeypatch, tmp_path):

@@ -10,7 +10,7 @@ from scipy import special, stats
 from jaxobc.compiler import shortcuts
 from jaxobc.numerics.random import counts, gamma
 from jaxobc.numerics.random.noise import Normal, Uniform, fill, repeated, threefry
-from jaxobc.numerics.random.sobol import EvenNoise
+from jaxobc.numerics.random.sobol import MAX_DIMENSIONS, EvenNoise, _points
 
 SEED = np.array([12, 34], np.uint32)
 LEVEL = 1e-4
@@ -124,6 +124,15 @@ def even(request, replicates, count, piece=0, pieces=1, dtype=np.float32):
     """(dimension, replicate, point)"""
     noise = EvenNoise(request, jnp.asarray(SEED), dtype, replicates, count, pieces).part(0, replicates, piece)
     return np.asarray(noise, float).reshape(*request.shape, replicates, -1)
+
+
+@pytest.mark.parametrize(
+    ("dimensions", "count"), [(0, 4), (1, 1), (2, 2), (3, 48), (4, 2**18 + 1), (MAX_DIMENSIONS, 2**14)]
+)
+def test_sobol_points_are_scipys(dimensions, count):
+    points = stats.qmc.Sobol(dimensions, scramble=False, bits=32).random_base2((count - 1).bit_length())
+    words = (points[:count].T * 2.0**32).astype(np.uint32)
+    np.testing.assert_array_equal(_points(dimensions, count), words, strict=True)
 
 
 def test_sobol_replicates_are_stratified_and_each_point_is_uniform():

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxobc.compiler import shortcuts
+from jaxobc.numerics.random.directions import directions
 from jaxobc.numerics.random.noise import Bits, Normal, Request, fill
 from jaxobc.numerics.special import CENTRAL, central_quantile
 
@@ -22,11 +23,11 @@ _MOST_OUTER = 2**12  # draws of each sign in a dimension, which are all held at 
 
 @functools.lru_cache(maxsize=32)
 def _points(dimensions: int, count: int) -> np.ndarray:
-    """The first Sobol points as (dimensions, count) words."""
-    from scipy.stats import qmc  # slow to import
-
-    points = qmc.Sobol(dimensions, scramble=False, bits=32).random_base2((count - 1).bit_length())
-    return (points[:count].T * 2.0**32).astype(np.uint32)
+    """The first Sobol points as (dimensions, count) words, in the order of the reflected Gray code."""
+    points = np.zeros((dimensions, 1), np.uint32)
+    for direction in directions(dimensions, (count - 1).bit_length()).T:
+        points = np.hstack([points, points[:, ::-1] ^ direction[:, None]])
+    return points[:, :count].copy()
 
 
 def _outer_draws(firsts: np.ndarray, shifts: Array, width: np.uint32) -> Array:
