@@ -52,7 +52,7 @@ MOST_SCALARS = 20_000
 OFTEN = 4**8
 """So many runs of a small problem repay the longer compilation of its unrolled form."""
 
-SOME = 1024
+SOME = int(__import__("os").environ.get("SOME",1024))
 """The runs of a short study or of a user's ``jit``. They unroll their points and batches, but not their own algebra."""
 
 repeats = jax.make_user_context(None)
@@ -234,4 +234,4 @@ def call_options(work: float) -> dict[str, Any]:
 
 def sweep_options(work: float) -> dict[str, Any]:
     """For a program of a sweep."""
-    return _options(work, trivial=2**26, light=2**31)
+    return _options(work, trivial=2**int(__import__("os").environ.get("TR",26)), light=2**int(__import__("os").environ.get("LI",31)))

@@ -85,6 +85,8 @@ def _spelled(value: Any) -> Any:
             return _spelled([value.node_data(), value.children()])
         case jax.Device():
             return [value.platform, value.device_kind, value.id, value.client.platform_version]
+        case _ if hasattr(value, "type") and value.type is jax.dtypes.prng_key:
+            return repr(value)
         case _ if is_library_type(type(value)) and dataclasses.is_dataclass(value):
             return _spelled([type(value), *(getattr(value, each.name) for each in dataclasses.fields(value))])
     raise _Foreign
