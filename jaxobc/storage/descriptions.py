@@ -19,12 +19,16 @@ RULE = "rules."
 CONTENTS = "contents."
 """What the name of a part follows, for the digest of the Python objects in it. Files of 0.2.0 and before have none."""
 
+NAMED = ("rules", "estimators", "metrics")
+"""The fields of a study that hold things by name."""
+
 # The arrays that a file lists. None has an axis over rows or features: a mean or a scatter may be a posterior's, and
 # give back a row.
 _OF_CLASSES = ("c", "alpha", "nu", "kappa", "dof", "missing_rank", "loss", "source_counts")
 _OPTIONS = ("shrinkage", "level", "features", "relatedness", "weight", "drift", "rms", "sharpness")
 _OF_TYPES = (("DiscreteModel", "beta"), ("DiscretePopulation", "p"), ("WithGaps", "rate"))
-_NAMED = ("rules", "estimators", "metrics")
+
+_LISTS = ("estimators", "metrics", "sizes")  # parts that hold several members
 
 _MOST_IN_LABEL = 16  # numbers
 _CUT_SHORT = re.compile(r"object>|\.\.\.|FrozenEstimator")  # marks of a learner whose text leaves out its numbers
@@ -55,7 +59,7 @@ def redacted(node: Any) -> Any:
     def field(name: str, value: Any) -> Any:
         if not is_ours or name == "learner":
             return value if (name, value) == ("type", tag) else _hidden(value)
-        if name in _NAMED:
+        if name in NAMED:
             return {label: redacted(part) for label, part in value.items()}
         return value if name in _OF_CLASSES + _OPTIONS or (tag, name) in _OF_TYPES else redacted(value)
 
@@ -79,6 +83,34 @@ def parts_of_description(description: Any, programs: Mapping[str, str] | None = 
     return {name: digest([each, programs.get(name)])[:16] for name, each in parts.items()}
 
 
+def _members_of_list(description: Any, part: str) -> dict[str, str]:
+    """Digests of what a file shows, so that they can be found for a file that lists none."""
+    if part == "sizes":
+        members = {sum(size) if isinstance(size, list) else size: size for size in description[part]}
+    else:
+        members = description[part]
+    return {f"{part}.{name}": digest(redacted(each))[:16] for name, each in members.items()}
+
+
+def members_of_description(description: Any) -> dict[str, str]:
+    """The parts with no programs, and with a digest of each estimator, metric and size in place of their lists'."""
+    members = {name: each for name, each in parts_of_description(description, {}).items() if name not in _LISTS}
+    for part in _LISTS:
+        members |= _members_of_list(description, part)
+    return members
+
+
+def _members_of_parts(description: Any, parts: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    """Those of a file that lists none. A list's are known at the grid points where it is as at the first."""
+    if "program" in description:
+        return {}
+    members = {name: each for name, each in parts.items() if name not in _LISTS}
+    for part in _LISTS:
+        for name, member in _members_of_list(description, part).items():
+            members[name] = [member if each and each == parts[part][0] else None for each in parts[part]]
+    return members
+
+
 def listed_parts(parts: Mapping[str, list[Any]]) -> str:
     """Each part's digest at each grid point, or once if it is the same at all, as JSON."""
     return json.dumps({name: each if len(set(each)) > 1 else each[:1] for name, each in parts.items()})
@@ -95,4 +127,8 @@ def without_data(results: "xarray.Dataset") -> "xarray.Dataset":
     for name, rule in description["rules"].items():
         if any(map(_CUT_SHORT.search, re.findall(r'"learner": "((?:\\.|[^"\\])*)"', json.dumps(rule)))):
             parts[CONTENTS + RULE + name] = [f"{OPAQUE}an object whose numbers an earlier release did not record"]
-    return results.assign_attrs(study=json.dumps(redacted(description)), study_parts=listed_parts(parts))
+    return results.assign_attrs(
+        study=json.dumps(redacted(description)),
+        study_parts=listed_parts(parts),
+        study_members=results.attrs.get("study_members") or listed_parts(_members_of_parts(description, parts)),
+    )

@@ -4,12 +4,12 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxobc.base.contents import OPAQUE, contents_digest, joined_digest
+from jaxobc.base.contents import OPAQUE, joined_digest
 from jaxobc.base.things import is_users_thing
 from jaxobc.base.types import is_key
 from jaxobc.compiler.closures import users_code
@@ -19,11 +19,29 @@ from jaxobc.storage.descriptions import CONTENTS, RULE, digest, parts_of_descrip
 from jaxobc.storage.tags import BY_TYPE
 from jaxobc.studies import tags  # noqa: F401
 from jaxobc.studies.kernel import trial_summary
-from jaxobc.studies.rules._host import HostRule, SklearnLearner, probe_values
+from jaxobc.studies.members import learner_digests, members_of_study
+from jaxobc.studies.rules._host import SklearnLearner, probe_values
 from jaxobc.studies.study import Study, with_rules
 
 _MOST_LISTED = 1024  # numbers of an array; a larger one is given by its digest
 _DERIVED = ("_program", "_is_counts")  # fields that follow from the others
+
+NO_MEMBERS = (
+    "an earlier release recorded your own code only together with its study's sizes, estimators and metrics. Resume "
+    "that file with sweep(..., out=), and use the results that it returns"
+)
+
+
+class Digests(NamedTuple):
+    """What identifies a study, by name.
+
+    Attributes:
+        parts: Of its rules and other fields, with the programs of users' code.
+        members: Those that do not depend on its sizes, estimators and metrics, and one for each of these.
+    """
+
+    parts: dict[str, str]
+    members: dict[str, str]
 
 
 def _array(value: Any) -> Any:
@@ -64,8 +82,7 @@ def _code(study: Study) -> dict[str, str]:
         summary = trial_summary(study)
         contents = python_digest(summary)  # before the callbacks are probed, which may change what they hold
         return {"program": _program(summary), "contents": contents}
-    nodes = jax.tree.leaves(study, is_leaf=lambda node: isinstance(node, HostRule))
-    learners = [contents_digest(node.learner) for node in nodes if isinstance(node, HostRule)]
+    learners = learner_digests(study)
     return {"contents": joined_digest(learners)} if learners else {}
 
 
@@ -99,7 +116,7 @@ def without_contents(description: Any) -> Any:
     return {name: each for name, each in description.items() if name != "contents"}
 
 
-def parts_of_study(study: Study, description: Any) -> dict[str, str]:
+def parts_of_study(study: Study, description: Any) -> Digests:
     """A rule's code is that of the study with no other rule, and the truth's that of drawing a sample."""
     alone = {RULE + name: with_rules(study, {name: rule}, _program=None) for name, rule in study.rules.items()}
     alone["truth"] = with_rules(study, {}, estimators={}, metrics={}, draw="points", _program=None)
@@ -110,7 +127,8 @@ def parts_of_study(study: Study, description: Any) -> dict[str, str]:
     }
     programs = {name: code["program"] for name, code in codes.items() if "program" in code}
     contents = {CONTENTS + name: code["contents"] for name, code in codes.items() if "contents" in code}
-    return parts_of_description(without_contents(description), programs) | contents
+    fields = without_contents(description)
+    return Digests(parts_of_description(fields, programs) | contents, members_of_study(study, fields))
 
 
 def have_same_fields(one: Mapping[str, list[Any]], other: Mapping[str, list[Any]]) -> bool:

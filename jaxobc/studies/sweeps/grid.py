@@ -12,10 +12,11 @@ from jax import Array
 
 from jaxobc.base.functions import lasting_text
 from jaxobc.storage.descriptions import digest, listed_parts, redacted, redacted_label
-from jaxobc.studies.description import without_contents
+from jaxobc.studies.description import Digests, without_contents
 from jaxobc.studies.design import totals
 from jaxobc.studies.simulation import expect_study
 from jaxobc.studies.study import Study, as_name
+from jaxobc.studies.sweeps import hosts
 from jaxobc.studies.sweeps.results import is_reserved
 from jaxobc.studies.sweeps.tally import SweepDefinition
 
@@ -85,8 +86,13 @@ def _names(study: Study) -> dict[str, list[Any]]:
     return {"rule": [*study.rules], **study.series, "n": totals(study)}
 
 
+def _listed(digests: list[dict[str, str]]) -> str:
+    names = dict.fromkeys(itertools.chain(*digests))
+    return listed_parts({name: [each.get(name, "") for each in digests] for name in names})
+
+
 def definition_of(
-    key: Array, studies: list[Study], descriptions: list[Any], parts: list[dict[str, str]], axes: dict[str, list[Any]]
+    key: Array, studies: list[Study], descriptions: list[Any], digests: list[Digests], axes: dict[str, list[Any]]
 ) -> SweepDefinition:
     labels, *others = map(_names, studies)
     for other in others:
@@ -94,11 +100,13 @@ def definition_of(
             name = changed[0]
             raise ValueError(f"Every study of a grid must have the same {name}, not {labels[name]} and {other[name]}.")
     descriptions = [*map(without_contents, descriptions)]
-    names = dict.fromkeys(itertools.chain(*parts))
+    # Users' code may name a variable that differs between processes and yet bears on no result.
+    members = hosts.by_leader(lambda: _listed([each.members for each in digests]).encode())
     identity = {
         "study": json.dumps(redacted(descriptions[0])),
         "study_digest": digest(descriptions),
-        "study_parts": listed_parts({name: [each.get(name, "") for each in parts] for name in names}),
+        "study_parts": _listed([each.parts for each in digests]),
+        "study_members": members.decode(),
         "key": json.dumps(jax.random.key_data(key).tolist()),
         "key_impl": str(jax.random.key_impl(key)),
     }

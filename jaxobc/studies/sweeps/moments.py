@@ -111,6 +111,12 @@ def differences(table: np.ndarray, trials: int, errors: np.ndarray | None) -> np
     return np.stack([count, mean, squares, np.zeros_like(mean), resolution], 1)
 
 
+def series_names(estimators: list[str], metrics: list[str]) -> list[tuple[str, str | None]]:
+    """The kind and the name of each series before the differences between rules."""
+    kinds = {"estimator": estimators, "deviation": estimators, "metric": metrics}
+    return [("error", None), *((kind, name) for kind, names in kinds.items() for name in names)]
+
+
 def series(table: np.ndarray, estimators: int, metrics: int) -> list[TrialMoments]:
     """The moments of each kind of series in a table of (grid point, moment, rule, series, n)."""
     error, *others = np.split(table.swapaxes(0, 1), np.cumsum([1, estimators, estimators, metrics]), axis=3)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import xarray
 
 KIND = "sweep results"
-_IDENTITY = ("study", "study_digest", "study_parts", "key", "key_impl")
+_IDENTITY = ("study", "study_digest", "study_parts", "study_members", "key", "key_impl")
 _PROVENANCE = ("sampling", "draw", "dtype", "device", "jaxobc_version", "jax_version", "numpy_version")
 _MOST_FAILED = 0.01  # the share of a mean's trials that may fail without a warning
 _LABELS = ("rule", "estimator", "metric", "n")
@@ -26,7 +26,7 @@ _RAW = ("moment", "rule", "series", "n")
 _RESOLUTION = "error_resolution"  # absent where it is 0, as it is if nothing is sampled
 
 # For each field of `Trials`: its variable, and its dimension between rule and n.
-_KEPT = {
+KEPT = {
     "error": ("error", ()),
     "error_stderr": ("error_noise", ()),
     "estimate": ("estimate", ("estimator",)),
@@ -125,7 +125,7 @@ def labelled(tally: Tally) -> "xarray.Dataset":
     if tally.kept:
         ranges, runs = zip(*sorted(tally.kept, key=lambda run: run[0].start), strict=True)
         coordinates["trial"] = np.concatenate([np.arange(each.start, each.stop) for each in ranges])
-        for field, (name, between) in _KEPT.items():
+        for field, (name, between) in KEPT.items():
             values = np.moveaxis(np.concatenate([getattr(run, field) for run in runs]), 0, -1)
             add(name, ("rule", *between, "n", "trial"), values, f"each trial's {field}")
     attributes = {
@@ -147,7 +147,7 @@ def _kept(results: Any, points: int) -> tuple[tuple[range, Trials], ...]:
     grid = results["moments"].dims[: -len(_RAW)]
     sizes = [results.sizes[name] for name in ("rule", "n")]
     fields = {}
-    for field, (name, between) in _KEPT.items():
+    for field, (name, between) in KEPT.items():
         if name in results.data_vars or not between:
             values = results[name].transpose("trial", *grid, "rule", *between, "n").values
             fields[field] = values.reshape(len(indices), points, *values.shape[1 + len(grid) :])

@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxobc.studies.description import contents_difference, first_difference, have_same_fields
+from jaxobc.studies.description import NO_MEMBERS, contents_difference, first_difference, have_same_fields
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sweeps import moments
+
+
+def different_sweeps(reason: str) -> ValueError:
+    return ValueError(f"These are results of different sweeps: {reason}.")
 
 
 def joined(ranges: Iterable[range]) -> tuple[range, ...]:
@@ -39,7 +43,7 @@ class SweepDefinition(NamedTuple):
     Attributes:
         grid: The grid's labels, by dimension.
         labels: Those of rule, estimator, metric and n.
-        identity: The key, the first study without its data, a digest of all, and one of each of their parts, as text.
+        identity: The key, the first study without its data, a digest of all, and their `Digests`, as text.
     """
 
     grid: dict[str, list[Any]]
@@ -51,11 +55,21 @@ class SweepDefinition(NamedTuple):
             return f"the key differs ({self.identity['key']} against {other.identity['key']})"
         if list(self.grid.items()) != list(other.grid.items()):
             return "the grid differs"
-        parts = [json.loads(each.identity["study_parts"]) for each in (self, other)]  # these identify a joined sweep
+
+        def both(name: str) -> list[Any]:
+            return [json.loads(each.identity[name]) for each in (self, other)]
+
+        digests = both("study_parts")  # these identify a joined sweep, or else its members do
+        digests = digests if all(digests) else both("study_members")
+        if not all(digests):
+            return NO_MEMBERS
         same_digest = self.identity["study_digest"] == other.identity["study_digest"]
-        if self.labels == other.labels and (same_digest or have_same_fields(*parts)):
-            return contents_difference(*parts)
-        where = first_difference(*(json.loads(each.identity["study"]) for each in (self, other)))
+        if self.labels == other.labels and (same_digest or have_same_fields(*digests)):
+            return contents_difference(*digests)
+        studies = both("study")
+        if not all("program" in each for each in studies):
+            studies = [each | {"program": None} for each in studies]
+        where = first_difference(*studies)
         return f"the study differs, in {where or 'its labels or at a later point of the grid'}"
 
 
@@ -83,7 +97,7 @@ class Tally:
     def plus(self, other: "Tally") -> "Tally":
         difference = None if other.definition is self.definition else self.definition.difference(other.definition)
         if difference:
-            raise ValueError(f"These are results of different sweeps: {difference}.")
+            raise different_sweeps(difference)
         ranges = joined(self.ranges + other.ranges)
         tables = [t.table for t in (self, other) if t.ranges]
         table = moments.merge(np.stack(tables).swapaxes(1, 2)).swapaxes(0, 1)

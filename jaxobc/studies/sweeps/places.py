@@ -1,0 +1,94 @@
+"""Where the parts of a sweep lie in the whole, and which of them gives each result."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxobc.studies.sweeps import moments
+from jaxobc.studies.sweeps.tally import Tally, different_sweeps
+
+Labels = dict[str, list[Any]]
+
+
+class Place(NamedTuple):
+    """A tally, and the indices among those of all of its grid points and of its labels along each dimension."""
+
+    tally: Tally
+    points: np.ndarray
+    along: dict[str, np.ndarray]
+
+    def cells(self, *between: np.ndarray) -> tuple[np.ndarray, ...]:
+        """An index of (grid point, rule, *between, n)."""
+        return np.ix_(self.points, self.along["rule"], *between, self.along["n"])
+
+
+def _union(name: str, lists: list[list[Any]]) -> list[Any]:
+    """In order of appearance; but numbers that ascend in every list still ascend."""
+    labels = list(dict.fromkeys(itertools.chain(*lists)))
+    is_text = {isinstance(label, str) for label in labels}
+    if len(is_text) > 1:
+        raise different_sweeps(f"the grid's {name} has numbers in one and text in another")
+    ascends = not any(is_text) and all(each == sorted(each) for each in lists)
+    return np.array(sorted(labels)).tolist() if ascends else labels
+
+
+def _unions(groups: list[Labels]) -> Labels:
+    return {name: _union(name, [each[name] for each in groups]) for name in groups[0]}
+
+
+def _indices(own: Labels, everyone: Labels) -> dict[str, np.ndarray]:
+    def along(name: str) -> np.ndarray:
+        index = {label: place for place, label in enumerate(everyone[name])}
+        return np.array([index[label] for label in own[name]], int)
+
+    return {name: along(name) for name in everyone}
+
+
+class Whole:
+    """The grid and the labels that some tallies span, and the place of each."""
+
+    def __init__(self, tallies: list[Tally]) -> None:
+        self.grid = _unions([each.definition.grid for each in tallies])
+        self.labels = _unions([each.definition.labels for each in tallies])
+        self.points = math.prod(map(len, self.grid.values()))
+        if self.points > sum(len(each.table) for each in tallies):
+            raise ValueError(
+                f"The parts' grids span {self.points:,} points, but do not hold them all. Sweep the rest too."
+            )
+        self.places = [*map(self._placed, tallies)]
+        self.series = moments.series_names(self.labels["estimator"], self.labels["metric"])
+
+    def _placed(self, tally: Tally) -> Place:
+        points = np.zeros(1, int)
+        for name, indices in _indices(tally.definition.grid, self.grid).items():
+            points = np.add.outer(points * len(self.grid[name]), indices).ravel()
+        return Place(tally, points, _indices(tally.definition.labels, self.labels))
+
+    def shape(self, *between: int) -> tuple[int, ...]:
+        """That of (grid point, rule, *between, n)."""
+        return self.points, len(self.labels["rule"]), *between, len(self.labels["n"])
+
+    def series_of(self, place: Place) -> np.ndarray:
+        """The indices of a tally's series, but for the differences between rules."""
+        labels = place.tally.definition.labels
+        return np.array([*map(self.series.index, moments.series_names(labels["estimator"], labels["metric"]))])
+
+    def givers(self) -> np.ndarray:
+        """The first tally that holds each (grid point, rule, series, n). Some tally must."""
+        givers = np.full(self.shape(len(self.series)), -1)
+        for index, place in reversed([*enumerate(self.places)]):
+            givers[place.cells(self.series_of(place))] = index
+        if (givers < 0).any():
+            raise ValueError(f"No part has {self.first_cell(givers < 0)}. Sweep that too, and add it.")
+        return givers
+
+    def first_cell(self, mask: np.ndarray) -> str:
+        """In words, the first marked (grid point, rule, series, n)."""
+        *at, rule, series, n = np.unravel_index(mask.argmax(), (*map(len, self.grid.values()), *mask.shape[1:]))
+        kind, name = self.series[series]
+        point = {axis: labels[index] for (axis, labels), index in zip(self.grid.items(), at, strict=True)}
+        what = "" if name is None else f"the {kind} {name!r} for "
+        where = f"the grid point {point} and " if point else ""
+        return f"{what}the rule {self.labels['rule'][rule]!r} at {where}n = {self.labels['n'][n]}"
