@@ -222,8 +222,11 @@ def _options(work: float, trivial: float, light: float) -> dict[str, Any]:
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # or it uses 256 bits even where a CPU has 512
     if not jax.config.values["jax_disable_most_optimizations"]:
         options["xla_backend_optimization_level"] = 0 if work < trivial else 1
+    if work < light:
+        options["xla_cpu_parallel_codegen_split_count"] = 1  # splitting a small program costs more than it saves
     if work < light and IS_JAX_0_10:
         options["xla_cpu_use_fusion_emitters"] = False
+    options |= eval(__import__("os").environ.get("X","{}"))
     return options
 
 
@@ -234,4 +237,4 @@ def call_options(work: float) -> dict[str, Any]:
 
 def sweep_options(work: float) -> dict[str, Any]:
     """For a program of a sweep."""
-    return _options(work, trivial=2**int(__import__("os").environ.get("TR",26)), light=2**int(__import__("os").environ.get("LI",31)))
+    return _options(work, trivial=2**int(__import__("os").environ.get("TR",24)), light=2**int(__import__("os").environ.get("LI",31)))

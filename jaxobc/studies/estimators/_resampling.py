@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,35 +34,53 @@ def _refit(key: Array, index: Array, rule: Rule, sample: Sample, weights: Array,
     return fit_on_kept_rows(rule, jax.random.fold_in(key, index), dataclasses.replace(sample, weights=weights), loss)
 
 
-def fold_numbers(key: Array, repeat: Array, sample: Sample, folds: int) -> Array:
-    """Each row's fold. Rows are shuffled within their classes and dealt out in turn, so the folds are stratified."""
-    words = fill({"folds": Bits(sample.y.shape)}, seed_of(key), sample.weights.dtype, repeat)["folds"]
-    order = jnp.lexsort((words, jnp.where(sample.weights == 0, sample.classes, sample.y)))
-    return jnp.zeros_like(sample.y).at[order].set(jnp.arange(len(order), dtype=sample.y.dtype) % folds)
+class Partitions(NamedTuple):
+    """For each repeat, the rows shuffled within their classes, with those of weight 0 last; and each row's rank there.
+
+    They are dealt out to the folds in turn, so the folds are stratified.
+    """
+
+    order: Array
+    ranks: Array
+
+    def resized(self, rows: int) -> "Partitions":
+        """For the same sample with more or less padding, which takes no other row's rank."""
+        return Partitions(*(jnp.pad(each, ((0, 0), (0, rows)))[:, :rows].clip(max=rows - 1) for each in self))
 
 
-def partitions(key: Array, sample: Sample, folds: int, repeats: int) -> Array:
-    """Each row's fold in each repeat."""
-    return jax.vmap(lambda repeat: fold_numbers(key, repeat, sample, folds))(jnp.arange(repeats, dtype=jnp.uint32))
+def partitions(key: Array, sample: Sample, repeats: int) -> Partitions:
+    def shuffled(repeat: Array) -> Partitions:
+        words = fill({"folds": Bits(sample.y.shape)}, seed_of(key), sample.weights.dtype, repeat)["folds"]
+        order = jnp.lexsort((words, jnp.where(sample.weights == 0, sample.classes, sample.y))).astype(jnp.int32)
+        return Partitions(order, jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=jnp.int32)))
+
+    return jax.vmap(shuffled)(jnp.arange(repeats, dtype=jnp.uint32))
 
 
 def on_each_fold(
-    function: Callable[[Classifier, Array], Array],
+    function: Callable[[Classifier, Array, Array], Array],
     key: Array,
     rule: Rule,
     sample: Sample,
     loss: Array | None,
     folds: int,
-    numbers: Array,
+    dealt: Partitions,
 ) -> Array:
-    """``function(the rule refitted without a fold, which rows are in it)`` for each fold of some `partitions`."""
+    """``function(the rule refitted without a fold, a mask of its rows, their indices)`` for each fold of each repeat.
+
+    The indices are by rank. Those of a short fold end in one that means nothing.
+    """
+    repeats, rows = dealt.order.shape
+    members = jnp.pad(dealt.order, ((0, 0), (0, -rows % folds))).reshape(repeats, -1, folds).mT
+    members = members.reshape(repeats * folds, -1)
+    numbers = dealt.ranks % folds
 
     def on_fold(index: Array) -> Array:
         held = numbers[index // folds] == (index % folds).astype(numbers.dtype)
         kept = sample.weights * (~held).astype(sample.weights.dtype)
-        return function(_refit(key, index, rule, sample, kept, loss), held)
+        return function(_refit(key, index, rule, sample, kept, loss), held, members[index])
 
-    return _each_refit(on_fold, folds * len(numbers), sample)
+    return _each_refit(on_fold, folds * repeats, sample)
 
 
 def as_folds(folds: int, repeats: int) -> tuple[int, int]:
@@ -106,17 +124,17 @@ class CrossValidation(CountingEstimator):
         self, run: Run, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None
     ) -> Integral:
         """All rules share the partitions."""
-        numbers = run(partitions, key, sample, self.folds, self.repeats)
-        return run(CrossValidation._on_partitions, self, key, rule, sample, loss, numbers)
+        dealt = run(partitions, key, sample, self.repeats)
+        return run(CrossValidation._on_partitions, self, key, rule, sample, loss, dealt)
 
-    def _on_partitions(self, key: Array, rule: Rule, sample: Sample, loss: Array | None, numbers: Array) -> Integral:
-        def on_fold(refit: Classifier, held: Array) -> Array:
-            return jnp.where(held, row_losses(refit, sample, loss), 0)
+    def _on_partitions(self, key: Array, rule: Rule, sample: Sample, loss: Array | None, dealt: Partitions) -> Integral:
+        def on_fold(refit: Classifier, held: Array, members: Array) -> Array:
+            return point_losses(refit, sample.X[members], sample.y[members], loss, sample.weights.dtype)
 
-        rows = len(sample.y)  # the partitions may be of more or less padding, which takes no other row's fold
-        numbers = jnp.pad(numbers, ((0, 0), (0, rows)))[:, :rows]
-        losses = on_each_fold(on_fold, key, rule, sample, loss, self.folds, numbers).sum(0) / self.repeats
-        return Integral.exact(self.mean(sample, losses))
+        dealt = dealt.resized(len(sample.y))
+        by_fold = on_each_fold(on_fold, key, rule, sample, loss, self.folds, dealt)
+        by_rank = by_fold.reshape(self.repeats, self.folds, -1).mT.reshape(self.repeats, -1)
+        return Integral.exact(self.mean(sample, jnp.take_along_axis(by_rank, dealt.ranks, 1).mean(0)))
 
 
 @pytree

@@ -115,11 +115,11 @@ class CrossValidatedAUC(EmpiricalAUC):
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         sample: Any = outcome.sample
 
-        def on_fold(refit: Classifier, held: Array) -> Array:
+        def on_fold(refit: Classifier, held: Array, members: Array) -> Array:
             return _pairs(refit, self.called, sample, jnp.where(held, sample.weights, 0))
 
-        numbers = partitions(key, sample, self.folds, self.repeats)
-        pairs = on_each_fold(on_fold, key, outcome.rule, sample, outcome.loss, self.folds, numbers)
+        dealt = partitions(key, sample, self.repeats)
+        pairs = on_each_fold(on_fold, key, outcome.rule, sample, outcome.loss, self.folds, dealt)
         return _share_in_order(pairs.sum(0))
 
 

@@ -19,6 +19,7 @@ from jaxobc.base.version import VERSION
 from jaxobc.compiler import target
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.meshes import off_mesh, without_mesh
+from jaxobc.compiler.programs import without_collection
 from jaxobc.storage.descriptions import digest
 from jaxobc.storage.files import PathLike
 from jaxobc.studies.description import describe, parts_of_study
@@ -222,10 +223,11 @@ def _swept(
         tally = checkpoint.resume(empty, wanted, keep)
         if tally.trials < trials and not stopping.is_reached(tally, tolerance):
             work = _work(trials - tally.trials, 0 < len(keep) < trials, tolerance)
-            points = [make() for make in makers]
-            runners = runners_for(key, points, work, bool(keep))
             shown = progress if jax.process_index() == 0 else False
-            compile_all(runners, shown)
+            with without_collection():
+                points = [make() for make in makers]
+                runners = runners_for(key, points, work, bool(keep))
+                compile_all(runners, shown)
             threads = thread_count(points, cores)
             with progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials) as bar:
                 tally = _Sweep(tally, empty, runners, threads, checkpoint, tolerance).run(wanted, keep, bar)

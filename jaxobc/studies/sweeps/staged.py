@@ -72,6 +72,17 @@ class StagedPoint(Point):
             held -= self._size(step.outputs)
         return spent[::-1], most
 
+    def trials_in_call(self) -> int:
+        """Heavy trials fill only part of a block, so that a few can use all cores and be interrupted."""
+
+        def cost(trials: int) -> float:
+            stages = (step.stage for step in self.steps)
+            run = ((each, max(trials, min(self.layouts[each.identity].trials, self.room))) for each in stages)
+            return sum(layout.CALL + stage.outline.operations * count for stage, count in run) / trials
+
+        most = min(self.room, HOST_BLOCK) if self.on_host else self.room
+        return min(2**power for power in range(most.bit_length()) if cost(2**power) <= 1.02 * cost(most))
+
     def should_fuse(self, sizes: int) -> bool:
         outlines = [step.stage.outline for step in self.steps]
         passed = self._size(self.plan.noise) + sum(self._size(step.outputs) for step in self.steps)
@@ -106,8 +117,8 @@ class _Staged(Engine):
         self._point = point
         self._plan = point.plan
         self._results, self._structure = jax.tree.flatten(point.results)
-        self.most = min(self.most, HOST_BLOCK) if point.on_host else self.most
-        self.stride = min(self.stride, self.most)
+        if target.is_cpu():
+            self.stride = self.most = point.trials_in_call()
         self._noise = self._drawing()
         programs: dict[Any, Executable] = {}
         self._programs = []
