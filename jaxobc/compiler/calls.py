@@ -36,7 +36,7 @@ def _batch_of(arguments: Any) -> int:
         return layout.OFTEN
     if not is_traced(arguments):
         return 1
-    is_jitted = is_outermost and is_traced(jax.lax.iota(int, 1))  # under jit even a constant is traced
+    is_jitted = is_outermost and eager.is_jitted()
     return layout.to_grain(visible_batch(arguments) * (layout.SOME if is_jitted else 1))
 
 

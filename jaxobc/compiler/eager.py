@@ -27,14 +27,24 @@ from jaxobc.compiler.programs import without_collection
 Marks = tuple[bool, ...]
 
 
+@jax.jit
+def _constant() -> Any:
+    return np.False_
+
+
+def is_jitted() -> bool:
+    """Whether what is called now is staged for later, as within a ``jit``. Even a constant is then traced."""
+    return isinstance(_constant(), jax.core.Tracer)
+
+
 def is_eager(leaves: Sequence[Any]) -> bool:
     """Whether a call would run now, and on one device."""
-    arrays = (leaf for leaf in leaves if isinstance(leaf, jax.Array) and not is_traced(leaf))
+    arrays = (leaf for leaf in leaves if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer))
     return (
         jax.sharding.get_abstract_mesh().empty
         and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
         and all(isinstance(array.sharding, jax.sharding.SingleDeviceSharding) for array in arrays)
-        and not is_traced(jax.device_put(np.False_))  # under jit even a constant is traced
+        and not is_jitted()
     )
 
 
@@ -49,7 +59,7 @@ def _default_device() -> Any:
 
 
 def _key(identity: Hashable, leaves: Sequence[Any]) -> Hashable:
-    return identity, *map(jax.typeof, leaves), *map(_place, leaves), names.settings()
+    return identity, *map(_place, leaves), names.settings()
 
 
 def _run(function: Callable[..., T], identity: Hashable, leaves: Sequence[Any], cache: Cache) -> T:
@@ -118,7 +128,7 @@ class _Derivative:
 
         if is_traced(vectors) or not is_eager(leaves):
             return flat(*leaves)
-        return _run(flat, (self.identity, self.inputs, identity), leaves, CALLS)
+        return _run(flat, (self.identity, self.inputs, identity, *map(jax.typeof, vectors)), leaves, CALLS)
 
     def pushed(self, *tangents: Any) -> list[Any]:
         def push(primals: Sequence[Any], tangents: Sequence[Any]) -> list[Any]:
@@ -178,7 +188,7 @@ def _moved_outputs(function: Callable[..., Any], identity: Hashable, primals: Se
 
 
 def at_once(function: Callable[..., T], identity: Hashable, cache: Cache, *leaves: Any) -> T:
-    """``function(*leaves)``, for leaves that are concrete or `is_first_order`. Equal identities are one function."""
+    """``function(*leaves)``, for leaves that are concrete or `is_first_order`. An identity fixes their types too."""
     if not is_traced(leaves):
         return _run(function, identity, leaves, cache)
     call = jax.custom_jvp(lambda *primals: _run(function, identity, primals, cache))

@@ -35,11 +35,11 @@ ACCELERATOR_STEPS = 8  # the most blocks in one call
 MOST_BLOCKS = 256  # the same on a CPU
 SMALL_BLOCK = 32  # a warp
 
-# What some things cost, counted in operations, of which a core does several in a nanosecond.
-CALL = 2**18  # calling a compiled program
-HANDOVER = 8  # passing a number from one to the next
-DRAW = 2**7  # a random number
-EQUATION = 2**22  # compiling an equation
+# What some things cost, counted in operations, of which a core does some forty in a nanosecond.
+CALL = 2**21  # calling a compiled program
+HANDOVER = 32  # passing a number from one to the next
+DRAW = 2**8  # a random number
+EQUATION = 2**26  # compiling an equation
 
 LONGEST_AXIS = 10
 MOST_ENTRIES = 300
@@ -52,8 +52,11 @@ MOST_SCALARS = 20_000
 OFTEN = 4**8
 """So many runs of a small problem repay the longer compilation of its unrolled form."""
 
-SOME = int(__import__("os").environ.get("SOME",1024))
+SOME = 1024
 """The runs of a short study or of a user's ``jit``. They unroll their points and batches, but not their own algebra."""
+
+PILOT = 4096
+"""The most trials, at all its grid points, of a sweep that is likely to be edited and run again."""
 
 repeats = jax.make_user_context(None)
 """About how often the code that is being traced will run, up to `OFTEN`. It is None outside the library's calls."""
@@ -172,7 +175,7 @@ def is_long() -> bool:
 def roomy_rows(largest: int, features: int, trials: int) -> int:
     """The rows to pad a sweep's samples to. A few trials can afford more than they need, which other sizes may use."""
     rows = max(128, 2 ** (largest - 1).bit_length())
-    return rows if trials <= 4096 and rows * features <= 1024 and not is_long() else largest
+    return rows if trials <= PILOT and rows * features <= 1024 and not is_long() else largest
 
 
 def wastes_little(work: float) -> bool:
@@ -180,9 +183,9 @@ def wastes_little(work: float) -> bool:
     return work <= 2**29
 
 
-def trials_in_stages() -> int:
-    """The most trials that go through the stages together on a CPU."""
-    return CPU_BLOCK[1] if is_long() else SHORTEST_STACK
+def trials_in_stages(trials: int) -> int:
+    """The most of a sweep's trials that go through the stages together on a CPU."""
+    return SHORTEST_STACK if trials <= PILOT else CPU_BLOCK[1]
 
 
 def fuses(work: float, overhead: float, shared_equations: int) -> bool:
@@ -193,7 +196,7 @@ def fuses(work: float, overhead: float, shared_equations: int) -> bool:
         overhead: What calling the stages and passing their values would add, counted in operations.
         shared_equations: Those that one program would compile again, and stages do not.
     """
-    return overhead > work / 12 and (is_long() or overhead > 2**30 + EQUATION * shared_equations)
+    return overhead > work / 12 and (is_long() or overhead > 2**33 + EQUATION * shared_equations)
 
 
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:
@@ -211,30 +214,34 @@ def takes_turns(classes: int, side: int) -> bool:
     return is_cpu() and is_many_and_small(classes, side) and shortcuts.is_on("batch-last")
 
 
-def _options(work: float, trivial: float, light: float) -> dict[str, Any]:
-    """XLA's options for a program that will take so many operations in all. They trade speed for time to compile.
+def _options(is_trivial: bool, is_light: bool) -> dict[str, Any]:
+    """XLA's options on a CPU, which for little work trade speed for time to compile.
 
-    JAX 0.10's older emitters compile in half the time, and run up to twice as slowly. Without LLVM's optimiser the time
-    is halved again, and the code is ten times slower.
+    JAX 0.10's older emitters compile in half the time, and their code is up to three times slower. Without LLVM's
+    optimiser the time is halved again, and the code is ten times slower.
     """
     if not is_cpu():
         return {}
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # or it uses 256 bits even where a CPU has 512
-    if not jax.config.values["jax_disable_most_optimizations"]:
-        options["xla_backend_optimization_level"] = 0 if work < trivial else 1
-    if work < light:
-        options["xla_cpu_parallel_codegen_split_count"] = 1  # splitting a small program costs more than it saves
-    if work < light and IS_JAX_0_10:
-        options["xla_cpu_use_fusion_emitters"] = False
+    if is_trivial or is_light:
+        is_optimised = not (is_trivial or jax.config.values["jax_disable_most_optimizations"])
+        options["xla_backend_optimization_level"] = int(is_optimised)
+        options["xla_cpu_parallel_codegen_split_count"] = 1  # splitting costs more than it saves
+        options |= {"xla_cpu_use_fusion_emitters": False} if IS_JAX_0_10 else {}
     options |= eval(__import__("os").environ.get("X","{}"))
     return options
 
 
 def call_options(work: float) -> dict[str, Any]:
-    """For an eager call, which may be made many times. Trivial work takes less time than the checks around it."""
-    return _options(work, trivial=2**17, light=2**28)
+    """For an eager call of so many operations. Trivial work takes less time than the checks around it."""
+    return _options(work < 2**17, work < 2**30)
 
 
-def sweep_options(work: float) -> dict[str, Any]:
-    """For a program of a sweep."""
-    return _options(work, trivial=2**int(__import__("os").environ.get("TR",24)), light=2**int(__import__("os").environ.get("LI",31)))
+def is_light_work(work: float, equations: int) -> bool:
+    """Whether a program's operations, in a whole sweep, take far less time than compiling its equations."""
+    return work < equations * EQUATION / 128
+
+
+def sweep_options(work: float, equations: int) -> dict[str, Any]:
+    """For a program of a sweep. Trivial work takes a few hundredths of a second however it is compiled."""
+    return _options(work < 2**24, is_light_work(work, equations))

@@ -29,11 +29,12 @@ class StageLayout(NamedTuple):
     loops_lapack: bool
 
     @staticmethod
-    def of(study: Design, stage: Stage, devices: tuple[Any, ...]) -> "StageLayout":
+    def of(study: Design, stage: Stage, devices: tuple[Any, ...], trials: int) -> "StageLayout":
         outline = stage.outline
-        trials = block_size(outline.footprint, source(study).dtype, outline.calls_python, devices)
-        batch_last = layout.is_long() and prefers_batch_last(study, trials)
-        return StageLayout(trials, unrolls_trial(study), batch_last, stage.is_users and target.is_cpu())
+        block = block_size(outline.footprint, source(study).dtype, outline.calls_python, devices)
+        is_light = layout.is_light_work(outline.operations * trials, outline.equations)
+        batch_last = prefers_batch_last(study, block) and not is_light
+        return StageLayout(block, unrolls_trial(study), batch_last, stage.is_users and target.is_cpu())
 
     def within(self, block: int) -> "StageLayout":
         """An accelerator's block suits every stage, and so is never split."""

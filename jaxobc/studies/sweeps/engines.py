@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,6 +18,13 @@ from jaxobc.studies.kernel import Trials
 
 AXIS = "trials"
 EVERYWHERE = PartitionSpec()
+
+
+class Cost(NamedTuple):
+    """A program's operations in each trial, and the equations to compile."""
+
+    operations: float
+    equations: int
 
 
 class Point(abc.ABC):
@@ -91,13 +98,13 @@ class Engine(abc.ABC):
         self,
         title: str,
         identity: Hashable,
-        operations: float,
+        cost: Cost,
         function: Callable[..., Any],
         inputs: Sequence[tuple[tuple[int, ...], Any, PartitionSpec]],
         out_specs: Any,
     ) -> Executable:
-        """A function of each device's share, which takes so many operations a trial. Its inputs' shapes are whole."""
-        options = layout.sweep_options(operations * self._trials)
+        """A function of each device's share. Its inputs' shapes are whole."""
+        options = layout.sweep_options(cost.operations * self._trials, cost.equations)
         identity = identity, tuple(each[:2] for each in inputs), tuple(options.items()), names.settings()
         examples = [jax.ShapeDtypeStruct(shape, dtype, sharding=self.sharding(spec)) for shape, dtype, spec in inputs]
         if len(self.devices) > 1:

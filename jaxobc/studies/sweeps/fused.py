@@ -17,7 +17,7 @@ from jaxobc.studies.design import Design
 from jaxobc.studies.kernel import Integrals, Kernel, Trials, distinct_leaves, whole_trial
 from jaxobc.studies.stages.plans import Plan
 from jaxobc.studies.sweeps import moments
-from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Engine, Point
+from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Engine, Point
 
 
 class FusedPoint(Point):
@@ -55,9 +55,8 @@ class _Fused(Engine):
         inputs = [((shape.points, *each), dtype, EVERYWHERE) for each, dtype in point.types()]
         self._kernel = point.kernel
         identity = "fused", point.program, shape, keeps
-        operations = point.stage.outline.operations
-        blocks = self._blocks
-        self.executables = [self.compiled("trial", identity, operations, blocks, COUNTERS + inputs, PartitionSpec(AXIS))]
+        cost = Cost(point.stage.outline.operations, point.stage.outline.equations)
+        self.executables = [self.compiled("trial", identity, cost, self._blocks, COUNTERS + inputs, PartitionSpec(AXIS))]
 
     def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
         return self.executables[0].run(seed, first, count, *arguments)

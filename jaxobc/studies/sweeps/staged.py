@@ -1,5 +1,6 @@
 """A trial as one program for each stage. The host takes a block of trials through them, and Python sees no numbers."""
 
+import collections
 import functools
 import math
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from jaxobc.studies.kernel import Integrals, Trials
 from jaxobc.studies.stages.blocks import StageLayout, over_block
 from jaxobc.studies.stages.plans import Step, numbers_in, plan_of
 from jaxobc.studies.sweeps import moments
-from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Engine, Point
+from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Engine, Point
 
 
 class StagedPoint(Point):
@@ -30,6 +31,7 @@ class StagedPoint(Point):
     Attributes:
         results: The numbers of the values in each size's `Scores`.
         spent: For each step, the values that no later one needs.
+        uses: How often a trial runs each stage. A short sweep counts one use, so that more of them compile nothing.
     """
 
     def __init__(self, study: Design, counts: Any, devices: tuple[Any, ...], trials: int) -> None:
@@ -43,9 +45,11 @@ class StagedPoint(Point):
         self.calls_python = any(step.stage.outline.calls_python for step in self.steps)
         self.spent, self.alive = self._lifetimes()
         stages = {step.stage.identity: step.stage for step in self.steps}
-        self.layouts = {identity: StageLayout.of(study, stage, devices) for identity, stage in stages.items()}
+        counted = (step.stage.identity for step in self.steps) if layout.is_long() else stages.keys()
+        self.uses = collections.Counter(counted)
+        self.layouts = {identity: StageLayout.of(study, stage, devices, trials) for identity, stage in stages.items()}
         if target.is_cpu():  # each stage loops over as many trials as suit it, so that another rule changes no other
-            most = min(layout.trials_in_stages(), trials_in_memory(self.alive, self.dtype, devices))
+            most = min(layout.trials_in_stages(trials), trials_in_memory(self.alive, self.dtype, devices))
             self.room = layout.trials_in_block(max(math.prod(plan.values[each].shape) for each in plan.noise), most)
         else:
             whole = max(each.outline.footprint for each in stages.values())._replace(alive=self.alive)
@@ -161,9 +165,10 @@ class _Staged(Engine):
             return jax.tree.leaves(fill(requests, seed, dtype, first + self._offsets()))
 
         identity = "noise", repr(requests), dtype, self.shape
-        operations = layout.DRAW * numbers_in([self._plan.values[each] for each in self._plan.noise])
+        drawn = [self._plan.values[each] for each in self._plan.noise]
+        cost = Cost(layout.DRAW * numbers_in(drawn), layout.DRAW * len(drawn))
         specs = [*map(self._spec, self._plan.noise)]
-        return self.compiled("noise", identity, operations, self._at_points(noise, 2), COUNTERS[:2], specs)
+        return self.compiled("noise", identity, cost, self._at_points(noise, 2), COUNTERS[:2], specs)
 
     def _program(self, step: Step) -> Executable:
         stage = step.stage
@@ -173,7 +178,8 @@ class _Staged(Engine):
         inputs = [COUNTERS[2], *map(self._input, step.inputs)]
         identity = stage.identity, own, self.shape, varies
         specs = [*map(self._spec, step.outputs)]
-        return self.compiled(stage.title, identity, stage.outline.operations, function, inputs, specs)
+        cost = Cost(stage.outline.operations * self._point.uses[stage.identity], stage.outline.equations)
+        return self.compiled(stage.title, identity, cost, function, inputs, specs)
 
     def _summarising(self) -> Executable:
         """An accelerator's trials are too many for its host."""
@@ -187,7 +193,7 @@ class _Staged(Engine):
 
         inputs = [COUNTERS[2], *map(self._input, self._results)]
         identity = "moments", self._structure, self._point.dtype, self.shape, self.keeps
-        return self.compiled("moments", identity, 0, summary, inputs, PartitionSpec(AXIS))
+        return self.compiled("moments", identity, Cost(0, 0), summary, inputs, PartitionSpec(AXIS))
 
     def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
         values = dict(zip(self._plan.arguments, arguments, strict=True))
