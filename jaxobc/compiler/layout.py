@@ -39,6 +39,7 @@ SMALL_BLOCK = 32  # a warp
 CALL = 2**21  # calling a compiled program
 HANDOVER = 32  # passing a number from one to the next
 DRAW = 2**8  # a random number
+HEAVY_TRIAL = 2**26  # a trial so long that a block of them is worth splitting
 EQUATION = 2**26  # compiling an equation
 
 LONGEST_AXIS = 10
@@ -188,14 +189,17 @@ def trials_in_stages(trials: int) -> int:
     return SHORTEST_STACK if trials <= PILOT else CPU_BLOCK[1]
 
 
-def fuses(work: float, overhead: float, shared_equations: int) -> bool:
+def fuses(work: float, overhead: float, shared_equations: int, is_alone: bool) -> bool:
     """Whether to compile all a sweep's stages as one program.
 
     Args:
         work: The operations of all its trials.
         overhead: What calling the stages and passing their values would add, counted in operations.
         shared_equations: Those that one program would compile again, and stages do not.
+        is_alone: Whether it has one rule, and at most one estimator or metric.
     """
+    if is_alone and work > 2**33:
+        return True
     return overhead > work / 12 and (is_long() or overhead > 2**33 + EQUATION * shared_equations)
 
 

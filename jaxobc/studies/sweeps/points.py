@@ -29,15 +29,15 @@ def _specialised(study: Study, counts: Any) -> Study:
 def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: int) -> Point | None:
     """None if one program serves better."""
     series = sum(map(len, study.series.values()))
-    has_nothing_to_share = layout.is_long() and len(study.rules) == 1 and series <= 1
+    is_alone = len(study.rules) == 1 and series <= 1  # and so has nothing to share
     is_vast = len(study.sizes) * len(study.rules) * (1 + series) > _MOST_STEPS
-    if has_nothing_to_share or is_vast or not shortcuts.is_on("stages"):
+    if (is_alone and layout.is_long()) or is_vast or not shortcuts.is_on("stages"):
         return None
     try:
         staged = StagedPoint(study, counts, devices, trials)
     except Inseparable:
         return None
-    return None if staged.should_fuse(len(study.sizes)) else staged
+    return None if staged.should_fuse(len(study.sizes), is_alone) else staged
 
 
 def point_of(study: Study, devices: tuple[Any, ...], trials: int) -> Point:

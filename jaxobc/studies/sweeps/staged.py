@@ -85,9 +85,11 @@ class StagedPoint(Point):
             return sum(layout.CALL + stage.outline.operations * count for stage, count in run) / trials
 
         most = min(self.room, HOST_BLOCK) if self.on_host else self.room
+        if cost(most) < layout.HEAVY_TRIAL:
+            return most
         return min(2**power for power in range(most.bit_length()) if cost(2**power) <= 1.02 * cost(most))
 
-    def should_fuse(self, sizes: int) -> bool:
+    def should_fuse(self, sizes: int, is_alone: bool) -> bool:
         outlines = [step.stage.outline for step in self.steps]
         passed = self._size(self.plan.noise) + sum(self._size(step.outputs) for step in self.steps)
         calls = len(outlines) + 4  # the noise, and the moments on the host
@@ -98,7 +100,7 @@ class StagedPoint(Point):
         import os
         if os.environ.get("SHOW"): print(f"work {work:.3g} overhead {overhead:.3g} room {self.room} calls {calls} passed {passed} shared {shared} distinct {sum(distinct.values())}")
         if os.environ.get("FUSE"): return os.environ["FUSE"] == "1"
-        return layout.fuses(self.trials * work, self.trials * overhead, max(shared, 0))
+        return layout.fuses(self.trials * work, self.trials * overhead, max(shared, 0), is_alone)
 
     def engine(self, trials: int, points: int, keeps: bool) -> Engine:
         shape = layout.call_shape(self.room, -(-trials // len(self.devices)), points, keeps=True)
