@@ -11,20 +11,22 @@ import os
 import re
 import runpy
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAXOBC_CACHE"] = "0"
 
 import jax
 import numpy as np
-from harness import figure, heading, row
+from harness import CORES, figure, heading, row
 from jax.experimental import topologies
 from speed import workloads
 
-from jaxobc.compiler import layout, target
+from jaxobc.compiler import target
 from jaxobc.studies import blocks, builtin
-from jaxobc.studies.sweeps import runner
 from jaxobc.studies.sweeps.grid import as_grid, studies_at
-from jaxobc.studies.sweeps.points import Point
+from jaxobc.studies.sweeps.points import point_of
+from jaxobc.studies.sweeps.runner import engines_for
 
 MOST_SECONDS = 30
 MEMORY = 84_942_979_072
@@ -52,54 +54,57 @@ CARD = {
 
 
 @functools.cache
-def mesh():
+def card():
     described = " ".join(f"{name}: {value}" for name, value in CARD.items())
     software = 'platform_name: "CUDA" dnn_version_info { major: 9 minor: 10 } runtime_version { major: 13 }'
     config = f'gpu_device_info {{ {described} }} {software} device_description_str: "NVIDIA H100 80GB HBM3"'
-    topology = topologies.get_topology_desc("h100", "cuda", target_config=config, topology="1x1x1")
-    return jax.sharding.Mesh(np.array(topology.devices), ("trials",))
+    return topologies.get_topology_desc("h100", "cuda", target_config=config, topology="1x1x1").devices[0]
 
 
-def counts(function, arguments, calls="", allowed=USABLE):
-    """A program's cells of the table, and the limits that it breaks. A loop's body counts once."""
-    place = jax.NamedSharding(mesh(), jax.P())
-    shapes = jax.tree.map(lambda each: jax.ShapeDtypeStruct(np.shape(each), each.dtype, sharding=place), arguments)
-    lowered, start = function.lower(*shapes), time.perf_counter()
-    compiled = lowered.compile({"xla_gpu_autotune_level": "0"})
-    seconds, text = time.perf_counter() - start, compiled.as_text()
+def compiled(lowered):
+    return lowered.compile({"xla_gpu_autotune_level": "0"})
+
+
+def counts(lowered, calls="", allowed=USABLE):
+    """The cells of the table for some programs, and the limits that they break. A loop's body counts once."""
+    start = time.perf_counter()
+    with ThreadPoolExecutor(CORES) as pool:  # side by side, as in a sweep
+        programs = [*pool.map(compiled, lowered)]
+    seconds = time.perf_counter() - start
+    text = "".join(each.as_text() for each in programs)
     library = collections.Counter(re.findall(r'custom_call_target="(?:__)?([^"]+)"', text))
-    memory = compiled.memory_analysis().temp_size_in_bytes
+    memory = max(each.memory_analysis().temp_size_in_bytes for each in programs)
     limits = {
         f"over {MOST_SECONDS} s": seconds > MOST_SECONDS,
         "cuSOLVER": any("solver" in name for name in library),
         "more memory than its block allows for": memory > allowed,
     }
     called = ", ".join(f"{count} `{name}`" for name, count in sorted(library.items())) or "none"
-    cells = (
-        calls,
-        f"{seconds:.1f}",
-        str(text.count(" fusion(")),
-        str(text.count(" while(")),
-        called,
-        figure(memory / 1e6),
-    )
+    totals = len(programs), text.count(" fusion("), text.count(" while(")
+    cells = calls, f"{seconds:.1f}", *map(str, totals), called, figure(memory / 1e6)
     return cells, [name for name, broken in limits.items() if broken]
 
 
+def of_call(function, arguments):
+    place = jax.sharding.SingleDeviceSharding(card())
+    shapes = jax.tree.map(lambda each: jax.ShapeDtypeStruct(np.shape(each), each.dtype, sharding=place), arguments)
+    return counts([function.lower(*shapes)])
+
+
 def of_sweep(studies, trials):
-    """Of the program that most points share."""
-    points = [Point(each, tuple(jax.devices()[:1]), trials) for each in studies]
-    program, _ = collections.Counter(point.program for point in points).most_common(1)[0]
-    first, *_ = alike = [point for point in points if point.program == program]
-    shape = layout.call_shape(first.room, trials, len(alike), keeps=False)
-    arguments = runner.stacked_arguments(alike[: shape.points], shape.points), np.zeros(2, "u4"), *np.zeros(2, "u4")
+    """Of all the programs of a grid. The calls are those of its first point."""
+    studies = [*studies]
+    points = [point_of(each, (card(),), trials * len(studies)) for each in studies]
+    engines = [engine for _, engine in engines_for(points, trials, keeps=False)]
+    executables = dict.fromkeys(each for engine in engines for each in engine.executables)
+    shape = engines[0].shape
     sizes = " × ".join(f"{each:,}" for each in (shape.points, shape.steps, shape.block))
-    return counts(runner.blocks(first.kernel, mesh(), shape, keeps=False), arguments, sizes, USABLE / 2)
+    return counts([each.trace()[0].lower() for each in executables], sizes, USABLE / 2)
 
 
 def of_workload(name, **options):
     run, _ = getattr(workloads, name)(**options)
-    return of_sweep([run.study], 10**9) if hasattr(run, "study") else counts(*run.program)
+    return of_sweep([run.study], 10**9) if hasattr(run, "study") else of_call(*run.program)
 
 
 def of_built_in(path):
@@ -134,7 +139,8 @@ def main():
         parser.error(f"unknown program {unknown.pop()!r}")
     blocks.device_memory = lambda _: USABLE
     print(f"Counts from compiling for an H100 with JAX {jax.__version__}. Nothing was run.")
-    print(heading("program", "points × blocks × trials", "compile, s", "kernels", "loops", "library calls", "work, MB"))
+    totals = "programs", "kernels", "loops", "library calls", "work, MB"
+    print(heading("", "points × blocks × trials", "compile, s", *totals))
     for name in names:
         with target.planned_for("gpu"):
             cells, broken = known[name]()

@@ -67,15 +67,19 @@ class Runner:
             start += count
 
 
-def runners_for(key: Array, points: list[Point], trials: int, keeps: bool) -> list[Runner]:
-    """For this process to run about so many trials at each point. An accelerator takes several points in a call."""
-    seeds = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
+def engines_for(points: list[Point], trials: int, keeps: bool) -> list[tuple[list[int], Engine]]:
+    """For this process to run about so many trials at each point: each engine, after the places of its points."""
     programs: dict[Hashable, list[int]] = {}
     for place, point in enumerate(points):
         programs.setdefault((point.program, point.devices), []).append(place)
+    return [(places, points[places[0]].engine(trials, len(places), keeps)) for places in programs.values()]
+
+
+def runners_for(key: Array, points: list[Point], trials: int, keeps: bool) -> list[Runner]:
+    """An accelerator takes several points in a call."""
+    seeds = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
     runners = []
-    for places in programs.values():
-        engine = points[places[0]].engine(trials, len(places), keeps)
+    for places, engine in engines_for(points, trials, keeps):
         count = engine.shape.points
         groups = (places[start : start + count] for start in range(0, len(places), count))
         runners += [Runner(seeds, {place: points[place] for place in group}, engine) for group in groups]
