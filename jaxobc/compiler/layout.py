@@ -33,6 +33,7 @@ CPU_BLOCK = (2**17, 2**10)
 ACCELERATOR_BLOCK = (2**27, 2**18)
 ACCELERATOR_STEPS = 8  # the most blocks in one call
 MOST_BLOCKS = 256  # the same on a CPU
+ACCELERATOR_SPEED = 256  # about how many cores one is worth
 SMALL_BLOCK = 32  # a warp
 
 # What some things cost, counted in operations, of which a core does some forty in a nanosecond.
@@ -74,8 +75,9 @@ def repeated(count: float) -> contextlib.AbstractContextManager[None]:
 
 
 def for_trials(count: int) -> contextlib.AbstractContextManager[None]:
-    """A context for so many trials of a study. It is only short or long, so that a study has at most two programs."""
-    return repeated(OFTEN if to_grain(count) == OFTEN else SOME)
+    """A context for so many trials of a study. It is only short or long, so that a study has at most two traces."""
+    runs = count if is_cpu() else count / ACCELERATOR_SPEED
+    return repeated(OFTEN if to_grain(runs) == OFTEN else SOME)
 
 
 def unrolls() -> bool:
@@ -169,14 +171,14 @@ def call_shape(room: int, trials: int, points: int, keeps: bool) -> CallShape:
 
 
 def is_long() -> bool:
-    """Whether the study that is being traced has many trials, or runs on an accelerator."""
-    return repeats.value == OFTEN or not is_cpu()
+    """Whether the code that is being traced will run often. A call on an accelerator is taken to."""
+    return repeats.value == OFTEN or (repeats.value is None and not is_cpu())
 
 
 def roomy_rows(largest: int, features: int, trials: int) -> int:
     """The rows to pad a sweep's samples to. A few trials can afford more than they need, which other sizes may use."""
     rows = max(128, 2 ** (largest - 1).bit_length())
-    return rows if trials <= PILOT and rows * features <= 1024 and not is_long() else largest
+    return rows if trials <= PILOT and rows * features <= 1024 and is_cpu() and not is_long() else largest
 
 
 def wastes_little(work: float) -> bool:
