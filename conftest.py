@@ -4,7 +4,7 @@ import contextlib
 import os
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processes share a GPU
-os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")  # the command line would fill the user's cache folder
+os.environ["JAXOBC_CACHE"] = "0"  # tests patch the library, which the names of its programs cannot show
 
 import jax
 import jaxlib
@@ -12,6 +12,7 @@ import pytest
 
 import jaxobc
 from jaxobc.compiler import cache, layout, target
+from jaxobc.studies.stages import traces
 from tests.comparisons import refuse_nan
 
 jax.config.update("jax_num_cpu_devices", 2)
@@ -74,7 +75,7 @@ def _layout(pytestconfig):
 def _release_compiled_code():
     """Each compiled kernel takes memory maps, of which a Linux process has about 65,000."""
     yield
-    for each in (cache.CALLS, cache.TRACES, cache.STUDIES):
+    for each in (cache.CALLS, cache.TRACES, cache.STUDIES, cache.STAGES, traces.TRACED):
         each.keep(0)
     jax.clear_caches()
 

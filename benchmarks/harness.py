@@ -51,7 +51,7 @@ class Result(NamedTuple):
 
 def _measure(job):
     if job.block is not None:
-        importlib.import_module("jaxobc.studies.sweeps.points").block_size = lambda *_: job.block
+        importlib.import_module("jaxobc.compiler.layout").trials_in_block = lambda *_: job.block
     module, function = job.target.rsplit(".", 1)
     run, items = getattr(importlib.import_module(module), function)(**dict(job.options))
     start = time.perf_counter()

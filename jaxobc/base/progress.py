@@ -1,13 +1,16 @@
-"""The progress bar of the host loops."""
+"""The progress bar of the host loops, and the notice of a long compilation."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 _SECONDS_A_LINE = 60
+_PATIENCE = 2.0  # seconds before a wait is shown
 
 
 class _Log:
@@ -37,18 +40,25 @@ def progress_bar(progress: bool | None, total: int, unit: str, **options: Any) -
     tqdm = importlib.import_module("tqdm.auto" if importlib.util.find_spec("ipywidgets") else "tqdm").tqdm
     if not _can_redraw():
         options = {"file": _Log(), "mininterval": _SECONDS_A_LINE, "miniters": 1} | options
-    options = {"delay": 0 if progress else 2} | options
+    options = {"delay": 0 if progress else _PATIENCE} | options
     return tqdm(total=total, unit=f" {unit}", disable=silenced or not shown, **options)
 
 
 @contextlib.contextmanager
-def compiling_notice(progress: bool | None, programs: int) -> Iterator[Callable[[int, list[str]], None]]:
-    """A bar that names what is compiling, if that takes long. It gives a function of the count done and those names."""
-    form = "Compiling {n}/{total} [{elapsed}] {desc}"
-    with progress_bar(progress, programs, "programs", delay=2, leave=False, bar_format=form, miniters=0) as bar:
+def compiling_notice(progress: bool | None, what: str) -> Iterator[Callable[[str], None]]:
+    """A line that says what is compiling, once that has taken a while. It gives the function that changes `what`."""
+    options = {"desc": what, "bar_format": "[{elapsed}] Compiling {desc}", "miniters": 0, "leave": False}
+    is_over = threading.Event()
+    with progress_bar(progress, 1, "", delay=_PATIENCE, **options) as bar:
 
-        def report(done: int, titles: list[str]) -> None:
-            bar.set_description_str(", ".join(titles), refresh=False)
-            bar.update(done - bar.n)
+        def tick() -> None:
+            while not (bar.disable or is_over.wait(_PATIENCE / 4)):
+                bar.update(0)
 
-        yield report
+        clock = threading.Thread(target=tick)
+        clock.start()
+        try:
+            yield functools.partial(bar.set_description_str, refresh=False)
+        finally:
+            is_over.set()
+            clock.join()

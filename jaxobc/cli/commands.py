@@ -1,7 +1,6 @@
 """The command line's arguments and subcommands."""
 
 import argparse
-import contextlib
 import math
 import os
 import runpy
@@ -15,12 +14,11 @@ from typing import Any
 import jax
 
 from jaxobc.base import checks
-from jaxobc.base.memory import usable_cores
 from jaxobc.base.version import VERSION
 from jaxobc.cli import figure
-from jaxobc.cli.cache import use_compilation_cache, without_false_alarms
 from jaxobc.cli.report import report
 from jaxobc.cli.timing import timed
+from jaxobc.compiler import disk
 from jaxobc.storage.saving import save
 from jaxobc.studies import builtin
 from jaxobc.studies.study import Study
@@ -89,14 +87,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _use_every_core() -> None:
-    """One CPU device a core, unless the user chose a number or JAX has already started."""
-    if "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in os.environ.get("XLA_FLAGS", ""):
-        return
-    with contextlib.suppress(RuntimeError):
-        jax.config.update("jax_num_cpu_devices", usable_cores())
-
-
 def _load(name: str) -> dict[str, Any]:
     """The variables of a study's file."""
     path = builtin.files().get(name, Path(name))
@@ -124,8 +114,8 @@ def _list(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    _use_every_core()
-    use_compilation_cache(not options.no_cache)
+    if options.no_cache:
+        os.environ[disk.SWITCH] = "0"
     variables = _load(options.study)
     usual = MAX_TRIALS - options.start if options.tolerance else variables.get("trials", _DEFAULT_TRIALS)
     trials = checks.whole_number("trials", options.trials or usual, 1, MAX_TRIALS)
@@ -175,8 +165,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     options = _parser().parse_args(arguments)
     try:
-        with without_false_alarms():
-            options.action(options)
+        options.action(options)
     except (ValueError, OSError) as error:
         print(f"jaxobc: error: {error}", file=sys.stderr)
         return 2

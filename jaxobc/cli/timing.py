@@ -9,8 +9,7 @@ from typing import Any
 import jax
 
 from jaxobc.base.types import T
-
-_COMPILED = "/jax/core/compile/backend_compile_duration"  # or loaded from the cache
+from jaxobc.studies.sweeps.runner import COMPILED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,20 +19,20 @@ class Seconds:
 
 
 def timed(run: Callable[[], T]) -> tuple[T, Seconds]:
-    """The running starts when the last program is compiled.
+    """The running starts when the last program is compiled or loaded.
 
-    A short run beforehand would not do: on an accelerator, the program depends on the number of trials.
+    A short run beforehand would not do: the programs depend on the number of trials.
     """
     importlib.import_module("xarray")  # or else labelling the results would take a second of the running time
     times = [time.perf_counter()]
 
-    def note(event: str, duration_secs: float, **_: Any) -> None:
-        if event == _COMPILED:
+    def note(event: str, **_: Any) -> None:
+        if event == COMPILED:
             times.append(time.perf_counter())
 
-    jax.monitoring.register_event_duration_secs_listener(note)
+    jax.monitoring.register_event_listener(note)
     try:
         result = run()
     finally:
-        jax.monitoring.unregister_event_duration_listener(note)
+        jax.monitoring.unregister_event_listener(note)
     return result, Seconds(compiling=times[-1] - times[0], running=time.perf_counter() - times[-1])

@@ -76,7 +76,7 @@ class Jitted(Generic[P, T]):
         leaves, structure = jax.tree.flatten(dynamic)
 
         def flat(*leaves: Any) -> T:
-            return bound(*structure.unflatten(leaves))
+            return bound(*jax.tree.unflatten(structure, leaves))
 
         flat.__name__ = bound.__name__
         if nodes := users_code(dynamic):
@@ -101,7 +101,7 @@ class Jitted(Generic[P, T]):
         if runs_now and target.is_cpu():
             function = functools.partial(without_batched_lapack, function)
         if runs_now and eager.is_eager(leaves):
-            run = functools.partial(eager.at_once, function, key, self._cache or CALLS)
+            run: Any = functools.partial(eager.at_once, function, key, self._cache or CALLS)
         else:
             run = (self._cache or (CALLS if runs_now else TRACES)).get(key, lambda: jax.jit(function))
         if program is None:

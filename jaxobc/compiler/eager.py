@@ -202,6 +202,6 @@ def at_once(function: Callable[..., T], identity: Hashable, cache: Cache, *leave
         types = [jax.typeof(value).to_tangent_aval() for value in values]
         derivative = _Derivative(function, identity, primals, inputs, outputs, _chosen(types, outputs))
         moved = _linear_step.bind(*_chosen(tangents, inputs), derivative=derivative) if any(outputs) else []
-        return result, structure.unflatten(_placed(moved, outputs, [*map(SymbolicZero, types)]))
+        return result, jax.tree.unflatten(structure, _placed(moved, outputs, [*map(SymbolicZero, types)]))
 
     return call(*leaves)

@@ -15,7 +15,6 @@ from jaxobc.compiler.programs import without_collection
 
 _MOST_COMPILERS = 8  # each may take a gigabyte
 _MEASURED = 8  # programs compiled before the memory maps that all of them need are estimated
-_TICK = 0.5  # seconds between reports
 
 Tracing = Callable[[], tuple[Any, dict[str, Any]]]
 """Gives a traced ``jit``, and XLA's options for it."""
@@ -25,18 +24,22 @@ class Executable:
     """`prepare` it in the thread whose settings it is for, `finish` it in any, and then `run` it in any."""
 
     def __init__(self, title: str, identity: Hashable, trace: Tracing, devices: Sequence[Any]) -> None:
-        """`identity` says all that bears on the trace and the options. With None, the program stays off the disk."""
+        """`identity` says all that bears on the trace and the options."""
         self.title = title
-        self.trace = trace
+        self.trace: Any = trace
         self.run: Any = None
-        self._name = identity and name_of_program((identity, tuple(devices)))
+        self._name = name_of_program((identity, tuple(devices)))
         self._devices = devices
+
+    def _hold(self, compiled: Any) -> None:
+        self.run = compiled
+        self.trace = None  # which may refer to the arrays of its first call
 
     def prepare(self) -> Callable[[], None] | None:
         """Load it; or else lower it, and give the function that compiles it."""
         if self._name and (serialized := disk.read(self._name)):
             with contextlib.suppress(Exception):
-                self.run = loaded(serialized, self._devices)
+                self._hold(loaded(serialized, self._devices))
                 return None
         with without_collection():
             traced, options = self.trace()
@@ -44,7 +47,7 @@ class Executable:
         strip_locations(lowered)
 
         def finish() -> None:
-            self.run = lowered.compile(options or None)
+            self._hold(lowered.compile(options or None))
             if self._name:
                 with contextlib.suppress(Exception):
                     disk.write(self._name, serialize(self.run))
@@ -61,27 +64,26 @@ class TooManyPrograms(Exception):
     """They need more memory maps than Linux allows."""
 
 
-def compile_side_by_side(executables: list[Executable], report: Callable[[int, list[str]], None]) -> None:
-    """Compile some while the next is traced. `report` is told how many are done, and the titles of those under way."""
+def compile_side_by_side(executables: list[Executable], report: Callable[[str], None]) -> None:
+    """Compile some while the next is traced. `report` is told what is under way."""
     spare = spare_maps()
     compilers = min(usable_cores(), _MOST_COMPILERS)
     running: dict[Future[None], Executable] = {}
 
     def wait_for(most: int, started: int) -> None:
         while len(running) > most:
-            report(started - len(running), [each.title for each in running.values()])
-            for future in wait(running, _TICK, FIRST_COMPLETED).done:
+            report(f"{started} of {len(executables)}: {', '.join(each.title for each in running.values())}")
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
                 future.result()
                 del running[future]
 
     with ThreadPoolExecutor(compilers) as pool:
-        for started, each in enumerate(executables):
-            done = sum(other.run is not None for other in executables[:started])
+        for place, each in enumerate(executables):
+            done = place - len(running)
             if done >= _MEASURED and (spare - spare_maps()) / done * len(executables) > spare:
                 raise TooManyPrograms
-            report(done, [other.title for other in (*running.values(), each) if other.run is None])
+            report(f"{place + 1} of {len(executables)}: {each.title}")
             if finish := each.prepare():
-                wait_for(compilers - 1, started)
+                wait_for(compilers - 1, place)
                 running[pool.submit(finish)] = each
         wait_for(0, len(executables))
-    report(len(executables), [])

@@ -33,7 +33,6 @@ CPU_BLOCK = (2**17, 2**10)
 ACCELERATOR_BLOCK = (2**27, 2**18)
 ACCELERATOR_STEPS = 8  # the most blocks in one call
 MOST_BLOCKS = 256  # the same on a CPU
-ACCELERATOR_SPEED = 256  # about how many cores one is worth
 SMALL_BLOCK = 32  # a warp
 
 # What some things cost, counted in operations, of which a core does some forty in a nanosecond.
@@ -74,10 +73,14 @@ def repeated(count: float) -> contextlib.AbstractContextManager[None]:
     return repeats(to_grain((repeats.value or 1) * count))
 
 
+def _speed() -> int:
+    """About how many cores the device is worth."""
+    return 1 if is_cpu() else 256
+
+
 def for_trials(count: int) -> contextlib.AbstractContextManager[None]:
     """A context for so many trials of a study. It is only short or long, so that a study has at most two traces."""
-    runs = count if is_cpu() else count / ACCELERATOR_SPEED
-    return repeated(OFTEN if to_grain(runs) == OFTEN else SOME)
+    return repeated(OFTEN if to_grain(count / _speed()) == OFTEN else SOME)
 
 
 def unrolls() -> bool:
@@ -200,9 +203,10 @@ def fuses(work: float, overhead: float, shared_equations: int, is_alone: bool) -
         shared_equations: Those that one program would compile again, and stages do not.
         is_alone: Whether it has one rule, and at most one estimator or metric.
     """
-    if is_alone and work > 2**33:
+    noticeable = 2**33 * _speed()  # a fifth of a second
+    if is_alone and work > noticeable:
         return True
-    return overhead > work / 12 and (is_long() or overhead > 2**33 + EQUATION * shared_equations)
+    return overhead > work / 12 and (is_long() or overhead > noticeable + EQUATION * shared_equations * _speed())
 
 
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:
@@ -234,7 +238,6 @@ def _options(is_trivial: bool, is_light: bool) -> dict[str, Any]:
         options["xla_backend_optimization_level"] = int(is_optimised)
         options["xla_cpu_parallel_codegen_split_count"] = 1  # splitting costs more than it saves
         options |= {"xla_cpu_use_fusion_emitters": False} if IS_JAX_0_10 else {}
-    options |= eval(__import__("os").environ.get("X","{}"))
     return options
 
 

@@ -53,7 +53,8 @@ def _link_lapack() -> None:
 
 def loaded(serialized: tuple[Any, ...], devices: Sequence[Any]) -> Any:
     """The compiled function that JAX's ``serialize`` made these of."""
-    if b"lapack_" in serialized[0]:
+    code, inputs, outputs = serialized
+    if b"lapack_" in code:
         _link_lapack()
     with _without_false_alarms() if IS_JAX_0_10 else contextlib.nullcontext():
-        return deserialize_and_load(*serialized, backend=devices[0].client, execution_devices=devices)
+        return deserialize_and_load(code, inputs, outputs, devices[0].client, devices)

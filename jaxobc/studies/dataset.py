@@ -104,7 +104,10 @@ class Dataset(Truth):
         weights = jnp.ones(len(self.y), self.dtype).at[self._chosen(request, noise)].add(-request.weights())
         return Sample(self.X, self.y, weights, self.classes, self.bins)
 
-    def score(self, run: Run, request: SampleRequest,
+    def score(
+        self,
+        run: Run,
+        request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,

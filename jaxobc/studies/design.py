@@ -109,5 +109,5 @@ def class_counts(study: Design) -> Any:
 
 
 @jit()
-def _apportioned(truth: Truth, totals: Array) -> Array:
+def _apportioned(truth: Truth, totals: Any) -> Array:
     return jax.vmap(apportion, (0, None))(totals, truth.expected_c())

@@ -69,7 +69,15 @@ class WithGaps(Truth):
     def left_out(self, request: SampleRequest, noise: Any) -> Sample | None:
         return self.whole.left_out(request, noise)
 
-    def score(self, run: Run, request: SampleRequest, noise: Any, classifier: Classifier, loss: Array | None, key: Array, route: Route
+    def score(
+        self,
+        run: Run,
+        request: SampleRequest,
+        noise: Any,
+        classifier: Classifier,
+        loss: Array | None,
+        key: Array,
+        route: Route,
     ) -> Integral:
         return self.whole.score(run, request, noise, classifier, loss, key, route)
 

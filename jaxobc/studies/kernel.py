@@ -77,7 +77,7 @@ def values_a_trial(study: Design) -> int:
     return 2 * math.prod([len(study.rules), 1 + sum(map(len, study.series.values())), len(study.sizes)])
 
 
-def _stacked(results: list[Any], shape: tuple[int, ...], dtype: np.dtype, xp: Any) -> Integral:
+def _stacked(results: Any, shape: tuple[int, ...], dtype: np.dtype, xp: Any) -> Integral:
     """Integrals, in lists of any depth, as one of this shape."""
     flat = jax.tree.leaves(results, lambda node: isinstance(node, Integral))
 

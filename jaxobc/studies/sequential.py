@@ -149,14 +149,17 @@ class SequentialStudy(Study):
             scores.append(self._scored(run, truth, keys, states))
         return scores
 
-    def _stepped(self, run: Run, truth: Truth, keys: Any, noise: Any, states: list[_State], number: Array) -> Any:
+    def _stepped(self, run: Run, truth: Truth, keys: Any, noise: Any, states: list[_State], number: Any) -> Any:
         """Each policy's state after one more step."""
+        population: Any = truth.population
+        policies: list[Any] = [*self.rules.values()]
         advanced = []
-        for policy, state in zip(self.rules.values(), states, strict=True):
-            supply = truth.population, noise["keys"]["supply"], number, self.pool
-            step = Step(state.posterior, state.counts, self.loss, *supply)
+        for policy, state in zip(policies, states, strict=True):
+            step = Step(
+                state.posterior, state.counts, self.loss, population, noise["keys"]["supply"], number, self.pool
+            )
             choice = run(_chosen, policy, step, state.is_done, keys["rule"])
-            advanced.append(run(_advanced, state, truth.population, *choice, policy.sampling))
+            advanced.append(run(_advanced, state, population, *choice, policy.sampling))
         return advanced
 
     def _scored(self, run: Run, truth: Truth, keys: Any, states: list[_State]) -> Scores:

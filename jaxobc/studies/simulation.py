@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.progress import compiling_notice
 from jaxobc.compiler import layout, target
 from jaxobc.compiler.cache import STUDIES
 from jaxobc.compiler.calls import jit
@@ -67,4 +68,5 @@ def simulate(key: Array, study: Study, trials: int) -> Trials:
     trials = checks.whole_number("trials", trials, 1, 2**63)
     shape = values_a_trial(study), trials
     checks.fits("The results", shape, "Use sweep, whose memory does not grow with the trials.")
-    return _simulate(checks.random_key(key), study, trials)
+    with compiling_notice(None, "the study"):
+        return _simulate(checks.random_key(key), study, trials)

@@ -79,7 +79,10 @@ class Truth(Thing):
         return None
 
     @abc.abstractmethod
-    def score(self, run: Run, request: SampleRequest,
+    def score(
+        self,
+        run: Run,
+        request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,
@@ -135,7 +138,10 @@ class Simulated(Truth):
             return self
         return Simulated(self.source.guard_boundary_gradient().sample_from(noise["population"]))
 
-    def score(self, run: Run, request: SampleRequest,
+    def score(
+        self,
+        run: Run,
+        request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,

@@ -116,7 +116,10 @@ class TwoDomains(Truth):
         own: Any = Simulated(self.target).sample(request, noise)
         return dataclasses.replace(own, source=Simulated(self.source).sample(wanted, noise["source"]))
 
-    def score(self, run: Run, request: SampleRequest,
+    def score(
+        self,
+        run: Run,
+        request: SampleRequest,
         noise: Any,
         classifier: Classifier,
         loss: Array | None,

@@ -1,21 +1,16 @@
 """The command line."""
 
 import os
-import platform
-import re
 import runpy
 import subprocess
 import sys
 import types
 
-import jax
 import numpy as np
 import pytest
-from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 import jaxobc as obc
 from jaxobc.cli import main, timing
-from jaxobc.cli.cache import without_false_alarms
 from jaxobc.compiler import target
 from jaxobc.studies import builtin
 from jaxobc.studies.sweeps import driver, runner
@@ -55,42 +50,30 @@ def test_a_study_file_runs_from_anywhere(tmp_path):
 def test_compiled_code_is_kept_for_the_next_run_unless_refused(tmp_path):
     listener = """
 import jax, sys
-jax.monitoring.register_event_listener(lambda event, **_: print(event, file=sys.stderr))
+jax.monitoring.register_event_duration_secs_listener(lambda event, _, **names: print(names, file=sys.stderr))
 """
     (tmp_path / "study.py").write_text(listener + STUDY)
-    settings = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_ENABLE_COMPILATION_CACHE": "true"}
-    settings.pop("JAX_COMPILATION_CACHE_DIR", None)
+    settings = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAXOBC_CACHE": "1"}
 
     def run(*options):
         command = [sys.executable, "-m", "jaxobc", "run", "study.py", "--trials", "10", *options]
         done = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True, check=True)
         assert "cpu_aot_loader" not in done.stderr
-        return done.stdout.splitlines()[:-1], "cache_hits" in done.stderr
+        return done.stdout.splitlines()[:-1], "jit(mapped)" not in done.stderr
 
-    table, _ = run("--no-cache")
+    table, is_loaded = run("--no-cache")
+    assert not is_loaded
     assert not (tmp_path / "jaxobc").exists()
     run()
     assert (tmp_path / "jaxobc").stat().st_mode & 0o777 == 0o700
     assert run() == (table, True)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are those of x86")
-def test_loading_stored_code_reports_a_missing_feature_but_no_hint_for_llvm(capfd):
-    """The stored program claims the hints of a CPU with AVX-512, and an instruction set that is long extinct."""
-    with jax.default_device(cpu := jax.devices("cpu")[0]):
-        program, *structures = serialize(jax.jit(lambda x: x + 1).lower(1.0).compile())
-    claims = b",+prefer-no-gather,+prefer-no-scatter,+xop,-x"
-    program = re.sub(rb",-[-\w,.]{%d}" % (len(claims) - 2), claims, program, count=1)
-    with without_false_alarms():
-        assert deserialize_and_load(program, *structures, backend="cpu", execution_devices=[cpu])(1.0) == 2
-    assert re.findall(r"Target machine feature (\S+)", capfd.readouterr().err) == ["+xop"]
-
-
 def test_an_accelerator_compiles_a_study_once_and_that_is_not_running_time(tmp_path, capsys, monkeypatch):
     """On the clock here, a sweep's program takes 100 s to compile and each of its rounds 2 s to run."""
-    spent, blocks, collected = [], runner.blocks, driver.collected
+    spent, compile, collected = [], runner.compile_side_by_side, driver.collected
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(runner, "blocks", lambda *arguments: spent.append(100) or blocks(*arguments))
+    monkeypatch.setattr(runner, "compile_side_by_side", lambda *arguments: spent.append(100) or compile(*arguments))
     monkeypatch.setattr(driver, "collected", lambda *arguments: spent.append(2) or collected(*arguments))
     monkeypatch.setattr(timing, "time", types.SimpleNamespace(perf_counter=lambda: sum(spent)))
     (study := tmp_path / "study.py").write_text(STUDY.replace("2, 100000", "6"))

@@ -10,9 +10,8 @@ import xarray
 import jaxobc as obc
 from jaxobc.compiler import layout, shortcuts, target
 from jaxobc.studies.kernel import traced_trial
-from jaxobc.studies.sweeps.points import Point
-from jaxobc.studies.sweeps.runner import runners_for
-from tests import cases
+from jaxobc.studies.sweeps.points import point_of
+from tests import cases, programs
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +25,7 @@ TAKEN = {
     "batch-last": 2,
     "drawn statistics": 0,
     "padding": 3,
+    "stages": 3,
     "planes": 1,
     "shared posteriors": 1,
     "exact routes": 3,
@@ -87,13 +87,15 @@ def test_each_shortcut_alone(shortcut):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("shortcut", shortcuts.ALL)
 def test_each_switch_changes_the_program_of_its_study(key, shortcut):
-    study, devices = cases.study(TAKEN[shortcut]), tuple(jax.devices())
-    usual = Point(study, devices, 10**9)
+    study = cases.study(TAKEN[shortcut])
+    trials = TRIALS if shortcut == "stages" else 10**9
+    usual = programs.text(study, trials)
     with shortcuts.turned_off(shortcut):
-        other = Point(study, devices, 10**9)
-        once, again = runners_for(key, [other, other], 1, False)
-    assert (once.executable is again.executable) == (shortcut != "caches")
-    assert (usual.trial, usual.kernel.batch_last) != (other.trial, other.kernel.batch_last) or shortcut == "caches"
+        other = programs.text(study, trials)
+        point = point_of(study, tuple(jax.devices()), trials)
+        once, again = (point.engine(trials, 1, False).executables for _ in range(2))
+    assert (once == again) == (shortcut != "caches")
+    assert usual != other or shortcut == "caches"
 
 
 @pytest.mark.parametrize("seed", [3, *map(long, (0, 1, 2, 4, 5, 8, cases.USERS_FAMILY))])

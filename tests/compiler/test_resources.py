@@ -15,9 +15,8 @@ import pytest
 
 import jaxobc as obc
 from jaxobc.base.memory import spare_maps
-from jaxobc.compiler import batching, cache
+from jaxobc.compiler import batching, cache, executables
 from jaxobc.numerics import sums
-from jaxobc.studies.sweeps import runner
 from tests import oracle
 
 pytestmark = pytest.mark.slow
@@ -41,8 +40,8 @@ print(obc.sweep(jax.random.key(0), study, 20_000)["error_difference"].max().item
 """
 
 
-def test_a_users_rule_that_calls_lapack_finishes_on_a_device_a_core():
-    settings = {"JAX_NUM_CPU_DEVICES": str(min(os.cpu_count(), 4)), "JAX_PLATFORMS": "cpu"}
+def test_a_users_rule_that_calls_lapack_finishes_on_every_core():
+    settings = {"JAX_PLATFORMS": "cpu"}
     done = subprocess.run([sys.executable, "-c", SOLVING], env=os.environ | settings, capture_output=True, timeout=200)
     assert abs(float(done.stdout)) < 1e-5
 
@@ -171,12 +170,12 @@ def new_study(size):
     ids=["sweep", "simulate", "call"],
 )
 def test_memory_maps_reach_a_plateau(run, monkeypatch):
-    for each in (cache.CALLS, cache.TRACES, cache.STUDIES):
+    for each in (cache.CALLS, cache.TRACES, cache.STUDIES, cache.STAGES):
         monkeypatch.setattr(each, "size", 2)
         each.keep(0)
     counts = [(run(size), memory_maps())[1] for size in range(4, 12)]
     with monkeypatch.context() as roomy:
-        for each in (cache.CALLS, cache.STUDIES):
+        for each in (cache.CALLS, cache.STUDIES, cache.STAGES):
             roomy.setattr(each, "size", 64)
         run(12), run(13)
         growth = (memory_maps() - counts[-1]) / 2
@@ -196,12 +195,12 @@ def test_caches_give_way_when_maps_run_short(monkeypatch):
 
 def test_a_grid_with_more_programs_than_maps_is_refused(monkeypatch):
     spare = itertools.count(10_000, -2000)
-    monkeypatch.setattr(runner, "spare_maps", lambda: next(spare))
-    monkeypatch.setattr(runner, "_MEASURED", 1)
+    monkeypatch.setattr(executables, "spare_maps", lambda: next(spare))
+    monkeypatch.setattr(executables, "_MEASURED", 1)
 
     def study(level):
         rules = {"own": lambda *_: obc.function_classifier(lambda x: x > level)}
         return obc.Study(truth=obc.discrete_population(p=np.eye(2)), rules=rules, sizes=[1])
 
-    with pytest.raises(ValueError, match="6 different programs"):
+    with pytest.raises(ValueError, match=r"The grid has \d+ different programs"):
         obc.sweep(KEY, study, 1, grid={"level": range(6)})

@@ -12,7 +12,7 @@ from jaxobc.compiler.calls import jit
 from jaxobc.compiler.unrolling import unrolled
 from jaxobc.compiler.unrolling.schedule import is_unrolled
 from jaxobc.numerics.special.counts import log_negative_binomial
-from jaxobc.studies.sweeps.points import Point
+from tests import programs
 from tests.compiler.unrolling import equations, on_arrays, primitives
 from tests.families import Means
 
@@ -90,15 +90,16 @@ def test_the_points_of_one_problem_are_unrolled_under_jit_which_may_yet_be_mappe
 def is_unrolled_in_sweep(model, trials):
     truth = obc.gaussian_population(mean=MEANS[:, :1], cov=1)
     study = obc.Study(truth=truth, rules={"obc": obc.rules.optimal(model)}, sizes=[4], samples=64)
-    return has_scalars(Point(study, (jax.devices("cpu")[0],), trials).trial.jaxpr)
+    return any(has_scalars(each.jaxpr) for each in programs.traces(study, trials))
 
 
-def test_a_sweep_is_unrolled_if_it_is_long_or_on_an_accelerator():
+def test_a_sweep_is_unrolled_if_it_is_long_for_its_device():
     model = obc.gaussian_model(nu=2, m=MEANS[:, :1], kappa=6, S=3, shared=True)
     assert not is_unrolled_in_sweep(model, 100)
     assert is_unrolled_in_sweep(model, layout.OFTEN)
     with target.replanned_for("gpu"):
-        assert is_unrolled_in_sweep(model, 100)
+        assert not is_unrolled_in_sweep(model, layout.OFTEN)
+        assert is_unrolled_in_sweep(model, 10**8)
 
 
 def test_a_users_own_family_is_unrolled():

@@ -10,13 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxobc as obc
-from jaxobc.compiler import layout, target
-from jaxobc.studies.sweeps import points, runner
+from jaxobc.compiler import layout, shortcuts, target
+from jaxobc.studies.sweeps import runner
+from tests import programs
 
 
 def table_study(strength=1, bins=2):
     prior = obc.discrete_model(beta=strength * (1 + np.eye(2, bins)))
     return obc.Study(truth=prior, rules={"obc": obc.rules.optimal(prior)}, sizes=[4])
+
+
+@pytest.fixture(params=["in stages", "fused"])
+def engine(request):
+    with shortcuts.turned_off(*["stages"] * (request.param == "fused")):
+        yield
 
 
 @pytest.fixture
@@ -26,7 +33,7 @@ def work(monkeypatch):
 
     def counted(self, *arguments):
         for call in launch(self, *arguments):
-            sizes.append(self.stride * self.shape.points)
+            sizes.append(self.engine.stride * self.engine.shape.points)
             yield call
 
     monkeypatch.setattr(runner.Runner, "launch", counted)
@@ -34,19 +41,19 @@ def work(monkeypatch):
 
 
 @pytest.mark.parametrize("keep", [0, 40])
-def test_calls_of_a_fixed_length_give_the_same_results(key, monkeypatch, keep):
+def test_calls_of_a_fixed_length_give_the_same_results(key, monkeypatch, engine, keep):
     usual = obc.sweep(key, table_study(), 1001, start=7, keep_trials=keep)
-    monkeypatch.setattr(points, "block_size", lambda *_: 16)
+    monkeypatch.setattr(layout, "trials_in_block", lambda *_: 16)
     with target.planned_for("gpu"):
         planned = obc.sweep(key, table_study(), 1001, start=7, keep_trials=keep)
     xarray.testing.assert_allclose(planned, usual, rtol=1e-5)
 
 
-def test_the_points_of_a_grid_share_calls_and_keep_their_places(key, monkeypatch, work):
+def test_the_points_of_a_grid_share_calls_and_keep_their_places(key, monkeypatch, engine, work):
     """Two programs alternate along the grid, and neither has a whole number of calls."""
     options = {"grid": {"strength": [1, 2, 3, 4, 5], "bins": [2, 3]}, "keep_trials": True}
     usual = obc.sweep(key, table_study, 100, **options)
-    monkeypatch.setattr(points, "block_size", lambda *_: 256)
+    monkeypatch.setattr(layout, "trials_in_block", lambda *_: 256)
     work.clear()
     with target.planned_for("gpu"):
         planned = obc.sweep(key, table_study, 100, devices=jax.devices()[:1], **options)
@@ -75,15 +82,13 @@ def test_a_thousand_points_of_a_thousand_trials_fill_a_card():
         assert layout.call_shape(2**18, 1000, 1000, False) == (1024, 1, 250)
 
 
-@pytest.mark.parametrize("side", [2, 12])
-def test_a_sweep_lowers_for_cuda_with_no_solver_and_loops_of_known_length(key, side):
+@pytest.mark.parametrize(("side", "trials"), [(2, 10**9), (12, 1000)])
+def test_a_sweep_lowers_for_cuda_with_no_solver_and_loops_of_known_length(side, trials):
     prior = obc.gaussian_model(nu=2, m=[[0] * side, [1] * side], dof=5, mean_covariance=1, shared=True)
     study = obc.Study(truth=prior, sizes=[40], rules={"obc": obc.rules.optimal(prior), "qda": obc.rules.qda()})
     with target.planned_for("gpu"):
-        point, shape = points.Point(study, tuple(jax.devices()[:1]), 10**9), layout.CallShape(256, 8, 1)
-        blocks = runner.blocks(point.kernel, jax.sharding.Mesh(point.devices, "trials"), shape, False)
-        traced = blocks.trace(runner.stacked_arguments([point], 1), np.zeros(2, "u4"), *np.zeros(2, "u4"))
-        text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    assert "while[" not in str(traced.jaxpr)
+        traces = programs.traces(study, trials)
+        text = "".join(each.lower(lowering_platforms=("cuda",)).as_text() for each in traces)
+    assert not any("while[" in str(each.jaxpr) for each in traces)
     assert not re.search(r"custom_call @\w*(callback|lapack|solver)|stablehlo\.(cholesky|triangular_solve)", text)
     assert all("[HIGHEST, HIGHEST]" in dot for dot in re.findall(r"stablehlo\.dot_general.*", text))

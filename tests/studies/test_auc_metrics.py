@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import jaxobc as obc
-from jaxobc.studies.estimators._resampling import fold_numbers
+from jaxobc.studies.estimators._resampling import partitions
 from tests import oracle
 
 metrics = obc.metrics
@@ -30,7 +30,7 @@ def test_cross_validation_pairs_rows_within_their_folds(key):
     X, y = oracle.random_sample(18)
     sample = obc.base.data.as_feature_sample(X, y, None, 2)
     outcome = obc.studies.protocols.Outcome(None, None, sample, obc.rules.lda(), None, None, None, {})
-    folds, areas = np.asarray(fold_numbers(key, np.uint32(0), sample, 3)), []
+    folds, areas = np.asarray(partitions(key, sample, 1).ranks[0] % 3), []
     for held in (folds == fold for fold in range(3)):
         scores = obc.discriminant(obc.rules.lda()(None, X[~held], y[~held]), X[held])
         areas.append((roc_auc_score(y[held], scores), np.bincount(y[held]).prod()))

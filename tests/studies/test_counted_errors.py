@@ -1,13 +1,12 @@
 """Sampled errors in a sweep: their shortcuts, and their standard errors against known values."""
 
-import jax
 import numpy as np
 import pytest
 from scipy import stats
 
 import jaxobc as obc
 from jaxobc.compiler import shortcuts
-from jaxobc.studies.sweeps.points import Point
+from tests import programs
 
 
 @pytest.mark.parametrize(
@@ -22,7 +21,7 @@ def test_a_quadric_has_costly_errors_as_its_densities_would_be(key, covariance, 
     study = obc.Study(truth=truth, rules={"obc": obc.rules.optimal(prior)}, **options)
 
     def errors():
-        program = Point(study, tuple(jax.devices()), 10**9).trial
+        program = programs.text(study, 64)
         return program, obc.sweep(key, study, 64, keep_trials=True, progress=False)["error"].values
 
     program, fast = errors()

@@ -15,7 +15,7 @@ from sklearn.tree import ExtraTreeClassifier
 import jaxobc as obc
 from jaxobc.base.data import as_sample
 from jaxobc.base.spaces import Space
-from jaxobc.studies.estimators._resampling import bootstrap_copies, fold_numbers
+from jaxobc.studies.estimators._resampling import bootstrap_copies, partitions
 from tests import oracle
 
 C = [0.2, 0.5, 0.3]
@@ -84,7 +84,7 @@ def test_resampling_estimators_are_loops_of_refits(x64, key):
         risks = LinearDiscriminantAnalysis(solver="lsqr").fit(X[train], Y[train]).predict_proba(X[test]) @ loss.T
         return loss[risks.argmin(1), Y[test]]
 
-    folds = [np.asarray(fold_numbers(key, np.uint32(repeat), sample, 4))[2:] for repeat in range(3)]
+    folds = [*np.asarray(partitions(key, sample, 3).ranks)[:, 2:] % 4]
     assert all(np.ptp(np.bincount(each[Y[2:] == label])) <= 1 for each in folds for label in range(3))
     assert (folds[0] != folds[1]).any()
     copies = np.array([bootstrap_copies(key, np.uint32(draw), sample) for draw in range(20)])

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import jaxobc as obc
-from jaxobc.studies.sweeps import driver, points
+from jaxobc.compiler import layout
+from jaxobc.studies.sweeps import driver
 from tests import sweeper
 from tests.studies.test_sweeps import assert_same
 from tests.sweeper import run
@@ -23,7 +24,7 @@ def test_it_stops_at_the_first_look_that_is_precise_enough(key, monkeypatch):
     assert 1000 < first == results.attrs["trials"] and results["error_stderr"].max() <= TOLERANCE
     assert_same(results, run(first))
     assert run(10**12, tolerance=0.5).attrs["trials"] == 256
-    monkeypatch.setattr(points, "block_size", lambda *_: 8)
+    monkeypatch.setattr(layout, "trials_in_block", lambda *_: 8)
     monkeypatch.setattr(driver, "_SECONDS_A_ROUND", 0)
     assert_same(run(10**6, tolerance=np.float32(TOLERANCE), devices=jax.devices()[:1]), results)
 

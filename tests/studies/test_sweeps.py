@@ -22,12 +22,12 @@ from sklearn.preprocessing import FunctionTransformer
 
 import jaxobc as obc
 from jaxobc.compiler import layout
+from jaxobc.compiler.jaxprs import footprint
 from jaxobc.storage import files
 from jaxobc.studies import blocks
 from jaxobc.studies.description import describe
 from jaxobc.studies.kernel import traced_trial
-from jaxobc.studies.sweeps import points
-from tests import sweeper
+from tests import programs, sweeper
 from tests.sweeper import KEPT, run
 
 
@@ -50,7 +50,7 @@ def test_summaries_are_those_of_the_trials_for_any_blocks_and_devices(key, monke
     }
     for name, values in expected.items():
         np.testing.assert_allclose(results[name], values, rtol=1e-4)
-    monkeypatch.setattr(points, "block_size", lambda *_: 8)
+    monkeypatch.setattr(layout, "trials_in_block", lambda *_: 8)
     assert_same(run(KEPT, devices=jax.devices()[:1]), results)
 
 
@@ -199,16 +199,16 @@ def test_blocks_follow_memory_and_a_trial_that_cannot_fit_is_refused(key, monkey
     with pytest.raises(ValueError, match=r"One trial of this study needs about [\d,.]+ GB"):
         obc.sweep(key, obc.Study(**options, estimators={"b": obc.estimators.bolstered()}, sizes=[10**7]), trials=1)
     study, devices = obc.Study(**options, sizes=[10], sampling="random"), tuple(jax.devices())
-    trial = traced_trial(study)
-    roomy = blocks.block_size(study, trial, devices)
+    trial = footprint(traced_trial(study).jaxpr), np.dtype("f4"), False
+    roomy = blocks.block_size(*trial, devices)
     monkeypatch.setattr(blocks, "device_memory", lambda _: 2**16)
-    assert blocks.block_size(study, trial, devices) < roomy
+    assert blocks.block_size(*trial, devices) < roomy
 
 
 @pytest.fixture(scope="module")
 def start(tmp_path_factory):
     """Starts the sweeping program, after an optional prefix. All runs share their compiled code."""
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path_factory.mktemp("cache")), "JAX_PLATFORMS": "cpu"}
+    cache = {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")), "JAXOBC_CACHE": "1", "JAX_PLATFORMS": "cpu"}
     started = []
 
     def start(*arguments, command=lambda words: words):
@@ -336,9 +336,8 @@ def test_a_long_sweep_extends_a_short_one_and_has_its_trials(key, kind, tmp_path
     study = gaussian_study(kind)
     few = 32
     many = layout.OFTEN
-    devices = tuple(jax.devices())
-    assert not is_unrolled(points.Point(study, devices, few).trial.jaxpr)
-    assert is_unrolled(points.Point(study, devices, many).trial.jaxpr)
+    assert not is_unrolled(programs.text(study, few))
+    assert is_unrolled(programs.text(study, many))
     short = obc.sweep(key, study, few, keep_trials=few, out=tmp_path / "out.nc")
     long = obc.sweep(key, study, many, keep_trials=few)
     assert short.attrs["study_digest"] == long.attrs["study_digest"]

@@ -16,7 +16,7 @@ import scipy.special
 from jax import Array
 from numpy.polynomial import chebyshev
 
-from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.fusion import fenced, materialize
 from jaxobc.numerics import linalg
 from jaxobc.numerics.random.noise import Normal, Uniform
 from jaxobc.numerics.special import is_double
@@ -91,7 +91,7 @@ def dirichlet(alpha: Array, noise: dict[str, Array]) -> Array:
     """Dirichlet draws along the last axis; 0 where alpha is 0."""
     positive = alpha > 0
     alpha = jnp.where(positive, alpha, 1.0)
-    logs = jnp.where(positive, log_gamma(alpha, noise) + jnp.log(alpha), -np.inf)
+    logs = fenced(jnp.where(positive, log_gamma(alpha, noise) + jnp.log(alpha), -np.inf))
     # The derivative of max finds its place by ==, and is 0 / 0 where XLA recomputes the logs with other rounding.
     weights = jnp.exp(logs - jax.lax.stop_gradient(logs.max(-1, keepdims=True)))
     return weights / weights.sum(-1, keepdims=True)

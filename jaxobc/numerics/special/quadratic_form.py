@@ -75,7 +75,7 @@ def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) 
     basis = order if vectors is None else vectors[:, order]
     b = b[order] if vectors is None else dense.act(basis.T, b)
     drifts = jnp.cumsum(jnp.append(c, -(b * b) / jnp.where(values == 0, 1, values)))
-    return _Form(*map(materialize, (values, b, c, drifts)), dof, repeats), basis
+    return _Form(materialize(values), materialize(b), materialize(c), materialize(drifts), dof, repeats), basis
 
 
 def _completed(form: _Form, sizes: Array) -> tuple[Array, Array]:

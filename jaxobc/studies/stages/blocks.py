@@ -77,7 +77,9 @@ def over_block(
     def store(step: Array, results: list[Array]) -> list[Array]:
         start = step.astype(np.uint32) * own.trials
         paste = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=-1)
-        return [paste(old, new) if varies else new for old, new, varies in zip(results, part(start), makes, strict=True)]
+        return [
+            paste(old, new) if varies else new for old, new, varies in zip(results, part(start), makes, strict=True)
+        ]
 
     if own.trials == block or not any(reads):
         return part(count)

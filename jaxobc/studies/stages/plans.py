@@ -78,7 +78,9 @@ class Plan(Run):
 
     def drawn(self, requests: Any, dtype: np.dtype) -> Any:
         """With a value in place of each request for noise."""
-        noise = jax.tree.map(lambda each: value_of(each.shape, np.uint32 if isinstance(each, Bits) else dtype), requests)
+        noise = jax.tree.map(
+            lambda each: value_of(each.shape, np.uint32 if isinstance(each, Bits) else dtype), requests
+        )
         self.requests = requests
         self.noise = [self._new(value, varies=True) for value in jax.tree.leaves(noise)]
         return noise

@@ -67,7 +67,9 @@ def _title(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str:
 class Stage:
     """``function(*arguments)``, whose inputs are the `Value`s among the arguments. Their other leaves are static."""
 
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], name: str | None, is_users: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], name: str | None, is_users: bool
+    ) -> None:
         self.is_users = is_users
         self.title = _title(function, arguments)
         self._function = function
@@ -83,7 +85,7 @@ class Stage:
         def flat(*inputs: Any) -> Any:
             given = iter(inputs)
             filled = (next(given) if isinstance(leaf, Value) else leaf for leaf in leaves)
-            return self._function(*structure.unflatten(filled))
+            return self._function(*jax.tree.unflatten(structure, filled))
 
         with layout.repeats(self._repeats), without_collection():
             program, result = traced_afresh(flat, *(leaf for leaf in leaves if isinstance(leaf, Value)))

@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.memory import host_memory, usable_cores
-from jaxobc.base.progress import progress_bar
+from jaxobc.base.progress import compiling_notice, progress_bar
 from jaxobc.base.version import VERSION
 from jaxobc.compiler import target
 from jaxobc.compiler.closures import users_code
@@ -165,7 +165,7 @@ def _work(trials: int, is_partly_kept: bool, tolerance: float | None) -> int:
     return -(-trials // (parts * jax.process_count()))
 
 
-def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str]:
+def _provenance(studies: list[Study], devices: tuple[Any, ...], cores: int) -> dict[str, str]:
     def each(function: Callable[[Study], str]) -> str:
         return "; ".join(dict.fromkeys(map(function, studies)))
 
@@ -174,7 +174,7 @@ def _provenance(studies: list[Study], devices: tuple[Any, ...]) -> dict[str, str
         "sampling": each(lambda study: study.sampling),
         "draw": each(lambda study: "points" if needs(study) is None else "statistics"),
         "dtype": each(lambda study: str(source(study).dtype)),
-        "device": f"{len(devices)} x {devices[0].device_kind}{processes}",
+        "device": f"{cores if devices[0].platform == 'cpu' else len(devices)} x {devices[0].device_kind}{processes}",
         "jaxobc_version": VERSION,
         "jax_version": jax.__version__,
         "numpy_version": np.__version__,
@@ -215,7 +215,7 @@ def _swept(
         if users_code(each):
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)
-    empty = Tally(definition_of(key, studies, descriptions, parts, axes), _provenance(studies, devices))
+    empty = Tally(definition_of(key, studies, descriptions, parts, axes), _provenance(studies, devices, cores))
     call = digest([empty.definition, start, trials, len(keep), out is None, tolerance])
     if len(set(hosts.exchange(call.encode()))) > 1:
         raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
@@ -224,10 +224,10 @@ def _swept(
         if tally.trials < trials and not stopping.is_reached(tally, tolerance):
             work = _work(trials - tally.trials, 0 < len(keep) < trials, tolerance)
             shown = progress if jax.process_index() == 0 else False
-            with without_collection():
+            with compiling_notice(shown, "the study") as report, without_collection():
                 points = [make() for make in makers]
                 runners = runners_for(key, points, work, bool(keep))
-                compile_all(runners, shown)
+                compile_all(runners, report)
             threads = thread_count(points, cores)
             with progress_bar(shown, trials, "trials", unit_scale=True, initial=tally.trials) as bar:
                 tally = _Sweep(tally, empty, runners, threads, checkpoint, tolerance).run(wanted, keep, bar)
@@ -260,8 +260,8 @@ def sweep(
         keep_trials: How many of the first trials to keep one by one, or True for all.
         out: A netCDF file to save to every few seconds. The same call resumes from it, and one with more trials
             extends it. A file from another sweep, or a damaged one, is refused and left as it is.
-        progress: Whether to show a progress bar on stderr. By default a terminal or a notebook gets one after two
-            seconds, and a log gets none. The environment variable TQDM_DISABLE turns it off.
+        progress: Whether to show on stderr what is compiling, and then a progress bar. By default a terminal or a
+            notebook gets them after two seconds, and a log does not. The environment variable TQDM_DISABLE hides both.
         devices: The devices to share the trials. By default all local ones, and on a CPU every core that the process
             may use. Each CPU device that is listed stands for one core.
         tolerance: Stop once every `error_stderr` is this small. That is tested at fixed numbers of trials, from 256

@@ -56,7 +56,9 @@ class _Fused(Engine):
         self._kernel = point.kernel
         identity = "fused", point.program, shape, keeps
         cost = Cost(point.stage.outline.operations, point.stage.outline.equations)
-        self.executables = [self.compiled("trial", identity, cost, self._blocks, COUNTERS + inputs, PartitionSpec(AXIS))]
+        self.executables = [
+            self.compiled("trial", identity, cost, self._blocks, COUNTERS + inputs, PartitionSpec(AXIS))
+        ]
 
     def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
         return self.executables[0].run(seed, first, count, *arguments)

@@ -55,9 +55,7 @@ def summarise(trials: Integrals, wanted: Array) -> Any:
     others = slice(len(error.value) if len(error.value) > 1 else 0)
     paired = estimate.value + 0 * error.value
     differences = (error.value - trials.error.value[None])[:, others]
-    values = xp.concatenate(
-        [error.value, paired, paired - error.value, metric.value + 0 * error.value, differences], 1
-    )
+    values = xp.concatenate([error.value, paired, paired - error.value, metric.value + 0 * error.value, differences], 1)
     noises = [error.noise**2, estimate.noise**2, estimate.noise**2 + error.noise**2, metric.noise**2]
     variances = xp.concatenate([*noises, xp.zeros_like(differences)], 1)
     used = wanted[None, None, None] & xp.isfinite(values)

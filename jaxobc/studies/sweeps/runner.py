@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.progress import compiling_notice
 from jaxobc.base.types import is_key
 from jaxobc.compiler import target
 from jaxobc.compiler.executables import TooManyPrograms, compile_side_by_side
@@ -20,6 +19,9 @@ from jaxobc.studies.blocks import trials_in_memory
 from jaxobc.studies.kernel import Trials, epoch_seed
 from jaxobc.studies.sweeps import moments
 from jaxobc.studies.sweeps.engines import Engine, Point
+
+COMPILED = "/jaxobc/sweep/compiled"
+"""The event of ``jax.monitoring`` at which a sweep's trials start."""
 
 
 class Call(NamedTuple):
@@ -86,19 +88,19 @@ def runners_for(key: Array, points: list[Point], trials: int, keeps: bool) -> li
     return runners
 
 
-def compile_all(runners: list[Runner], progress: bool | None) -> None:
+def compile_all(runners: list[Runner], report: Callable[[str], None]) -> None:
     """All the programs of a grid must be held at once."""
     needed = dict.fromkeys(each for runner in runners for each in runner.engine.executables)
     missing = [each for each in needed if each.run is None]
     try:
-        with compiling_notice(progress, len(missing)) as report:
-            compile_side_by_side(missing, report)
+        compile_side_by_side(missing, report)
     except TooManyPrograms:
         raise ValueError(
             f"The grid has {len(needed):,} different programs, which need more memory maps than Linux allows. Bind "
             "its numbers to your functions with jax.tree_util.Partial, so that they share one, or split it over "
             "several sweeps."
         ) from None
+    jax.monitoring.record_event(COMPILED)
 
 
 def thread_count(points: list[Point], cores: int) -> int:

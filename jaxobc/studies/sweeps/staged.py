@@ -97,9 +97,6 @@ class StagedPoint(Point):
         distinct = {each.program: each.equations for each in outlines}
         shared = sum(each.equations for each in outlines) // sizes - sum(distinct.values())
         work = sum(each.operations for each in outlines)
-        import os
-        if os.environ.get("SHOW"): print(f"work {work:.3g} overhead {overhead:.3g} room {self.room} calls {calls} passed {passed} shared {shared} distinct {sum(distinct.values())}")
-        if os.environ.get("FUSE"): return os.environ["FUSE"] == "1"
         return layout.fuses(self.trials * work, self.trials * overhead, max(shared, 0), is_alone)
 
     def engine(self, trials: int, points: int, keeps: bool) -> Engine:
@@ -174,11 +171,12 @@ class _Staged(Engine):
 
     def _program(self, step: Step) -> Executable:
         stage = step.stage
-        varies = tuple(tuple(self._plan.varies[each] for each in numbers) for numbers in (step.inputs, step.outputs))
+        reads = tuple(self._plan.varies[each] for each in step.inputs)
+        makes = tuple(self._plan.varies[each] for each in step.outputs)
         own = self._point.layouts[stage.identity].within(self.shape.block)
-        function = self._at_points(functools.partial(over_block, stage, own, self.shape.block, *varies), 1)
+        function = self._at_points(functools.partial(over_block, stage, own, self.shape.block, reads, makes), 1)
         inputs = [COUNTERS[2], *map(self._input, step.inputs)]
-        identity = stage.identity, own, self.shape, varies
+        identity = stage.identity, own, self.shape, reads, makes
         specs = [*map(self._spec, step.outputs)]
         cost = Cost(stage.outline.operations * self._point.uses[stage.identity], stage.outline.equations)
         return self.compiled(stage.title, identity, cost, function, inputs, specs)
@@ -187,7 +185,9 @@ class _Staged(Engine):
         """An accelerator's trials are too many for its host."""
 
         def at_point(count: Array, *values: Array) -> Any:
-            return _summary(self._structure.unflatten(values), self._point.dtype, self._offsets() < count, self.keeps, jnp)
+            return _summary(
+                jax.tree.unflatten(self._structure, values), self._point.dtype, self._offsets() < count, self.keeps, jnp
+            )
 
         def summary(*inputs: Array) -> Any:
             table, kept = self._at_points(at_point, 1)(*inputs)
@@ -208,7 +208,7 @@ class _Staged(Engine):
         results = [values[number] for number in self._results]
         if self._summary:
             return self._summary.run(wanted, *results)
-        scores = self._structure.unflatten([np.asarray(each)[0] for each in results])
+        scores = jax.tree.unflatten(self._structure, [np.asarray(each)[0] for each in results])
         with np.errstate(all="ignore"):
             table, kept = _summary(scores, self._point.dtype, np.arange(self.shape.block) < count, self.keeps, np)
         return table[None, None], jax.tree.map(lambda values: values[:, None], kept)
