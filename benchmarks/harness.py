@@ -20,6 +20,7 @@ import numpy as np
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 OPTIONAL = ("numba", "sklearn", "torch")
+UNCACHED = {"JAXOBC_CACHE": "0", "JAX_ENABLE_COMPILATION_CACHE": "0"}
 UNITS = {"n": 1e9, "µ": 1e6, "m": 1e3, "s": 1}
 
 deadline = None
@@ -80,7 +81,7 @@ def in_process(*arguments, **environment):
     """What a Python process prints last, as JSON; None if it lacks a peer's package."""
     paths = (os.environ | environment).get("PYTHONPATH"), os.path.dirname(os.path.abspath(__file__))
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    command, environment = [sys.executable, *arguments], os.environ | environment
+    command, environment = [sys.executable, *arguments], os.environ | UNCACHED | environment
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=seconds_left())
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
@@ -96,9 +97,7 @@ def path_to(checkout):
 @functools.cache
 def measured(job):
     settings = {"JAX_NUM_CPU_DEVICES": str(job.devices), "JAX_ENABLE_X64": str(int(job.x64))}
-    result = in_process(
-        __file__, json.dumps(job), JAX_ENABLE_COMPILATION_CACHE="0", **settings, **path_to(job.checkout)
-    )
+    result = in_process(__file__, json.dumps(job), **settings, **path_to(job.checkout))
     return result and Result(*result)
 
 

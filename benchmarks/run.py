@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from harness import CORES, Job, check, figure, heading, in_process, measured, row, table
-from speed import costs
+from speed import costs, waits
 from threadpoolctl import threadpool_info
 
 A, B = Job("speed.workloads.linear_sweep"), Job("speed.workloads.fit_and_score", devices=1)
@@ -35,6 +35,9 @@ class Setting(NamedTuple):
     def versions(self, job):
         return {"jaxobc": job} | ({"the release": job._replace(checkout=self.release)} if self.release else {})
 
+    def checkouts(self):
+        return {name: job.checkout for name, job in self.versions(A).items()}
+
 
 def monte_carlo(trials):
     return 4 * 0.1 * (2 / trials) ** 0.5  # four standard errors of a difference; a trial's spread is under 0.1
@@ -46,7 +49,7 @@ def peers(module):
 
 
 def workload_a(setting):
-    ours = setting.versions(A) | ({} if setting.gpu else {"jaxobc, one CPU device": A._replace(devices=1)})
+    ours = setting.versions(A) | ({} if setting.gpu else {"jaxobc, one core": A._replace(devices=1)})
     yield from table("A", "ns a trial", ours | peers("peers.linear"), monte_carlo)
 
 
@@ -114,8 +117,16 @@ def budget(setting):
             yield row(name, f"{samples:,}", *figures)
 
 
-def edits(setting):
-    yield from costs.edits({name: job.checkout for name, job in setting.versions(E).items()})
+def workload_q(setting):
+    yield from waits.workload_q(setting.checkouts())
+
+
+def workload_r(setting):
+    yield from waits.workload_r(setting.checkouts())
+
+
+def first_results(setting):
+    yield from costs.first_results(setting.checkouts())
 
 
 def five_class(setting):
@@ -189,12 +200,13 @@ USUAL = {
     "F": workload_f,
     "G": workload_g,
     "H": workload_h,
+    "Q": workload_q,
+    "R": workload_r,
     "five-class": five_class,
-    "edits": edits,
     "floor": floor,
 }
 SUITES = USUAL | {"variants": variants, "precision": precision, "blocks": blocks, "budget": budget}
-SUITES |= {"tenfold": tenfold, "startup": costs.startup, "built-ins": costs.built_ins}
+SUITES |= {"tenfold": tenfold, "first-results": first_results}
 
 
 def main():

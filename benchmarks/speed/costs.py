@@ -3,7 +3,6 @@
 import json
 import runpy
 import sys
-import tempfile
 import time
 
 import numpy as np
@@ -45,96 +44,30 @@ def floor(seconds_a, seconds_b, seconds_e):
         yield row(name, *map(figure, cells))
 
 
-def _timed(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
-def _eager():
-    times = {
-        "import jax": _timed(lambda: __import__("jax")),
-        "then import jaxobc": _timed(lambda: __import__("jaxobc")),
-    }
-    from speed import workloads
-
-    import jaxobc as obc
-
-    prior, (X, y, x) = workloads.prior(5, shared=True), (each[0] for each in workloads.scoring_data(5, 1, 10))
-    posterior = obc.update(workloads.prior(5, shared=True), X[:-1], y[:-1])
-    calls = {
-        "update": lambda: obc.update(prior, X, y),
-        "predict_proba": lambda: obc.predict_proba(posterior, x),
-        "estimate_error": lambda: obc.estimate_error(posterior),
-    }
-    for name, call in calls.items():
-        times[f"{name}, first call"] = _timed(call)
-        times[f"{name}, later calls"] = np.median([_timed(call) for _ in range(200)])
-    return times
-
-
-def _first_result(name, sizes=None):
+def _first_result(name):
     import jax
     from speed import workloads
 
     import jaxobc as obc
     from jaxobc.studies import builtin
 
-    def run():
-        variables = runpy.run_path(str(builtin.files()[name])) if sizes is None else {}
-        study = variables.get("study") or workloads.obc_study(sizes=range(20, 20 + 2 * sizes, 2))
-        obc.sweep(jax.random.key(0), study, 1, grid=variables.get("grid"), progress=False)
-
-    return _timed(run)
-
-
-def _edits():
-    def result(**options):
-        import jax
-        from speed import workloads
-
-        import jaxobc as obc
-
-        obc.sweep(jax.random.key(0), workloads.obc_study(shared=False, **options), 1, progress=False)
-
-    return {
-        "first result, from starting Python": _timed(lambda: result(sizes=[20, 40])),
-        "then other sizes": _timed(lambda: result(sizes=[30, 60])),
-        "then with QDA too": _timed(lambda: result(sizes=[30, 60], others=["qda"])),
-    }
+    start = time.process_time()
+    if name in ("A", "E"):
+        variables = {"study": workloads.obc_study(shared=name == "A")}
+    else:
+        variables = runpy.run_path(str(builtin.files()[name]))
+    obc.sweep(jax.random.key(0), variables["study"], 1, grid=variables.get("grid"), progress=False)
+    return time.process_time() - start
 
 
-def edits(checkouts):
-    """What a user waits for while changing E. `checkouts` has a folder for each version's name."""
-    times = [_call("_edits", JAX_ENABLE_COMPILATION_CACHE="0", **path_to(each)) for each in checkouts.values()]
-    yield heading("E at two sizes, s", *checkouts)
-    for name in times[0]:
-        yield row(name, *(f"{each[name]:.1f}" for each in times))
-
-
-def _call(function, *arguments, **environment):
-    return in_process(__file__, json.dumps([function, *arguments]), **environment)
-
-
-def startup(setting):
-    yield heading("one eager call, D = 5", "ms")
-    for name, seconds in _call("_eager").items():
-        yield row(name, figure(seconds * 1e3))
-    yield heading("A's first result with", "s")
-    for sizes in (1, 10, 100):
-        yield row(f"{sizes} sample size{'s' * (sizes > 1)}", f"{_call('_first_result', 'A', sizes):.1f}")
-    with tempfile.TemporaryDirectory() as folder:
-        cache = {"JAX_COMPILATION_CACHE_DIR": folder, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-        _, again = (_call("_first_result", "A", 1, **cache) for _ in range(2))
-    yield row("1 sample size, from the persistent cache", f"{again:.1f}")
-
-
-def built_ins(setting):
+def first_results(checkouts):
+    """Of one trial. `checkouts` has a folder for each version's name."""
     from jaxobc.studies import builtin
 
-    yield heading("built-in study", "first result, s")
-    for name in builtin.files():
-        yield row(name, f"{_call('_first_result', name):.1f}")
+    yield heading("first result, CPU seconds", *checkouts)
+    for name in ("A", "E", *builtin.files()):
+        call = __file__, json.dumps(["_first_result", name])
+        yield row(name, *(f"{in_process(*call, **path_to(each)):.1f}" for each in checkouts.values()))
 
 
 if __name__ == "__main__":

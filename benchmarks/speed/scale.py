@@ -4,18 +4,16 @@ Usage: cd benchmarks && python -m speed.scale [TRIALS]. Each sweep has its own p
 """
 
 import json
-import os
 import resource
 import sys
 import tempfile
 import time
 
-from harness import CORES, in_process
+from harness import in_process
 from speed.workloads import obc_study
 
 
 def measure(trials):
-    os.environ["JAX_NUM_CPU_DEVICES"] = str(CORES)
     import jax
 
     import jaxobc as obc
@@ -29,7 +27,7 @@ def measure(trials):
         saves.append(time.perf_counter() - start)
 
     key, study = jax.random.key(0), obc_study()
-    obc.sweep(key, study, 10**6, progress=False)  # long enough to compile the program of a long sweep
+    obc.sweep(key, study, 10**7, progress=False)  # long enough to compile the program of a long sweep
     Checkpoint.save, start = timed, time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         results = obc.sweep(key, study, trials, out=f"{folder}/a.nc", progress=False)

@@ -54,7 +54,8 @@ def _sweep(study, trials, answer, grid=None):
     import jaxobc as obc
 
     def run():
-        return answer(obc.sweep(jax.random.key(0), study, trials=trials, grid=grid, progress=False))
+        options = {"grid": grid, "progress": False, "devices": jax.devices()}  # on a CPU, a core for each
+        return answer(obc.sweep(jax.random.key(0), study, trials, **options))
 
     run.is_long = True  # a sweep's program is fitted to its number of trials, so a shorter one would compile another
     run.study = study

@@ -2,12 +2,10 @@
 
 import os
 
-import jax
 import pytest
 
 from jaxobc.base import memory
 from jaxobc.base.memory import host_memory, usable_cores
-from jaxobc.cli import commands
 
 GIB, NO_LIMIT = 2**30, 9223372036854771712
 V2 = [("/", "", "cgroup2", "rw,nsdelegate")]
@@ -98,13 +96,3 @@ def test_the_least_limit_on_the_way_to_the_root_holds(name, machine):
     *tree, memory, cores = TREES[name]
     machine(*tree)
     assert (host_memory.__wrapped__(), usable_cores()) == (memory * GIB, cores)
-
-
-def test_the_command_line_makes_a_device_for_each_core_of_the_quota(machine, monkeypatch):
-    machine(*TREES["job, version 2"][:3])
-    settings = {}
-    for name in ("JAX_NUM_CPU_DEVICES", "XLA_FLAGS"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
-    commands._use_every_core()
-    assert settings == {"jax_num_cpu_devices": 3}

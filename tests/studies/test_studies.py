@@ -203,7 +203,7 @@ def test_a_dataset_is_scored_on_the_rows_left_out(key, sampling):
     np.testing.assert_allclose(trials.error.ravel(), (1 - taken) @ np.asarray(data.y) / 5, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("first", "second"), [(10, 3e4), (4e4, 1e5)], ids=["short", "long"])
+@pytest.mark.parametrize(("first", "second"), [(10, 4e3), (4e4, 1e5)], ids=["pilot", "long"])
 def test_new_values_and_trial_counts_do_not_recompile_and_progress_shows(key, capsys, compilations, first, second):
     def rule(key, X, y, weights, loss):
         return obc.linear_classifier(X[-1] - X[0], 0.0)
