@@ -206,7 +206,8 @@ def fuses(work: float, overhead: float, shared_equations: int, is_alone: bool) -
     noticeable = 2**33 * _speed()  # a fifth of a second
     if is_alone and work > noticeable:
         return True
-    return overhead > work / 12 and (is_long() or overhead > noticeable + EQUATION * shared_equations * _speed())
+    compiling = 0 if is_long() else EQUATION * shared_equations * _speed()  # a long sweep must keep its speed
+    return overhead > max(work / 12, noticeable + compiling)
 
 
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.layout import TINY
 
 
@@ -21,9 +22,11 @@ def product(a: Array, b: Array) -> Array:
         return total + _at(a, k, 1)[:, None] * _at(b, k)[None], None
 
     zeros = varying_as(jnp.zeros((len(a), *b.shape[1:]), jnp.result_type(a, b)), (a, b))
-    return jax.lax.scan(add, zeros, jnp.arange(len(b), dtype=jnp.int32), unroll=len(b) <= TINY or min(4, len(b) // 2))[
-        0
-    ]
+    terms = jnp.arange(len(b), dtype=jnp.int32)
+    if len(b) <= TINY:
+        return jax.lax.scan(add, zeros, terms, unroll=True)[0]
+    # The terms that are left over from the loop would be added again in each kernel that reads the product.
+    return materialize(jax.lax.scan(add, zeros, terms, unroll=min(4, len(b) // 2))[0])
 
 
 def _eliminated(

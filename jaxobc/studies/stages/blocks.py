@@ -34,7 +34,7 @@ class StageLayout(NamedTuple):
         block = block_size(outline.footprint, source(study).dtype, outline.calls_python, devices)
         is_light = layout.is_light_work(outline.operations * trials, outline.equations)
         batch_last = prefers_batch_last(study, block) and not is_light
-        return StageLayout(block, unrolls_trial(study), batch_last, stage.is_users and target.is_cpu())
+        return StageLayout(block, unrolls_trial(study) and not is_light, batch_last, stage.is_users and target.is_cpu())
 
     def within(self, block: int) -> "StageLayout":
         """An accelerator's block suits every stage, and so is never split."""

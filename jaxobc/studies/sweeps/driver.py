@@ -200,7 +200,7 @@ def _swept(
 ) -> Tally:
     start = wanted.start
     trials = len(wanted)
-    everywhere = trials * math.prod(map(len, axes.values()))
+    everywhere = stopping.usual_trials(tolerance, trials) * math.prod(map(len, axes.values()))
     studies = []
     descriptions = []
     parts = []

@@ -35,9 +35,14 @@ def next_look(trials: int) -> int:
     return (trials // step + 1) * step
 
 
+def usual_trials(tolerance: float | None, most: int) -> int:
+    """About how many trials will run, going by a spread of 0.1, before any trial has shown its own."""
+    return most if tolerance is None else math.ceil(min((0.1 / max(tolerance, 1e-20)) ** 2, most))
+
+
 def usual_gap(tolerance: float, most: int) -> int:
-    """About the mean number of trials between looks, going by a spread of 0.1, before any trial has shown its own."""
-    return math.ceil(min((0.1 / max(tolerance, 1e-20)) ** 2, most) / 128)
+    """About the mean number of trials between looks."""
+    return math.ceil(usual_trials(tolerance, most) / 128)
 
 
 def _largest_stderr(tally: Tally) -> float:
