@@ -94,7 +94,7 @@ def of_call(function, arguments):
 def of_sweep(studies, trials):
     """Of all the programs of a grid. The calls are those of its first point."""
     studies = [*studies]
-    points = [point_of(each, (card(),), trials * len(studies)) for each in studies]
+    points = [point_of(each, (card(),), trials, len(studies)) for each in studies]
     engines = [engine for _, engine in engines_for(points, trials, keeps=False)]
     executables = dict.fromkeys(each for engine in engines for each in engine.executables)
     shape = engines[0].shape

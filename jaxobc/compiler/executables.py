@@ -9,7 +9,7 @@ from jax.experimental.serialize_executable import serialize
 
 from jaxobc.base.memory import spare_maps, usable_cores
 from jaxobc.compiler import disk
-from jaxobc.compiler.loading import loaded, strip_locations
+from jaxobc.compiler.loading import has_own_cache, loaded, strip_locations
 from jaxobc.compiler.names import name_of_program
 from jaxobc.compiler.programs import without_collection
 
@@ -21,7 +21,7 @@ Tracing = Callable[[], tuple[Any, dict[str, Any]]]
 
 
 class Executable:
-    """`prepare` it in the thread whose settings it is for, `finish` it in any, and then `run` it in any."""
+    """It is prepared in the thread whose settings it is for, and may be compiled and `run` in any."""
 
     def __init__(self, title: str, identity: Hashable, trace: Tracing, devices: Sequence[Any]) -> None:
         """`identity` says all that bears on the trace and the options."""
@@ -37,25 +37,28 @@ class Executable:
 
     def prepare(self) -> Callable[[], None] | None:
         """Load it; or else lower it, and give the function that compiles it."""
+        if (trace := self.trace) is None:  # another thread has compiled it
+            return None
         if self._name and (serialized := disk.read(self._name)):
             with contextlib.suppress(Exception):
                 self._hold(loaded(serialized, self._devices))
                 return None
         with without_collection():
-            traced, options = self.trace()
+            traced, options = trace()
             lowered = traced.lower()
         strip_locations(lowered)
+        may_be_loaded = has_own_cache()
 
         def finish() -> None:
             self._hold(lowered.compile(options or None))
-            if self._name:
+            if self._name and not may_be_loaded:
                 with contextlib.suppress(Exception):
                     disk.write(self._name, serialize(self.run))
 
         return finish
 
     def ready(self) -> Callable[..., Any]:
-        if self.run is None and (finish := self.prepare()):
+        if finish := self.prepare():
             finish()
         return self.run
 

@@ -21,6 +21,11 @@ _STDERR = 2
 _LOCK = threading.Lock()
 
 
+def has_own_cache() -> bool:
+    """Whether JAX keeps compiled code on disk itself. What it loads from there serializes without its kernels."""
+    return bool(jax.config.values["jax_compilation_cache_dir"] and jax.config.values["jax_enable_compilation_cache"])
+
+
 def strip_locations(lowered: Any) -> None:
     """Compiled code would hold the names of the files and functions that called it, which are the user's."""
     module = lowered.compiler_ir()

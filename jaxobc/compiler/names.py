@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import hashlib
+import operator
 import os
 import platform
 import re
@@ -27,6 +28,7 @@ USERS_CODE = object()
 """What keeps an identity from having a name."""
 
 _IMPORTED = time.time()
+_options = operator.itemgetter(*jax.config.values)  # a module that is imported later may add its own
 _LITERALS = (type(None), bool, int, float, str, enum.Enum, np.generic, np.dtype, jax.core.ShapedArray)
 _CONTAINERS = ("builtins", "collections")
 
@@ -37,7 +39,7 @@ class _Foreign(Exception):
 
 def settings() -> tuple[Any, ...]:
     """All that bears on a trace in this thread, besides its function and arguments."""
-    return target.platform(), layout.repeats.value, shortcuts.state(), tuple(jax.config.values.values())
+    return target.platform(), layout.repeats.value, shortcuts.state(), _options(jax.config.values)
 
 
 @functools.cache

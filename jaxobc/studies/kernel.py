@@ -1,8 +1,7 @@
-"""A study's trial as a program, and a block of them."""
+"""A study's trial as a program, and its results."""
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,13 +13,10 @@ from jaxtyping import Float
 from jaxobc.base.things import wrapped
 from jaxobc.base.types import pytree
 from jaxobc.compiler import layout, target
-from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
-from jaxobc.compiler.fusion import fenced
-from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.meshes import off_mesh, without_mesh
-from jaxobc.compiler.programs import Code, Fingerprint, Program, traced_afresh
+from jaxobc.compiler.programs import Code, Fingerprint, traced_afresh
 from jaxobc.compiler.sharing import Distinct
 from jaxobc.compiler.unrolling import unrolled
 from jaxobc.numerics.random.noise import fill, seed_of
@@ -95,7 +91,7 @@ def whole_trial(distinct: Distinct, counts: Array | None, noise: Any) -> Integra
     return (unrolled(trial) if unrolls_trial(study) else trial)(noise)
 
 
-_trial = jit()(whole_trial)
+jitted_trial = jit()(whole_trial)
 
 
 def distinct_leaves(study: Design) -> Distinct:
@@ -103,17 +99,13 @@ def distinct_leaves(study: Design) -> Distinct:
     return Distinct.of(study, shared=not users_code(study))
 
 
-def trial_program(study: Design) -> tuple[Program, Any]:
-    """One trial as it is now, of the distinct leaves, the class counts and the noise; and its result's structure."""
+def traced_trial(study: Design) -> Code:
+    """One trial as it is now, of the distinct leaves, the class counts and the noise."""
     truth = source(study)
     noise = jax.eval_shape(lambda: fill(study.trial_noise(), jnp.zeros(2, jnp.uint32), truth.dtype))
     by_size_and_class = jax.ShapeDtypeStruct((len(study.sizes), truth.classes), truth.dtype)
     counts = None if study.sampling == "random" else by_size_and_class
-    return traced_afresh(_trial, distinct_leaves(study), counts, noise)
-
-
-def traced_trial(study: Design) -> Code:
-    return trial_program(study)[0].code
+    return traced_afresh(jitted_trial, distinct_leaves(study), counts, noise)[0].code
 
 
 def trial_summary(study: Design) -> Fingerprint:
@@ -126,39 +118,3 @@ def trial_summary(study: Design) -> Fingerprint:
 def epoch_seed(key: Array, epoch: int | np.uint32) -> Array:
     """The seed of trials epoch * 2**32 and on. A trial's lane is the rest of its index."""
     return seed_of(jax.random.fold_in(key, epoch))
-
-
-class Kernel(NamedTuple):
-    """A trial, and how to run a block of them.
-
-    Attributes:
-        trial: A function of a study's distinct leaves, its class counts and one trial's noise.
-        requests: Those for that noise.
-        batch_last: Faster for many trials on a CPU, and must not be differentiated.
-        loops_lapack: Whether users' code could make batched LAPACK calls on a CPU.
-    """
-
-    trial: Callable[[Any, Array | None, Any], Integrals]
-    requests: Any
-    dtype: np.dtype
-    batch_last: bool
-    loops_lapack: bool
-
-    @staticmethod
-    def of(study: Design) -> "Kernel":
-        """For a study that may itself be traced."""
-        # The caller has counted the trials in `layout.repeats`. Without this jit, `_trial` would count the block again.
-        trial = jax.jit(lambda *inputs: _trial(*inputs))
-        loops_lapack = target.is_cpu() and bool(users_code(study))
-        return Kernel(trial, study.trial_noise(), source(study).dtype, batch_last=False, loops_lapack=loops_lapack)
-
-    def run_block(self, leaves: Any, counts: Array | None, seed: Array, lanes: Array) -> Integrals:
-        """The trials with these lanes."""
-        noise = fenced(fill(self.requests, seed, self.dtype, lanes))
-
-        def block() -> Integrals:
-            if self.batch_last:
-                return vmap_last(lambda common, own: self.trial(common[0], common[1], own), (leaves, counts), noise)
-            return jax.vmap(self.trial, (None, None, -1), -1)(leaves, counts, noise)
-
-        return without_batched_lapack(block) if self.loops_lapack else block()

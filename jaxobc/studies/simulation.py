@@ -11,10 +11,14 @@ from jaxobc.base.progress import compiling_notice
 from jaxobc.compiler import layout, target
 from jaxobc.compiler.cache import STUDIES
 from jaxobc.compiler.calls import jit
+from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.fusion import fenced
 from jaxobc.compiler.jaxprs import footprint
+from jaxobc.compiler.lapack import without_batched_lapack
+from jaxobc.numerics.random.noise import fill
 from jaxobc.studies.blocks import block_size, runs_on_host
 from jaxobc.studies.design import class_counts, source
-from jaxobc.studies.kernel import Kernel, Trials, distinct_leaves, epoch_seed, traced_trial, values_a_trial
+from jaxobc.studies.kernel import Trials, distinct_leaves, epoch_seed, jitted_trial, traced_trial, values_a_trial
 from jaxobc.studies.study import Study
 
 
@@ -22,6 +26,15 @@ def expect_study(study: object) -> Study:
     if not isinstance(study, Study):
         raise ValueError(f"study must be a jaxobc.Study, not a {type(study).__name__}.")
     return study
+
+
+def _block(study: Study, counts: Array | None, seed: Array, lanes: Array) -> Trials:
+    """The trials with these lanes."""
+    noise = fenced(fill(study.trial_noise(), seed, source(study).dtype, lanes))
+    # The caller has counted the trials in `layout.repeats`. Without this jit, the trial would count the block again.
+    trial = jax.jit(lambda *inputs: jitted_trial(*inputs))
+    block = functools.partial(jax.vmap(trial, (None, None, -1), -1), distinct_leaves(study), counts, noise)
+    return (without_batched_lapack(block) if target.is_cpu() and users_code(study) else block()).as_trials()
 
 
 @jit(2, cache=STUDIES)
@@ -32,8 +45,7 @@ def _simulate(key: Array, study: Study, trials: int) -> Trials:
         trial = footprint(traced_trial(study).jaxpr)
         blocks = -(-trials // block_size(trial, source(study).dtype, runs_on_host(study), (target.device(),)))
         lanes = jnp.arange(blocks * -(-trials // blocks), dtype=jnp.uint32).reshape(blocks, -1)
-        run = functools.partial(Kernel.of(study).run_block, distinct_leaves(study), counts, seed)
-        results = jax.lax.map(lambda block: run(block).as_trials(), lanes)
+        results = jax.lax.map(functools.partial(_block, study, counts, seed), lanes)
 
     def joined(values: Array) -> Array:
         return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], lanes.size)[..., :trials]

@@ -5,6 +5,7 @@ import os
 import pickle
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import zlib
@@ -202,3 +203,17 @@ def test_jobs_fill_one_folder_at_once_and_the_next_loads_calls_to_lapack(folder)
     chances, has_compiled = pickle.loads(later[0])
     assert not has_compiled
     np.testing.assert_array_equal(chances, pickle.loads(first[0])[0])
+
+
+@pytest.mark.slow
+def test_code_that_came_from_the_cache_of_jax_is_not_kept(folder, tmp_path):
+    """It would load, and then fail to run."""
+    settings = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax"), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+
+    def chances():
+        done = subprocess.run([sys.executable, "-c", WITH_LAPACK], env=os.environ | settings, capture_output=True)
+        return pickle.loads(done.stdout)[0]
+
+    first = chances()
+    shutil.rmtree(folder, ignore_errors=True)
+    np.testing.assert_array_equal([chances(), chances()], [first, first])

@@ -21,7 +21,13 @@ Marks = tuple[bool, ...]
 
 
 class StageLayout(NamedTuple):
-    """How a stage is run: on so many trials at once, and as a `Kernel` is."""
+    """How a stage is run.
+
+    Attributes:
+        trials: How many at once.
+        batch_last: Faster for many trials of small matrices on a CPU.
+        loops_lapack: Whether users' code could make batched LAPACK calls on a CPU.
+    """
 
     trials: int
     is_unrolled: bool
@@ -41,8 +47,8 @@ class StageLayout(NamedTuple):
         return self._replace(trials=min(self.trials, block) if target.is_cpu() else block)
 
 
-def _at_once(stage: Stage, own: StageLayout, reads: Marks, inputs: Any) -> list[Array]:
-    """Every output, for each trial."""
+def over_trials(stage: Stage, own: StageLayout, reads: Marks, inputs: Any) -> list[Array]:
+    """Every output, for each of the layout's trials. `reads` says which inputs vary."""
     varying = [*itertools.compress(inputs, reads)]
     common = [each for each, varies in zip(inputs, reads, strict=True) if not varies]
 
@@ -71,7 +77,7 @@ def over_block(
         cut = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=own.trials, axis=-1)
         is_split = own.trials < block
         pieces = [cut(each) if varies and is_split else each for each, varies in zip(inputs, reads, strict=True)]
-        outputs = zip(_at_once(stage, own, reads, pieces), makes, strict=True)
+        outputs = zip(over_trials(stage, own, reads, pieces), makes, strict=True)
         return [each if varies else each[..., 0] for each, varies in outputs]
 
     def store(step: Array, results: list[Array]) -> list[Array]:

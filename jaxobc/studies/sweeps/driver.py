@@ -200,7 +200,7 @@ def _swept(
 ) -> Tally:
     start = wanted.start
     trials = len(wanted)
-    everywhere = stopping.usual_trials(tolerance, trials) * math.prod(map(len, axes.values()))
+    expected = stopping.usual_trials(tolerance, trials), math.prod(map(len, axes.values()))
     studies = []
     descriptions = []
     parts = []
@@ -211,7 +211,7 @@ def _swept(
         studies.append(each)
         descriptions.append(describe(each))
         parts.append(parts_of_study(each, descriptions[-1]))
-        makers.append(functools.cache(functools.partial(point_of, each, devices, everywhere)))
+        makers.append(functools.cache(functools.partial(point_of, each, devices, *expected)))
         if users_code(each):
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)

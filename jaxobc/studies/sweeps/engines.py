@@ -20,6 +20,13 @@ AXIS = "trials"
 EVERYWHERE = PartitionSpec()
 
 
+class Count(NamedTuple):
+    """About how many trials a sweep will run: at each point of its grid, and in all."""
+
+    each: int
+    total: int
+
+
 class Cost(NamedTuple):
     """A program's operations in each trial, and the equations to compile."""
 
@@ -46,10 +53,10 @@ class Point(abc.ABC):
     alive: int
     calls_python: bool
 
-    def __init__(self, study: Design, devices: tuple[Any, ...], trials: int) -> None:
+    def __init__(self, study: Design, devices: tuple[Any, ...], trials: Count) -> None:
         self.on_host = runs_on_host(study)
         self.devices = devices[:1] if self.on_host or target.is_cpu() else devices
-        self.trials = trials
+        self.trials = trials.total
         self.dtype = source(study).dtype
 
     def types(self) -> list[tuple[tuple[int, ...], Any]]:

@@ -9,41 +9,36 @@ import numpy as np
 from jax import Array
 from jax.sharding import PartitionSpec
 
-from jaxobc.compiler import target
-from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.fusion import fenced
 from jaxobc.compiler.layout import MOST_BLOCKS, CallShape, call_shape
-from jaxobc.studies.blocks import block_size, prefers_batch_last
+from jaxobc.numerics.random.noise import fill
+from jaxobc.studies.blocks import block_size
 from jaxobc.studies.design import Design
-from jaxobc.studies.kernel import Integrals, Kernel, Trials, distinct_leaves, whole_trial
+from jaxobc.studies.kernel import Integrals, Trials, distinct_leaves, whole_trial
+from jaxobc.studies.stages.blocks import StageLayout, over_trials
 from jaxobc.studies.stages.plans import Plan
 from jaxobc.studies.sweeps import moments
-from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Engine, Point
+from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Count, Engine, Point
 
 
 class FusedPoint(Point):
     """A study traced as a single stage."""
 
-    def __init__(self, study: Design, counts: Any, devices: tuple[Any, ...], trials: int) -> None:
+    def __init__(self, study: Design, counts: Any, devices: tuple[Any, ...], trials: Count) -> None:
         super().__init__(study, devices, trials)
-        plan = Plan(trials)
-        requests = study.trial_noise()
-        dtype = self.dtype
-        inputs = *plan.given((distinct_leaves(study), counts)), plan.drawn(requests, dtype)
-        self.stage = stage = plan.stage(whole_trial, inputs)
-        outline = stage.outline
-
-        def trial(*given: Any) -> Integrals:
-            leaves = jax.tree.leaves(given)
-            return outline.result(leaves, stage(*itertools.compress(leaves, outline.reads)))
-
+        plan = Plan(self.trials)
+        self.requests = study.trial_noise()
+        inputs = *plan.given((distinct_leaves(study), counts)), plan.drawn(self.requests, self.dtype)
+        self.stage = plan.stage(whole_trial, inputs)
+        outline = self.stage.outline
         self.arguments = [*plan.arguments.values()]
         self.calls_python = outline.calls_python
         self.alive = outline.footprint.alive
-        self.room = block_size(outline.footprint, dtype, self.on_host, self.devices)
-        loops_lapack = target.is_cpu() and bool(users_code(study))
-        self.kernel = Kernel(trial, requests, dtype, prefers_batch_last(study, self.room), loops_lapack)
+        self.room = block_size(outline.footprint, self.dtype, self.on_host, self.devices)
+        own = StageLayout.of(study, self.stage, self.devices, self.trials * len(study.sizes))
+        self.layout = own._replace(trials=self.room, is_unrolled=False)  # the trial unrolls itself
         wiring = outline.reads, outline.sources, outline.structure
-        self.program = stage.identity, wiring, repr(requests), self.room, *self.kernel[2:], *self.types()
+        self.program = self.stage.identity, wiring, repr(self.requests), self.layout, *self.types()
 
     def engine(self, trials: int, points: int, keeps: bool) -> Engine:
         return _Fused(self, call_shape(self.room, -(-trials // len(self.devices)), points, keeps), keeps)
@@ -53,7 +48,7 @@ class _Fused(Engine):
     def __init__(self, point: FusedPoint, shape: CallShape, keeps: bool) -> None:
         super().__init__(point, shape, keeps)
         inputs = [((shape.points, *each), dtype, EVERYWHERE) for each, dtype in point.types()]
-        self._kernel = point.kernel
+        self._point = point
         identity = "fused", point.program, shape, keeps
         cost = Cost(point.stage.outline.operations, point.stage.outline.equations)
         self.executables = [
@@ -63,6 +58,15 @@ class _Fused(Engine):
     def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
         return self.executables[0].run(seed, first, count, *arguments)
 
+    def _block(self, arguments: Any, seed: Array, lanes: Array) -> Integrals:
+        point = self._point
+        outline = point.stage.outline
+        noise = jax.tree.leaves(fenced(fill(point.requests, seed, point.dtype, lanes)))
+        inputs = [*arguments, *noise]
+        varies = tuple(itertools.compress([False] * len(arguments) + [True] * len(noise), outline.reads))
+        read = [*itertools.compress(inputs, outline.reads)]
+        return outline.result(inputs, over_trials(point.stage, point.layout.within(len(lanes)), varies, read))
+
     def _blocks(self, seed: Array, first: Array, count: Array, *arguments: Array) -> Any:
         block, steps, points = self.shape
         devices = len(self.devices)
@@ -70,7 +74,7 @@ class _Fused(Engine):
         def at_point(step: Array, own: Any) -> tuple[Array, Trials | None]:
             offsets = (step * devices + self.device_index()) * block + jnp.arange(block, dtype=jnp.uint32)
             # Were the seed the same in every step, XLA would compile each word of each key as a kernel of its own.
-            trials = self._kernel.run_block(own, None, jnp.where(step < count, seed, 0), first + offsets)
+            trials = self._block(own, jnp.where(step < count, seed, 0), first + offsets)
             return moments.summarise(trials, offsets < count), trials.by_trial() if self.keeps else None
 
         @jax.jit

@@ -9,7 +9,7 @@ from jaxobc.compiler.programs import without_collection
 from jaxobc.studies.design import class_counts, parts, source
 from jaxobc.studies.stages.plans import Inseparable
 from jaxobc.studies.study import Study, with_rules
-from jaxobc.studies.sweeps.engines import Point
+from jaxobc.studies.sweeps.engines import Count, Point
 from jaxobc.studies.sweeps.fused import FusedPoint
 from jaxobc.studies.sweeps.staged import StagedPoint
 
@@ -26,7 +26,7 @@ def _specialised(study: Study, counts: Any) -> Study:
     return with_rules(study, {name: rule.specialised(counts, loss) for name, rule in study.rules.items()})
 
 
-def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: int) -> Point | None:
+def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: Count) -> Point | None:
     """None if one program serves better."""
     series = sum(map(len, study.series.values()))
     is_alone = len(study.rules) == 1 and series <= 1  # and so has nothing to share
@@ -40,12 +40,13 @@ def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: int)
     return None if staged.should_fuse(len(study.sizes), is_alone) else staged
 
 
-def point_of(study: Study, devices: tuple[Any, ...], trials: int) -> Point:
-    """For about so many trials at all the points of the grid.
+def point_of(study: Study, devices: tuple[Any, ...], trials: int, points: int = 1) -> Point:
+    """For about so many trials at each of so many points.
 
     Users' functions are traced at once and never again, since the next point may change what they read.
     """
     counts = class_counts(study)
     study = _specialised(study, counts)
-    with layout.for_trials(trials * len(study.sizes)), without_collection():
-        return _in_stages(study, counts, devices, trials) or FusedPoint(study, counts, devices, trials)
+    count = Count(trials, trials * points)
+    with layout.for_trials(count.total * len(study.sizes)), without_collection():
+        return _in_stages(study, counts, devices, count) or FusedPoint(study, counts, devices, count)

@@ -1,4 +1,4 @@
-"""A trial as one program for each stage. The host takes a block of trials through them, and Python sees no numbers."""
+"""A trial as one program for each stage. The host takes a block of trials through them."""
 
 import collections
 import functools
@@ -22,7 +22,7 @@ from jaxobc.studies.kernel import Integrals, Trials
 from jaxobc.studies.stages.blocks import StageLayout, over_block
 from jaxobc.studies.stages.plans import Step, numbers_in, plan_of
 from jaxobc.studies.sweeps import moments
-from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Engine, Point
+from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Count, Engine, Point
 
 
 class StagedPoint(Point):
@@ -34,10 +34,10 @@ class StagedPoint(Point):
         uses: How often a trial runs each stage. A short sweep counts one use, so that more of them compile nothing.
     """
 
-    def __init__(self, study: Design, counts: Any, devices: tuple[Any, ...], trials: int) -> None:
+    def __init__(self, study: Design, counts: Any, devices: tuple[Any, ...], trials: Count) -> None:
         super().__init__(study, devices, trials)
         devices = self.devices
-        self.plan, scores = plan_of(study, counts, trials)
+        self.plan, scores = plan_of(study, counts, self.trials)
         plan = self.plan
         self.steps = plan.steps_behind(scores)
         self.results = jax.tree.map(plan.number_of, scores)
@@ -47,9 +47,9 @@ class StagedPoint(Point):
         stages = {step.stage.identity: step.stage for step in self.steps}
         counted = (step.stage.identity for step in self.steps) if layout.is_long() else stages.keys()
         self.uses = collections.Counter(counted)
-        self.layouts = {identity: StageLayout.of(study, stage, devices, trials) for identity, stage in stages.items()}
+        self.layouts = {name: StageLayout.of(study, stage, devices, self.trials) for name, stage in stages.items()}
         if target.is_cpu():  # each stage loops over as many trials as suit it, so that another rule changes no other
-            most = min(layout.trials_in_stages(trials), trials_in_memory(self.alive, self.dtype, devices))
+            most = min(layout.trials_in_stages(*trials), trials_in_memory(self.alive, self.dtype, devices))
             self.room = layout.trials_in_block(max(math.prod(plan.values[each].shape) for each in plan.noise), most)
         else:
             whole = max(each.outline.footprint for each in stages.values())._replace(alive=self.alive)
@@ -185,9 +185,8 @@ class _Staged(Engine):
         """An accelerator's trials are too many for its host."""
 
         def at_point(count: Array, *values: Array) -> Any:
-            return _summary(
-                jax.tree.unflatten(self._structure, values), self._point.dtype, self._offsets() < count, self.keeps, jnp
-            )
+            scores = jax.tree.unflatten(self._structure, values)
+            return _summary(scores, self._point.dtype, self._offsets() < count, self.keeps, jnp)
 
         def summary(*inputs: Array) -> Any:
             table, kept = self._at_points(at_point, 1)(*inputs)
