@@ -26,6 +26,8 @@ from jaxobc.compiler.programs import without_collection
 
 Marks = tuple[bool, ...]
 
+_DEBUGGING = "jax_disable_jit", "jax_debug_nans", "jax_debug_infs"  # only a jit heeds these
+
 
 @jax.jit
 def _constant() -> Any:
@@ -42,7 +44,7 @@ def is_eager(leaves: Sequence[Any]) -> bool:
     arrays = (leaf for leaf in leaves if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer))
     return (
         jax.sharding.get_abstract_mesh().empty
-        and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+        and not any(getattr(jax.config, option) for option in _DEBUGGING)
         and all(isinstance(array.sharding, jax.sharding.SingleDeviceSharding) for array in arrays)
         and not is_jitted()
     )

@@ -82,6 +82,11 @@ def test_a_call_follows_the_settings_and_the_device_of_its_moment():
     assert not call(X).committed
 
 
+def test_debugging_finds_the_operation_that_made_a_nan():
+    with jax.debug_nans(), pytest.raises(FloatingPointError, match="log"):
+        jit()(lambda x: jnp.log(x) + 1)(-X)
+
+
 def test_operations_count_products_and_loops():
     def steps(a):
         return jax.lax.scan(lambda b, _: (b @ a, None), a, length=7)[0]
