@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import jaxobc as obc
-from jaxobc.compiler import layout
+from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.jaxprs import footprint
 from jaxobc.storage import files
 from jaxobc.studies import blocks
@@ -336,7 +336,8 @@ def test_a_long_sweep_extends_a_short_one_and_has_its_trials(key, kind, tmp_path
     study = gaussian_study(kind)
     few = 32
     many = layout.OFTEN
-    assert not is_unrolled(programs.text(study, few))
+    with shortcuts.turned_off("padding"):  # or a sample would have enough points to unroll its draw
+        assert not is_unrolled(programs.text(study, few))
     assert is_unrolled(programs.text(study, many))
     short = obc.sweep(key, study, few, keep_trials=few, out=tmp_path / "out.nc")
     long = obc.sweep(key, study, many, keep_trials=few)
