@@ -17,6 +17,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxobc.base.checks import is_traced
+from jaxobc.base.memory import usable_cores
 from jaxobc.base.types import T
 from jaxobc.compiler import disk, layout, names
 from jaxobc.compiler.cache import CALLS, Cache
@@ -73,7 +74,8 @@ def _run(function: Callable[..., T], identity: Hashable, leaves: Sequence[Any], 
 
     def compiled() -> Callable[..., T]:
         device = next(filter(None, map(_place, leaves)), _default_device())
-        return Executable("", key, trace, [device]).ready()
+        # XLA splits a large kernel among the cores that it finds when it compiles.
+        return Executable("", (key, usable_cores()), trace, [device]).ready()
 
     return cache.get(key, compiled)(*leaves)
 

@@ -20,7 +20,6 @@ import numpy as np
 import scipy
 
 from jaxobc.base.functions import is_library_type
-from jaxobc.base.memory import usable_cores
 from jaxobc.compiler import disk, layout, shortcuts, target
 
 PACKAGE = Path(__file__).parent.parent
@@ -54,11 +53,11 @@ def _source() -> str | None:
 
 @functools.cache
 def _processor() -> list[str]:
-    """Code for a CPU uses all its instructions, and is split among its cores. Only Linux lists the instructions."""
+    """Code for a CPU uses all its instructions. Only Linux lists them, so elsewhere each machine has its own."""
     listing = Path("/proc/cpuinfo")
     text = listing.read_text() if listing.exists() else ""
     kinds = re.findall(r"^(?:model|model name|flags|Features|CPU part)\s*:.*", text, re.M)
-    return [platform.machine(), str(usable_cores()), *sorted(set(kinds) or [platform.node()])]
+    return [platform.machine(), *sorted(set(kinds) or [platform.node()])]
 
 
 def _path(code: Any) -> str:
