@@ -86,7 +86,7 @@ def counts(lowered, calls="", allowed=USABLE):
 
 
 def of_call(function, arguments):
-    place = jax.sharding.SingleDeviceSharding(card())
+    place = jax.sharding.make_single_device_sharding(card())
     shapes = jax.tree.map(lambda each: jax.ShapeDtypeStruct(np.shape(each), each.dtype, sharding=place), arguments)
     return counts([function.lower(*shapes)])
 

@@ -42,11 +42,13 @@ def is_jitted() -> bool:
 
 def is_eager(leaves: Sequence[Any]) -> bool:
     """Whether a call would run now, and on one device."""
-    arrays = (leaf for leaf in leaves if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer))
+    shardings = (
+        leaf.sharding for leaf in leaves if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer)
+    )
     return (
         jax.sharding.get_abstract_mesh().empty
         and not any(getattr(jax.config, option) for option in _DEBUGGING)
-        and all(isinstance(array.sharding, jax.sharding.SingleDeviceSharding) for array in arrays)
+        and all(each.num_devices == 1 and not isinstance(each, jax.NamedSharding) for each in shardings)
         and not is_jitted()
     )
 
