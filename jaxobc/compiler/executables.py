@@ -5,11 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from jax.experimental.serialize_executable import serialize
-
 from jaxobc.base.memory import spare_maps, usable_cores
 from jaxobc.compiler import disk
-from jaxobc.compiler.loading import has_own_cache, loaded, strip_locations
+from jaxobc.compiler.loading import has_own_cache, loaded, serialized, strip_locations
 from jaxobc.compiler.names import name_of_program
 from jaxobc.compiler.programs import without_collection
 
@@ -39,9 +37,9 @@ class Executable:
         """Load it; or else lower it, and give the function that compiles it."""
         if (trace := self.trace) is None:  # another thread has compiled it
             return None
-        if self._name and (serialized := disk.read(self._name)):
+        if self._name and (stored := disk.read(self._name)):
             with contextlib.suppress(Exception):
-                self._hold(loaded(serialized, self._devices))
+                self._hold(loaded(stored, self._devices))
                 return None
         with without_collection():
             traced, options = trace()
@@ -53,7 +51,7 @@ class Executable:
             self._hold(lowered.compile(options or None))
             if self._name and not may_be_loaded:
                 with contextlib.suppress(Exception):
-                    disk.write(self._name, serialize(self.run))
+                    disk.write(self._name, serialized(self.run))
 
         return finish
 

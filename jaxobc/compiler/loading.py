@@ -1,6 +1,7 @@
 """Compiled code to bytes and back."""
 
 import contextlib
+import copyreg
 import functools
 import os
 import re
@@ -11,7 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental.serialize_executable import deserialize_and_load
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.extend.mlir.passmanager import PassManager
 
 from jaxobc.compiler.layout import IS_JAX_0_10
@@ -31,6 +32,21 @@ def strip_locations(lowered: Any) -> None:
     module = lowered.compiler_ir()
     with module.context:
         PassManager.parse("builtin.module(strip-debuginfo)").run(module.operation)
+
+
+def _by_constructor(aval: Any) -> tuple[Any, ...]:
+    make = functools.partial(type(aval), sharding=aval.sharding, memory_space=aval.memory_space)
+    return make, (aval.shape, aval.dtype, aval.weak_type)
+
+
+def serialized(compiled: Any) -> tuple[Any, ...]:
+    """JAX 0.12 compares arrays' types by identity, so one that is unpickled field by field would equal no other."""
+    with _LOCK:
+        copyreg.pickle(jax.core.ShapedArray, _by_constructor)
+        try:
+            return serialize(compiled)
+        finally:
+            del copyreg.dispatch_table[jax.core.ShapedArray]
 
 
 @contextlib.contextmanager
@@ -56,9 +72,9 @@ def _link_lapack() -> None:
     jax.jit(jax.lax.linalg.cholesky).trace(np.ones((1, 1), np.float32)).lower(lowering_platforms=("cpu",))
 
 
-def loaded(serialized: tuple[Any, ...], devices: Sequence[Any]) -> Any:
-    """The compiled function that JAX's ``serialize`` made these of."""
-    code, inputs, outputs = serialized
+def loaded(stored: tuple[Any, ...], devices: Sequence[Any]) -> Any:
+    """The compiled function that was `serialized`."""
+    code, inputs, outputs = stored
     if b"lapack_" in code:
         _link_lapack()
     with _without_false_alarms() if IS_JAX_0_10 else contextlib.nullcontext():

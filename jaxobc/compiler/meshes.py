@@ -60,12 +60,6 @@ def with_automatic_axes(function: Callable[..., T], *arguments: Any) -> T:
         return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=PartitionSpec())(*arguments)
 
 
-def on_one_device(device: Any) -> jax.sharding.Sharding:
-    """Newer versions of JAX make this sharding by a function, and warn of the class."""
-    make = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
-    return make(device)
-
-
 def without_mesh() -> contextlib.AbstractContextManager[Any]:
     """A context for work that chooses its own devices."""
     return contextlib.nullcontext() if jax.sharding.get_abstract_mesh().empty else jax.set_mesh(None)

@@ -12,7 +12,6 @@ from jaxobc.compiler import layout, names, target
 from jaxobc.compiler.cache import STAGES
 from jaxobc.compiler.executables import Executable
 from jaxobc.compiler.layout import CallShape
-from jaxobc.compiler.meshes import on_one_device
 from jaxobc.studies.blocks import runs_on_host
 from jaxobc.studies.design import Design, source
 from jaxobc.studies.kernel import Trials
@@ -93,7 +92,7 @@ class Engine(abc.ABC):
 
     def sharding(self, spec: PartitionSpec = EVERYWHERE) -> Sharding:
         if len(self.devices) == 1:
-            return on_one_device(self.devices[0])
+            return jax.sharding.make_single_device_sharding(self.devices[0])
         return jax.NamedSharding(self._mesh(), spec)
 
     def _mesh(self) -> Mesh:
