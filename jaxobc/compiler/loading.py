@@ -35,7 +35,7 @@ def strip_locations(lowered: Any) -> None:
 
 
 def _by_constructor(aval: Any) -> tuple[Any, ...]:
-    make = functools.partial(type(aval), sharding=aval.sharding, memory_space=aval.memory_space)
+    make = functools.partial(jax.core.ShapedArray, sharding=aval.sharding, memory_space=aval.memory_space)
     return make, (aval.shape, aval.dtype, aval.weak_type)
 
 
