@@ -40,6 +40,11 @@ def each_of(function: Callable[..., T], *inputs: Any, axis: int = 0) -> T:
 
 def visible_batch(tree: Any) -> int:
     """How many members the enclosing ``vmap`` calls give these values. One beyond a ``jit`` cannot be seen."""
+    tracers = (leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.core.Tracer))
+    if all(
+        type(each).__name__ == "DynamicJaxprTracer" for each in tracers
+    ):  # a jit's own; the probe takes milliseconds
+        return 1
     sizes = []
 
     @jax.custom_batching.custom_vmap
