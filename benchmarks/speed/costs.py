@@ -62,10 +62,10 @@ def _first_result(name):
 
 def first_results(checkouts):
     """Of one trial. `checkouts` has a folder for each version's name."""
-    from jaxobc.studies import builtin
-
+    # Importing the library here would count in the peak memory of every later process.
+    names = in_process("-c", "import json; from jaxobc.studies.builtin import files; print(json.dumps([*files()]))")
     yield heading("first result, CPU seconds", *checkouts)
-    for name in ("A", "E", *builtin.files()):
+    for name in ("A", "E", *names):
         call = __file__, json.dumps(["_first_result", name])
         yield row(name, *(f"{in_process(*call, **path_to(each)):.1f}" for each in checkouts.values()))
 
