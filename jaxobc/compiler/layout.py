@@ -190,8 +190,9 @@ def wastes_little(work: float) -> bool:
 
 
 def trials_in_stages(at_each_point: int, in_all: int) -> int:
-    """The most of a sweep's trials that go through the stages together on a CPU."""
-    return SHORTEST_STACK if in_all <= PILOT or at_each_point < CPU_BLOCK[1] else CPU_BLOCK[1]
+    """The most of a sweep's trials that go through the stages together on a CPU. Half a large block is never wasted."""
+    longest = CPU_BLOCK[1]
+    return SHORTEST_STACK if in_all <= PILOT or at_each_point <= longest // 2 else longest
 
 
 def fuses(work: float, overhead: float, shared_equations: int, is_alone: bool) -> bool:
