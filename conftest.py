@@ -7,7 +7,6 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processe
 os.environ["JAXOBC_CACHE"] = "0"  # tests patch the library, which the names of its programs cannot show
 
 import jax
-import jaxlib
 import pytest
 
 import jaxobc
@@ -43,7 +42,7 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{tier}: {meaning}, which run under --{tier}")
     if any(map(config.getoption, ("--essential", "--long", "--optimised"))):
         return
-    if jaxlib.__version__.startswith("0.10."):  # later ones lack the flag
+    if layout.IS_JAX_0_10:  # later ones lack the flag
         os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
     jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
 

@@ -41,9 +41,8 @@ def each_of(function: Callable[..., T], *inputs: Any, axis: int = 0) -> T:
 def visible_batch(tree: Any) -> int:
     """How many members the enclosing ``vmap`` calls give these values. One beyond a ``jit`` cannot be seen."""
     tracers = (leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.core.Tracer))
-    if all(
-        type(each).__name__ == "DynamicJaxprTracer" for each in tracers
-    ):  # a jit's own; the probe takes milliseconds
+    # A jit's own tracers show no batch, and the probe takes milliseconds.
+    if all(type(each).__name__ == "DynamicJaxprTracer" for each in tracers):
         return 1
     sizes = []
 

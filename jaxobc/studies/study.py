@@ -24,6 +24,7 @@ from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.cache import Cache
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
+from jaxobc.compiler.eager import is_jitted
 from jaxobc.compiler.programs import python_digest
 from jaxobc.models.training import SampleRequest, Training
 from jaxobc.numerics.random.noise import Bits
@@ -253,5 +254,5 @@ def _check(study: Study) -> None:
         checks.fits("One sample", (max(totals(study)), *truth.space.shape), "Use smaller sizes.")
     if any(part.needs and part.needs.matrix for _, part in parts(study)):
         checks.fits("One scatter", (truth.classes, *truth.space.shape * 2), "Use rules with diagonal covariance.")
-    if not checks.is_traced(truth, jax.device_put(0)):  # inside jit, what follows from a concrete truth is traced too
+    if not (checks.is_traced(truth) or is_jitted()):  # inside jit, what follows from a concrete truth is traced too
         truth.check_sizes(totals(study), class_counts(study))

@@ -20,7 +20,7 @@ from jaxobc.numerics.random.noise import Bits
 from jaxobc.studies.design import Design, Scores, needs, source, totals
 from jaxobc.studies.kernel import distinct_leaves
 from jaxobc.studies.protocols import Part, Run
-from jaxobc.studies.stages.traces import Stage, Value, stage_of, value_of
+from jaxobc.studies.stages.traces import Stage, Value, stage_of, value_of, values_in
 
 
 class Inseparable(Exception):
@@ -35,7 +35,16 @@ class Step(NamedTuple):
     outputs: tuple[int, ...]
 
 
-class Plan(Run):
+class _Recording(Run):
+    """A run whose stages are programs of their own."""
+
+    def group(self, function: Callable[..., T], *arguments: Any) -> T:
+        with contextlib.suppress(Inseparable):
+            return function(self, *arguments)
+        return self(function, Run(), *arguments)
+
+
+class Plan(_Recording):
     """Records the stages of a trial. One that is asked for twice on the same values is one step.
 
     Attributes:
@@ -91,7 +100,7 @@ class Plan(Run):
     def __call__(self, function: Callable[..., T], *arguments: Any) -> T:
         stage = self.stage(function, arguments)
         outline = stage.outline
-        inputs = [leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, Value)]
+        inputs = values_in(arguments)
         read = tuple(map(self.number_of, itertools.compress(inputs, outline.reads)))
         if (key := (stage.identity, read)) not in self.steps:
             varying = sum(self.varies[number] << place for place, number in enumerate(read))
@@ -113,17 +122,8 @@ class Plan(Run):
                 steps.append(step)
         return steps[::-1]
 
-    def group(self, function: Callable[..., T], *arguments: Any) -> T:
-        return _grouped(self, function, arguments)
-
     def on_sample(self, sample: Any, size: int, largest: int) -> Run:
         return _OnSample(self, sample, size, largest) if isinstance(sample, Sample) else self
-
-
-def _grouped(run: Run, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-    with contextlib.suppress(Inseparable):
-        return function(run, *arguments)
-    return run(function, Run(), *arguments)
 
 
 def _first_rows(sample: Sample, count: int) -> Sample:
@@ -136,7 +136,7 @@ def _parts_in(tree: Any) -> list[Part]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _OnSample(Run):
+class _OnSample(_Recording):
     """Gives each stage as many rows of a padded sample as suit it, so that other sizes find it compiled."""
 
     plan: Plan
@@ -153,7 +153,7 @@ class _OnSample(Run):
         if padded == self.largest:
             return padded
         outline = self.plan.stage(function, arguments).outline
-        inputs = [leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, Value)]
+        inputs = values_in(arguments)
         result = outline.result(inputs, [value_of(*each) for each in outline.outputs])
         keeps_rows = isinstance(result, Thing) and any(padded in leaf.shape for leaf in jax.tree.leaves(result))
         is_cheap = layout.wastes_little(outline.operations * self.plan.trials) and not keeps_rows
@@ -167,9 +167,6 @@ class _OnSample(Run):
             replaced = {id(old): new for old, new in pairs}
             arguments = jax.tree.map(lambda leaf: replaced.get(id(leaf), leaf), arguments)
         return self.plan(function, *arguments)
-
-    def group(self, function: Callable[..., T], *arguments: Any) -> T:
-        return _grouped(self, function, arguments)
 
 
 def numbers_in(values: list[Value]) -> int:

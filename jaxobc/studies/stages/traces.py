@@ -59,6 +59,10 @@ def value_of(shape: tuple[int, ...], dtype: Any, is_weak: bool = False) -> Value
     return Value(shape, dtype, weak_type=is_weak)
 
 
+def values_in(tree: Any) -> list[Value]:
+    return [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, Value)]
+
+
 def _title(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str:
     kinds = [name_of(each) for each in arguments if isinstance(each, Part | Thing)]
     return f"{function.__name__.strip('_')}({', '.join(kinds)})"
@@ -88,7 +92,7 @@ class Stage:
             return self._function(*jax.tree.unflatten(structure, filled))
 
         with layout.repeats(self._repeats), without_collection():
-            program, result = traced_afresh(flat, *(leaf for leaf in leaves if isinstance(leaf, Value)))
+            program, result = traced_afresh(flat, *values_in(leaves))
             return _outlined(program.code, result)
 
     @property
