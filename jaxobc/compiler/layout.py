@@ -38,6 +38,7 @@ SMALL_BLOCK = 32  # a warp
 # What some things cost, counted in operations, of which a core does some forty in a nanosecond.
 CALL = 2**21  # calling a compiled program
 HANDOVER = 32  # passing a number from one to the next
+MOMENT = 2**10  # taking a result into the moments on the host
 DRAW = 2**8  # a random number
 HEAVY_TRIAL = 2**26  # a trial so long that a block of them is worth splitting
 EQUATION = 2**26  # compiling an equation
@@ -195,20 +196,26 @@ def trials_in_stages(at_each_point: int, in_all: int) -> int:
     return SHORTEST_STACK if in_all <= PILOT or at_each_point <= longest // 2 else longest
 
 
-def fuses(work: float, overhead: float, shared_equations: int, is_alone: bool) -> bool:
+def fuses(trials: int, work: float, overhead: float, equations: int, copies: int, is_alone: bool) -> bool:
     """Whether to compile all a sweep's stages as one program.
 
+    That also computes once what several stages each compute, such as a sample's statistics or an integral's points.
+
     Args:
-        work: The operations of all its trials.
-        overhead: What calling the stages and passing their values would add, counted in operations.
-        shared_equations: Those that one program would compile again, and stages do not.
+        trials: At all its grid points.
+        work: The operations of one trial.
+        overhead: What calling the stages and passing their values would add to it, counted in operations.
+        equations: Those of its distinct stages.
+        copies: Those that one program would compile again, and stages do not.
         is_alone: Whether it has one rule, and at most one estimator or metric.
     """
-    noticeable = 2**33 * _speed()  # a fifth of a second
+    noticeable = 2**33 * _speed() / trials  # a fifth of a second in all
     if is_alone and work > noticeable:
         return True
-    compiling = 0 if is_long() else EQUATION * shared_equations * _speed()  # a long sweep must keep its speed
-    return overhead > max(work / 12, noticeable + compiling)
+    if is_long() and overhead > max(work / 12, noticeable):  # a long sweep must keep its speed
+        return True
+    saved = overhead + (work / 6 if trials > PILOT else 0)
+    return saved > noticeable + (copies + equations / 32) * EQUATION * _speed() / trials
 
 
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:

@@ -53,12 +53,12 @@ class Integrals(NamedTuple):
     metric: Integral
 
     @staticmethod
-    def of(scores: Scores, dtype: np.dtype, trials: tuple[int, ...] = (), xp: Any = jnp) -> "Integrals":
-        """Those of one size, whose values may each be of several `trials`."""
+    def of(scores: Scores, dtype: np.dtype, xp: Any = jnp) -> "Integrals":
+        """Those of one size."""
         rules = len(scores.errors)
         series = [(), *((len(each[0]) if rules else 0,) for each in scores[1:])]
         kinds = zip(scores, series, strict=True)
-        return Integrals(*(_stacked(each, (rules, *count, *trials), dtype, xp) for each, count in kinds))
+        return Integrals(*(_stacked(each, (rules, *count), dtype, xp) for each, count in kinds))
 
     def as_trials(self) -> Trials:
         return Trials(*jax.tree.leaves([each.estimate() for each in self]))

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxobc.compiler import layout, target
 from jaxobc.compiler.batch_last import vmap_last
+from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.unrolling import unrolled
 from jaxobc.studies.blocks import block_size, prefers_batch_last, unrolls_trial
@@ -27,12 +28,14 @@ class StageLayout(NamedTuple):
         trials: How many at once.
         batch_last: Faster for many trials of small matrices on a CPU.
         loops_lapack: Whether users' code could make batched LAPACK calls on a CPU.
+        transposes: Whether long inputs are first copied with the trials first. A CPU would else read them by strides.
     """
 
     trials: int
     is_unrolled: bool
     batch_last: bool
     loops_lapack: bool
+    transposes: bool
 
     @staticmethod
     def of(study: Design, stage: Stage, devices: tuple[Any, ...], trials: int) -> "StageLayout":
@@ -40,7 +43,9 @@ class StageLayout(NamedTuple):
         block = block_size(outline.footprint, source(study).dtype, outline.calls_python, devices)
         is_light = layout.is_light_work(outline.operations * trials, outline.equations)
         batch_last = prefers_batch_last(study, block) and not is_light
-        return StageLayout(block, unrolls_trial(study) and not is_light, batch_last, stage.is_users and target.is_cpu())
+        is_unrolled = unrolls_trial(study) and not is_light
+        transposes = target.is_cpu() and not (is_light or batch_last)
+        return StageLayout(block, is_unrolled, batch_last, stage.is_users and target.is_cpu(), transposes)
 
     def within(self, block: int) -> "StageLayout":
         """An accelerator's block suits every stage, and so is never split."""
@@ -67,6 +72,13 @@ def over_trials(stage: Stage, own: StageLayout, reads: Marks, inputs: Any) -> li
     return without_batched_lapack(mapped) if own.loops_lapack else mapped()
 
 
+def _by_trial(values: Array) -> Array:
+    """The same array. A long one is read from a copy in which each trial's entries lie together."""
+    if layout.is_short(values.shape[:-1]) or not jnp.issubdtype(values.dtype, jnp.number):
+        return values
+    return jnp.moveaxis(materialize(jnp.moveaxis(values, -1, 0)), 0, -1)
+
+
 def over_block(
     stage: Stage, own: StageLayout, block: int, reads: Marks, makes: Marks, count: Array, *inputs: Array
 ) -> list[Array]:
@@ -77,6 +89,8 @@ def over_block(
         cut = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=own.trials, axis=-1)
         is_split = own.trials < block
         pieces = [cut(each) if varies and is_split else each for each, varies in zip(inputs, reads, strict=True)]
+        if own.transposes:
+            pieces = [_by_trial(each) if varies else each for each, varies in zip(pieces, reads, strict=True)]
         outputs = zip(over_trials(stage, own, reads, pieces), makes, strict=True)
         return [each if varies else each[..., 0] for each, varies in outputs]
 

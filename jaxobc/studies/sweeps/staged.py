@@ -3,7 +3,7 @@
 import collections
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -94,22 +94,23 @@ class StagedPoint(Point):
         passed = self._size(self.plan.noise) + sum(self._size(step.outputs) for step in self.steps)
         calls = len(outlines) + 4  # the noise, and the moments on the host
         overhead = calls * layout.CALL / min(self.room, layout.CPU_BLOCK[1]) + passed * layout.HANDOVER
-        distinct = {each.program: each.equations for each in outlines}
-        shared = sum(each.equations for each in outlines) // sizes - sum(distinct.values())
+        overhead += len(jax.tree.leaves(self.results)) * layout.MOMENT
+        distinct = sum({each.program: each.equations for each in outlines}.values())
+        copies = max(sum(each.equations for each in outlines) // sizes - distinct, 0)
         work = sum(each.operations for each in outlines)
-        return layout.fuses(self.trials * work, self.trials * overhead, max(shared, 0), is_alone)
+        return layout.fuses(self.trials, work, overhead, distinct, copies, is_alone)
 
     def engine(self, trials: int, points: int, keeps: bool) -> Engine:
         shape = layout.call_shape(self.room, -(-trials // len(self.devices)), points, keeps=True)
         return _Staged(self, shape._replace(steps=1), keeps)
 
 
-def _summary(scores: list[Scores], dtype: np.dtype, wanted: Any, keeps: bool, xp: Any) -> tuple[Any, Trials | None]:
-    """The moments of a block, and any trials to keep."""
-    filled = jax.tree.map(lambda values: xp.broadcast_to(values, wanted.shape), scores)
-    by_size = [Integrals.of(each, dtype, wanted.shape, xp) for each in filled]
-    trials = jax.tree.map(lambda *values: xp.stack(values, -2), *by_size)
-    return moments.summarise(trials, wanted), trials.by_trial() if keeps else None
+def _places(results: list[Scores]) -> Integrals:
+    """Where each of a trial's results stands among their leaves, counting from 1. One that is absent is at 0."""
+    leaves, structure = jax.tree.flatten(results)
+    numbered = structure.unflatten(np.arange(1, len(leaves) + 1))
+    by_size = [Integrals.of(each, np.dtype(np.int32), np) for each in numbered]
+    return jax.tree.map(lambda *places: np.stack(places, -1), *by_size)
 
 
 class _Staged(Engine):
@@ -120,6 +121,7 @@ class _Staged(Engine):
         self._point = point
         self._plan = point.plan
         self._results, self._structure = jax.tree.flatten(point.results)
+        self._places = _places(point.results)
         if target.is_cpu():
             self.stride = self.most = point.trials_in_call()
         self._noise = self._drawing()
@@ -181,12 +183,17 @@ class _Staged(Engine):
         cost = Cost(stage.outline.operations * self._point.uses[stage.identity], stage.outline.equations)
         return self.compiled(stage.title, identity, cost, function, inputs, specs)
 
+    def _moments(self, results: Sequence[Any], wanted: Any, xp: Any) -> tuple[Any, Trials | None]:
+        """Of a block, and any trials to keep."""
+        rows = xp.array([xp.broadcast_to(each, wanted.shape) for each in (0, *results)], self._point.dtype)
+        trials = jax.tree.map(lambda places: rows[places], self._places)
+        return moments.summarise(trials, wanted), trials.by_trial() if self.keeps else None
+
     def _summarising(self) -> Executable:
         """An accelerator's trials are too many for its host."""
 
         def at_point(count: Array, *values: Array) -> Any:
-            scores = jax.tree.unflatten(self._structure, values)
-            return _summary(scores, self._point.dtype, self._offsets() < count, self.keeps, jnp)
+            return self._moments(values, self._offsets() < count, jnp)
 
         def summary(*inputs: Array) -> Any:
             table, kept = self._at_points(at_point, 1)(*inputs)
@@ -207,7 +214,6 @@ class _Staged(Engine):
         results = [values[number] for number in self._results]
         if self._summary:
             return self._summary.run(wanted, *results)
-        scores = jax.tree.unflatten(self._structure, [np.asarray(each)[0] for each in results])
         with np.errstate(all="ignore"):
-            table, kept = _summary(scores, self._point.dtype, np.arange(self.shape.block) < count, self.keeps, np)
+            table, kept = self._moments([np.asarray(each)[0] for each in results], np.arange(self.shape.block) < count, np)
         return table[None, None], jax.tree.map(lambda values: values[:, None], kept)
