@@ -104,9 +104,12 @@ def is_short(shape: tuple[int, ...]) -> bool:
     )
 
 
-def picks_by_choices(entries: int, rows: int) -> bool:
-    """Whether to read entries of a table by a choice for each row. A few beat a lookup, and many never compile."""
-    return rows <= LONGEST_AXIS or entries * rows <= MOST_ENTRIES
+def picks_by_choices(entries: int, rows: int, row_varies: bool) -> bool:
+    """Whether to read entries of a table by a choice for each row. A few beat a lookup, and many never compile.
+
+    A row that the whole batch reads is a slice, which needs no lookup.
+    """
+    return rows <= LONGEST_AXIS or (row_varies and entries * rows <= MOST_ENTRIES)
 
 
 def is_many_and_small(matrices: int, side: int) -> bool:

@@ -25,7 +25,7 @@ from jaxobc.models.closed_forms import Updated
 from jaxobc.models.monte_carlo import require_exact_updates
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
-from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.numerics.sums import combined, stderr_of_mean
 from jaxobc.populations.exposed import if_exposed
 from jaxobc.populations.queries import posterior
 from jaxobc.protocols import Model, Population
@@ -51,26 +51,24 @@ def _regrets(after: Updated, probes: Probes, matrix: Array, x: Array, y: Array, 
 
 def _least(regrets: Array) -> Array:
     """Along the decisions, which come last but one."""
-    if regrets.shape[-2] > FEW:
-        return regrets.min(-2, keepdims=True)
-    return functools.reduce(jnp.minimum, jnp.split(regrets, regrets.shape[-2], -2))
+    return combined(jnp.minimum, regrets, -2)
 
 
 def _total(terms: Array) -> Array:
-    """Along the first axis. A short reduction would keep XLA from fusing the terms with what reads their sum."""
-    return terms.sum(0) if len(terms) > FEW else functools.reduce(jnp.add, terms)
+    """Along the first axis."""
+    return combined(jnp.add, terms, 0)[0]
 
 
 def _soft_gain(regrets: Array, masses: Array, sharpness: Array) -> Array:
     """The fall in a soft minimum of the conditional regrets: the divergence between the soft decisions."""
 
     def log_choices(joint: Array, mass: Array) -> Array:
-        return jax.nn.log_softmax(-sharpness * joint / jnp.where(mass > 0, mass, 1), -2)
+        logs = -sharpness * (joint - _least(joint)) / jnp.where(mass > 0, mass, 1)
+        return logs - jnp.log(combined(jnp.add, jnp.exp(logs), -2))
 
-    before = log_choices(regrets.sum(0), masses.sum(0))
-    after = log_choices(regrets, masses)
-    divergences = (jnp.exp(before)[None] * (before[None] - after)).sum(1, keepdims=True)
-    return (masses * jnp.maximum(divergences, 0)).sum((0, 1)) / sharpness
+    before = log_choices(_total(regrets), _total(masses))[None]
+    divergences = combined(jnp.add, jnp.exp(before) * (before - log_choices(regrets, masses)), -2)
+    return _total(masses * jnp.maximum(divergences, 0))[0] / sharpness
 
 
 def _probes(

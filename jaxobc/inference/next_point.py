@@ -18,7 +18,7 @@ from jaxobc.base.types import Sampling
 from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.batching import each_of, in_batches, varying_as
 from jaxobc.models.closed_forms import Updated, rank_one_update
-from jaxobc.numerics.sums import stderr_of_mean
+from jaxobc.numerics.sums import log_total, stderr_of_mean
 from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import posterior_of
 from jaxobc.risk.integration import REPLICATES, Integral
@@ -114,7 +114,8 @@ class NextPoint(NamedTuple):
                 place = (labels == y).argmax()
                 return c[place], logs[place]
 
-            return gain(after, Probes(points, jax.nn.logsumexp(logs, (0, 1)) - math.log(densities)), candidate)
+            mixture = log_total(logs.reshape(densities, -1), 0)[0] - math.log(densities)
+            return gain(after, Probes(points, mixture), candidate)
 
         means = jax.lax.map(lambda each: replicate(*each), (drawn, jax.random.split(self._key(5), len(drawn))))
         return Integral(means.mean(), stderr_of_mean(means))

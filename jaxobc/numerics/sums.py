@@ -16,6 +16,7 @@ from jaxobc.base.types import T
 from jaxobc.compiler.batching import WORKING_SET, varying_as
 from jaxobc.compiler.continuity import known_continuous
 from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.layout import FEW
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.special import masked_log
 
@@ -96,6 +97,19 @@ def sample_in_runs(sample: Sample, length: int) -> Sample:
 def weighted_sum(weights: Array, values: Array) -> Array:
     """``weights @ values`` for (..., n) and (n, D)."""
     return sum_over_rows(functools.partial(dense.einsum, "n...,nd->...d"), jnp.moveaxis(weights, -1, 0), values)
+
+
+def combined(function: jnp.ufunc, values: Array, axis: int) -> Array:
+    """A reduction that keeps its axis. A few entries are taken one by one, since XLA does not fuse a reduction."""
+    if values.shape[axis] > FEW:
+        return function.reduce(values, axis, keepdims=True)
+    return functools.reduce(function, jnp.split(values, values.shape[axis], axis))
+
+
+def log_total(logs: Array, axis: int) -> Array:
+    """``logsumexp`` by `combined`."""
+    shift = jax.lax.stop_gradient(jnp.nan_to_num(combined(jnp.maximum, logs, axis), posinf=0, neginf=0))
+    return shift + jnp.log(combined(jnp.add, jnp.exp(logs - shift), axis))
 
 
 def scaled_products(weights: Array, logs: Array) -> tuple[Array, Array]:

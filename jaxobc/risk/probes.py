@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point
+from jaxobc.compiler.layout import is_chained
 from jaxobc.numerics.special import divide, masked_log
 from jaxobc.protocols import Population
 from jaxobc.risk.integration import class_values, plan
@@ -62,10 +63,11 @@ def near_boundary(
         odds = (1 - _EVEN_SHARE) * divide(jnp.nan_to_num(doubt), jnp.nan_to_num(doubt).mean()) + _EVEN_SHARE
         ends = jnp.cumsum(odds)
         mixture = jax.nn.logsumexp(logs, 0) - math.log(len(c))
+        search = "compare_all" if is_chained(len(ends)) else "scan"
         kept = []
         for count in (-(-len(points) // each) for each in thinning):
             steps = (jnp.arange(count, dtype=c.dtype) + offset) * (ends[-1] / count)
-            at = jnp.minimum(jnp.searchsorted(ends, steps), len(points) - 1)
+            at = jnp.minimum(jnp.searchsorted(ends, steps, method=search), len(points) - 1)
             kept.append(Probes(points[at], mixture[at] + jnp.log(odds[at] / odds.mean()) + 0 * mixture.max()))
         return kept
 
