@@ -16,7 +16,7 @@ from jaxobc.base.types import T
 from jaxobc.compiler.batching import WORKING_SET, varying_as
 from jaxobc.compiler.continuity import known_continuous
 from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.layout import FEW
+from jaxobc.compiler.layout import FEW, is_chained
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.special import masked_log
 
@@ -99,11 +99,18 @@ def weighted_sum(weights: Array, values: Array) -> Array:
     return sum_over_rows(functools.partial(dense.einsum, "n...,nd->...d"), jnp.moveaxis(weights, -1, 0), values)
 
 
-def combined(function: jnp.ufunc, values: Array, axis: int) -> Array:
-    """A reduction that keeps its axis. A few entries are taken one by one, since XLA does not fuse a reduction."""
+def combined(function: Any, values: Array, axis: int) -> Array:
+    """The reduction by a ufunc, which keeps its axis. A few entries go one by one: XLA does not fuse a reduction."""
     if values.shape[axis] > FEW:
         return function.reduce(values, axis, keepdims=True)
     return functools.reduce(function, jnp.split(values, values.shape[axis], axis))
+
+
+def chained_sum(values: Array) -> Array:
+    """Of a vector that each of many points has. A CPU would hand a reduction of dozens to a library, at every pass."""
+    if len(values) <= FEW or not is_chained(len(values)):
+        return values.sum()
+    return materialize(functools.reduce(jnp.add, materialize(values)))
 
 
 def log_total(logs: Array, axis: int) -> Array:

@@ -12,6 +12,7 @@ from jaxobc.compiler.layout import uses_products
 from jaxobc.numerics import distances, extremes, linalg
 from jaxobc.numerics.linalg.factors import Factor, of_class
 from jaxobc.numerics.special import overflow_guard
+from jaxobc.numerics.sums import chained_sum
 from jaxobc.populations.located import LocatedPopulation
 
 
@@ -35,16 +36,20 @@ class EllipticalPopulation(LocatedPopulation):
         if observed is None and self.factor.shared and uses_products(self.classes, self.features):
             return self._gaps_by_products(x)
         u = self.whiten(x[None] - self.mean, observed)
-        scale = overflow_guard(linalg.sum_last(abs(u)).sum())
-        u = u * scale
-        nearest = jnp.maximum(extremes.argmin(jnp.where(self.c > 0, linalg.square_norm(u), np.inf)), 0)
+        scale = overflow_guard(chained_sum(linalg.sum_of(abs, u)))
+        squares = linalg.sum_of(lambda u: (u * scale) ** 2, u)
+        nearest = jnp.maximum(extremes.argmin(jnp.where(self.c > 0, squares, np.inf)), 0)
         centre = self.mean[nearest][None]
         reach = self.whiten(x[None] - centre, observed)
         if not (self.factor.shared and self.factor.stretch is None):
             reach = rounded(reach)
         own = of_class(reach, nearest)[None]
-        change = reach - own - self.whiten(self.mean - centre, observed)
-        return linalg.sum_last(change * scale * (u + own * scale)), linalg.square_norm(own * scale)[0], scale
+
+        def gap(u: Array, reach: Array, own: Array, offset: Array) -> Array:
+            return (reach - own - offset) * scale * (u * scale + own * scale)
+
+        gaps = linalg.sum_of(gap, u, reach, own, self.whiten(self.mean - centre, observed))
+        return gaps, linalg.square_norm(own * scale)[0], scale
 
     def _gaps_by_products(self, x: Array) -> tuple[Array, Array, Array]:
         origin = distances.least_magnitudes(self.mean, self.c > 0)[None]

@@ -157,3 +157,12 @@ def test_many_rows_of_a_long_table_are_not_read_by_a_choice_for_each(look_up):
     assert not reads_whole(rows=10, count=8)
     assert not reads_whole(rows=50, count=1)
     assert reads_whole(rows=50, count=8)
+
+
+def test_a_row_that_the_batch_shares_is_read_as_a_slice():
+    def function(row, table):
+        return unrolled(lambda own: jax.lax.dynamic_index_in_dim(own, row).sum())(table)
+
+    table = np.arange(32, dtype="f4").reshape(16, 2)
+    assert "dynamic_slice" in primitives(function, np.uint32(5), table)
+    assert function(np.uint32(5), table) == table[5].sum()

@@ -5,12 +5,27 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
+import scipy.special
 
 import jaxobc as obc
+from jaxobc.numerics import linalg, sums
 from tests import oracle
 
 X, Y = oracle.random_sample(12)
 FLAT = obc.noninformative_model("jeffreys", classes=2, features=1)
+
+
+@pytest.mark.parametrize("count", [1, 8, 9, 130])
+def test_sums_are_the_same_taken_entry_by_entry_or_whole(count):
+    values = np.random.default_rng(count).normal(size=(count, 5)).astype("f4")
+    terms = jax.jit(lambda a: linalg.sum_of(jnp.multiply, a, a[:, :1]))(values)
+    np.testing.assert_allclose(terms, values.sum(1) * values[:, 0], atol=1e-5)
+    np.testing.assert_allclose(jax.jit(sums.chained_sum)(values[:, 0]), values[:, 0].sum(), atol=1e-5)
+    logs = 300 * values
+    logs[:, 1] = -np.inf
+    logs[0, 2:] = -np.inf, np.inf, np.nan
+    total = jax.jit(sums.log_total, static_argnums=1)(logs, 0)
+    np.testing.assert_allclose(total, scipy.special.logsumexp(logs, 0, keepdims=True), rtol=1e-6, equal_nan=True)
 
 
 def test_ten_million_small_weights_in_one_bin():

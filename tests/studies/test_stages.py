@@ -92,14 +92,33 @@ def test_users_parts_and_costly_ones_get_the_trials_of_one_program(key, monkeypa
     assert (results["metric_mean"] == results["n"]).all()
 
 
-def test_a_trial_is_one_program_only_if_many_are_light():
-    def is_fused(study, trials):
-        return isinstance(point_of(study, tuple(jax.devices("cpu")[:1]), trials), FusedPoint)
+def is_fused(study, trials):
+    return isinstance(point_of(study, tuple(jax.devices("cpu")[:1]), trials), FusedPoint)
 
+
+def test_a_trial_is_one_program_only_if_the_sweep_repays_that():
     rules = {"lda": obc.rules.lda(), "nearest mean": obc.rules.nearest_mean()}
     light = obc.Study(truth=prior(), rules=rules, sizes=[20])
+    assert [is_fused(light, 300), is_fused(light, 10**8)] == [False, True]
     heavy = study(estimators={"bootstrap": obc.estimators.bootstrap(1000)})
-    assert [is_fused(light, 300), is_fused(light, 10**8), is_fused(heavy, 10**8)] == [False, True, False]
+    assert [is_fused(heavy, layout.PILOT), is_fused(heavy, 10**8)] == [False, True]
+
+
+def test_rules_of_one_kind_stay_in_stages_for_longer():
+    def with_rules(count):
+        rules = {f"nu {nu}": obc.rules.optimal(prior(nu)) for nu in range(3, 3 + count)}
+        return study(rules=rules, estimators={"bootstrap": obc.estimators.bootstrap(1000)})
+
+    assert [is_fused(with_rules(0), 20_000), is_fused(with_rules(5), 20_000)] == [True, False]
+
+
+def test_stages_that_copy_their_rows_get_the_trials_of_one_program(key, monkeypatch):
+    monkeypatch.setattr(layout, "is_light_work", lambda work, equations: False)
+    with_rows = obc.Study(truth=prior(), rules={"knn": obc.rules.knn(1)}, sizes=[12, 20], samples=32)
+    point = point_of(with_rows, tuple(jax.devices("cpu")[:1]), 70)
+    assert all(each.transposes for each in point.layouts.values())
+    results = obc.sweep(key, with_rows, 70, keep_trials=True)
+    np.testing.assert_allclose(results["error"], obc.simulate(key, with_rows, 70).error, atol=1e-6)
 
 
 def test_every_core_is_used_and_the_results_are_the_same_for_any_number(key, monkeypatch):

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.layout import is_many_and_small
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.dense import cholesky as cholesky
@@ -39,7 +38,7 @@ def _on_vectors(function: Callable[..., Array], matrices: Array, vectors: Array)
 
 def matvec(a: Array, x: Array) -> Array:
     if a.ndim == 3 and x.ndim == 2 and is_many_and_small(max(len(a), len(x)), x.shape[-1]):
-        return materialize(functools.reduce(operator.add, (a[:, :, j] * x[:, j, None] for j in range(x.shape[-1]))))
+        return functools.reduce(operator.add, (a[:, :, j] * x[:, j, None] for j in range(x.shape[-1])))
     return _on_vectors(dense.matmul, a, x)
 
 
@@ -47,8 +46,20 @@ def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
 
 
+def sum_of(function: Callable[..., Array], *vectors: Array) -> Array:
+    """The sums along the last axis of an elementwise function.
+
+    Many short vectors are taken a coordinate at a time. Of whole ones, XLA would keep each step in memory.
+    """
+    shape = jnp.broadcast_shapes(*(each.shape for each in vectors))
+    if len(shape) != 2 or not shape[1] or not is_many_and_small(*shape):
+        return sum_last(function(*vectors))
+    coordinates = (jnp.unstack(jnp.broadcast_to(each, shape), axis=1) for each in vectors)
+    return functools.reduce(operator.add, map(function, *coordinates))
+
+
 def square_norm(x: Array) -> Array:
-    return sum_last(x * x)
+    return sum_of(lambda each: each * each, x)
 
 
 def diagonal(a: Array) -> Array:

@@ -119,7 +119,7 @@ def log_kernel(u: Array, dof: Array) -> Array:
     limit = float(info.max) ** 0.9
     square = linalg.square_norm(u)
     # XLA would move a constant factor out of the square, and so overflow it after all.
-    shrunk = linalg.square_norm(u * jnp.where(dof > 0, shrink, 0.0)[..., None])
+    shrunk = linalg.sum_of(lambda each, factor: (each * factor) ** 2, u, jnp.where(dof > 0, shrink, 0.0)[..., None])
     far = square > limit
     inverse = 1 / dof
     ratio = jnp.where(far, 0, square) * inverse

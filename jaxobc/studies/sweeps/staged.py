@@ -108,7 +108,7 @@ class StagedPoint(Point):
 def _places(results: list[Scores]) -> Integrals:
     """Where each of a trial's results stands among their leaves, counting from 1. One that is absent is at 0."""
     leaves, structure = jax.tree.flatten(results)
-    numbered = structure.unflatten(np.arange(1, len(leaves) + 1))
+    numbered = jax.tree.unflatten(structure, np.arange(1, len(leaves) + 1))
     by_size = [Integrals.of(each, np.dtype(np.int32), np) for each in numbered]
     return jax.tree.map(lambda *places: np.stack(places, -1), *by_size)
 
@@ -215,5 +215,7 @@ class _Staged(Engine):
         if self._summary:
             return self._summary.run(wanted, *results)
         with np.errstate(all="ignore"):
-            table, kept = self._moments([np.asarray(each)[0] for each in results], np.arange(self.shape.block) < count, np)
+            table, kept = self._moments(
+                [np.asarray(each)[0] for each in results], np.arange(self.shape.block) < count, np
+            )
         return table[None, None], jax.tree.map(lambda values: values[:, None], kept)
