@@ -14,7 +14,9 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import primitives
 
+from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.jaxprs import OWN_AXIS, bound, called, interpreted, is_map, opened, ranks
+from jaxobc.compiler.layout import is_short
 
 # The elementwise equations of several operands. One that is missing here costs speed, and nothing else.
 _BROADCASTING = {"add", "sub", "mul", "div", "pow", "max", "min", "and", "or", "select_n"}
@@ -25,6 +27,13 @@ def along_own_axis(function: Callable[..., Any]) -> Any:
     """``jit`` for a function whose arrays have a long last axis of their own. `vmap_last` leaves it to ``vmap``."""
     function.__name__ = OWN_AXIS + function.__name__
     return jax.jit(function)
+
+
+def stored_batch_first(batch: Any) -> Any:
+    """The same array, whose batch is last. If its members are long, it is read from a copy that keeps each together."""
+    if is_short(batch.shape[:-1]) or not jnp.issubdtype(batch.dtype, jnp.number):
+        return batch
+    return jnp.moveaxis(materialize(jnp.moveaxis(batch, -1, 0)), 0, -1)
 
 
 class _Value(NamedTuple):

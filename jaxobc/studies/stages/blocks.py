@@ -10,8 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.compiler import layout, target
-from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.batch_last import stored_batch_first, vmap_last
 from jaxobc.compiler.lapack import without_batched_lapack
 from jaxobc.compiler.unrolling import unrolled
 from jaxobc.studies.blocks import block_size, prefers_batch_last, unrolls_trial
@@ -72,13 +71,6 @@ def over_trials(stage: Stage, own: StageLayout, reads: Marks, inputs: Any) -> li
     return without_batched_lapack(mapped) if own.loops_lapack else mapped()
 
 
-def _by_trial(values: Array) -> Array:
-    """The same array. A long one is read from a copy in which each trial's entries lie together."""
-    if layout.is_short(values.shape[:-1]) or not jnp.issubdtype(values.dtype, jnp.number):
-        return values
-    return jnp.moveaxis(materialize(jnp.moveaxis(values, -1, 0)), 0, -1)
-
-
 def over_block(
     stage: Stage, own: StageLayout, block: int, reads: Marks, makes: Marks, count: Array, *inputs: Array
 ) -> list[Array]:
@@ -90,7 +82,7 @@ def over_block(
         is_split = own.trials < block
         pieces = [cut(each) if varies and is_split else each for each, varies in zip(inputs, reads, strict=True)]
         if own.transposes:
-            pieces = [_by_trial(each) if varies else each for each, varies in zip(pieces, reads, strict=True)]
+            pieces = [stored_batch_first(x) if varies else x for x, varies in zip(pieces, reads, strict=True)]
         outputs = zip(over_trials(stage, own, reads, pieces), makes, strict=True)
         return [each if varies else each[..., 0] for each, varies in outputs]
 
