@@ -121,7 +121,7 @@ def _can_pick(equation: Any, operand: Grid, starts: Grid, axis: int) -> bool:
     if max(operand.shape) > np.iinfo(starts.flat[0].dtype).max:
         return False
     are_known = all(start.constant is not None for start in starts.flat)
-    vary = any(start.varies or start.graph.is_nested for start in starts.flat)
+    vary = any(start.varies for start in starts.flat)
     return are_known or picks_by_choices(math.prod(_shape(equation)), operand.shape[axis], vary)
 
 
