@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -90,25 +90,55 @@ def _own_probes(shared: Probes, candidates: int) -> int:
     return max(shared.log_density.size // _OWN_THINNING[candidates > _PROMISING], 256)
 
 
+def _with_every_label(pool: Array, chances: Array) -> Candidates:
+    labels = jnp.arange(chances.shape[1], dtype=jnp.int32)
+    return Candidates(pool, jnp.broadcast_to(labels[None], chances.shape), chances)
+
+
+def _promising(pool: Array) -> int:
+    return max(_PROMISING, len(pool) // 16)
+
+
+class Survey(NamedTuple):
+    """What a pool's gains of any sharpness share.
+
+    Attributes:
+        chances: Those of each point's labels.
+        probes: Fine ones; and for a large pool, coarse ones.
+        missed: The most of each point's gain that the probes may miss; None if they are all the bins.
+    """
+
+    pool: Array
+    chances: Array
+    probes: list[Probes]
+    missed: Array | None
+
+
+def survey_of(model: Model, pool: Array, loss: Array | None, key: Array | None, route: Route) -> Survey:
+    present = model.effective()
+    chances = at_each_point(functools.partial(posterior, present), pool, present)
+    probes = _probes(present, loss, key, route, _THINNING[: 1 + (len(pool) > _promising(pool))])
+    fine = probes[0]
+    if len(fine.points) == 1:
+        return Survey(pool, chances, probes, None)
+    escaped = NextPoint(model, "random", key).escaped(present, _with_every_label(pool, chances), fine.log_density.size)
+    return Survey(pool, chances, probes, regrets_of(loss, present.c).max() * escaped)
+
+
 def label_gains(
-    model: Model, pool: Array, loss: Array | None, sharpness: Array | None, key: Array | None, route: Route
+    model: Model, survey: Survey, loss: Array | None, sharpness: Array | None, key: Array | None
 ) -> Integral:
     """For each point of the pool: the regret of deciding without its label, given that the point was seen.
 
     The largest gains have by far the largest noise, so a first look at a large pool picks those to integrate finely.
     """
-    present = model.effective()
-    c = present.c
-    labels = jnp.arange(len(c), dtype=jnp.int32)
-    matrix = regrets_of(loss, c)
+    pool, chances, (fine, *coarse), missed = survey
+    labels = jnp.arange(model.classes, dtype=jnp.int32)
+    matrix = regrets_of(loss, chances[0])
     if sharpness is not None:  # a last row of ones gives each probe's mass
-        matrix = jnp.concatenate([matrix, jnp.ones_like(c)[None]])
-
-    promising = max(_PROMISING, len(pool) // 16)
-    chances = at_each_point(functools.partial(posterior, present), pool, present)
-    candidates = Candidates(pool, jnp.broadcast_to(labels[None], chances.shape), chances)
+        matrix = jnp.concatenate([matrix, jnp.ones_like(matrix[:1])])
+    candidates = _with_every_label(pool, chances)
     next_point = NextPoint(model, "random", key)
-    fine, *coarse = _probes(present, loss, key, route, _THINNING[: 1 + (len(pool) > promising)])
 
     def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
         of_label = functools.partial(_regrets, after, probes, matrix, one.points)
@@ -123,13 +153,12 @@ def label_gains(
         return Integral.exact(means[0]) if len(means) == 1 else Integral(means.mean(0), stderr_of_mean(means))
 
     found = integrated(coarse[0] if coarse else fine, ...)
-    if len(fine.points) == 1:  # a sum over all the bins
+    if missed is None:
         return found
     if coarse:
-        best = jax.lax.top_k(found.value + 4 * found.noise, promising)[1]
+        best = jax.lax.top_k(found.value + 4 * found.noise, _promising(pool))[1]
         found = jax.tree.map(lambda old, new: old.at[best].set(new), found, integrated(fine, best))
     # What the probes may have missed of a gain is integrated again, unless it is within the pool's noise.
-    missed = regrets_of(loss, c).max() * next_point.escaped(present, candidates, fine.log_density.size)
     wanted = missed > found.noise.max()
     found = next_point.redone(gain, candidates, found, wanted, _own_probes(fine, len(pool)))
     return found._replace(resolution=jnp.where(wanted, 0, missed))
@@ -172,7 +201,7 @@ def _label_gain(
     model: Model, pool: Array, loss: Array | None, sharpness: Array | None, key: Array | None, route: Route
 ) -> Estimate:
     model, pool, loss, sharpness = no_derivative((model, pool, loss, sharpness), _NO_GRADIENT)
-    return label_gains(model, pool, loss, sharpness, key, route).estimate()
+    return label_gains(model, survey_of(model, pool, loss, key, route), loss, sharpness, key).estimate()
 
 
 def as_sharpness(sharpness: Data, dtype: np.dtype) -> Array | None:

@@ -153,13 +153,15 @@ class SequentialStudy(Study):
         """Each policy's state after one more step."""
         population: Any = truth.population
         policies: list[Any] = [*self.rules.values()]
+        stopping_key, choice_key, update_key = run(_keys_of_step, keys["rule"], number)
         advanced = []
         for policy, state in zip(policies, states, strict=True):
             step = Step(
                 state.posterior, state.counts, self.loss, population, noise["keys"]["supply"], number, self.pool
             )
-            choice = run(_chosen, policy, step, state.is_done, keys["rule"])
-            advanced.append(run(_advanced, state, population, *choice, policy.sampling))
+            x, y = policy.next_point_in_stages(run, choice_key, step)
+            is_done = run(_has_stopped, policy, stopping_key, step, state.is_done)
+            advanced.append(run(_advanced, state, population, x, y, is_done, update_key, policy.sampling))
         return advanced
 
     def _scored(self, run: Run, truth: Truth, keys: Any, states: list[_State]) -> Scores:
@@ -189,10 +191,12 @@ def _outlook(state: _State, loss: Array | None) -> tuple[Population, Classifier,
     return effective, best_for(effective, loss), Integral.exact(state.counts.sum())
 
 
-def _chosen(policy: Policy, step: Step, was_done: Array, key: Array) -> tuple[Any, ...]:
-    """The next point and its label, whether the policy has stopped, and a key for the update."""
-    stopping_key, choice_key, update_key = jax.random.split(jax.random.fold_in(key, step.number), 3)
-    return *policy.next_point(choice_key, step), was_done | policy.is_done(stopping_key, step), update_key
+def _keys_of_step(key: Array, number: Array) -> tuple[Array, ...]:
+    return tuple(jax.random.split(jax.random.fold_in(key, number), 3))
+
+
+def _has_stopped(policy: Policy, key: Array, step: Step, was_done: Array) -> Array:
+    return was_done | policy.is_done(key, step)
 
 
 def _form(model: Model) -> tuple[Any, ...]:

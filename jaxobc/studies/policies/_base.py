@@ -12,7 +12,7 @@ from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform, fill
 from jaxobc.populations.sampling import draw_points, sample_noise
 from jaxobc.protocols import Model, Population
-from jaxobc.studies.protocols import Part
+from jaxobc.studies.protocols import Part, Run
 
 
 class Step(NamedTuple):
@@ -63,6 +63,9 @@ class Policy(Part, abc.ABC):
     @abc.abstractmethod
     def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
         """A point and its label; the label -1 if no choice could be made."""
+
+    def next_point_in_stages(self, run: Run, key: Array, step: Step) -> tuple[Array, Array]:
+        return run(type(self).next_point, self, key, step)
 
     def is_done(self, key: Array, step: Step) -> Array | bool:
         """Whether to collect no more."""

@@ -13,13 +13,17 @@ from jaxobc.base.things import unwrapped
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point
-from jaxobc.inference.label_gain import as_sharpness, label_gains
+from jaxobc.inference.label_gain import Survey, as_sharpness, label_gains, survey_of
 from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
 from jaxobc.populations.queries import posterior
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.policies._base import Policy, Step, as_index
-from jaxobc.studies.protocols import Part
+from jaxobc.studies.protocols import Part, Run
+
+
+def _labelled(X: Array, y: Array, index: Array) -> tuple[Array, Array]:
+    return X[index], jnp.where((index >= 0) & (index < len(y)), y[index], -1)
 
 
 class PoolPolicy(Policy):
@@ -29,8 +33,7 @@ class PoolPolicy(Policy):
 
     def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
         X, y = step.offered()
-        index = self.choose(key, step, X)
-        return X[index], jnp.where((index >= 0) & (index < len(y)), y[index], -1)
+        return _labelled(X, y, self.choose(key, step, X))
 
 
 @pytree
@@ -43,13 +46,23 @@ class UncertaintyPolicy(PoolPolicy):
 
 
 @pytree
-class LabelGainPolicy(PoolPolicy):
+class LabelGainPolicy(Policy):
     sharpness: Array | None
     route: Route = static()
 
-    def choose(self, key: Array, step: Step, pool: Array) -> Array:
+    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+        return self.next_point_in_stages(Run(), key, step)
+
+    def next_point_in_stages(self, run: Run, key: Array, step: Step) -> tuple[Array, Array]:
+        """Policies of any sharpness share the survey's program."""
+        X, y = run(Step.offered, step)
+        survey = run(survey_of, step.posterior, X, step.loss, key, self.route)
+        return run(LabelGainPolicy._of_most_gain, self, key, step, survey, y)
+
+    def _of_most_gain(self, key: Array, step: Step, survey: Survey, y: Array) -> tuple[Array, Array]:
         sharpness = None if self.sharpness is None else self.sharpness.astype(step.counts.dtype)
-        return extremes.argmin(-label_gains(step.posterior, pool, step.loss, sharpness, key, self.route).value)
+        gains = label_gains(step.posterior, survey, step.loss, sharpness, key)
+        return _labelled(survey.pool, y, extremes.argmin(-gains.value))
 
 
 @pytree
