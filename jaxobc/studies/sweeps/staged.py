@@ -185,8 +185,13 @@ class _Staged(Engine):
 
     def _moments(self, results: Sequence[Any], wanted: Any, xp: Any) -> tuple[Any, Trials | None]:
         """Of a block, and any trials to keep."""
-        rows = xp.array([xp.broadcast_to(each, wanted.shape) for each in (0, *results)], self._point.dtype)
-        trials = jax.tree.map(lambda places: rows[places], self._places)
+        rows = [xp.broadcast_to(each, wanted.shape) for each in (0, *results)]
+
+        def stacked(places: np.ndarray) -> Any:
+            """One table and a lookup would take a GPU's compiler seconds longer."""
+            return xp.array([rows[each] for each in places.flat], self._point.dtype).reshape(*places.shape, len(wanted))
+
+        trials = jax.tree.map(stacked, self._places)
         return moments.summarise(trials, wanted), trials.by_trial() if self.keeps else None
 
     def _summarising(self) -> Executable:
