@@ -56,7 +56,7 @@ def _least(regrets: Array) -> Array:
 
 def _total(terms: Array) -> Array:
     """Along the first axis."""
-    return combined(jnp.add, terms, 0)[0]
+    return dense.sum_leading(terms)[0]
 
 
 def _soft_gain(regrets: Array, masses: Array, sharpness: Array) -> Array:

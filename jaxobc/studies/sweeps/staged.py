@@ -219,8 +219,7 @@ class _Staged(Engine):
         results = [values[number] for number in self._results]
         if self._summary:
             return self._summary.run(wanted, *results)
+        on_host = [np.asarray(each)[0] for each in results]
         with np.errstate(all="ignore"):
-            table, kept = self._moments(
-                [np.asarray(each)[0] for each in results], np.arange(self.shape.block) < count, np
-            )
+            table, kept = self._moments(on_host, np.arange(self.shape.block) < count, np)
         return table[None, None], jax.tree.map(lambda values: values[:, None], kept)
