@@ -117,19 +117,19 @@ class NextPoint(NamedTuple):
             mixture = log_total(logs.reshape(densities, -1), 0)[0] - math.log(densities)
             return gain(after, Probes(points, mixture), candidate)
 
-        means = jax.lax.map(lambda each: replicate(*each), (drawn, jax.random.split(self._key(5), len(drawn))))
+        means = in_batches(lambda each: replicate(*each), (drawn, jax.random.split(self._key(5), len(drawn))))
         return Integral(means.mean(), stderr_of_mean(means))
 
     def redone(self, gain: Gain, candidates: Candidates, found: Integral, wanted: Array, probes: int) -> Integral:
         """The gains, with `own_integral` in place of those that are `wanted`."""
         own, candidates, found = jax.lax.stop_gradient((self.model, candidates, found))
-        places = jnp.argsort(~wanted)
 
-        def redo(step: Array, gains: Integral) -> Integral:
-            place = places[step]
+        def redo(state: tuple[Array, Integral]) -> tuple[Array, Integral]:
+            place = state[0].argmax()
             candidate = jax.tree.map(lambda each: each[place], candidates)
             with layout.repeats(1):  # few candidates are wanted, and often none
                 integral = self._replace(model=own).own_integral(gain, candidate, probes)
-            return jax.tree.map(lambda old, new: old.at[place].set(new), gains, integral)
+            return jax.tree.map(lambda old, new: old.at[place].set(new), state, (False, integral))
 
-        return jax.lax.fori_loop(0, wanted.sum(), redo, varying_as(found, (own, candidates, self.key)))
+        start = varying_as((wanted, found), (own, candidates, self.key))
+        return jax.lax.while_loop(lambda state: state[0].any(), redo, start)[1]

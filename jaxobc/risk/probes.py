@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array
 
 from jaxobc.classifiers.table import regrets_of
-from jaxobc.compiler.batching import at_each_point
-from jaxobc.compiler.layout import is_chained
+from jaxobc.compiler.batching import at_each_point, in_batches
+from jaxobc.compiler.layout import is_chained, points_in_pass
 from jaxobc.numerics.special import divide, masked_log
+from jaxobc.numerics.sums import log_total
 from jaxobc.protocols import Population
 from jaxobc.risk.integration import class_values, plan
 
+_CACHED = 2**15  # coordinates of drawn points that a CPU takes at once
 _EVEN_SHARE = 0.1  # of the probes are spread without regard to the boundary, which bounds their weights
 
 
@@ -62,7 +64,7 @@ def near_boundary(
         doubt = (regrets[..., None] * jax.nn.softmax(masked_log(c)[:, None] + logs, 0)[None]).sum(1).min(0)
         odds = (1 - _EVEN_SHARE) * divide(jnp.nan_to_num(doubt), jnp.nan_to_num(doubt).mean()) + _EVEN_SHARE
         ends = jnp.cumsum(odds)
-        mixture = jax.nn.logsumexp(logs, 0) - math.log(len(c))
+        mixture = log_total(logs, 0)[0] - math.log(len(c))
         search = "compare_all" if is_chained(len(ends)) else "scan"
         kept = []
         for count in (-(-len(points) // each) for each in thinning):
@@ -71,4 +73,5 @@ def near_boundary(
             kept.append(Probes(points[at], mixture[at] + jnp.log(odds[at] / odds.mean()) + 0 * mixture.max()))
         return kept
 
-    return jax.lax.map(lambda each: resampled(*each), (drawn, offsets))
+    at_once = points_in_pass(max(1, _CACHED // drawn[0].size))
+    return in_batches(lambda each: resampled(*each), (drawn, offsets), at_once)
