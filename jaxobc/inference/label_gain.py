@@ -25,7 +25,8 @@ from jaxobc.models.closed_forms import Updated
 from jaxobc.models.monte_carlo import require_exact_updates
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
-from jaxobc.numerics.sums import combined, stderr_of_mean
+from jaxobc.numerics.linalg.dense import combined
+from jaxobc.numerics.sums import stderr_of_mean
 from jaxobc.populations.exposed import if_exposed
 from jaxobc.populations.queries import posterior
 from jaxobc.protocols import Model, Population

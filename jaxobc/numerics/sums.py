@@ -18,6 +18,7 @@ from jaxobc.compiler.continuity import known_continuous
 from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.layout import FEW, is_chained
 from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.linalg.dense import combined
 from jaxobc.numerics.special import masked_log
 
 _RUN = 256  # terms that may be added one after another; float32 loses up to a unit of rounding to each
@@ -97,13 +98,6 @@ def sample_in_runs(sample: Sample, length: int) -> Sample:
 def weighted_sum(weights: Array, values: Array) -> Array:
     """``weights @ values`` for (..., n) and (n, D)."""
     return sum_over_rows(functools.partial(dense.einsum, "n...,nd->...d"), jnp.moveaxis(weights, -1, 0), values)
-
-
-def combined(function: Any, values: Array, axis: int) -> Array:
-    """The reduction by a ufunc, which keeps its axis. A few entries go one by one: XLA does not fuse a reduction."""
-    if values.shape[axis] > FEW:
-        return function.reduce(values, axis, keepdims=True)
-    return functools.reduce(function, jnp.split(values, values.shape[axis], axis))
 
 
 def chained_sum(values: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -21,18 +20,21 @@ einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 _product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 
+def combined(function: Any, values: Array, axis: int) -> Array:
+    """The reduction by a ufunc, which keeps its axis. A few entries go one by one: XLA does not fuse a reduction."""
+    if not 0 < values.shape[axis] <= FEW:
+        return function.reduce(values, axis, keepdims=True)
+    return functools.reduce(function, (jax.lax.index_in_dim(values, i, axis) for i in range(values.shape[axis])))
+
+
 def sum_leading(array: Array) -> Array:
-    """The sum over the first axis, which stays. A few terms are added one by one: XLA's reductions do not fuse."""
-    if not 0 < len(array) <= FEW:
-        return array.sum(0, keepdims=True)
-    return functools.reduce(operator.add, (array[i : i + 1] for i in range(len(array))))
+    """The sum over the first axis, which stays."""
+    return combined(jnp.add, array, 0)
 
 
 def sum_last(array: Array) -> Array:
-    """The sum over the last axis, which goes, as in `sum_leading`."""
-    if not 0 < array.shape[-1] <= FEW:
-        return array.sum(-1)
-    return functools.reduce(operator.add, (array[..., i] for i in range(array.shape[-1])))
+    """The sum over the last axis, which goes."""
+    return combined(jnp.add, array, -1).squeeze(-1)
 
 
 def _solution(lower: Array, b: Array, transpose: bool = False) -> Array:
