@@ -49,6 +49,16 @@ def test_calls_of_a_fixed_length_give_the_same_results(key, monkeypatch, engine,
     xarray.testing.assert_allclose(planned, usual, rtol=1e-5)
 
 
+def test_stages_hand_over_empty_arrays_on_several_devices(key):
+    """Part of the noise behind a few random labels is empty."""
+    model = obc.gaussian_model(nu=2, m=[[0], [1]], covariance="known", Sigma=1)
+    study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, sizes=[4], sampling="random", samples=16)
+    usual = obc.sweep(key, study, 50)
+    with target.planned_for("gpu"):
+        planned = obc.sweep(key, study, 50)
+    xarray.testing.assert_allclose(planned, usual, rtol=1e-5)
+
+
 def test_the_points_of_a_grid_share_calls_and_keep_their_places(key, monkeypatch, engine, work):
     """Two programs alternate along the grid, and neither has a whole number of calls."""
     options = {"grid": {"strength": [1, 2, 3, 4, 5], "bins": [2, 3]}, "keep_trials": True}

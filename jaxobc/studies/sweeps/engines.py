@@ -117,9 +117,10 @@ class Engine(abc.ABC):
         if len(self.devices) > 1:
             specs = tuple(spec for *_, spec in inputs)
             function = jax.shard_map(function, mesh=self._mesh(), in_specs=specs, out_specs=out_specs, check_vma=False)
+        placed = jax.tree.map(self.sharding, out_specs)  # left to choose, XLA replicates an empty result
 
         def trace() -> tuple[Any, dict[str, Any]]:
-            return jax.jit(function, keep_unused=True).trace(*examples), options
+            return jax.jit(function, out_shardings=placed, keep_unused=True).trace(*examples), options
 
         return STAGES.get((identity, self.devices), lambda: Executable(title, identity, trace, self.devices))
 
