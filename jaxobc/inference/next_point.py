@@ -125,6 +125,7 @@ class NextPoint(NamedTuple):
         own, candidates, found = jax.lax.stop_gradient((self.model, candidates, found))
 
         def redo(state: tuple[Array, Integral]) -> tuple[Array, Integral]:
+            """The state is which gains are still wanted, and the gains."""
             place = state[0].argmax()
             candidate = jax.tree.map(lambda each: each[place], candidates)
             with layout.repeats(1):  # few candidates are wanted, and often none
