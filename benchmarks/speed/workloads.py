@@ -120,15 +120,61 @@ def genomics_truth(side):
     return np.float32(0.36 * (0.2 * np.eye(5) + 0.8)), shifts
 
 
-def genomics(side=2000):
-    """Workload F. The answer is the mean true error."""
+def _errors_and_estimates(results):
+    return [
+        results["error_mean"].item(),
+        *(results["estimate_mean"].values.ravel() if "estimator" in results.dims else ()),
+    ]
+
+
+def genomics(side=2000, estimator=None):
+    """Workload F; or J, with the `estimator` "cv" or "bootstrap". The answer is the mean true error and estimate."""
     import jaxobc as obc
 
     block, shifts = genomics_truth(side)
     cov = obc.block_diagonal(np.tile(block, (side // 5, 1, 1)))
     truth = obc.mixture_population([obc.gaussian_population(mean=[0 * shift, shift], cov=cov) for shift in shifts])
-    study = obc.Study(truth=truth, rules={"lda": obc.rules.filtered(5, obc.rules.lda())}, sizes=[2 * PER_CLASS])
-    return _sweep(study, (2**28 if on_accelerator() else 2**22) // side, lambda results: results["error_mean"].item())
+    known = {"cv": obc.estimators.cross_validation(5), "bootstrap": obc.estimators.bootstrap632(100)}
+    rules = {"lda": obc.rules.filtered(5, obc.rules.lda())}
+    estimators = {estimator: known[estimator]} if estimator else {}
+    study = obc.Study(truth=truth, rules=rules, estimators=estimators, sizes=[2 * PER_CLASS])
+    return _sweep(study, (2**28 if on_accelerator() else 2**22) // side, _errors_and_estimates)
+
+
+def estimators(rule="lda", classes=2, k=3, trials=2**13, only=None):
+    """Workload I, with the `rule` "lda", "qda", "obc" or "knn". The answer is the mean true error and estimates."""
+    import jaxobc as obc
+
+    means = np.outer(np.arange(classes) / 2, np.ones(10))
+    model = obc.gaussian_model(nu=10, m=means, kappa=30, S=19)
+    rules = {"lda": obc.rules.lda(), "qda": obc.rules.qda(), "obc": obc.rules.optimal(model), "knn": obc.rules.knn(k)}
+    four = {
+        "leave-one-out": obc.estimators.leave_one_out(),
+        "cross-validation": obc.estimators.cross_validation(5, 10),
+        "bootstrap": obc.estimators.bootstrap632(100),
+        "bolstered": obc.estimators.bolstered(),
+    }
+    four = {n: e for n, e in four.items() if only is None or n[:3] in only}
+    truth = obc.gaussian_population(mean=means, cov=1)
+    study = obc.Study(truth=truth, rules={rule: rules[rule]}, estimators=four, sizes=[classes * PER_CLASS])
+    return _sweep(study, trials * (64 if on_accelerator() else 1), _errors_and_estimates)
+
+
+def count_study(family="negative_binomial", classes=2, trials=2**11):
+    """Workload L, and the same for other counts. The answer is as in A."""
+    import jaxobc as obc
+
+    shape = classes, 20
+    model = {
+        "negative_binomial": lambda: obc.negative_binomial_model(a=np.full(shape, 100), b=10, shared=True),
+        "poisson": lambda: obc.poisson_model(a=np.full(shape, 100), b=10),
+        "categorical": lambda: obc.categorical_model(beta=np.full((*shape, 4), 10)),
+    }[family]()
+    rules = {"obc": obc.rules.optimal(model)}
+    study = obc.Study(
+        truth=model, rules=rules, estimators={"bee": obc.estimators.bayesian(model)}, sizes=[10 * classes]
+    )
+    return _sweep(study, trials * (64 if on_accelerator() else 1), _errors_and_estimates)
 
 
 def episodes(side=512, classes=20, sets=4, shots=5, queries=300):

@@ -8,8 +8,11 @@ from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
 from jaxobc.classifiers.table import least_regret, regret_score, tied, votes_against_rest
+from jaxobc.compiler import layout
+from jaxobc.compiler.batching import chained, each_of, over_columns
 from jaxobc.compiler.branching import anywhere
-from jaxobc.numerics import linalg
+from jaxobc.compiler.fusion import stored
+from jaxobc.numerics import linalg, neighbours
 from jaxobc.numerics.columns import inverse_unit
 from jaxobc.numerics.linalg import dense
 from jaxobc.protocols import Classifier
@@ -61,7 +64,10 @@ class NeighboursClassifier(Classifier):
         return -tied(self._regrets(x, None))
 
     def decide(self, x: Array, observed: Array | None = None) -> Array:
-        return least_regret(self._regrets(x, observed))
+        if not layout.walks_neighbours(self.k):
+            return least_regret(self._regrets(x, observed))
+        refuse_missing(self, observed)
+        return _decisions(jax.lax.stop_gradient(self), jax.lax.stop_gradient(x)[:, None])[0]
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         return regret_score(self._regrets(x, observed, sloped=True))
@@ -77,3 +83,26 @@ class NeighboursClassifier(Classifier):
 
     def is_batch(self) -> bool:
         return self.X.ndim > 2
+
+
+def decisions_from_votes(regrets: Array, votes: Array) -> Array:
+    """For regrets (K, K, ...) and votes (K, ...) of one rank, which broadcast."""
+    totals = chained(
+        lambda total, own, count: total + own * count[None], jnp.zeros_like(votes), regrets.swapaxes(0, 1), votes
+    )
+    return each_of(least_regret, stored(totals).reshape(len(totals), -1), axis=1).reshape(totals.shape[1:])
+
+
+def _decisions_at(classifier: NeighboursClassifier, points: Array) -> Array:
+    used = classifier.weights[:, None] != 0
+    distances = neighbours.square_distances(classifier.X, points, inverse_unit(classifier.X, used[:, 0]))
+    is_finite = chained(jnp.add, jnp.zeros_like(distances[0]), jnp.where(used, distances, 0)) < jnp.inf
+    wanted = jnp.full((1, points.shape[1]), classifier.k, distances.dtype)
+    votes = neighbours.votes(
+        jnp.where(used, distances, jnp.inf), classifier.weights[None], classifier.y, classifier.classes, wanted
+    )
+    return decisions_from_votes(classifier.regrets[..., None], poison(votes[..., 0], is_finite[None]))
+
+
+_decisions = over_columns(_decisions_at)
+"""Shortcut: the decisions at points (D, point). The points of any enclosing ``vmap`` join them."""

@@ -13,12 +13,14 @@ from jax import Array
 from jaxobc.base.types import T
 from jaxobc.compiler import layout
 from jaxobc.compiler.anchors import anchor_of, anchored
+from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.jaxprs import footprint
 from jaxobc.compiler.unrolling import unrolled
 
 WORKING_SET = 2**25
 """The most numbers that a map keeps in flight."""
 
+_LONGEST_CHAIN = 48
 _UNSEEN = 1024  # numbers allowed for what a function reads but does not hold as leaves
 
 
@@ -96,6 +98,37 @@ def at_each_point(function: Callable[[Any], Any], inputs: Any, reads: Any) -> An
     """`in_batches`, without its tracing where the points are too few to matter."""
     light = is_light(len(jax.tree.leaves(inputs)[0]), reads)
     return each_of(function, inputs) if light else in_batches(function, inputs)
+
+
+def chained(step: Callable[..., T], start: T, *arrays: Array) -> T:
+    """``step(state, *rows)`` along the arrays' first axis, with dozens of steps in each kernel.
+
+    Unlike a reduction, it is fused with what makes its terms, and a CPU vectorises it along the other axes.
+    """
+    count = len(arrays[0])
+    links = count if count <= _LONGEST_CHAIN else _LONGEST_CHAIN // 3
+    start = varying_as(start, arrays)
+    end, _ = jax.lax.scan(lambda state, rows: (step(state, *rows), None), start, arrays, unroll=max(links, 1))
+    return jax.tree.map(materialize, end)
+
+
+def over_columns(function: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:
+    """A function that maps the last axis of an array to that of its result, and is not differentiated.
+
+    A ``vmap`` over that array alone lengthens the axis, along which a CPU vectorises.
+    """
+    joined = jax.custom_batching.custom_vmap(function)
+
+    @joined.def_vmap
+    def _(size: int, batched: Any, common: Any, columns: Array) -> tuple[Array, bool]:
+        if any(jax.tree.leaves(batched[0])):
+            return jax.vmap(function, jax.tree.map(lambda each: 0 if each else None, tuple(batched)))(
+                common, columns
+            ), True
+        result = joined(common, jax.lax.collapse(jnp.moveaxis(columns, 0, -2), -2))
+        return jnp.moveaxis(result.reshape(*result.shape[:-1], size, columns.shape[-1]), -2, 0), True
+
+    return joined
 
 
 def varying_as(carry: Any, inputs: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.types import T
+from jaxobc.compiler.branching import anywhere
 from jaxobc.compiler.definitions import defined_as
 from jaxobc.compiler.target import is_cpu
 
@@ -47,6 +48,22 @@ def materialize(value: Array) -> Array:
     such copies by itself, and its division is not exact.
     """
     return _divided(value) if is_cpu() else value
+
+
+def stored(value: Array) -> Array:
+    """The same array, which a CPU keeps whole and in its own order, since it passes through a branch.
+
+    XLA may give what is only materialized another order, or compute it within a kernel that reads several slices of it.
+    """
+    if not (is_cpu() and value.size):
+        return value
+    is_one = _late_one(jax.lax.stop_gradient(value[(0,) * value.ndim])) == 1
+    return jax.lax.cond(anywhere(is_one), _identity, _divided, value)
+
+
+def stored_transposed(matrix: Array) -> Array:
+    """The same matrix, read from a copy that keeps each column together."""
+    return stored(stored(matrix).T).T
 
 
 @jax.custom_jvp

@@ -122,6 +122,11 @@ def is_chained(length: int) -> bool:
     return length <= (128 if is_cpu() else FEW) and shortcuts.is_on("unrolling")
 
 
+def compares_pairs(length: int) -> bool:
+    """Whether to rank or tally a vector by comparing all pairs of entries, which is vectorised."""
+    return length <= 128 and is_long() and shortcuts.is_on("unrolling")
+
+
 def draws_from_each(members: int) -> bool:
     """Whether a mixture should draw a point from every member and keep one, and not copy a member for each point."""
     return members <= 3 and shortcuts.is_on("unrolling")
@@ -130,6 +135,17 @@ def draws_from_each(members: int) -> bool:
 def uses_products(centres: int, side: int) -> bool:
     """Whether distances from so many centres should come from matrix products, and a table of the centres' own."""
     return side > 16 and centres <= 256 and shortcuts.is_on("products")
+
+
+def shares_refits(count: int, numbers: int) -> bool:
+    """Whether so many refits of a sample of so many numbers repay compiling the work that they can share."""
+    with repeated(count * max(numbers / 256, 1)):
+        return is_long() and shortcuts.is_on("shared refits")
+
+
+def walks_neighbours(k: int) -> bool:
+    """Whether to find each point's k nearest rows one after another, with the points last. ``top_k`` is scalar code."""
+    return is_cpu() and k <= 64 and shortcuts.is_on("batch-last")
 
 
 def is_looped(matrices: int, side: int, on_cpu: Loops, on_accelerator: bool) -> bool:

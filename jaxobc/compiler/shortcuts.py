@@ -14,6 +14,7 @@ Shortcut = Literal[
     "stages",  # a sweep's trial as several programs, each of which is compiled once
     "planes",  # an OBC that concrete counts show to be linear, or a quadric
     "shared posteriors",  # an estimator that borrows its rule's posterior
+    "shared refits",  # a resampling estimator's refits from one product, or from one set of distances
     "exact routes",  # closed forms for errors, their variances and left-out densities
     "coordinates",  # integrating in whitened, untransformed or selected coordinates
     "products",  # distances from many centres by matrix products

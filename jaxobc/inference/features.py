@@ -19,16 +19,23 @@ from jaxobc.base.types import Data
 from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.calls import jit
 from jaxobc.models.counts.differences import count_log_bayes_factors
+from jaxobc.models.gaussian.conjugate import added_scatter
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.gaussian.reweighted import MOST_CANCELLATION, cancellation
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
+from jaxobc.numerics import extremes
 from jaxobc.numerics.columns import standardised
 from jaxobc.numerics.derivatives import no_derivative
-from jaxobc.numerics.linalg import sum_leading
+from jaxobc.numerics.linalg import least_square, sum_leading
+from jaxobc.numerics.linalg.dense import combined
 from jaxobc.protocols import Model
 from jaxobc.protocols.model import evidence_of
 
 Family = Literal["gaussian", "poisson", "negative_binomial"]
+
+_ROUNDING = 16  # units in the last place of a log Bayes factor
+_CERTAIN = 2.0**64  # points that a mean is worth, for the scatter about that very mean
 
 
 def _evidences(model: Model, sample: Sample) -> Array:
@@ -81,6 +88,31 @@ def best_features(sample: Sample, count: int, shared: bool, family: Family = "ga
     """The indices of the features most likely to differ, in rising order."""
     sample = no_derivative(sample, "The chosen features jump as the data move. Stop the gradient of the data.")
     return jnp.sort(jax.lax.top_k(_factors(sample, shared, None, family), count)[1])
+
+
+def best_features_from(statistics: Statistics, count: int, shared: bool) -> tuple[Array, Array]:
+    """Shortcut: `best_features` from the statistics of a `RowMoments`, and whether rounding may have chosen one.
+
+    Of a log Bayes factor, only the term in the posterior's S differs between the features.
+    """
+    n = statistics.count[:, None]
+    info = jnp.finfo(n.dtype)
+    centre = statistics.centre
+    origin = jnp.take_along_axis(centre, abs(centre).argmax(0, keepdims=True), 0)  # never that of an absent class
+    statistics = dataclasses.replace(statistics, centre=centre - origin)
+    mean = sum_leading(statistics.plus_residual(n * statistics.centre)) * (1 / n.sum())
+    variance = added_scatter(jnp.full_like(n[:, 0], _CERTAIN), mean, statistics, Needs()) * (1 / n.sum())
+    prior = _standard_prior(len(n), shared, n.dtype)
+    growth = added_scatter(prior.nu, mean, statistics, prior.scatter_form) / variance
+    powers = (prior.grouped(prior.kappa)[:, None] + prior.pooled(n)) / 2
+    factors = -sum_leading(powers * jnp.log(prior.grouped(prior.S) + growth))
+    is_constant = sum_leading(statistics.pooled + n * abs(statistics.centre)) == 0
+    is_clear = (variance > (16 * info.eps * origin) ** 2 + least_square(n.dtype)) & (variance < jnp.inf)
+    is_clear &= combined(jnp.maximum, cancellation(statistics), 0) <= MOST_CANCELLATION
+    factors = jnp.where(is_constant, -jnp.inf, jnp.where(is_clear, factors, jnp.inf))[0]
+    best, places = extremes.greatest(factors, min(count + 1, len(factors)))
+    is_close = len(best) > count and ~(best[-2] - best[-1] > _ROUNDING * info.eps * abs(best[-2]))
+    return jnp.sort(places[:count]), is_close | (best[0] == jnp.inf)
 
 
 def _as_priors(same: Any, different: Any) -> tuple[Model, Model] | None:

@@ -11,6 +11,8 @@ from jax import Array
 from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.layout import FEW, is_chained
 
+_GROUP = 16
+
 
 def least(values: Array) -> tuple[Array, Array]:
     """The first index of the least entry of a vector, and that entry. Any NaN gives -1 and NaN."""
@@ -28,6 +30,17 @@ def least(values: Array) -> tuple[Array, Array]:
 
 def argmin(values: Array) -> Array:
     return least(values)[0]
+
+
+def greatest(values: Array, count: int) -> tuple[Array, Array]:
+    """``top_k``, with ties in any order. Of a long vector it looks only in the groups whose maxima are greatest."""
+    if len(values) < 4 * _GROUP * count or not is_chained(_GROUP):
+        return jax.lax.optimization_barrier(tuple(jax.lax.top_k(values, count)))  # if sliced, XLA would sort it all
+    table = jnp.pad(materialize(values), (0, -len(values) % _GROUP), constant_values=-jnp.inf).reshape(_GROUP, -1)
+    _, groups = greatest(materialize(functools.reduce(jnp.maximum, table)), count)
+    places = (jnp.arange(_GROUP, dtype=groups.dtype)[:, None] * table.shape[1] + groups[None]).ravel()
+    best, among = greatest(table.ravel()[places], count)
+    return best, places[among]
 
 
 @jax.custom_jvp

@@ -33,6 +33,7 @@ from jaxobc.protocols import Model, Population
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.design import Design, Draw, Scores, begun, class_counts, needs, parts, source, totals
+from jaxobc.studies.estimators._resampling import assessed
 from jaxobc.studies.kernel import Integrals, traced_trial
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Rule, Run, Setting
 from jaxobc.studies.truths import Truth, as_source
@@ -196,10 +197,8 @@ def _of_rule(run: Run, study: Study, drawn: _Drawn) -> tuple[Any, ...]:
     classifier = rule.fit_in_stages(run, keys["rule"], sample, study.loss)
     expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
     error = truth.score(run, request, noise, classifier, study.loss, keys["score"], Route(samples=study.samples))
-    estimates = {
-        label: estimator.within(setting).assess_in_stages(run, keys["estimator"], rule, classifier, sample, study.loss)
-        for label, estimator in study.estimators.items()
-    }
+    estimators = {label: each.within(setting) for label, each in study.estimators.items()}
+    estimates = assessed(run, estimators, keys["estimator"], rule, classifier, sample, study.loss)
     outcome = Outcome(truth.population, left_out, sample, rule, classifier, study.loss, error, estimates)
     metrics = [each.within(setting).measure_in_stages(run, keys["metric"], outcome) for each in study.metrics.values()]
     return error, [*estimates.values()], metrics

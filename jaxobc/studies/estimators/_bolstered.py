@@ -17,11 +17,12 @@ from jaxobc.classifiers.selected import on_selected
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import each_of, in_batches
 from jaxobc.compiler.closures import explicit
-from jaxobc.numerics import linalg
+from jaxobc.compiler.fusion import stored, stored_transposed
 from jaxobc.numerics.columns import inverse_unit
 from jaxobc.numerics.copies import copies_of
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.numerics.neighbours import square_distances
 from jaxobc.numerics.random.noise import Normal, fill, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.populations.gaussian import GaussianPopulation
@@ -39,9 +40,9 @@ def _widths(sample: Sample) -> Array:
     scale = inverse_unit(sample.X, sample.weights != 0)
     y = sample.y
     weights = sample.class_weights()
-    X = sample.X * scale
+    X = sample.X
     others = (y[:, None] == y[None]) & (sample.weights > 0)[None] & ~jnp.eye(len(y), dtype=bool)
-    squares = jnp.min(linalg.square_norm(X[:, None] - X[None]), axis=1, where=others, initial=jnp.inf)
+    squares = jnp.min(square_distances(X, X.T, scale), axis=1, where=others, initial=jnp.inf)
     distances = jnp.sqrt(jnp.where(others.any(1) & (copies_of(sample.weights) == 1), squares, 0)) / scale
     median_radius = float(2 * scipy.special.gammaincinv(X.shape[1] / 2, 0.5)) ** 0.5
     return divide((weights * distances[None]).sum(1), weights.sum(1))[y] / median_radius
@@ -76,8 +77,8 @@ class Bolstered(CountingEstimator):
             return Integral.exact(self.mean(sample, jnp.where(widths > 0, losses, bare)))
 
         def sampled(draw: Array) -> Array:
-            noise = fill({"kernel": Normal(sample.X.shape)}, seed_of(key), dtype, draw)["kernel"]
-            points = sample.X + widths[:, None] * noise
+            noise = fill({"kernel": Normal((sample.X.size,))}, seed_of(key), dtype, draw)["kernel"]
+            points = stored_transposed(sample.X + widths[:, None] * stored(noise).reshape(sample.X.shape))
             return self.mean(sample, point_losses(classifier, points, sample.y, loss, dtype))
 
         step = self.shares(sample).max() * (1 if loss is None else jnp.ptp(loss, axis=0).max()) / self.samples

@@ -1,7 +1,8 @@
 """Estimators that refit the rule on reweighted rows, all refits in one batch."""
 
-import dataclasses
-from collections.abc import Callable
+import abc
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,27 +12,18 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree, static
-from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler import layout
+from jaxobc.numerics.orders import occurrences, ranks_by
 from jaxobc.numerics.random.noise import Bits, Uniform, fill, seed_of
 from jaxobc.numerics.special import divide
+from jaxobc.numerics.sums import weighted_sum
 from jaxobc.protocols import Classifier
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import point_losses
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
-from jaxobc.studies.protocols import Rule, Run
-from jaxobc.studies.reweighting import fit_on_kept_rows
+from jaxobc.studies.estimators._refits import Refits, refit_losses, shared_refit_losses
+from jaxobc.studies.estimators._shared_refits import can_share
+from jaxobc.studies.protocols import Estimator, Rule, Run
 from jaxobc.studies.rules._sample import as_known_c
-
-_WORKING_SET = 2**22  # numbers in the samples of the refits in flight
-
-
-def _each_refit(function: Callable[[Array], Any], count: int, sample: Sample) -> Any:
-    size = max(1, _WORKING_SET // max(1, sample.classes * sample.X.size))
-    return in_batches(function, jnp.arange(count, dtype=jnp.uint32), size)
-
-
-def _refit(key: Array, index: Array, rule: Rule, sample: Sample, weights: Array, loss: Array | None) -> Classifier:
-    return fit_on_kept_rows(rule, jax.random.fold_in(key, index), dataclasses.replace(sample, weights=weights), loss)
 
 
 class Partitions(NamedTuple):
@@ -51,36 +43,24 @@ class Partitions(NamedTuple):
 def partitions(key: Array, sample: Sample, repeats: int) -> Partitions:
     def shuffled(repeat: Array) -> Partitions:
         words = fill({"folds": Bits(sample.y.shape)}, seed_of(key), sample.weights.dtype, repeat)["folds"]
-        order = jnp.lexsort((words, jnp.where(sample.weights == 0, sample.classes, sample.y))).astype(jnp.int32)
-        return Partitions(order, jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=jnp.int32)))
+        ranks = ranks_by(jnp.where(sample.weights == 0, sample.classes, sample.y), words)
+        return Partitions(jnp.zeros_like(ranks).at[ranks].set(jnp.arange(len(ranks), dtype=jnp.int32)), ranks)
 
     return jax.vmap(shuffled)(jnp.arange(repeats, dtype=jnp.uint32))
 
 
-def on_each_fold(
-    function: Callable[[Classifier, Array, Array], Array],
-    key: Array,
-    rule: Rule,
-    sample: Sample,
-    loss: Array | None,
-    folds: int,
-    dealt: Partitions,
-) -> Array:
-    """``function(the rule refitted without a fold, a mask of its rows, their indices)`` for each fold of each repeat.
-
-    The indices are by rank. Those of a short fold end in one that means nothing.
-    """
+def fold_refits(sample: Sample, folds: int, dealt: Partitions) -> Refits:
+    """One for each fold of each repeat. It tests its rows by rank, and a short fold's last index means nothing."""
     repeats, rows = dealt.order.shape
     members = jnp.pad(dealt.order, ((0, 0), (0, -rows % folds))).reshape(repeats, -1, folds).mT
     members = members.reshape(repeats * folds, -1)
     numbers = dealt.ranks % folds
 
-    def on_fold(index: Array) -> Array:
-        held = numbers[index // folds] == (index % folds).astype(numbers.dtype)
-        kept = sample.weights * (~held).astype(sample.weights.dtype)
-        return function(_refit(key, index, rule, sample, kept, loss), held, members[index])
+    def weights(index: Array) -> Array:
+        is_kept = numbers[index // folds] != (index % folds).astype(numbers.dtype)
+        return sample.weights * is_kept.astype(sample.weights.dtype)
 
-    return _each_refit(on_fold, folds * repeats, sample)
+    return Refits(folds * repeats, weights, lambda index: members[index])
 
 
 def as_folds(folds: int, repeats: int) -> tuple[int, int]:
@@ -93,32 +73,102 @@ def bootstrap_copies(key: Array, draw: Array, sample: Sample) -> Array:
     used = (sample.weights != 0).astype(jnp.int32)
     count = used.sum(dtype=jnp.int32)
     picks = jnp.minimum((uniforms * count.astype(uniforms.dtype)).astype(jnp.int32), count - 1)
-    by_rank = jnp.zeros_like(used).at[picks].add((jnp.arange(len(used), dtype=jnp.int32) < count).astype(jnp.int32))
-    return used * by_rank[jnp.cumsum(used) - 1]
+    picks = jnp.where(jnp.arange(len(used), dtype=jnp.int32) < count, picks, len(used))
+    return used * occurrences(jnp.cumsum(used) - 1, picks)
+
+
+Reading = Callable[[Array], Array]
+"""From the losses of some refits to an estimate."""
 
 
 @pytree
-class LeaveOneOut(CountingEstimator):
+class ResamplingEstimator(CountingEstimator):
+    """An estimator that refits the rule under other weights."""
+
     refits = True
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
-        def without(row: Array) -> Array:
-            is_out = jnp.arange(len(sample.y), dtype=row.dtype) == row
-            weights = jnp.where(is_out, jnp.maximum(sample.weights - 1, 0), sample.weights)
-            refit = _refit(key, row, rule, sample, weights, loss)
-            return point_losses(refit, sample.X[row][None], sample.y[row][None], loss, sample.weights.dtype)[0]
+    @abc.abstractmethod
+    def count(self, rows: int) -> int:
+        """Of its refits."""
 
-        return Integral.exact(self.mean(sample, _each_refit(without, len(sample.y), sample)))
+    @abc.abstractmethod
+    def resampled(
+        self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
+    ) -> tuple[Refits, Reading]:
+        """Its refits, and how their losses give the estimate."""
+
+    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
+        if can_share(rule, sample, self.count(len(sample.y))):
+            return _assessed_together([self], key, rule, classifier, sample, loss)[0]
+        refits, estimate = self.resampled(key, classifier, sample, loss)
+        return Integral.exact(estimate(refit_losses(key, rule, sample, loss, refits)))
+
+
+def _assessed_together(
+    estimators: list[ResamplingEstimator],
+    key: Array,
+    rule: Rule,
+    classifier: Classifier,
+    sample: Sample,
+    loss: Array | None,
+) -> list[Integral]:
+    with layout.repeats(layout.OFTEN):
+        kinds, readings = zip(*(each.resampled(key, classifier, sample, loss) for each in estimators), strict=True)
+    losses = shared_refit_losses(key, rule, sample, loss, kinds)
+    return [Integral.exact(estimate(own)) for estimate, own in zip(readings, losses, strict=True)]
+
+
+def assessed(
+    run: Run,
+    estimators: Mapping[str, Estimator],
+    key: Array,
+    rule: Rule,
+    classifier: Classifier,
+    sample: Any,
+    loss: Array | None,
+) -> dict[str, Integral]:
+    """Each estimator's estimate. Those that resample are one stage, if all their refits can share their work."""
+    arguments = key, rule, classifier, sample, loss
+    resampling = {name: each for name, each in estimators.items() if isinstance(each, ResamplingEstimator)}
+    found = {}
+    if resampling and can_share(rule, sample, sum(each.count(sample.y.shape[0]) for each in resampling.values())):
+        found = dict(zip(resampling, run(_assessed_together, [*resampling.values()], *arguments), strict=True))
+    return {name: found.get(name) or each.assess_in_stages(run, *arguments) for name, each in estimators.items()}
 
 
 @pytree
-class CrossValidation(CountingEstimator):
+class LeaveOneOut(ResamplingEstimator):
+    def count(self, rows: int) -> int:
+        return rows
+
+    def resampled(
+        self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
+    ) -> tuple[Refits, Reading]:
+        def without(row: Array) -> Array:
+            is_out = jnp.arange(len(sample.y), dtype=row.dtype) == row
+            return jnp.where(is_out, jnp.maximum(sample.weights - 1, 0), sample.weights)
+
+        return Refits(len(sample.y), without, lambda row: row[None]), lambda losses: self.mean(sample, losses[:, 0])
+
+
+@pytree
+class CrossValidation(ResamplingEstimator):
     folds: int = static()
     repeats: int = static()
-    refits = is_random = splits_copies = True
+    is_random = splits_copies = True
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
-        return self.assess_in_stages(Run(), key, rule, classifier, sample, loss)
+    def count(self, rows: int) -> int:
+        return self.folds * self.repeats
+
+    def resampled(
+        self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
+    ) -> tuple[Refits, Reading]:
+        dealt = partitions(key, sample, self.repeats)
+        return fold_refits(sample, self.folds, dealt), functools.partial(self._estimate, sample, dealt)
+
+    def _estimate(self, sample: Sample, dealt: Partitions, by_fold: Array) -> Array:
+        by_rank = by_fold.reshape(self.repeats, self.folds, -1).mT.reshape(self.repeats, -1)
+        return self.mean(sample, jnp.take_along_axis(by_rank, dealt.ranks, 1).mean(0))
 
     def assess_in_stages(
         self, run: Run, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None
@@ -128,36 +178,39 @@ class CrossValidation(CountingEstimator):
         return run(CrossValidation._on_partitions, self, key, rule, sample, loss, dealt)
 
     def _on_partitions(self, key: Array, rule: Rule, sample: Sample, loss: Array | None, dealt: Partitions) -> Integral:
-        def on_fold(refit: Classifier, held: Array, members: Array) -> Array:
-            return point_losses(refit, sample.X[members], sample.y[members], loss, sample.weights.dtype)
-
         dealt = dealt.resized(len(sample.y))
-        by_fold = on_each_fold(on_fold, key, rule, sample, loss, self.folds, dealt)
-        by_rank = by_fold.reshape(self.repeats, self.folds, -1).mT.reshape(self.repeats, -1)
-        return Integral.exact(self.mean(sample, jnp.take_along_axis(by_rank, dealt.ranks, 1).mean(0)))
+        losses = refit_losses(key, rule, sample, loss, fold_refits(sample, self.folds, dealt))
+        return Integral.exact(self._estimate(sample, dealt, losses))
 
 
 @pytree
-class Bootstrap(CountingEstimator):
+class Bootstrap(ResamplingEstimator):
     """`weight` times the zero bootstrap, and the rest resubstitution."""
 
     draws: int = static()
     weight: float = static()
-    refits = is_random = splits_copies = True
+    is_random = splits_copies = True
 
-    def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
-        def on_draw(draw: Array) -> Array:
-            copies = bootstrap_copies(key, draw, sample)
-            weights = sample.weights * copies.astype(sample.weights.dtype)
-            losses = row_losses(_refit(key, draw, rule, sample, weights, loss), sample, loss)
-            tested = (copies == 0) & ~jnp.isnan(losses)
-            return jnp.stack([jnp.where(tested, losses, 0), tested.astype(losses.dtype)])
+    def count(self, rows: int) -> int:
+        return self.draws
 
-        total, tested = _each_refit(on_draw, self.draws, sample).sum(0)
-        value = self.mean(sample, divide(total, tested), tested)
-        if self.weight < 1:
-            value = self.weight * value + (1 - self.weight) * self.mean(sample, row_losses(classifier, sample, loss))
-        return Integral.exact(value)
+    def resampled(
+        self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
+    ) -> tuple[Refits, Reading]:
+        copies = jax.vmap(bootstrap_copies, (None, 0, None))(key, jnp.arange(self.draws, dtype=jnp.uint32), sample)
+
+        def estimate(losses: Array) -> Array:
+            is_tested = (copies == 0) & ~jnp.isnan(losses)
+            total, tested = weighted_sum(
+                jnp.ones(self.draws, losses.dtype),
+                jnp.hstack([jnp.where(is_tested, losses, 0), is_tested.astype(losses.dtype)]),
+            ).reshape(2, -1)
+            value = self.mean(sample, divide(total, tested), tested)
+            if self.weight == 1:
+                return value
+            return self.weight * value + (1 - self.weight) * self.mean(sample, row_losses(classifier, sample, loss))
+
+        return Refits(self.draws, lambda draw: sample.weights * copies[draw].astype(sample.weights.dtype)), estimate
 
 
 def leave_one_out(*, c: Data = None) -> CountingEstimator:

@@ -23,7 +23,8 @@ from jaxobc.risk.areas import area
 from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import SAMPLES, Route
 from jaxobc.risk.scores import score_and_rounding
-from jaxobc.studies.estimators._resampling import as_folds, on_each_fold, partitions
+from jaxobc.studies.estimators._refits import refit
+from jaxobc.studies.estimators._resampling import as_folds, fold_refits, partitions
 from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, Rule, Setting, as_prior
 
 _NO_GRADIENT = "An AUC of given points is a step function, whose zero derivative says nothing. Differentiate auc."
@@ -115,11 +116,14 @@ class CrossValidatedAUC(EmpiricalAUC):
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         sample: Any = outcome.sample
 
-        def on_fold(refit: Classifier, held: Array, members: Array) -> Array:
-            return _pairs(refit, self.called, sample, jnp.where(held, sample.weights, 0))
+        refits = fold_refits(sample, self.folds, partitions(key, sample, self.repeats))
 
-        dealt = partitions(key, sample, self.repeats)
-        pairs = on_each_fold(on_fold, key, outcome.rule, sample, outcome.loss, self.folds, dealt)
+        def on_fold(index: Array) -> Array:
+            kept = refits.weights(index)
+            classifier = refit(key, index, outcome.rule, sample, kept, outcome.loss)
+            return _pairs(classifier, self.called, sample, sample.weights - kept)
+
+        pairs = refits.each(on_fold, sample)
         return _share_in_order(pairs.sum(0))
 
 

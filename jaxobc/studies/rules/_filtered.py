@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.samples import Sample
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier
-from jaxobc.inference.features import best_features
+from jaxobc.inference.features import Family, best_features
 from jaxobc.models.counts.differences import family_of
 from jaxobc.models.gaussian.calibration import calibrated_hyperparameters, model_from
 from jaxobc.protocols import Classifier, Model
@@ -57,14 +57,25 @@ class FilteredRule(SampleRule):
         calibration = "more points than classes, and at least 3 discarded features that vary"
         return calibration if self.rule is None else "a sample that suits the rule that follows the selection"
 
+    @property
+    def family(self) -> Family:
+        return family_of(getattr(self.rule, "prior", None)) or "gaussian"
+
+    @property
+    def filter_needs(self) -> Needs:
+        return Needs(by_class=not self.shared)
+
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
-        family = family_of(getattr(self.rule, "prior", None)) or "gaussian"
-        selected = best_features(sample, self.count, self.shared, family)
+        selected = best_features(sample, self.count, self.shared, self.family)
+        base = self.fit_on(key, sample, selected, loss)
+        return SelectedClassifier(base, selected.astype(jnp.int32), sample.X.shape[1])
+
+    def fit_on(self, key: Array, sample: Sample, selected: Array, loss: Array | None) -> Classifier:
+        """The classifier of these features."""
         rule = self.rule
         if rule is None:
             rule = OptimalRule(calibrated_prior(sample, selected, self.c, self.shared), None)
-        base = rule.within(Setting(None, SAMPLES)).fit(key, sample.columns(selected), loss)
-        return SelectedClassifier(base, selected.astype(jnp.int32), sample.X.shape[1])
+        return rule.within(Setting(None, SAMPLES)).fit(key, sample.columns(selected), loss)
 
 
 def calibrated_prior(sample: Sample, selected: Array, c: Array | None, shared: bool) -> Model:

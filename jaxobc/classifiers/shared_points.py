@@ -1,0 +1,65 @@
+"""Shortcut: a Bayes classifier's decisions at points that many classifiers share.
+
+Under ``vmap`` over the classifiers, all their distances are one matrix product. Nothing here guards against overflow or
+cancellation, so each decision comes with whether rounding may have changed it.
+"""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.spaces import Space
+from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.compiler.batching import at_each_point, each_of
+from jaxobc.compiler.fusion import stored_transposed
+from jaxobc.numerics.linalg import dense
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.protocols import Population
+
+_ROUNDING = 32  # units in the last place of a log density's terms
+
+
+class GivenDensities(Population):
+    """Classes whose points are their own log densities, so that a Bayes classifier can decide from those."""
+
+    c: Array
+
+    @property
+    def space(self) -> Space:
+        return Space(self.c.shape)
+
+    def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        return x
+
+
+def _linear(population: GaussianPopulation, X: Array, origin: Array) -> Array:
+    """With one covariance. The common term is the largest constant, and so shows how large the terms are."""
+    steps = population.mean[1:] - population.mean[:1]
+    slopes = population.factor.solve(population.factor.solve(steps), transpose=True)
+    constants = (slopes * ((population.mean[:1] - origin[None]) + steps / 2)).sum(1, keepdims=True)
+    heights = dense.einsum("kd,nd->kn", slopes, X - origin[None]) - constants
+    return jnp.pad(heights, ((1, 0), (0, 0))) + abs(constants).max()
+
+
+def _log_densities(population: Population, X: Array, origin: Array) -> Array:
+    """(K, n), up to a common term at each point."""
+    if isinstance(population, GaussianPopulation) and population.factor.shared and population.factor.stretch is None:
+        return _linear(population, X, origin)
+    return at_each_point(population.log_density, stored_transposed(X), population).T
+
+
+def decisions_at(classifier: BayesClassifier, X: Array, origin: Array) -> tuple[Array, Array]:
+    """The decision at each point, and whether it is in doubt. The `origin`, which is shared too, is among the points."""
+    population = classifier.population.fill_empty_classes()
+    c = population.c
+    given = dataclasses.replace(classifier, population=GivenDensities(c))
+
+    def at_point(logs: Array) -> Array:
+        slack = _ROUNDING * jnp.finfo(c.dtype).eps * (1 + abs(logs.max())) * jnp.arange(len(c), dtype=c.dtype)
+        lower = given.decide(logs - slack)
+        is_sure = ((lower == given.decide(logs + slack)) & jnp.isfinite(logs).all()) | jnp.isnan(c).any()
+        return jnp.where(is_sure, lower, -2)
+
+    decisions = each_of(at_point, _log_densities(population, X, origin), axis=1)
+    return decisions, decisions == -2

@@ -1,0 +1,114 @@
+"""Shortcut: the decisions of many refits of a rule at its sample's rows, from work that they share."""
+
+import dataclasses
+import math
+from functools import singledispatch
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxobc.base.samples import Sample
+from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.classifiers.neighbours import decisions_from_votes
+from jaxobc.classifiers.shared_points import decisions_at
+from jaxobc.compiler import layout
+from jaxobc.compiler.batching import WORKING_SET, at_each_point, in_batches
+from jaxobc.compiler.fusion import stored_transposed
+from jaxobc.inference.features import best_features_from
+from jaxobc.models.gaussian.reweighted import MOST_CANCELLATION, RowMoments, cancellation
+from jaxobc.numerics import linalg, neighbours
+from jaxobc.numerics.columns import inverse_unit
+from jaxobc.numerics.linalg.factors import Factor
+from jaxobc.studies.protocols import Rule
+from jaxobc.studies.rules._filtered import FilteredRule
+from jaxobc.studies.rules._votes import NeighboursRule
+
+
+def can_share(rule: Rule, sample: Sample, refits: int) -> bool:
+    """Whether so many refits have work to share that fits in memory, and repay compiling it."""
+    rows, *side = sample.X.shape
+    if isinstance(rule, NeighboursRule):
+        width = rows
+    elif isinstance(rule, FilteredRule) and rule.family == "gaussian" and rule.takes_padding:
+        width = math.prod(side)
+    elif rule.needs is not None:
+        width = math.prod(side) ** (1 + rule.needs.matrix)
+    else:
+        return False
+    fits = rows * max(width, sample.classes * refits) <= WORKING_SET // 4
+    is_plain = sample.observed is None and sample.exposure is None and sample.source is None
+    return fits and is_plain and layout.shares_refits(refits, rows * math.prod(side))
+
+
+@singledispatch
+def shared_decisions(
+    rule: Rule, keys: Array, sample: Sample, weights: Array, loss: Array | None
+) -> tuple[Array, Array]:
+    """For weights (refit, row): the decisions at the rows whose weights they lower, and which are in doubt.
+
+    A decision is in doubt wherever rounding might make that of the plain path another, a failure included.
+    For a rule that needs only statistics, those of all refits are one product.
+    """
+    assert rule.needs is not None
+    moments = RowMoments.of(sample, rule.needs)
+
+    def of_one(own: tuple[Array, Array]) -> tuple[Array, Array]:
+        statistics = moments.statistics(own[1])
+        classifier: Any = rule.fit(own[0], statistics, loss)
+        decisions, doubts = decisions_at(classifier, sample.X, moments.centre[0])
+        return decisions, doubts | _may_be_singular(classifier, cancellation(statistics).max())
+
+    return in_batches(of_one, (keys, weights))
+
+
+def _may_be_singular(classifier: BayesClassifier, cancelled: Array) -> Array:
+    """Whether a covariance may owe its rank to rounding errors that are so many times the usual."""
+    factor = getattr(classifier.population, "factor", None)
+    is_lost = cancelled > MOST_CANCELLATION
+    if not (isinstance(factor, Factor) and factor.full):
+        return is_lost
+    side = classifier.space.shape[0]
+    least = cancelled * linalg.pivot_tolerance(side, cancelled.dtype)
+    return is_lost | (factor.diagonal(side) ** 2 < least * factor.variances(side)).any()
+
+
+@shared_decisions.register
+def _(rule: FilteredRule, keys: Array, sample: Sample, weights: Array, loss: Array | None) -> tuple[Array, Array]:
+    """All refits' rankings are one product."""
+    moments = RowMoments.of(sample, rule.filter_needs)
+
+    def choose(weights: Array) -> tuple[Array, Array]:
+        return best_features_from(moments.statistics(weights), rule.count, rule.shared)
+
+    def of_one(own: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        key, weights, selected = own
+        base = rule.fit_on(key, dataclasses.replace(sample, weights=weights), selected, loss)
+        X = sample.X[:, selected]
+        if isinstance(base, BayesClassifier):
+            return decisions_at(base, X, moments.centre[0, selected])
+        return at_each_point(base.decide, X, base), jnp.zeros(len(X), bool)
+
+    selected, is_doubtful = in_batches(choose, weights)
+    decisions, doubts = in_batches(of_one, (keys, weights, selected))
+    return decisions, doubts | is_doubtful[:, None]
+
+
+@shared_decisions.register
+def _(rule: NeighboursRule, keys: Array, sample: Sample, weights: Array, loss: Array | None) -> tuple[Array, Array]:
+    """All refits have one set of distances. The plain path gives each its own units, in case those underflow."""
+    used = sample.weights != 0
+    scale = inverse_unit(sample.X, used)
+    distances = neighbours.square_distances(sample.X, sample.X.T, scale)
+    least = linalg.least_square(scale.dtype) ** 0.5 / float(jnp.finfo(scale.dtype).eps)
+    underflows = ((sample.X != 0) & (abs(sample.X) * scale < least)).any()
+
+    def regrets(own: Array) -> Array:
+        return rule.fit(None, dataclasses.replace(sample, weights=own), loss).regrets
+
+    wanted = jnp.where(weights < sample.weights[None], rule.k, 0).astype(weights.dtype)
+    distances = jnp.where(used[:, None], distances, jnp.inf)
+    votes = neighbours.votes(distances, weights, sample.y, sample.classes, wanted)
+    decisions = decisions_from_votes(jax.vmap(regrets, 0, -1)(weights)[:, :, None], votes)
+    return stored_transposed(decisions).T, underflows[None, None]

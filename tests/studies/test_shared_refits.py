@@ -1,0 +1,138 @@
+"""Refits that share their work decide as those that do not: at ties, with outliers, and where they fail."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+import jaxobc as obc
+from jaxobc.base.samples import Sample
+from jaxobc.compiler import layout, shortcuts
+from jaxobc.numerics import extremes, orders
+from jaxobc.studies.estimators._refits import Refits, refit_losses, shared_refit_losses
+from jaxobc.studies.estimators._shared_refits import can_share, shared_decisions
+from jaxobc.studies.protocols import Setting
+
+ROWS = 18
+LOSS = np.array([[0, 1, 2], [1, 0, 1], [3, 1, 0]], np.float32)
+rules = obc.rules
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
+
+
+def prior(classes, **options):
+    return obc.gaussian_model(nu=1, m=np.zeros((classes, 3)), dof=4, S=2, **options)
+
+
+def samples(classes):
+    """Points and weights of one shape, by what is awkward about them."""
+    rng = np.random.default_rng(classes)
+    y = np.arange(ROWS, dtype=np.int32) % classes
+    X = rng.normal(size=(ROWS, 3)) + y[:, None] / 2
+    ones = np.ones(ROWS)
+    first = np.arange(ROWS)[:, None] == 0
+    cases = {
+        "ordinary": (X, ones),
+        "whole numbers": (rng.integers(3, size=X.shape), ones),
+        "far from the origin": (X + 50, ones),
+        "an outlier": (np.where(first, 1e6, X), ones),
+        "an outlier that overflows": (np.where(first, 1e25, X), ones),
+        "a feature that one row varies": (np.c_[X[:, :2], np.where(first, 0.7, 0.2)], ones),
+        "collinear but for one row": (np.c_[X[:, :2], X[:, 0] + first[:, 0]], ones),
+        "a class of two rows": (X, (y > 0) | (np.arange(ROWS) <= classes)),
+        "an absent class": (X + 100, y > 0),
+        "padding": (np.where(first, 1e30, X), ~first[:, 0]),
+        "fractions": (X, rng.choice([0.25, 0.5, 1, 2.5], ROWS)),
+        "a failed sample": (X, ones * np.nan),
+    }
+    return {name: Sample(np.float32(X), y, np.float32(weights), classes, None) for name, (X, weights) in cases.items()}
+
+
+COPIES = np.vstack([1 - np.eye(ROWS), np.random.default_rng(0).multinomial(ROWS, [1 / ROWS] * ROWS, 60)]).astype("f4")
+
+
+@pytest.mark.parametrize(
+    ("rule", "classes", "loss"),
+    [
+        (rules.lda(), 2, None),
+        (rules.knn(4), 3, LOSS),
+        (rules.filtered(2, rules.nearest_mean()), 2, None),
+        slow(rules.lda(shrinkage=0.2, c=[0.2, 0.3, 0.5]), 3, LOSS),
+        slow(rules.qda(), 2, None),
+        slow(rules.qda(diagonal=True), 3, None),
+        slow(rules.nearest_mean(), 3, None),
+        slow(rules.optimal(prior(2, alpha=1)), 2, LOSS[:2, :2]),
+        slow(rules.optimal(prior(3, shared=True)), 3, None),
+        slow(rules.optimal(prior(2, covariance="diagonal")), 2, None),
+        slow(rules.plug_in(prior(2, covariance="spherical")), 2, None),
+        slow(rules.knn(1), 2, None),
+        slow(rules.knn(5, c=[0.3, 0.7]), 2, None),
+        slow(rules.filtered(1, rules.knn(3), shared=False), 3, None),
+    ],
+)
+def test_shared_refits_lose_as_plain_ones_do(key, rule, classes, loss):
+    rule = rule.within(Setting("random", 16))
+
+    @jax.jit
+    def both(sample, loss):
+        weights = sample.weights[None] * COPIES
+        refits = Refits(len(COPIES), lambda index: weights[index])
+        with shortcuts.turned_off("batch-last"):
+            plain = refit_losses(key, rule, sample, loss, refits)
+        _, doubts = shared_decisions(rule, jax.random.split(key, len(COPIES)), sample, weights, loss)
+        return shared_refit_losses(key, rule, sample, loss, [refits])[0], plain, doubts
+
+    for name, sample in samples(classes).items():
+        shared, plain, doubts = map(np.asarray, both(sample, loss))
+        tested = (COPIES == 0) & (sample.weights != 0)
+        np.testing.assert_allclose(shared[tested], plain[tested], 0, equal_nan=True, err_msg=name)
+        if name in ("ordinary", "far from the origin", "padding"):
+            assert (doubts & tested).any(1).mean() < 0.25, name
+
+
+@pytest.mark.slow
+def test_a_long_study_shares_the_refits_of_all_its_estimators(key):
+    truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)
+    estimators = {
+        "left out": obc.estimators.leave_one_out(),
+        "counted": obc.estimators.resubstitution(),
+        "folds": obc.estimators.cross_validation(3, 4, c=[0.4, 0.6]),
+        "resampled": obc.estimators.bootstrap632(20),
+    }
+    parts = {"rules": {"lda": rules.lda(), "knn": rules.knn()}, "estimators": estimators}
+    study = obc.Study(truth=truth, sizes=[5, 14], sampling="random", samples=16, **parts)
+    with layout.for_trials(128):
+        assert can_share(rules.lda(), samples(2)["ordinary"], 14 + 12 + 20)
+    shared = obc.simulate(key, study, 64).estimate
+    with shortcuts.turned_off("shared refits"):
+        plain = obc.simulate(key, study, 64).estimate
+    assert 0 < np.isnan(plain).mean() < 0.3
+    np.testing.assert_allclose(shared, plain, atol=1e-6, equal_nan=True)
+
+
+@pytest.mark.parametrize("k", [1, 4, 9])
+def test_neighbours_found_one_by_one_vote_as_sorted_ones_do(k):
+    """Whole numbers tie often. The chains of rows and of features are longer than one kernel's."""
+    rng = np.random.default_rng(k)
+    X, y, x = rng.integers(2, size=(70, 50)), rng.integers(3, size=70), rng.integers(2, size=(5, 40, 50))
+    classifier = rules.knn(k)(None, X, y, rng.choice([0, 0.5, 1, 3], 70))
+    with shortcuts.turned_off("batch-last"):
+        plain = obc.predict(classifier, x)
+    np.testing.assert_array_equal(jax.vmap(obc.predict, (None, 0))(classifier, x), plain)
+
+
+@pytest.mark.parametrize("count", [7, 100, 300])
+def test_ranks_and_tallies(count):
+    first, second = np.random.default_rng(count).integers(4, size=(2, count), dtype=np.int32)
+    with layout.repeats(layout.OFTEN):
+        np.testing.assert_array_equal(orders.ranks_by(first, second), np.lexsort((second, first)).argsort())
+        values = np.r_[second[1:], count].astype(np.int32)
+        np.testing.assert_array_equal(orders.occurrences(first, values), np.bincount(values)[first])
+
+
+@pytest.mark.parametrize("count", [10, 1001, 20_000])
+def test_the_greatest_of_a_long_vector(count):
+    values = np.random.default_rng(count).normal(size=count).astype(np.float32)
+    best, places = extremes.greatest(values, 6)
+    np.testing.assert_array_equal(places, np.argsort(-values)[:6])
+    np.testing.assert_array_equal(best, values[places])
