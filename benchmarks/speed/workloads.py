@@ -160,15 +160,15 @@ def estimators(rule="lda", classes=2, k=3, trials=2**13, only=None):
     return _sweep(study, trials * (64 if on_accelerator() else 1), _errors_and_estimates)
 
 
-def count_study(family="negative_binomial", classes=2, trials=2**11):
+def count_study(family="negative_binomial", classes=2, trials=2**11, rate=10):
     """Workload L, and the same for other counts. The answer is as in A."""
     import jaxobc as obc
 
     shape = classes, 20
     model = {
-        "negative_binomial": lambda: obc.negative_binomial_model(a=np.full(shape, 100), b=10, shared=True),
-        "poisson": lambda: obc.poisson_model(a=np.full(shape, 100), b=10),
-        "categorical": lambda: obc.categorical_model(beta=np.full((*shape, 4), 10)),
+        "negative_binomial": lambda: obc.negative_binomial_model(a=np.full(shape, 100), b=100 / rate, shared=True),
+        "poisson": lambda: obc.poisson_model(a=np.full(shape, 100), b=100 / rate),
+        "categorical": lambda: obc.categorical_model(beta=[np.full((classes, 4), 10)] * 20),
     }[family]()
     rules = {"obc": obc.rules.optimal(model)}
     study = obc.Study(

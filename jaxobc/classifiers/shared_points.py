@@ -33,6 +33,11 @@ class GivenDensities(Population):
         return x
 
 
+def from_densities(classifier: BayesClassifier) -> BayesClassifier:
+    """The classifier that makes the same decision from a point's log densities."""
+    return dataclasses.replace(classifier, population=GivenDensities(classifier.population.c))
+
+
 def _linear(population: GaussianPopulation, X: Array, origin: Array) -> Array:
     """With one covariance. The common term is the largest constant, and so shows how large the terms are."""
     steps = population.mean[1:] - population.mean[:1]
@@ -50,10 +55,10 @@ def _log_densities(population: Population, X: Array, origin: Array) -> Array:
 
 
 def decisions_at(classifier: BayesClassifier, X: Array, origin: Array) -> tuple[Array, Array]:
-    """The decision at each point, and whether it is in doubt. The `origin`, which is shared too, is among the points."""
+    """The decision at each point, and whether it is in doubt. The shared `origin` is among the points."""
     population = classifier.population.fill_empty_classes()
     c = population.c
-    given = dataclasses.replace(classifier, population=GivenDensities(c))
+    given = from_densities(classifier)
 
     def at_point(logs: Array) -> Array:
         slack = _ROUNDING * jnp.finfo(c.dtype).eps * (1 + abs(logs.max())) * jnp.arange(len(c), dtype=c.dtype)

@@ -16,6 +16,9 @@ Shortcut = Literal[
     "shared posteriors",  # an estimator that borrows its rule's posterior
     "shared refits",  # a resampling estimator's refits from one product, or from one set of distances
     "exact routes",  # closed forms for errors, their variances and left-out densities
+    "lines",  # in a sweep, a quadric's error along a few lines
+    "fewer points",  # in a sweep, the least risk on a quarter of the points of a count
+    "tables",  # in a sweep, counts and their densities from a table for each feature
     "coordinates",  # integrating in whitened, untransformed or selected coordinates
     "products",  # distances from many centres by matrix products
     "low rank",  # a posterior's scale as a diagonal and a factor

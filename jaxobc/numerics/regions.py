@@ -2,15 +2,20 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.poison import poison
 from jaxobc.base.regions import Intervals, Quadric, Region
+from jaxobc.compiler.fusion import materialize
+from jaxobc.numerics import linalg
 from jaxobc.numerics.derivatives import no_second_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.roots import monotone_roots, moving_with, quadratic_roots
 from jaxobc.numerics.special import is_double
 from jaxobc.numerics.special.polynomials import horner
+
+_LEAST_SLOPE = 1e-15  # of the curvature. The square of a lesser one may have underflowed
 
 
 def oriented(region: Region, sign: Array, otherwise: Array) -> Region:
@@ -30,6 +35,20 @@ def standardised(quadric: Quadric, centre: Array, root: Array) -> tuple[Array, A
     bent = dense.act(quadric.A, offset)
     A = dense.compose(stretch.T, dense.compose(quadric.A, stretch))
     return A, dense.act(stretch.T, bent + quadric.a / 2), (offset * (bent + quadric.a)).sum() + quadric.b
+
+
+def turned(A: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
+    """z.A z + 2 b.z + c at about unit size, reflected so that b lies along the first axis; and that entry for b."""
+    A = A if A.ndim == 2 else linalg.diagonal_matrix(jnp.broadcast_to(A, b.shape))
+    size = dense.combined(jnp.maximum, jnp.maximum(abs(b), abs(linalg.diagonal(A))), 0)[0]
+    A, b, c = (materialize(each * (1 / jnp.where(size > 0, size, 1))) for each in (A, b, c))
+    length = materialize(jnp.sqrt(linalg.square_norm(b)) * jnp.where(b[0] < 0, -1, 1).astype(b.dtype))
+    first = np.eye(1, len(b), dtype=b.dtype)[0]
+    mirror = jnp.where(abs(length) > _LEAST_SLOPE, b / length, first) + first
+    mirror = materialize(mirror * jax.lax.rsqrt(mirror[0]))  # the reflection is I less its outer square
+    image = dense.act(A, mirror)
+    image = materialize(image - mirror * linalg.sum_last(image * mirror) / 2)
+    return materialize(A - linalg.outer(mirror, image) - linalg.outer(image, mirror)), -length, c
 
 
 def _placed(roots: Array, first: Array, origin: Array, unit: Array) -> Intervals:

@@ -15,7 +15,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.types import T
 from jaxobc.compiler.batching import WORKING_SET, varying_as
 from jaxobc.compiler.continuity import known_continuous
-from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.fusion import materialize, stored
 from jaxobc.compiler.layout import FEW, is_chained
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.dense import combined
@@ -105,6 +105,15 @@ def chained_sum(values: Array) -> Array:
     if len(values) <= FEW or not is_chained(len(values)):
         return values.sum()
     return materialize(functools.reduce(jnp.add, materialize(values)))
+
+
+def running_sums(values: Array) -> Array:
+    """``cumsum`` along a last axis of dozens of finite entries. A CPU forms it far sooner as a product."""
+    count = values.shape[-1]
+    runs = stored(values).reshape(*values.shape[:-1], -1, math.gcd(count, 16))
+    within = dense.einsum("...i,ji->...j", runs, jnp.tri(runs.shape[-1], dtype=values.dtype))
+    before = dense.einsum("...i,ji->...j", within[..., -1], jnp.tri(runs.shape[-2], k=-1, dtype=values.dtype))
+    return stored(within + before[..., None]).reshape(values.shape)
 
 
 def log_total(logs: Array, axis: int) -> Array:

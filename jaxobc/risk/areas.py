@@ -13,7 +13,7 @@ from jaxobc.classifiers.thresholded import ThresholdedClassifier, score_at
 from jaxobc.compiler.closures import explicit
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.counts import category
-from jaxobc.numerics.random.noise import Uniform
+from jaxobc.numerics.random.noise import Uniform, seed_of
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.crossings import boundary_flow, line_noise
@@ -60,7 +60,7 @@ def _through_classifier(
     requests = line_noise(population) | {"rival": population.declared_noise(), "rival class": Uniform()}
     key = jax.random.fold_in(key, 3)
     layout = line_plan(population, samples)
-    return noise_means(population, fixed, requests, flow, key, layout).mean(0).sum()
+    return noise_means(population, fixed, requests, flow, seed_of(key), layout).mean(0).sum()
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5))

@@ -26,6 +26,7 @@ from jaxobc.protocols import Classifier, Population
 REPLICATES = 16
 """The fewest independent randomisations. Their spread gives the standard error."""
 
+_FEW_REPLICATES = 4
 _MAX_RUN = 4096  # points in a replicate
 _WORKING_SET = 2**22  # numbers in flight at once
 
@@ -70,20 +71,28 @@ class PointLayout(NamedTuple):
         return means.reshape(self.groups, self.pieces, -1).mean(1).ravel()
 
 
-def plan(population: Population, samples: int, cpu_pass: int = 64, differentiated: bool = False) -> PointLayout:
+def plan(
+    population: Population, samples: int, cpu_pass: int = 64, differentiated: bool = False, replicates: int = REPLICATES
+) -> PointLayout:
     """A layout of at least `samples` points a class whose memory does not grow with `samples`.
 
     On a CPU a pass holds about `cpu_pass` points, so that a batch of problems stays in cache.
     """
     room = max(1, _WORKING_SET // (population.classes**2 * math.prod(population.space.shape)))
-    run = min(-(-samples // REPLICATES), _MAX_RUN, 2 ** (room.bit_length() - 1))
-    total = max(-(-samples // run), REPLICATES)
+    run = min(-(-samples // replicates), _MAX_RUN, 2 ** (room.bit_length() - 1))
+    total = max(-(-samples // run), replicates)
     at_once = points_in_pass(cpu_pass)
     most = max(1, min(room, at_once or room) // run)
-    replicates = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
+    together = max(count for count in range(1, min(most, total) + 1) if total % count == 0)
     pieces = run // at_once if at_once and run % at_once == 0 else 1
     turns = isinstance(population, LocatedPopulation) and takes_turns(*population.mean.shape)
-    return PointLayout(total // replicates, replicates, run, pieces, turns and not differentiated)
+    return PointLayout(total // together, together, run, pieces, turns and not differentiated)
+
+
+def lean_plan(population: Population, samples: int) -> PointLayout:
+    """For a sweep, whose trials pool their standard errors. Few replicates have longer runs, which are more even."""
+    run = -(-samples // _FEW_REPLICATES)
+    return plan(population, samples, min(max(run, 16), 64), replicates=_FEW_REPLICATES)
 
 
 def _by_rows(noise: Any) -> Any:
@@ -117,21 +126,21 @@ def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, layout
 
 def noise_means(
     population: Population,
-    classifier: Classifier,
+    reads: Any,
     requests: Any,
     function: Integrand,
-    key: Array,
+    seed: Array,
     layout: PointLayout,
     by_class: Any = None,
 ) -> Array:
     """Independent estimates of E[function(y, noise)], as (replicate, class, ...). `by_class` may stand for the y."""
-    noise = layout.noise(requests, seed_of(key), population.dtype)
+    noise = layout.noise(requests, seed, population.dtype)
     by_class = jnp.arange(population.classes, dtype=jnp.int32) if by_class is None else by_class
 
     @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient keeps no points
     def one(first: Array) -> Array:
         part = noise.part(first, layout.replicates)
-        return _one_pass(function, by_class, part, (population, classifier), layout)
+        return _one_pass(function, by_class, part, (population, reads), layout)
 
     means = jax.lax.map(one, layout.firsts())
     return means.reshape(-1, *means.shape[2:])
@@ -149,7 +158,7 @@ def class_means(
     def at_point(y: Array, noise: Any) -> Array:
         return integrand(population.sample_from(y, noise), y)
 
-    return noise_means(population, classifier, population.declared_noise(), at_point, key, layout)
+    return noise_means(population, classifier, population.declared_noise(), at_point, seed_of(key), layout)
 
 
 def class_values(
@@ -203,7 +212,8 @@ class JointMean(NamedTuple):
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _joint_replicates(mean: JointMean, arguments: Any, seed: Array) -> Array:
     one_pass = functools.partial(mean._one_pass, arguments, mean._noise(arguments, seed))
-    return mean.layout.joined(jax.lax.map(one_pass, mean.layout.steps()))
+    own_axis = jax.checkpoint(one_pass, prevent_cse=False)  # `vmap_last` then leaves the points last
+    return mean.layout.joined(jax.lax.map(own_axis, mean.layout.steps()))
 
 
 @functools.partial(_joint_replicates.defjvp, symbolic_zeros=True)

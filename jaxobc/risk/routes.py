@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,36 +13,52 @@ from jaxobc.base import checks
 from jaxobc.base.expect import K
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Method
-from jaxobc.classifiers.bayes import best_for
+from jaxobc.classifiers.bayes import BayesClassifier, best_for
+from jaxobc.classifiers.shared_points import GivenDensities, from_densities
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.closures import explicit
+from jaxobc.compiler.redoing import redone_if
 from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, likelihood_ratio, no_derivative
+from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.populations.queries import posterior
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class, with_standard_first
 from jaxobc.risk.exact import exact_confusion
-from jaxobc.risk.integration import Integral, JointMean, PointLayout, class_means, mean_with_stderr, plan
-from jaxobc.risk.quadric_counts import shares_in_quadric
+from jaxobc.risk.integration import Integral, JointMean, PointLayout, class_means, lean_plan, mean_with_stderr, plan
+from jaxobc.risk.quadrics import counted_forms, forms_and_lines
 from jaxobc.risk.sensitivity import attach_count_gradient, with_score_function
+from jaxobc.risk.tables import can_tabulate, table_means
+
+RouteMethod = Method | Literal["quickest"]
 
 SAMPLES = 4096
 """The default number of points a class."""
 
+_POINTS_A_RISK = 4  # the least risk has under a quarter of the variance of a count
+
 
 class Route(NamedTuple):
-    """How an error may be computed. Nothing reads `floored`, which stored studies and their digests hold."""
+    """How an error may be computed. Nothing reads `floored`, which stored studies and their digests hold.
 
-    method: Method = "auto"
+    The method "quickest" is a sweep's. It is never differentiated, and needs only the accuracy of a count on `samples`
+    points a class. So a route with less noise takes fewer points, and an exact one gives way to a quicker one.
+    """
+
+    method: RouteMethod = "auto"
     samples: int = SAMPLES
     floored: bool = True
 
     @property
     def may_be_exact(self) -> bool:
-        return self.method == "exact" or (self.method == "auto" and shortcuts.is_on("exact routes"))
+        return self.method == "exact" or (self.method != "sampled" and shortcuts.is_on("exact routes"))
+
+    def takes(self, shortcut: shortcuts.Shortcut) -> bool:
+        """Whether it takes a shortcut that changes a value within its noise."""
+        return self.method == "quickest" and shortcuts.is_on(shortcut)
 
 
 def as_route(method: Method, samples: int) -> Route:
@@ -115,10 +131,10 @@ def _counted(
     fixed, decider = jax.lax.stop_gradient((population, classifier))
     labels = jnp.arange(population.classes, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
-    if (shares := shares_in_quadric(fixed, decider, key, layout)) is None:
+    if (forms := counted_forms(fixed, decider)) is None:
         means = class_means(fixed, decider, lambda x, y: tally(decider.decide(x), y), key, layout)
     else:
-        shares = shares[(..., *(None,) * (tallies.ndim - 2))]
+        shares = forms.counted(seed_of(key), layout)[(..., *(None,) * (tallies.ndim - 2))]
         means = (1 - shares) * tallies[:1] + shares * tallies[1:]
     means = attach_count_gradient(means, tallies, with_score_function(population), classifier, key, route.samples)
     return means, 1 / layout.points
@@ -129,8 +145,21 @@ def _counted_losses(
 ) -> tuple[Array, Array]:
     """Replicate estimates of each class's error, and the floors of their standard errors."""
     c = population.c
-    means, floor = _counted(population, classifier, functools.partial(loss_of, loss=loss, dtype=c.dtype), key, route)
-    return means, jnp.ptp(loss_matrix(loss, c), axis=0) * floor
+    tally = functools.partial(loss_of, loss=loss, dtype=c.dtype)
+    counted = functools.partial(_counted, population, classifier, tally, key, route)
+    layout = plan(population, route.samples)
+    steps = jnp.ptp(loss_matrix(loss, c), axis=0) / layout.points
+    if not (
+        route.takes("tables")
+        and isinstance(classifier, BayesClassifier)
+        and can_tabulate(population, classifier.population, layout)
+    ):
+        return counted()[0], steps
+    given = from_densities(classifier)
+    means, holds = table_means(
+        population, classifier.population, lambda logs, y: tally(given.decide(logs), y), seed_of(key), layout
+    )
+    return redone_if(~holds, lambda: counted()[0], means, True), steps
 
 
 def confusion_replicates(
@@ -162,17 +191,42 @@ def class_errors(
     return mean_with_stderr(*_counted_losses(population, classifier, loss, key, route))
 
 
+def _along_lines(
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
+) -> Integral | None:
+    """A quadric's error."""
+    if not route.takes("lines") or (found := forms_and_lines(population, classifier, route.samples)) is None:
+        return None
+    assert key is not None
+    forms, lines = found
+    matrix = loss_matrix(loss, population.c) * population.c[None]
+    shares = forms.along_lines(seed_of(key), lines, route.samples)
+    replicates = (matrix[:1] + shares * (matrix[1:] - matrix[:1])).sum(1)
+    return mean_with_stderr(replicates, jnp.ptp(matrix, axis=0).max() / route.samples)
+
+
+def _without_points(
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
+) -> Integral | None:
+    return _along_lines(population, classifier, loss, key, route) or exact_error(population, classifier, loss, route)
+
+
 def error(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
     population, classifier = simplest(population, classifier)
     population = population.fill_empty_classes()
-    if (exact := exact_error(population, classifier, loss, route)) is not None:
-        return exact
+    if (found := _without_points(population, classifier, loss, key, route)) is not None:
+        return found
     c = population.c
     means, steps = _counted_losses(population, classifier, loss, key, route)
     return mean_with_stderr((c[None] * means).sum(1), (c * steps).max())
+
+
+def _risk_at(population: Population, loss: Array | None, x: Array) -> Array:
+    probabilities = posterior(population, x)
+    return extremes.lowest(linalg.matvec(loss_matrix(loss, probabilities), probabilities))
 
 
 def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
@@ -183,8 +237,7 @@ def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
     # A bin of probability 0 is never drawn, and so has no score. Drawing from a table refuses the derivative.
     pathwise = population.is_pathwise() or population.space.bins is not None
     x = (population if pathwise else jax.lax.stop_gradient(population)).sample_from(y, noise)
-    probabilities = posterior(population, x)
-    risk = extremes.lowest(linalg.matvec(loss_matrix(loss, probabilities), probabilities))
+    risk = _risk_at(population, loss, x)
     return risk if pathwise else risk * likelihood_ratio(population.log_density(x)[y])
 
 
@@ -206,12 +259,20 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
     """
     population = simplest_form(population).fill_empty_classes()
     classifier = best_for(population, loss)
-    if (exact := exact_error(population, classifier, loss, route)) is not None:
-        return exact
+    if (found := _without_points(population, classifier, loss, key, route)) is not None:
+        return found
     key = key_for_sampling(describe(population, classifier), key, route)
     c = population.c
-    layout = plan(population, route.samples)
-    replicates = _least_risks(population, loss, key, layout)
+    is_lean = route.takes("fewer points")
+    layout = lean_plan(population, -(-route.samples // _POINTS_A_RISK)) if is_lean else plan(population, route.samples)
+    sampled = functools.partial(_least_risks, population, loss, key, layout)
+    if route.takes("tables") and can_tabulate(population, population, layout):
+        means, holds = table_means(
+            population, population, lambda logs, _: _risk_at(GivenDensities(c), loss, logs), seed_of(key), layout
+        )
+        replicates = redone_if(~holds, sampled, (c[None] * means).sum(1), True)
+    else:
+        replicates = sampled()
     matrix = loss_matrix(loss, c)
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
     step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points

@@ -20,6 +20,7 @@ from jaxobc.compiler.continuity import if_continuous
 from jaxobc.compiler.jaxprs import moving_leaves
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg.factors import of_class
+from jaxobc.numerics.random.noise import seed_of
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.crossings import boundary_flow, line_noise
@@ -62,7 +63,7 @@ def _through_classifier(
     """A surrogate whose derivative in `moving` is that of the confusion matrix, at a fixed population."""
     flow = functools.partial(boundary_flow, population, fixed, moving)
     layout = line_plan(population, samples)
-    means = noise_means(population, fixed, line_noise(population), flow, jax.random.fold_in(key, 2), layout)
+    means = noise_means(population, fixed, line_noise(population), flow, seed_of(jax.random.fold_in(key, 2)), layout)
     return means.mean(0).sum(0)
 
 

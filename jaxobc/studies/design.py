@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -19,6 +19,7 @@ from jaxobc.numerics.random.noise import key_of
 from jaxobc.populations.sampling import Size, total_of
 from jaxobc.protocols import Model, Population
 from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import RouteMethod
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.protocols import Estimator, Metric, Part, Rule, Run
 from jaxobc.studies.truths import Truth, as_source
@@ -40,6 +41,8 @@ class Design(abc.ABC):
     sampling: Sampling = static()
     samples: int = static()
     draw: Draw = static()
+
+    method: ClassVar[RouteMethod] = "auto"
 
     @property
     def series(self) -> dict[str, list[str]]:

@@ -95,8 +95,8 @@ jitted_trial = jit()(whole_trial)
 
 
 def distinct_leaves(study: Design) -> Distinct:
-    """With users' code no leaves are shared: its program identifies it, so must not depend on which are one object."""
-    return Distinct.of(study, shared=not users_code(study))
+    """A program that identifies a study with users' code must not depend on which leaves are one object."""
+    return Distinct.of(study, shared=study.method == "quickest" or not users_code(study))
 
 
 def traced_trial(study: Design) -> Code:

@@ -23,6 +23,7 @@ from jaxobc.models.training import Training
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.protocols.model import as_sampling, posterior_of
 from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import RouteMethod
 
 
 class Setting(NamedTuple):
@@ -30,6 +31,7 @@ class Setting(NamedTuple):
 
     sampling: Sampling | None
     samples: int
+    method: RouteMethod = "auto"
 
 
 class Run:
@@ -135,11 +137,18 @@ class PriorPart(Part):
     def _effective(self, key: Array | None, sample: Training) -> Population:
         return self.posterior(key, sample).effective()
 
+    def has_form_of(self, other: "PriorPart") -> bool:
+        """Whether two parts' posteriors can differ only through the numbers in their priors."""
+        mine, theirs = (
+            (each.sampling, jax.tree.structure(each.prior), [(x.shape, x.dtype) for x in jax.tree.leaves(each.prior)])
+            for each in (self, other)
+        )
+        return mine == theirs
+
     def has_posterior_of(self, other: "PriorPart") -> bool:
         """Whether two parts update the very same arrays in the same way."""
-        mine, structure = jax.tree.flatten(self.prior)
-        theirs, their_structure = jax.tree.flatten(other.prior)
-        return (structure, self.sampling) == (their_structure, other.sampling) and all(map(operator.is_, mine, theirs))
+        leaves = jax.tree.leaves(self.prior), jax.tree.leaves(other.prior)
+        return self.has_form_of(other) and all(map(operator.is_, *leaves))
 
 
 @pytree
@@ -268,6 +277,9 @@ class Outcome(NamedTuple):
 
 class Metric(Part, abc.ABC):
     """A further value of each trial."""
+
+    reads_errors = False
+    """Whether it depends on the trial's error or estimates, so that their noise would not average out of it."""
 
     @abc.abstractmethod
     def measure(self, key: Array, outcome: Outcome) -> Integral:

@@ -191,12 +191,12 @@ class _Drawn(NamedTuple):
 def _of_rule(run: Run, study: Study, drawn: _Drawn) -> tuple[Any, ...]:
     """The error, the estimates and the metrics of a study's only rule."""
     truth, keys, noise, request, sample, left_out = drawn
-    setting = Setting(study.sampling, study.samples)
+    setting = Setting(study.sampling, study.samples, study.method)
     ((name, given),) = study.rules.items()
     rule = given.within(setting)
     classifier = rule.fit_in_stages(run, keys["rule"], sample, study.loss)
     expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
-    error = truth.score(run, request, noise, classifier, study.loss, keys["score"], Route(samples=study.samples))
+    error = truth.score(run, request, noise, classifier, study.loss, keys["score"], Route(study.method, study.samples))
     estimators = {label: each.within(setting) for label, each in study.estimators.items()}
     estimates = assessed(run, estimators, keys["estimator"], rule, classifier, sample, study.loss)
     outcome = Outcome(truth.population, left_out, sample, rule, classifier, study.loss, error, estimates)

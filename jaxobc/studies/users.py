@@ -89,6 +89,8 @@ class Trial:
 class UserMetric(UsersPart, Metric):
     """Any ``function(key, trial)`` that returns an `Estimate` or an exact value."""
 
+    reads_errors = True
+
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         estimates = {name: each.estimate() for name, each in outcome.estimates.items()}
         sample = _plain_arguments(outcome.sample, outcome.loss)

@@ -116,7 +116,7 @@ def is_definite(a: Array, lower: Array) -> Array:
     """
     pivot = diagonal(lower)
     least = jnp.maximum(pivot_tolerance(a.shape[-1], lower.dtype) * diagonal(a), least_square(lower.dtype))
-    return (pivot * pivot > least).all(-1)
+    return dense.combined(jnp.logical_and, pivot * pivot > least, -1).squeeze(-1)
 
 
 def solve_lower(lower: Array, b: Array, *, transpose: bool = False) -> Array:

@@ -6,6 +6,7 @@ Counts need not be whole, so the same functions give the densities of the conjug
 """
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from jax import Array
 from jaxobc.compiler.fusion import materialize
 from jaxobc.numerics.special import _STIRLING, is_double
 from jaxobc.numerics.special.polynomials import horner
+from jaxobc.numerics.sums import running_sums
 
 
 def _factorial_remainder(z: Array) -> Array:
@@ -57,6 +59,13 @@ def log_negative_binomial(x: Array, mean: Array, size: Array) -> Array:
     gap = p * (x - mean)
     remainders = (_factorial_remainder(n) - _factorial_remainder(size)) - _factorial_remainder(x)
     return remainders + jnp.log(size / n) - _deviance(size, n * p, -gap) - _deviance(x, n * q, gap)
+
+
+def log_run(at_first: Array, ratios: Callable[[Array], Array], first: Array, length: int) -> Array:
+    """log P(x) at so many counts along a new last axis, from its value at the first and ``P(x + 1) / P(x)``."""
+    places = jnp.arange(length, dtype=first.dtype)[(None,) * at_first.ndim]
+    steps = jnp.log(jnp.maximum(ratios(first + places - 1), jnp.finfo(first.dtype).tiny))
+    return at_first[..., None] + running_sums(jnp.where(places > 0, steps, 0))
 
 
 def log_multinomial(x: Array, p: Array) -> Array:

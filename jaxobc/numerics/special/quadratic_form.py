@@ -291,3 +291,15 @@ def sign_probabilities(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike 
     scale = materialize(jnp.ldexp(jnp.where(flipped, -1, 1).astype(dtype), -exponent))
     tail = jnp.where(constant, 0, _probability(A, b * scale, offset * scale, dof, scale))
     return poison(both_sides(tail, jnp.where(constant, c > 0, flipped)), valid)
+
+
+def parabola_probability(a: Array, b: Array, c: Array) -> Array:
+    """P(a Z**2 + 2 b Z + c > 0) for a standard normal Z, to an absolute accuracy. It is not differentiated."""
+    a, b, c = (jnp.asarray(each) for each in (a, materialize(b), materialize(c)))
+    discriminant = b * b - a * c
+    root = jnp.sqrt(jnp.maximum(discriminant, 0))
+    q = -(b + jnp.where(b < 0, -root, root))
+    one, other = (jax.lax.erf(each * 0.5**0.5) for each in (q * (1 / abs(a)) * jnp.where(a < 0, -1, 1), c / q))
+    between = abs(one - other) / 2
+    crossing = jnp.where(a < 0, between, 1 - between)
+    return materialize(jnp.where(discriminant > 0, crossing, jnp.maximum(jnp.sign(a + c), 0) + 0 * discriminant))

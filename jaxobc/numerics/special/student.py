@@ -118,9 +118,9 @@ def log_kernel(u: Array, dof: Array) -> Array:
     shrink = 2.0 ** -(info.maxexp // 2 + 6)
     limit = float(info.max) ** 0.9
     square = linalg.square_norm(u)
-    # XLA would move a constant factor out of the square, and so overflow it after all.
-    shrunk = linalg.sum_of(lambda each, factor: (each * factor) ** 2, u, jnp.where(dof > 0, shrink, 0.0)[..., None])
     far = square > limit
+    # Shrinking a vector that is not far would make its squares subnormal, which some kernels take ten times as long for.
+    shrunk = linalg.sum_of(lambda each, factor: (each * factor) ** 2, u, jnp.where(far, shrink, 0.0)[..., None])
     inverse = 1 / dof
     ratio = jnp.where(far, 0, square) * inverse
     total = jnp.where(far, shrunk * inverse, 1 + ratio)

@@ -13,6 +13,7 @@ from jaxobc.base import checks
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
 from jaxobc.base.types import Data, T
+from jaxobc.compiler.batch_last import vmap_last
 from jaxobc.numerics.derivatives import no_derivative, undefined_slope
 from jaxobc.protocols import Population
 
@@ -51,6 +52,19 @@ class IndependentCounts(Population):
     @abc.abstractmethod
     def feature_log_densities(self, x: Array) -> Array:
         """log P(x[j] | y), (K, D)."""
+
+    @property
+    def most_counts(self) -> int | None:
+        """How many values a feature can take, if that is bounded."""
+        return None
+
+    def log_page(self, first: Array, length: int) -> Array:
+        """Shortcut: `feature_log_densities` at so many counts from the first on, (K, D, length). No derivative."""
+
+        def at_count(own: IndependentCounts, count: Array) -> Array:
+            return own.feature_log_densities(jnp.broadcast_to(count, own.space.shape))
+
+        return vmap_last(at_count, self, first.astype(self.dtype) + jnp.arange(length, dtype=self.dtype))
 
     def observed_log_densities(self, x: Array, observed: Array | None) -> Array:
         """`feature_log_densities`, with 0 for a hidden feature; NaN at a marked point."""

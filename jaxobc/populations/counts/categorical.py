@@ -55,6 +55,10 @@ class CategoricalPopulation(IndependentCounts):
     def space(self) -> Space:
         return Counts(self.p.shape[-2])
 
+    @property
+    def most_counts(self) -> int:
+        return self.p.shape[-1]
+
     def feature_log_densities(self, x: Array) -> Array:
         p = undefined_slope(self.p, (self.p <= 0) & is_category(self.categories, self.p.shape[-1]))
         index = jnp.minimum(x, p.shape[-1]).astype(jnp.int32)

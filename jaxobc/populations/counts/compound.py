@@ -13,13 +13,15 @@ from jax import Array
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.fusion import stored
 from jaxobc.compiler.target import is_cpu
 from jaxobc.numerics.derivatives import no_derivative_of_choice
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.rate_quadrature import Nodes, Rows, log_predictive, nodes_for, over_features
-from jaxobc.numerics.special.counts import log_beta_of_logit, log_negative_binomial
+from jaxobc.numerics.special.counts import log_beta_of_logit, log_negative_binomial, log_run
+from jaxobc.numerics.sums import log_total
 from jaxobc.populations.counts.base import Exposed, IndependentCounts
 from jaxobc.populations.counts.poisson import negative_binomial, negative_binomial_noise
 
@@ -60,7 +62,7 @@ class CompoundNegativeBinomial(IndependentCounts):
 
     def feature_log_densities(self, x: Array) -> Array:
         def of_block(own: Self, x: Array) -> Array:
-            return jax.nn.logsumexp(own.log_size_weights.mT + own.given_sizes(x), 1)
+            return log_total(stored(own.log_size_weights.mT + own.given_sizes(x)), 1)[:, 0]
 
         if len(x) <= (width := self.block) or not is_cpu():
             return of_block(self, x)
@@ -170,6 +172,15 @@ class BetaNegativeBinomial(CompoundNegativeBinomial):
     def given_sizes(self, x: Array) -> Array:
         rate, ratio = log_beta_ratio((self.a, self.b), (self.a + x[None], self.b + 1), self.size)
         return ratio + log_negative_binomial(x[None, None], rate, self.size[None, :, None])
+
+    def log_page(self, first: Array, length: int) -> Array:
+        size = self.size[None, :, None, None]
+        a = self.a[:, None, :, None]
+        b = self.b[:, None, :, None] * size + 1
+        first = first.astype(self.dtype)
+        at_first = self.log_size_weights.mT + self.given_sizes(jnp.broadcast_to(first, self.space.shape))
+        logs = log_run(at_first, lambda x: (size + x) * (a + x) / ((x + 1) * (a + b + size + x)), first, length)
+        return log_total(stored(logs), 1)[:, 0]
 
     def mapped(self, function: Callable[[Array, int], Array]) -> Self:
         arrays = {name: function(getattr(self, name), 1) for name in ("log_size_weights", "a", "b")}

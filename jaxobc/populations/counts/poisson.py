@@ -14,7 +14,7 @@ from jaxobc.base.types import Data
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.random.poisson import poisson
-from jaxobc.numerics.special.counts import log_negative_binomial, log_poisson
+from jaxobc.numerics.special.counts import log_negative_binomial, log_poisson, log_run
 from jaxobc.populations.counts.base import Exposed, IndependentCounts, as_positive, as_table, drawn_from, scored
 
 
@@ -66,6 +66,13 @@ class NegativeBinomialPopulation(Exposed, IndependentCounts):
 
     def feature_log_densities(self, x: Array) -> Array:
         return log_negative_binomial(x[None], self.scaled(scored(self.rate)), self.size)
+
+    def log_page(self, first: Array, length: int) -> Array:
+        first = first.astype(self.dtype)
+        mean = self.scaled(self.rate)[..., None]
+        size = self.size[..., None]
+        at_first = self.feature_log_densities(jnp.broadcast_to(first, self.space.shape))
+        return log_run(at_first, lambda x: mean / (mean + size) * (size + x) / (x + 1), first, length)
 
     def declared_noise(self) -> Any:
         return negative_binomial_noise(*self.space.shape)

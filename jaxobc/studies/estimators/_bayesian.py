@@ -1,14 +1,15 @@
 """The Bayesian error estimator."""
 
-import dataclasses
 from typing import Any, Self
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.data import require_aligned
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
-from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.classifiers.regions import QuadricClassifier
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler import shortcuts
 from jaxobc.inference.estimation import estimate_error
@@ -18,6 +19,7 @@ from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Run, Setting, as_prior
+from jaxobc.studies.rules._bayesian import OptimalRule, PlanarClassifier
 
 
 @pytree
@@ -31,7 +33,8 @@ class BayesianEstimator(AssessingPart, Estimator):
         return routes.Route(samples=self.samples or routes.SAMPLES)
 
     def within(self, setting: Setting) -> Self:
-        return dataclasses.replace(super().within(setting), samples=self.samples or setting.samples)
+        kind: Any = SweptBayesianEstimator if setting.method == "quickest" else type(self)
+        return kind(self.prior, super().within(setting).sampling, self.samples or setting.samples)
 
     def __call__(
         self, key: Any, rule: Any, classifier: Classifier, X: Data, y: Data, weights: Data = None, loss: Data = None
@@ -57,14 +60,44 @@ class BayesianEstimator(AssessingPart, Estimator):
             return super().assess_in_stages(run, key, rule, classifier, sample, loss)
         borrowed = rule.effective_behind(classifier, self) if shortcuts.is_on("shared posteriors") else None
         population = borrowed or self.effective(run, key, sample)
-        if isinstance(classifier, BayesClassifier) and population is classifier.population:
-            population, classifier = run(_simplest_own, classifier)
-        return run(routes.error, population, classifier, loss, key, self._route)
+        arguments = population, classifier, loss, key, self._route
+        if not (isinstance(rule, OptimalRule) and rule.has_form_of(self)):
+            return run(routes.error, *arguments)
+        if rule.has_posterior_of(self):
+            if isinstance(classifier, PlanarClassifier | QuadricClassifier):
+                return run(routes.error, *arguments)
+            return run(routes.least_error, population, loss, key, self._route)
+        if self._route.method == "quickest":  # a sweep has made equal priors one object
+            return run(routes.error, *arguments)
+        return run(_of_either, rule.prior, self.prior, *arguments)
 
 
-def _simplest_own(classifier: BayesClassifier) -> tuple[Population, Classifier]:
-    """A later stage cannot tell that the population is the classifier's own."""
-    return routes.simplest(classifier.population, classifier)
+@pytree
+class SweptBayesianEstimator(BayesianEstimator):
+    @property
+    def _route(self) -> routes.Route:
+        return super()._route._replace(method="quickest")
+
+
+def _of_either(
+    one: Model,
+    other: Model,
+    population: Population,
+    classifier: Classifier,
+    loss: Array | None,
+    key: Array,
+    route: routes.Route,
+) -> Integral:
+    """The error of one prior's OBC under the other's effective population: its least, if the priors are equal."""
+    if (exact := routes.exact_error(population.fill_empty_classes(), classifier, loss, route)) is not None:
+        return exact
+    pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
+    is_own = jnp.stack([(a == b).all() for a, b in pairs]).all()
+    return jax.lax.cond(
+        is_own,
+        lambda: routes.least_error(population, loss, key, route),
+        lambda: routes.error(population, classifier, loss, key, route),
+    )
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:

@@ -26,6 +26,7 @@ class ConditionalMSE(AssessingPart, Metric):
 @pytree
 class IntervalCoverage(ConditionalMSE):
     level: Array
+    reads_errors = True
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         classifier, sample = self.on_prior_features(outcome.classifier, outcome.sample)

@@ -2,28 +2,17 @@
 
 from typing import Any
 
-import jax
-
 from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.programs import without_collection
-from jaxobc.studies.design import class_counts, parts, source
+from jaxobc.studies.design import class_counts
 from jaxobc.studies.stages.plans import Inseparable
-from jaxobc.studies.study import Study, with_rules
+from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.engines import Count, Point
 from jaxobc.studies.sweeps.fused import FusedPoint
+from jaxobc.studies.sweeps.specialising import specialised
 from jaxobc.studies.sweeps.staged import StagedPoint
 
 _MOST_STEPS = 2**12  # rules and their series at all sizes. A longer plan takes longer to make than a loop to compile
-
-
-def _specialised(study: Study, counts: Any) -> Study:
-    # A user's estimator or metric may read a classifier's scores, and a refit has other counts.
-    if counts is None or not shortcuts.is_on("planes") or not all(part.allows_shortcuts for _, part in parts(study)):
-        return study
-    if source(study).has_gaps:  # then the class counts do not fix what a posterior has seen
-        return study
-    loss = jax.device_get(study.loss)
-    return with_rules(study, {name: rule.specialised(counts, loss) for name, rule in study.rules.items()})
 
 
 def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: Count) -> Point | None:
@@ -46,7 +35,7 @@ def point_of(study: Study, devices: tuple[Any, ...], trials: int, points: int = 
     Users' functions are traced at once and never again, since the next point may change what they read.
     """
     counts = class_counts(study)
-    study = _specialised(study, counts)
+    study = specialised(study, counts)
     count = Count(trials, trials * points)
     with layout.for_trials(count.total * len(study.sizes)), without_collection():
         return _in_stages(study, counts, devices, count) or FusedPoint(study, counts, devices, count)
