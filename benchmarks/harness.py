@@ -14,6 +14,7 @@ import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ deadline = None
 
 
 class Job(NamedTuple):
-    """A contender's name and options, how JAX is set up for it, and a folder with another version's jaxobc/."""
+    """A contender's name and options, how JAX is set up for it, and a folder with another version's jaxobc/.
+
+    With a `core`, it is held to that one of this process's, and has one thread.
+    """
 
     target: str
     options: tuple = ()
@@ -36,6 +40,7 @@ class Job(NamedTuple):
     x64: bool = False
     block: int | None = None
     checkout: str = ""
+    core: int | None = None
 
     def given(self, **options):
         return self._replace(options=tuple(sorted((dict(self.options) | options).items())))
@@ -51,6 +56,8 @@ class Result(NamedTuple):
 
 
 def _measure(job):
+    if job.core is not None:
+        os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[job.core]])
     if job.block is not None:
         importlib.import_module("jaxobc.compiler.layout").trials_in_block = lambda *_: job.block
     module, function = job.target.rsplit(".", 1)
@@ -97,8 +104,17 @@ def path_to(checkout):
 @functools.cache
 def measured(job):
     settings = {"JAX_NUM_CPU_DEVICES": str(job.devices), "JAX_ENABLE_X64": str(int(job.x64))}
+    if job.core is not None:
+        settings |= {"JAX_NUM_CPU_DEVICES": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
     result = in_process(__file__, json.dumps(job), **settings, **path_to(job.checkout))
     return result and Result(*result)
+
+
+def on_every_core(job):
+    """Of a contender with one thread, as a copy on each core at once."""
+    with ThreadPoolExecutor(CORES) as pool:
+        copies = [*pool.map(lambda core: measured.__wrapped__(job._replace(core=core)), range(CORES))]
+    return copies[0]._replace(seconds=1 / sum(1 / each.seconds for each in copies))
 
 
 def figure(value):

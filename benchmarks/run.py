@@ -1,13 +1,14 @@
 """Time jaxobc beside its peers on the device that JAX finds, after checking that they agree."""
 
 import argparse
+import functools
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from harness import CORES, Job, check, figure, heading, in_process, measured, row, table
+from harness import CORES, UNITS, Job, check, figure, heading, in_process, measured, on_every_core, row, table
 from speed import costs, waits
 from threadpoolctl import threadpool_info
 
@@ -17,6 +18,9 @@ E, F = Job("speed.workloads.nonlinear_sweep"), Job("speed.workloads.genomics")
 G, H = Job("speed.workloads.few_shot", devices=1), Job("speed.workloads.many_classes").given(classes=50)
 NUMBA_E = Job("peers.nonlinear.threaded_numba")
 NUMPY_A = Job("peers.linear.vectorised_numpy")
+I, L = Job("speed.workloads.estimators"), Job("speed.workloads.count_study")  # noqa: E741
+BY_HAND_G = Job("peers.few_shot.by_hand", devices=1)
+NUMPY_F, NUMPY_I = Job("peers.genomics.numpy_loop"), Job("peers.estimators.vectorised_numpy")
 PEERS = {
     "threaded Numba": "threaded_numba",
     "vectorised NumPy": "vectorised_numpy",
@@ -46,6 +50,80 @@ def monte_carlo(trials):
 def peers(module):
     """Plain JAX gets one CPU device: its batched LAPACK calls use every core, and deadlock with one device a core."""
     return {name: Job(f"{module}.{function}", devices=1) for name, function in PEERS.items()}
+
+
+class Match(NamedTuple):
+    """A workload and its best peer. A `threaded` peer uses every core, and any other is run once on each."""
+
+    unit: str
+    ours: Job
+    peer_name: str
+    peer: Job
+    threaded: bool = False
+    tolerance: Any = monte_carlo
+
+    def given(self, **options):
+        return self._replace(ours=self.ours.given(**options), peer=self.peer.given(**options))
+
+
+def matches():
+    def numba(unit, ours, module, tolerance=monte_carlo):
+        return Match(unit, ours, "Numba", Job(f"peers.{module}.threaded_numba", devices=1), True, tolerance)
+
+    common = Match("µs", B.given(common=True), "NumPy", Job("peers.scoring.common_numpy"), tolerance=lambda _: 1e-3)
+    genes = Match("µs", F, "NumPy", NUMPY_F)
+    resampling = Match("µs", I, "NumPy", NUMPY_I)
+    quadrics = Match("µs", E, "NumPy", Job("peers.quadrics.vectorised_numpy"))
+    return {
+        "A, a linear sweep": numba("ns", A, "linear"),
+        "A with random sampling": Match("ns", A, "NumPy", NUMPY_A).given(random=True),
+        "B, fit and score": numba("µs", B, "scoring", lambda _: 1e-3),
+        "B with common points": common,
+        "C, a non-linear BEE": numba("µs", C, "error", lambda _: 5e-3),
+        "E, a non-linear sweep": Match("µs", E, "Numba", NUMBA_E, True),
+        "E, if the peer's trials share points": Match("µs", E, "Numba", NUMBA_E.given(group=64), True),
+        "F, genes": genes.given(side=2000),
+        "G, a few-shot head": Match("µs", G, "JAX by hand", BY_HAND_G, True, lambda _: 1e-6),
+        "I, four estimators of LDA": resampling.given(rule="lda"),
+        "I, four estimators of 3-NN": resampling.given(rule="knn"),
+        "J, genes with cross-validation": genes.given(estimator="cv"),
+        "J, genes with the bootstrap": genes.given(estimator="bootstrap"),
+        "K, quadrics of 20 features": quadrics.given(side=20),
+        "K, quadrics of 50 features": quadrics.given(side=50),
+        "L, counts": Match("µs", L, "NumPy", Job("peers.counts.numpy_loop")),
+    }
+
+
+def against_best_peers(setting, letters=None):
+    """One core against one, and all against all."""
+    on_cores = [f"{each}, {cores}" for cores in ("1 core", f"{CORES} cores") for each in ("time", "speed-up")]
+    yield heading("workload", "best peer", *on_cores, "first result, s")
+    for name, match in matches().items():
+        if letters and name[0] not in letters:
+            continue
+        cells = []
+        for core in (0, None):
+            ours = measured(match.ours._replace(core=core))
+            is_copied = core is None and not match.threaded
+            if not (peer := on_every_core(match.peer) if is_copied else measured(match.peer._replace(core=core))):
+                break
+            check(name, peer, ours, match.tolerance)
+            cells += f"{figure(ours.seconds * UNITS[match.unit[0]])} {match.unit}", f"{peer.seconds / ours.seconds:.1f}"
+        yield row(name, match.peer_name, *cells or ["not installed", "", "", ""], f"{ours.first:.0f}")
+
+
+def neighbours_of_i_and_l(setting):
+    """Studies like I and L, which have no peer."""
+    cases = {
+        "I with QDA": I.given(rule="qda", trials=2048),
+        "I with the OBC": I.given(rule="obc", trials=2048),
+        "I with 7-NN and three classes": I.given(rule="knn", k=7, classes=3, trials=1024),
+        "L with Poisson counts": L.given(family="poisson"),
+        "L with four categories": L.given(family="categorical"),
+        "L with three classes": L.given(classes=3, trials=512),
+    }
+    for name, job in cases.items():
+        yield from table(name, "µs a trial", setting.versions(job), monte_carlo)
 
 
 def workload_a(setting):
@@ -84,13 +162,13 @@ def workload_e(setting):
 
 def workload_f(setting):
     for side in (2000, 20_000):
-        contenders = {"jaxobc": F.given(side=side), "NumPy loop": Job("peers.genomics.numpy_loop").given(side=side)}
+        contenders = {"jaxobc": F.given(side=side), "NumPy loop": NUMPY_F.given(side=side)}
         yield from table(f"F, D = {side:,}", "ms a trial", contenders, monte_carlo)
 
 
 def workload_g(setting):
     scratch = "scratch, MB", lambda result: figure(result.scratch / 2**20)
-    contenders = setting.versions(G) | {"by hand in JAX": Job("peers.few_shot.by_hand", devices=1)}
+    contenders = setting.versions(G) | {"by hand in JAX": BY_HAND_G}
     yield from table("G", "ms a step", contenders, lambda _: 1e-6, scratch)
     yield from table("G, general", "ms a step", {"jaxobc": G.given(covariance="general")}, extra=scratch)
 
@@ -192,6 +270,7 @@ def floor(setting):
 
 
 USUAL = {
+    "peers": against_best_peers,
     "A": workload_a,
     "B": workload_b,
     "C": workload_c,
@@ -206,7 +285,8 @@ USUAL = {
     "floor": floor,
 }
 SUITES = USUAL | {"variants": variants, "precision": precision, "blocks": blocks, "budget": budget}
-SUITES |= {"tenfold": tenfold, "first-results": first_results}
+SUITES |= {"tenfold": tenfold, "first-results": first_results, "neighbours": neighbours_of_i_and_l}
+SUITES |= {letter: functools.partial(against_best_peers, letters=letter) for letter in "IJKL"}
 
 
 def main():

@@ -67,13 +67,36 @@ def users_family():
     return obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[12], samples=32)
 
 
+RESAMPLED, QUADRICS, COUNTS = 1002, 1003, 1004
+
+
+def resampled():
+    truth = obc.gaussian_population(mean=[[0, 0, 0], [1, 0.5, 0]], cov=1)
+    rules = {"lda": obc.rules.lda(), "knn": obc.rules.knn(), "filtered": obc.rules.filtered(2, obc.rules.qda())}
+    estimators = {"left out": obc.estimators.leave_one_out(), "resampled": obc.estimators.bootstrap632(8)}
+    return obc.Study(truth=truth, rules=rules, estimators=estimators, sizes=[16], samples=32)
+
+
+def own_bee(prior, **rules):
+    parts = {"rules": {"obc": obc.rules.optimal(prior)} | rules, "estimators": {"bee": obc.estimators.bayesian(prior)}}
+    return obc.Study(truth=prior, sizes=[16], samples=256, draw="points", **parts)
+
+
+NAMED = {
+    SEQUENTIAL: sequential,
+    USERS_FAMILY: users_family,
+    RESAMPLED: resampled,
+    QUADRICS: lambda: own_bee(obc.gaussian_model(nu=2, m=np.eye(2, 3), dof=6, S=4), qda=obc.rules.qda()),
+    COUNTS: lambda: own_bee(obc.negative_binomial_model(a=np.full((2, 3), 40), b=8, size=[1, 8])),
+}
+"""The seeds that give a chosen study."""
+
+
 def study(seed):
     """Seeds take the kinds of truth in turn. "balanced" has an OBC that is a plane, and "wide" is not unrolled."""
     rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
-    if seed == SEQUENTIAL:
-        return sequential()
-    if seed == USERS_FAMILY:
-        return users_family()
+    if seed in NAMED:
+        return NAMED[seed]()
     if kind == "genes":
         return genes(rng)
     classes, side = (2, 11) if kind == "wide" else (2 if kind == "balanced" else pick(rng, 2, 2, 3), pick(rng, 1, 2, 3))

@@ -71,8 +71,9 @@ def obc_study(side=5, sizes=(2 * PER_CLASS,), double=False, random=False, shared
     return obc.Study(truth=model, rules=rules, estimators=estimators, sizes=sizes, sampling=sampling, samples=samples)
 
 
-def _error_and_estimate(results):
-    return [results["error_mean"].item(), results["estimate_mean"].item()]
+def _error_and_estimates(results):
+    estimates = results["estimate_mean"].values.ravel() if "estimate_mean" in results else ()
+    return [results["error_mean"].item(), *estimates]
 
 
 def linear_sweep(side=5, per_class=PER_CLASS, double=False, random=False, times=1):
@@ -80,13 +81,13 @@ def linear_sweep(side=5, per_class=PER_CLASS, double=False, random=False, times=
     study = obc_study(side, [2 * per_class], double, random)
     trials = times * (2**29 if on_accelerator() else 2**22) // max(1, side**2 // 25) // (50 if random else 1)
     trials //= 8 if side > 10 and on_accelerator() else 2 if side > 20 else 1
-    return _sweep(study, trials, _error_and_estimate)
+    return _sweep(study, trials, _error_and_estimates)
 
 
 def nonlinear_sweep(side=5, samples=POINTS, times=1, counts=(PER_CLASS, PER_CLASS), spread=False):
-    """Workload E. The answer is as in A, or the `spread` of a trial's error, integration noise included."""
+    """Workload E, or K with more features. The answer is as in A, or the `spread` of a trial's error with its noise."""
     trials = times * (2**22 if on_accelerator() else 2**16) * POINTS // max(samples, 256) // max(1, side**2 // 25)
-    answer = (lambda results: results["error_stderr"].item() * trials**0.5) if spread else _error_and_estimate
+    answer = (lambda results: results["error_stderr"].item() * trials**0.5) if spread else _error_and_estimates
     return _sweep(obc_study(side, [counts], shared=False, samples=samples), trials, answer)
 
 
@@ -120,13 +121,6 @@ def genomics_truth(side):
     return np.float32(0.36 * (0.2 * np.eye(5) + 0.8)), shifts
 
 
-def _errors_and_estimates(results):
-    return [
-        results["error_mean"].item(),
-        *(results["estimate_mean"].values.ravel() if "estimator" in results.dims else ()),
-    ]
-
-
 def genomics(side=2000, estimator=None):
     """Workload F; or J, with the `estimator` "cv" or "bootstrap". The answer is the mean true error and estimate."""
     import jaxobc as obc
@@ -138,10 +132,10 @@ def genomics(side=2000, estimator=None):
     rules = {"lda": obc.rules.filtered(5, obc.rules.lda())}
     estimators = {estimator: known[estimator]} if estimator else {}
     study = obc.Study(truth=truth, rules=rules, estimators=estimators, sizes=[2 * PER_CLASS])
-    return _sweep(study, (2**28 if on_accelerator() else 2**22) // side, _errors_and_estimates)
+    return _sweep(study, (2**28 if on_accelerator() else 2**22) // side, _error_and_estimates)
 
 
-def estimators(rule="lda", classes=2, k=3, trials=2**13, only=None):
+def estimators(rule="lda", classes=2, k=3, trials=2**13):
     """Workload I, with the `rule` "lda", "qda", "obc" or "knn". The answer is the mean true error and estimates."""
     import jaxobc as obc
 
@@ -154,10 +148,9 @@ def estimators(rule="lda", classes=2, k=3, trials=2**13, only=None):
         "bootstrap": obc.estimators.bootstrap632(100),
         "bolstered": obc.estimators.bolstered(),
     }
-    four = {n: e for n, e in four.items() if only is None or n[:3] in only}
     truth = obc.gaussian_population(mean=means, cov=1)
     study = obc.Study(truth=truth, rules={rule: rules[rule]}, estimators=four, sizes=[classes * PER_CLASS])
-    return _sweep(study, trials * (64 if on_accelerator() else 1), _errors_and_estimates)
+    return _sweep(study, trials * (64 if on_accelerator() else 1), _error_and_estimates)
 
 
 def count_study(family="negative_binomial", classes=2, trials=2**11, rate=10):
@@ -174,7 +167,7 @@ def count_study(family="negative_binomial", classes=2, trials=2**11, rate=10):
     study = obc.Study(
         truth=model, rules=rules, estimators={"bee": obc.estimators.bayesian(model)}, sizes=[10 * classes]
     )
-    return _sweep(study, trials * (64 if on_accelerator() else 1), _errors_and_estimates)
+    return _sweep(study, trials * (64 if on_accelerator() else 1), _error_and_estimates)
 
 
 def episodes(side=512, classes=20, sets=4, shots=5, queries=300):
@@ -247,7 +240,7 @@ def users_family(side=3):
     rules = {"obc": obc.rules.optimal(model)}
     estimators = {"bee": obc.estimators.bayesian(model)}
     study = obc.Study(truth=model, rules=rules, estimators=estimators, sizes=[20], samples=256)
-    return _sweep(study, 2**22 if on_accelerator() else 2**16, _error_and_estimate)
+    return _sweep(study, 2**22 if on_accelerator() else 2**16, _error_and_estimates)
 
 
 def fit_and_score(side=10, sets=2000, double=False, common=False):

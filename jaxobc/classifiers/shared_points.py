@@ -4,13 +4,11 @@ Under ``vmap`` over the classifiers, all their distances are one matrix product.
 cancellation, so each decision comes with whether rounding may have changed it.
 """
 
-import dataclasses
-
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.spaces import Space
 from jaxobc.classifiers.bayes import BayesClassifier
+from jaxobc.classifiers.from_densities import from_densities
 from jaxobc.compiler.batching import at_each_point, each_of
 from jaxobc.compiler.fusion import stored_transposed
 from jaxobc.numerics.linalg import dense
@@ -18,24 +16,6 @@ from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.protocols import Population
 
 _ROUNDING = 32  # units in the last place of a log density's terms
-
-
-class GivenDensities(Population):
-    """Classes whose points are their own log densities, so that a Bayes classifier can decide from those."""
-
-    c: Array
-
-    @property
-    def space(self) -> Space:
-        return Space(self.c.shape)
-
-    def log_density(self, x: Array, observed: Array | None = None) -> Array:
-        return x
-
-
-def from_densities(classifier: BayesClassifier) -> BayesClassifier:
-    """The classifier that makes the same decision from a point's log densities."""
-    return dataclasses.replace(classifier, population=GivenDensities(classifier.population.c))
 
 
 def _linear(population: GaussianPopulation, X: Array, origin: Array) -> Array:

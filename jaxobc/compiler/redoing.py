@@ -9,20 +9,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.types import T
-from jaxobc.compiler import layout
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.programs import Program, traced_afresh
 
 _GROUPS = 16  # that a batch would be taken in, if all of it needed the work
 
 
-def redone_if(is_wanted: Array, function: Callable[[], T], usual: T, is_rare: bool = False) -> T:
+def redone_if(is_wanted: Array, function: Callable[[], T], usual: T) -> T:
     """``function() if is_wanted else usual``, which must not be differentiated.
 
     Under ``vmap``, ``cond`` would run the function for every member. This gathers those that want it, a few at a time.
     """
-    with layout.repeats(1 if is_rare else layout.repeats.value):
-        program, structure = traced_afresh(function)
+    program, structure = traced_afresh(function)
 
     def run(operands: list[Array]) -> list[Array]:
         return Program(operands, program.code)()
@@ -48,7 +46,7 @@ def _in_groups(
 
     def redo(state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
         flags, places = jax.lax.top_k(state[0], count)
-        own = [each[places] if varies else each for each, varies in zip(operands, batched[1], strict=True)]
+        own = [jnp.asarray(each)[places] if varies else each for each, varies in zip(operands, batched[1], strict=True)]
         again = jax.vmap(run, (axes[1],), axis_size=count)(own)
         places = jnp.where(flags > 0, places, size)
         return jax.tree.map(lambda old, new: old.at[places].set(new, mode="drop"), state, (0, again))

@@ -127,6 +127,7 @@ def scaled_products(weights: Array, logs: Array) -> tuple[Array, Array]:
 
     The weights stay out of the exponent, so that the derivative in one that is 0 is right.
     """
+    logs = materialize(logs)  # computed twice, a huge one could round two ways, and leave every product 0
     shift = jax.lax.stop_gradient((masked_log(weights) + logs).max(0, keepdims=True))
     exponents = logs - shift
     most = -math.log(jnp.finfo(logs.dtype).tiny)

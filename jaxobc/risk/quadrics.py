@@ -13,16 +13,17 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.regions import Quadric
+from jaxobc.classifiers.bayes import BayesClassifier
 from jaxobc.classifiers.regions import QuadricClassifier, decision_region
 from jaxobc.compiler.redoing import redone_if
 from jaxobc.numerics import linalg, regions
 from jaxobc.numerics.linalg.factors import Factor
-from jaxobc.numerics.random.noise import Normal
+from jaxobc.numerics.random.noise import Normal, seed_of
 from jaxobc.numerics.special.quadratic_form import parabola_probability
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.coordinates import narrowed
-from jaxobc.risk.integration import PointLayout, lean_plan, noise_means, plan
+from jaxobc.risk.integration import Integral, PointLayout, lean_plan, mean_with_stderr, noise_means, plan
 
 _POINTS_A_LINE = 8
 _POINTS_A_FLAT_LINE = 64
@@ -120,15 +121,22 @@ def counted_forms(population: Population, classifier: Classifier) -> Forms | Non
     return Forms.of(population, classifier.quadric) if isinstance(classifier, QuadricClassifier) else None
 
 
-def forms_and_lines(population: Population, classifier: Classifier, samples: int) -> tuple[Forms, int] | None:
-    """A quadric's forms, and the lines that are as accurate as so many points; None where lines are not the quickest.
+def error_along_lines(
+    population: Population, classifier: Classifier, loss: Array, key: Array, samples: int
+) -> Integral | None:
+    """A quadric's error, about as accurate as a count on so many points; None where lines are not the quickest way.
 
     Two Student classes with one scale matrix are parted by a sphere that is usually almost flat.
     """
-    is_counted = isinstance(classifier, QuadricClassifier)
-    forms = counted_forms(population, classifier) if is_counted else Forms.of(population, decision_region(classifier))
-    if forms is None or (side := population.space.shape[0]) == 1:
+    forms = counted_forms(population, classifier) or Forms.of(population, decision_region(classifier))
+    if forms is None or forms.population.features == 1:
         return None
-    factor = getattr(getattr(classifier, "population", None), "factor", None)
-    lines = -(-samples // (_POINTS_A_FLAT_LINE if factor is not None and factor.shared else _POINTS_A_LINE))
-    return (forms, lines) if forms.A.ndim == 3 or side <= _WIDEST_DIAGONAL else None
+    if forms.A.ndim < 3 and forms.population.features > _WIDEST_DIAGONAL:
+        return None
+    parted = classifier.population if isinstance(classifier, BayesClassifier) else None
+    is_flat = isinstance(parted, EllipticalPopulation) and parted.factor.shared
+    lines = -(-samples // (_POINTS_A_FLAT_LINE if is_flat else _POINTS_A_LINE))
+    shares = forms.along_lines(seed_of(key), lines, samples)
+    stakes = loss * population.c[None]
+    replicates = (stakes[:1] + shares * (stakes[1:] - stakes[:1])).sum(1)
+    return mean_with_stderr(replicates, jnp.ptp(stakes, axis=0).max() / samples)

@@ -14,11 +14,10 @@ from jaxobc.base.expect import K
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Method
 from jaxobc.classifiers.bayes import BayesClassifier, best_for
-from jaxobc.classifiers.shared_points import GivenDensities, from_densities
+from jaxobc.classifiers.from_densities import GivenDensities, from_densities
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.closures import explicit
-from jaxobc.compiler.redoing import redone_if
 from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, likelihood_ratio, no_derivative
 from jaxobc.numerics.random.noise import seed_of
@@ -29,9 +28,9 @@ from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class, with_standard_first
 from jaxobc.risk.exact import exact_confusion
 from jaxobc.risk.integration import Integral, JointMean, PointLayout, class_means, lean_plan, mean_with_stderr, plan
-from jaxobc.risk.quadrics import counted_forms, forms_and_lines
+from jaxobc.risk.quadrics import counted_forms, error_along_lines
 from jaxobc.risk.sensitivity import attach_count_gradient, with_score_function
-from jaxobc.risk.tables import can_tabulate, table_means
+from jaxobc.risk.tables import from_tables
 
 RouteMethod = Method | Literal["quickest"]
 
@@ -145,21 +144,8 @@ def _counted_losses(
 ) -> tuple[Array, Array]:
     """Replicate estimates of each class's error, and the floors of their standard errors."""
     c = population.c
-    tally = functools.partial(loss_of, loss=loss, dtype=c.dtype)
-    counted = functools.partial(_counted, population, classifier, tally, key, route)
-    layout = plan(population, route.samples)
-    steps = jnp.ptp(loss_matrix(loss, c), axis=0) / layout.points
-    if not (
-        route.takes("tables")
-        and isinstance(classifier, BayesClassifier)
-        and can_tabulate(population, classifier.population, layout)
-    ):
-        return counted()[0], steps
-    given = from_densities(classifier)
-    means, holds = table_means(
-        population, classifier.population, lambda logs, y: tally(given.decide(logs), y), seed_of(key), layout
-    )
-    return redone_if(~holds, lambda: counted()[0], means, True), steps
+    means, floor = _counted(population, classifier, functools.partial(loss_of, loss=loss, dtype=c.dtype), key, route)
+    return means, jnp.ptp(loss_matrix(loss, c), axis=0) * floor
 
 
 def confusion_replicates(
@@ -191,37 +177,41 @@ def class_errors(
     return mean_with_stderr(*_counted_losses(population, classifier, loss, key, route))
 
 
-def _along_lines(
+def error_without_points(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral | None:
-    """A quadric's error."""
-    if not route.takes("lines") or (found := forms_and_lines(population, classifier, route.samples)) is None:
-        return None
-    assert key is not None
-    forms, lines = found
-    matrix = loss_matrix(loss, population.c) * population.c[None]
-    shares = forms.along_lines(seed_of(key), lines, route.samples)
-    replicates = (matrix[:1] + shares * (matrix[1:] - matrix[:1])).sum(1)
-    return mean_with_stderr(replicates, jnp.ptp(matrix, axis=0).max() / route.samples)
-
-
-def _without_points(
-    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
-) -> Integral | None:
-    return _along_lines(population, classifier, loss, key, route) or exact_error(population, classifier, loss, route)
+    """The expected loss along lines or exactly, where the route and the types allow that."""
+    population, classifier = simplest(population, classifier)
+    population = population.fill_empty_classes()
+    if key is not None and route.takes("lines"):
+        found = error_along_lines(population, classifier, loss_matrix(loss, population.c), key, route.samples)
+        if found is not None:
+            return found
+    return exact_error(population, classifier, loss, route)
 
 
 def error(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
+    if (found := error_without_points(population, classifier, loss, key, route)) is not None:
+        return found
     population, classifier = simplest(population, classifier)
     population = population.fill_empty_classes()
-    if (found := _without_points(population, classifier, loss, key, route)) is not None:
-        return found
     c = population.c
-    means, steps = _counted_losses(population, classifier, loss, key, route)
-    return mean_with_stderr((c[None] * means).sum(1), (c * steps).max())
+    layout = plan(population, route.samples)
+    step = (c * jnp.ptp(loss_matrix(loss, c), axis=0)).max() / layout.points
+
+    def counted() -> Array:
+        return (c[None] * _counted_losses(population, classifier, loss, key, route)[0]).sum(1)
+
+    if not (route.takes("tables") and isinstance(classifier, BayesClassifier)):
+        return mean_with_stderr(counted(), step)
+
+    def lost(logs: Array, y: Array) -> Array:
+        return loss_of(from_densities(classifier).decide(logs), y, loss, c.dtype)
+
+    return mean_with_stderr(from_tables(population, classifier.population, lost, key, layout, counted), step)
 
 
 def _risk_at(population: Population, loss: Array | None, x: Array) -> Array:
@@ -259,20 +249,18 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
     """
     population = simplest_form(population).fill_empty_classes()
     classifier = best_for(population, loss)
-    if (found := _without_points(population, classifier, loss, key, route)) is not None:
+    if (found := error_without_points(population, classifier, loss, key, route)) is not None:
         return found
     key = key_for_sampling(describe(population, classifier), key, route)
     c = population.c
     is_lean = route.takes("fewer points")
     layout = lean_plan(population, -(-route.samples // _POINTS_A_RISK)) if is_lean else plan(population, route.samples)
     sampled = functools.partial(_least_risks, population, loss, key, layout)
-    if route.takes("tables") and can_tabulate(population, population, layout):
-        means, holds = table_means(
-            population, population, lambda logs, _: _risk_at(GivenDensities(c), loss, logs), seed_of(key), layout
-        )
-        replicates = redone_if(~holds, sampled, (c[None] * means).sum(1), True)
-    else:
-        replicates = sampled()
+
+    def risk(logs: Array, _: Array) -> Array:
+        return _risk_at(GivenDensities(c), loss, logs)
+
+    replicates = from_tables(population, population, risk, key, layout, sampled) if route.takes("tables") else sampled()
     matrix = loss_matrix(loss, c)
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
     step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points

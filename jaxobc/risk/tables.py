@@ -3,7 +3,9 @@
 A count is drawn by inverting its table, and a log density is a sum of entries of another.
 """
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +14,11 @@ from jax import Array
 from jaxobc.compiler.batching import WORKING_SET, each_of, varying_as
 from jaxobc.compiler.branching import anywhere
 from jaxobc.compiler.fusion import stored
+from jaxobc.compiler.layout import repeats
+from jaxobc.compiler.redoing import redone_if
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.dense import combined
-from jaxobc.numerics.random.noise import Uniform
+from jaxobc.numerics.random.noise import Uniform, seed_of
 from jaxobc.numerics.sums import running_sums
 from jaxobc.populations.counts.base import IndependentCounts
 from jaxobc.protocols import Population
@@ -28,15 +32,6 @@ _LEAST_LOG = -64  # a product is slow on subnormal numbers
 _LOST = 1e-4  # the most by which its sum may miss 1, rounding included
 
 
-def can_tabulate(population: Population, judge: Population, layout: PointLayout) -> bool:
-    """Whether the draws of one population and the densities of another have tables, and the points fit in memory."""
-    if not (isinstance(population, IndependentCounts) and isinstance(judge, IndependentCounts)):
-        return False
-    classes = population.classes
-    numbers = max(population.space.shape[0], classes * _FEATURES, classes * classes) * layout.points
-    return max(numbers, 2 * classes * _FEATURES * _LONGEST) <= WORKING_SET // 4
-
-
 def _is_out_of_reach(logs: Array, length: Array, total: Array) -> Array:
     """Whether hardly any probability can lie within the longest table, from the last page's logs.
 
@@ -47,7 +42,7 @@ def _is_out_of_reach(logs: Array, length: Array, total: Array) -> Array:
 
 
 def _tables(population: IndependentCounts, judge: IndependentCounts) -> tuple[Array, Array, Array]:
-    """The distribution functions and then the judge's logs, (2 K, D, count); their length; and whether that is enough."""
+    """The distribution functions and then the judge's logs, (2 K, D, count); their length; and if that is enough."""
     longest = population.most_counts or _LONGEST
     page = min(longest, _PAGE)
     shape = population.classes, *population.space.shape
@@ -102,7 +97,7 @@ def _drawn(tables: Array, length: Array, uniforms: Array) -> Array:
     return jax.lax.fori_loop(jnp.int32(0), steps, halve, varying_as(jnp.zeros(levels.shape, jnp.int32), levels))
 
 
-def table_means(
+def _table_means(
     population: IndependentCounts,
     judge: IndependentCounts,
     function: Callable[[Array, Array], Array],
@@ -130,7 +125,7 @@ def table_means(
 
         def of_class(which: Array) -> Array:
             terms = stored(jnp.where(is_real[None, :, None], _entries(tables, which, counts), 0))
-            return sum(jnp.unstack(terms, axis=1))
+            return functools.reduce(jnp.add, jnp.unstack(terms, axis=1))
 
         return totals + jax.lax.map(of_class, jnp.arange(classes, 2 * classes, dtype=jnp.int32)), is_whole
 
@@ -142,3 +137,30 @@ def table_means(
         return dense.matmul_with_ones(values.reshape(replicates, -1)) / layout.run
 
     return jax.vmap(of_class, (1, 0), 1)(logs, jnp.arange(classes, dtype=jnp.int32)), is_whole.all()
+
+
+def from_tables(
+    population: Population,
+    judge: Population,
+    function: Callable[[Array, Array], Array],
+    key: Any,
+    layout: PointLayout,
+    plain: Callable[[], Array],
+) -> Array:
+    """Replicate estimates of sum_y c[y] E[function(the judge's log densities, y) | y], which has no derivative.
+
+    They are the `plain` ones unless both populations have tables that are long enough, and the points fit in memory.
+    """
+    if not (isinstance(population, IndependentCounts) and isinstance(judge, IndependentCounts)):
+        return plain()
+    classes = population.classes
+    at_each_point = max(population.space.shape[0], classes * _FEATURES, classes * classes)
+    if max(at_each_point * layout.points, 2 * classes * _FEATURES * _LONGEST) > WORKING_SET // 4:
+        return plain()
+    means, holds = _table_means(population, judge, function, seed_of(key), layout)
+
+    def quick_to_compile() -> Array:
+        with repeats(1):  # unrolled, it takes three times as long to compile, and runs no faster
+            return plain()
+
+    return redone_if(~holds, quick_to_compile, (population.c[None] * means).sum(1))

@@ -28,7 +28,11 @@ TAKEN = {
     "stages": 3,
     "planes": 1,
     "shared posteriors": 1,
+    "shared refits": cases.RESAMPLED,
     "exact routes": 3,
+    "lines": cases.QUADRICS,
+    "fewer points": 8,
+    "tables": cases.COUNTS,
     "coordinates": 4,
     "products": 8,
     "low rank": 8,
@@ -62,15 +66,15 @@ def assert_alike(fast, plain, paired):
             assert (abs(one.mean("trial") - other.mean("trial")) <= 4.5 * stderr + 1e-5).all(), name
 
 
-@pytest.mark.parametrize(
-    "seed", [*map(essential, (0, 1, 2, 3)), *map(long, (4, 5, 6, 7, 8, 10, cases.USERS_FAMILY, cases.SEQUENTIAL))]
-)
+@pytest.mark.parametrize("seed", [*map(essential, (0, 1, 2, 3)), *map(long, (4, 5, 6, 7, 8, 10, *cases.NAMED))])
 def test_a_study_with_every_shortcut_is_that_with_none(seed):
     fast, plain = swept(seed), swept(seed, *shortcuts.ALL)
     assert_alike(fast, plain, paired=fast.attrs["draw"] == "points")
 
 
-@pytest.mark.parametrize("seed", [essential(1), *map(long, (0, 2, 3, 4, 7, 8))])
+@pytest.mark.parametrize(
+    "seed", [essential(1), *map(long, (0, 2, 3, 4, 7, 8, cases.RESAMPLED, cases.QUADRICS, cases.COUNTS))]
+)
 def test_a_study_in_the_layout_of_an_accelerator_is_that_with_no_shortcut(seed):
     with target.planned_for("gpu"):
         fast = swept.__wrapped__(seed)

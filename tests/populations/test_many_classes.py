@@ -58,3 +58,12 @@ def test_errors_and_their_gradients_are_those_of_the_plain_path(key):
     with shortcuts.turned_off("unrolling", "batch-last"):
         for one, plain in zip(fast, results(), strict=True):
             np.testing.assert_allclose(one, plain, atol=2e-5)
+
+
+@pytest.mark.parametrize("distance", [1e12, 1e25])
+def test_far_points_have_the_class_that_lies_their_way(distance):
+    rng = np.random.default_rng(0)
+    means, x, cov = rng.normal(size=(3, 3)), rng.normal(size=(50, 3)), np.eye(3) + 0.3
+    population = obc.gaussian_population(c=[0.2, 0.3, 0.5], mean=np.float32(means), cov=cov)
+    expected = np.eye(3)[(x @ np.linalg.solve(cov, means.T)).argmax(1)]
+    np.testing.assert_array_equal(obc.predict_proba(population, np.float32(x * distance)), expected)

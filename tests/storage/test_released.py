@@ -62,6 +62,15 @@ def test_every_tag_has_a_stored_sample_that_opens():
     assert [tag for tag in ours if tag not in words] == []
 
 
+def assert_alike(results, whole):
+    """The OBC's stored errors were counted, and a new sweep's come from lines: they differ by about 0.006 a trial."""
+    names = ["error_mean", "error_stderr", "error_sd", "estimate_mean", "estimate_rms", "failed", "error", "estimate"]
+    exact = [each[names].drop_sel(rule="obc") for each in (results, whole)]
+    xarray.testing.assert_allclose(*exact, rtol=1e-4, atol=1e-6)
+    xarray.testing.assert_allclose(results[names[:-2]], whole[names[:-2]], rtol=0, atol=4 * 0.006 / 2000**0.5)
+    xarray.testing.assert_allclose(results[names[-2:]], whole[names[-2:]], rtol=0, atol=4 * 0.006)
+
+
 def test_the_released_sweep_resumes_extends_and_merges(key, tmp_path):
     prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3)
     rules, estimators = (
@@ -74,7 +83,8 @@ def test_the_released_sweep_resumes_extends_and_merges(key, tmp_path):
     whole, rest = obc.sweep(key, study, 2100, **options), obc.sweep(key, study, 100, start=2000, **options)
     merged = obc.merge(FOLDER / "sweep.nc", rest).isel(trial=slice(20))
     for results in (merged, obc.sweep(key, study, 2100, out=out, **options), obc.load(out)):
-        xarray.testing.assert_allclose(results, whole, rtol=1e-4, atol=1e-6)
+        xarray.testing.assert_allclose(results, merged, rtol=1e-4, atol=1e-6)
+        assert_alike(results, whole)
         assert results.attrs["jaxobc_version"] == f"0.1.0; {obc.__version__}"
 
 
@@ -89,8 +99,7 @@ def test_the_released_sweep_takes_one_more_rule_and_then_extends(key, tmp_path):
         return obc.sweep(key, study, trials, keep_trials=20, progress=False, **options)
 
     obc.save(tmp_path / "all.nc", obc.merge(FOLDER / "sweep.nc", run(["mean"], 2000)))
-    names = ["error_mean", "error_sd", "estimate_rms", "error"]
-    xarray.testing.assert_allclose(run(rules, 2100, out=tmp_path / "all.nc")[names], run(rules, 2100)[names], rtol=1e-4)
+    assert_alike(run(rules, 2100, out=tmp_path / "all.nc"), run(rules, 2100))
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,8 @@ def test_a_thousand_points_of_a_thousand_trials_fill_a_card():
 def test_a_sweep_lowers_for_cuda_with_no_solver_and_loops_of_known_length(side, trials):
     prior = obc.gaussian_model(nu=2, m=[[0] * side, [1] * side], dof=5, mean_covariance=1, shared=True)
     study = obc.Study(truth=prior, sizes=[40], rules={"obc": obc.rules.optimal(prior), "qda": obc.rules.qda()})
-    with target.planned_for("gpu"):
+    # Lines have one such loop, over the few trials that are counted.
+    with target.planned_for("gpu"), shortcuts.turned_off(*["lines"] * (side > 2)):
         traces = programs.traces(study, trials)
         text = "".join(each.lower(lowering_platforms=("cuda",)).as_text() for each in traces)
     assert not any("while[" in str(each.jaxpr) for each in traces)

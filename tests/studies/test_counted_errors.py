@@ -24,7 +24,8 @@ def test_a_quadric_has_costly_errors_as_its_densities_would_be(key, covariance, 
         program = programs.text(study, 64)
         return program, obc.sweep(key, study, 64, keep_trials=True, progress=False)["error"].values
 
-    program, fast = errors()
+    with shortcuts.turned_off("lines"):
+        program, fast = errors()
     with shortcuts.turned_off("planes"):
         other, plain = errors()
     assert program != other

@@ -64,8 +64,9 @@ def log_negative_binomial(x: Array, mean: Array, size: Array) -> Array:
 def log_run(at_first: Array, ratios: Callable[[Array], Array], first: Array, length: int) -> Array:
     """log P(x) at so many counts along a new last axis, from its value at the first and ``P(x + 1) / P(x)``."""
     places = jnp.arange(length, dtype=first.dtype)[(None,) * at_first.ndim]
-    steps = jnp.log(jnp.maximum(ratios(first + places - 1), jnp.finfo(first.dtype).tiny))
-    return at_first[..., None] + running_sums(jnp.where(places > 0, steps, 0))
+    steps = jnp.where(places > 0, ratios(first + places - 1), 1)
+    logs = at_first[..., None] + running_sums(jnp.log(jnp.where(steps == 0, 1, steps)))
+    return jnp.where(steps == 0, -jnp.inf, logs)  # a rate of 0
 
 
 def log_multinomial(x: Array, p: Array) -> Array:

@@ -119,7 +119,7 @@ def log_kernel(u: Array, dof: Array) -> Array:
     limit = float(info.max) ** 0.9
     square = linalg.square_norm(u)
     far = square > limit
-    # Shrinking a vector that is not far would make its squares subnormal, which some kernels take ten times as long for.
+    # Shrinking a vector that is not far would make its squares subnormal, which is ten times slower in some kernels.
     shrunk = linalg.sum_of(lambda each, factor: (each * factor) ** 2, u, jnp.where(far, shrink, 0.0)[..., None])
     inverse = 1 / dof
     ratio = jnp.where(far, 0, square) * inverse

@@ -1,5 +1,6 @@
 """The Bayesian error estimator."""
 
+import functools
 from typing import Any, Self
 
 import jax
@@ -9,9 +10,10 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import require_aligned
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
-from jaxobc.classifiers.regions import QuadricClassifier
+from jaxobc.classifiers.bayes import BayesClassifier
 from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.compiler import shortcuts
+from jaxobc.compiler.batching import varying_as
 from jaxobc.inference.estimation import estimate_error
 from jaxobc.models.operations import update
 from jaxobc.models.training import Training
@@ -19,7 +21,7 @@ from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.protocols import AssessingPart, Estimator, Rule, Run, Setting, as_prior
-from jaxobc.studies.rules._bayesian import OptimalRule, PlanarClassifier
+from jaxobc.studies.rules._bayesian import OptimalRule
 
 
 @pytree
@@ -60,44 +62,44 @@ class BayesianEstimator(AssessingPart, Estimator):
             return super().assess_in_stages(run, key, rule, classifier, sample, loss)
         borrowed = rule.effective_behind(classifier, self) if shortcuts.is_on("shared posteriors") else None
         population = borrowed or self.effective(run, key, sample)
+        if isinstance(classifier, BayesClassifier) and population is classifier.population:
+            population, classifier = run(_simplest_own, classifier)
         arguments = population, classifier, loss, key, self._route
         if not (isinstance(rule, OptimalRule) and rule.has_form_of(self)):
             return run(routes.error, *arguments)
+        if (found := run(routes.error_without_points, *arguments)) is not None:
+            return found
         if rule.has_posterior_of(self):
-            if isinstance(classifier, PlanarClassifier | QuadricClassifier):
-                return run(routes.error, *arguments)
             return run(routes.least_error, population, loss, key, self._route)
         if self._route.method == "quickest":  # a sweep has made equal priors one object
             return run(routes.error, *arguments)
-        return run(_of_either, rule.prior, self.prior, *arguments)
+        return run(_least_if_equal, rule.prior, self.prior, *arguments)
 
 
 @pytree
 class SweptBayesianEstimator(BayesianEstimator):
+    """The same in a sweep, by the quickest route."""
+
     @property
     def _route(self) -> routes.Route:
         return super()._route._replace(method="quickest")
 
 
-def _of_either(
-    one: Model,
-    other: Model,
-    population: Population,
-    classifier: Classifier,
-    loss: Array | None,
-    key: Array,
-    route: routes.Route,
+def _simplest_own(classifier: BayesClassifier) -> tuple[Population, Classifier]:
+    """A later stage cannot tell that the population is the classifier's own."""
+    return routes.simplest(classifier.population, classifier)
+
+
+def _least_if_equal(
+    one: Model, other: Model, population: Population, classifier: Classifier, *options: Any
 ) -> Integral:
-    """The error of one prior's OBC under the other's effective population: its least, if the priors are equal."""
-    if (exact := routes.exact_error(population.fill_empty_classes(), classifier, loss, route)) is not None:
-        return exact
+    """The error of one prior's OBC under the other's effective population: its least, if their numbers are equal."""
     pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
-    is_own = jnp.stack([(a == b).all() for a, b in pairs]).all()
-    return jax.lax.cond(
-        is_own,
-        lambda: routes.least_error(population, loss, key, route),
-        lambda: routes.error(population, classifier, loss, key, route),
-    )
+    are_equal = jnp.stack([(a == b).all() for a, b in pairs]).all()
+    least = functools.partial(routes.least_error, population, *options)
+    counted = functools.partial(routes.error, population, classifier, *options)
+    reads = population, classifier, options[:2]
+    return jax.lax.cond(are_equal, lambda: varying_as(least(), reads), lambda: varying_as(counted(), reads))
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,8 @@ _WORKING_SET = 2**22  # numbers in the samples of the refits in flight
 _REDONE_AT_ONCE = 4
 
 
-class Refits(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Refits:
     """So many refits. Each tests only rows whose weight it lowers.
 
     Attributes:

@@ -31,7 +31,7 @@ def can_share(rule: Rule, sample: Sample, refits: int) -> bool:
     rows, *side = sample.X.shape
     if isinstance(rule, NeighboursRule):
         width = rows
-    elif isinstance(rule, FilteredRule) and rule.family == "gaussian" and rule.takes_padding:
+    elif isinstance(rule, FilteredRule) and rule.family == "gaussian" and rule.takes_padding and not rule.on_host:
         width = math.prod(side)
     elif rule.needs is not None:
         width = math.prod(side) ** (1 + rule.needs.matrix)

@@ -25,7 +25,7 @@ class NeighboursRule(SampleRule):
     def requirements(self, sample: Sample) -> str:
         return f"at least {self.k} points, and one in every class that is known to occur"
 
-    def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
+    def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> NeighboursClassifier:
         votes = poison(weight_per_point(self.c, sample.class_weights().sum(1)), sample.weights.sum() >= self.k)
         regrets = regrets_of(loss, votes) * votes[None]
         return NeighboursClassifier(sample.X, sample.y, sample.weights, regrets, self.k)

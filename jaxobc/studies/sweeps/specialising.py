@@ -9,7 +9,7 @@ import numpy as np
 from jaxobc.base.types import checked_pytree
 from jaxobc.compiler import shortcuts
 from jaxobc.studies.design import parts, source
-from jaxobc.studies.protocols import Part, PriorPart
+from jaxobc.studies.protocols import Part, PriorPart, Setting
 from jaxobc.studies.study import Study, with_rules
 
 
@@ -20,22 +20,19 @@ class SweptStudy(Study):
     method = "quickest"
 
 
-def _are_equal(one: Any, other: Any) -> bool:
-    mine, structure = jax.tree.flatten(one)
-    theirs, their_structure = jax.tree.flatten(other)
-    return structure == their_structure and all(
-        a is b or np.array_equal(a, b) for a, b in zip(mine, theirs, strict=True)
-    )
+def _have_equal_priors(one: PriorPart, other: PriorPart) -> bool:
+    pairs = zip(jax.tree.leaves(one.prior), jax.tree.leaves(other.prior), strict=True)
+    return one.has_form_of(other) and all(a is b or np.array_equal(a, b) for a, b in pairs)
 
 
 def _swept(study: Study) -> SweptStudy:
-    priors: list[Any] = []
+    seen: list[PriorPart] = []
 
     def with_first_equal_prior(part: Part) -> Part:
         if not isinstance(part, PriorPart):
             return part
-        priors.append(next((each for each in priors if _are_equal(each, part.prior)), part.prior))
-        return dataclasses.replace(part, prior=priors[-1])
+        seen.append(settled := part.within(Setting(study.sampling, study.samples)))
+        return dataclasses.replace(part, prior=next(each.prior for each in seen if _have_equal_priors(each, settled)))
 
     named = {kind: getattr(study, kind) for kind in ("rules", "estimators")}
     swept = object.__new__(SweptStudy)
