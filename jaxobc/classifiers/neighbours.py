@@ -94,13 +94,11 @@ def decisions_from_votes(regrets: Array, votes: Array) -> Array:
 
 
 def _decisions_at(classifier: NeighboursClassifier, points: Array) -> Array:
-    used = classifier.weights[:, None] != 0
-    distances = neighbours.square_distances(classifier.X, points, inverse_unit(classifier.X, used[:, 0]))
-    is_finite = chained(jnp.add, jnp.zeros_like(distances[0]), jnp.where(used, distances, 0)) < jnp.inf
-    wanted = jnp.full((1, points.shape[1]), classifier.k, distances.dtype)
-    votes = neighbours.votes(
-        jnp.where(used, distances, jnp.inf), classifier.weights[None], classifier.y, classifier.classes, wanted
-    )
+    used = classifier.weights != 0
+    distances = neighbours.square_distances(classifier.X, used, points, inverse_unit(classifier.X, used))
+    is_finite = distances[used.argmax()] < jnp.inf  # in these units, a point that overflows one distance overflows all
+    wanted = jnp.where(is_finite, classifier.k, 0).astype(distances.dtype)
+    votes = neighbours.votes(distances, classifier.weights[None], classifier.y, classifier.classes, wanted[None])
     return decisions_from_votes(classifier.regrets[..., None], poison(votes[..., 0], is_finite[None]))
 
 

@@ -13,7 +13,6 @@ from jax import Array
 from jaxobc.base.types import T
 from jaxobc.compiler import layout
 from jaxobc.compiler.anchors import anchor_of, anchored
-from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.jaxprs import footprint
 from jaxobc.compiler.unrolling import unrolled
 
@@ -104,12 +103,14 @@ def chained(step: Callable[..., T], start: T, *arrays: Array) -> T:
     """``step(state, *rows)`` along the arrays' first axis, with dozens of steps in each kernel.
 
     Unlike a reduction, it is fused with what makes its terms, and a CPU vectorises it along the other axes.
+    Keep its result in memory, or it is fused with its readers too.
     """
-    count = len(arrays[0])
-    links = count if count <= _LONGEST_CHAIN else _LONGEST_CHAIN // 3
+    if len(arrays[0]) <= _LONGEST_CHAIN:  # under vmap a scan would copy the arrays, to bring that axis first
+        return functools.reduce(
+            lambda state, rows: step(state, *rows), zip(*map(jnp.unstack, arrays), strict=True), start
+        )
     start = varying_as(start, arrays)
-    end, _ = jax.lax.scan(lambda state, rows: (step(state, *rows), None), start, arrays, unroll=max(links, 1))
-    return jax.tree.map(materialize, end)
+    return jax.lax.scan(lambda state, rows: (step(state, *rows), None), start, arrays, unroll=_LONGEST_CHAIN // 3)[0]
 
 
 def over_columns(function: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:

@@ -35,7 +35,7 @@ def _nearest(gaps: Array, base: Array, weights: Array, used: Array) -> Array:
 
 
 def _along(centres: Array, point: Array) -> Array:
-    return dense.einsum("kd,d->k", centres, point)
+    return dense.einsum("d,kd->k", point, centres)
 
 
 def _about_nearest(point: Array, centres: Array, weights: Array, used: Array) -> tuple[Array, Array, Array]:

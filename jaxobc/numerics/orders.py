@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.compiler.batching import chained
+from jaxobc.compiler.fusion import stored
 from jaxobc.compiler.layout import compares_pairs
 
 
@@ -17,13 +18,15 @@ def ranks_by(first: Array, second: Array) -> Array:
         is_ahead = jnp.where(own_second == second, place < places, own_second < second)
         return ranks + jnp.where(own_first == first, is_ahead, own_first < first).astype(ranks.dtype)
 
-    return chained(count, jnp.zeros_like(places), first, second, places)
+    return stored(chained(count, jnp.zeros_like(places), first, stored(second), places))
 
 
 def occurrences(wanted: Array, values: Array) -> Array:
     """How often each wanted number, from 0 to one less than their count, is among the values."""
     if not compares_pairs(len(wanted)):
         return jnp.zeros_like(wanted).at[values].add(1, mode="drop")[wanted]
-    return chained(
-        lambda counts, value: counts + (wanted == value).astype(counts.dtype), jnp.zeros_like(wanted), values
-    )
+
+    def count(counts: Array, value: Array) -> Array:
+        return counts + (wanted == value).astype(counts.dtype)
+
+    return stored(chained(count, jnp.zeros_like(wanted), stored(values)))

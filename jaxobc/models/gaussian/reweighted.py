@@ -4,14 +4,15 @@ import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.compiler.batching import chained
+from jaxobc.compiler.fusion import stored
 from jaxobc.models.gaussian.statistics import Statistics
-from jaxobc.numerics import linalg
 from jaxobc.numerics.columns import averaged
-from jaxobc.numerics.linalg import sum_leading
+from jaxobc.numerics.linalg import dense, sum_leading
 from jaxobc.numerics.sums import weighted_sum
 
 MOST_CANCELLATION = 64
@@ -29,12 +30,12 @@ def _central_values(sample: Sample) -> Array:
     def nearer(best: Array, x: Array, own: Array) -> Array:
         return jnp.where((own[:, None] > 0) & (abs(x[None] - means) < abs(best - means)), x[None], best)
 
-    nearest = chained(nearer, jnp.full_like(means, jnp.inf), sample.X, weights.T)
+    nearest = stored(chained(nearer, jnp.full_like(means, jnp.inf), sample.X, weights.T))
     return jnp.where(jnp.isfinite(nearest), nearest, 0)
 
 
 class RowMoments(NamedTuple):
-    """Each row's offset from a centre of its class, and the squares or the flattened outer product of that offset."""
+    """Each row's offset from a centre of its class; and that offset's squares, or a triangle of its products."""
 
     sample: Sample
     needs: Needs
@@ -46,18 +47,23 @@ class RowMoments(NamedTuple):
     def of(sample: Sample, needs: Needs) -> "RowMoments":
         centre = _central_values(sample)
         offsets = jnp.where(sample.weights[:, None] == 0, 0, sample.X - centre[sample.y])
-        squares = linalg.outer(offsets, offsets).reshape(len(offsets), -1) if needs.matrix else offsets * offsets
-        return RowMoments(sample, needs, centre, offsets, squares)
+        if not needs.matrix:
+            return RowMoments(sample, needs, centre, offsets, offsets * offsets)
+        rows, columns = np.tril_indices(offsets.shape[1])
+        by_feature = stored(offsets.T)
+        return RowMoments(sample, needs, centre, offsets, (by_feature[rows] * by_feature[columns]).T)
 
     def statistics(self, weights: Array) -> Statistics:
         """For weights that are 0 wherever the sample's are. See `cancellation` for their accuracy."""
         own = dataclasses.replace(self.sample, weights=weights).class_weights()
-        rows = jnp.sum(own > 0, axis=1, dtype=own.dtype)
-        residual = weighted_sum(own, self.offsets)
+        count, rows = (dense.matmul_with_ones(each) for each in (own, (own > 0).astype(own.dtype)))
         scatter = weighted_sum(own if self.needs.by_class else weights[None], self.squares)
-        scatter = scatter.reshape(len(scatter), *self.centre.shape[1:] * (1 + self.needs.matrix))
+        if self.needs.matrix:
+            low, high = np.sort(np.indices(2 * self.centre.shape[1:]), 0)
+            scatter = scatter[:, high * (high + 1) // 2 + low]
         by_class = scatter if self.needs.by_class else None
-        return Statistics(own.sum(1), rows, self.centre, residual, sum_leading(scatter), by_class, self.sample.sampling)
+        residual = weighted_sum(own, self.offsets)
+        return Statistics(count, rows, self.centre, residual, sum_leading(scatter), by_class, self.sample.sampling)
 
 
 def cancellation(statistics: Statistics) -> Array:

@@ -100,7 +100,7 @@ def _(rule: NeighboursRule, keys: Array, sample: Sample, weights: Array, loss: A
     """All refits have one set of distances. The plain path gives each its own units, in case those underflow."""
     used = sample.weights != 0
     scale = inverse_unit(sample.X, used)
-    distances = neighbours.square_distances(sample.X, sample.X.T, scale)
+    distances = neighbours.square_distances(sample.X, used, sample.X.T, scale)
     least = linalg.least_square(scale.dtype) ** 0.5 / float(jnp.finfo(scale.dtype).eps)
     underflows = ((sample.X != 0) & (abs(sample.X) * scale < least)).any()
 
@@ -108,7 +108,6 @@ def _(rule: NeighboursRule, keys: Array, sample: Sample, weights: Array, loss: A
         return rule.fit(None, dataclasses.replace(sample, weights=own), loss).regrets
 
     wanted = jnp.where(weights < sample.weights[None], rule.k, 0).astype(weights.dtype)
-    distances = jnp.where(used[:, None], distances, jnp.inf)
     votes = neighbours.votes(distances, weights, sample.y, sample.classes, wanted)
     decisions = decisions_from_votes(jax.vmap(regrets, 0, -1)(weights)[:, :, None], votes)
     return stored_transposed(decisions).T, underflows[None, None]
