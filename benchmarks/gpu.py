@@ -13,14 +13,15 @@ from pathlib import Path
 import harness
 import numpy as np
 from harness import CORES, Job, check, figure, heading, in_process, measured, row
-from run import A, B, E, monte_carlo
+from run import A, B, E, F, I, L, monte_carlo
 from speed import workloads
 
 ROOT = Path(__file__).resolve().parent.parent
-STUDIES = ("five-class", "estimators", "discrete", "QDA 2", "QDA 12", "QDA 70")
+STUDIES = ("five-class", "estimators", "discrete", "QDA 2", "QDA 12", "QDA 70", "I", "J", "L")
 TESTS = ("compiler/test_target.py", "compiler/test_failures.py", "classifiers", "numerics/test_linalg.py", "risk")
 SLOW_TESTS = ("risk/test_small_values.py", "risk/test_gradients.py")
 TRIALS = 512
+HEAVY = {"I": workloads.estimators, "J": lambda: workloads.genomics(estimator="cv"), "L": workloads.count_study}
 
 
 def described():
@@ -41,6 +42,8 @@ def results(name, layout):
 
     if name.startswith("QDA"):
         given = {"study": workloads.qda_study(int(name.split()[1]))}
+    elif name in HEAVY:
+        given = {"study": HEAVY[name]()[0].study}
     else:
         given = runpy.run_path(str(builtin.files()[name]))
     with target.planned_for(layout):
@@ -90,6 +93,8 @@ def timings():
     """The most wanted come first, in case the time runs out."""
     ours = {"A": A, "B": B, "E": E, "100 points of 10,000 trials": Job("speed.workloads.grid_sweep")}
     yield from ((name, job, None, None) for name, job in ours.items())
+    heavy = {"I with LDA": I, "I with 3-NN": I.given(rule="knn"), "J": F.given(estimator="bootstrap"), "L": L}
+    yield from ((name, job, None, None) for name, job in heavy.items())
     yield "A with the fake division", Job("gpu.with_fake_division"), A, monte_carlo
     for peer, function in (("plain JAX", "plain_jax"), ("batched PyTorch", "batched_torch")):
         for name, module in (("A", "linear"), ("B", "scoring"), ("E", "batched_nonlinear")):

@@ -32,6 +32,7 @@ def blend632(held_out, resubstituted):
 
 def in_blocks(block, trials, size):
     """A contender, from a function of a generator and a count that gives each value of each trial."""
+    np.empty(2**24, np.uint8)  # glibc then keeps arrays up to this size on its heap, and does not map them afresh
 
     def run():
         rng = np.random.Generator(np.random.SFC64(0))

@@ -65,8 +65,11 @@ def compiled(lowered):
     return lowered.compile({"xla_gpu_autotune_level": "0"})
 
 
-def counts(lowered, calls="", allowed=USABLE):
-    """The cells of the table for some programs, and the limits that they break. A loop's body counts once."""
+def counts(lowered, items, calls="", allowed=USABLE):
+    """The cells of the table for some programs, and the limits that they break.
+
+    A loop's body counts once. So the bytes are those of one block of so many `items`, and too few where it loops.
+    """
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:  # side by side, as in a sweep
         programs = [*pool.map(compiled, lowered)]
@@ -82,13 +85,15 @@ def counts(lowered, calls="", allowed=USABLE):
     called = ", ".join(f"{count} `{name}`" for name, count in sorted(library.items())) or "none"
     totals = len(programs), text.count(" fusion("), text.count(" while(")
     cells = calls, f"{seconds:.1f}", *map(str, totals), called, figure(memory / 1e6)
+    moved = sum(each.cost_analysis().get("bytes accessed", 0) for each in programs) / items
+    cells += figure(moved), figure(moved / CARD["memory_bandwidth"] * 1e9)
     return cells, [name for name, broken in limits.items() if broken]
 
 
-def of_call(function, arguments):
+def of_call(function, arguments, items):
     place = jax.sharding.make_single_device_sharding(card())
     shapes = jax.tree.map(lambda each: jax.ShapeDtypeStruct(np.shape(each), each.dtype, sharding=place), arguments)
-    return counts([function.lower(*shapes)])
+    return counts([function.lower(*shapes)], items)
 
 
 def of_sweep(studies, trials):
@@ -99,12 +104,12 @@ def of_sweep(studies, trials):
     executables = dict.fromkeys(each for engine in engines for each in engine.executables)
     shape = engines[0].shape
     sizes = " × ".join(f"{each:,}" for each in (shape.points, shape.steps, shape.block))
-    return counts([each.trace()[0].lower() for each in executables], sizes, USABLE / 2)
+    return counts([each.trace()[0].lower() for each in executables], shape.points * shape.block, sizes, USABLE / 2)
 
 
 def of_workload(name, **options):
-    run, _ = getattr(workloads, name)(**options)
-    return of_sweep([run.study], 10**9) if hasattr(run, "study") else of_call(*run.program)
+    run, items = getattr(workloads, name)(**options)
+    return of_sweep([run.study], 10**9) if hasattr(run, "study") else of_call(*run.program, items)
 
 
 def of_built_in(path):
@@ -125,6 +130,9 @@ def programs():
     named = {"A": workload("linear_sweep"), "B": workload("fit_and_score"), "C": workload("nonlinear_error")}
     named |= {"D": workload("nonlinear_error", gradient=True), "E": workload("nonlinear_sweep")}
     named |= {"F": workload("genomics"), "G": workload("few_shot"), "H": workload("many_classes", classes=50)}
+    named |= {"I, LDA": workload("estimators"), "I, 3-NN": workload("estimators", rule="knn")}
+    named |= {f"J, {name}": workload("genomics", estimator=name) for name in ("cv", "bootstrap")}
+    named |= {"L": workload("count_study")}
     named |= {f"A, D = {side}": workload("linear_sweep", side=side) for side in (2, 10, 11, 20, 50)}
     named |= {f"QDA, D = {side}": functools.partial(of_discriminants, side) for side in (2, 12, 70)}
     named |= {"1,000 points of 1,000 trials": of_grid}
@@ -139,7 +147,7 @@ def main():
         parser.error(f"unknown program {unknown.pop()!r}")
     blocks.device_memory = lambda _: USABLE
     print(f"Counts from compiling for an H100 with JAX {jax.__version__}. Nothing was run.")
-    totals = "programs", "kernels", "loops", "library calls", "work, MB"
+    totals = "programs", "kernels", "loops", "library calls", "work, MB", "bytes a trial", "bound, ns a trial"
     print(heading("", "points × blocks × trials", "compile, s", *totals))
     for name in names:
         with target.planned_for("gpu"):

@@ -79,14 +79,14 @@ def _error_and_estimates(results):
 def linear_sweep(side=5, per_class=PER_CLASS, double=False, random=False, times=1):
     """Workload A. The answer is the mean true error and the mean BEE."""
     study = obc_study(side, [2 * per_class], double, random)
-    trials = times * (2**29 if on_accelerator() else 2**22) // max(1, side**2 // 25) // (50 if random else 1)
+    trials = times * (2**29 if on_accelerator() else 2**22) // max(1, side**2 // 25) // (8 if random else 1)
     trials //= 8 if side > 10 and on_accelerator() else 2 if side > 20 else 1
     return _sweep(study, trials, _error_and_estimates)
 
 
 def nonlinear_sweep(side=5, samples=POINTS, times=1, counts=(PER_CLASS, PER_CLASS), spread=False):
     """Workload E, or K with more features. The answer is as in A, or the `spread` of a trial's error with its noise."""
-    trials = times * (2**22 if on_accelerator() else 2**16) * POINTS // max(samples, 256) // max(1, side**2 // 25)
+    trials = times * (2**22 if on_accelerator() else 2**18) * POINTS // max(samples, 256) // max(1, side**2 // 25)
     answer = (lambda results: results["error_stderr"].item() * trials**0.5) if spread else _error_and_estimates
     return _sweep(obc_study(side, [counts], shared=False, samples=samples), trials, answer)
 
@@ -132,10 +132,14 @@ def genomics(side=2000, estimator=None):
     rules = {"lda": obc.rules.filtered(5, obc.rules.lda())}
     estimators = {estimator: known[estimator]} if estimator else {}
     study = obc.Study(truth=truth, rules=rules, estimators=estimators, sizes=[2 * PER_CLASS])
-    return _sweep(study, (2**28 if on_accelerator() else 2**22) // side, _error_and_estimates)
+    return _sweep(
+        study,
+        (2**28 if on_accelerator() else 2**22) // side // (4 if estimator and on_accelerator() else 1),
+        _error_and_estimates,
+    )
 
 
-def estimators(rule="lda", classes=2, k=3, trials=2**13):
+def estimators(rule="lda", classes=2, k=3, trials=2**14):
     """Workload I, with the `rule` "lda", "qda", "obc" or "knn". The answer is the mean true error and estimates."""
     import jaxobc as obc
 

@@ -1,19 +1,21 @@
 """Shortcut: a sample's statistics under other weights. Under ``vmap`` those of all weightings are one product."""
 
-import dataclasses
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.types import Sampling
 from jaxobc.compiler.batching import chained
 from jaxobc.compiler.fusion import stored
+from jaxobc.compiler.layout import MOST_ENTRIES
 from jaxobc.models.gaussian.statistics import Statistics
 from jaxobc.numerics.columns import averaged
-from jaxobc.numerics.linalg import dense, sum_leading
-from jaxobc.numerics.sums import weighted_sum
+from jaxobc.numerics.linalg import sum_leading
+from jaxobc.numerics.sums import sum_over_rows
 
 MOST_CANCELLATION = 64
 """The `cancellation` past which statistics should be computed again from their own centres."""
@@ -34,36 +36,57 @@ def _central_values(sample: Sample) -> Array:
     return jnp.where(jnp.isfinite(nearest), nearest, 0)
 
 
-class RowMoments(NamedTuple):
-    """Each row's offset from a centre of its class; and that offset's squares, or a triangle of its products."""
+def _sums(terms: Array, weights: Array) -> Array:
+    """Over the rows. Under ``vmap`` over the weights, a product has last the free axis of its second operand."""
+    along_weightings = terms[0].size <= MOST_ENTRIES  # a CPU vectorises along the last axis
 
-    sample: Sample
+    def panel(terms: Array, weights: Array) -> Array:
+        operands = (terms, weights) if along_weightings else (weights, terms)
+        return jax.lax.dot_general(*operands, (((0,), (0,)), ((), ())), precision="highest")
+
+    return sum_over_rows(panel, terms, weights)
+
+
+class RowMoments(NamedTuple):
+    """What each row adds to the statistics for each unit of its weight.
+
+    Attributes:
+        members: 1 in its own class, (n, K).
+        offsets: From the centre of its own class, and 0 in the others, (n, K, D).
+        squares: Those of its offsets, or a triangle of their products; by class or pooled.
+    """
+
     needs: Needs
+    sampling: Sampling | None
     centre: Array
+    members: Array
     offsets: Array
     squares: Array
 
     @staticmethod
     def of(sample: Sample, needs: Needs) -> "RowMoments":
         centre = _central_values(sample)
+        members = (sample.class_weights() != 0).astype(centre.dtype).T
         offsets = jnp.where(sample.weights[:, None] == 0, 0, sample.X - centre[sample.y])
-        if not needs.matrix:
-            return RowMoments(sample, needs, centre, offsets, offsets * offsets)
-        rows, columns = np.tril_indices(offsets.shape[1])
-        by_feature = stored(offsets.T)
-        return RowMoments(sample, needs, centre, offsets, (by_feature[rows] * by_feature[columns]).T)
+        squares = offsets * offsets
+        if needs.matrix:
+            rows, columns = np.tril_indices(offsets.shape[1])
+            by_feature = stored(offsets.T)
+            squares = (by_feature[rows] * by_feature[columns]).T
+        squares = members[..., None] * squares[:, None] if needs.by_class else squares[:, None]
+        return RowMoments(needs, sample.sampling, centre, members, members[..., None] * offsets[:, None], squares)
 
     def statistics(self, weights: Array) -> Statistics:
         """For weights that are 0 wherever the sample's are. See `cancellation` for their accuracy."""
-        own = dataclasses.replace(self.sample, weights=weights).class_weights()
-        count, rows = (dense.matmul_with_ones(each) for each in (own, (own > 0).astype(own.dtype)))
-        scatter = weighted_sum(own if self.needs.by_class else weights[None], self.squares)
+        count = _sums(self.members, weights)
+        rows = _sums(self.members, (weights > 0).astype(weights.dtype))
+        scatter = _sums(self.squares, weights)
         if self.needs.matrix:
             low, high = np.sort(np.indices(2 * self.centre.shape[1:]), 0)
             scatter = scatter[:, high * (high + 1) // 2 + low]
         by_class = scatter if self.needs.by_class else None
-        residual = weighted_sum(own, self.offsets)
-        return Statistics(count, rows, self.centre, residual, sum_leading(scatter), by_class, self.sample.sampling)
+        residual = _sums(self.offsets, weights)
+        return Statistics(count, rows, self.centre, residual, sum_leading(scatter), by_class, self.sampling)
 
 
 def cancellation(statistics: Statistics) -> Array:

@@ -37,7 +37,7 @@ def can_share(rule: Rule, sample: Sample, refits: int) -> bool:
         width = math.prod(side) ** (1 + rule.needs.matrix)
     else:
         return False
-    fits = rows * max(width, sample.classes * refits) <= WORKING_SET // 4
+    fits = rows * sample.classes * max(width, refits) <= WORKING_SET // 4
     is_plain = sample.observed is None and sample.exposure is None and sample.source is None
     return fits and is_plain and layout.shares_refits(refits, rows * math.prod(side))
 
