@@ -7,6 +7,7 @@ program breaks one of the limits below.
 import argparse
 import collections
 import functools
+import math
 import os
 import re
 import runpy
@@ -65,11 +66,29 @@ def compiled(lowered):
     return lowered.compile({"xla_gpu_autotune_level": "0"})
 
 
-def counts(lowered, items, calls="", allowed=USABLE):
-    """The cells of the table for some programs, and the limits that they break.
+def bytes_written(text):
+    """By a compiled program's kernels. Updates in place, branches and loops of unknown length are left out."""
+    bodies = dict(re.findall(r"^(ENTRY|%\S+) .*?\{\n(.*?)^\}", text, re.DOTALL | re.MULTILINE))
 
-    A loop's body counts once. So the bytes are those of one block of so many `items`, and too few where it loops.
-    """
+    def of(name):
+        total = 0
+        for line in bodies[name].splitlines():
+            if loop := re.search(r' while\(.*body=(%[\w.-]+).*known_trip_count":\{"n":"(\d+)', line):
+                total += int(loop[2]) * of(loop[1])
+            elif kernel := re.search(r"(%\S+) = (.*?) (?:fusion|custom-call)\(", line):
+                arrays = (
+                    [] if re.search("update|scatter", kernel[1]) else re.findall(r"([a-z]+)(\d*)\[(.*?)\]", kernel[2])
+                )
+                total += sum(
+                    int(bits or 8) // 8 * math.prod(map(int, re.findall(r"\d+", shape))) for _, bits, shape in arrays
+                )
+        return total
+
+    return of("ENTRY")
+
+
+def counts(lowered, items, calls="", allowed=USABLE):
+    """The cells of the table for programs that run so many items, and the limits that they break."""
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:  # side by side, as in a sweep
         programs = [*pool.map(compiled, lowered)]
@@ -85,7 +104,7 @@ def counts(lowered, items, calls="", allowed=USABLE):
     called = ", ".join(f"{count} `{name}`" for name, count in sorted(library.items())) or "none"
     totals = len(programs), text.count(" fusion("), text.count(" while(")
     cells = calls, f"{seconds:.1f}", *map(str, totals), called, figure(memory / 1e6)
-    moved = sum(each.cost_analysis().get("bytes accessed", 0) for each in programs) / items
+    moved = 2 * sum(bytes_written(each.as_text()) for each in programs) / items  # each is read at least once
     cells += figure(moved), figure(moved / CARD["memory_bandwidth"] * 1e9)
     return cells, [name for name, broken in limits.items() if broken]
 
@@ -104,7 +123,7 @@ def of_sweep(studies, trials):
     executables = dict.fromkeys(each for engine in engines for each in engine.executables)
     shape = engines[0].shape
     sizes = " × ".join(f"{each:,}" for each in (shape.points, shape.steps, shape.block))
-    return counts([each.trace()[0].lower() for each in executables], shape.points * shape.block, sizes, USABLE / 2)
+    return counts([each.trace()[0].lower() for each in executables], math.prod(shape), sizes, USABLE / 2)
 
 
 def of_workload(name, **options):

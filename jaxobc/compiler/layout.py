@@ -143,6 +143,11 @@ def shares_refits(count: int, numbers: int) -> bool:
         return is_long() and shortcuts.is_on("shared refits")
 
 
+def for_refits() -> contextlib.AbstractContextManager[None]:
+    """A context for refits that share their work. An accelerator would take most of a minute to compile them unrolled."""
+    return repeats(repeats.value if is_cpu() else 1)
+
+
 def walks_neighbours(k: int) -> bool:
     """Whether to find each point's k nearest rows one after another, with the points last. ``top_k`` is scalar code."""
     return is_cpu() and k <= 64 and shortcuts.is_on("batch-last")
@@ -238,8 +243,8 @@ def fuses(trials: int, work: float, overhead: float, equations: int, copies: int
 
 
 def unrolls_a_trial(is_mostly_errors: bool) -> bool:
-    """Whether to unroll a trial's own algebra, which doubles the time to compile it."""
-    return unrolls() and not (is_mostly_errors and is_cpu())
+    """Whether to unroll a trial's own algebra, which doubles the time to compile it, or worse."""
+    return unrolls() and not is_mostly_errors
 
 
 def points_in_pass(cached: int) -> int | None:

@@ -72,7 +72,8 @@ def shared_refit_losses(
     indices = jnp.concatenate([each.indices() for each in kinds])
     weights = jnp.concatenate([jax.vmap(each.weights)(each.indices()) for each in kinds])
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
-    decisions, doubts = shared_decisions(rule, keys, sample, weights, loss)
+    with layout.for_refits():
+        decisions, doubts = shared_decisions(rule, keys, sample, weights, loss)
 
     def plain(place: Array) -> Array:
         classifier = refit(key, indices[place], rule, sample, weights[place], loss)
