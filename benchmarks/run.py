@@ -266,7 +266,7 @@ def tenfold(setting):
 
 
 def floor(setting):
-    yield from costs.floor(*(measured(job).seconds for job in (A, B, E)))
+    yield from costs.floor(*(measured(job).seconds for job in (A, B)))
 
 
 USUAL = {

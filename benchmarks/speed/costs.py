@@ -32,12 +32,12 @@ def bandwidth():
     return _finished(jax.jit(lambda a: a.sum((0, 2))), array), array.nbytes
 
 
-def floor(seconds_a, seconds_b, seconds_e):
+def floor(seconds_a, seconds_b):
     """docs/performance.md derives the counts. A multiply-add is one operation, and so is an integer step."""
     rate, speed = (1 / measured(Job(f"speed.costs.{name}", devices=1)).seconds for name in ("arithmetic", "bandwidth"))
     yield f"\nCeilings: {figure(rate / 1e9)} operations a ns and {figure(speed / 1e9)} GB/s."
     yield heading("floor", "operations", "their time, ns", "bytes", "their time, ns", "measured, ns", "over the floor")
-    counts = ("A", 11_600, 0, seconds_a), ("B", 215_000, 45_760, seconds_b), ("E", 720_000, 0, seconds_e)
+    counts = ("A", 11_600, 0, seconds_a), ("B", 215_000, 45_760, seconds_b)
     for name, operations, size, seconds in counts:
         times = operations / rate, size / speed
         cells = operations, times[0] * 1e9, size, times[1] * 1e9, seconds * 1e9, seconds / max(times)

@@ -144,13 +144,13 @@ def shares_refits(count: int, numbers: int) -> bool:
 
 
 def for_refits() -> contextlib.AbstractContextManager[None]:
-    """A context for refits that share their work. An accelerator would take most of a minute to compile them unrolled."""
+    """A context for refits that share their work. An accelerator takes most of a minute to compile them unrolled."""
     return repeats(repeats.value if is_cpu() else 1)
 
 
 def walks_neighbours(k: int) -> bool:
     """Whether to find each point's k nearest rows one after another, with the points last. ``top_k`` is scalar code."""
-    return is_cpu() and k <= 64 and shortcuts.is_on("batch-last")
+    return is_cpu() and is_long() and k <= 64 and shortcuts.is_on("batch-last")
 
 
 def is_looped(matrices: int, side: int, on_cpu: Loops, on_accelerator: bool) -> bool:

@@ -118,7 +118,9 @@ def test_neighbours_found_one_by_one_vote_as_sorted_ones_do(k):
     classifier = rules.knn(k)(None, X, y, rng.choice([0, 0.5, 1, 3], 70))
     with shortcuts.turned_off("batch-last"):
         plain = obc.predict(classifier, x)
-    np.testing.assert_array_equal(jax.vmap(obc.predict, (None, 0))(classifier, x), plain)
+    with layout.repeats(layout.OFTEN):
+        assert layout.walks_neighbours(k)
+        np.testing.assert_array_equal(jax.jit(jax.vmap(jax.vmap(classifier.decide)))(np.float32(x)), plain)
 
 
 @pytest.mark.parametrize("count", [7, 100, 300])

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxobc.base.types import checked_pytree
+from jaxobc.base.types import checked_pytree, is_key
 from jaxobc.compiler import shortcuts
 from jaxobc.studies.design import parts, source
 from jaxobc.studies.protocols import Part, PriorPart, Setting
@@ -22,7 +22,7 @@ class SweptStudy(Study):
 
 def _have_equal_priors(one: PriorPart, other: PriorPart) -> bool:
     pairs = zip(jax.tree.leaves(one.prior), jax.tree.leaves(other.prior), strict=True)
-    return one.has_form_of(other) and all(a is b or np.array_equal(a, b) for a, b in pairs)
+    return one.has_form_of(other) and all(a is b or (not is_key(a) and np.array_equal(a, b)) for a, b in pairs)
 
 
 def _swept(study: Study) -> SweptStudy:
