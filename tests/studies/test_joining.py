@@ -13,6 +13,7 @@ import pytest
 import xarray
 
 import jaxobc as obc
+from tests.storage.test_released import assert_alike
 
 STRENGTHS = [0.5, 1, 2]
 RELEASED = Path(__file__).parent.parent / "stored" / "0.1.0" / "sweep.nc"
@@ -259,7 +260,7 @@ def gaussian(estimators, sizes, trials=2000, **options):
 def test_the_released_sweep_takes_one_more_size_and_then_extends(tmp_path):
     run, out = functools.partial(gaussian, ["bee"], keep_trials=20), shutil.copy(RELEASED, tmp_path)
     obc.save(out, obc.merge(out, run([15])))
-    assert_close(run([10, 15, 20], 2100, out=out), run([10, 15, 20], 2100))
+    assert_alike(run([10, 15, 20], 2100, out=out), run([10, 15, 20], 2100))
 
 
 @pytest.mark.slow

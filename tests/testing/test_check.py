@@ -80,7 +80,7 @@ SOUND = {
     "own two samplers": lambda: TwoSamplers(**NORMAL),
     "own draws": lambda: Drawn(**MEANS),
 }
-INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute"
+INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute", "GivenDensities"
 INTERNAL += "PopulationAdapter", "ModelAdapter", "ClassifierAdapter"
 QUICK = "table", "linear", "own table", "own classifier", "own two samplers"
 
