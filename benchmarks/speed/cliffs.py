@@ -200,7 +200,7 @@ def seconds_a_trial(study, operations):
     idle = timed(trials)
     while (seconds := timed(trials)) < TIMED or (trials < 1024 and seconds < min(2, 4 * idle)):
         trials *= 4
-    return seconds / trials
+    return (seconds if seconds > 20 * TIMED else min(seconds, timed(trials))) / trials  # more trials may have compiled
 
 
 def measure(name, size, core):

@@ -15,6 +15,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
+from jaxobc.compiler.callbacks import label_from_python
 from jaxobc.protocols import Classifier
 from jaxobc.protocols.classifier import indicator, refuse_missing
 
@@ -27,9 +28,9 @@ class FitAndPredict(Protocol):
         """Text that tells it from other learners, for samples of this shape."""
 
 
-def _labels(learner: FitAndPredict, *arrays: Array) -> np.ndarray:
+def _labels(learner: FitAndPredict, *arrays: np.ndarray) -> np.ndarray:
     """Every argument has the leading axes of all enclosing ``vmap`` calls, of length 1 where it does not vary."""
-    X, y, weights, seed, x, _ = map(np.asarray, arrays)
+    X, y, weights, seed, x, _ = arrays
     axes = seed.ndim
     fits = np.broadcast_shapes(*(each.shape[:axes] for each in (X, y, weights, seed)))
     labels = np.full(np.broadcast_shapes(fits, x.shape[:axes]), -1, np.int32)
@@ -55,7 +56,7 @@ class _Callback:
 
     learner: FitAndPredict
 
-    def __call__(self, *arrays: Array) -> np.ndarray:
+    def __call__(self, *arrays: np.ndarray) -> np.ndarray:
         return _labels(self.learner, *arrays)
 
 
@@ -83,8 +84,7 @@ class HostClassifier(Classifier):
         fingerprint = self.learner.fingerprint(sample)
         stamp = np.uint32(zlib.crc32(fingerprint.encode()))  # tells learners apart in a traced program
         arguments = *jax.lax.stop_gradient((sample.X, sample.y, sample.weights, self.seed, x)), stamp
-        like = jax.ShapeDtypeStruct((), jnp.int32)
-        label = jax.pure_callback(_Callback(self.learner), like, *arguments, vmap_method="expand_dims")
+        label = label_from_python(_Callback(self.learner), *arguments)
         return jnp.where((label < self.classes) & (self.space.bins is None or x >= 0), label, -1)
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:

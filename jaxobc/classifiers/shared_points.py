@@ -1,7 +1,7 @@
 """Shortcut: a Bayes classifier's decisions at points that many classifiers share.
 
-Under ``vmap`` over the classifiers, all their distances are one matrix product. Nothing here guards against overflow or
-cancellation, so each decision comes with whether rounding may have changed it.
+Under ``vmap`` over linear classifiers, all their heights are one matrix product. Each decision comes with whether
+rounding or overflow may have changed it.
 """
 
 import jax.numpy as jnp

@@ -122,9 +122,14 @@ def is_chained(length: int) -> bool:
     return length <= (128 if is_cpu() else FEW) and shortcuts.is_on("unrolling")
 
 
-def compares_pairs(length: int) -> bool:
-    """Whether to rank or tally a vector by comparing all pairs of entries, which is vectorised."""
-    return length <= 128 and is_long() and shortcuts.is_on("unrolling")
+def compares_pairs(length: int, ranks: bool = False) -> bool:
+    """Whether to tally or rank a vector by comparing all pairs of entries, which is vectorised."""
+    return length <= (1024 if ranks and is_cpu() else 128) and is_long() and shortcuts.is_on("unrolling")
+
+
+def tallies_by_product(cells: int) -> bool:
+    """Whether many weightings of one sample should be tallied by a product. A CPU scatters one term at a time."""
+    return cells <= 256 and is_long() and shortcuts.is_on("products")
 
 
 def draws_from_each(members: int) -> bool:
@@ -141,6 +146,11 @@ def shares_refits(count: int, numbers: int) -> bool:
     """Whether so many refits of a sample of so many numbers repay compiling the work that they can share."""
     with repeated(count * max(numbers / 256, 1)):
         return is_long() and shortcuts.is_on("shared refits")
+
+
+def joins_refits(kinds: int, rows: int) -> bool:
+    """Whether one batch for several kinds of refit saves more compiling than it wastes on untested rows."""
+    return kinds > 1 and rows <= 64
 
 
 def for_refits() -> contextlib.AbstractContextManager[None]:
@@ -242,9 +252,9 @@ def fuses(trials: int, work: float, overhead: float, equations: int, copies: int
     return saved > noticeable + (copies + equations / 32) * EQUATION * _speed() / trials
 
 
-def unrolls_a_trial(is_mostly_errors: bool) -> bool:
-    """Whether to unroll a trial's own algebra, which doubles the time to compile it, or worse."""
-    return unrolls() and not is_mostly_errors
+def unrolls_a_trial(is_mostly_errors: bool, has_refits: bool) -> bool:
+    """Whether to unroll a trial's own algebra, which doubles the time to compile it, or worse on an accelerator."""
+    return unrolls() and not is_mostly_errors and (is_cpu() or not has_refits)
 
 
 def points_in_pass(cached: int) -> int | None:

@@ -9,10 +9,31 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.types import T
+from jaxobc.compiler import layout
 from jaxobc.compiler.batching import varying_as
+from jaxobc.compiler.branching import anywhere
 from jaxobc.compiler.programs import Program, traced_afresh
 
 _GROUPS = 16  # that a batch would be taken in, if all of it needed the work
+
+
+def redone_where(wanted: Array, function: Callable[[Array], T], usual: T, reads: Any, at_once: int = 1) -> T:
+    """`usual`, with ``function(place)`` at each wanted place of its first axis. It must not be differentiated.
+
+    Few places are wanted, and often none, so the function is traced to compile quickly.
+    """
+
+    def redo(state: tuple[Array, T]) -> tuple[Array, T]:
+        flags, places = jax.lax.top_k(state[0], min(at_once, len(wanted)))
+        with layout.repeats(1):
+            again = jax.vmap(function)(places)
+        places = jnp.where(flags > 0, places, len(wanted))
+        return jax.tree.map(lambda old, new: old.at[places].set(new, mode="drop"), state, (0, again))
+
+    start = varying_as((wanted.astype(jnp.float32), usual), (wanted, usual, reads))
+    if len(wanted) == 1:  # XLA would hoist the work out of a loop
+        return jax.lax.cond(anywhere(start[0]), redo, lambda state: state, start)[1]
+    return jax.lax.while_loop(lambda state: anywhere(state[0]), redo, start)[1]
 
 
 def redone_if(is_wanted: Array, function: Callable[[], T], usual: T) -> T:
@@ -42,19 +63,11 @@ def _in_groups(
     usual: list[Array],
 ) -> tuple[list[Array], list[bool]]:
     axes = jax.tree.map(lambda varies: 0 if varies else None, batched)
-    count = -(-size // _GROUPS)
 
-    def redo(state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-        flags, places = jax.lax.top_k(state[0], count)
-        own = [jnp.asarray(each)[places] if varies else each for each, varies in zip(operands, batched[1], strict=True)]
-        again = jax.vmap(run, (axes[1],), axis_size=count)(own)
-        places = jnp.where(flags > 0, places, size)
-        return jax.tree.map(lambda old, new: old.at[places].set(new, mode="drop"), state, (0, again))
+    def of_member(place: Array) -> list[Array]:
+        return run(
+            [jnp.asarray(each)[place] if varies else each for each, varies in zip(operands, batched[1], strict=True)]
+        )
 
-    start = jax.vmap(lambda *each: each, (axes[0], axes[2]), axis_size=size)(is_wanted.astype(jnp.float32), usual)
-    start = varying_as(start, (operands, start))
-    if size == 1:  # XLA would hoist the work out of a loop
-        _, results = jax.lax.cond(start[0].any(), redo, lambda state: state, start)
-    else:
-        _, results = jax.lax.while_loop(lambda state: state[0].any(), redo, start)
-    return results, [True] * len(results)
+    wanted, usual = jax.vmap(lambda *each: each, (axes[0], axes[2]), axis_size=size)(is_wanted, usual)
+    return redone_where(wanted, of_member, usual, operands, -(-size // _GROUPS)), [True] * len(usual)

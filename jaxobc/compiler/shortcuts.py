@@ -20,7 +20,7 @@ Shortcut = Literal[
     "fewer points",  # in a sweep, the least risk on a quarter of the points of a count
     "tables",  # in a sweep, counts and their densities from a table for each feature
     "coordinates",  # integrating in whitened, untransformed or selected coordinates
-    "products",  # distances from many centres by matrix products
+    "products",  # distances from many centres, and tallies under many weights, by matrix products
     "low rank",  # a posterior's scale as a diagonal and a factor
     "rank-one updates",  # a Gaussian model after one more point, with no new factorisation
     "strata",  # quasi-random normal draws whose tails are known beforehand

@@ -16,7 +16,8 @@ from jax import Array
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Sampling
 from jaxobc.compiler import layout, shortcuts
-from jaxobc.compiler.batching import each_of, in_batches, varying_as
+from jaxobc.compiler.batching import each_of, in_batches
+from jaxobc.compiler.redoing import redone_where
 from jaxobc.models.closed_forms import Updated, rank_one_update
 from jaxobc.numerics.sums import log_total, stderr_of_mean
 from jaxobc.protocols import Model, Population
@@ -124,13 +125,8 @@ class NextPoint(NamedTuple):
         """The gains, with `own_integral` in place of those that are `wanted`."""
         own, candidates, found = jax.lax.stop_gradient((self.model, candidates, found))
 
-        def redo(state: tuple[Array, Integral]) -> tuple[Array, Integral]:
-            """The state is which gains are still wanted, and the gains."""
-            place = state[0].argmax()
+        def at(place: Array) -> Integral:
             candidate = jax.tree.map(lambda each: each[place], candidates)
-            with layout.repeats(1):  # few candidates are wanted, and often none
-                integral = self._replace(model=own).own_integral(gain, candidate, probes)
-            return jax.tree.map(lambda old, new: old.at[place].set(new), state, (False, integral))
+            return self._replace(model=own).own_integral(gain, candidate, probes)
 
-        start = varying_as((wanted, found), (own, candidates, self.key))
-        return jax.lax.while_loop(lambda state: state[0].any(), redo, start)[1]
+        return redone_where(wanted, at, found, (own, candidates, self.key))

@@ -8,17 +8,23 @@ from jaxobc.compiler.fusion import stored
 from jaxobc.compiler.layout import compares_pairs
 
 
-def ranks_by(first: Array, second: Array) -> Array:
-    """Each entry's place in the order of `first`, then of `second`, and then of the entries."""
+def _inverse(permutation: Array) -> Array:
+    return jnp.zeros_like(permutation).at[permutation].set(jnp.arange(len(permutation), dtype=permutation.dtype))
+
+
+def order_and_ranks(first: Array, second: Array) -> tuple[Array, Array]:
+    """The entries in the order of `first`, then of `second`, and then of their places; and each one's rank there."""
     places = jnp.arange(len(first), dtype=jnp.int32)
-    if not compares_pairs(len(first)):
-        return jnp.zeros_like(places).at[jnp.lexsort((second, first))].set(places)
+    if not compares_pairs(len(first), ranks=True):
+        order = jnp.lexsort((second, first)).astype(jnp.int32)
+        return order, _inverse(order)
 
     def count(ranks: Array, own_first: Array, own_second: Array, place: Array) -> Array:
         is_ahead = jnp.where(own_second == second, place < places, own_second < second)
         return ranks + jnp.where(own_first == first, is_ahead, own_first < first).astype(ranks.dtype)
 
-    return stored(chained(count, jnp.zeros_like(places), first, stored(second), places))
+    ranks = stored(chained(count, jnp.zeros_like(places), first, stored(second), places))
+    return _inverse(ranks), ranks
 
 
 def occurrences(wanted: Array, values: Array) -> Array:

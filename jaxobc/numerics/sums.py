@@ -16,7 +16,7 @@ from jaxobc.base.types import T
 from jaxobc.compiler.batching import WORKING_SET, varying_as
 from jaxobc.compiler.continuity import known_continuous
 from jaxobc.compiler.fusion import materialize, stored
-from jaxobc.compiler.layout import FEW, is_chained
+from jaxobc.compiler.layout import FEW, is_chained, tallies_by_product
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.dense import combined
 from jaxobc.numerics.special import masked_log
@@ -163,6 +163,10 @@ def log_normalised(weights: Array, logs: Array) -> Array:
 @jax.custom_jvp
 def add_by_index(table: Array, indices: Array, terms: Array) -> Array:
     """``table.at[indices].add(terms)`` for vectors, with Kahan's compensation between runs of terms."""
+    return (_added_together if tallies_by_product(len(table)) else _added)(table, indices, terms)
+
+
+def _added(table: Array, indices: Array, terms: Array) -> Array:
     if len(terms) <= _RUN:
         return table.at[indices].add(terms)
 
@@ -175,6 +179,21 @@ def add_by_index(table: Array, indices: Array, terms: Array) -> Array:
 
     start = varying_as((table, jnp.zeros_like(table)), (indices, terms))
     return jnp.add(*jax.lax.scan(add, start, (_in_runs(indices, _RUN), _in_runs(terms, _RUN)))[0])
+
+
+_added_together = jax.custom_batching.custom_vmap(_added)
+"""Shortcut: a batch of finite terms that share their indices is one product."""
+
+
+@_added_together.def_vmap
+def _(size: int, batched: Any, table: Array, indices: Array, terms: Array) -> tuple[Array, bool]:
+    if [*batched] != [False, False, True]:
+        return jax.vmap(_added, [0 if each else None for each in batched])(table, indices, terms), True
+
+    def panel(indices: Array, terms: Array) -> Array:
+        return dense.einsum("nb,nt->bt", terms, jax.nn.one_hot(indices, len(table), dtype=terms.dtype))
+
+    return table[None] + sum_over_rows(panel, indices, terms.T), True
 
 
 @add_by_index.defjvp

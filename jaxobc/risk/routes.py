@@ -182,7 +182,12 @@ def error_without_points(
 ) -> Integral | None:
     """The expected loss along lines or exactly, where the route and the types allow that."""
     population, classifier = simplest(population, classifier)
-    population = population.fill_empty_classes()
+    return _without_points(population.fill_empty_classes(), classifier, loss, key, route)
+
+
+def _without_points(
+    population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
+) -> Integral | None:
     if key is not None and route.takes("lines"):
         found = error_along_lines(population, classifier, loss_matrix(loss, population.c), key, route.samples)
         if found is not None:
@@ -190,17 +195,22 @@ def error_without_points(
     return exact_error(population, classifier, loss, route)
 
 
+def _largest_step(c: Array, loss: Array | None, layout: PointLayout) -> Array:
+    """The most that one point can add to an expected loss."""
+    return (c * jnp.ptp(loss_matrix(loss, c), axis=0)).max() / layout.points
+
+
 def error(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
-    if (found := error_without_points(population, classifier, loss, key, route)) is not None:
-        return found
     population, classifier = simplest(population, classifier)
     population = population.fill_empty_classes()
+    if (found := _without_points(population, classifier, loss, key, route)) is not None:
+        return found
     c = population.c
     layout = plan(population, route.samples)
-    step = (c * jnp.ptp(loss_matrix(loss, c), axis=0)).max() / layout.points
+    step = _largest_step(c, loss, layout)
 
     def counted() -> Array:
         return (c[None] * _counted_losses(population, classifier, loss, key, route)[0]).sum(1)
@@ -261,8 +271,7 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
         return _risk_at(GivenDensities(c), loss, logs)
 
     replicates = from_tables(population, population, risk, key, layout, sampled) if route.takes("tables") else sampled()
-    matrix = loss_matrix(loss, c)
     # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
-    step = (c * jnp.ptp(matrix, axis=0)).max() / layout.points
-    mistakes = divide(replicates.mean() - (c * matrix.min(0)).sum(), step)
+    step = _largest_step(c, loss, layout)
+    mistakes = divide(replicates.mean() - (c * loss_matrix(loss, c).min(0)).sum(), step)
     return mean_with_stderr(replicates, step / 2 * jnp.exp(-mistakes / 8))

@@ -8,7 +8,6 @@ import numpy as np
 from jaxobc.base.memory import device_memory
 from jaxobc.compiler import layout
 from jaxobc.compiler.jaxprs import Footprint
-from jaxobc.compiler.target import is_cpu
 from jaxobc.studies.design import Design, needs, source
 
 HOST_BLOCK = 16  # trials fitted in Python are slow, and a block cannot be interrupted
@@ -43,9 +42,9 @@ def unrolls_trial(study: Design) -> bool:
     """A study of statistics with no metric visits points only to count mistakes, and unrolls for that by itself."""
     has_costly_errors = any(rule.has_costly_errors for rule in study.rules.values())
     has_features = source(study).space.bins is None
-    if not is_cpu() and any(getattr(each, "refits", False) for each in study.estimators.values()):
-        return False  # its refits are most of the work, and an accelerator is slow to compile what is unrolled
-    return has_features and layout.unrolls_a_trial(has_costly_errors and needs(study) is not None and not study.metrics)
+    is_mostly_errors = has_costly_errors and needs(study) is not None and not study.metrics
+    has_refits = any(each.refits for each in study.estimators.values())
+    return has_features and layout.unrolls_a_trial(is_mostly_errors, has_refits)
 
 
 def prefers_batch_last(study: Design, block: int) -> bool:

@@ -252,6 +252,9 @@ class RuleWrapper(Rule):
 class Estimator(Part, abc.ABC):
     """A map from a rule, its classifier and their sample to an estimate of the error."""
 
+    refits = False
+    """Whether it fits the rule again."""
+
     @abc.abstractmethod
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Any, loss: Array | None) -> Integral:
         """The estimate for a checked sample or its statistics."""

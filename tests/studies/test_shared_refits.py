@@ -79,7 +79,7 @@ def test_shared_refits_lose_as_plain_ones_do(key, rule, classes, loss):
         refits = Refits(len(COPIES), lambda index: weights[index])
         with shortcuts.turned_off("batch-last"):
             plain = refit_losses(key, rule, sample, loss, refits)
-        _, doubts = shared_decisions(rule, jax.random.split(key, len(COPIES)), sample, weights, loss)
+        _, doubts = shared_decisions(rule, jax.random.split(key, len(COPIES)), sample, weights, None, loss)
         return shared_refit_losses(key, rule, sample, loss, [refits])[0], plain, doubts
 
     for name, sample in samples(classes).items():
@@ -127,7 +127,8 @@ def test_neighbours_found_one_by_one_vote_as_sorted_ones_do(k):
 def test_ranks_and_tallies(count):
     first, second = np.random.default_rng(count).integers(4, size=(2, count), dtype=np.int32)
     with layout.repeats(layout.OFTEN):
-        np.testing.assert_array_equal(orders.ranks_by(first, second), np.lexsort((second, first)).argsort())
+        order = np.lexsort((second, first))
+        np.testing.assert_array_equal(orders.order_and_ranks(first, second), (order, order.argsort()))
         values = np.r_[second[1:], count].astype(np.int32)
         np.testing.assert_array_equal(orders.occurrences(first, values), np.bincount(values)[first])
 

@@ -1,48 +1,59 @@
 """A prior for chosen features, from the many that were discarded (after Dalton and Dougherty, 2011)."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import digamma, polygamma
+from jax.scipy.special import digamma
 
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices, as_feature_sample
 from jaxobc.base.poison import poison_all
-from jaxobc.base.samples import Sample
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.calls import jit
 from jaxobc.models.gaussian.factory import gaussian_model
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
+from jaxobc.models.gaussian.statistics import Statistics
 from jaxobc.numerics.columns import averaged, residuals, standardised
 from jaxobc.numerics.linalg import least_square
-from jaxobc.numerics.special import divide
+from jaxobc.numerics.special import divide, trigamma
 
 _MOST = 1e3  # points that nu or k may be worth, where the features look alike to within their noise
 
 
 def _inverse_trigamma(value: Array) -> Array:
-    x = 0.5 + 1 / value
-    for _ in range(6):  # Newton's method on the reciprocal, which is nearly linear
-        x += polygamma(1, x) * (1 - polygamma(1, x) / value) / polygamma(2, x)
-    return x
+    def newton(_: Array, x: Array) -> Array:
+        """On the reciprocal, which is nearly linear."""
+        height, slope = jax.jvp(trigamma, (x,), (jnp.ones_like(x),))
+        return x + height * (1 - height / value) / slope
+
+    return jax.lax.fori_loop(0, 6, newton, 0.5 + 1 / value)
+
+
+def _moments(sample: Sample | Statistics) -> tuple[Array, Array, Array, Array]:
+    """The class counts and means, each feature's pooled scatter, and whether it varies within the classes."""
+    if isinstance(sample, Statistics):
+        return sample.count, sample.mean, sample.scatter_about_means(Needs())[0], sample.pooled[0] > 0
+    weights = sample.class_weights()
+    counts = weights.sum(1)
+    within = standardised(residuals(sample.X, sample.y, weights), sample.weights)
+    varies = standardised(sample.X, sample.weights).varies & within.varies
+    return counts, averaged(weights, sample.X), within.sd**2 * counts.sum(), varies
 
 
 @jit()
-def calibrated_hyperparameters(sample: Sample, selected: Array) -> tuple[Array, Array, Array, Array]:
+def calibrated_hyperparameters(sample: Sample | Statistics, selected: Array) -> tuple[Array, Array, Array, Array]:
     """nu, m, k and S, common to all features, by matching moments of logs, which heavy tails do not upset."""
-    weights = sample.class_weights()
-    counts = weights.sum(1)
-    means = averaged(weights, sample.X)
+    counts, means, scatter, varies = _moments(sample)
     left = counts.sum() - (counts > 0).sum(dtype=counts.dtype)
-    within = standardised(residuals(sample.X, sample.y, weights), sample.weights)
-    used = (standardised(sample.X, sample.weights).varies & within.varies).at[selected].set(False)
-    scatter = within.sd**2 * counts.sum()
+    used = varies.at[selected].set(False)
     in_range = (~used | ((scatter > least_square(scatter.dtype)) & jnp.isfinite(scatter))).all()
     scatter = jnp.where(used, scatter, 1)
     seen = (counts > 0)[:, None] & used[None]
 
     # scatter / S is chi-square(left) over chi-square(k)
     logs = jnp.log(scatter)
-    excess = jnp.var(logs, where=used, ddof=1) - polygamma(1, left / 2)
+    excess = jnp.var(logs, where=used, ddof=1) - trigamma(left / 2)
     k = 2 * _inverse_trigamma(jnp.maximum(excess, 2 / _MOST))
     S = jnp.exp(jnp.mean(logs, where=used) - digamma(left / 2) + digamma(k / 2))
 
@@ -56,7 +67,7 @@ def calibrated_hyperparameters(sample: Sample, selected: Array) -> tuple[Array, 
     return poison_all((nu, m, k, S), (used.sum() > 2) & (left > 0) & in_range)
 
 
-def model_from(hyperparameters: tuple[Array, ...], shape: tuple[int, int], **options: Data) -> GaussianModel:
+def model_from(hyperparameters: tuple[Array, ...], shape: tuple[int, ...], **options: Data) -> GaussianModel:
     nu, m, k, S = hyperparameters
     return gaussian_model(nu=nu, m=jnp.full(shape, m), dof=k, S=S, **options)
 

@@ -49,8 +49,9 @@ class Statistics:
         return linalg.diagonal(held) if held.ndim == 3 and not needs.matrix else held
 
     def of_features(self, features: Any) -> Self:
-        """The statistics of some features, from those with whole matrices."""
-        pooled, scatter = jax.tree.map(lambda each: each[:, features][..., features], (self.pooled, self.scatter))
+        pooled, scatter = jax.tree.map(lambda each: each[:, features], (self.pooled, self.scatter))
+        if pooled.ndim == 3:
+            pooled, scatter = jax.tree.map(lambda each: each[..., features], (pooled, scatter))
         centre = self.centre[:, features]
         residual = None if self.residual is None else self.residual[:, features]
         return dataclasses.replace(self, centre=centre, residual=residual, pooled=pooled, scatter=scatter)

@@ -54,6 +54,15 @@ def log_gamma_ratio(a: Array, h: Array) -> Array:
     return value + h * jnp.log1p(shift / a) - sum(jnp.log1p(h / (a + i)) for i in range(shift))
 
 
+@jax.jit
+def trigamma(x: Array) -> Array:
+    """For x > 0, by the recurrence and Stirling's series. JAX's takes dozens of powers."""
+    shift, terms = (12, 7) if is_double(x) else (5, 3)
+    inverse = 1 / (x + shift)
+    series = horner([2 * k * (2 * k - 1) * each for k, each in enumerate(_STIRLING[:terms], 1)], inverse * inverse)
+    return inverse * (1 + inverse * (0.5 + inverse * series)) + sum(1 / (x + i) ** 2 for i in reversed(range(shift)))
+
+
 def log_rising(a: Array, h: Array) -> Array:
     """log Gamma(a + h) - log Gamma(a)."""
     return log_gamma_ratio(a, h) + h * jnp.log(a)

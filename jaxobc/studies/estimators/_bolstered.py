@@ -41,9 +41,9 @@ def _widths(sample: Sample) -> Array:
     y = sample.y
     weights = sample.class_weights()
     X = sample.X
-    others = (y[:, None] == y[None]) & (sample.weights > 0)[:, None] & ~jnp.eye(len(y), dtype=bool)
+    others = (y[:, None] == y[None]) & ~jnp.eye(len(y), dtype=bool)
     squares = jnp.min(square_distances(X, sample.weights > 0, X.T, scale), axis=0, where=others, initial=jnp.inf)
-    distances = jnp.sqrt(jnp.where(others.any(0) & (copies_of(sample.weights) == 1), squares, 0)) / scale
+    distances = jnp.sqrt(jnp.where((squares < jnp.inf) & (copies_of(sample.weights) == 1), squares, 0)) / scale
     median_radius = float(2 * scipy.special.gammaincinv(X.shape[1] / 2, 0.5)) ** 0.5
     return divide((weights * distances[None]).sum(1), weights.sum(1))[y] / median_radius
 

@@ -9,6 +9,7 @@ from jaxobc.base import checks
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.selected import SelectedClassifier, on_selected
+from jaxobc.models.gaussian.calibration import calibrated_hyperparameters
 from jaxobc.protocols import Classifier
 from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
@@ -35,8 +36,9 @@ class Calibrated(CountingEstimator):
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
         if not isinstance(classifier, SelectedClassifier):
             raise ValueError("The calibrated estimator needs a classifier from rules.filtered.")
-        prior = calibrated_prior(sample, classifier.features_read(), self.c, self.shared)
+        hyperparameters = calibrated_hyperparameters(sample, classifier.features_read())
         classifier, sample = on_selected(classifier, sample)
+        prior = calibrated_prior(hyperparameters, sample, self.c, self.shared)
         effective = posterior_of(prior, sample.with_sampling("stratified")).effective()
         return routes.error(effective, classifier, loss, key, routes.Route(samples=self.samples or routes.SAMPLES))
 

@@ -36,7 +36,6 @@ class CountingEstimator(Estimator):
     c: Array | None
 
     is_random = False
-    refits = False
     splits_copies = False  # whether it must be given each copy of a point as a row
     least_size = 1
 

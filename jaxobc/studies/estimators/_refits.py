@@ -1,6 +1,7 @@
 """A rule refitted under other weights of its rows, and each refit's losses at the rows that it tests."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,12 +12,12 @@ from jax import Array
 
 from jaxobc.base.samples import Sample
 from jaxobc.compiler import layout
-from jaxobc.compiler.batching import in_batches, varying_as
-from jaxobc.compiler.branching import anywhere
+from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.redoing import redone_where
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 from jaxobc.protocols import Classifier
 from jaxobc.risk.routes import loss_of, point_losses
-from jaxobc.studies.estimators._shared_refits import shared_decisions
+from jaxobc.studies.estimators._shared_refits import at_tested, decides_everywhere, of_rows, shared_decisions
 from jaxobc.studies.protocols import Rule
 from jaxobc.studies.reweighting import fit_on_kept_rows
 
@@ -40,8 +41,11 @@ class Refits:
     def indices(self) -> Array:
         return jnp.arange(self.count, dtype=jnp.uint32)
 
-    def of_tested(self, index: Array, values: Array) -> Array:
-        return values if self.tested is None else values[self.tested(index)]
+    def all_weights(self) -> Array:
+        return jax.vmap(self.weights)(self.indices())
+
+    def all_tested(self) -> Array | None:
+        return None if self.tested is None else jax.vmap(self.tested)(self.indices())
 
     def each(self, function: Callable[[Array], Any], sample: Sample) -> Any:
         """A function of each index, for as many at a time as fit."""
@@ -52,13 +56,16 @@ def refit(key: Array, index: Array, rule: Rule, sample: Sample, weights: Array, 
     return fit_on_kept_rows(rule, jax.random.fold_in(key, index), dataclasses.replace(sample, weights=weights), loss)
 
 
+def _losses_at(classifier: Classifier, sample: Sample, rows: Any, loss: Array | None) -> Array:
+    return point_losses(classifier, of_rows(sample.X, rows), of_rows(sample.y, rows), loss, sample.weights.dtype)
+
+
 def refit_losses(key: Array, rule: Rule, sample: Sample, loss: Array | None, refits: Refits) -> Array:
     """(refit, tested row). An entry means nothing unless the refit lowers that row's weight."""
 
     def of_one(index: Array) -> Array:
         classifier = refit(key, index, rule, sample, refits.weights(index), loss)
-        X = refits.of_tested(index, sample.X)
-        return point_losses(classifier, X, refits.of_tested(index, sample.y), loss, sample.weights.dtype)
+        return _losses_at(classifier, sample, refits.tested and refits.tested(index), loss)
 
     return refits.each(of_one, sample)
 
@@ -66,28 +73,30 @@ def refit_losses(key: Array, rule: Rule, sample: Sample, loss: Array | None, ref
 def shared_refit_losses(
     key: Array, rule: Rule, sample: Sample, loss: Array | None, kinds: Sequence[Refits]
 ) -> list[Array]:
-    """Shortcut: `refit_losses` of each kind, for a rule that `can_share`. A refit in doubt takes the plain path."""
+    """Shortcut: `refit_losses` of each kind, for a rule that `can_share`."""
     rule, sample, loss = no_derivative((rule, sample, loss), COUNT_HAS_NO_GRADIENT)
+    losses_of = functools.partial(_shared_losses, key, rule, sample, loss)
+    batches = [(each.indices(), each.all_weights()) for each in kinds]
+    if not decides_everywhere(rule, sample, len(kinds)):
+        return [losses_of(*batch, each.all_tested()) for each, batch in zip(kinds, batches, strict=True)]
+    losses = losses_of(*map(jnp.concatenate, zip(*batches, strict=True)), None)
+    by_kind = jnp.split(losses, [*itertools.accumulate(each.count for each in kinds[:-1])])
+    return [at_tested(own, each.all_tested()) for each, own in zip(kinds, by_kind, strict=True)]
+
+
+def _shared_losses(
+    key: Array, rule: Rule, sample: Sample, loss: Array | None, indices: Array, weights: Array, tested: Array | None
+) -> Array:
+    """A refit in doubt takes the plain path."""
     dtype = sample.weights.dtype
-    indices = jnp.concatenate([each.indices() for each in kinds])
-    weights = jnp.concatenate([jax.vmap(each.weights)(each.indices()) for each in kinds])
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
     with layout.for_refits():
-        decisions, doubts = shared_decisions(rule, keys, sample, weights, loss)
+        decisions, doubts = shared_decisions(rule, keys, sample, weights, tested, loss)
 
     def plain(place: Array) -> Array:
         classifier = refit(key, indices[place], rule, sample, weights[place], loss)
-        return point_losses(classifier, sample.X, sample.y, loss, dtype)
+        return _losses_at(classifier, sample, None if tested is None else tested[place], loss)
 
-    def redo(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        losses, wanted = state
-        chosen = jax.lax.top_k(wanted.astype(dtype), min(_REDONE_AT_ONCE, len(wanted)))[1]
-        with layout.repeats(1):  # few are in doubt, and often none
-            again = jnp.where(wanted[chosen, None], jax.vmap(plain)(chosen), losses[chosen])
-        return losses.at[chosen].set(again), wanted.at[chosen].set(False)
-
-    wanted = (doubts & (weights < sample.weights[None])).any(1)
-    start = varying_as((loss_of(decisions, sample.y[None], loss, dtype), wanted), (key, rule, sample, loss))
-    losses, _ = jax.lax.while_loop(lambda state: anywhere(state[1]), redo, start)
-    by_kind = jnp.split(losses, [*itertools.accumulate(each.count for each in kinds[:-1])])
-    return [jax.vmap(each.of_tested)(each.indices(), own) for each, own in zip(kinds, by_kind, strict=True)]
+    wanted = (doubts & at_tested(weights < sample.weights[None], tested)).any(1)
+    losses = loss_of(decisions, sample.y[None] if tested is None else sample.y[tested], loss, dtype)
+    return redone_where(wanted, plain, losses, (key, rule, sample, loss), _REDONE_AT_ONCE)

@@ -13,7 +13,7 @@ from jaxobc.base import checks
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data, pytree, static
 from jaxobc.compiler import layout
-from jaxobc.numerics.orders import occurrences, ranks_by
+from jaxobc.numerics.orders import occurrences, order_and_ranks
 from jaxobc.numerics.random.noise import Bits, Uniform, fill, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import weighted_sum
@@ -43,8 +43,7 @@ class Partitions(NamedTuple):
 def partitions(key: Array, sample: Sample, repeats: int) -> Partitions:
     def shuffled(repeat: Array) -> Partitions:
         words = fill({"folds": Bits(sample.y.shape)}, seed_of(key), sample.weights.dtype, repeat)["folds"]
-        ranks = ranks_by(jnp.where(sample.weights == 0, sample.classes, sample.y), words)
-        return Partitions(jnp.zeros_like(ranks).at[ranks].set(jnp.arange(len(ranks), dtype=jnp.int32)), ranks)
+        return Partitions(*order_and_ranks(jnp.where(sample.weights == 0, sample.classes, sample.y), words))
 
     return jax.vmap(shuffled)(jnp.arange(repeats, dtype=jnp.uint32))
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxobc.base.samples import Sample
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.classifiers.bayes import BayesClassifier
 from jaxobc.classifiers.neighbours import decisions_from_votes
 from jaxobc.classifiers.shared_points import decisions_at
@@ -42,11 +42,25 @@ def can_share(rule: Rule, sample: Sample, refits: int) -> bool:
     return fits and is_plain and layout.shares_refits(refits, rows * math.prod(side))
 
 
+def decides_everywhere(rule: Rule, sample: Sample, kinds: int) -> bool:
+    """Whether so many kinds of refit should be one batch that decides at every row, and not only where each tests."""
+    return isinstance(rule, NeighboursRule) or layout.joins_refits(kinds, len(sample.y))
+
+
+def of_rows(values: Array, rows: Array | None) -> Array:
+    return values if rows is None else values[rows]
+
+
+def at_tested(values: Array, tested: Array | None) -> Array:
+    """From (refit, row) to (refit, tested row)."""
+    return jax.vmap(of_rows)(values, tested)
+
+
 @singledispatch
 def shared_decisions(
-    rule: Rule, keys: Array, sample: Sample, weights: Array, loss: Array | None
+    rule: Rule, keys: Array, sample: Sample, weights: Array, tested: Array | None, loss: Array | None
 ) -> tuple[Array, Array]:
-    """For weights (refit, row): the decisions at the rows whose weights they lower, and which are in doubt.
+    """For weights (refit, row): the decisions at those tested rows whose weights they lower, and which are in doubt.
 
     A decision is in doubt wherever rounding might make that of the plain path another, a failure included.
     For a rule that needs only statistics, those of all refits are one product.
@@ -54,13 +68,14 @@ def shared_decisions(
     assert rule.needs is not None
     moments = RowMoments.of(sample, rule.needs)
 
-    def of_one(own: tuple[Array, Array]) -> tuple[Array, Array]:
-        statistics = moments.statistics(own[1])
-        classifier: Any = rule.fit(own[0], statistics, loss)
-        decisions, doubts = decisions_at(classifier, sample.X, moments.centre[0])
+    def of_one(own: tuple[Array, ...]) -> tuple[Array, Array]:
+        key, weights, rows = own
+        statistics = moments.statistics(weights)
+        classifier: Any = rule.fit(key, statistics, loss)
+        decisions, doubts = decisions_at(classifier, of_rows(sample.X, rows), moments.centre[0])
         return decisions, doubts | _may_be_singular(classifier, cancellation(statistics).max())
 
-    return in_batches(of_one, (keys, weights))
+    return in_batches(of_one, (keys, weights, tested))
 
 
 def _may_be_singular(classifier: BayesClassifier, cancelled: Array) -> Array:
@@ -75,28 +90,37 @@ def _may_be_singular(classifier: BayesClassifier, cancelled: Array) -> Array:
 
 
 @shared_decisions.register
-def _(rule: FilteredRule, keys: Array, sample: Sample, weights: Array, loss: Array | None) -> tuple[Array, Array]:
-    """All refits' rankings are one product."""
+def _(
+    rule: FilteredRule, keys: Array, sample: Sample, weights: Array, tested: Array | None, loss: Array | None
+) -> tuple[Array, Array]:
+    """All refits' rankings are one product. Its statistics also serve a rule that needs no others."""
     moments = RowMoments.of(sample, rule.filter_needs)
+    needs_no_others = rule.rule is None or rule.rule.needs in (Needs(), rule.filter_needs)
 
-    def choose(weights: Array) -> tuple[Array, Array]:
-        return best_features_from(moments.statistics(weights), rule.count, rule.shared)
+    def choose(weights: Array) -> tuple[Any, ...]:
+        statistics = moments.statistics(weights)
+        selected, is_doubtful = best_features_from(statistics, rule.count, rule.shared)
+        kept = statistics.of_features(selected) if needs_no_others else None
+        return is_doubtful, selected, kept, rule.calibration(statistics, selected)
 
-    def of_one(own: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        key, weights, selected = own
-        base = rule.fit_on(key, dataclasses.replace(sample, weights=weights), selected, loss)
-        X = sample.X[:, selected]
+    def of_one(own: tuple[Any, ...]) -> tuple[Array, Array]:
+        key, weights, rows, selected, kept, calibration = own
+        kept = kept or dataclasses.replace(sample, weights=weights).columns(selected)
+        base = rule.fit_on(key, kept, calibration, loss)
+        X = sample.X[:, selected] if rows is None else sample.X[rows[:, None], selected[None]]
         if isinstance(base, BayesClassifier):
             return decisions_at(base, X, moments.centre[0, selected])
         return at_each_point(base.decide, X, base), jnp.zeros(len(X), bool)
 
-    selected, is_doubtful = in_batches(choose, weights)
-    decisions, doubts = in_batches(of_one, (keys, weights, selected))
+    is_doubtful, *chosen = in_batches(choose, weights)
+    decisions, doubts = in_batches(of_one, (keys, weights, tested, *chosen))
     return decisions, doubts | is_doubtful[:, None]
 
 
 @shared_decisions.register
-def _(rule: NeighboursRule, keys: Array, sample: Sample, weights: Array, loss: Array | None) -> tuple[Array, Array]:
+def _(
+    rule: NeighboursRule, keys: Array, sample: Sample, weights: Array, tested: Array | None, loss: Array | None
+) -> tuple[Array, Array]:
     """All refits have one set of distances. The plain path gives each its own units, in case those underflow."""
     used = sample.weights != 0
     scale = inverse_unit(sample.X, used)
@@ -110,4 +134,4 @@ def _(rule: NeighboursRule, keys: Array, sample: Sample, weights: Array, loss: A
     wanted = jnp.where(weights < sample.weights[None], rule.k, 0).astype(weights.dtype)
     votes = neighbours.votes(distances, weights, sample.y, sample.classes, wanted)
     decisions = decisions_from_votes(jax.vmap(regrets, 0, -1)(weights)[:, :, None], votes)
-    return stored_transposed(decisions).T, underflows[None, None]
+    return at_tested(stored_transposed(decisions).T, tested), underflows[None, None]

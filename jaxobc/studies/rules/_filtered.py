@@ -14,6 +14,8 @@ from jaxobc.classifiers.selected import SelectedClassifier
 from jaxobc.inference.features import Family, best_features
 from jaxobc.models.counts.differences import family_of
 from jaxobc.models.gaussian.calibration import calibrated_hyperparameters, model_from
+from jaxobc.models.gaussian.statistics import statistics_of
+from jaxobc.models.training import Training
 from jaxobc.protocols import Classifier, Model
 from jaxobc.risk.routes import SAMPLES
 from jaxobc.studies.protocols import PriorPart, Rule, Setting, with_features
@@ -67,23 +69,25 @@ class FilteredRule(SampleRule):
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
         selected = best_features(sample, self.count, self.shared, self.family)
-        base = self.fit_on(key, sample, selected, loss)
+        base = self.fit_on(key, sample.columns(selected), self.calibration(sample, selected), loss)
         return SelectedClassifier(base, selected.astype(jnp.int32), sample.X.shape[1])
 
-    def fit_on(self, key: Array, sample: Sample, selected: Array, loss: Array | None) -> Classifier:
-        """The classifier of these features."""
-        rule = self.rule
-        if rule is None:
-            rule = OptimalRule(calibrated_prior(sample, selected, self.c, self.shared), None)
-        return rule.within(Setting(None, SAMPLES)).fit(key, sample.columns(selected), loss)
+    def calibration(self, sample: Training, selected: Array) -> tuple[Array, ...] | None:
+        """What the default rule learns from the discarded features."""
+        return calibrated_hyperparameters(sample, selected) if self.rule is None else None
+
+    def fit_on(self, key: Array, selected: Training, calibration: Any, loss: Array | None) -> Classifier:
+        """The classifier for a sample of the selected features."""
+        rule = self.rule or OptimalRule(calibrated_prior(calibration, selected, self.c, self.shared), None)
+        return rule.within(Setting(None, SAMPLES)).fit(key, selected, loss)
 
 
-def calibrated_prior(sample: Sample, selected: Array, c: Array | None, shared: bool) -> Model:
+def calibrated_prior(hyperparameters: tuple[Array, ...], selected: Training, c: Array | None, shared: bool) -> Model:
     """The diagonal `calibrated_model` of the selected features, with the sample's proportions unless c is known."""
-    counts = sample.class_weights().sum(1)
+    statistics = statistics_of(selected, Needs())
+    counts = statistics.count
     c = counts / counts.sum() if c is None else c.astype(counts.dtype)
-    hyperparameters = calibrated_hyperparameters(sample, selected)
-    return model_from(hyperparameters, (len(c), len(selected)), covariance="diagonal", shared=shared, c=c)
+    return model_from(hyperparameters, statistics.centre.shape, covariance="diagonal", shared=shared, c=c)
 
 
 def filtered(count: int, rule: Any = None, *, shared: bool = True, c: Data = None) -> Rule:

@@ -49,7 +49,8 @@ class HistogramRule(SampleRule):
         return "a point in every class that is known to occur"
 
     def fit(self, key: Array | None, sample: Sample, loss: Array | None) -> Classifier:
-        return least_risk_table(weight_per_point(self.c, sample.class_weights().sum(1)), bin_counts(sample), loss)
+        counts = bin_counts(sample)
+        return least_risk_table(weight_per_point(self.c, counts.sum(1)), counts, loss)
 
 
 def knn(k: int = 3, *, c: Data = None) -> Rule:

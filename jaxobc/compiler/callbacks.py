@@ -1,0 +1,48 @@
+"""A call to Python that takes NumPy arrays as XLA holds them.
+
+``jax.pure_callback`` first puts its arguments on a device. A large one is then copied by XLA's thread pool, which on
+one core has no thread but the one that waits for the copy.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+
+_call = Primitive("jaxobc_callback")
+_call.def_impl(lambda *arrays, callback, shape: jnp.asarray(callback(*map(np.asarray, arrays))))
+_call.def_abstract_eval(lambda *_, callback, shape: jax.core.ShapedArray(shape, np.int32))
+
+
+def label_from_python(callback: Callable[..., np.ndarray], *arrays: Any) -> Array:
+    """A pure function's int32 scalar. Each ``vmap`` gives it and every argument a first axis, of length 1 if shared."""
+    return _call.bind(*arrays, callback=callback, shape=())
+
+
+def _batched(arrays: Any, axes: Any, *, callback: Any, shape: tuple[int, ...]) -> tuple[Array, int]:
+    pairs = zip(arrays, axes, strict=True)
+    arrays = [jnp.expand_dims(each, 0) if axis is None else jnp.moveaxis(each, axis, 0) for each, axis in pairs]
+    (size,) = np.broadcast_shapes(*(each.shape[:1] for each in arrays))
+    return _call.bind(*arrays, callback=callback, shape=(size, *shape)), 0
+
+
+def _in_tuple(callback: Any, *arrays: np.ndarray) -> tuple[np.ndarray]:
+    return (callback(*arrays),)
+
+
+def _lowered(context: Any, *operands: Any, callback: Any, shape: tuple[int, ...]) -> Any:
+    types = context.avals_in, context.avals_out
+    call = functools.partial(_in_tuple, callback)
+    return mlir.emit_python_callback(context, call, None, operands, *types, has_side_effect=False, returns_token=False)[
+        0
+    ]
+
+
+batching.primitive_batchers[_call] = _batched
+mlir.register_lowering(_call, _lowered, cacheable=False)
