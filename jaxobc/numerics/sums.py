@@ -163,7 +163,8 @@ def log_normalised(weights: Array, logs: Array) -> Array:
 @jax.custom_jvp
 def add_by_index(table: Array, indices: Array, terms: Array) -> Array:
     """``table.at[indices].add(terms)`` for vectors, with Kahan's compensation between runs of terms."""
-    return (_added_together if tallies_by_product(len(table)) else _added)(table, indices, terms)
+    is_small = tallies_by_product(len(table)) and len(terms) <= _PANEL
+    return (_added_together if is_small else _added)(table, indices, terms)
 
 
 def _added(table: Array, indices: Array, terms: Array) -> Array:
@@ -189,11 +190,7 @@ _added_together = jax.custom_batching.custom_vmap(_added)
 def _(size: int, batched: Any, table: Array, indices: Array, terms: Array) -> tuple[Array, bool]:
     if [*batched] != [False, False, True]:
         return jax.vmap(_added, [0 if each else None for each in batched])(table, indices, terms), True
-
-    def panel(indices: Array, terms: Array) -> Array:
-        return dense.einsum("nb,nt->bt", terms, jax.nn.one_hot(indices, len(table), dtype=terms.dtype))
-
-    return table[None] + sum_over_rows(panel, indices, terms.T), True
+    return table[None] + dense.einsum("bn,nt->bt", terms, jax.nn.one_hot(indices, len(table), dtype=terms.dtype)), True
 
 
 @add_by_index.defjvp

@@ -80,6 +80,8 @@ def _suits(equation: Any, inputs: list[Value]) -> bool:
     avals = [variable.aval for variable in (*equation.invars, *equation.outvars)]
     if not all(has_entries(aval) and aval.size <= MOST_ENTRIES for aval in avals):
         return False
+    if equation.primitive.name in ("gather", "dynamic_slice") and not inputs[0].is_split:
+        return is_short(avals[-1].shape)  # a long row of a table would split all that reads it
     return equation.primitive.name in MOVES or all(each.is_split or is_short(each.aval.shape) for each in inputs)
 
 
