@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from jaxobc.numerics.special import log_gamma_ratio
+from jaxobc.numerics.special import log_gamma_ratio, trigamma
 from jaxobc.numerics.special.student import t_cdf
 
 mpmath.mp.dps = 40
@@ -106,3 +106,9 @@ def test_log_gamma_ratio_does_not_cancel(x64, dtype, tolerance):
     ]
     error = np.abs(np.asarray(log_gamma_ratio(a.astype(dtype), h.astype(dtype))) - np.array(expected))
     assert np.all(error <= tolerance * (1 + h + np.abs(expected)))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 5e-7), (np.float64, 2e-15)])
+def test_trigamma(x64, dtype, tolerance):
+    x = np.geomspace(1e-3, 1e7, 60).astype(dtype)
+    np.testing.assert_allclose(trigamma(x), [float(mpmath.polygamma(1, float(each))) for each in x], rtol=tolerance)

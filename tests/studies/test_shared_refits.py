@@ -3,13 +3,14 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxobc as obc
 from jaxobc.base.samples import Sample
 from jaxobc.compiler import layout, shortcuts
-from jaxobc.numerics import extremes, orders
+from jaxobc.numerics import extremes, orders, sums
 from jaxobc.studies.estimators._refits import Refits, refit_losses, shared_refit_losses
 from jaxobc.studies.estimators._shared_refits import can_share, shared_decisions
 from jaxobc.studies.protocols import Setting
@@ -24,8 +25,8 @@ def prior(classes, **options):
     return obc.gaussian_model(nu=1, m=np.zeros((classes, 3)), dof=4, S=2, **options)
 
 
-def samples(classes):
-    """Points and weights of one shape, by what is awkward about them."""
+def samples(classes, discarded=0):
+    """Points and weights of one shape, by what is awkward about them. More features are noise."""
     rng = np.random.default_rng(classes)
     y = np.arange(ROWS, dtype=np.int32) % classes
     X = rng.normal(size=(ROWS, 3)) + y[:, None] / 2
@@ -45,7 +46,11 @@ def samples(classes):
         "fractions": (X, rng.choice([0.25, 0.5, 1, 2.5], ROWS)),
         "a failed sample": (X, ones * np.nan),
     }
-    return {name: Sample(np.float32(X), y, np.float32(weights), classes, None) for name, (X, weights) in cases.items()}
+    noise = rng.normal(size=(ROWS, discarded))
+    return {
+        name: Sample(np.float32(np.c_[X, noise]), y, np.float32(weights), classes, None)
+        for name, (X, weights) in cases.items()
+    }
 
 
 COPIES = np.vstack([1 - np.eye(ROWS), np.random.default_rng(0).multinomial(ROWS, [1 / ROWS] * ROWS, 60)]).astype("f4")
@@ -68,30 +73,37 @@ COPIES = np.vstack([1 - np.eye(ROWS), np.random.default_rng(0).multinomial(ROWS,
         slow(rules.knn(1), 2, None),
         slow(rules.knn(5, c=[0.3, 0.7]), 2, None),
         slow(rules.filtered(1, rules.knn(3), shared=False), 3, None),
+        slow(rules.filtered(2, rules.lda()), 2, None),
+        slow(rules.filtered(2), 2, None),
+        slow(rules.filtered(1, shared=False), 3, LOSS),
     ],
 )
 def test_shared_refits_lose_as_plain_ones_do(key, rule, classes, loss):
+    """With two classes each refit tests five rows, and with three it tests all."""
     rule = rule.within(Setting("random", 16))
+    rows = np.argsort(COPIES, 1).astype(np.int32)[:, : 5 if classes == 2 else ROWS]
 
     @jax.jit
     def both(sample, loss):
         weights = sample.weights[None] * COPIES
-        refits = Refits(len(COPIES), lambda index: weights[index])
+        refits = Refits(len(COPIES), lambda index: weights[index], lambda index: jnp.asarray(rows)[index])
         with shortcuts.turned_off("batch-last"):
             plain = refit_losses(key, rule, sample, loss, refits)
-        _, doubts = shared_decisions(rule, jax.random.split(key, len(COPIES)), sample, weights, None, loss)
+        _, doubts = shared_decisions(rule, jax.random.split(key, len(COPIES)), sample, weights, rows, loss)
         return shared_refit_losses(key, rule, sample, loss, [refits])[0], plain, doubts
 
-    for name, sample in samples(classes).items():
+    for name, sample in samples(classes, 4 if getattr(rule, "rule", rule) is None else 0).items():
         shared, plain, doubts = map(np.asarray, both(sample, loss))
-        tested = (COPIES == 0) & (sample.weights != 0)
+        tested = np.take_along_axis((COPIES == 0) & (sample.weights != 0), rows, 1)
         np.testing.assert_allclose(shared[tested], plain[tested], 0, equal_nan=True, err_msg=name)
         if name in ("ordinary", "far from the origin", "padding"):
             assert (doubts & tested).any(1).mean() < 0.25, name
 
 
 @pytest.mark.slow
-def test_a_long_study_shares_the_refits_of_all_its_estimators(key):
+@pytest.mark.parametrize("largest", [14, 70])
+def test_a_long_study_shares_the_refits_of_all_its_estimators(key, largest):
+    """Past 64 rows each estimator's refits are a batch of their own."""
     truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)
     estimators = {
         "left out": obc.estimators.leave_one_out(),
@@ -100,7 +112,7 @@ def test_a_long_study_shares_the_refits_of_all_its_estimators(key):
         "resampled": obc.estimators.bootstrap632(20),
     }
     parts = {"rules": {"lda": rules.lda(), "knn": rules.knn()}, "estimators": estimators}
-    study = obc.Study(truth=truth, sizes=[5, 14], sampling="random", samples=16, **parts)
+    study = obc.Study(truth=truth, sizes=[5, largest], sampling="random", samples=16, **parts)
     with layout.for_trials(128):
         assert can_share(rules.lda(), samples(2)["ordinary"], 14 + 12 + 20)
     shared = obc.simulate(key, study, 64).estimate
@@ -131,6 +143,19 @@ def test_ranks_and_tallies(count):
         np.testing.assert_array_equal(orders.order_and_ranks(first, second), (order, order.argsort()))
         values = np.r_[second[1:], count].astype(np.int32)
         np.testing.assert_array_equal(orders.occurrences(first, values), np.bincount(values)[first])
+
+
+@pytest.mark.parametrize("axes", [(None, 0), (0, 0), (0, None)])
+def test_tallies_under_many_weights(axes):
+    rng = np.random.default_rng(0)
+    indices, terms = rng.integers(7, size=(3, 300), dtype=np.int32), rng.random((3, 300), np.float32)
+    indices, terms = (each if axis == 0 else each[0] for each, axis in zip((indices, terms), axes, strict=True))
+    tally = jax.vmap(functools.partial(sums.add_by_index, jnp.ones(7)), axes)
+    with layout.repeats(layout.OFTEN):
+        assert ("dot_general" in jax.jit(tally).lower(indices, terms).as_text()) == (axes == (None, 0))
+        found = jax.jit(tally)(indices, terms)
+    expected = [1 + np.bincount(*own) for own in zip(*np.broadcast_arrays(indices, terms), strict=True)]
+    np.testing.assert_allclose(found, expected, 1e-6)
 
 
 @pytest.mark.parametrize("count", [10, 1001, 20_000])
