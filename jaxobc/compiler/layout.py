@@ -243,6 +243,8 @@ def fuses(trials: int, work: float, overhead: float, equations: int, copies: int
         copies: Those that one program would compile again, and stages do not.
         is_alone: Whether it has one rule, and at most one estimator or metric.
     """
+    if work > HEAVY_TRIAL and not is_cpu():  # each stage then fills the card, and they compile side by side
+        return False
     noticeable = 2**33 * _speed() / trials  # a fifth of a second in all
     if is_alone and work > noticeable:
         return True
