@@ -111,7 +111,7 @@ def _assessed_together(
     sample: Sample,
     loss: Array | None,
 ) -> list[Integral]:
-    with layout.repeats(layout.OFTEN):
+    with layout.repeats(layout.OFTEN):  # the refits run often, even where their trial does not
         kinds, readings = zip(*(each.resampled(key, classifier, sample, loss) for each in estimators), strict=True)
     losses = shared_refit_losses(key, rule, sample, loss, kinds)
     return [Integral.exact(estimate(own)) for estimate, own in zip(readings, losses, strict=True)]

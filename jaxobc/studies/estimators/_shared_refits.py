@@ -15,7 +15,7 @@ from jaxobc.classifiers.neighbours import decisions_from_votes
 from jaxobc.classifiers.shared_points import decisions_at
 from jaxobc.compiler import layout
 from jaxobc.compiler.batching import WORKING_SET, at_each_point, in_batches
-from jaxobc.compiler.fusion import stored_transposed
+from jaxobc.compiler.fusion import stored, stored_transposed
 from jaxobc.inference.features import best_features_from
 from jaxobc.models.gaussian.reweighted import MOST_CANCELLATION, RowMoments, cancellation
 from jaxobc.numerics import linalg, neighbours
@@ -68,14 +68,15 @@ def shared_decisions(
     assert rule.needs is not None
     moments = RowMoments.of(sample, rule.needs)
 
-    def of_one(own: tuple[Array, ...]) -> tuple[Array, Array]:
+    def of_one(own: tuple[Array, ...]) -> tuple[Array, ...]:
         key, weights, rows = own
         statistics = moments.statistics(weights)
         classifier: Any = rule.fit(key, statistics, loss)
         decisions, doubts = decisions_at(classifier, of_rows(sample.X, rows), moments.centre[0])
-        return decisions, doubts | _may_be_singular(classifier, cancellation(statistics).max())
+        return decisions, doubts, _may_be_singular(classifier, cancellation(statistics).max()).astype(weights.dtype)
 
-    return in_batches(of_one, (keys, weights, tested))
+    decisions, doubts, may_be_singular = in_batches(of_one, (keys, weights, tested))
+    return decisions, doubts | (stored(may_be_singular) > 0)[:, None]
 
 
 def _may_be_singular(classifier: BayesClassifier, cancelled: Array) -> Array:
