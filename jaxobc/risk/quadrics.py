@@ -27,6 +27,7 @@ from jaxobc.risk.integration import Integral, PointLayout, lean_plan, mean_with_
 
 _POINTS_A_LINE = 8
 _POINTS_A_FLAT_LINE = 64
+_POINTS_A_FLAT_STUDENT_LINE = 16  # its radius is sampled too
 _MOST_CURVED = 5  # times the lines for each point
 _WIDEST_DIAGONAL = 16  # past this a diagonal form's exact integral is the quicker
 
@@ -135,7 +136,8 @@ def error_along_lines(
         return None
     parted = classifier.population if isinstance(classifier, BayesClassifier) else None
     is_flat = isinstance(parted, EllipticalPopulation) and parted.factor.shared
-    lines = -(-samples // (_POINTS_A_FLAT_LINE if is_flat else _POINTS_A_LINE))
+    on_flat = _POINTS_A_FLAT_LINE if forms.population.degrees is None else _POINTS_A_FLAT_STUDENT_LINE
+    lines = -(-samples // (on_flat if is_flat else _POINTS_A_LINE))
     shares = forms.along_lines(seed_of(key), lines, samples)
     stakes = loss * population.c[None]
     replicates = (stakes[:1] + shares * (stakes[1:] - stakes[:1])).sum(1)

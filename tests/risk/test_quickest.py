@@ -210,3 +210,14 @@ def test_a_metric_that_reads_the_error_keeps_it_exact(key):
     np.testing.assert_allclose(quick["error"], exact, atol=0.03)
     study = obc.Study(**parts, metrics={"square": lambda key, trial: trial.error.value**2})
     np.testing.assert_allclose(obc.sweep(key, study, 64, keep_trials=True, progress=False)["error"], exact, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_flat_boundary_under_heavy_tails_is_as_accurate_as_a_count(key):
+    """The BEE's lines must also sample the radius of a Student class. A mean square of 512 trials is good to 10%."""
+    prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], dof=4, mean_covariance=1, shared=True, c=[0.6, 0.4])
+    parts = {"rules": {"obc": obc.rules.optimal(prior)}, "estimators": {"bee": obc.estimators.bayesian(prior)}}
+    study = obc.Study(truth=prior, sizes=[(3, 3)], **parts)
+    exact = np.ravel(obc.simulate(key, study, 512).estimate)
+    quick = np.ravel(obc.sweep(key, study, 512, keep_trials=True, progress=False)["estimate"])
+    assert 0 < np.mean((quick - exact) ** 2) < 0.0033**2  # the variance of a count on quasi-random points
