@@ -174,7 +174,8 @@ def workload_g(setting):
 
 
 def workload_h(setting):
-    yield from table("H", "ms a trial", setting.versions(H), monte_carlo)
+    if setting.release:
+        yield from table("H", "ms a trial", setting.versions(H), monte_carlo)
     yield heading("H with", "µs a trial", "over K², ns", "first result, s")
     for classes in (4, 8, 9, 20, 50, 100):
         result = measured(H.given(classes=classes))

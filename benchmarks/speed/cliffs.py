@@ -2,7 +2,7 @@
 
 A study that does far fewer operations a nanosecond than the others is a cliff. The operations are those that the
 method takes when it is written plainly, with a multiply-add as one. Each case runs on one core, with the programs of a
-long sweep.
+long sweep. All of them take about an hour on two cores.
 
 Usage: cd benchmarks && python -m speed.cliffs [name ...]
 """
@@ -92,11 +92,9 @@ def rule_studies(name, n, side):
     has_bins = name == "histogram"
     drawing = n * (DRAW if has_bins else side * (DRAW + side / 2))
     error = side**2 + 30 * LOG if own.is_plane else POINTS * (side * EVEN_DRAW + side**2 + 2 * own.decide)
-    belief = (
-        own.truth
-        if has_bins
-        else gaussian(side, covariance="diagonal" if name in ("imputed", "complete_rows") else "general")
-    )
+    has_gaps = name in ("imputed", "complete_rows")
+    belief = own.truth if has_bins else gaussian(side, covariance="diagonal" if has_gaps else "general")
+    believed = 2 * POINTS * side * 4 * EVEN_DRAW if has_gaps else error  # a product of Student laws has no exact plane
     kernels = n * 3 * LOG if own.is_plane else 32 * n * (side * DRAW + own.decide)
     estimators = {
         "none": (None, 0),
@@ -105,7 +103,7 @@ def rule_studies(name, n, side):
         "cross_validation": (obc.estimators.cross_validation(), 5 * own.fit + n * (DRAW + own.decide)),
         "bootstrap632": (obc.estimators.bootstrap632(), 100 * (own.fit + n * (DRAW + own.decide))),
         "bolstered": (obc.estimators.bolstered(), 2 * n * n * side + kernels),
-        "bayesian": (obc.estimators.bayesian(belief), (0 if has_bins else n * side**2 / 2 + side**3) + error),
+        "bayesian": (obc.estimators.bayesian(belief), (0 if has_bins else n * side**2 / 2 + side**3) + believed),
         "calibrated": (obc.estimators.calibrated(), own.fit + POINTS * 2 * KEPT * 10 * LOG),
     }
     for label, (estimator, operations) in estimators.items():

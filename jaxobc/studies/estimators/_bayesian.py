@@ -78,7 +78,7 @@ class BayesianEstimator(AssessingPart, Estimator):
 
 @pytree
 class SweptBayesianEstimator(BayesianEstimator):
-    """The same in a sweep, by the quickest route."""
+    """The same in a sweep, by the quickest route. A field for the route would change what studies store."""
 
     @property
     def _route(self) -> routes.Route:

@@ -79,7 +79,8 @@ def shared_refit_losses(
     batches = [(each.indices(), each.all_weights()) for each in kinds]
     if not decides_everywhere(rule, sample, len(kinds)):
         return [losses_of(*batch, each.all_tested()) for each, batch in zip(kinds, batches, strict=True)]
-    losses = losses_of(*map(jnp.concatenate, zip(*batches, strict=True)), None)
+    indices, weights = map(jnp.concatenate, zip(*batches, strict=True))
+    losses = losses_of(indices, weights, None)
     by_kind = jnp.split(losses, [*itertools.accumulate(each.count for each in kinds[:-1])])
     return [at_tested(own, each.all_tested()) for each, own in zip(kinds, by_kind, strict=True)]
 
