@@ -134,8 +134,6 @@ def workload_a(setting):
 def workload_b(setting):
     plain = {"plain NumPy": Job("peers.scoring.plain_numpy")}
     yield from table("B", "µs a data set", setting.versions(B) | peers("peers.scoring") | plain, lambda _: 1e-3)
-    common = {"jaxobc": B.given(common=True), "vectorised NumPy": Job("peers.scoring.common_numpy")}
-    yield from table("B, common points", "µs a data set", common, lambda _: 1e-3)
 
 
 def workload_c(setting):
