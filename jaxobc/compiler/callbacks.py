@@ -37,11 +37,9 @@ def _in_tuple(callback: Any, *arrays: np.ndarray) -> tuple[np.ndarray]:
 
 
 def _lowered(context: Any, *operands: Any, callback: Any, shape: tuple[int, ...]) -> Any:
-    types = context.avals_in, context.avals_out
     call = functools.partial(_in_tuple, callback)
-    return mlir.emit_python_callback(context, call, None, operands, *types, has_side_effect=False, returns_token=False)[
-        0
-    ]
+    arguments = context, call, None, operands, context.avals_in, context.avals_out
+    return mlir.emit_python_callback(*arguments, has_side_effect=False, returns_token=False)[0]
 
 
 batching.primitive_batchers[_call] = _batched

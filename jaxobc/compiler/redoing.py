@@ -65,9 +65,8 @@ def _in_groups(
     axes = jax.tree.map(lambda varies: 0 if varies else None, batched)
 
     def of_member(place: Array) -> list[Array]:
-        return run(
-            [jnp.asarray(each)[place] if varies else each for each, varies in zip(operands, batched[1], strict=True)]
-        )
+        pairs = zip(operands, batched[1], strict=True)
+        return run([jnp.asarray(each)[place] if varies else each for each, varies in pairs])
 
     wanted, usual = jax.vmap(lambda *each: each, (axes[0], axes[2]), axis_size=size)(is_wanted, usual)
     return redone_where(wanted, of_member, usual, operands, -(-size // _GROUPS)), [True] * len(usual)
