@@ -35,7 +35,9 @@ def argmin(values: Array) -> Array:
 def greatest(values: Array, count: int) -> tuple[Array, Array]:
     """``top_k``, with ties in any order. Of a long vector it looks only in the groups whose maxima are greatest."""
     if len(values) < 4 * _GROUP * count or not is_chained(_GROUP):
-        return jax.lax.optimization_barrier(tuple(jax.lax.top_k(values, count)))  # if sliced, XLA would sort it all
+        # If they were sliced, XLA would sort it all. On several devices, one barrier for both aborts the compiler.
+        best, places = map(jax.lax.optimization_barrier, jax.lax.top_k(values, count))
+        return best, places
     table = jnp.pad(materialize(values), (0, -len(values) % _GROUP), constant_values=-jnp.inf).reshape(_GROUP, -1)
     _, groups = greatest(materialize(functools.reduce(jnp.maximum, table)), count)
     places = (jnp.arange(_GROUP, dtype=groups.dtype)[:, None] * table.shape[1] + groups[None]).ravel()

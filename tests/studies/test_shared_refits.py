@@ -9,7 +9,7 @@ import pytest
 
 import jaxobc as obc
 from jaxobc.base.samples import Sample
-from jaxobc.compiler import layout, shortcuts
+from jaxobc.compiler import layout, shortcuts, target
 from jaxobc.numerics import extremes, orders, sums
 from jaxobc.studies.estimators._refits import Refits, refit_losses, shared_refit_losses
 from jaxobc.studies.estimators._shared_refits import can_share, shared_decisions
@@ -164,3 +164,13 @@ def test_the_greatest_of_a_long_vector(count):
     best, places = extremes.greatest(values, 6)
     np.testing.assert_array_equal(places, np.argsort(-values)[:6])
     np.testing.assert_array_equal(best, values[places])
+
+
+@pytest.mark.slow
+def test_a_resampled_filter_runs_on_several_devices_in_the_layout_of_an_accelerator(key):
+    truth = obc.gaussian_population(mean=[[0, 0, 0], [1, 0.5, 0]], cov=1)
+    parts = {"rules": {"best": rules.filtered(2, rules.nearest_mean())}, "sizes": [16]}
+    study = obc.Study(truth=truth, estimators={"left out": obc.estimators.leave_one_out()}, **parts)
+    with target.planned_for("gpu"), layout.repeats(layout.OFTEN):
+        shared = obc.sweep(key, study, 64, keep_trials=True, progress=False)["estimate"]
+    np.testing.assert_allclose(shared, obc.simulate(key, study, 64).estimate, atol=1e-6)
