@@ -79,9 +79,9 @@ COPIES = np.vstack([1 - np.eye(ROWS), np.random.default_rng(0).multinomial(ROWS,
     ],
 )
 def test_shared_refits_lose_as_plain_ones_do(key, rule, classes, loss):
-    """With two classes each refit tests five rows, and with three it tests all."""
+    """Each refit tests the rows that it leaves out, and a few others."""
     rule = rule.within(Setting("random", 16))
-    rows = np.argsort(COPIES, 1).astype(np.int32)[:, : 5 if classes == 2 else ROWS]
+    rows = np.argsort(COPIES, 1).astype(np.int32)[:, : (COPIES == 0).sum(1).max()]
 
     @jax.jit
     def both(sample, loss):
