@@ -230,6 +230,11 @@ def trials_in_stages(at_each_point: int, in_all: int) -> int:
     return SHORTEST_STACK if in_all <= PILOT or at_each_point <= longest // 2 else longest
 
 
+def surely_fuses(is_alone: bool) -> bool:
+    """Whether a sweep is one program whatever its work, so that its stages need not be traced to ask `fuses`."""
+    return is_alone and is_long() and is_cpu()
+
+
 def fuses(trials: int, work: float, overhead: float, equations: int, copies: int, is_alone: bool) -> bool:
     """Whether to compile all a sweep's stages as one program.
 

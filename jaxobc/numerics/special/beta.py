@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.numerics.special import is_double
+from jaxobc.numerics.special import is_double, trigamma
 
 
 def _log_growth(a: Array, b: Array, offset: Array) -> Array:
@@ -26,7 +26,7 @@ def _log_kernel(a: Array, b: Array, offset: Array) -> Array:
 def beta_nodes(a: Array, b: Array) -> tuple[Array, Array]:
     """A rule for means under Beta(a, b): log(x / E[x]) and the same of 1 - x, (2, node), and weights that sum to 1."""
     t = np.linspace(-3, 3, 97, dtype=a.dtype)
-    spread = jax.lax.stop_gradient(jnp.sqrt(jax.scipy.special.polygamma(1, jnp.stack([a, b])).sum()))
+    spread = jax.lax.stop_gradient(jnp.sqrt(trigamma(jnp.stack([a, b])).sum()))
     offsets = 2 * spread * np.sinh(t)
     weights = jax.nn.softmax(np.log(np.cosh(t)) + _log_kernel(a, b, offsets))
     return jnp.stack([_log_growth(a, b, offsets), _log_growth(b, a, -offsets)]), weights

@@ -4,7 +4,6 @@ from typing import Any
 
 from jaxobc.compiler import layout, shortcuts
 from jaxobc.compiler.programs import without_collection
-from jaxobc.compiler.target import is_cpu
 from jaxobc.studies.design import class_counts
 from jaxobc.studies.stages.plans import Inseparable
 from jaxobc.studies.study import Study
@@ -21,7 +20,7 @@ def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: Coun
     series = sum(map(len, study.series.values()))
     is_alone = len(study.rules) == 1 and series <= 1  # and so has nothing to share
     is_vast = len(study.sizes) * len(study.rules) * (1 + series) > _MOST_STEPS
-    if (is_alone and layout.is_long() and is_cpu()) or is_vast or not shortcuts.is_on("stages"):
+    if layout.surely_fuses(is_alone) or is_vast or not shortcuts.is_on("stages"):
         return None
     try:
         staged = StagedPoint(study, counts, devices, trials)
