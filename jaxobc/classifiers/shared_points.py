@@ -24,7 +24,8 @@ def _linear(population: GaussianPopulation, X: Array, origin: Array) -> Array:
     slopes = population.factor.solve(population.factor.solve(steps), transpose=True)
     constants = (slopes * ((population.mean[:1] - origin[None]) + steps / 2)).sum(1, keepdims=True)
     heights = dense.einsum("kd,nd->kn", slopes, X - origin[None]) - constants
-    return jnp.pad(heights, ((1, 0), (0, 0))) + abs(constants).max()
+    common = abs(constants).max()
+    return jnp.vstack([jnp.full_like(heights[:1], common), heights + common])
 
 
 def _log_densities(population: Population, X: Array, origin: Array) -> Array:

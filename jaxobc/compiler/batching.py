@@ -13,6 +13,7 @@ from jax import Array
 from jaxobc.base.types import T
 from jaxobc.compiler import layout
 from jaxobc.compiler.anchors import anchor_of, anchored
+from jaxobc.compiler.fusion import stored_transposed
 from jaxobc.compiler.jaxprs import footprint
 from jaxobc.compiler.unrolling import unrolled
 
@@ -37,6 +38,13 @@ def for_batch(function: Callable[..., T], count: float) -> Callable[..., T]:
 def each_of(function: Callable[..., T], *inputs: Any, axis: int = 0) -> T:
     """``vmap(function, axis)(*inputs)``, for a function that solves a whole small problem."""
     return jax.vmap(for_batch(function, jax.tree.leaves(inputs)[0].shape[axis]), axis)(*inputs)
+
+
+def by_feature(points: Array) -> Array:
+    """The same points, read from a transposed copy if they will be unrolled. A CPU reads short rows as scalars."""
+    with layout.repeated(len(points)):
+        is_unrolled = points.ndim == 2 and layout.is_short(points.shape[1:]) and layout.unrolls()
+    return stored_transposed(points) if is_unrolled else points
 
 
 def visible_batch(tree: Any) -> int:

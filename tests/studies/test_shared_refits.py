@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import jaxobc as obc
-from jaxobc.base.samples import Sample
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.compiler import layout, shortcuts, target
+from jaxobc.models.gaussian.reweighted import RowMoments
 from jaxobc.numerics import extremes, orders, sums
 from jaxobc.studies.estimators._refits import Refits, refit_losses, shared_refit_losses
 from jaxobc.studies.estimators._shared_refits import can_share, shared_decisions
@@ -98,6 +99,24 @@ def test_shared_refits_lose_as_plain_ones_do(key, rule, classes, loss):
         np.testing.assert_allclose(shared[tested], plain[tested], 0, equal_nan=True, err_msg=name)
         if name in ("ordinary", "far from the origin", "padding"):
             assert (doubts & tested).any(1).mean() < 0.25, name
+
+
+@pytest.mark.parametrize("discarded", [0, 17])
+def test_the_statistics_of_all_refits(discarded):
+    """A few features have one product for all their sums, and many have one for each kind."""
+    sample, needs = samples(3, discarded)["ordinary"], Needs(matrix=True, by_class=True)
+
+    def statistics(sample, weights):
+        found = RowMoments.of(sample, needs).statistics(weights)
+        return found.count, found.rows, found.mean, found.scatter_about_means(needs)
+
+    found = jax.jit(jax.vmap(statistics, (None, 0)))(sample, COPIES[-3:])
+    for refit, y in np.ndindex(3, 3):
+        X, copies = sample.X[sample.y == y], COPIES[refit - 3, sample.y == y]
+        scatter = np.cov(X.T, aweights=copies, ddof=0) * copies.sum()
+        expected = copies.sum(), np.count_nonzero(copies), np.average(X, 0, copies), scatter
+        for each, right in zip(found, expected, strict=True):
+            np.testing.assert_allclose(each[refit, y], right, atol=3e-5)
 
 
 @pytest.mark.slow

@@ -36,15 +36,26 @@ def _central_values(sample: Sample) -> Array:
     return jnp.where(jnp.isfinite(nearest), nearest, 0)
 
 
-def _sums(terms: Array, weights: Array) -> Array:
+def _sums(weights: Array, terms: Array, along_weightings: bool) -> Array:
     """Over the rows. Under ``vmap`` over the weights, a product has last the free axis of its second operand."""
-    along_weightings = terms[0].size <= MOST_ENTRIES  # a CPU vectorises along the last axis
 
     def panel(terms: Array, weights: Array) -> Array:
         operands = (terms, weights) if along_weightings else (weights, terms)
         return jax.lax.dot_general(*operands, (((0,), (0,)), ((), ())), precision="highest")
 
     return sum_over_rows(panel, terms, weights)
+
+
+def _sums_of_each(weights: Array, *terms: Array) -> list[Array]:
+    """Few sums are one product with the weightings last, along which a CPU vectorises."""
+    sizes = [each[0].size for each in terms]
+    if sum(sizes) > MOST_ENTRIES:
+        return [_sums(weights, each, size <= MOST_ENTRIES) for each, size in zip(terms, sizes, strict=True)]
+    joined = jnp.vstack(
+        [each.reshape(len(each), -1).T for each in terms]
+    ).T  # a CPU's quick product needs the rows last
+    sums = jnp.split(_sums(weights, joined, True), np.cumsum(sizes[:-1]))
+    return [own.reshape(each.shape[1:]) for own, each in zip(sums, terms, strict=True)]
 
 
 class RowMoments(NamedTuple):
@@ -78,14 +89,12 @@ class RowMoments(NamedTuple):
 
     def statistics(self, weights: Array) -> Statistics:
         """For weights that are 0 wherever the sample's are. See `cancellation` for their accuracy."""
-        count = _sums(self.members, weights)
-        rows = _sums(self.members, (weights > 0).astype(weights.dtype))
-        scatter = _sums(self.squares, weights)
+        count, residual, scatter = _sums_of_each(weights, self.members, self.offsets, self.squares)
+        rows = jnp.matmul((weights > 0).astype(weights.dtype), self.members, precision="highest")
         if self.needs.matrix:
             low, high = np.sort(np.indices(2 * self.centre.shape[1:]), 0)
             scatter = scatter[:, high * (high + 1) // 2 + low]
         by_class = scatter if self.needs.by_class else None
-        residual = _sums(self.offsets, weights)
         return Statistics(count, rows, self.centre, residual, sum_leading(scatter), by_class, self.sampling)
 
 

@@ -15,7 +15,7 @@ from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.classifiers.selected import on_selected
 from jaxobc.compiler import shortcuts
-from jaxobc.compiler.batching import each_of, in_batches
+from jaxobc.compiler.batching import by_feature, each_of, in_batches
 from jaxobc.compiler.closures import explicit
 from jaxobc.compiler.fusion import stored, stored_transposed
 from jaxobc.numerics.columns import inverse_unit
@@ -72,7 +72,7 @@ class Bolstered(CountingEstimator):
                 kernel = GaussianPopulation(jax.nn.one_hot(y, 2, dtype=dtype), jnp.stack([x, x]), root)
                 return routes.error(kernel, classifier, loss, None, routes.Route("exact")).value
 
-            losses = each_of(exact, sample.X, sample.y, widths)
+            losses = each_of(exact, by_feature(sample.X), sample.y, widths)
             bare = row_losses(classifier, sample, loss)
             return Integral.exact(self.mean(sample, jnp.where(widths > 0, losses, bare)))
 

@@ -15,6 +15,7 @@ from jaxobc.base.spaces import Space
 from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Estimate, pytree
 from jaxobc.classifiers.function import ANY_LABEL
+from jaxobc.compiler.batching import by_feature
 from jaxobc.compiler.calls import jit
 from jaxobc.numerics.copies import on_copies, room_for_copies
 from jaxobc.protocols import Classifier
@@ -96,7 +97,7 @@ def _assess(
 
 
 def row_losses(classifier: Classifier, sample: Sample, loss: Array | None) -> Array:
-    return point_losses(classifier, sample.X, sample.y, loss, sample.weights.dtype)
+    return point_losses(classifier, by_feature(sample.X), sample.y, loss, sample.weights.dtype)
 
 
 @pytree

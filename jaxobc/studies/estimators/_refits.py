@@ -13,6 +13,7 @@ from jax import Array
 from jaxobc.base.samples import Sample
 from jaxobc.compiler import layout
 from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.fusion import stored
 from jaxobc.compiler.redoing import redone_where
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 from jaxobc.protocols import Classifier
@@ -30,19 +31,22 @@ class Refits:
     """So many refits. Each tests only rows whose weight it lowers.
 
     Attributes:
-        weights: Those of a refit, from its index.
+        weights: Those of all refits, (refit, row); or a function that gives one's from its index.
         tested: The indices of the rows whose losses it gives, from its index; None for all.
     """
 
     count: int
-    weights: Callable[[Array], Array]
+    weights: Array | Callable[[Array], Array]
     tested: Callable[[Array], Array] | None = None
 
     def indices(self) -> Array:
         return jnp.arange(self.count, dtype=jnp.uint32)
 
+    def weights_of(self, index: Array) -> Array:
+        return self.weights(index) if callable(self.weights) else self.weights[index]
+
     def all_weights(self) -> Array:
-        return jax.vmap(self.weights)(self.indices())
+        return jax.vmap(self.weights)(self.indices()) if callable(self.weights) else self.weights
 
     def all_tested(self) -> Array | None:
         return None if self.tested is None else jax.vmap(self.tested)(self.indices())
@@ -64,7 +68,7 @@ def refit_losses(key: Array, rule: Rule, sample: Sample, loss: Array | None, ref
     """(refit, tested row). An entry means nothing unless the refit lowers that row's weight."""
 
     def of_one(index: Array) -> Array:
-        classifier = refit(key, index, rule, sample, refits.weights(index), loss)
+        classifier = refit(key, index, rule, sample, refits.weights_of(index), loss)
         return _losses_at(classifier, sample, refits.tested and refits.tested(index), loss)
 
     return refits.each(of_one, sample)
@@ -76,13 +80,16 @@ def shared_refit_losses(
     """Shortcut: `refit_losses` of each kind, for a rule that `can_share`."""
     rule, sample, loss = no_derivative((rule, sample, loss), COUNT_HAS_NO_GRADIENT)
     losses_of = functools.partial(_shared_losses, key, rule, sample, loss)
-    batches = [(each.indices(), each.all_weights()) for each in kinds]
     if not decides_everywhere(rule, sample, len(kinds)):
-        return [losses_of(*batch, each.all_tested()) for each, batch in zip(kinds, batches, strict=True)]
-    indices, weights = map(jnp.concatenate, zip(*batches, strict=True))
+        return [losses_of(each.indices(), each.all_weights(), each.all_tested()) for each in kinds]
+    indices = jnp.concatenate([each.indices() for each in kinds])
+    weights = jnp.concatenate([stored(each.all_weights()) for each in kinds])  # a fused join is not vectorised
     losses = losses_of(indices, weights, None)
     by_kind = jnp.split(losses, [*itertools.accumulate(each.count for each in kinds[:-1])])
-    return [at_tested(own, each.all_tested()) for each, own in zip(kinds, by_kind, strict=True)]
+    return [
+        stored(at_tested(own, each.all_tested())) if each.tested else own
+        for each, own in zip(kinds, by_kind, strict=True)
+    ]
 
 
 def _shared_losses(

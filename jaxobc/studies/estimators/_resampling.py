@@ -16,7 +16,6 @@ from jaxobc.compiler import layout
 from jaxobc.numerics.orders import occurrences, order_and_ranks
 from jaxobc.numerics.random.noise import Bits, Uniform, fill, seed_of
 from jaxobc.numerics.special import divide
-from jaxobc.numerics.sums import weighted_sum
 from jaxobc.protocols import Classifier
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.estimators._counting import CountingEstimator, row_losses
@@ -200,16 +199,14 @@ class Bootstrap(ResamplingEstimator):
 
         def estimate(losses: Array) -> Array:
             is_tested = (copies == 0) & ~jnp.isnan(losses)
-            total, tested = weighted_sum(
-                jnp.ones(self.draws, losses.dtype),
-                jnp.hstack([jnp.where(is_tested, losses, 0), is_tested.astype(losses.dtype)]),
-            ).reshape(2, -1)
+            total = jnp.where(is_tested, losses, 0).sum(0)
+            tested = is_tested.astype(losses.dtype).sum(0)
             value = self.mean(sample, divide(total, tested), tested)
             if self.weight == 1:
                 return value
             return self.weight * value + (1 - self.weight) * self.mean(sample, row_losses(classifier, sample, loss))
 
-        return Refits(self.draws, lambda draw: sample.weights * copies[draw].astype(sample.weights.dtype)), estimate
+        return Refits(self.draws, sample.weights[None] * copies.astype(sample.weights.dtype)), estimate
 
 
 def leave_one_out(*, c: Data = None) -> CountingEstimator:

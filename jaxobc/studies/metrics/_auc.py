@@ -119,7 +119,7 @@ class CrossValidatedAUC(EmpiricalAUC):
         refits = fold_refits(sample, self.folds, partitions(key, sample, self.repeats))
 
         def on_fold(index: Array) -> Array:
-            kept = refits.weights(index)
+            kept = refits.weights_of(index)
             classifier = refit(key, index, outcome.rule, sample, kept, outcome.loss)
             return _pairs(classifier, self.called, sample, sample.weights - kept)
 
