@@ -20,7 +20,7 @@ from jaxobc.compiler.unrolling import unrolled
 WORKING_SET = 2**25
 """The most numbers that a map keeps in flight."""
 
-_LONGEST_CHAIN = 48
+_STEPS_IN_KERNEL = 16  # of a chain that is a loop
 _UNSEEN = 1024  # numbers allowed for what a function reads but does not hold as leaves
 
 
@@ -113,12 +113,12 @@ def chained(step: Callable[..., T], start: T, *arrays: Array) -> T:
     Unlike a reduction, it is fused with what makes its terms, and a CPU vectorises it along the other axes.
     Keep its result in memory, or it is fused with its readers too.
     """
-    if len(arrays[0]) <= _LONGEST_CHAIN:  # under vmap a scan would copy the arrays, to bring that axis first
+    if layout.writes_out(len(arrays[0])):
         return functools.reduce(
             lambda state, rows: step(state, *rows), zip(*map(jnp.unstack, arrays), strict=True), start
         )
     start = varying_as(start, arrays)
-    return jax.lax.scan(lambda state, rows: (step(state, *rows), None), start, arrays, unroll=_LONGEST_CHAIN // 3)[0]
+    return jax.lax.scan(lambda state, rows: (step(state, *rows), None), start, arrays, unroll=_STEPS_IN_KERNEL)[0]
 
 
 def over_columns(function: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:

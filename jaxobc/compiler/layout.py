@@ -122,6 +122,11 @@ def is_chained(length: int) -> bool:
     return length <= (128 if is_cpu() else FEW) and shortcuts.is_on("unrolling")
 
 
+def writes_out(steps: int) -> bool:
+    """Whether a chain should be one kernel. Under ``vmap`` a loop copies its arrays, to bring its own axis first."""
+    return steps <= (128 if is_cpu() else 48)
+
+
 def compares_pairs(length: int, ranks: bool = False) -> bool:
     """Whether to tally or rank a vector by comparing all pairs of entries, which is vectorised."""
     return length <= (1024 if ranks and is_cpu() else 128) and is_long() and shortcuts.is_on("unrolling")

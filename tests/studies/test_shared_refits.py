@@ -145,8 +145,8 @@ def test_a_long_study_shares_the_refits_of_all_its_estimators(key, largest):
 def test_neighbours_found_one_by_one_vote_as_sorted_ones_do(k):
     """Whole numbers tie often. The chains of rows and of features are longer than one kernel's."""
     rng = np.random.default_rng(k)
-    X, y, x = rng.integers(2, size=(70, 50)), rng.integers(3, size=70), rng.integers(2, size=(5, 40, 50))
-    classifier = rules.knn(k)(None, X, y, rng.choice([0, 0.5, 1, 3], 70))
+    X, y, x = rng.integers(2, size=(140, 130)), rng.integers(3, size=140), rng.integers(2, size=(5, 40, 130))
+    classifier = rules.knn(k)(None, X, y, rng.choice([0, 0.5, 1, 3], 140))
     with shortcuts.turned_off("batch-last"):
         plain = obc.predict(classifier, x)
     with layout.repeats(layout.OFTEN):
