@@ -62,7 +62,7 @@ class Bolstered(CountingEstimator):
             raise ValueError("Bolstering spreads points between the counts, where a classifier of counts is undefined.")
         dtype = sample.weights.dtype
         classifier, sample = no_derivative(explicit((classifier, sample), sample.space, dtype), COUNT_HAS_NO_GRADIENT)
-        widths = _widths(sample)
+        widths = stored(_widths(sample))
         classifier, sample = on_selected(classifier, sample)  # a spherical kernel is as wide on any of its features
         plane = decision_region(classifier)
         if isinstance(plane, Quadric) and plane.A is None and shortcuts.is_on("exact routes"):
@@ -74,7 +74,7 @@ class Bolstered(CountingEstimator):
 
             losses = each_of(exact, by_feature(sample.X), sample.y, widths)
             bare = row_losses(classifier, sample, loss)
-            return Integral.exact(self.mean(sample, jnp.where(widths > 0, losses, bare)))
+            return Integral.exact(self.mean(sample, jnp.where(widths > 0, stored(losses), bare)))
 
         def sampled(draw: Array) -> Array:
             noise = fill({"kernel": Normal((sample.X.size,))}, seed_of(key), dtype, draw)["kernel"]

@@ -17,6 +17,7 @@ from jaxobc.base.types import Data, Estimate, pytree
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.compiler.batching import by_feature
 from jaxobc.compiler.calls import jit
+from jaxobc.compiler.fusion import stored
 from jaxobc.numerics.copies import on_copies, room_for_copies
 from jaxobc.protocols import Classifier
 from jaxobc.risk.integration import Integral
@@ -97,7 +98,8 @@ def _assess(
 
 
 def row_losses(classifier: Classifier, sample: Sample, loss: Array | None) -> Array:
-    return point_losses(classifier, by_feature(sample.X), sample.y, loss, sample.weights.dtype)
+    """The loss at each row. It is stored, since a CPU would run it as scalars inside the sum over classes."""
+    return stored(point_losses(classifier, by_feature(sample.X), sample.y, loss, sample.weights.dtype))
 
 
 @pytree
