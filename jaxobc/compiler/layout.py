@@ -124,7 +124,7 @@ def is_chained(length: int) -> bool:
 
 def writes_out(steps: int) -> bool:
     """Whether a chain should be one kernel. Under ``vmap`` a loop copies its arrays, to bring its own axis first."""
-    return steps <= (128 if is_cpu() else 48)
+    return steps <= (128 if is_cpu() and is_long() else 48)
 
 
 def compares_pairs(length: int, ranks: bool = False) -> bool:
@@ -155,7 +155,7 @@ def shares_refits(count: int, numbers: int) -> bool:
 
 def joins_refits(kinds: int, rows: int) -> bool:
     """Whether one batch for several kinds of refit saves more compiling than it wastes on untested rows."""
-    return kinds > 1 and rows <= 64
+    return kinds > 1 and rows <= (64 if is_long() else 256)
 
 
 def for_refits() -> contextlib.AbstractContextManager[None]:
