@@ -73,12 +73,15 @@ from jaxobc.studies import estimators, metrics, policies, rules
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.gaps import with_gaps
 from jaxobc.studies.kernel import Trials
+from jaxobc.studies.replay import replay
 from jaxobc.studies.sequential import SequentialStudy
+from jaxobc.studies.shifts import with_label_noise, with_training
 from jaxobc.studies.simulation import simulate
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps.driver import sweep
 from jaxobc.studies.sweeps.merging import merge
 from jaxobc.studies.sweeps.stopping import ToleranceWarning
+from jaxobc.studies.sweeps.tables import to_table
 from jaxobc.studies.two_domains import two_domains
 from jaxobc.tuning import knowledge, objectives
 from jaxobc.tuning import tags as _tuning_tags  # noqa: F401 (it says how those types are pickled)
@@ -190,6 +193,7 @@ __all__ = [
     "predict_proba",
     "quadratic_classifier",
     "register",
+    "replay",
     "roc",
     "roc_interval",
     "rules",
@@ -200,6 +204,7 @@ __all__ = [
     "student_population",
     "sweep",
     "threshold",
+    "to_table",
     "transfer_prior",
     "transform",
     "true_error",
@@ -209,7 +214,9 @@ __all__ = [
     "update",
     "with_bayes_error",
     "with_gaps",
+    "with_label_noise",
     "with_threshold",
+    "with_training",
 ]
 
 _moved.keep_old_paths()

@@ -241,6 +241,20 @@ def write_samples_of_counts(folder):
     (folder / "values.json").write_text(json.dumps({"points": counts[12:].tolist(), "values": values}))
 
 
+def write_shifted_study(folder):
+    """What 0.3.0 added to studies: a checkpoint, and a pickle of its study and of a replayed trial."""
+    truth, other = (obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]], c=[c, 1 - c]) for c in (0.5, 0.3))
+    study = obc.Study(
+        truth=obc.with_label_noise(obc.with_training(truth, other), 0.1),
+        rules={"votes": obc.rules.histogram(), "even": obc.rules.histogram(c=[0.5, 0.5])},
+        estimators={"resub": obc.estimators.resubstitution(), "even": obc.estimators.resubstitution(c=[0.5, 0.5])},
+        estimate_on={"even": ["even"]},
+        sizes=[20],
+    )
+    obc.sweep(jax.random.key(0), study, 40, out=folder / "shifted.nc")
+    (folder / "shifted.pickle").write_bytes(pickle.dumps((study, obc.replay(jax.random.key(0), study, 3))))
+
+
 def write_thresholds(folder):
     """Under 0.2.0: thresholds on a Bayes classifier of three classes with a loss, and their decisions."""
     truth = obc.gaussian_population(mean=[[0, 0], [1, 0], [0, 1]], cov=np.eye(2))

@@ -14,7 +14,7 @@ import pytest
 
 import jaxobc as obc
 from tests import oracle
-from tests.derivatives import counts, gaps, transfer
+from tests.derivatives import counts, gaps, shifts, transfer
 from tests.test_interface import CALLABLES
 
 (X, Y), KEY = oracle.random_sample(10, 2, 5), jax.random.PRNGKey(0)
@@ -254,13 +254,13 @@ REFUSED = {
         if name not in ("bayesian", "calibrated")
     },
 }
-for area in (counts, gaps, transfer):
+for area in (counts, gaps, shifts, transfer):
     RIGHT |= area.RIGHT
     REFUSED |= area.REFUSED
 WITHOUT_A_DERIVATIVE = (  # they give labels or indices, or run on the host
     "predict selected_features metrics.selected save load sweep merge tune rules.sklearn johnson_from_moments field "
     "register testing.check knowledge_prior knowledge.activates knowledge.inhibits knowledge.probability "
-    "knowledge.regulate"
+    "knowledge.regulate replay to_table"
 )
 
 

@@ -40,11 +40,14 @@ def _whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
-def _tolerance(text: str) -> float | None:
+def _tolerance(text: str) -> dict[str, float]:
+    measure, _, number = text.rpartition("=")
     try:
-        return as_tolerance(float(text))
+        tolerance = {measure or "error": float(number)}
+        as_tolerance(tolerance)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number, or such as estimate_rms=1e-4") from None
+    return tolerance
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,7 +72,10 @@ def _parser() -> argparse.ArgumentParser:
         help=f"such as 5000 or 1e6 (default: the file's `trials`, or {_DEFAULT_TRIALS}; with --tolerance, no limit)",
     )
     run.add_argument(
-        "--tolerance", type=_tolerance, metavar="T", help="stop once every error's standard error is this small"
+        "--tolerance",
+        type=_tolerance,
+        metavar="T",
+        help="stop once every error's standard error is this small; or another measure's, as in estimate_rms=1e-4",
     )
     run.add_argument("--seed", type=_whole_number(0, 2**32 - 1), default=0, metavar="S", help="(default: 0)")
     run.add_argument(

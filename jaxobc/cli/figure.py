@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from jaxobc.cli.report import Published, grid_points
+from jaxobc.cli.report import Published, estimated_rules, grid_points
 
 MOST_POINTS = 36
 _QUANTITIES: tuple[Literal["bias", "rms"], ...] = ("bias", "rms")
@@ -47,7 +47,7 @@ def draw(path: str, results: Any, published: Published | Callable[..., Published
 
     from jaxobc.plot import estimates
 
-    rules = results["rule"].values if "estimator" in results.dims else ()
+    rules = estimated_rules(results)
     points = list(grid_points(results, published))
     if len(rules):
         across = 1

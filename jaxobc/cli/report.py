@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from jaxobc.studies.sweeps.results import skipped_in
+
 Columns = list[tuple[str, list[str]]]
 Published = Mapping[str, Mapping[int, float]]
 
@@ -11,7 +13,8 @@ Published = Mapping[str, Mapping[int, float]]
 def _with_stderr(means: Any, stderrs: Any) -> list[str]:
     places = 5 if (stderrs < 1e-4).any() else 4
     pairs = zip(means.values, stderrs.values, strict=True)
-    return [f"{mean:.{places}f} +/- {stderr:.{places}f}" if mean == mean else "-" for mean, stderr in pairs]
+    cells = (f"{mean:.{places}f} +/- {stderr:.{places}f}" if mean == mean else "-" for mean, stderr in pairs)
+    return [cell.removesuffix(" +/- nan") for cell in cells]
 
 
 def _failures(counts: Any) -> Columns:
@@ -22,6 +25,15 @@ def _table(title: str, sizes: list[int], columns: Columns) -> str:
     cells = [[heading, *values] for heading, values in [("n", [str(n) for n in sizes]), *columns]]
     padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
     return "\n".join([title, *("   ".join(row) for row in zip(*padded, strict=True))])
+
+
+def estimators_of(results: Any, rule: str) -> list[str]:
+    names = results["estimator"].values if "estimator" in results.dims else ()
+    return [name for name in names if (rule, name) not in skipped_in(results)]
+
+
+def estimated_rules(results: Any) -> list[str]:
+    return [rule for rule in results["rule"].values if estimators_of(results, rule)]
 
 
 def _errors(results: Any, published: Published) -> Columns:
@@ -39,13 +51,13 @@ def _errors(results: Any, published: Published) -> Columns:
 def _at_point(results: Any, published: Published) -> list[str]:
     sizes = results["n"].values.tolist()
     tables = [_table("Mean true error +/- its standard error", sizes, _errors(results, published))]
-    for rule in results["rule"].values if "estimator" in results.dims else ():
+    for rule in estimated_rules(results):
         biases = []
         spreads = []
-        for name in results["estimator"].values:
+        for name in estimators_of(results, rule):
             own = results.sel(rule=rule, estimator=name)
             biases.append((name, _with_stderr(own["estimate_bias"], own["estimate_bias_stderr"])))
-            spreads.append((name, [f"{rms:.4f}" if rms == rms else "-" for rms in own["estimate_rms"].values]))
+            spreads.append((name, _with_stderr(own["estimate_rms"], own["estimate_rms_stderr"])))
             spreads += _failures(own["estimate_failed"])
         tables.append(_table(f"{rule}: bias of the error estimates", sizes, biases))
         tables.append(_table(f"{rule}: RMS of the error estimates", sizes, spreads))

@@ -25,6 +25,7 @@ from jaxobc.models.closed_forms import ClosedForm, error_variance
 from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.weighted import effective_number
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.sums import stderr_of_root
 from jaxobc.populations.bijectors.base import Transformed
 from jaxobc.populations.members import member_of
 from jaxobc.protocols import Classifier, Model, Population
@@ -195,12 +196,7 @@ def estimate_mse(
 @jit()
 def root_of(mse: Estimate) -> Estimate:
     value = jnp.where(mse.value <= 0, 0, jnp.sqrt(jnp.where(mse.value <= 0, 1, mse.value)))
-    # Half the width of the root's one-sigma range, which unlike the delta method stays finite at zero.
-    centre = jax.lax.stop_gradient(mse.value)
-    low = jnp.sqrt(jnp.maximum(centre - mse.stderr, 0))
-    high = jnp.sqrt(jnp.maximum(centre + mse.stderr, 0))
-    width = jnp.where(low > 0, mse.stderr / jnp.where(low > 0, high + low, 1), high / 2)  # (high - low) / 2
-    return Estimate(value, width)
+    return Estimate(value, stderr_of_root(jax.lax.stop_gradient(mse.value), mse.stderr))
 
 
 def estimate_rms(

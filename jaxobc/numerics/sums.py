@@ -38,6 +38,14 @@ def stderr_of_mean(values: Array) -> Array:
     return norm(values - values.mean(0, keepdims=True)) / (len(values) * (len(values) - 1)) ** 0.5
 
 
+def stderr_of_root(square: Any, stderr: Any) -> Any:
+    """Half the width of the root's one-sigma range, which unlike the delta method stays finite at zero."""
+    xp = np if isinstance(square, np.ndarray) else jnp
+    low = xp.sqrt(xp.maximum(square - stderr, 0))
+    high = xp.sqrt(xp.maximum(square + stderr, 0))
+    return xp.where(low > 0, stderr / xp.where(low > 0, high + low, 1), high / 2)  # (high - low) / 2
+
+
 def half_gap(one: Array, other: Array) -> Array:
     """A standard error from the values one to each side, which may be infinite."""
     return jnp.where(one == other, 0, abs(one - other) / 2)

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from jaxobc.base import checks
 from jaxobc.plot import _style as style
 from jaxobc.plot._results import only_along
+from jaxobc.studies.sweeps.results import skipped_in
 
 if TYPE_CHECKING:
     import xarray
@@ -24,10 +25,12 @@ def _pairs(results: Any, ax: Axes | None, x: str, y: str) -> tuple[Axes, list[tu
     errors = only_along(results["error"], "trial").values.astype(float)
     found = []
     for name, values in zip(estimates["estimator"].values, estimates.values.astype(float), strict=True):
+        if (estimates["rule"].item(), name) in skipped_in(results):
+            continue
         kept = np.isfinite(values + errors)
         failures = "" if kept.all() else f" ({(~kept).sum():,} failed)"
         found.append((f"{name}{failures}", errors[kept], values[kept]))
-    checks.require(any(len(each[1]) for each in found), "Every kept trial failed, so there is nothing to draw.")
+    checks.require(any(len(each[1]) for each in found), "No kept trial has an estimate, so there is nothing to draw.")
     ax = style.axis(ax, x, y)
     style.title(ax, estimates)
     return ax, found

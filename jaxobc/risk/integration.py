@@ -251,18 +251,21 @@ class Integral(NamedTuple):
     def exact(value: Array) -> "Integral":
         return Integral(value, Estimate.exact(value).stderr)
 
+    @property
+    def _xp(self) -> Any:
+        return np if isinstance(self.noise, np.ndarray) else jnp
+
     def less(self, other: "Integral") -> "Integral":
         """The difference from an independent one."""
         floors = [each.resolution for each in (self, other) if each.resolution is not None]
-        floor = functools.reduce(jnp.maximum, floors) if floors else None
-        return Integral(self.value - other.value, jnp.hypot(self.noise, other.noise), floor)
+        floor = functools.reduce(self._xp.maximum, floors) if floors else None
+        return Integral(self.value - other.value, self._xp.hypot(self.noise, other.noise), floor)
 
     def estimate(self) -> Estimate:
         """As users see it."""
         if self.resolution is None:
             return Estimate(self.value, self.noise)
-        xp = np if isinstance(self.noise, np.ndarray) else jnp
-        return Estimate(self.value, xp.maximum(self.noise, self.resolution))
+        return Estimate(self.value, self._xp.maximum(self.noise, self.resolution))
 
 
 def mean_with_stderr(replicates: Array, resolution: Array | float) -> Integral:

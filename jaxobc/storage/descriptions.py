@@ -26,7 +26,12 @@ NAMED = ("rules", "estimators", "metrics")
 # give back a row.
 _OF_CLASSES = ("c", "alpha", "nu", "kappa", "dof", "missing_rank", "loss", "source_counts")
 _OPTIONS = ("shrinkage", "level", "features", "relatedness", "weight", "drift", "rms", "sharpness")
-_OF_TYPES = (("DiscreteModel", "beta"), ("DiscretePopulation", "p"), ("WithGaps", "rate"))
+_OF_TYPES = (
+    ("DiscreteModel", "beta"),
+    ("DiscretePopulation", "p"),
+    ("WithGaps", "rate"),
+    ("WithLabelNoise", "recording"),
+)
 
 _LISTS = ("estimators", "metrics", "sizes")  # parts that hold several members
 

@@ -1,6 +1,7 @@
 """Saving and loading models, populations, classifiers and results."""
 
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +9,9 @@ from jaxobc.base import checks
 from jaxobc.base.things import Thing
 from jaxobc.storage import files, netcdf, structure
 from jaxobc.storage.rows import given_away
+
+COMPLETIONS: dict[str, Callable[[Any], Any]] = {}
+"""For a format of Dataset, what adds the variables that an earlier release did not write."""
 
 
 def _refuse_rows(value: Any, finding: str | None) -> None:
@@ -66,6 +70,8 @@ def save(path: files.PathLike, value: Any, rows: bool = False) -> None:
 def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = None) -> Any:
     """What `save`, or a sweep's ``out=``, wrote. A damaged file is refused.
 
+    A sweep's results from an earlier release have NaN for each measure that it did not record.
+
     Args:
         path: The file.
         dtype: The float type to cast a model, population or classifier to. By default it keeps its own.
@@ -87,4 +93,7 @@ def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = 
         checks.require(dtype != "float32", "An estimator computes in float64, so it cannot be loaded as float32.")
         front = importlib.import_module("jaxobc.sklearn")  # it is imported only on use
         return front.OptimalBayesianClassifier._restored(structure.from_dataset(dataset, None, on_host=True))
-    return structure.from_dataset(dataset, dtype) if dataset.attrs["format"] == f"jaxobc {structure.KIND}" else dataset
+    if dataset.attrs["format"] == f"jaxobc {structure.KIND}":
+        return structure.from_dataset(dataset, dtype)
+    complete = COMPLETIONS.get(dataset.attrs["format"])
+    return complete(dataset) if complete else dataset

@@ -24,7 +24,7 @@ from jaxobc.studies.rules._host import SklearnLearner, probe_values
 from jaxobc.studies.study import Study, with_rules
 
 _MOST_LISTED = 1024  # numbers of an array; a larger one is given by its digest
-_DERIVED = ("_program", "_is_counts")  # fields that follow from the others
+_UNDESCRIBED = ("_program", "_is_counts", "estimate_on")  # two follow from the other fields, and a sweep holds the last
 
 NO_MEMBERS = (
     "an earlier release recorded your own code only together with its study's sizes, estimators and metrics. Resume "
@@ -99,7 +99,7 @@ def describe(study: Study) -> Any:
         if isinstance(value, Mapping):
             return {str(name): of(each) for name, each in value.items()}
         if pinned := BY_TYPE.get(type(value)):
-            fields = {name: of(each) for name, each in pinned.fields(value).items() if name not in _DERIVED}
+            fields = {name: of(each) for name, each in pinned.fields(value).items() if name not in _UNDESCRIBED}
             return list(fields.values()) if isinstance(value, tuple) else {"type": pinned.tag} | fields
         if is_users_thing(value):
             fields = {field.name: of(getattr(value, field.name)) for field in dataclasses.fields(value)}

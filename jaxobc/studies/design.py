@@ -41,6 +41,7 @@ class Design(abc.ABC):
     sampling: Sampling = static()
     samples: int = static()
     draw: Draw = static()
+    estimate_on: tuple[tuple[str, tuple[str, ...]], ...] = static(default=(), kw_only=True)
 
     method: ClassVar[RouteMethod] = "auto"
 
@@ -82,6 +83,11 @@ def source(study: Design) -> Truth:
 def parts(study: Design) -> list[tuple[str, Part]]:
     kinds = ("rules", "estimators", "metrics")
     return [(f"{kind}[{name!r}]", part) for kind in kinds for name, part in getattr(study, kind).items()]
+
+
+def skipped(study: Design) -> frozenset[tuple[str, str]]:
+    """Each rule and estimator that `estimate_on` keeps apart."""
+    return frozenset((rule, name) for name, chosen in study.estimate_on for rule in study.rules if rule not in chosen)
 
 
 def totals(study: Design) -> list[int]:

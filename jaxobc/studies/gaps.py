@@ -8,78 +8,31 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.poison import is_unmarked, poison
-from jaxobc.base.samples import Needs, Sample
-from jaxobc.base.spaces import Space
+from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
-from jaxobc.models.training import SampleRequest
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Uniform
-from jaxobc.protocols import Classifier, Population
-from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import Route
-from jaxobc.studies.protocols import Run, require_features
+from jaxobc.studies.protocols import require_features
 from jaxobc.studies.study import as_truth
-from jaxobc.studies.truths import Truth, as_source
+from jaxobc.studies.truths import AlteredSamples, as_source
 
 _JUMPS = "Which entries are hidden jumps as the rate moves, so there is no derivative in it. Stop its gradient."
 
 
-class WithGaps(Truth):
+class WithGaps(AlteredSamples):
     """A truth that hides each training entry with probability `rate`. Make one with `with_gaps`."""
 
-    truth: Any
     rate: Array
 
     hides_entries = True
 
-    @property
-    def whole(self) -> Truth:
-        return as_source(self.truth)
+    def row_noise(self) -> dict[str, Any]:
+        return {"gaps": Uniform(self.space.shape)}
 
-    @property
-    def classes(self) -> int:
-        return self.whole.classes
-
-    @property
-    def space(self) -> Space:
-        return self.whole.space
-
-    @property
-    def population(self) -> Population | None:
-        return self.whole.population
-
-    def check_sizes(self, totals: list[int], counts: Array | None) -> None:
-        self.whole.check_sizes(totals, counts)
-
-    def expected_c(self) -> Array:
-        return self.whole.expected_c()
-
-    def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
-        return self.whole.noise(rows, needs, random) | {"gaps": Uniform((rows, *self.space.shape))}
-
-    def realised(self, noise: Any) -> "WithGaps":
-        return dataclasses.replace(self, truth=self.whole.realised(noise))
-
-    def sample(self, request: SampleRequest, noise: Any) -> Sample:
-        sample: Any = self.whole.sample(request, noise)
-        observed = noise["gaps"][: request.rows] >= no_derivative(self.rate, _JUMPS).reshape(1, -1)
+    def altered(self, sample: Sample, noise: Any) -> Sample:
+        observed = noise["gaps"] >= no_derivative(self.rate, _JUMPS).reshape(1, -1)
         weights = poison(sample.weights, is_unmarked(self.rate))
         return dataclasses.replace(sample, X=jnp.where(observed, sample.X, 0), weights=weights, observed=observed)
-
-    def left_out(self, request: SampleRequest, noise: Any) -> Sample | None:
-        return self.whole.left_out(request, noise)
-
-    def score(
-        self,
-        run: Run,
-        request: SampleRequest,
-        noise: Any,
-        classifier: Classifier,
-        loss: Array | None,
-        key: Array,
-        route: Route,
-    ) -> Integral:
-        return self.whole.score(run, request, noise, classifier, loss, key, route)
 
 
 def with_gaps(truth: Any, rate: Data) -> WithGaps:

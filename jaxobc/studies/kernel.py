@@ -60,6 +60,12 @@ class Integrals(NamedTuple):
         kinds = zip(scores, series, strict=True)
         return Integrals(*(_stacked(each, (rules, *count), dtype, xp) for each, count in kinds))
 
+    @staticmethod
+    def of_trials(trials: Trials) -> "Integrals":
+        """With each standard error taken for noise."""
+        fields = jax.tree.leaves(trials)
+        return Integrals(*map(Integral, fields[::2], fields[1::2]))
+
     def as_trials(self) -> Trials:
         return Trials(*jax.tree.leaves([each.estimate() for each in self]))
 

@@ -21,6 +21,8 @@ from jaxobc.studies.design import class_counts, source
 from jaxobc.studies.kernel import Trials, distinct_leaves, epoch_seed, jitted_trial, traced_trial, values_a_trial
 from jaxobc.studies.study import Study
 
+MAX_TRIALS = 2**53  # a sweep merges its counts in float64
+
 
 def expect_study(study: object) -> Study:
     if not isinstance(study, Study):

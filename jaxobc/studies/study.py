@@ -30,9 +30,10 @@ from jaxobc.models.training import SampleRequest, Training
 from jaxobc.numerics.random.noise import Bits
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.protocols import Model, Population
+from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.design import Design, Draw, Scores, begun, class_counts, needs, parts, source, totals
+from jaxobc.studies.design import Design, Draw, Scores, begun, class_counts, needs, parts, skipped, source, totals
 from jaxobc.studies.estimators._resampling import assessed
 from jaxobc.studies.kernel import Integrals, traced_trial
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Rule, Run, Setting
@@ -76,10 +77,29 @@ def _sizes(sizes: Any, classes: int, sampling: Sampling) -> tuple[Size, ...]:
     if not sizes:
         raise ValueError("sizes must be a list of at least one sample size, such as [10, 20, (14, 26)].")
     if len(set(map(total_of, sizes))) < len(sizes):
-        raise ValueError(f"The totals of sizes label the results, so they must be distinct, but sizes is {sizes}.")
+        is_one_size = len(sizes) == classes and all(isinstance(size, int) for size in sizes)
+        hint = f" For one sample with these class counts, write sizes=[{sizes}]." if is_one_size else ""
+        raise ValueError(
+            f"The totals of sizes label the results, so they must be distinct, but sizes is {sizes}.{hint}"
+        )
     if sampling == "random" and not all(isinstance(size, int) for size in sizes):
         raise ValueError("A count for each class in sizes needs sampling='stratified'.")
     return sizes
+
+
+def _estimate_on(given: Any, rules: list[str], estimators: list[str]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """A study holds it as pairs, and so takes it in that form too."""
+    if not isinstance(given, Mapping | tuple | None):
+        raise ValueError("estimate_on must be a dict from estimators to lists of rules, such as {'bee': ['obc']}.")
+
+    def names(argument: str, chosen: Any, known: list[str]) -> tuple[str, ...]:
+        chosen = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else [*chosen]
+        if unknown := [name for name in chosen if name not in known]:
+            raise ValueError(f"estimate_on names {unknown[0]!r}, which is not among the {argument}: {known}.")
+        return tuple(name for name in known if name in chosen)
+
+    chosen = dict(given or {})
+    return tuple((name, names("rules", chosen[name], rules)) for name in names("estimators", chosen, estimators))
 
 
 @checked_pytree
@@ -104,6 +124,8 @@ class Study(Design):
         samples: Points a class for each error that has to be sampled.
         draw: "statistics" draws a Gaussian sample's means and scatter directly, at a cost that does not grow with
             its size; "points" draws the points; "auto" draws statistics if the truth and all parts allow it.
+        estimate_on: For any estimator, the rules that it runs on; by default all. Its other results are NaN, and do
+            not count as failed.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3, shared=True)
@@ -126,6 +148,7 @@ class Study(Design):
         loss: Data = None,
         samples: int = 1024,
         draw: Draw = "auto",
+        estimate_on: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
         truth = as_truth(truth)
         origin = as_source(truth)
@@ -141,6 +164,7 @@ class Study(Design):
             samples=as_route("auto", samples).samples,
             draw=checks.one_of("draw", draw, ("auto", "statistics", "points")),
         )
+        self.__dict__.update(estimate_on=_estimate_on(estimate_on, [*self.rules], [*self.estimators]))
         finish(self)
 
     def trial_noise(self, rows: int = 0) -> Any:
@@ -148,7 +172,7 @@ class Study(Design):
         return {"keys": keys} | source(self).noise(max(rows, *totals(self)), needs(self), self.sampling == "random")
 
     def run_trial(self, counts: Array | None, noise: Any) -> Integrals:
-        run = _KeptTraces() if users_code(self) else Run()
+        run = KeptTraces() if users_code(self) else Run()
         truth, keys = run(begun, source(self), noise)
         sizes = totals(self)
         total = jnp.array(sizes, truth.dtype) if counts is None else counts.sum(1)  # so other sizes reuse a program
@@ -168,16 +192,14 @@ class Study(Design):
 
     def _scores(self, run: Run, truth: Truth, keys: Any, noise: Any, request: SampleRequest, size: int) -> Scores:
         """Draw one sample; then fit, score and assess every rule on it."""
-        sample = run(type(truth).sample, truth, request, noise)
-        left_out = run(type(truth).left_out, truth, request, noise) if self.metrics else None
-        drawn = _Drawn(truth, keys, noise, request, sample, left_out)
-        run = run.on_sample(sample, size, max(totals(self)))
+        drawn = drawn_for(self, run, truth, keys, noise, request)
+        run = run.on_sample(drawn.sample, size, max(totals(self)))
         alone = (with_rules(self, {name: rule}) for name, rule in self.rules.items())
-        outcomes = [run.group(_of_rule, each, drawn) for each in alone]
+        outcomes = [run.group(scores_of_rule, each, drawn) for each in alone]
         return Scores(*([outcome[kind] for outcome in outcomes] for kind in range(3)))
 
 
-class _Drawn(NamedTuple):
+class Drawn(NamedTuple):
     """What all the rules of a trial share at one size."""
 
     truth: Truth
@@ -188,7 +210,13 @@ class _Drawn(NamedTuple):
     left_out: Sample | None
 
 
-def _of_rule(run: Run, study: Study, drawn: _Drawn) -> tuple[Any, ...]:
+def drawn_for(study: Study, run: Run, truth: Truth, keys: Any, noise: Any, request: SampleRequest) -> Drawn:
+    sample = run(type(truth).sample, truth, request, noise)
+    left_out = run(type(truth).left_out, truth, request, noise) if study.metrics else None
+    return Drawn(truth, keys, noise, request, sample, left_out)
+
+
+def scores_of_rule(run: Run, study: Study, drawn: Drawn) -> tuple[Any, ...]:
     """The error, the estimates and the metrics of a study's only rule."""
     truth, keys, noise, request, sample, left_out = drawn
     setting = Setting(study.sampling, study.samples, study.method)
@@ -197,14 +225,17 @@ def _of_rule(run: Run, study: Study, drawn: _Drawn) -> tuple[Any, ...]:
     classifier = rule.fit_in_stages(run, keys["rule"], sample, study.loss)
     expect_match(f"The classifier of rules[{name!r}]", classifier, "the truth", truth)
     error = truth.score(run, request, noise, classifier, study.loss, keys["score"], Route(study.method, study.samples))
-    estimators = {label: each.within(setting) for label, each in study.estimators.items()}
-    estimates = assessed(run, estimators, keys["estimator"], rule, classifier, sample, study.loss)
+    unwanted = {label for _, label in skipped(study)}
+    estimators = {label: each.within(setting) for label, each in study.estimators.items() if label not in unwanted}
+    found = assessed(run, estimators, keys["estimator"], rule, classifier, sample, study.loss)
+    absent = run.given(Integral(*np.full(2, np.nan, truth.dtype))) if unwanted else None
+    estimates: Any = {label: found.get(label, absent) for label in study.estimators}
     outcome = Outcome(truth.population, left_out, sample, rule, classifier, study.loss, error, estimates)
     metrics = [each.within(setting).measure_in_stages(run, keys["metric"], outcome) for each in study.metrics.values()]
     return error, [*estimates.values()], metrics
 
 
-class _KeptTraces(Run):
+class KeptTraces(Run):
     """A study with users' code is traced at every use. Keeping the traces of the library's stages makes that quick."""
 
     def __call__(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -235,14 +266,16 @@ def _check(study: Study) -> None:
     truth = source(study)
     if not study.rules:
         raise ValueError("rules must name at least one rule.")
+    apart = {(rule, f"estimators[{label!r}]") for rule, label in skipped(study)}
     for name, part in parts(study):
         part.check_truth(name, truth)
         if truth.has_gaps and not part.takes_gaps:
             raise ValueError(
                 f"{name} cannot read a sample with gaps. {_FOR_RULES if isinstance(part, Rule) else _FOR_OTHERS}"
             )
-        for rule in study.rules.values():
-            part.check_rule(name, rule, truth)
+        for label, rule in study.rules.items():
+            if (label, name) not in apart:
+                part.check_rule(name, rule, truth)
         if min(totals(study)) < part.least_size:
             raise ValueError(f"{name} needs sizes of at least {part.least_size}.")
     drawn = needs(study)

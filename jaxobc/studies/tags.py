@@ -15,6 +15,7 @@ from jaxobc.studies.metrics._truth import BayesError, SelectedShare
 from jaxobc.studies.policies._classes import BestClassPolicy, RandomPolicy, StratifiedPolicy, UserClassPolicy
 from jaxobc.studies.policies._pools import LabelGainPolicy, UncertaintyPolicy, UserPoolPolicy
 from jaxobc.studies.policies._stopping import StoppingPolicy
+from jaxobc.studies.replay import Replay
 from jaxobc.studies.rules._bayesian import OptimalRule, PlugInRule
 from jaxobc.studies.rules._discriminants import DiscriminantRule, NearestMeanRule
 from jaxobc.studies.rules._filtered import FilteredRule
@@ -23,19 +24,23 @@ from jaxobc.studies.rules._host import HostRule, SklearnLearner
 from jaxobc.studies.rules._transfer import AwaitingPower, AwaitingTransfer, PooledRule
 from jaxobc.studies.rules._votes import HistogramRule, NeighboursRule
 from jaxobc.studies.sequential import SequentialStudy
+from jaxobc.studies.shifts import WithLabelNoise, WithTraining
 from jaxobc.studies.study import Study
 from jaxobc.studies.two_domains import TwoDomains
 from jaxobc.studies.users import UserEstimator, UserMetric, UserRule
 
 BAYES_ERROR = "BayesError"
 
-_STUDY = "truth rules estimators metrics loss sizes sampling samples draw _program"
+_STUDY = "truth rules estimators metrics loss sizes sampling samples draw estimate_on _program"
 
 pin(Study, "Study", _STUDY)
 pin(SequentialStudy, "SequentialStudy", f"{_STUDY} prior initial pool")
 pin(Dataset, "Dataset", "X y bins _counts _is_counts")
 pin(WithGaps, "WithGaps", "truth rate")
+pin(WithLabelNoise, "WithLabelNoise", "truth recording")
+pin(WithTraining, "WithTraining", "truth other")
 pin(TwoDomains, "TwoDomains", "target source joint source_counts source_rows")
+pin(Replay, "Replay", "population sample classifiers errors estimates metrics failures")
 pin(Trials, "Trials", "error error_stderr estimate estimate_stderr metric metric_stderr")
 
 pin(OptimalRule, "OptimalRule", "prior sampling")

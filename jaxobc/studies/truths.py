@@ -1,6 +1,7 @@
 """Where a study's samples come from, and how its classifiers are scored."""
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,11 +15,12 @@ from jaxobc.base.expect import expect
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import Thing, wrapped
+from jaxobc.base.types import T
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.programs import result_shapes
 from jaxobc.models.training import SampleRequest, Training, draw_training, offers_statistics, training_noise
-from jaxobc.numerics.random.noise import Bits, fill, key_of
+from jaxobc.numerics.random.noise import Bits, fill, key_of, repeated
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
@@ -40,6 +42,11 @@ class Truth(Thing):
     def has_gaps(self) -> bool:
         """Whether its samples have a mask."""
         return self.holds(lambda node: isinstance(node, Truth) and node.hides_entries)
+
+    @property
+    def alters_samples(self) -> bool:
+        """Whether a sample may hold other class counts, or fewer entries, than were asked for."""
+        return self.holds(lambda node: isinstance(node, AlteredSamples))
 
     def is_batch(self) -> bool:
         return False
@@ -90,6 +97,75 @@ class Truth(Thing):
         route: routes.Route,
     ) -> Integral:
         """The true error of a classifier that was learned from that sample."""
+
+
+class TruthWrapper(Truth):
+    """A truth that scores as the one that it holds does, and whose samples come from elsewhere or are altered."""
+
+    truth: Any
+
+    @property
+    def inner(self) -> Truth:
+        return as_source(self.truth)
+
+    @property
+    def classes(self) -> int:
+        return self.inner.classes
+
+    @property
+    def space(self) -> Space:
+        return self.inner.space
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.inner.dtype
+
+    @property
+    def population(self) -> Population | None:
+        return self.inner.population
+
+    def check_sizes(self, totals: list[int], counts: Array | None) -> None:
+        self.inner.check_sizes(totals, counts)
+
+    def left_out(self, request: SampleRequest, noise: Any) -> Sample | None:
+        return self.inner.left_out(request, noise)
+
+    def score(
+        self,
+        run: Run,
+        request: SampleRequest,
+        noise: Any,
+        classifier: Classifier,
+        loss: Array | None,
+        key: Array,
+        route: routes.Route,
+    ) -> Integral:
+        return self.inner.score(run, request, noise, classifier, loss, key, route)
+
+
+class AlteredSamples(TruthWrapper):
+    """A truth that draws the points of the one that it holds, and then alters each row."""
+
+    @abc.abstractmethod
+    def row_noise(self) -> dict[str, Any]:
+        """The noise behind what is done to one row."""
+
+    @abc.abstractmethod
+    def altered(self, sample: Sample, noise: Any) -> Sample:
+        """Given that noise for each of its rows."""
+
+    def expected_c(self) -> Array:
+        return self.inner.expected_c()
+
+    def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
+        return self.inner.noise(rows, needs, random) | repeated(self.row_noise(), rows)
+
+    def realised(self, noise: Any) -> Truth:
+        return dataclasses.replace(self, truth=self.inner.realised(noise))
+
+    def sample(self, request: SampleRequest, noise: Any) -> Sample:
+        sample: Any = self.inner.sample(request, noise)
+        return self.altered(sample, {name: noise[name][: request.rows] for name in self.row_noise()})
 
 
 class Simulated(Truth):
@@ -187,16 +263,23 @@ class Generated(Simulated):
         return self.abstract_population().c.dtype
 
     def expected_c(self) -> Array:
-        """The mean over fixed keys, which is exact if the class probabilities do not vary."""
-        words = jax.random.bits(jax.random.key(0), (_DRAWS_FOR_C, 2), jnp.uint32)
-        c = jax.lax.map(lambda each: self._drawn(each).c, words)
-        return c[0] + (c - c[:1]).mean(0)
+        return mean_c(at_fixed_noise(lambda words: self._drawn(words).c))
 
     def source_noise(self) -> Any:
         return Bits((2,))
 
     def realised(self, noise: Any) -> Simulated:
         return Simulated(self._drawn(noise["population"]))
+
+
+def at_fixed_noise(function: Callable[[Array], T]) -> T:
+    """A function of two random words, for many fixed pairs of them."""
+    return jax.lax.map(function, jax.random.bits(jax.random.key(0), (_DRAWS_FOR_C, 2), jnp.uint32))
+
+
+def mean_c(c: Array) -> Array:
+    """The mean of drawn class probabilities, which is exact if they do not vary."""
+    return c[0] + (c - c[:1]).mean(0)
 
 
 def as_source(truth: Any) -> Truth:

@@ -19,7 +19,7 @@ from jaxobc.studies.protocols import Estimator, Metric, Outcome, Part, Rule
 from jaxobc.studies.rules._host import sklearn
 
 
-def _plain_arguments(sample: Any, loss: Array | None) -> tuple[Array, Array, Array, Array]:
+def plain_arguments(sample: Any, loss: Array | None) -> tuple[Array, Array, Array, Array]:
     """The X, y, weights and loss that a user's function is given."""
     return sample.X, sample.y, sample.weights, loss_matrix(loss, jnp.zeros(sample.classes, sample.weights.dtype))
 
@@ -49,7 +49,7 @@ class UserRule(UsersPart, Rule):
         return self.function(key, X, y, weights, loss)
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
-        classifier = wrapped(expect("What a rule returns", self(key, *_plain_arguments(sample, loss)), Classifier))
+        classifier = wrapped(expect("What a rule returns", self(key, *plain_arguments(sample, loss)), Classifier))
         return classifier.for_space(sample.classes, sample.space).cast_to(sample.weights.dtype)
 
 
@@ -58,7 +58,7 @@ class UserEstimator(UsersPart, Estimator):
     """Any ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate` or an exact value."""
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
-        result = self.function(key, unwrapped(rule), unwrapped(classifier), *_plain_arguments(sample, loss))
+        result = self.function(key, unwrapped(rule), unwrapped(classifier), *plain_arguments(sample, loss))
         return _as_integral("An estimator", result, sample)
 
 
@@ -93,7 +93,7 @@ class UserMetric(UsersPart, Metric):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         estimates = {name: each.estimate() for name, each in outcome.estimates.items()}
-        sample = _plain_arguments(outcome.sample, outcome.loss)
+        sample = plain_arguments(outcome.sample, outcome.loss)
         trial = Trial(outcome.population, *sample, outcome.classifier, outcome.error.estimate(), estimates)
         return _as_integral("A metric", self.function(key, unwrapped(trial)), outcome.sample)
 

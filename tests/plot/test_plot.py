@@ -126,6 +126,41 @@ def test_estimates(results, ax, quantity):
     assert legend(ax) == ODD
 
 
+def test_any_dimension_goes_along_x_with_its_bayes_error(results, ax):
+    own = results.isel(a_b=0, n=0)
+    obc.plot.errors(own, x="strength", ax=ax)
+    np.testing.assert_allclose(ax.lines[1].get_xydata().T, [[1, 4], own["error_mean"].isel(rule=1)])
+    np.testing.assert_allclose(ax.lines[-1].get_ydata(), own["metric_mean"].isel(rule=0, metric=0))
+    ax.clear()
+    obc.plot.estimates(results.isel(rule=0, strength=0, n=0), x="a_b", ax=ax)
+    assert [text.get_text() for text in ax.get_xticklabels()] == ODD and ax.get_xlabel() == "a_b"
+
+
+def test_paired_differences_and_the_rms_have_bands(results, ax):
+    own = results.isel(a_b=0, strength=0)
+    obc.plot.errors(own, versus=ODD[0], ax=ax)
+    obc.plot.estimates(own.isel(rule=0), versus=ODD[0], ax=ax)
+    obc.plot.estimates(own.isel(rule=0, estimator=[1]), ax=ax)
+    stderrs = [
+        own["error_difference_stderr"].isel(rule=1, versus=0),
+        own["estimate_mse_difference_stderr"].isel(rule=0, estimator=1, versus_estimator=0),
+        own["estimate_rms_stderr"].isel(rule=0, estimator=1),
+    ]
+    np.testing.assert_allclose([*map(area, ax.collections)], [24 * each.sum() for each in stderrs])
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), own["error_difference"].isel(rule=1, versus=0).sel(n=[4, 16]))
+    assert legend(ax)[:2] == ODD[::-1]
+
+
+def test_many_rules_have_bars_that_stand_apart(results, ax):
+    own = results.isel(a_b=0, strength=0, rule=[0, 1] * 3).assign_coords(rule=[*"abcdef"])
+    obc.plot.errors(own, ax=ax)
+    bars = [each.get_transform().transform(each.get_segments()[0]) for each in ax.collections]
+    assert len(bars) == 6 and (np.diff([bar[0, 0] for bar in bars]) > 3).all()
+    low, high = ax.collections[1].get_segments()[0][:, 1]
+    assert high - low == pytest.approx(4 * own["error_stderr"].sel(rule="b", n=4).item())
+    assert ax.get_ylim()[0] < low < high < ax.get_ylim()[1]
+
+
 def test_a_heat_map_keeps_its_cells_and_labels(results, ax):
     values = results["error_mean"].isel(rule=[0], n=0)
     obc.plot.heat_map(values, ax=ax)
@@ -157,6 +192,9 @@ def test_history(ax):
         (lambda results: obc.plot.estimates(results.isel(a_b=0, strength=0)), "results.sel.rule='_hidden'"),
         (lambda results: obc.plot.heat_map(results["error_mean"]), "two dimensions"),
         (obc.plot.heat_map, "one variable"),
+        (lambda results: obc.plot.errors(results, x="rho"), "x must be one of"),
+        (lambda results: obc.plot.errors(results, versus="lda"), "versus must be one of"),
+        (lambda results: obc.plot.errors(results, versus=ODD[0], band="sd"), "takes no band"),
         (obc.plot.history, "result of jaxobc.tune"),
         (lambda _: obc.plot.densities(obc.gaussian_population(mean=np.eye(2), cov=1)), "one feature"),
         (lambda _: obc.plot.densities(PRIOR, class_names=["a"]), "2 names"),

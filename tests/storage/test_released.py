@@ -79,11 +79,11 @@ def test_the_released_sweep_resumes_extends_and_merges(key, tmp_path):
     )
     study = obc.Study(truth=prior, rules=rules, estimators=estimators, sizes=[10, 20])
     out, options = shutil.copy(FOLDER / "sweep.nc", tmp_path), {"keep_trials": 20, "progress": False}
-    xarray.testing.assert_equal(obc.sweep(key, study, 2000, out=out, **options), opened("sweep.nc"))
+    xarray.testing.assert_equal(obc.sweep(key, study, 2000, out=out, **options), opened("sweep.nc"), equal_nan=True)
     whole, rest = obc.sweep(key, study, 2100, **options), obc.sweep(key, study, 100, start=2000, **options)
     merged = obc.merge(FOLDER / "sweep.nc", rest).isel(trial=slice(20))
     for results in (merged, obc.sweep(key, study, 2100, out=out, **options), obc.load(out)):
-        xarray.testing.assert_allclose(results, merged, rtol=1e-4, atol=1e-6)
+        xarray.testing.assert_allclose(results, merged, rtol=1e-4, atol=1e-6, equal_nan=True)
         assert_alike(results, whole)
         assert results.attrs["jaxobc_version"] == f"0.1.0; {obc.__version__}"
 
@@ -109,7 +109,26 @@ def test_the_released_sweep_takes_one_more_rule_and_then_extends(key, tmp_path):
 def test_a_checkpoint_of_every_rule_estimator_and_metric_is_still_known(key, folder, studies, tmp_path):
     for place, study in enumerate(studies()):
         out = shutil.copy(folder / f"study-{place}.nc", tmp_path)
-        xarray.testing.assert_equal(obc.sweep(key, study, 4, out=out), obc.load(out))
+        xarray.testing.assert_equal(obc.sweep(key, study, 4, out=out), obc.load(out), equal_nan=True)
+
+
+def test_a_released_sweep_keeps_all_that_it_held_and_has_nan_for_the_rest():
+    results, written = opened("study-1.nc"), xarray.load_dataset(FOLDER / "study-1.nc")
+    xarray.testing.assert_equal(results[[*written]], written, equal_nan=True)
+    for name in ("error_sd_stderr", "estimate_rms_stderr", "estimate_mse_difference", "metric_difference_stderr"):
+        assert results[name].isnull().all()
+    assert (results["first_failed"].where(results["failed"] == 0, -1) == -1).all()
+    assert obc.to_table(results, "error_sd").iloc[0, 0].endswith(" (?)")
+
+
+def test_a_stored_study_of_shifted_samples_extends_its_checkpoint(key, tmp_path):
+    folder = FOLDER.parent / "0.3.0"
+    study, trial = opened("shifted.pickle", folder)
+    extended = obc.sweep(key, study, 50, out=shutil.copy(folder / "shifted.nc", tmp_path))
+    xarray.testing.assert_allclose(extended, obc.sweep(key, study, 50), rtol=1e-4, atol=1e-6, equal_nan=True)
+    assert obc.true_error(trial.population, trial.classifiers["even"]).value == pytest.approx(
+        trial.errors["even"].value
+    )
 
 
 def test_a_date_that_the_release_saved_loads():

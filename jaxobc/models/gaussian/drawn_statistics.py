@@ -7,9 +7,10 @@ when another rule asks for more.
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxobc.base.samples import Needs
+from jaxobc.base.samples import Needs, Sample
 from jaxobc.models.gaussian.statistics import Statistics
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import sum_leading
@@ -77,3 +78,31 @@ def draw_statistics(population: GaussianPopulation, counts: Array, noise: dict[s
     mean = jnp.where(counts[:, None] > 0, population.mean + deviation, 0.0)
     pooled, scatter = _scatters(population, jnp.maximum(counts - 1, 0.0), noise)
     return Statistics(counts, counts, mean, None, pooled, scatter)
+
+
+def _with_scatter(normals: np.ndarray, rank: int, scatter: np.ndarray) -> np.ndarray:
+    """Rows with this scatter, or this diagonal of it, from normal rows about their classes' means."""
+    if scatter.ndim == 1:
+        return normals * np.sqrt(scatter / (normals * normals).sum(0))
+    units = np.sqrt(scatter.diagonal())
+    variances, axes = np.linalg.eigh(scatter / np.outer(units, units))
+    root = (axes * np.sqrt(np.maximum(variances, 0)))[:, -rank:]
+    frame, triangle = np.linalg.qr(normals[:, : root.shape[1]])
+    return (frame * np.sign(triangle.diagonal())) @ root.T * units
+
+
+def points_with(statistics: Statistics, seed: int) -> Sample:
+    """A sample that has these concrete drawn statistics. Given those, it is distributed as a drawn one would be."""
+    counts = np.nan_to_num(statistics.count).astype(int)
+    y = np.repeat(np.arange(len(counts)), counts)
+    offsets = np.random.default_rng(seed).normal(size=(len(y), statistics.centre.shape[1]))
+    for label in np.unique(y):
+        offsets[y == label] -= offsets[y == label].mean(0)
+    is_pooled = statistics.scatter is None
+    for label, scatter in enumerate(np.asarray(statistics.pooled if is_pooled else statistics.scatter, float)):
+        rows = is_pooled | (y == label)
+        if (rank := rows.sum() - len(np.unique(y[rows]))) and np.isfinite(scatter).all():
+            offsets[rows] = _with_scatter(offsets[rows], rank, scatter)
+    dtype = statistics.centre.dtype
+    X = jnp.asarray(np.asarray(statistics.centre)[y] + offsets, dtype)
+    return Sample(X, jnp.asarray(y, jnp.int32), jnp.ones(len(y), dtype), len(counts), None)

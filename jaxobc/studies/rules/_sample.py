@@ -65,6 +65,12 @@ class SampleRule(Rule):
     def requirements(self, sample: Sample) -> str:
         """What the rule needs of a sample."""
 
+    def why_undefined(self, sample: Sample) -> str:
+        return (
+            f"The rule is undefined on this sample. It needs {self.requirements(sample)}. "
+            f"Weights count as points; by class they sum to {np.asarray(sample.class_weights().sum(1)).tolist()}."
+        )
+
     def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         require_aligned(X, y=y, weights=weights)
         known = self.c if self.c is not None else loss
@@ -76,10 +82,7 @@ class SampleRule(Rule):
         self.check_truth("The rule", types.SimpleNamespace(classes=classes, space=space, dtype=dtype))
         classifier = _fit(self, None if key is None else checks.random_key(key), sample, as_loss(loss, classes, dtype))
         if checks.is_marked(classifier):
-            raise ValueError(
-                f"The rule is undefined on this sample. It needs {self.requirements(sample)}. "
-                f"Weights count as points; by class they sum to {np.asarray(sample.class_weights().sum(1)).tolist()}."
-            )
+            raise ValueError(self.why_undefined(sample))
         return classifier
 
 

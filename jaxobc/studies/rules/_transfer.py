@@ -161,6 +161,10 @@ class PooledRule(RuleWrapper):
         raise ValueError(_NO_SOURCE)
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
+        return self.rule.fit(key, self.pooled(sample), loss)
+
+    @staticmethod
+    def pooled(sample: Sample) -> Sample:
         own, source = _split(sample)
 
         def of_source(name: str, like: Array) -> Array:
@@ -168,7 +172,7 @@ class PooledRule(RuleWrapper):
             return source.rows.get(name, jnp.ones((len(source.y), *like.shape[1:]), like.dtype))
 
         rows: dict[str, Any] = {name: jnp.concatenate([of_source(name, each), each]) for name, each in own.rows.items()}
-        return self.rule.fit(key, dataclasses.replace(own, **rows), loss)
+        return dataclasses.replace(own, **rows)
 
 
 def pooled(rule: Any) -> Rule:

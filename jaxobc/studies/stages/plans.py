@@ -144,6 +144,9 @@ class _OnSample(_Recording):
     size: int
     largest: int
 
+    def given(self, tree: T) -> T:
+        return self.plan.given(tree)
+
     def _rows(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> int:
         padded = self.sample.y.shape[0]
         if not any(leaf is self.sample.X for leaf in jax.tree.leaves(arguments)):

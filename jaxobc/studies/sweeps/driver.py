@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +25,7 @@ from jaxobc.storage.files import PathLike
 from jaxobc.studies.description import describe, parts_of_study
 from jaxobc.studies.design import needs, source
 from jaxobc.studies.kernel import Trials, values_a_trial
+from jaxobc.studies.simulation import MAX_TRIALS
 from jaxobc.studies.study import Study
 from jaxobc.studies.sweeps import hosts, stopping
 from jaxobc.studies.sweeps.checkpoint import Checkpoint
@@ -38,7 +39,6 @@ from jaxobc.studies.sweeps.tally import Tally, gaps
 if TYPE_CHECKING:
     import xarray
 
-MAX_TRIALS = 2**53  # counts are merged in float64
 MAX_KEPT = 2**28  # numbers, so that each variable fits in a netCDF 3 file
 _SECONDS_A_ROUND = 0.1  # long enough to hide the host's work, short enough for progress and Ctrl-C
 _SECONDS_A_POINT = 0.01  # the same, for each runner of a grid
@@ -61,7 +61,7 @@ class _Sweep:
         runners: list[Runner],
         threads: int,
         checkpoint: Checkpoint,
-        tolerance: float | None,
+        tolerance: stopping.Tolerance,
     ) -> None:
         self.tally = tally
         self.empty = empty
@@ -79,7 +79,7 @@ class _Sweep:
         for part, kept in ((keep, True), (wanted[len(keep) :], False)):
             for gap in list(gaps(part, self.tally.ranges)):
                 while gap:
-                    size = self.size if self.tolerance is None else min(self.size, stopping.next_look(queued) - queued)
+                    size = min(self.size, stopping.next_look(queued) - queued) if self.tolerance else self.size
                     trials = gap[:size]
                     gap = gap[size:]
                     queued += len(trials)
@@ -119,7 +119,7 @@ class _Sweep:
                     finished = running
                     running = next(rounds, None)
                     self._gather(finished, interrupts)
-                    if self.tolerance is not None:
+                    if self.tolerance:
                         bar.total = min(len(wanted), stopping.expected_trials(self.tally, self.tolerance))
                     bar.update(len(finished.trials))
             except BaseException:
@@ -157,9 +157,9 @@ def _check_kept(keep: range, studies: list[Study]) -> None:
         )
 
 
-def _work(trials: int, is_partly_kept: bool, tolerance: float | None) -> int:
+def _work(trials: int, is_partly_kept: bool, tolerance: stopping.Tolerance) -> int:
     """The trials that a process's calls should be sized for. A call ends at each look, and where keeping ends."""
-    if tolerance is not None:
+    if tolerance:
         trials = stopping.usual_gap(tolerance, trials)
     parts = 2 if is_partly_kept else 1
     return -(-trials // (parts * jax.process_count()))
@@ -196,7 +196,7 @@ def _swept(
     progress: bool | None,
     devices: tuple[Any, ...],
     cores: int,
-    tolerance: float | None,
+    tolerance: stopping.Tolerance,
 ) -> Tally:
     start = wanted.start
     trials = len(wanted)
@@ -216,11 +216,13 @@ def _swept(
             makers[-1]()  # now, since the next point may change what its functions read
     _check_kept(keep, studies)
     empty = Tally(definition_of(key, studies, descriptions, parts, axes), _provenance(studies, devices, cores))
-    call = digest([empty.definition, start, trials, len(keep), out is None, tolerance])
+    *definition, skipped = empty.definition
+    call = digest([definition, sorted(skipped), start, trials, len(keep), out is None, tolerance])
     if len(set(hosts.exchange(call.encode()))) > 1:
         raise ValueError("Every process must call sweep with the same key, study, grid, trials and options.")
     with Checkpoint(out) as checkpoint:
         tally = checkpoint.resume(empty, wanted, keep)
+        stopping.check_reachable(tally, tolerance)
         if tally.trials < trials and not stopping.is_reached(tally, tolerance):
             work = _work(trials - tally.trials, 0 < len(keep) < trials, tolerance)
             shown = progress if jax.process_index() == 0 else False
@@ -245,7 +247,7 @@ def sweep(
     out: PathLike | None = None,
     progress: bool | None = None,
     devices: Sequence[Any] | None = None,
-    tolerance: float | None = None,
+    tolerance: float | Mapping[str, float | Mapping[str, float]] | None = None,
 ) -> "xarray.Dataset":
     """Run a study and summarise it, in memory that does not grow with the number of trials.
 
@@ -264,14 +266,17 @@ def sweep(
             notebook gets them after two seconds, and a log does not. The environment variable TQDM_DISABLE hides both.
         devices: The devices to share the trials. By default all local ones, and on a CPU every core that the process
             may use. Each CPU device that is listed stands for one core.
-        tolerance: Stop once every `error_stderr` is this small. That is tested at fixed numbers of trials, from 256
-            on and at most an eighth apart, so a key always stops at the same one. If `trials` are too few, it warns.
+        tolerance: Stop once every `error_stderr` is this small. A dict waits for other measures, as in
+            ``{"estimate_rms": 1e-4}``, or for one estimator's, as in ``{"estimate_rms": {"bee": 1e-4}}``. That is
+            tested at fixed numbers of trials, from 256 on and at most an eighth apart, so a key always stops at the
+            same one. If `trials` are too few, it warns.
 
     Returns:
-        `error_mean`, `error_sd`, `error_stderr` and `failed` over (rule, n), and paired differences between rules.
-        With estimators, `estimate_mean`, `estimate_bias` and `estimate_rms` over (rule, estimator, n); with metrics,
-        `metric_mean`. A failed trial is counted and left out, with a `RuntimeWarning` if over 1% of some mean's trials
-        are. Spreads and RMS values have the noise of sampled integration removed.
+        `error_mean`, `error_sd`, `failed` and `first_failed` over (rule, n). With estimators, `estimate_mean`,
+        `estimate_bias` and `estimate_rms` over (rule, estimator, n); with metrics, `metric_mean` and `metric_sd`. There
+        are paired differences between rules and between estimators, and each measure has a standard error. A failed
+        trial is counted and left out, with a `RuntimeWarning` if over 1% of some mean's trials are. Spreads and RMS
+        values have the noise of sampled integration removed.
 
     Raises:
         ValueError: If `out` holds another sweep or has another writer, or a trial cannot fit in memory.
@@ -291,11 +296,11 @@ def sweep(
     devices = _as_devices(devices)
     cores = len(devices) if is_limited else usable_cores()
     keep = _kept_range(keep_trials, wanted)
-    tolerance = stopping.as_tolerance(tolerance)
+    goals = stopping.as_tolerance(tolerance)
     _refuse_traced(key, study)
     with without_mesh(), target.planned_for(devices[0].platform):
-        tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, cores, tolerance)
-    stopping.warn_if_short(tally, tolerance)
+        tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, cores, goals)
+    stopping.warn_if_short(tally, goals)
     results = labelled(tally)
     warn_of_failures(results)
     return results

@@ -90,6 +90,11 @@ class Engine(abc.ABC):
     def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
         """The moments of each block of `count` trials from `first`; and, with `keeps`, each device's last block."""
 
+    def block_ends(self, blocks: int) -> np.ndarray:
+        """For each of the blocks that a call gives, how many of its trials come before the block's end."""
+        by_step = np.arange(1, blocks + 1).reshape(-1, len(self.devices))
+        return by_step.T.ravel() * self.shape.block
+
     def sharding(self, spec: PartitionSpec = EVERYWHERE) -> Sharding:
         if len(self.devices) == 1:
             return jax.sharding.make_single_device_sharding(self.devices[0])

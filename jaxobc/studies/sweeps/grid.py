@@ -13,7 +13,7 @@ from jax import Array
 from jaxobc.base.functions import lasting_text
 from jaxobc.storage.descriptions import digest, listed_parts, redacted, redacted_label
 from jaxobc.studies.description import Digests, without_contents
-from jaxobc.studies.design import totals
+from jaxobc.studies.design import skipped, totals
 from jaxobc.studies.simulation import expect_study
 from jaxobc.studies.study import Study, as_name
 from jaxobc.studies.sweeps import hosts
@@ -99,6 +99,8 @@ def definition_of(
         if changed := [name for name in labels if other[name] != labels[name]]:
             name = changed[0]
             raise ValueError(f"Every study of a grid must have the same {name}, not {labels[name]} and {other[name]}.")
+    if len({*map(skipped, studies)}) > 1:
+        raise ValueError("Every study of a grid must have the same estimate_on.")
     descriptions = [*map(without_contents, descriptions)]
     # Users' code may name a variable that differs between processes and yet bears on no result.
     members = hosts.by_leader(lambda: _listed([each.members for each in digests]).encode())
@@ -111,4 +113,4 @@ def definition_of(
         "key_impl": str(jax.random.key_impl(key)),
     }
     grid = {name: _labels(f"grid[{name!r}]", values) for name, values in axes.items()}
-    return SweepDefinition(grid, labels, identity)
+    return SweepDefinition(grid, labels, identity, skipped(studies[0]))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from jaxobc.storage.descriptions import CONTENTS, NAMED, digest, listed_parts
+from jaxobc.storage.descriptions import CONTENTS, NAMED, RULE, digest, listed_parts
 from jaxobc.studies.description import NO_MEMBERS, part_difference
 from jaxobc.studies.members import SURVEYS
 from jaxobc.studies.sweeps.places import Place, Whole
@@ -25,8 +25,10 @@ def _read(place: Place, attribute: str) -> Any:
 
 def _scope(place: Place, part: str = "") -> Hashable:
     """The labels that the digest of a part may depend on. A program depends on all but the other rules."""
+    definition = place.tally.definition
     dimensions = [_FIELDS[part]] if part in _FIELDS else _FIELDS.values()
-    return tuple(tuple(place.tally.definition.labels[each]) for each in dimensions)
+    skipped = frozenset(name for rule, name in definition.skipped if RULE + rule == part.removeprefix(CONTENTS))
+    return skipped, tuple(tuple(definition.labels[each]) for each in dimensions)
 
 
 def _joined(
@@ -111,7 +113,8 @@ def joined_identity(whole: Whole) -> dict[str, str]:
     if len({_read(place, "study")["type"] for place in whole.places}) > 1:
         raise different_sweeps("the study differs, in its type")
     has_parts = all(_read(place, "study_parts") for place in whole.places)
-    by_parts = has_parts and len({*map(_scope, whole.places)}) == 1
+    skips_alike = all(place.tally.definition.skipped <= whole.skipped for place in whole.places)
+    by_parts = has_parts and skips_alike and len({*map(_scope, whole.places)}) == 1
     members = _members(whole, by_parts)
     parts = _joined(whole, "study_parts", part_difference, _scope)
     _check_surveys(whole)

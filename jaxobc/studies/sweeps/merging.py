@@ -8,17 +8,19 @@ import jax
 import numpy as np
 
 from jaxobc.storage.saving import load
-from jaxobc.studies.kernel import Trials
+from jaxobc.studies.kernel import Integrals, Trials
 from jaxobc.studies.sweeps import moments
 from jaxobc.studies.sweeps.joined_identity import joined_identity
 from jaxobc.studies.sweeps.places import Whole
 from jaxobc.studies.sweeps.results import KEPT, as_tally, labelled, warn_of_failures
+from jaxobc.studies.sweeps.series import PAIRED, Kinds, Labels, by_kind, on_diagonal
 from jaxobc.studies.sweeps.tally import SweepDefinition, Tally, different_sweeps, joined, joined_provenance
 
 if TYPE_CHECKING:
     import xarray
 
 _PARTS = "Sweeps of different rules, estimators, metrics, sizes or grid points"
+_KEPT_AT_ONCE = 1024  # trials
 _UNKEPT = "To do without them, pass results.drop_dims('trial')."
 
 
@@ -40,21 +42,23 @@ def _check_paired(whole: Whole, givers: np.ndarray) -> None:
     """A kept estimate or metric must be of the same sample as the error beside it."""
     draws = [place.tally.provenance["draw"] for place in whole.places]
     kinds = np.array([index if ";" in draw else draws.index(draw) for index, draw in enumerate(draws)])[givers]
-    if (unpaired := kinds != kinds[:, :, :1]).any():
+    is_own = np.array([kind not in PAIRED for kind, *_ in whole.series])[:, None] & (givers >= 0)
+    if (unpaired := is_own & (kinds != kinds[:, :, :1])).any():
         raise ValueError(
             f"The kept trials of {whole.first_cell(unpaired)} would stand beside the errors of other samples, since "
             f"some parts drew statistics and others points. {_UNKEPT} Or sweep all parts with draw='points'."
         )
 
 
-def _kept(whole: Whole) -> tuple[tuple[range, Trials], ...]:
+def _kept(whole: Whole, givers: np.ndarray) -> tuple[tuple[range, Trials], ...]:
     def assembled(field: str, between: tuple[str, ...]) -> Any:
-        shape = whole.shape(*(len(whole.labels[each]) for each in between))
-        values = np.empty((edges[-1], *shape), whole.places[0].tally.kept[0][1].error.dtype)
-        for place in reversed(whole.places):
+        own = getattr(by_kind(givers, whole.labels), field.removesuffix("_stderr"))
+        values = np.full((edges[-1], *own.shape), np.nan, whole.places[0].tally.kept[0][1].error.dtype)
+        for index, place in enumerate(whole.places):
             runs = sorted(place.tally.kept, key=lambda run: run[0].start)
-            cells = place.cells(*(place.along[each] for each in between))
-            values[:, *cells] = np.concatenate([getattr(run, field) for _, run in runs])
+            cells: Any = place.cells(*(place.along[each] for each in between))
+            given = np.concatenate([getattr(run, field) for _, run in runs])
+            values[:, *cells] = np.where(own[cells] == index, given, values[:, *cells])
         return values
 
     if not (ranges := joined(trials for trials, _ in whole.places[0].tally.kept)):
@@ -67,24 +71,52 @@ def _kept(whole: Whole) -> tuple[tuple[range, Trials], ...]:
     )
 
 
-def _table(whole: Whole, kept: tuple[tuple[range, Trials], ...]) -> np.ndarray:
-    """The moments. Where several tallies hold a result, the first gives it."""
+def _from_kept(runs: list[Trials]) -> np.ndarray:
+    """The moments of kept trials. Their standard errors stand for their noise."""
+    points = []
+    for point in range(runs[0].error.shape[1]):
+        pieces = (
+            jax.tree.map(lambda x, at=(slice(start, start + _KEPT_AT_ONCE), point): np.moveaxis(x[at], 0, -1), run)
+            for run in runs
+            for start in range(0, len(run.error), _KEPT_AT_ONCE)
+        )
+        blocks = np.stack([moments.summarise(Integrals.of_trials(x), np.ones(x.error.shape[-1], bool)) for x in pieces])
+        points.append(moments.from_blocks(blocks, np.zeros(len(blocks))))
+    return np.stack(points)
+
+
+def _pair_by_means(table: np.ndarray, labels: Labels, trials: int) -> None:
+    """Give each pair the difference of its two means, if neither lacks a trial. Only a spread of 0 is known."""
+    kinds = Kinds(*map(moments.moments_in, by_kind(table, labels)))
+    mse = kinds.deviation._replace(mean=kinds.deviation.mean_square())
+    for paired, own, axis in (
+        (kinds.error_difference, kinds.error, 1),
+        (kinds.mse_difference, mse, 2),
+        (kinds.metric_difference, kinds.metric, 1),
+    ):
+        if paired.count.size:
+            one, other = (moments.TrialMoments(*(np.expand_dims(x, at) for x in own)) for at in (axis + 1, axis))
+            is_itself = on_diagonal(paired.count.shape, axis)
+            paired.count[:] = np.where(is_itself, one.count, trials * (np.minimum(one.count, other.count) == trials))
+            paired.mean[:] = np.nan_to_num(one.mean - other.mean)
+            paired.squares[:] = np.where(is_itself | (paired.count == 0), 0, np.nan)
+
+
+def _table(whole: Whole, givers: np.ndarray, kept: tuple[tuple[range, Trials], ...]) -> np.ndarray:
+    """The moments. A pair that no tally holds is worked out from what they do hold."""
     trials = whole.places[0].tally.trials
-    rules = len(whole.labels["rule"])
-    own = len(whole.series)
-    cells = np.zeros((*whole.shape(own + rules * (rules > 1)), len(moments.TrialMoments._fields)))
-    table = np.moveaxis(cells, -1, 1)  # a view
-    for place in reversed(whole.places):
-        series = whole.series_of(place)
-        cells[place.cells(series)] = np.moveaxis(place.tally.table[:, :, :, : len(series)], 1, -1)
-    if rules > 1:
-        is_all_kept = sum(len(each) for each, _ in kept) == trials
-        errors = np.concatenate([run.error for _, run in kept]) if is_all_kept else None
-        table[:, :, :, own:] = moments.differences(table[:, :, :, 0], trials, errors)
-    for place in reversed(whole.places):
-        if len(versus := place.along["rule"]) > 1:
-            cells[place.cells(own + versus)] = np.moveaxis(place.tally.table[:, :, :, -len(versus) :], 1, -1)
-    return table
+    cells = np.zeros((*givers.shape, len(moments.TrialMoments._fields)))
+    for index, place in enumerate(whole.places):
+        own = place.cells(whole.series_of(place))
+        cells[own] = np.where(givers[own][..., None] == index, np.moveaxis(place.tally.table, 1, -1), cells[own])
+    table = np.moveaxis(cells, -1, 1)
+    if sum(len(each) for each, _ in kept) == trials:
+        with np.errstate(all="ignore"):
+            inferred = _from_kept([run for _, run in kept])
+    else:
+        inferred = table.copy()
+        _pair_by_means(inferred, whole.labels, trials)
+    return np.where(givers[:, None] < 0, inferred, table)
 
 
 def _join(tallies: list[Tally]) -> Tally:
@@ -94,11 +126,11 @@ def _join(tallies: list[Tally]) -> Tally:
         _check_alike(first, other)
     whole = Whole(tallies)
     givers = whole.givers()
-    definition = SweepDefinition(whole.grid, whole.labels, joined_identity(whole))
+    definition = SweepDefinition(whole.grid, whole.labels, joined_identity(whole), whole.skipped)
     if first.kept:
         _check_paired(whole, givers)
-    kept = _kept(whole)
-    return Tally(definition, joined_provenance(*tallies), first.ranges, _table(whole, kept), kept)
+    kept = _kept(whole, givers)
+    return Tally(definition, joined_provenance(*tallies), first.ranges, _table(whole, givers, kept), kept)
 
 
 def _is_list(value: Any) -> bool:
@@ -111,8 +143,9 @@ def merge(*parts: Any) -> "xarray.Dataset":
 
     Overlapping trials and studies that differ in anything else are refused. Gaps are allowed: the `ranges` attribute
     says which trials the result holds. Sweeps that differ in more than their trials must hold the same trials, and
-    between them have every estimator and metric for every rule, at every size and point. Two rules that never ran
-    together have an `error_difference_stderr` of NaN, unless all trials were kept.
+    between them have every estimator and metric for every rule, at every size and point, but for what `estimate_on`
+    leaves out. The difference of two rules or estimators that never ran together has a standard error of NaN, unless
+    all trials were kept.
 
     Args:
         parts: Results of `sweep` or `merge`, or the paths of their files; or one list of those.
@@ -137,7 +170,8 @@ def merge(*parts: Any) -> "xarray.Dataset":
     )
     sweeps: dict[Any, Tally] = {}
     for tally in tallies:
-        layout = tuple(map(tuple, (*tally.definition.labels.values(), *tally.definition.grid.values())))
+        grid, labels, _, skipped = tally.definition
+        layout = skipped, *map(tuple, (*labels.values(), *grid.values()))
         sweeps[layout] = sweeps[layout].plus(tally) if layout in sweeps else tally
     first, *others = sweeps.values()
     results = labelled(_join([first, *others]) if others else first)

@@ -7,14 +7,21 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base.checks import namespace
-from jaxobc.numerics.sums import norm
+from jaxobc.numerics.sums import norm, stderr_of_root
+from jaxobc.risk.integration import Integral
 from jaxobc.studies.kernel import Integrals
 
 
 class TrialMoments(NamedTuple):
-    """Of the trials that did not fail.
+    """Of the trials that did not fail. A trial's e is its value less the mean, and v its integration variance.
 
-    Their number, mean, squared deviations and summed integration variance, and their coarsest resolution.
+    Attributes:
+        squares: The sum of e**2.
+        noise: The sum of v.
+        resolution: The coarsest. A table holds none for a paired difference, nor any of what follows.
+        cubes: The sum of e (e**2 - v).
+        quartics: The sum of (e**2 - v)**2.
+        first_failed: The index of the first trial that failed, or infinity.
     """
 
     count: Any
@@ -22,6 +29,9 @@ class TrialMoments(NamedTuple):
     squares: Any
     noise: Any
     resolution: Any
+    cubes: Any
+    quartics: Any
+    first_failed: Any
 
     def average(self) -> np.ndarray:
         return np.where(self.count > 0, self.mean, np.nan)
@@ -29,93 +39,164 @@ class TrialMoments(NamedTuple):
     def _per(self, total: np.ndarray, lost: int) -> np.ndarray:
         return total / np.where(self.count > lost, self.count - lost, np.nan)
 
+    def _variance_of_mean(self, squares: np.ndarray) -> np.ndarray:
+        return self._per(self._per(np.maximum(squares, 0), 1), 0)
+
+    def _floored(self, stderr: np.ndarray) -> np.ndarray:
+        """Counts may all agree by chance."""
+        return np.maximum(stderr, self._per(self.resolution, 0))
+
     def stderr(self) -> np.ndarray:
-        """The standard error of the mean, integration noise included. Counts may all agree by chance."""
-        return np.maximum(np.sqrt(self._per(self._per(self.squares, 1), 0)), self._per(self.resolution, 0))
+        """The standard error of the mean, integration noise included."""
+        return self._floored(np.sqrt(self._variance_of_mean(self.squares)))
+
+    def _variance(self) -> np.ndarray:
+        return np.maximum(self._per(self.squares, 1) - self._per(self.noise, 0), 0)
+
+    def mean_square(self) -> np.ndarray:
+        """Unbiased, and so at times negative where values are sampled."""
+        return self.mean**2 + self._per(self.squares - self.noise, 0)
+
+    def _scatter_of_squares(self, shift: Any) -> np.ndarray:
+        """The squared deviations of (e + shift)**2 - v from its mean, summed."""
+        centred = self.quartics - self._per((self.squares - self.noise) ** 2, 0)
+        return centred + 4 * shift * (self.cubes + shift * self.squares)
 
     def sd(self) -> np.ndarray:
         """The standard deviation, with the integration noise removed."""
-        return np.sqrt(np.maximum(self._per(self.squares, 1) - self._per(self.noise, 0), 0))
+        return np.sqrt(self._variance())
+
+    def sd_stderr(self) -> np.ndarray:
+        """The noise of the mean adds a term, which is the only one for two equally likely values."""
+        of_mean = 2 * self._variance_of_mean(self._per(self.squares, 1) ** 2)
+        of_squares = self._variance_of_mean(self._scatter_of_squares(0))
+        return self._floored(stderr_of_root(self._variance(), np.sqrt(of_squares + of_mean)))
 
     def rms(self) -> np.ndarray:
         """The root mean square, with the integration noise removed."""
-        return np.sqrt(np.maximum(self.mean**2 + self._per(self.squares - self.noise, 0), 0))
+        return np.sqrt(np.maximum(self.mean_square(), 0))
+
+    def rms_stderr(self) -> np.ndarray:
+        of_squares = self._variance_of_mean(self._scatter_of_squares(self.mean))
+        return self._floored(stderr_of_root(self.rms() ** 2, np.sqrt(of_squares)))
 
 
-def summarise(trials: Integrals, wanted: Array) -> Any:
-    """One block's moments over its `wanted` trials, as (moment, rule, series, n), with `squares` as its root.
+def moments_in(table: np.ndarray) -> TrialMoments:
+    """Views of a table whose second axis is the moment."""
+    return TrialMoments(*table.swapaxes(0, 1))
 
-    The series are the error; each estimate; each estimate less the error; each metric; and, with several rules, the
-    error less each rule's. An estimate or a metric counts only beside its true error.
+
+def _own_series(trials: Integrals) -> Integrals:
+    """Each as (rule, series, n, trial). An estimate or a metric counts only beside its true error."""
+    error = jax.tree.map(lambda field: field[:, None], trials.error)
+    return Integrals(error, *(each._replace(value=each.value + 0 * error.value) for each in trials[1:]))
+
+
+def _joined(integrals: list[Integral]) -> Integral:
+    xp = namespace(integrals)
+    floors = [xp.zeros_like(each.value) + (0 if each.resolution is None else each.resolution) for each in integrals]
+    values, noises, _ = zip(*integrals, strict=True)
+    has_floor = any(each.resolution is not None for each in integrals)
+    return Integral(
+        xp.concatenate(values, 1), xp.concatenate(noises, 1), xp.concatenate(floors, 1) if has_floor else None
+    )
+
+
+def _differences(one: Array, other: Array) -> Array:
+    """From (rule, a, b, n, trial), after broadcasting, to (rule, series, n, trial)."""
+    pairs = one - other
+    return pairs.reshape(len(pairs), pairs.shape[1] * pairs.shape[2], *pairs.shape[3:])
+
+
+def _paired(error: Array, deviation: Integral, metric: Array) -> list[Array]:
+    """The series of paired differences, where there is something to pair with."""
+    squares = deviation.value**2 - deviation.noise**2
+    of_error, of_metric = ([_differences(x[:, None], x[None])] if len(x) > 1 else [] for x in (error, metric))
+    of_squares = [_differences(squares[:, :, None], squares[:, None])] if squares.shape[1] > 1 else []
+    return of_error + of_squares + of_metric
+
+
+def _centred(values: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
+    """Which values count, their number and mean, and each one less that mean."""
+    xp = namespace(values)
+    used = wanted[None, None, None] & xp.isfinite(values)
+    count = used.sum(-1, dtype=values.dtype)
+    mean = xp.where(used, values, 0).sum(-1) / xp.maximum(count, 1)
+    return used, count, mean, xp.where(used, values - mean[..., None], 0)
+
+
+def _summary_of_own(series: Integral, wanted: Array) -> list[Array]:
+    xp = namespace(series)
+    used, count, mean, gaps = _centred(series.value, wanted)
+    noise = xp.where(used, series.noise, 0)
+    unit = xp.maximum(abs(gaps), noise).max(-1)
+    scale = xp.where(unit > 0, unit, 1)[..., None]
+    gaps = gaps / scale
+    variances = (noise / scale) ** 2
+    excess = gaps * gaps - variances
+    squares, total_noise, cubes, quartics = (
+        x.sum(-1) for x in (gaps * gaps, variances, gaps * excess, excess * excess)
+    )
+    resolution = xp.zeros_like(count) if series.resolution is None else xp.where(used, series.resolution, 0).max(-1)
+    from_end = xp.where(wanted, xp.arange(len(wanted), 0, -1, dtype=count.dtype), 0)
+    first_failed = xp.where(used, 0, from_end[None, None, None]).max(-1)
+    return [unit, *TrialMoments(count, mean, squares, total_noise, resolution, cubes, quartics, first_failed)]
+
+
+def _summary_of_paired(values: Array, wanted: Array) -> list[Array]:
+    xp = namespace(values)
+    _, count, mean, gaps = _centred(values, wanted)
+    return [norm(gaps, -1), count, mean, xp.ones_like(count), *[xp.zeros_like(count)] * 5]
+
+
+def summarise(trials: Integrals, wanted: Any) -> Any:
+    """One block's moments over its `wanted` trials, as (1 + moment, rule, series, n).
+
+    Powers of small errors would underflow in float32, so their sums are in a unit, which comes first. The first failure
+    is counted back from the block's end, and is 0 if there is none.
     """
     xp = namespace(trials)
-    error = jax.tree.map(lambda field: field[:, None], trials.error)
-    estimate = trials.estimate
-    metric = trials.metric
-    others = slice(len(error.value) if len(error.value) > 1 else 0)
-    paired = estimate.value + 0 * error.value
-    differences = (error.value - trials.error.value[None])[:, others]
-    values = xp.concatenate([error.value, paired, paired - error.value, metric.value + 0 * error.value, differences], 1)
-    noises = [error.noise**2, estimate.noise**2, estimate.noise**2 + error.noise**2, metric.noise**2]
-    variances = xp.concatenate([*noises, xp.zeros_like(differences)], 1)
-    used = wanted[None, None, None] & xp.isfinite(values)
-    count, total, noise = xp.where(used[None], xp.stack([xp.ones_like(values), values, variances]), 0).sum(-1)
-    mean = total / xp.maximum(count, 1)
-    resolution = xp.zeros_like(count)
-    if any(each.resolution is not None for each in trials):
-        own, of_estimate, of_metric = (
-            xp.zeros_like(e.value) if e.resolution is None else e.resolution for e in (error, estimate, metric)
-        )
-        pairs = xp.where(np.eye(len(own), dtype=bool)[..., None, None], 0, xp.maximum(own, own.swapaxes(0, 1)))
-        steps = xp.concatenate([own, of_estimate, xp.maximum(of_estimate, own), of_metric, pairs[:, others]], 1)
-        resolution = xp.where(used, steps, 0).max(-1)
-    return xp.stack([count, mean, norm(xp.where(used, values - mean[..., None], 0), -1), noise, resolution])
+    error, estimate, metric = _own_series(trials)
+    deviation = estimate.less(error)
+    summaries = [_summary_of_own(_joined([error, estimate, deviation, metric]), wanted)]
+    if paired := _paired(error.value, deviation, metric.value):
+        summaries.append(_summary_of_paired(xp.concatenate(paired, 1), wanted))
+    return xp.concatenate([xp.stack(each) for each in summaries], 2)
 
 
-def from_blocks(summaries: np.ndarray) -> np.ndarray:
-    """Pool what `summarise` gave for several blocks. Squares of small errors would underflow in float32."""
-    blocks = TrialMoments(*summaries.astype(np.float64).swapaxes(0, 1))
-    return merge(np.stack(blocks._replace(squares=blocks.squares**2), 1))
+def from_blocks(summaries: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Pool what `summarise` gave for several blocks, whose trials are those just before these `ends`."""
+    unit, *fields = summaries.astype(np.float64).swapaxes(0, 1)
+    blocks = TrialMoments(*fields)
+    ends = ends.reshape(-1, *[1] * (unit.ndim - 1))
+    blocks = blocks._replace(
+        squares=blocks.squares * unit**2,
+        noise=blocks.noise * unit**2,
+        cubes=blocks.cubes * unit**3,
+        quartics=blocks.quartics * unit**4,
+        first_failed=np.where(blocks.first_failed > 0, ends - blocks.first_failed, np.inf),
+    )
+    return merge(np.stack(blocks, 1))
 
 
 def merge(tables: np.ndarray) -> np.ndarray:
-    """Pool float64 (part, moment, ...) into (moment, ...)."""
-    parts = TrialMoments(*tables.swapaxes(0, 1))
+    """Pool float64 (part, moment, ...) into (moment, ...). What one part does not know, the whole does not."""
+    parts = moments_in(tables)
     count = parts.count.sum(0)
     mean = (parts.count * parts.mean).sum(0) / np.maximum(count, 1)
-    squares = (parts.squares + parts.count * (parts.mean - mean) ** 2).sum(0)
-    return np.stack([count, mean, squares, parts.noise.sum(0), parts.resolution.max(0)])
-
-
-def differences(table: np.ndarray, trials: int, errors: np.ndarray | None) -> np.ndarray:
-    """The moments of each rule's error less each other's, from the errors' (grid point, moment, rule, n).
-
-    Their spreads need every trial's `errors`, as (trial, grid point, rule, n), and are NaN without. So are their means
-    where a trial failed.
-    """
-    own = TrialMoments(*table.swapaxes(0, 1))
-    one = TrialMoments(*(each[:, :, None] for each in own))
-    other = TrialMoments(*(each[:, None] for each in own))
-    is_itself = np.eye(table.shape[2], dtype=bool)[..., None]
-    if errors is None:
-        count = np.where(is_itself, one.count, trials * (np.minimum(one.count, other.count) == trials))
-        mean = one.mean - other.mean
-        squares = np.where(is_itself, 0, np.nan * count)
-    else:
-        pairs = (np.ma.masked_invalid(errors - errors[:, :, [rule]].astype(float)) for rule in range(len(is_itself)))
-        each = [(p.count(0), p.mean(0).filled(0), (p.var(0) * p.count(0)).filled(0)) for p in pairs]
-        count, mean, squares = np.stack(each, 3)
-    resolution = np.where(is_itself, 0, np.maximum(one.resolution, other.resolution))
-    return np.stack([count, mean, squares, np.zeros_like(mean), resolution], 1)
-
-
-def series_names(estimators: list[str], metrics: list[str]) -> list[tuple[str, str | None]]:
-    """The kind and the name of each series before the differences between rules."""
-    kinds = {"estimator": estimators, "deviation": estimators, "metric": metrics}
-    return [("error", None), *((kind, name) for kind, names in kinds.items() for name in names)]
-
-
-def series(table: np.ndarray, estimators: int, metrics: int) -> list[TrialMoments]:
-    """The moments of each kind of series in a table of (grid point, moment, rule, series, n)."""
-    error, *others = np.split(table.swapaxes(0, 1), np.cumsum([1, estimators, estimators, metrics]), axis=3)
-    return [TrialMoments(*each) for each in (error[:, :, :, 0], *others)]
+    shift = parts.mean - mean
+    moved = parts.count * shift**2
+    excess = parts.squares - parts.noise
+    pooled = TrialMoments(
+        count,
+        mean,
+        squares=(parts.squares + moved).sum(0),
+        noise=parts.noise.sum(0),
+        resolution=parts.resolution.max(0),
+        cubes=(parts.cubes + shift * (2 * parts.squares + excess + moved)).sum(0),
+        quartics=(parts.quartics + 4 * shift * parts.cubes + shift**2 * (4 * parts.squares + 2 * excess + moved)).sum(
+            0
+        ),
+        first_failed=parts.first_failed.min(0),
+    )
+    return np.stack(pooled)

@@ -1,15 +1,16 @@
 """Where the parts of a sweep lie in the whole, and which of them gives each result."""
 
+import functools
 import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxobc.studies.sweeps import moments
+from jaxobc.studies.sweeps.series import DIMENSIONS, PAIRED, Labels, series_names
 from jaxobc.studies.sweeps.tally import Tally, different_sweeps
 
-Labels = dict[str, list[Any]]
+_OF_ESTIMATORS = ("estimate", "deviation", "mse_difference")
 
 
 class Place(NamedTuple):
@@ -58,7 +59,8 @@ class Whole:
                 f"The parts' grids span {self.points:,} points, but do not hold them all. Sweep the rest too."
             )
         self.places = [*map(self._placed, tallies)]
-        self.series = moments.series_names(self.labels["estimator"], self.labels["metric"])
+        self.series = series_names(self.labels)
+        self._indices = {name: index for index, name in enumerate(self.series)}
 
     def _placed(self, tally: Tally) -> Place:
         points = np.zeros(1, int)
@@ -71,24 +73,43 @@ class Whole:
         return self.points, len(self.labels["rule"]), *between, len(self.labels["n"])
 
     def series_of(self, place: Place) -> np.ndarray:
-        """The indices of a tally's series, but for the differences between rules."""
-        labels = place.tally.definition.labels
-        return np.array([*map(self.series.index, moments.series_names(labels["estimator"], labels["metric"]))])
+        """The indices of a tally's series."""
+        return np.array([self._indices[name] for name in series_names(place.tally.definition.labels)])
+
+    @functools.cached_property
+    def skipped(self) -> frozenset[tuple[str, str]]:
+        """Each rule and estimator that some tally keeps apart, and that none ran together."""
+        definitions = [place.tally.definition for place in self.places]
+        ran = (
+            set(itertools.product(each.labels["rule"], each.labels["estimator"])) - each.skipped for each in definitions
+        )
+        return frozenset().union(*(each.skipped for each in definitions)).difference(*ran)
+
+    def _lacks(self, skipped: frozenset[tuple[str, str]]) -> np.ndarray:
+        """Which (rule, series, 1) need one of these rules and estimators."""
+        estimators = [names if kind in _OF_ESTIMATORS else [] for kind, *names in self.series]
+        lacks = [
+            [any((rule, name) in skipped for name in names) for names in estimators] for rule in self.labels["rule"]
+        ]
+        return np.array(lacks)[..., None]
 
     def givers(self) -> np.ndarray:
-        """The first tally that holds each (grid point, rule, series, n). Some tally must."""
+        """The first tally that holds each (grid point, rule, series, n), or -1 for a pair or a skipped estimate."""
         givers = np.full(self.shape(len(self.series)), -1)
         for index, place in reversed([*enumerate(self.places)]):
-            givers[place.cells(self.series_of(place))] = index
-        if (givers < 0).any():
-            raise ValueError(f"No part has {self.first_cell(givers < 0)}. Sweep that too, and add it.")
+            is_held = np.zeros(givers.shape, bool)
+            is_held[place.cells(self.series_of(place))] = True
+            givers[is_held & ~self._lacks(place.tally.definition.skipped)] = index
+        is_paired = np.array([kind in PAIRED for kind, *_ in self.series])[:, None]
+        if (missing := (givers < 0) & ~is_paired & ~self._lacks(self.skipped)).any():
+            raise ValueError(f"No part has {self.first_cell(missing)}. Sweep that too, and add it.")
         return givers
 
     def first_cell(self, mask: np.ndarray) -> str:
         """In words, the first marked (grid point, rule, series, n)."""
         *at, rule, series, n = np.unravel_index(mask.argmax(), (*map(len, self.grid.values()), *mask.shape[1:]))
-        kind, name = self.series[series]
+        kind, *names = self.series[series]
         point = {axis: labels[index] for (axis, labels), index in zip(self.grid.items(), at, strict=True)}
-        what = "" if name is None else f"the {kind} {name!r} for "
+        what = f"the {getattr(DIMENSIONS, kind)[0]} {names[0]!r} for " if names else ""
         where = f"the grid point {point} and " if point else ""
         return f"{what}the rule {self.labels['rule'][rule]!r} at {where}n = {self.labels['n'][n]}"

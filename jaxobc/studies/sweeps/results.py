@@ -2,16 +2,21 @@
 
 import itertools
 import json
+import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxobc.base.functions import callers_level
 from jaxobc.storage.descriptions import digest, redacted_label, without_data
 from jaxobc.storage.netcdf import stamped, verified
+from jaxobc.storage.saving import COMPLETIONS
 from jaxobc.studies.kernel import Trials
-from jaxobc.studies.sweeps.moments import TrialMoments, series
+from jaxobc.studies.sweeps.measures import MEASURES, series_moments
+from jaxobc.studies.sweeps.moments import TrialMoments, moments_in
+from jaxobc.studies.sweeps.series import DIMENSIONS, PAIRED, Labels, by_kind, series_names, with_rivals
 from jaxobc.studies.sweeps.tally import SweepDefinition, Tally, joined
 
 if TYPE_CHECKING:
@@ -23,7 +28,23 @@ _PROVENANCE = ("sampling", "draw", "dtype", "device", "jaxobc_version", "jax_ver
 _MOST_FAILED = 0.01  # the share of a mean's trials that may fail without a warning
 _LABELS = ("rule", "estimator", "metric", "n")
 _RAW = ("moment", "rule", "series", "n")
+_IN_RAW = 4  # the moments in the variable `moments`
+_SKIPPED = "estimators_skipped"
+
+# What merging needs beside `moments`, which has the form that every release writes.
 _RESOLUTION = "error_resolution"  # absent where it is 0, as it is if nothing is sampled
+_HIGHER_MOMENTS = {"cubes": "error_cubes", "quartics": "error_quartics"}  # as means over the trials
+_FURTHER_SERIES = {
+    "mse_difference": "estimate_mse_difference_moments",
+    "metric_difference": "metric_difference_moments",
+}
+
+# For each kind of series that can fail: what its variables' names start with, and what a failed trial lacks.
+_FAILURES = {
+    "error": ("", "an error"),
+    "estimate": ("estimate_", "an estimate and its error"),
+    "metric": ("metric_", "the metric and their error"),
+}
 
 # For each field of `Trials`: its variable, and its dimension between rule and n.
 KEPT = {
@@ -38,49 +59,60 @@ KEPT = {
 
 def is_reserved(name: str) -> bool:
     """Whether results may use this name, now or later."""
-    return name in (*_RAW, "versus", "trial", "moments", "failed", "estimator") or name.partition("_")[0] in (
-        "error",
-        "estimate",
-        "metric",
-    )
+    others = "versus", "versus_estimator", "trial", "moments", "failed", "first_failed", "estimator"
+    return name in (*_RAW, *others) or name.partition("_")[0] in ("error", "estimate", "metric")
 
 
-def _summaries(tally: Tally) -> dict[tuple[str, ...], dict[str, tuple[np.ndarray, str]]]:
-    """Values and meanings by name, under their dimension between rule and n."""
+class _Variable(NamedTuple):
+    """Its values have the grid point as their first axis, before these dimensions."""
+
+    name: str
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+    meaning: str
+
+
+def _dimensions(kind: str) -> tuple[str, ...]:
+    return "rule", *getattr(DIMENSIONS, kind), "n"
+
+
+def _summaries(tally: Tally) -> Iterator[_Variable]:
+    kinds = series_moments(tally.table, tally.definition.labels)
+    for measure in MEASURES.values():
+        if (moments := getattr(kinds, measure.kind)).count.size:
+            meaning = f"standard error of {measure.variable}"
+            yield _Variable(measure.variable, measure.dimensions, measure.value(moments), measure.meaning)
+            yield _Variable(measure.stderr_variable, measure.dimensions, measure.stderr(moments), meaning)
+    for kind, (prefix, lack) in _FAILURES.items():
+        moments = getattr(kinds, kind)
+        has_run = ~tally.definition.is_skipped()[..., None] if kind == "estimate" else True
+        failed = (tally.trials - moments.count.astype(np.int64)) * has_run
+        first = np.where(failed > 0, moments.first_failed, -1)
+        first = first if np.isnan(first).any() else first.astype(np.int64)
+        yield _Variable(f"{prefix}failed", _dimensions(kind), failed, f"trials without {lack}")
+        yield _Variable(f"{prefix}first_failed", _dimensions(kind), first, f"the first trial without {lack}, or -1")
+
+
+def _series_in_raw(labels: Labels) -> slice:
+    return slice(sum(kind not in _FURTHER_SERIES for kind, *_ in series_names(labels)))
+
+
+def _for_merging(tally: Tally) -> Iterator[_Variable]:
     labels = tally.definition.labels
-    error, estimate, deviation, metric, difference = series(
-        tally.table, len(labels["estimator"]), len(labels["metric"])
-    )
-
-    def failed(moments: TrialMoments) -> np.ndarray:
-        return tally.trials - moments.count.astype(np.int64)
-
-    return {
-        (): {
-            "error_mean": (error.average(), "mean true error"),
-            "error_sd": (error.sd(), "standard deviation of the true error"),
-            "error_stderr": (error.stderr(), "standard error of error_mean"),
-            "failed": (failed(error), "trials left out because they failed"),
-        },
-        ("versus",): {
-            "error_difference": (difference.average(), "mean true error of rule less that of versus, trial by trial"),
-            "error_difference_stderr": (difference.stderr(), "standard error of error_difference"),
-        },
-        ("estimator",): {
-            "estimate_mean": (estimate.average(), "mean error estimate"),
-            "estimate_stderr": (estimate.stderr(), "standard error of estimate_mean"),
-            "estimate_bias": (deviation.average(), "mean of estimate less true error"),
-            "estimate_bias_stderr": (deviation.stderr(), "standard error of estimate_bias"),
-            "estimate_rms": (deviation.rms(), "root mean square of estimate less true error"),
-            "estimate_failed": (failed(estimate), "trials without an estimate and its error"),
-        },
-        ("metric",): {
-            "metric_mean": (metric.average(), "mean of the metric"),
-            "metric_sd": (metric.sd(), "standard deviation of the metric"),
-            "metric_stderr": (metric.stderr(), "standard error of metric_mean"),
-            "metric_failed": (failed(metric), "trials without the metric and their error"),
-        },
-    }
+    raw = tally.table[..., _series_in_raw(labels), :]
+    meaning = "count, mean, squared deviations and integration variance, for merging"
+    yield _Variable("moments", _RAW, raw[:, :_IN_RAW], meaning)
+    for kind, name in _FURTHER_SERIES.items():
+        values = getattr(by_kind(tally.table[:, :_IN_RAW], labels), kind)
+        yield _Variable(name, ("moment", *_dimensions(kind)), values, meaning)
+    is_own = np.array([kind not in PAIRED for kind, *_ in series_names(labels)[_series_in_raw(labels)]])
+    own = moments_in(np.where(is_own[:, None], raw, 0))
+    if own.resolution.any():
+        meaning = "the least standard error of one trial's value, for merging"
+        yield _Variable(_RESOLUTION, _RAW[1:], own.resolution, meaning)
+    for moment, name in _HIGHER_MOMENTS.items():
+        means = getattr(own, moment) / np.maximum(own.count, 1)
+        yield _Variable(name, _RAW[1:], means, f"mean {moment} of the deviations, for merging")
 
 
 def _labels_digest(*groups: dict[str, list[Any]]) -> str:
@@ -107,8 +139,8 @@ def check_savable(definition: SweepDefinition) -> None:
 def labelled(tally: Tally) -> "xarray.Dataset":
     import xarray  # slow to import
 
-    grid, labels, identity = tally.definition
-    coordinates: dict[str, Any] = grid | labels | {"versus": labels["rule"] if len(labels["rule"]) > 1 else []}
+    grid, labels, identity, skipped = tally.definition
+    coordinates: dict[str, Any] = grid | with_rivals(labels)
     variables = {}
 
     def add(name: str, dimensions: tuple[str, ...], values: np.ndarray, meaning: str) -> None:
@@ -116,12 +148,8 @@ def labelled(tally: Tally) -> "xarray.Dataset":
             values = values.reshape(*map(len, grid.values()), *values.shape[1:])
             variables[name] = (*grid, *dimensions), values, {"long_name": meaning}
 
-    for between, group in _summaries(tally).items():
-        for name, (values, meaning) in group.items():
-            add(name, ("rule", *between, "n"), values, meaning)
-    add("moments", _RAW, tally.table[:, :-1], "count, mean, squared deviations and integration variance, for merging")
-    if tally.table[:, -1].any():
-        add(_RESOLUTION, _RAW[1:], tally.table[:, -1], "the least standard error of one trial's value, for merging")
+    for variable in (*_summaries(tally), *_for_merging(tally)):
+        add(*variable)
     if tally.kept:
         ranges, runs = zip(*sorted(tally.kept, key=lambda run: run[0].start), strict=True)
         coordinates["trial"] = np.concatenate([np.arange(each.start, each.stop) for each in ranges])
@@ -133,6 +161,8 @@ def labelled(tally: Tally) -> "xarray.Dataset":
         "ranges": json.dumps([[each.start, each.stop] for each in tally.ranges]),
         "labels_digest": _labels_digest(grid, labels),
     }
+    if skipped:
+        attributes[_SKIPPED] = json.dumps(sorted(skipped))
     return stamped(xarray.Dataset(variables, _coordinates(coordinates), attributes | tally.provenance | identity), KIND)
 
 
@@ -160,6 +190,41 @@ def _kept(results: Any, points: int) -> tuple[tuple[range, Trials], ...]:
     )
 
 
+def skipped_in(results: Any) -> frozenset[tuple[str, str]]:
+    """Each rule and estimator that `estimate_on` kept apart."""
+    return frozenset(map(tuple, json.loads(results.attrs.get(_SKIPPED, "[]"))))
+
+
+def _table(results: Any, labels: Labels, trials: int) -> np.ndarray:
+    """The moments, with NaN for those that an earlier release did not keep."""
+    raw = results["moments"]
+    grid = raw.dims[: -len(_RAW)]
+    points = math.prod(raw.shape[: len(grid)])
+    shape = points, len(TrialMoments._fields), len(labels["rule"]), len(series_names(labels)), len(labels["n"])
+    table = np.full(shape, np.nan)
+    moments_in(table).resolution[:] = 0
+
+    def read(view: np.ndarray, name: str, dimensions: tuple[str, ...]) -> None:
+        if name in results:
+            view[:] = results[name].transpose(*grid, *dimensions).values.reshape(view.shape)
+
+    in_raw = table[..., _series_in_raw(labels), :]
+    read(in_raw[:, :_IN_RAW], "moments", _RAW)
+    held = moments_in(in_raw)
+    read(held.resolution, _RESOLUTION, _RAW[1:])
+    for moment, name in _HIGHER_MOMENTS.items():
+        read(getattr(held, moment), name, _RAW[1:])
+        getattr(held, moment)[:] *= held.count
+    kinds = by_kind(table, labels)
+    for kind, name in _FURTHER_SERIES.items():
+        read(getattr(kinds, kind)[:, :_IN_RAW], name, ("moment", *_dimensions(kind)))
+    for kind, (prefix, _) in _FAILURES.items():
+        own = moments_in(getattr(kinds, kind))
+        read(own.first_failed, f"{prefix}first_failed", _dimensions(kind))
+        own.first_failed[own.count == trials] = np.inf
+    return table
+
+
 def as_tally(name: str, results: Any) -> Tally:
     """The tally behind a sweep's whole results."""
     try:
@@ -172,13 +237,11 @@ def as_tally(name: str, results: Any) -> Tally:
         }
         grid = {each: results[each].values.tolist() for each in raw.dims[: -len(_RAW)]}
         shown = {dimension: [*map(redacted_label, values)] for dimension, values in grid.items()}
-        definition = SweepDefinition(shown, labels, {each: attributes[each] for each in _IDENTITY})
-        table = raw.values.reshape(-1, *raw.shape[-len(_RAW) :])
-        resolution = results[_RESOLUTION].values if _RESOLUTION in results else np.zeros_like(table[:, 0])
-        table = np.concatenate([table, resolution.reshape(table[:, :1].shape)], 1)
+        definition = SweepDefinition(shown, labels, {each: attributes[each] for each in _IDENTITY}, skipped_in(results))
         if attributes["labels_digest"] != _labels_digest(grid, labels):
             raise KeyError
         ranges = joined(range(*each) for each in json.loads(attributes["ranges"]))
+        table = _table(results, labels, sum(map(len, ranges)))
         kept = _kept(results, len(table)) if "trial" in results.dims else ()
     except (KeyError, AttributeError, TypeError, IndexError):
         raise ValueError(f"{name} is not the whole of a sweep's results, as sweep or merge returned them.") from None
@@ -187,23 +250,40 @@ def as_tally(name: str, results: Any) -> Tally:
     )
 
 
+def _completed(results: "xarray.Dataset") -> "xarray.Dataset":
+    """Whole results of an earlier release, with the variables that they lack. Any others are left as they are."""
+    if {"error_sd_stderr", *_HIGHER_MOMENTS.values()} & set(results.data_vars):
+        return results
+    try:
+        whole = labelled(as_tally("results", results))
+    except ValueError:
+        return results
+    lacking = {name: each for name, each in whole.variables.items() if name not in results.variables}
+    return stamped(results.assign(lacking), KIND)
+
+
+COMPLETIONS[f"jaxobc {KIND}"] = _completed
+
+
 def warn_of_failures(results: "xarray.Dataset") -> None:
     """Name the worst cell of the errors, of the estimates and of the metrics."""
     trials = int(results.attrs["trials"])
     found = []
-    for name in ("failed", "estimate_failed", "metric_failed"):
-        if name not in results:
+    firsts = []
+    for prefix, _ in _FAILURES.values():
+        if (name := f"{prefix}failed") not in results:
             continue
         counts = results[name]
-        own = counts if name == "failed" else counts - results["failed"]  # a rule's failure is theirs too
+        own = counts - results["failed"] if prefix else counts  # a rule's failure is theirs too
         if own.max() > _MOST_FAILED * trials:
             worst = counts.isel(own.argmax(...))
             where = ", ".join(f"{dimension}={worst[dimension].item()!r}" for dimension in counts.dims)
             found.append(f"{int(worst):,} at {where} (see results[{name!r}])")
+            firsts.append(f"{prefix}first_failed")
     if found:
         warnings.warn(
             f"Trials failed: of {trials:,}, {'; '.join(found)}. The means are over the other trials alone, and may be "
-            "biased. For the cause, call that rule or estimator on a sample of that size.",
+            f"biased. For the cause, give obc.replay a trial from results[{firsts[0]!r}].",
             RuntimeWarning,
             stacklevel=callers_level(),
         )

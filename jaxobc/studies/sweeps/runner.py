@@ -25,9 +25,9 @@ COMPILED = "/jaxobc/sweep/compiled"
 
 
 class Call(NamedTuple):
-    """A call that may still be running: its number of trials, and then its blocks' moments and any trials to keep."""
+    """A call that may still be running: its trials, and then its blocks' moments and any trials to keep."""
 
-    trials: int
+    trials: range
     result: Future[tuple[Any, Trials | None]]
 
 
@@ -65,7 +65,7 @@ class Runner:
         while start < trials.stop:
             epoch, first = divmod(start, 2**32)
             count = min(most, trials.stop - start, 2**32 - first, 2**31)
-            yield Call(count, pool.submit(self._run, self._seeds(epoch), first, count, keep))
+            yield Call(range(start, start + count), pool.submit(self._run, self._seeds(epoch), first, count, keep))
             start += count
 
 
@@ -125,13 +125,16 @@ def workers(threads: int) -> Iterator[Executor]:
 def collected(runners: list[Runner], calls: list[list[Call]]) -> tuple[np.ndarray, Trials | None]:
     """Wait for each runner's calls. Gives the moments, (point, moment, ...), and any trials, (trial, point, ...)."""
 
-    def of_runner(count: int, own: list[Call]) -> tuple[np.ndarray, Trials | None]:
+    def of_runner(runner: Runner, own: list[Call]) -> tuple[np.ndarray, Trials | None]:
+        count = len(runner.places)
         tables, kept = zip(*jax.device_get([call.result.result() for call in own]), strict=True)
-        table = moments.from_blocks(np.concatenate([each[:, :count] for each in tables]).swapaxes(1, 2))
-        cut = [jax.tree.map(lambda x, n=call.trials: x[:n, :count], each) for call, each in zip(own, kept, strict=True)]
+        ends = np.add.outer([call.trials.start for call in own], runner.engine.block_ends(len(tables[0])))
+        table = moments.from_blocks(np.concatenate([each[:, :count] for each in tables]).swapaxes(1, 2), ends.ravel())
+        lengths = [len(call.trials) for call in own]
+        cut = [jax.tree.map(lambda x, n=n: x[:n, :count], each) for n, each in zip(lengths, kept, strict=True)]
         return table, jax.tree.map(lambda *values: np.concatenate(values), *cut)
 
-    results = [of_runner(len(runner.places), own) for runner, own in zip(runners, calls, strict=True)]
+    results = [*map(of_runner, runners, calls)]
     order = np.argsort([place for runner in runners for place in runner.places])
     table, kept = jax.tree.map(lambda *values: np.concatenate(values, 1)[:, order], *results)
     return table.swapaxes(0, 1), kept

@@ -49,7 +49,7 @@ def specialised(study: Study, counts: Any) -> Study:
     # A user's estimator or metric may read a classifier's scores, and a refit has other counts.
     if counts is None or not shortcuts.is_on("planes") or not all(part.allows_shortcuts for _, part in parts(study)):
         return study
-    if source(study).has_gaps:  # then the class counts do not fix what a posterior has seen
+    if source(study).alters_samples:  # then the class counts do not fix what a posterior has seen
         return study
     loss = jax.device_get(study.loss)
     return with_rules(study, {name: rule.specialised(counts, loss) for name, rule in study.rules.items()})

@@ -44,17 +44,26 @@ class SweepDefinition(NamedTuple):
         grid: The grid's labels, by dimension.
         labels: Those of rule, estimator, metric and n.
         identity: The key, the first study without its data, a digest of all, and their `Digests`, as text.
+        skipped: Each rule and estimator that `estimate_on` keeps apart.
     """
 
     grid: dict[str, list[Any]]
     labels: dict[str, list[Any]]
     identity: dict[str, str]
+    skipped: frozenset[tuple[str, str]]
+
+    def is_skipped(self) -> np.ndarray:
+        """(rule, estimator)."""
+        names = self.labels["rule"], self.labels["estimator"]
+        return np.array([pair in self.skipped for pair in itertools.product(*names)], bool).reshape(*map(len, names))
 
     def difference(self, other: "SweepDefinition") -> str | None:
         if any(self.identity[name] != other.identity[name] for name in ("key", "key_impl")):
             return f"the key differs ({self.identity['key']} against {other.identity['key']})"
         if list(self.grid.items()) != list(other.grid.items()):
             return "the grid differs"
+        if self.labels == other.labels and self.skipped != other.skipped:
+            return "the study differs, in estimate_on"
 
         def both(name: str) -> list[Any]:
             return [json.loads(each.identity[name]) for each in (self, other)]

@@ -1,0 +1,192 @@
+"""Truths whose training samples differ from the population that scores the classifiers."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxobc.base import checks
+from jaxobc.base.expect import expect, expect_match
+from jaxobc.base.frames import in_label_order
+from jaxobc.base.functions import as_pytree, is_users_function
+from jaxobc.base.poison import is_unmarked, poison
+from jaxobc.base.samples import Needs, Sample
+from jaxobc.base.things import name_of, unwrapped, wrapped
+from jaxobc.base.types import Data
+from jaxobc.compiler.programs import result_shapes
+from jaxobc.models.training import SampleRequest, Training, draw_training, offers_statistics, training_noise
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.random.counts import category
+from jaxobc.numerics.random.noise import Bits, Uniform, fill, key_of
+from jaxobc.protocols import Model, Population
+from jaxobc.studies.study import as_truth
+from jaxobc.studies.truths import AlteredSamples, Truth, TruthWrapper, as_source, at_fixed_noise, mean_c
+
+_JUMPS = "Which labels are wrong jumps as the noise moves, so there is no derivative in it. Stop its gradient."
+
+
+class WithLabelNoise(AlteredSamples):
+    """A truth whose training labels are recorded with mistakes. Make one with `with_label_noise`.
+
+    Attributes:
+        recording: P(recorded label | true label), at [recorded, true].
+    """
+
+    recording: Array
+
+    def row_noise(self) -> dict[str, Any]:
+        return {"recording": Uniform()}
+
+    def altered(self, sample: Sample, noise: Any) -> Sample:
+        """Each class's own label is tried first, so more noise keeps the mistakes of less."""
+        classes = np.arange(self.classes)
+        steps = no_derivative(self.recording, _JUMPS)[np.add.outer(classes, classes) % self.classes, classes[:, None]]
+        step = jax.vmap(category, (None, 0, 0))(steps, noise["recording"], sample.y)
+        weights = poison(sample.weights, is_unmarked(self.recording))
+        return dataclasses.replace(sample, y=(sample.y + step) % self.classes, weights=weights)
+
+
+def _as_recording(noise: Data, classes: int, dtype: np.dtype) -> Array:
+    """Checked probabilities of each recorded label, from a rate or from their matrix."""
+    noise = checks.numbers("noise", in_label_order(noise, 2))
+    ok = checks.require(
+        (noise >= 0) & (noise <= 1), lambda *at: f"noise must be from 0 to 1, but {checks.entry('noise', noise, at)}."
+    )
+    if not noise.ndim:
+        checks.require(classes > 1, "There is only one class, so no label can be wrong.")
+        noise = checks.namespace(noise).where(np.eye(classes, dtype=bool), 1 - noise, noise / (classes - 1))
+    checks.shaped("noise", noise, (classes, classes), "as noise[recorded, true], unless it is a scalar")
+    totals = noise.sum(0)
+    ok &= checks.require(
+        abs(totals - 1) <= 1e-5,
+        lambda y: (
+            f"Each column of noise must sum to 1, as P(recorded | true) at [recorded, true], but column {y} sums to "
+            f"{checks.shown(totals[y])}. If the rows do, pass the transpose."
+        ),
+    )
+    return checks.cast(noise, dtype, ok)
+
+
+def with_label_noise(truth: Any, noise: Data) -> WithLabelNoise:
+    """A study's truth whose training labels are sometimes wrong. Classifiers are scored on the true labels.
+
+    Rules and estimators see the recorded labels. With one key the points are those that `truth` itself draws, and a
+    higher rate spoils more of the same labels. A stratified study fixes the true class counts, not the recorded ones.
+
+    Args:
+        truth: Any truth that a `Study` takes.
+        noise: The probability that a label is wrong, and is then any other with equal probability. Or (K, K), the
+            probability of each recorded label given the true one, at [recorded, true].
+
+    Raises:
+        ValueError: If `noise` does not hold such probabilities, or the truth has label noise already.
+
+    Examples:
+        >>> truth = obc.with_label_noise(obc.discrete_population(p=[[1, 0], [0, 1]]), 1.0)
+        >>> study = obc.Study(truth=truth, rules={"votes": obc.rules.histogram()}, sizes=[10])
+        >>> obc.simulate(jax.random.key(0), study, 1).error.item()
+        1.0
+    """
+    truth = as_truth(truth)
+    inner = as_source(truth)
+    has_noise = inner.holds(lambda node: isinstance(node, WithLabelNoise))
+    checks.require(not has_noise, "The truth already has label noise. Give the one without it the matrices' product.")
+    return WithLabelNoise(truth, _as_recording(noise, inner.classes, inner.dtype))
+
+
+class WithTraining(TruthWrapper):
+    """A truth whose samples come from an `other` population. Make one with `with_training`."""
+
+    other: Any
+
+    def _begun(self, noise: Any) -> tuple[Truth, Population]:
+        """One trial's truth, and the population of its samples."""
+        truth = self.inner.realised(noise)
+        if isinstance(self.other, Population):
+            return truth, self.other
+        other = self.other(key_of(noise["training"]), unwrapped(truth.population))
+        return truth, wrapped(_matching("What other returns", other, truth))
+
+    def _population_noise(self) -> dict[str, Any]:
+        return {"population": self.inner.source_noise(), "training": Bits((2,))}  # type: ignore[attr-defined]
+
+    def _begun_from(self, words: Array) -> tuple[Truth, Population]:
+        return self._begun(fill(self._population_noise(), words, self.dtype))
+
+    @functools.cached_property
+    def _abstract_other(self) -> Population:
+        return result_shapes(lambda words: self._begun_from(words)[1], jax.ShapeDtypeStruct((2,), jnp.uint32))
+
+    @property
+    def is_gaussian(self) -> bool:
+        return offers_statistics(self._abstract_other)
+
+    def expected_c(self) -> Array:
+        """The truth's own, which may be exact, if a function leaves the class probabilities as they are."""
+        if isinstance(self.other, Population):
+            return self.other.c
+
+        def both(words: Array) -> tuple[Array, Array]:
+            truth, other = self._begun_from(words)
+            return truth.expected_c(), other.c
+
+        own, other = at_fixed_noise(both)
+        is_unchanged = (abs(own - other) <= 4 * jnp.finfo(own.dtype).eps * own).all()
+        return jnp.where(is_unchanged, self.inner.expected_c(), mean_c(other))
+
+    def noise(self, rows: int, needs: Needs | None, random: bool) -> Any:
+        return self._population_noise() | training_noise(self._abstract_other, rows, needs, random)
+
+    def realised(self, noise: Any) -> "WithTraining":
+        return WithTraining(*self._begun(noise))
+
+    def sample(self, request: SampleRequest, noise: Any) -> Training:
+        return draw_training(self.other, request, noise)
+
+
+def _matching(name: str, other: Any, truth: Truth) -> Population:
+    """A population whose points the truth's rules can take."""
+    expect(name, other, Population)
+    expect_match("The truth", truth, name[0].lower() + name[1:], other)
+    if other.dtype != truth.dtype:
+        raise ValueError(f"{name} is {other.dtype}, but the truth is {truth.dtype}.")
+    return other
+
+
+def with_training(
+    truth: Model | Population | Callable[[Array], Population],
+    other: Population | Callable[[Array, Population], Population],
+) -> WithTraining:
+    """A study's truth whose samples come from another population. Classifiers are still scored on the truth.
+
+    A stratified total is split by the other's class probabilities. With one key, the two share their random numbers.
+
+    Args:
+        truth: A model, a population or a ``function(key)``, as in `Study`.
+        other: The population that every sample comes from. Or a ``function(key, population)`` that JAX can trace, and
+            that makes it from each trial's true population.
+
+    Raises:
+        ValueError: If the two differ in their classes, points or dtype, or the truth is of another kind.
+
+    Examples:
+        >>> truth = obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]])
+        >>> swapped = obc.with_training(truth, lambda key, population: obc.discrete_population(p=population.p[::-1]))
+        >>> study = obc.Study(truth=swapped, rules={"votes": obc.rules.histogram()}, sizes=[200])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1).error.item():.2f}")
+        0.75
+    """
+    own = as_truth(truth)
+    if isinstance(own, Truth):
+        raise ValueError(
+            f"with_training needs a model, a population or a function as the truth, not a {name_of(own)}. Apply "
+            "with_gaps and with_label_noise to its result."
+        )
+    if callable(other) and is_users_function(other):
+        return WithTraining(own, as_pytree(other))
+    return WithTraining(own, _matching("other, unless it is a function,", other, as_source(own)))
