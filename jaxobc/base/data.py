@@ -8,7 +8,14 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.frames import column_names, gaps_as_nan, in_label_order, require_same_columns, require_same_order
+from jaxobc.base.frames import (
+    column_names,
+    gaps_as_nan,
+    in_decision_order,
+    in_label_order,
+    require_same_columns,
+    require_same_order,
+)
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
@@ -220,12 +227,27 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype, name: str 
 
 
 def as_loss(loss: Data, classes: int, dtype: np.dtype) -> Array | None:
-    """A checked loss matrix, or None for the 0-1 loss."""
+    """A checked loss matrix, (M, K) with M >= K, or None for the 0-1 loss."""
     if loss is None:
         return None
-    loss = checks.numbers("loss", in_label_order(loss, 2))
-    loss = checks.shaped("loss", loss, (classes, classes), "as loss[decision, true class]")
+    loss = checks.numbers("loss", in_decision_order(loss))
+    if loss.ndim != 2 or not len(loss) >= loss.shape[1] == classes:
+        raise ValueError(
+            f"loss must have shape {classes, classes}, as loss[decision, true class], or more rows for further "
+            f"decisions, but has shape {loss.shape}."
+        )
     return checks.cast(loss, dtype, checks.finite("loss", loss, dtype))
+
+
+def decisions_in(loss: Data) -> int | None:
+    """The rows of a loss that is yet to be checked."""
+    return None if loss is None else next(iter(checks.numbers("loss", loss).shape), None)
+
+
+def classes_in(c: Array | None, loss: Data) -> int | None:
+    """The number of classes that known probabilities imply, or else a loss that is yet to be checked."""
+    known = loss if c is None else c
+    return None if known is None else next(reversed(checks.numbers("loss", known).shape), None)
 
 
 def as_class_probabilities(c: Data, classes: int, dtype: np.dtype) -> Array:

@@ -40,6 +40,18 @@ def in_label_order(value: Data, axes: int = 1) -> Data:
     return value
 
 
+def in_decision_order(loss: Data) -> Data:
+    """A loss `in_label_order`. If a frame has rows beyond those labelled as its columns are, they come last."""
+    loss = in_label_order(loss, 2)
+    if len(axes := getattr(loss, "axes", ())) != 2:
+        return loss
+    rows, columns = map(list, axes)
+    if not set(columns) < set(rows):
+        return loss
+    places = {label: place for place, label in enumerate(columns)}
+    return loss.take(np.argsort([places.get(label, len(columns)) for label in rows], kind="stable"))
+
+
 def column_types(value: Data) -> list[tuple[Any, Any]]:
     """The name and type of each column of a frame of pandas, polars or Arrow. An array has none."""
     if hasattr(type(value), "column_names"):

@@ -19,7 +19,7 @@ from jaxobc.numerics.sums import log_weighted_sum
 from jaxobc.populations.discrete import DiscretePopulation
 from jaxobc.populations.queries import joint, log_joint, posterior
 from jaxobc.protocols import Classifier, Population
-from jaxobc.protocols.classifier import AgainstRest, decision_by_sign, two_scores
+from jaxobc.protocols.classifier import AgainstRest, decision_by_sign, is_binary, two_scores
 
 
 def stakes(c: Array, loss: Array | None) -> tuple[Array, Array]:
@@ -30,7 +30,7 @@ def stakes(c: Array, loss: Array | None) -> tuple[Array, Array]:
 
 
 class BayesClassifier(Classifier):
-    """Picks the i that minimises sum_y loss[i, y] c[y] f(x | y); a tie goes to the lowest class."""
+    """Picks the i that minimises sum_y loss[i, y] c[y] f(x | y); a tie goes to the first."""
 
     population: Population
     loss: Array | None = None
@@ -40,11 +40,15 @@ class BayesClassifier(Classifier):
         return self.population.classes
 
     @property
+    def decisions(self) -> int:
+        return self.classes if self.loss is None else self.loss.shape[-2]
+
+    @property
     def space(self) -> Space:
         return self.population.space
 
     def orientation(self) -> tuple[Array, Array]:
-        """s and t such that class 1 wins where s log(f1 / f0) + t > 0. A constant rule has s = 0."""
+        """s and t such that class 1 beats class 0 where s log(f1 / f0) + t > 0. A constant rule has s = 0."""
         zero, one = stakes(self.population.c, self.loss)
         sign = (jnp.sign(zero) + jnp.sign(one)) / 2
         constant = abs(sign) < 1
@@ -56,7 +60,7 @@ class BayesClassifier(Classifier):
         return -tied(linalg.matvec(regrets, joint(self.population, x)[0]))
 
     def scores(self, x: Array, observed: Array | None = None) -> Array:
-        if self.classes == 2:
+        if is_binary(self):
             return two_scores(self.discriminant(x, observed))
         if self.space.bins is not None:
             return self._in_bin(regrets_of(self.loss, self.population.c), x)
@@ -66,7 +70,7 @@ class BayesClassifier(Classifier):
         return -linalg.matvec(regrets, posterior(self.population, x, observed))
 
     def decide(self, x: Array, observed: Array | None = None) -> Array:
-        if self.classes == 2:
+        if is_binary(self):
             return decision_by_sign(self.discriminant(x, observed))
         decision, cost = extremes.least(-self.scores(x, observed))
         return jnp.where(cost < jnp.inf, decision, -1)
@@ -81,7 +85,7 @@ class BayesClassifier(Classifier):
         """The log odds, weighted by the costs of mistakes. Expected regrets would round small probabilities away."""
         if self.loss is None and self.space.bins is None:
             return super().against_rest(positive, x)
-        regrets = regrets_of(self.loss, self.population.c)
+        regrets = regrets_of(None if self.loss is None else self.loss[: self.classes], self.population.c)
         others = jnp.delete(regrets, positive, 0)
         of_a_miss = jnp.where(regrets[positive] == 0, others.mean(0), 0)
         logs = log_joint(self.population, x)[:, None]
@@ -150,11 +154,12 @@ def best_for(population: Population, loss: Array | None) -> Classifier:
 def bayes_classifier(population: Population, *, loss: Data = None) -> Classifier:
     """The classifier of least expected loss under a known population.
 
-    It picks the i that minimises sum_y loss[i, y] c[y] f(x | y). A tie goes to the lowest class.
+    It picks the i that minimises sum_y loss[i, y] c[y] f(x | y). A tie goes to the first.
 
     Args:
         population: The population.
-        loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
+        loss: (M, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere. Row i < K is the
+            decision for class i, and any further rows are other actions, such as referring the case.
 
     Raises:
         ValueError: If `loss` has the wrong shape or is not finite.

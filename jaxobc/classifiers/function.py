@@ -20,22 +20,27 @@ from jaxobc.base.types import is_float, static
 from jaxobc.compiler.closures import PointFunctions, hoisted
 from jaxobc.numerics import extremes
 from jaxobc.protocols import Classifier
-from jaxobc.protocols.classifier import decision_by_sign, indicator, refuse_missing, two_scores
+from jaxobc.protocols.classifier import decision_by_sign, indicator, is_binary, refuse_missing, two_scores
 
 ANY_LABEL = 2**31 - 1
 
 
 class FunctionClassifier(Classifier, PointFunctions):
-    """``function(x)`` or ``function(params, x)``, which gives a label, one score, or a score for each class."""
+    """``function(x)`` or ``function(params, x)``, which gives a label, one score, or a score for each decision."""
 
     params: Any
     function: Callable[..., Any] = static()
     stated_classes: int | None = static(default=None)
     stated_space: Space | None = static(default=None)
+    stated_decisions: int | None = static(default=None)
 
     @property
     def classes(self) -> int:
         return self.stated_classes or ANY_LABEL
+
+    @property
+    def decisions(self) -> int:
+        return self.stated_decisions or self.classes
 
     @property
     def space(self) -> Space:
@@ -60,7 +65,7 @@ class FunctionClassifier(Classifier, PointFunctions):
     def scores(self, x: Array) -> Array:
         output = self.outputs(x)
         if not jnp.issubdtype(output.dtype, jnp.floating):
-            return indicator(self.decide(x), self.classes, self.dtype)
+            return indicator(self.decide(x), self.decisions, self.dtype)
         scores = output if output.ndim else two_scores(output)
         return scores.astype(x.dtype if is_float(x.dtype) else self.dtype)
 
@@ -74,7 +79,7 @@ class FunctionClassifier(Classifier, PointFunctions):
         else:
             label = output
         label = label.astype(jnp.int32)
-        return jnp.where(is_point(x) & (label >= 0) & (label < self.classes), label, -1)
+        return jnp.where(is_point(x) & (label >= 0) & (label < self.decisions), label, -1)
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
         refuse_missing(self, observed)
@@ -83,7 +88,8 @@ class FunctionClassifier(Classifier, PointFunctions):
             output = output.astype(checks.float_dtype(output))  # a difference of unsigned scores would wrap around
             return poison(output[1] - output[0] if output.ndim else output, is_point(x))
         label = self.decide(x)
-        return poison(2 * label.astype(self.dtype) - 1, label >= 0)
+        side = 2 * label.astype(self.dtype) - 1
+        return poison(side if is_binary(self) else jnp.where(label < 2, side, 0), label >= 0)
 
     def only_votes(self) -> bool:
         return not is_float(self.output_type(self.space))
@@ -91,15 +97,31 @@ class FunctionClassifier(Classifier, PointFunctions):
     def may_jump(self) -> bool:
         return True
 
-    def for_space(self, classes: int | None, space: Space) -> Self:
+    def for_space(self, classes: int | None, space: Space, decisions: int | None = None) -> Self:
         space = self.stated_space or space
         output = self.output_type(space)
         if output.ndim > 1:
             raise ValueError(f"A classifier's function takes one point, and must not return shape {output.shape}.")
         implied = output.size if output.ndim else None if jnp.issubdtype(output.dtype, jnp.integer) else 2
+        if self.stated_decisions:
+            return self._with_decisions(self.stated_classes or classes, space, self.stated_decisions, implied)
+        if classes and decisions and self.stated_classes in (None, classes, implied):
+            made = implied or decisions
+            if classes < made <= decisions:
+                return self._with_decisions(classes, space, made, implied)
         if implied and self.stated_classes not in (None, implied):
-            raise ValueError(f"The function's output suits {implied} classes, not {self.stated_classes}.")
+            raise ValueError(
+                f"The function's output suits {implied} classes, not {self.stated_classes}. If it scores further "
+                "decisions too, pass decisions= to function_classifier."
+            )
         return dataclasses.replace(self, stated_classes=implied or self.stated_classes or classes, stated_space=space)
+
+    def _with_decisions(self, classes: int | None, space: Space, decisions: int, implied: int | None) -> Self:
+        if implied not in (None, decisions):
+            raise ValueError(f"The function's output suits {implied} decisions, not {decisions}.")
+        if classes and classes > decisions:
+            raise ValueError(f"Each class is a decision, so decisions must be at least {classes}, not {decisions}.")
+        return dataclasses.replace(self, stated_classes=classes, stated_space=space, stated_decisions=decisions)
 
     def cast_to(self, dtype: np.dtype) -> Self:
         return self
@@ -110,7 +132,8 @@ class FunctionClassifier(Classifier, PointFunctions):
     def diagnose(self) -> None:
         require_no_nan(self)
         raise ValueError(
-            "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes."
+            "The classifier's function was given NaN, or returned NaN or a label that is not one of the classes. For "
+            "further decisions, pass decisions= to function_classifier."
         )
 
 
@@ -119,6 +142,7 @@ def function_classifier(
     params: Any = None,
     *,
     classes: int | None = None,
+    decisions: int | None = None,
     features: int | None = None,
     bins: int | None = None,
 ) -> FunctionClassifier:
@@ -130,6 +154,8 @@ def function_classifier(
         params: A pytree of arrays. New ones need no new compilation, unlike new values of anything else that
             `function` reads.
         classes: The number of classes. By default it follows from the output, or from the population.
+        decisions: The number of decisions, if its labels or scores go beyond the classes. Where it is scored by a
+            loss with more rows than classes, that follows from the loss.
         features: The number of features. By default it follows from the points or the population.
         bins: In place of `features`: the number of bins, which `predict` needs to tell bins from features.
 
@@ -145,13 +171,14 @@ def function_classifier(
         raise ValueError(f"function must be callable, not a {type(function).__name__}.")
     if features is not None and bins is not None:
         raise ValueError("Give features or bins, not both.")
-    classes, features, bins = (
+    classes, decisions, features, bins = (
         None if value is None else checks.whole_number(name, value, 1, checks.MAX_ELEMENTS)
-        for name, value in (("classes", classes), ("features", features), ("bins", bins))
+        for name, value in (("classes", classes), ("decisions", decisions), ("features", features), ("bins", bins))
     )
     params = jax.tree.map(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, params)
     # A user's own jit knows a function by its identity, so give it a new one in case what it reads has changed.
-    classifier = FunctionClassifier(params, functools.partial(function) if params is None else function, classes)
+    function = functools.partial(function) if params is None else function
+    classifier = FunctionClassifier(params, function, classes, None, decisions)
     if features is None and bins is None:
         return classifier
     return classifier.for_space(None, Space(() if features is None else (features,), bins))

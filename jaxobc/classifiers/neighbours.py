@@ -23,7 +23,7 @@ class NeighboursClassifier(Classifier):
     """The nearest rows fill k votes, each with as many as its weight. Equally near rows vote in their order.
 
     Attributes:
-        regrets: What one vote for each class adds to the regret of each decision, (K, K).
+        regrets: What one vote for each class adds to the regret of each decision, (M, K).
     """
 
     X: Array
@@ -35,6 +35,10 @@ class NeighboursClassifier(Classifier):
     @property
     def classes(self) -> int:
         return self.regrets.shape[-1]
+
+    @property
+    def decisions(self) -> int:
+        return self.regrets.shape[-2]
 
     @property
     def space(self) -> Space:
@@ -70,10 +74,10 @@ class NeighboursClassifier(Classifier):
         return _decisions(jax.lax.stop_gradient(self), jax.lax.stop_gradient(x)[:, None])[0]
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        return regret_score(self._regrets(x, observed, sloped=True))
+        return regret_score(self._regrets(x, observed, sloped=True)[:2])
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
-        return votes_against_rest(-self.scores(x), positive)
+        return votes_against_rest(-self.scores(x)[: self.classes], positive)
 
     def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
@@ -86,10 +90,9 @@ class NeighboursClassifier(Classifier):
 
 
 def decisions_from_votes(regrets: Array, votes: Array) -> Array:
-    """For regrets (K, K, ...) and votes (K, ...) of one rank, which broadcast."""
-    totals = chained(
-        lambda total, own, count: total + own * count[None], jnp.zeros_like(votes), regrets.swapaxes(0, 1), votes
-    )
+    """For regrets (M, K, ...) and votes (K, ...) of one rank, which broadcast."""
+    start = jnp.zeros_like(votes, shape=(len(regrets), *votes.shape[1:]))
+    totals = chained(lambda total, own, count: total + own * count[None], start, regrets.swapaxes(0, 1), votes)
     return each_of(least_regret, stored(totals).reshape(len(totals), -1), axis=1).reshape(totals.shape[1:])
 
 

@@ -26,9 +26,9 @@ def _discriminant(classifier: Classifier, x: Array, observed: Array | None) -> A
 
 
 def predict(classifier: Classifier, x: Data, *, observed: Data = None, exposure: Data = None) -> Int[Array, "..."]:
-    """The class of each point. Under ``jit`` or ``vmap`` a bad point or classifier gives -1.
+    """The decision at each point: a class, or a further row of its loss.
 
-    The result is integers, (...).
+    The result is integers, (...). Under ``jit`` or ``vmap`` a bad point or classifier gives -1.
 
     Args:
         classifier: Any classifier.
@@ -52,7 +52,8 @@ def discriminant(
     """A two-class classifier's score at each point: positive for class 1.
 
     For a Bayes classifier or an OBC it is the log odds of class 1, weighted by the costs of the two mistakes,
-    or +1 or -1 where the class probabilities or the loss make the rule constant. Arguments are as in `predict`.
+    or +1 or -1 where the class probabilities or the loss make the rule constant. It weighs the two classes alone,
+    whatever other decisions there are. Arguments are as in `predict`.
 
     Raises:
         ValueError: If a point has the wrong features or is not finite where it is observed.

@@ -25,6 +25,7 @@ from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.student import StudentPopulation
 from jaxobc.populations.transformed import TransformedPopulation
 from jaxobc.protocols import Classifier, Population
+from jaxobc.protocols.classifier import is_binary
 
 
 def _distance_quadric(population: EllipticalPopulation, weight: Array | float, constant: Array) -> Quadric | None:
@@ -85,7 +86,7 @@ def _(population: TransformedPopulation, threshold: Array) -> Region | None:
 
 @singledispatch
 def decision_region(classifier: Classifier, level: Array | None = None) -> Region | None:
-    """Shortcut: with two classes, where class 1 is decided, or where the discriminant exceeds a finite level.
+    """Shortcut: where a binary rule decides class 1, or where a two-class discriminant exceeds a finite level.
 
     If that is a plane, its height is the discriminant less the level.
     """
@@ -98,7 +99,7 @@ def _less(value: Array, level: Array | None) -> Array:
 
 @decision_region.register
 def _(classifier: BayesClassifier, level: Array | None = None) -> Region | None:
-    if classifier.classes != 2:
+    if classifier.classes != 2 or (level is None and not is_binary(classifier)):
         return None
     sign, threshold = classifier.orientation()
     threshold = _less(threshold, level)
@@ -154,7 +155,7 @@ def flattened(classifier: Classifier) -> tuple[BayesClassifier, Array] | None:
     Two classes that differ in their centres alone are parted as Gaussians are, if they are Gaussian or have equal
     stakes. The derivatives of the two rules differ even then.
     """
-    if not (isinstance(classifier, BayesClassifier) and classifier.classes == 2):
+    if not (isinstance(classifier, BayesClassifier) and is_binary(classifier)):
         return None
     population = classifier.population
     if not (isinstance(population, EllipticalPopulation) and population.factor.shared):
@@ -171,6 +172,11 @@ def flattened(classifier: Classifier) -> tuple[BayesClassifier, Array] | None:
 
 @jit()
 def _edges(classifier: Classifier) -> Array:
+    if not is_binary(classifier):
+        raise ValueError(
+            f"decision_boundary needs 2 decisions, but the classifier has {classifier.decisions}. Look for changes of "
+            "predict on a grid."
+        )
     region = decision_region(classifier)
     if region is None:
         raise ValueError(
@@ -188,7 +194,7 @@ def decision_boundary(classifier: Classifier) -> Float[Array, " 4"]:
         Up to four points in rising order, padded with infinity so that the shape is static.
 
     Raises:
-        ValueError: If the classifier has other than two classes and one feature.
+        ValueError: If the classifier has other than two decisions and one feature.
 
     Examples:
         >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=[[[2.0]], [[1.0]]])

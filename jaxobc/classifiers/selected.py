@@ -32,8 +32,8 @@ class SelectedClassifier(ClassifierWrapper):
     def features_read(self) -> Array:
         return self.selected[self.base.features_read()]
 
-    def for_space(self, classes: int | None, space: Space) -> Self:
-        return self.with_base(self.base.for_space(classes, self.base.space))
+    def for_space(self, classes: int | None, space: Space, decisions: int | None = None) -> Self:
+        return self.with_base(self.base.for_space(classes, self.base.space, decisions))
 
     def is_batch(self) -> bool:
         return self.selected.ndim > 1

@@ -46,16 +46,22 @@ def votes_against_rest(regrets: Array, positive: int) -> AgainstRest:
 
 
 class TableClassifier(Classifier):
-    """In each bin, the lowest class among those whose regret is least, to rounding.
+    """In each bin, the first decision among those whose regret is least, to rounding.
 
     Attributes:
-        regrets: The expected extra loss of each decision, (bins, K).
+        regrets: The expected extra loss of each decision, (bins, M).
+        joint: c[y] P(bin | y) up to a common factor, (K, bins), if a loss went into the regrets.
     """
 
     regrets: Array
+    joint: Array | None = None
 
     @property
     def classes(self) -> int:
+        return self.decisions if self.joint is None else self.joint.shape[-2]
+
+    @property
+    def decisions(self) -> int:
         return self.regrets.shape[-1]
 
     @property
@@ -69,10 +75,10 @@ class TableClassifier(Classifier):
         return least_regret(poison(self.regrets[x], x >= 0))
 
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        return regret_score(poison(self.regrets[x], x >= 0))
+        return regret_score(poison(self.regrets[x], x >= 0)[:2])
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
-        return votes_against_rest(-self.scores(x), positive)
+        return votes_against_rest(-self.scores(x)[: self.classes], positive)
 
     def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
@@ -84,4 +90,4 @@ class TableClassifier(Classifier):
 def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassifier:
     """The Bayes classifier of class probabilities and P(bin | class). A class of probability 0 is masked."""
     joint = c[:, None] * jnp.where((c[:, None] <= 0) & jnp.isnan(table), 0, table)
-    return TableClassifier(dense.einsum("iy,yj->ji", regrets_of(loss, c), joint))
+    return TableClassifier(dense.einsum("iy,yj->ji", regrets_of(loss, c), joint), None if loss is None else joint)

@@ -40,7 +40,7 @@ def _excess(score: Array, threshold: Array) -> Array:
     return jnp.where(jnp.isinf(score) & (score == threshold), 0, score - threshold)
 
 
-def _just_below(level: Array) -> Array:
+def just_below(level: Array) -> Array:
     """The float before a finite one. It is not subnormal, since those are flushed to 0."""
     fixed = jax.lax.stop_gradient(level)
     step = jnp.maximum(fixed - jnp.nextafter(fixed, -jnp.inf), jnp.finfo(level.dtype).tiny)
@@ -55,9 +55,13 @@ class ThresholdedClassifier(ClassifierWrapper):
     positive: int = static()
 
     @property
+    def decisions(self) -> int:
+        return self.classes
+
+    @property
     def level(self) -> Array:
         """With two classes, class 1 is decided where the base's discriminant exceeds this."""
-        return self.threshold if self.positive == 1 else _just_below(-self.threshold)
+        return self.threshold if self.positive == 1 else just_below(-self.threshold)
 
     def scores(self, x: Array) -> Array:
         if self.classes == 2:
@@ -89,7 +93,7 @@ class ThresholdedClassifier(ClassifierWrapper):
         size = super().term_size(x)
         return None if size is None else size + abs(self.threshold)
 
-    def for_space(self, classes: int | None, space: Space) -> Self:
+    def for_space(self, classes: int | None, space: Space, decisions: int | None = None) -> Self:
         base = self.base.for_space(classes, space)
         return dataclasses.replace(self, base=base, positive=as_positive(self.positive, base.classes))
 
@@ -103,7 +107,7 @@ def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | N
     Args:
         classifier: Any classifier.
         threshold: A number on the scale of `roc`, or the `Estimate` that `threshold` returns.
-        positive: As in `roc`. Elsewhere it decides for the best of the other classes.
+        positive: As in `roc`. Elsewhere it decides for the best of the other classes, and makes no further decision.
 
     Raises:
         ValueError: If `threshold` is NaN or not a scalar.

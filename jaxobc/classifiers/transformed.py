@@ -24,8 +24,8 @@ class TransformedClassifier(Transformed, ClassifierWrapper):
     def features_read(self) -> Array:
         return self.base.features_read() if self.bijector.elementwise else Classifier.features_read(self)
 
-    def for_space(self, classes: int | None, space: Space) -> Self:
-        base = self.base.for_space(classes, space)
+    def for_space(self, classes: int | None, space: Space, decisions: int | None = None) -> Self:
+        base = self.base.for_space(classes, space, decisions)
         return dataclasses.replace(self, base=base, bijector=self.bijector.on(base.space))
 
     def diagnose_points(self, x: Array, observed: Array | None) -> None:

@@ -95,7 +95,7 @@ def _best_linear(population: Population, loss: Array | None, key: Array | None, 
     if _needs_smoothing(population):
         key = routes.key_for_sampling("the best linear classifier of a diagonal model", key, route)
         population = _smoothed(population, key, route.samples)
-    floor = 0 if loss is None else (population.c * loss.min(0)).sum()
+    floor = 0 if loss is None else (population.c * loss[:2].min(0)).sum()
     whiten = dense.inverse_lower(dense.cholesky(scales.mean(0)))
     middle = centres.mean(0)
 
@@ -127,7 +127,7 @@ def best_linear_classifier(
 
     Args:
         source: A Gaussian or finite model, or a population of one, with at most 512 features.
-        loss: As in `true_error`.
+        loss: As in `true_error`. A linear rule makes only its first two decisions.
         key: Needed only for a diagonal model, whose errors are averaged over `samples` drawn covariances.
 
     Raises:

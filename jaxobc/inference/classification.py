@@ -24,7 +24,8 @@ def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
 
     Args:
         model: Usually a posterior.
-        loss: (K, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere.
+        loss: (M, K), as loss[decision, true class]. By default 0 on the diagonal and 1 elsewhere. Row i < K is the
+            decision for class i, and any further rows are other actions, such as referring the case.
 
     Raises:
         ValueError: If the model is still improper. The message says what it needs.
@@ -33,6 +34,9 @@ def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
         >>> obc.predict(obc.optimal_classifier(prior), [[0.4], [0.6]]).tolist()
         [0, 1]
+        >>> refers = obc.optimal_classifier(prior, loss=[[0, 1], [1, 0], [0.4, 0.4]])
+        >>> obc.predict(refers, [[0.0], [0.4], [1.0]]).tolist()
+        [0, 2, 1]
     """
     return bayes_classifier(effective(model), loss=loss)
 

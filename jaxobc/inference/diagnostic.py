@@ -58,6 +58,12 @@ def _rates_under(
     route: Route,
 ) -> Integral:
     """The sensitivity, the specificity, and the positive and negative predictive values, (4,)."""
+    if classifier.decisions > classifier.classes:
+        raise ValueError(
+            f"The classifier makes {classifier.decisions} decisions about {classifier.classes} classes, so a case that "
+            "it does not call positive need not be called negative. Use confusion_matrix, or with_threshold for a "
+            "test that calls every case."
+        )
     confusions, floor = confusion_replicates(population.fill_empty_classes(), classifier, key, route)
     calls = jnp.stack([jnp.delete(confusions, positive, 1).sum(1), confusions[:, positive]], 1)
     tables = (calls[:, :, None] * group_shares(population, positive)[None, None]).sum(-1)

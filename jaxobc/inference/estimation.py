@@ -45,7 +45,7 @@ def estimate_error(
     """
     if classifier is None:
         return bayes_error(effective(model), loss=loss, key=key, samples=samples, method=method, exposure=exposure)
-    classifier = as_classifier_for(classifier, "model", expect("model", model, Model))
+    classifier = as_classifier_for(classifier, "model", expect("model", model, Model), loss)
     return true_error(
         effective(model), classifier, loss=loss, key=key, samples=samples, method=method, exposure=exposure
     )
@@ -57,13 +57,13 @@ def _for_expected_rates(model: Model, effective: Population) -> Population:
 
 
 def _as_pair_for_rates(
-    source: Model | Population, classifier: Classifier, exposure: Data
+    source: Model | Population, classifier: Classifier, exposure: Data, loss: Data = None
 ) -> tuple[Population, Classifier]:
     """The population whose rates within each class are the source's true or expected ones, and the classifier."""
     population = as_population(source)
     if isinstance(source, Model):
         population = _for_expected_rates(source, population)
-    return as_pair("source", population, expect("classifier", classifier, Classifier), exposure)
+    return as_pair("source", population, expect("classifier", classifier, Classifier), exposure, loss)
 
 
 @jit(3)
@@ -89,6 +89,8 @@ def confusion_matrix(
     exposure: Data = None,
 ) -> Estimate:
     """P(decision i | true class y) at [i, y], laid out like a loss matrix: each column sums to 1.
+
+    It is (M, K), with a row for each decision that the classifier can make.
 
     Args:
         source: A population, or a model for the posterior expectation.
@@ -130,6 +132,6 @@ def class_errors(
         >>> print(*(f"{error:.1f}" for error in errors))
         0.2 0.3
     """
-    population, classifier = _as_pair_for_rates(source, classifier, exposure)
+    population, classifier = _as_pair_for_rates(source, classifier, exposure, loss)
     estimate = _class_errors(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)

@@ -44,7 +44,7 @@ _NEGLIGIBLE = 0.01  # of a class's probability, which its new point may move out
 
 
 def _regrets(after: Updated, probes: Probes, matrix: Array, x: Array, y: Array, chance: Array) -> Array:
-    """Each decision's joint regret at each probe after (x, y), (K, n), times the chance of that."""
+    """Each decision's joint regret at each probe after (x, y), (M, n), times the chance of that."""
     c, logs = after(x, y)
     masses = jnp.where(chance <= 0, 0, (chance * c)[:, None] * jnp.exp(logs - probes.log_density[None]))
     return dense.matmul(matrix, masses) if len(c) > FEW else _total(matrix.T[..., None] * masses[:, None])
@@ -172,7 +172,8 @@ def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draw
     c = present.c
     obc = best_for(present, loss)
     probes = jax.tree.map(lambda each: each.reshape(-1, *each.shape[2:]), replicates)
-    labels = jnp.arange(len(c), dtype=jnp.int32)
+    decisions = jnp.arange(obc.decisions, dtype=jnp.int32)
+    labels = decisions[: len(c)]
     next_point = NextPoint(model, "stratified", key)
     is_exact = len(replicates.points) == 1
     if is_exact:
@@ -187,7 +188,7 @@ def class_gains(model: Model, loss: Array | None, key: Array, route: Route, draw
     def gain(after: Updated, probes: Probes, one: Candidates) -> Array:
         decided = at_each_point(obc.decide, probes.points, obc)
         regrets = _regrets(after, probes, regrets_of(loss, c), one.points, one.labels[0], one.chances[0])
-        saved = _total(jnp.where(labels[:, None] == decided[None], regrets - _least(regrets), 0))
+        saved = _total(jnp.where(decisions[:, None] == decided[None], regrets - _least(regrets), 0))
         return poison(saved.mean(), (decided >= 0).all())
 
     gains = Integral.exact(_shared_gains(next_point, gain, probes, candidates))

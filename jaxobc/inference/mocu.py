@@ -75,8 +75,8 @@ def mocu(
     """The mean objective cost of uncertainty: the OBC's expected error less the expected Bayes error.
 
     It is the most that further data can gain. It is exact for two discrete classes of known probabilities, and for two
-    Gaussian ones with one known covariance, one nu and equal stakes. Otherwise it is the OBC's mean excess over the
-    Bayes error in drawn populations. Arguments are as in `estimate_mse`.
+    Gaussian ones with one known covariance, one nu and equal stakes, unless the loss has further decisions. Otherwise
+    it is the OBC's mean excess over the Bayes error in drawn populations. Arguments are as in `estimate_mse`.
 
     Raises:
         ValueError: If the model is improper, or something must be sampled and there is no `key`.

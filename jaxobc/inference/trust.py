@@ -31,7 +31,7 @@ from jaxobc.populations.members import member_of
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.errors import as_options, as_pair
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import Route, error, loss_matrix, simplest_form
+from jaxobc.risk.routes import Route, error, loss_matrix, rows_for, simplest_form
 
 INTERVAL_HAS_NO_GRADIENT = (
     "An interval's ends are single draws, so more draws do not steady their derivative. Differentiate the estimate "
@@ -102,7 +102,7 @@ def mse_of(
 ) -> Integral:
     """Unbiased, and so at times negative where errors are sampled."""
     model, classifier = _with_obc(model, classifier, loss)
-    matrix = loss_matrix(loss, model.expected_c())
+    matrix = loss_matrix(rows_for(classifier, loss), model.expected_c())
 
     def sampled() -> Integral:
         return _errors(model, classifier, loss, key, route, draws).variance()
@@ -187,7 +187,7 @@ def estimate_mse(
         0.04167
     """
     warn_of_collapse(expect("model", model, Model))
-    model, classifier = as_pair("model", model, classifier, exposure)
+    model, classifier = as_pair("model", model, classifier, exposure, loss)
     options = as_options(model, loss, key, samples, method)
     estimate = not_negative(mse_of(model, classifier, *options, as_draws(draws)))
     return checks.explained(estimate, model, classifier or model)
@@ -273,7 +273,7 @@ def error_distribution(
 ) -> tuple[Array, Array, Interval]:
     """`distribution_of`, for arguments as users give them."""
     warn_of_collapse(expect("model", model, Model))
-    model, classifier = as_pair("model", model, classifier, exposure)
+    model, classifier = as_pair("model", model, classifier, exposure, loss)
     draws = as_draws(draws)
     options = as_options(model, loss, key, samples, method)
     result = distribution_of(model, classifier, *options, draws, as_level(level, model, draws))

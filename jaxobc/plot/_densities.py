@@ -3,11 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxobc.base.things import wrapped
 from jaxobc.classifiers.bayes import bayes_classifier
 from jaxobc.classifiers.queries import predict
 from jaxobc.compiler.calls import jit
@@ -30,6 +32,12 @@ def _span(population: Population) -> np.ndarray:
     return style.padded(np.maximum(least, 4 * low - 3 * high).min(), np.minimum(most, 4 * high - 3 * low).max())
 
 
+def _mistakes(classifier: Classifier) -> np.ndarray:
+    """The loss that counts a wrong class, and nothing else."""
+    classes = classifier.classes
+    return np.pad(1 - np.eye(classes), ((0, wrapped(classifier).decisions - classes), (0, 0)))
+
+
 def densities(
     source: Model | Population,
     classifier: Classifier | None = None,
@@ -41,13 +49,14 @@ def densities(
 ) -> Axes:
     """Draw c[y] f(x | y) for each class, the decision boundary, and the mistakes, whose shaded area is the error.
 
-    An error that has no exact route is sampled with a fixed key, and shown with its standard error.
+    An error that has no exact route is sampled with a fixed key, and shown with its standard error. A decision
+    that is not a class is no mistake, and the values of x that get it are tinted.
 
     Args:
         source: A population on one feature or on bins; or a model, for its effective densities.
         classifier: By default the Bayes classifier of those densities, which for a model is its OBC.
         limits: The range of x. By default nearly all of every class.
-        class_names: A name for each class.
+        class_names: A name for each class, and perhaps for each further decision.
         feature_name: The label of the x axis.
         ax: The axis to draw on.
 
@@ -59,7 +68,7 @@ def densities(
     """
     population = as_population(source)
     bins = population.space.bins
-    names = style.names("class_names", class_names, population.classes, "class")
+    classes = population.classes
     if bins is None and population.space.shape != (1,):
         raise ValueError(
             f"densities draws one feature, but source has {population.space}. Fit a model to one, or take a marginal."
@@ -70,8 +79,9 @@ def densities(
         title = "Bayes error"
     else:
         classifier = as_classifier_for(classifier, "source", population)
-        error = true_error(population, classifier, key=jax.random.key(0))
+        error = true_error(population, classifier, loss=_mistakes(classifier), key=jax.random.key(0))
         title = "error"
+    names = style.decision_names(class_names, classes, wrapped(classifier).decisions)
     if limits is not None:
         span = style.as_limits(limits, (2,), "(low, high)")
     else:
@@ -95,8 +105,15 @@ def densities(
     x_label = feature_name or ("x" if bins is None else "bin")
     y_label = "class probability × mass" if discrete else "class probability × density"
     ax = style.axis(ax, x_label, y_label)
-    entries = [(ax.plot(x, heights[:, y], **style.line(y))[0], name) for y, name in enumerate(names)]
-    mistaken = np.where(np.arange(len(names))[None] == decisions[:, None], 0, heights).sum(1)
+    entries: list[tuple[Any, str]] = [
+        (ax.plot(x, heights[:, y], **style.line(y))[0], name) for y, name in enumerate(names[:classes])
+    ]
+    for decision, name in enumerate(names[classes:], classes):
+        tint: dict[str, Any] = {"color": style.colour(decision), "alpha": 0.15, "linewidth": 0}
+        band = ax.fill_between(x, 1, where=decisions == decision, transform=ax.get_xaxis_transform(), **tint)
+        entries.append((band, name))
+    is_wrong = (np.arange(classes)[None] != decisions[:, None]) & (decisions[:, None] < classes)
+    mistaken = np.where(is_wrong, heights, 0).sum(1)
     title = "BEE" if isinstance(source, Model) else title
     noise = f" ± {float(error.stderr):.1g}" if error.stderr > 0 else ""
     shade = ax.fill_between(x, mistaken, color=style.GREY, alpha=0.35, linewidth=0)

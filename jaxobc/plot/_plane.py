@@ -9,6 +9,7 @@ from jaxobc.base.data import as_feature_sample
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import gaps_as_nan, require_same_columns, require_same_order
 from jaxobc.base.spaces import Space
+from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.classifiers.queries import predict
@@ -50,6 +51,17 @@ def stated_classes(classifiers: list[Any]) -> list[int]:
     return [count for count in counts if count != ANY_LABEL]
 
 
+def _labels_of(estimator: Any) -> list[Any]:
+    """Those that it may predict."""
+    return [*np.asarray(estimator.classes_).tolist(), *getattr(estimator, "_further", ())]
+
+
+def stated_decisions(classifiers: list[Any]) -> list[int]:
+    """The numbers of decisions of the classifiers that say."""
+    counts = (len(_labels_of(each)) if _is_estimator(each) else wrapped(each).decisions for each in classifiers)
+    return [count for count in counts if count != ANY_LABEL]
+
+
 def _numbered(y: Data, labels: list[Any]) -> np.ndarray:
     places = {label: place for place, label in enumerate(labels)}
     try:
@@ -79,14 +91,14 @@ def columns_of(classifiers: list[Any], X: Data) -> list[str] | None:
 
 
 def decisions(classifier: Any, grid: np.ndarray, columns: list[str] | None) -> np.ndarray:
-    """The class number at each point of a grid, or at the nearest counts; -1 where no point can be."""
+    """The decision at each point of a grid, or at the nearest counts; -1 where no point can be."""
     if _is_estimator(classifier):
         rows: Any = grid.reshape(-1, 2)
         if hasattr(classifier, "feature_names_in_"):
             import pandas
 
             rows = pandas.DataFrame(rows, columns=columns)[classifier.feature_names_in_]
-        return _numbered(classifier.predict(rows), np.asarray(classifier.classes_).tolist()).reshape(grid.shape[:2])
+        return _numbered(classifier.predict(rows), _labels_of(classifier)).reshape(grid.shape[:2])
     grid = grid.round() if classifier.space.is_discrete else grid
     labels = np.asarray(jit()(predict)(classifier, grid))
     if (labels < 0).all():

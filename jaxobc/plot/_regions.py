@@ -45,7 +45,7 @@ def regions(
         X: A sample to show, (n, 2).
         y: Its labels, (n,): class numbers, an estimator's labels, or text, whose classes are in sorted order.
         limits: ((left, right), (bottom, top)). By default around the sample.
-        class_names: A name for each class.
+        class_names: A name for each class, and perhaps for each further decision.
         feature_names: A name for each feature. By default a DataFrame's columns, or an estimator's.
         resolution: Grid points along each side, at most 2,048.
         ax: The axis to draw on.
@@ -72,13 +72,15 @@ def regions(
     axes = [np.linspace(low, high, resolution) for low, high in box]
     labels = [_plane.decisions(each, np.stack(np.meshgrid(*axes), -1), columns) for each in fitted]
     class_names = own if class_names is None else class_names
-    seen = 1 + max(np.max(labels), 0 if y is None else y.max(initial=0))
+    highest = np.max(labels) if len(stated) < len(fitted) else 0
+    seen = 1 + max(highest, 0 if y is None else y.max(initial=0))
     listed = 0 if class_names is None or stated else len(class_names)
     classes = checks.whole_number("The number of classes to draw", max(*stated, seen, listed), 1, _plane.MOST_CLASSES)
-    names = style.names("class_names", class_names, classes, "class")
+    decisions = max([classes, *_plane.stated_decisions(fitted)])
+    names = style.decision_names(class_names, classes, decisions)
 
     ax = style.axis(ax, *style.names("feature_names", feature_names, 2, "feature"))
-    tints = to_rgba_array([*map(style.colour, range(classes)), "white"], 0.15)
+    tints = to_rgba_array([*map(style.colour, range(decisions)), "white"], 0.15)
     ax.imshow(tints[labels[0]], extent=tuple(box.ravel()), origin="lower", aspect="auto", interpolation="nearest")
     entries: list[tuple[Any, str]] = []
     for label, name in enumerate(names):
@@ -88,7 +90,8 @@ def regions(
             "edgecolors": "white",
             "linewidths": 0.5,
         }
-        shown = Patch(color=tints[label]) if X is None else ax.scatter(*X[y == label].T, zorder=3, **marks)
+        has_points = X is not None and label < classes
+        shown = ax.scatter(*X[y == label].T, zorder=3, **marks) if has_points else Patch(color=tints[label])
         entries.append((shown, name))
     for index, (name, decided) in enumerate(zip(named, labels, strict=True)):
         look = {"color": "black" if index == 0 else style.GREY, "linestyle": style.dashes(index)}

@@ -78,6 +78,13 @@ def names(argument: str, given: Iterable[Any] | None, count: int, word: str) -> 
     return texts
 
 
+def decision_names(given: Sequence[Any] | None, classes: int, decisions: int) -> list[str]:
+    """The classes' names, and then those of any further decisions, which are numbered unless they are given too."""
+    named = decisions if given is not None and len(given) > classes else classes
+    further = [f"decision {index}" for index in range(named, decisions)]
+    return names("class_names", given, named, "class") + further
+
+
 def as_limits(limits: Any, shape: tuple[int, ...], form: str) -> np.ndarray:
     array = np.asarray(limits, float)
     if array.shape != shape or not (np.isfinite(array).all() and (np.diff(array) > 0).all()):

@@ -161,9 +161,18 @@ class PopulationAdapter(Adapter, Population, adapts=Population):
 class ClassifierAdapter(Adapter, Classifier, adapts=Classifier):
     """A user's classifier."""
 
+    @property
+    def decisions(self) -> int:
+        """Anything of that name but an integer is for the user's own purposes."""
+        stated = self.base.decisions
+        if not isinstance(stated, int):
+            return self.classes
+        return checks.whole_number(f"{name_of(self)}.decisions", stated, self.classes, checks.MAX_ELEMENTS)
+
     def scores(self, x: Array) -> Array:
-        like = jax.ShapeDtypeStruct((self.classes,), self.dtype)
-        scores = _checked_array(self, "scores", _called(self.base, "scores", x), like, "one for each class")
+        like = jax.ShapeDtypeStruct((self.decisions,), self.dtype)
+        meaning = "one for each class, or for each of the `decisions` that it states"
+        scores = _checked_array(self, "scores", _called(self.base, "scores", x), like, meaning)
         return poison(scores, is_point(x) & is_unmarked(self))
 
 

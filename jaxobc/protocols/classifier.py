@@ -9,7 +9,7 @@ from jax.nn import logsumexp
 
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
-from jaxobc.base.things import Thing, holds_users_thing, hook, name_of
+from jaxobc.base.things import Thing, holds_users_thing, hook, name_of, overridable
 from jaxobc.base.types import map_floats
 from jaxobc.numerics import extremes
 
@@ -27,31 +27,39 @@ class AgainstRest(NamedTuple):
 
 
 class Classifier(Thing, is_protocol=True):
-    """A map from points to classes. A subclass of your own has `classes`, a `space` and `scores`."""
+    """A map from points to decisions. A subclass of your own has `classes`, a `space` and `scores`.
+
+    It may state more `decisions` than classes.
+    """
 
     _c_is_probabilities: ClassVar[bool] = False
 
+    @overridable
+    def decisions(self) -> int:
+        """The number of decisions M. Decision i < K is class i, and any others are further actions."""
+        return self.classes
+
     @hook
     def scores(self, x: Array) -> Array:
-        """A score of one point for every class, (K,). The highest wins, and a tie goes to the lowest class."""
+        """A score of one point for every decision, (M,). The highest wins, and a tie goes to the first."""
         self._absent("scores(x)", "to classify")
 
     @hook
     def decide(self, x: Array, observed: Array | None = None) -> Array:
-        """The class, or -1 if it is undefined."""
+        """The decision, or -1 if it is undefined."""
         refuse_missing(self, observed)
         return extremes.argmin(-self.scores(x))
 
     @hook
     def discriminant(self, x: Array, observed: Array | None = None) -> Array:
-        """With two classes, a score that is positive for class 1."""
+        """With two classes, a score that is positive where class 1 is preferred to class 0."""
         refuse_missing(self, observed)
         return jnp.diff(self.scores(x))[0]
 
     @hook
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         """With more than two classes. By default the scores are taken for logits."""
-        scores = self.scores(x)
+        scores = self.scores(x)[: self.classes]
         rest = jnp.delete(scores, positive)
         terms = jnp.sort(rest) if self.only_votes() else rest  # so that equal votes round alike
         return AgainstRest(scores[positive] - logsumexp(terms), rest)
@@ -82,14 +90,19 @@ class Classifier(Thing, is_protocol=True):
         return jnp.arange(self.space.shape[0], dtype=jnp.int32)
 
     @hook
-    def for_space(self, classes: int | None, space: Space) -> Any:
-        """The classifier for such classes and points, if it left them open."""
+    def for_space(self, classes: int | None, space: Space, decisions: int | None = None) -> Any:
+        """The classifier for such classes and points, and for a loss of so many rows, if it left them open."""
         return self
 
     @hook
     def cast_to(self, dtype: np.dtype) -> Any:
         """The classifier in a population's precision."""
         return map_floats(lambda leaf: leaf.astype(dtype), self)
+
+
+def is_binary(classifier: Classifier) -> bool:
+    """Whether it has two classes and no other decision, so that its discriminant's sign decides."""
+    return classifier.classes == classifier.decisions == 2
 
 
 def refuse_missing(classifier: Classifier, observed: Array | None) -> None:
@@ -108,6 +121,6 @@ def two_scores(discriminant: Array) -> Array:
     return jnp.pad(discriminant[None], (1, 0))
 
 
-def indicator(label: Array, classes: int, dtype: np.dtype) -> Array:
-    """1 at the class decided and 0 elsewhere, or all NaN for the undefined decision -1."""
-    return poison((label == jnp.arange(classes, dtype=label.dtype)).astype(dtype), label >= 0)
+def indicator(label: Array, decisions: int, dtype: np.dtype) -> Array:
+    """1 at the decision made and 0 elsewhere, or all NaN for the undefined decision -1."""
+    return poison((label == jnp.arange(decisions, dtype=label.dtype)).astype(dtype), label >= 0)

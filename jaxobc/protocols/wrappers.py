@@ -57,6 +57,10 @@ class ClassifierWrapper(Wrapper, Classifier):
         """The point that `base` is given, and its mask."""
         return x, observed
 
+    @property
+    def decisions(self) -> int:
+        return self.base.decisions
+
     def scores(self, x: Array) -> Array:
         return self.base.scores(self.base_point(x)[0])
 
@@ -84,8 +88,8 @@ class ClassifierWrapper(Wrapper, Classifier):
     def features_read(self) -> Array:
         return self.base.features_read()
 
-    def for_space(self, classes: int | None, space: Space) -> Any:
-        return self.with_base(self.base.for_space(classes, space))
+    def for_space(self, classes: int | None, space: Space, decisions: int | None = None) -> Any:
+        return self.with_base(self.base.for_space(classes, space, decisions))
 
     def cast_to(self, dtype: np.dtype) -> Any:
         own = map_floats(lambda leaf: leaf.astype(dtype), dataclasses.replace(self, base=None))

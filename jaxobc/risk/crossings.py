@@ -101,7 +101,7 @@ def _margin(classifier: Classifier, x: Array, before: Array, after: Array) -> Ar
 
 
 def boundary_flow(population: Population, fixed: Classifier, moving: Classifier, y: Array, noise: Any) -> Array:
-    """One line through class y, as a (K, K) surrogate.
+    """One line through class y, as an (M, K) surrogate.
 
     Summed over y, the mean of its derivative in `moving` is that of the confusion matrix. Every class's lines serve
     every column, in proportion to the densities, so the flows across a Bayes boundary cancel line by line.
@@ -125,7 +125,7 @@ def boundary_flow(population: Population, fixed: Classifier, moving: Classifier,
     # A user's score may jump, and then has no derivative to give. A built-in one only does so by rounding.
     flow = jnp.where(found & smooth, flow, jnp.where(found & fixed.may_jump(), np.nan, 0))
 
-    labels = jnp.arange(population.classes, dtype=after.dtype)
+    labels = jnp.arange(fixed.decisions, dtype=after.dtype)
     gained = (labels == after).astype(z.dtype) - (labels == before).astype(z.dtype)
     margin = _margin(moving, point(jnp.where(found & smooth, at, z)), before, after)
     if fixed.may_jump():  # a score made of steps has no derivative at all, and would drop the NaN

@@ -5,7 +5,7 @@ from typing import Any
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_loss
+from jaxobc.base.data import as_loss, decisions_in
 from jaxobc.base.expect import K, expect, expect_match
 from jaxobc.base.things import Thing
 from jaxobc.base.types import Data, Estimate, Method
@@ -16,17 +16,17 @@ from jaxobc.risk import routes
 from jaxobc.risk.routes import SAMPLES, Route
 
 
-def as_classifier_for(classifier: Classifier, name: str, thing: Thing) -> Classifier:
-    """A classifier checked against a population or model, in its precision."""
-    classifier = expect("classifier", classifier, Classifier).for_space(thing.classes, thing.space)
+def as_classifier_for(classifier: Classifier, name: str, thing: Thing, loss: Data = None) -> Classifier:
+    """A classifier checked against a population or model, in its precision. `loss` is what will score it."""
+    classifier = expect("classifier", classifier, Classifier).for_space(thing.classes, thing.space, decisions_in(loss))
     expect_match("classifier", classifier, name, thing)
     return classifier if classifier.dtype == thing.dtype else classifier.cast_to(thing.dtype)
 
 
-def as_pair(name: str, source: K, classifier: Classifier | None, exposure: Data) -> tuple[K, Any]:
+def as_pair(name: str, source: K, classifier: Classifier | None, exposure: Data, loss: Data = None) -> tuple[K, Any]:
     """What a query judges: a population or model, and any classifier checked against it, both at the exposure."""
     if classifier is not None:
-        classifier = with_exposure_if_supported(as_classifier_for(classifier, name, source), exposure)
+        classifier = with_exposure_if_supported(as_classifier_for(classifier, name, source, loss), exposure)
     return if_exposed(source, exposure), classifier
 
 
@@ -65,7 +65,8 @@ def true_error(
     Args:
         population: The truth.
         classifier: Any classifier.
-        loss: (K, K), as loss[decision, true class]; 0-1 by default, whatever loss the classifier was built for.
+        loss: (M, K), as loss[decision, true class]; 0-1 by default, whatever loss the classifier was built for. It
+            needs a row for each of the classifier's decisions, and may have more.
         key: A JAX random key, needed only if the error is sampled.
         samples: Points a class, if it is sampled. Rounded up to a multiple of 16; a power of two is best.
         method: "auto" is exact where the types allow; "exact" raises where they do not; "sampled" always samples.
@@ -80,7 +81,8 @@ def true_error(
         0.18767
     """
     expect("population", population, Population)
-    population, classifier = as_pair("population", population, expect("classifier", classifier, Classifier), exposure)
+    expect("classifier", classifier, Classifier)
+    population, classifier = as_pair("population", population, classifier, exposure, loss)
     estimate = _error(population, classifier, *as_options(population, loss, key, samples, method))
     return checks.explained(estimate, population, classifier)
 

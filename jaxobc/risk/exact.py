@@ -7,7 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.regions import Region
+from jaxobc.classifiers.ratio_intervals import RatioIntervals, ratio_intervals
 from jaxobc.classifiers.regions import decision_region
+from jaxobc.classifiers.thresholded import ThresholdedClassifier
+from jaxobc.compiler.batching import each_of
 from jaxobc.numerics.sums import weighted_sum
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.mixture import MixturePopulation
@@ -44,14 +47,28 @@ def bin_decisions(classifier: Classifier) -> Array:
 
 def bin_confusion(table: Array, classifier: Classifier) -> Array:
     """P(decision i | class y) at [i, y], from a table of P(bin | class)."""
-    decided = jax.vmap(lambda decision: indicator(decision, len(table), table.dtype))(bin_decisions(classifier))
+    decided = jax.vmap(lambda each: indicator(each, classifier.decisions, table.dtype))(bin_decisions(classifier))
     return weighted_sum(table, decided).T
+
+
+def _interval_confusion(population: Population, intervals: RatioIntervals) -> Array | None:
+    """Each interval is measured in the nearer tail of the ratio, so small probabilities keep their digits."""
+    ratio, cuts, ranks = intervals
+    sides = each_of(lambda cut: exact_confusion(population, ThresholdedClassifier(ratio, cut, 1)), cuts)
+    if sides is None:
+        return None
+    below = jnp.pad(sides[:, 0], ((1, 1), (0, 0)), constant_values=(0, 1))
+    above = jnp.pad(sides[:, 1], ((1, 1), (0, 0)), constant_values=(1, 0))
+    between = jnp.where(below[1:] < above[:-1], below[1:] - below[:-1], above[:-1] - above[1:])
+    return jnp.where(between < 0, 0, between)[ranks]
 
 
 def exact_confusion(population: Population, classifier: Classifier) -> Array | None:
     """P(decision i | class y) at [i, y], or None if it has to be sampled."""
     if (table := population.bin_table()) is not None:
         return bin_confusion(table, classifier)
+    if (intervals := ratio_intervals(classifier)) is not None:
+        return _interval_confusion(population, intervals)
     region = decision_region(classifier)
     by_class = None if region is None else decision_probabilities(population, region)
     return None if by_class is None else by_class.mT

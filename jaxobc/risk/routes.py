@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import K
-from jaxobc.base.things import name_of
+from jaxobc.base.things import name_of, wrapped
 from jaxobc.base.types import Method
 from jaxobc.classifiers.bayes import BayesClassifier, best_for
 from jaxobc.classifiers.from_densities import GivenDensities, from_densities
@@ -83,6 +83,19 @@ def loss_matrix(loss: Array | None, like: Array) -> Array:
     return jnp.asarray(1 - np.eye(len(like)), like.dtype) if loss is None else loss
 
 
+def rows_for(classifier: Classifier, loss: Array | None) -> Array | None:
+    """The rows of a loss for the decisions that a classifier can make, which are its first ones."""
+    decisions = wrapped(classifier).decisions
+    rows = classifier.classes if loss is None else len(loss)
+    if decisions > rows:
+        which = "the default 0-1 loss" if loss is None else "loss"
+        raise ValueError(
+            f"The classifier makes {decisions} decisions, but {which} has only {rows} rows. A classifier is not scored "
+            "by the loss that it was built for unless you pass that again, as loss=."
+        )
+    return None if loss is None else loss[:decisions]
+
+
 def loss_of(decision: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
     """loss[decision, y], or NaN for the undefined decision -1."""
     # With `poison`, two kernels would read the decision, and XLA would split it into many that repeat each other.
@@ -93,6 +106,7 @@ def loss_of(decision: Array, y: Array, loss: Array | None, dtype: np.dtype) -> A
 
 def point_losses(classifier: Classifier, X: Array, y: Array, loss: Array | None, dtype: np.dtype) -> Array:
     """The loss at each labelled point. A derivative in the classifier or the points raises."""
+    loss = rows_for(classifier, loss)
     classifier, X = no_derivative(explicit((classifier, X), classifier.space, dtype), COUNT_HAS_NO_GRADIENT)
     return loss_of(at_each_point(classifier.decide, X, classifier), y, loss, dtype)
 
@@ -116,6 +130,7 @@ def _by_class(confusion: Array, loss: Array | None) -> Array:
 
 
 def exact_error(population: Population, classifier: Classifier, loss: Array | None, route: Route) -> Integral | None:
+    loss = rows_for(classifier, loss)
     exact = _exact_confusion(population, classifier, route)
     return None if exact is None else Integral.exact((population.c * _by_class(exact, loss)).sum())
 
@@ -128,8 +143,8 @@ def _counted(
     population, classifier, key = explicit((population, classifier, key), population.space, population.dtype)
     layout = plan(population, route.samples, cpu_pass=2**30 if classifier.decides_on_host() else 64)
     fixed, decider = jax.lax.stop_gradient((population, classifier))
-    labels = jnp.arange(population.classes, dtype=jnp.int32)
-    tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(labels, labels)
+    decisions = jnp.arange(classifier.decisions, dtype=jnp.int32)
+    tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(decisions, decisions[: population.classes])
     if (forms := counted_forms(fixed, decider)) is None:
         means = class_means(fixed, decider, lambda x, y: tally(decider.decide(x), y), key, layout)
     else:
@@ -155,9 +170,9 @@ def confusion_replicates(
     population, classifier = simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
         return exact[None], None
-    classes = population.classes
+    decisions = classifier.decisions
     dtype = population.dtype
-    means, floor = _counted(population, classifier, lambda label, _: indicator(label, classes, dtype), key, route)
+    means, floor = _counted(population, classifier, lambda label, _: indicator(label, decisions, dtype), key, route)
     return means.mT, floor
 
 
@@ -171,6 +186,7 @@ def class_errors(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss within each class."""
+    loss = rows_for(classifier, loss)
     population, classifier = simplest(population, classifier)
     if (exact := _exact_confusion(population, classifier, route)) is not None:
         return Integral.exact(_by_class(exact, loss))
@@ -181,6 +197,7 @@ def error_without_points(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral | None:
     """The expected loss along lines or exactly, where the route and the types allow that."""
+    loss = rows_for(classifier, loss)
     population, classifier = simplest(population, classifier)
     return _without_points(population.fill_empty_classes(), classifier, loss, key, route)
 
@@ -204,6 +221,7 @@ def error(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
     """The expected loss of any classifier: exact if the population offers that, else a count of mistakes."""
+    loss = rows_for(classifier, loss)
     population, classifier = simplest(population, classifier)
     population = population.fill_empty_classes()
     if (found := _without_points(population, classifier, loss, key, route)) is not None:

@@ -44,8 +44,8 @@ def _through_population(
         return bin_confusion(table, classifier)
 
     def scored(x: Array, y: Array) -> Array:
-        decided = indicator(classifier.decide(x), fixed.classes, fixed.dtype)
-        own = indicator(y, fixed.classes, fixed.dtype)  # the score has mean 0, so this only cuts noise
+        decided = indicator(classifier.decide(x), classifier.decisions, fixed.dtype)
+        own = indicator(y, classifier.decisions, fixed.dtype)  # the score has mean 0, so this only cuts noise
         return (decided - own) * of_class(moving.log_density(x), y)
 
     layout = plan(fixed, samples, differentiated=True)

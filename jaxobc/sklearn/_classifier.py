@@ -25,7 +25,9 @@ from jaxobc.sklearn._inputs import (
     as_groups,
     as_prevalence,
     feature_names,
+    further_labels,
     in_class_order,
+    loss_in_class_order,
     positive_place,
     require_two_classes,
     training_rows,
@@ -52,8 +54,10 @@ class OptimalBayesianClassifier(Reporting):
         prior: Your own model, whose classes are in the order of `classes_`. It takes the place of `c` and `covariance`.
         positive: The label of the class that the test looks for, of which the sensitivity and a prevalence speak. It is
             1 by default if the labels are 0 and 1, -1 and 1, or booleans. With others, what needs it asks for it.
-        loss: (K, K), as loss[decision, true class] in the order of `classes_`. It guides `predict` and scores `error_`.
-            A frame that is indexed by the labels is read by them.
+        loss: (M, K), as loss[decision, true class] in the order of `classes_`. It guides `predict` and scores `error_`.
+            A frame that is indexed by the labels is read by them. Rows beyond the classes are further decisions, such
+            as to refer a case. `predict` gives their numbers if the classes are 0 to K - 1, and else their labels in
+            the frame. `diagnostics` describes the test that has to name a class.
         c: Known class probabilities: in that order, or a Series or dict by label.
             By default they are learned from the class counts.
         covariance: "general" or "diagonal", for a single Gaussian model in place of the blend. A single model that is
@@ -182,8 +186,9 @@ class OptimalBayesianClassifier(Reporting):
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
         positive_place(self.positive, classes)
         with self._computing():
-            loss = None if self.loss is None else in_class_order("loss", self.loss, classes)
+            loss, named = (None, []) if self.loss is None else loss_in_class_order(self.loss, classes)
             loss = as_loss(loss, len(classes), _FLOAT)
+            further = [] if loss is None else further_labels(len(loss), named, classes)
             recipe = self._adapted(self._checked(classes, given.X.shape[1]), given)._replace(preselected=preselected)
             table = recipe.without_ignored(given)
             fit = fitted(recipe, table)
@@ -197,6 +202,7 @@ class OptimalBayesianClassifier(Reporting):
         self._recipe = recipe
         self._fit = fit
         self._loss = 1 - np.eye(len(classes)) if loss is None else np.array(loss)
+        self._further = further
         self._cache = {}
         self.classes_ = classes
         self.features_ = fit.features
@@ -273,7 +279,7 @@ class OptimalBayesianClassifier(Reporting):
     def predict(self, X: Any, *, prevalence: Any = None) -> np.ndarray:
         """The label of least expected loss. `prevalence` is as in `predict_proba`."""
         places = self._at_rows(X, lambda logs: decisions(logs, self._loss), prevalence)
-        return self.classes_[places]
+        return (np.append(self.classes_, self._further) if self._further else self.classes_)[places]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that `predict` gets right."""

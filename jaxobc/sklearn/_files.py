@@ -50,6 +50,7 @@ def stored(estimator: Any) -> dict[str, Any]:
         "check": None if check is None else {"p_value": check.p_value, "scores": check.scores},
         "loss": estimator._loss,
         "classes": [*map(_plain, estimator.classes_.tolist())],
+        "further": [*map(_plain, estimator._further)],
         "label_type": estimator.classes_.dtype.str,
         "width": int(estimator.n_features_in_),
         "names": [*map(str, getattr(estimator, "feature_names_in_", ()))],
@@ -82,6 +83,7 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
     check = fields["check"]
     estimator._recipe = BY_TYPE[Recipe].built(fields["recipe"] | {"prior": estimator.prior})
     estimator._loss = fields["loss"]
+    estimator._further = fields.get("further", [])
     estimator._fit = (BlendFit if fields["blended"] else Fit)(**fields["fit"], check=check and ModelCheck(**check))
     estimator._fit.log_counts = fields.get("log_counts") and LogCounts(**fields["log_counts"])
     estimator._table = None

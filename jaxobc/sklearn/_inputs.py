@@ -166,6 +166,29 @@ def in_class_order(name: str, value: Any, classes: np.ndarray) -> Any:
     return array
 
 
+def loss_in_class_order(loss: Any, classes: np.ndarray) -> tuple[Any, list[Any]]:
+    """A loss `in_class_order`; and the labels of a frame's rows that are no class, which are put last."""
+    wanted = classes.tolist()
+    rows = list(loss.index) if len(getattr(loss, "axes", ())) == 2 else []
+    if not set(wanted) < set(rows) or rows == list(range(len(rows))):
+        return in_class_order("loss", loss, classes), []
+    further = [label for label in rows if label not in wanted]
+    return in_class_order("loss", loss.loc[wanted + further].reset_index(drop=True), classes), further
+
+
+def further_labels(decisions: int, named: list[Any], classes: np.ndarray) -> list[Any]:
+    """What `predict` gives for the decisions that are no class: their rows' numbers, if those are the classes' too."""
+    labels = classes.tolist()
+    if labels == list(range(len(labels))) or decisions == len(labels):
+        return list(range(len(labels), decisions))
+    if not named or any(isinstance(each, str) != isinstance(labels[0], str) for each in named):
+        raise ValueError(
+            f"loss has {decisions} rows for the classes {labels}, so predict needs a label for each further decision. "
+            "Give a frame whose index has the classes and then those labels: text if the classes are, else numbers."
+        )
+    return named
+
+
 def positive_place(positive: Any, classes: np.ndarray) -> int | None:
     """Its place among the classes. Unless it is named, only labels such as 0 and 1 have one."""
     labels = classes.tolist()

@@ -1,6 +1,7 @@
 """What a fitted classifier can say of how it will do on new cases."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
@@ -25,6 +26,7 @@ class Reporting(Refitting):
     """The figures of a fitted classifier."""
 
     positive: Any
+    _further: Sequence[Any] = ()  # the labels of the decisions that are no class
 
     def _error_posterior(self) -> ErrorPosterior | None:
         """None where the BEE applies."""
@@ -90,7 +92,7 @@ class Reporting(Refitting):
             places = [1]
         else:
             places = np.unique(out_of_fold.left_out.y).tolist()
-        decided = decisions(logs, self._loss)
+        decided = decisions(logs, self._loss[: len(self.classes_)])
         return diagnostics.posteriors(out_of_fold, {each: decided == each for each in places})
 
     def diagnostics(

@@ -136,6 +136,8 @@ def _figures(table: Table, found: Figures) -> str:
         heading += f" The positive class is {_shown(overall.positive)}, at a prevalence of {overall.prevalence:.3g}."
     elif len(tests) > 2:
         heading += " Each but the error is a mean over the classes."
+    if len(loss) > loss.shape[1]:
+        heading += " The expected loss allows for the further decisions; for the other figures every case gets a class."
     rows = [["error" if np.array_equal(loss, 1 - np.eye(len(loss))) else "expected loss", f"{error}"]]
     for name in ("balanced_error", "auc") if len(tests) == 2 else _NAMES:
         rows.append([_NAMES[name], f"{getattr(overall, name)}"])

@@ -223,7 +223,8 @@ def _table(model: Any, levels: np.ndarray) -> Findings:
 
 
 def _bins(thing: Any, levels: np.ndarray) -> Findings:
-    return [traces.sparse_shares(_floats(thing.p if hasattr(thing, "p") else thing.regrets.T))]
+    tables = [thing.p] if hasattr(thing, "p") else [thing.regrets.T, thing.joint]
+    return [traces.sparse_shares(_floats(table)) for table in tables if table is not None]
 
 
 def _fields(value: Any, levels: np.ndarray) -> Findings:

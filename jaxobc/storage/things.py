@@ -141,7 +141,7 @@ _SAVED: list[tuple[type, str, str, str]] = [
     (BayesClassifier, "bayes classifier", "BayesClassifier", "population loss"),
     (RatioClassifier, "ratio classifier", "RatioClassifier", "population loss"),
     (ThresholdedClassifier, "classifier at a threshold", "AtThreshold", "base threshold positive"),
-    (TableClassifier, "table classifier", "TableClassifier", "regrets"),
+    (TableClassifier, "table classifier", "TableClassifier", "regrets joint"),
     (NeighboursClassifier, "neighbours classifier", "NeighboursClassifier", "X y weights regrets k"),
     (TransformedClassifier, "transformed classifier", "TransformedClassifier", "base bijector"),
     (SelectedClassifier, "selected classifier", "SelectedClassifier", "base selected features"),
@@ -163,7 +163,7 @@ for _kind, _in_files, _tag, _fields in _SAVED:
     SAVED_TYPES[_kind] = SAVED[_in_files]
 
 # These can only be pickled.
-pin(FunctionClassifier, "FunctionClassifier", "params function stated_classes stated_space")
+pin(FunctionClassifier, "FunctionClassifier", "params function stated_classes stated_space stated_decisions")
 pin(HostClassifier, "HostClassifier", "sample seed learner")
 pin(Custom, "Custom", "there back is_elementwise domain")
 pin(Space, "Space", "shape bins")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.data import decisions_in
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.samples import Sample
@@ -50,7 +51,7 @@ class UserRule(UsersPart, Rule):
 
     def fit(self, key: Array, sample: Sample, loss: Array | None) -> Classifier:
         classifier = wrapped(expect("What a rule returns", self(key, *plain_arguments(sample, loss)), Classifier))
-        return classifier.for_space(sample.classes, sample.space).cast_to(sample.weights.dtype)
+        return classifier.for_space(sample.classes, sample.space, decisions_in(loss)).cast_to(sample.weights.dtype)
 
 
 @pytree

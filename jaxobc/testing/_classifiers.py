@@ -36,7 +36,7 @@ def check_classifier(classifier: Classifier, key: Array) -> None:
     decisions = for_rows(_decision, classifier, X)
     defined = ~np.isnan(scores).any(1) & (decisions >= 0)
     require(defined.any(), "scores is NaN at every point that was tried.")
-    require(scores.shape[1] == classifier.classes, "scores does not give one score for each class.")
+    require(scores.shape[1] == wrapped(classifier).decisions, "scores does not give one score for each decision.")
     require(scores.argmax(1)[defined] == decisions[defined], "The class decided is not that of the highest score.")
     require_transformable("scores", type(classifier).scores, classifier, X[defined.argmax()])
     if not wrapped(classifier).only_votes():

@@ -270,3 +270,19 @@ def test_a_forecast_above_its_limit(ax, key):
     np.testing.assert_allclose(error.get_xydata(), [[0, 0.25], [6, last.error.value]], rtol=1e-6)
     assert rms.get_ydata() == pytest.approx([float(obc.estimate_rms(PRIOR).value), float(last.rms.value)])
     assert limit.get_ydata()[0] == pytest.approx(0.25 - float(obc.mocu(PRIOR).value))
+
+
+def test_a_further_decision_is_tinted_and_is_no_mistake(ax):
+    truth = obc.discrete_population(p=[[0.6, 0.3, 0.1], [0.05, 0.25, 0.7]])
+    obc.plot.densities(truth, obc.bayes_classifier(truth, loss=[[0, 1], [1, 0], [0.2, 0.2]]), ax=ax)
+    texts = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert texts == ["class 0", "class 1", "decision 2", "boundary", "error 0.075"]
+
+
+@pytest.mark.exhaustive
+def test_regions_name_a_further_decision(ax):
+    truth = obc.gaussian_population(mean=[[-1, 0], [1, 0]], cov=1)
+    refers = obc.bayes_classifier(truth, loss=[[0, 1], [1, 0], [0.2, 0.2]])
+    obc.plot.regions(refers, [[-2, 0], [2, 1]], [0, 1], class_names=["well", "ill", "refer"], resolution=16, ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["well", "ill", "refer", "boundary"]
+    assert len(np.unique(ax.images[0].get_array().reshape(-1, 4), axis=0)) == 3

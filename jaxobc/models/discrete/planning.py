@@ -55,7 +55,7 @@ def _rest_of(beta: Array) -> Array:
 
 @exact_mocu.register
 def _(model: DiscreteModel, loss: Array) -> ClosedForm | None:
-    if model.classes != 2 or model.alpha is not None:
+    if loss.shape != (2, 2) or model.alpha is not None:
         return None
     model = model.guard_boundary_gradient()
     stake = jnp.stack(stakes(model.effective().c, loss))
@@ -74,11 +74,11 @@ def _(model: DiscreteModel, counts: Array, bounds: tuple[int, ...], loss: Array)
     costs = divide(loss * model.effective().c[None], (model.beta.sum(1) + counts)[None])
 
     def of_bin(a: Array, b: Array) -> Array:
-        risks = jnp.zeros((model.classes, 1), a.dtype)
+        risks = jnp.zeros((len(loss), 1), a.dtype)
         chances = jnp.ones(1, a.dtype)
         for y, bound in enumerate(bounds):
             own = costs[:, y, None] * (a[y] + jnp.arange(bound + 1, dtype=a.dtype))[None]
-            risks = (risks[:, :, None] + own[:, None]).reshape(model.classes, -1)
+            risks = (risks[:, :, None] + own[:, None]).reshape(len(loss), -1)
             chances = (chances[:, None] * beta_binomial(counts[y], a[y], b[y], bound)[None]).ravel()
         return (chances * jax.vmap(extremes.lowest, 1)(risks)).sum()
 

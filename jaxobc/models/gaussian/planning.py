@@ -28,7 +28,7 @@ def _symmetric_problem(model: GaussianModel, loss: Array) -> tuple[Array, ...] |
 
     The forms below need equal covariances, stakes and nu. By symmetry their first derivatives are right in all three.
     """
-    if not (model.covariance == "known" and model.classes == 2):
+    if not (model.covariance == "known" and loss.shape == (2, 2)):
         return None
     nu, _, root, _ = model.belief()
     c = model.effective().c

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_loss, as_sample, count_classes, require_aligned
+from jaxobc.base.data import as_loss, as_sample, classes_in, count_classes, decisions_in, require_aligned
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
@@ -67,11 +67,10 @@ class CountingEstimator(Estimator):
         require_aligned(X, y=y, weights=weights)
         dtype = checks.float_dtype(X)
         X = checks.points("X", X)
-        known = loss if self.c is None else self.c
-        classifier = expect("classifier", classifier, Classifier).for_space(None, Space(X.shape[1:]))
+        expect("classifier", classifier, Classifier)
+        classifier = classifier.for_space(classes_in(self.c, loss), Space(X.shape[1:]), decisions_in(loss))
         if classifier.classes == ANY_LABEL:
-            classes = count_classes(y, weights) if known is None else len(known)
-            classifier = classifier.for_space(classes, classifier.space)
+            classifier = classifier.for_space(count_classes(y, weights), classifier.space)
         self.check_truth("The estimator", classifier)
         sample = as_sample(X, y, weights, classifier.classes, classifier.space, dtype)
         checks.require(len(sample.y) > 0, "X has no rows, so there is nothing to count.")

@@ -53,7 +53,7 @@ class OptimalRule(PriorPart, Rule):
 
     def specialised(self, counts: np.ndarray, loss: np.ndarray | None) -> Rule:
         prior = self.prior
-        if not (isinstance(prior, GaussianModel) and prior.classes == 2):
+        if not (isinstance(prior, GaussianModel) and prior.classes == 2 and (loss is None or len(loss) == 2)):
             return self
         if not prior.shared:
             return QuadricOptimalRule(prior, self.sampling) if _has_one_dof(prior, counts) else self

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, count_classes, require_aligned
+from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, classes_in, count_classes, require_aligned
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
@@ -73,8 +73,7 @@ class SampleRule(Rule):
 
     def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         require_aligned(X, y=y, weights=weights)
-        known = self.c if self.c is not None else loss
-        classes = count_classes(y, weights) if known is None else len(known)
+        classes = classes_in(self.c, loss) or count_classes(y, weights)
         dtype = checks.float_dtype(X)
         X = checks.points("X", X)
         space = self.space_of(X)

@@ -7,7 +7,7 @@ from typing import Any
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.frames import in_label_order
+from jaxobc.base.frames import in_decision_order
 from jaxobc.base.types import Data, Sampling, pytree, static
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Model, Population
@@ -79,5 +79,5 @@ def expected_error(
     options = {"sizes": frozen, "sampling": sampling, "samples": samples}
     key = None if key is None else checks.random_key(key)
     trials = checks.whole_number("trials", trials, 1, 2**24)
-    loss = None if loss is None else checks.numbers("loss", in_label_order(loss, 2)).copy()
+    loss = None if loss is None else checks.numbers("loss", in_decision_order(loss)).copy()
     return ExpectedError(truth, loss, key, trials, tuple(options.items()))
