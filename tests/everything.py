@@ -255,6 +255,12 @@ def write_shifted_study(folder):
     (folder / "shifted.pickle").write_bytes(pickle.dumps((study, obc.replay(jax.random.key(0), study, 3))))
 
 
+def write_probability_samples(folder):
+    """The metrics of probabilities, and a table that has probabilities and a further decision."""
+    table = obc.bayes_classifier(obc.discrete_population(p=[[0.5, 0.5], [0.1, 0.9]]), loss=[[0, 1], [1, 0], [0.2, 0.2]])
+    (folder / "probabilities.pickle").write_bytes(pickle.dumps([obc.metrics.log_loss(), obc.metrics.brier(), table]))
+
+
 def write_thresholds(folder):
     """Under 0.2.0: thresholds on a Bayes classifier of three classes with a loss, and their decisions."""
     truth = obc.gaussian_population(mean=[[0, 0], [1, 0], [0, 1]], cov=np.eye(2))

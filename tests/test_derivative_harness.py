@@ -213,6 +213,14 @@ RIGHT = {
     "metrics.auc metrics.bayesian_auc metrics.auc_deviation": lambda t: simulated(
         t, obc.metrics.auc_deviation(obc.metrics.bayesian_auc(prior(t, 1)))
     ),
+    "metrics.log_loss metrics.brier": lambda t: [
+        simulated(t, metric) for metric in (obc.metrics.log_loss(), obc.metrics.brier())
+    ],
+    "bayes_classifier, with a further decision": lambda t: (
+        obc.confusion_matrix(
+            truth(t, 1), obc.bayes_classifier(truth(0.3 - t, 1), loss=[*loss(t), [0.3 + t, 0.3]])
+        ).value
+    ),
     "metrics.conditional_mse": lambda t: simulated(t, obc.metrics.conditional_mse(prior(t, 1))),
 }
 

@@ -12,12 +12,12 @@ from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import unwrapped, wrapped
 from jaxobc.base.types import Data
-from jaxobc.classifiers.table import least_risk_table, regrets_of, tied
+from jaxobc.classifiers.table import TableClassifier, least_risk_table, regrets_of, tied
 from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import log_weighted_sum
 from jaxobc.populations.discrete import DiscretePopulation
-from jaxobc.populations.queries import joint, log_joint, posterior
+from jaxobc.populations.queries import joint, log_joint, log_posterior, posterior
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import AgainstRest, decision_by_sign, is_binary, two_scores
 
@@ -96,6 +96,9 @@ class BayesClassifier(Classifier):
             return AgainstRest(score, self._in_bin(among_rest, x))
         return AgainstRest(score, -log_weighted_sum(among_rest.T, logs))
 
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        return log_posterior(self.population, x, observed)
+
     def term_size(self, x: Array) -> Array:
         logs = self.population.fill_empty_classes().log_density(x)
         return 1 + abs((masked_log(self.population.c) + logs).max())
@@ -132,13 +135,18 @@ class RatioClassifier(BayesClassifier):
     def orientation(self) -> tuple[Array, Array]:
         return jnp.ones((), self.dtype), jnp.zeros((), self.dtype)
 
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        raise ValueError("A likelihood-ratio test has no class probabilities. Ask its model or population for them.")
+
 
 def most_powerful_for(population: Population) -> Classifier:
     """A classifier whose score for each class against the rest rises with their likelihood ratio."""
     if population.classes > 2:
         return best_for(population, None)
     table = population.bin_table()
-    return RatioClassifier(population) if table is None else least_risk_table(jnp.ones(2, table.dtype), table, None)
+    if table is None:
+        return RatioClassifier(population)
+    return TableClassifier(least_risk_table(jnp.ones(2, table.dtype), table, None).regrets)
 
 
 def best_for(population: Population, loss: Array | None) -> Classifier:

@@ -91,6 +91,20 @@ class FunctionClassifier(Classifier, PointFunctions):
         side = 2 * label.astype(self.dtype) - 1
         return poison(side if is_binary(self) else jnp.where(label < 2, side, 0), label >= 0)
 
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        """Its scores are taken for logits, and a single one for the log odds of class 1."""
+        refuse_missing(self, observed)
+        output = self.outputs(x)
+        if not is_float(output) or self.stated_decisions not in (None, self.stated_classes):
+            raise ValueError(
+                "The classifier's function returns labels, votes or the scores of further decisions, and so has no "
+                "class probabilities. Let it return a float logit for each class, or subclass obc.Classifier and "
+                "define log_probabilities(x)."
+            )
+        logits = output.astype(x.dtype if is_float(x.dtype) else self.dtype)
+        logs = jax.nn.log_softmax(logits) if logits.ndim else jax.nn.log_sigmoid(jnp.stack([-logits, logits]))
+        return poison(logs, is_point(x))
+
     def only_votes(self) -> bool:
         return not is_float(self.output_type(self.space))
 
@@ -107,7 +121,7 @@ class FunctionClassifier(Classifier, PointFunctions):
             return self._with_decisions(self.stated_classes or classes, space, self.stated_decisions, implied)
         if classes and decisions and self.stated_classes in (None, classes, implied):
             made = implied or decisions
-            if classes < made <= decisions:
+            if classes < made <= decisions:  # what goes beyond the classes is the loss's further decisions
                 return self._with_decisions(classes, space, made, implied)
         if implied and self.stated_classes not in (None, implied):
             raise ValueError(
@@ -150,7 +164,8 @@ def function_classifier(
 
     Args:
         function: ``function(x)``, or ``function(params, x)``, of one point. It returns an integer label; or a
-            float that is positive for class 1; or a score for each class, of which the highest wins.
+            float that is positive for class 1; or a score for each class, of which the highest wins. For
+            `predict_proba` and the metrics of probabilities, float scores are logits: one is the log odds of class 1.
         params: A pytree of arrays. New ones need no new compilation, unlike new values of anything else that
             `function` reads.
         classes: The number of classes. By default it follows from the output, or from the population.

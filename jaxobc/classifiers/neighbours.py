@@ -18,6 +18,10 @@ from jaxobc.numerics.linalg import dense
 from jaxobc.protocols import Classifier
 from jaxobc.protocols.classifier import AgainstRest, refuse_missing
 
+VOTES_ARE_NO_PROBABILITIES = (
+    "rules.knn has no class probabilities, only a few votes. For their shares, use scikit-learn's KNeighborsClassifier."
+)
+
 
 class NeighboursClassifier(Classifier):
     """The nearest rows fill k votes, each with as many as its weight. Equally near rows vote in their order.
@@ -78,6 +82,9 @@ class NeighboursClassifier(Classifier):
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return votes_against_rest(-self.scores(x)[: self.classes], positive)
+
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        raise ValueError(VOTES_ARE_NO_PROBABILITIES)
 
     def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)

@@ -1,5 +1,6 @@
-"""A classifier's decisions and scores, at many points."""
+"""A classifier's decisions, scores and probabilities, at many points."""
 
+import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
@@ -23,6 +24,19 @@ def _decision(classifier: Classifier, x: Array, observed: Array | None) -> Array
 
 def _discriminant(classifier: Classifier, x: Array, observed: Array | None) -> Array:
     return classifier.discriminant(x, observed)
+
+
+def _log_probabilities(classifier: Classifier, x: Array, observed: Array | None) -> Array:
+    return classifier.log_probabilities(x, observed)
+
+
+def _probabilities(classifier: Classifier, x: Array, observed: Array | None) -> Array:
+    return jnp.exp(classifier.log_probabilities(x, observed))
+
+
+def probabilities_at(classifier: Classifier, x: Data, observed: Data, exposure: Data, *, log: bool) -> Array:
+    """`predict_proba` of a classifier, or its log."""
+    return at_points(_log_probabilities if log else _probabilities, _for_points(classifier, x), x, observed, exposure)
 
 
 def predict(classifier: Classifier, x: Data, *, observed: Data = None, exposure: Data = None) -> Int[Array, "..."]:

@@ -6,8 +6,10 @@ from jax import Array
 
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space
+from jaxobc.base.types import static
 from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
+from jaxobc.numerics.sums import log_normalised
 from jaxobc.protocols import Classifier
 from jaxobc.protocols.classifier import AgainstRest
 
@@ -50,11 +52,13 @@ class TableClassifier(Classifier):
 
     Attributes:
         regrets: The expected extra loss of each decision, (bins, M).
-        joint: c[y] P(bin | y) up to a common factor, (K, bins), if a loss went into the regrets.
+        joint: c[y] P(bin | y) up to a common factor, (K, bins), if it has probabilities that the regrets do not show.
+        shows_joint: Whether each regret is that product for the other class, as with two classes and the 0-1 loss.
     """
 
     regrets: Array
     joint: Array | None = None
+    shows_joint: bool = static(default=False)
 
     @property
     def classes(self) -> int:
@@ -80,6 +84,17 @@ class TableClassifier(Classifier):
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return votes_against_rest(-self.scores(x)[: self.classes], positive)
 
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        """They are equal in an empty bin."""
+        table = self.regrets.T[::-1] if self.shows_joint else self.joint
+        if table is None:
+            raise ValueError(
+                "This table of decisions has no class probabilities: it is a likelihood-ratio test, or was stored by "
+                "an earlier release. Ask its model or population for them, or make the classifier again."
+            )
+        joint = poison(table[:, x], x >= 0)
+        return log_normalised(jnp.where((joint == 0).all(), 1, joint), jnp.zeros_like(joint))
+
     def term_size(self, x: Array) -> Array:
         return jnp.ones((), self.dtype)
 
@@ -90,4 +105,6 @@ class TableClassifier(Classifier):
 def least_risk_table(c: Array, table: Array, loss: Array | None) -> TableClassifier:
     """The Bayes classifier of class probabilities and P(bin | class). A class of probability 0 is masked."""
     joint = c[:, None] * jnp.where((c[:, None] <= 0) & jnp.isnan(table), 0, table)
-    return TableClassifier(dense.einsum("iy,yj->ji", regrets_of(loss, c), joint), None if loss is None else joint)
+    regrets = dense.einsum("iy,yj->ji", regrets_of(loss, c), joint)
+    shows_joint = loss is None and len(c) == 2
+    return TableClassifier(regrets, None if shows_joint else joint, shows_joint)

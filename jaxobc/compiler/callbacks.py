@@ -4,6 +4,7 @@
 one core has no thread but the one that waits for the copy.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,23 @@ _call.def_abstract_eval(lambda *_, callback, shape: jax.core.ShapedArray(shape, 
 def label_from_python(callback: Callable[..., np.ndarray], *arrays: Any) -> Array:
     """A pure function's int32 scalar. Each ``vmap`` gives it and every argument a first axis, of length 1 if shared."""
     return _call.bind(*arrays, callback=callback, shape=())
+
+
+@dataclasses.dataclass(frozen=True)
+class _InWords:
+    """A function's floats as the int32 words of their bytes. A thread of XLA's may not know that x64 is on."""
+
+    callback: Callable[..., np.ndarray]
+    dtype: str
+
+    def __call__(self, *arrays: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self.callback(*arrays), self.dtype)[..., None].view(np.int32)
+
+
+def floats_from_python(callback: Callable[..., np.ndarray], size: int, dtype: np.dtype, *arrays: Any) -> Array:
+    """As `label_from_python`, for a vector of so many floats."""
+    words = _call.bind(*arrays, callback=_InWords(callback, dtype.name), shape=(size, dtype.itemsize // 4))
+    return jax.lax.bitcast_convert_type(words, dtype).reshape(size)
 
 
 def _batched(arrays: Any, axes: Any, *, callback: Any, shape: tuple[int, ...]) -> tuple[Array, int]:

@@ -22,7 +22,7 @@ from jaxobc.compiler.continuity import if_continuous
 from jaxobc.compiler.programs import traced_afresh
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Bits, Request, key_of
-from jaxobc.protocols.classifier import Classifier
+from jaxobc.protocols.classifier import Classifier, refuse_missing
 from jaxobc.protocols.constraints import Choices, Shapes, fields_from_real, fields_to_real, float_fields
 from jaxobc.protocols.model import Model, known_c, log_label_probability
 from jaxobc.protocols.population import Population, check_densities
@@ -174,6 +174,15 @@ class ClassifierAdapter(Adapter, Classifier, adapts=Classifier):
         meaning = "one for each class, or for each of the `decisions` that it states"
         scores = _checked_array(self, "scores", _called(self.base, "scores", x), like, meaning)
         return poison(scores, is_point(x) & is_unmarked(self))
+
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        if not defines(self.base, "log_probabilities"):
+            return super().log_probabilities(x, observed)
+        refuse_missing(self, observed)
+        like = jax.ShapeDtypeStruct((self.classes,), self.dtype)
+        given = _called(self.base, "log_probabilities", x)
+        logits = _checked_array(self, "log_probabilities", given, like, "one for each class")
+        return poison(jax.nn.log_softmax(logits), is_point(x) & is_unmarked(self))
 
 
 class ModelAdapter(Adapter, Model, adapts=Model):

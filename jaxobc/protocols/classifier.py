@@ -29,7 +29,7 @@ class AgainstRest(NamedTuple):
 class Classifier(Thing, is_protocol=True):
     """A map from points to decisions. A subclass of your own has `classes`, a `space` and `scores`.
 
-    It may state more `decisions` than classes.
+    It may add `log_probabilities`, and may state more `decisions` than classes.
     """
 
     _c_is_probabilities: ClassVar[bool] = False
@@ -63,6 +63,18 @@ class Classifier(Thing, is_protocol=True):
         rest = jnp.delete(scores, positive)
         terms = jnp.sort(rest) if self.only_votes() else rest  # so that equal votes round alike
         return AgainstRest(scores[positive] - logsumexp(terms), rest)
+
+    @hook
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        """The log of its probability of each class at one point, (K,), whatever loss it was built for.
+
+        Yours is called with x alone, and may be off by a term that is common to the classes, as logits are.
+        """
+        raise ValueError(
+            f"A {name_of(self)} has no class probabilities, since nothing says what its scores mean. If they are "
+            "logits, give function_classifier a function that returns them, or define log_probabilities(x) in a class "
+            "of your own."
+        )
 
     @hook
     def term_size(self, x: Array) -> Array | None:

@@ -73,6 +73,9 @@ class ClassifierWrapper(Wrapper, Classifier):
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
         return self.base.against_rest(positive, self.base_point(x)[0])
 
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        return self.base.log_probabilities(*self.base_point(x, observed))
+
     def term_size(self, x: Array) -> Array | None:
         return self.base.term_size(self.base_point(x)[0])
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.expect import K
-from jaxobc.base.things import name_of, wrapped
+from jaxobc.base.things import name_of
 from jaxobc.base.types import Method
 from jaxobc.classifiers.bayes import BayesClassifier, best_for
 from jaxobc.classifiers.from_densities import GivenDensities, from_densities
@@ -85,7 +85,7 @@ def loss_matrix(loss: Array | None, like: Array) -> Array:
 
 def rows_for(classifier: Classifier, loss: Array | None) -> Array | None:
     """The rows of a loss for the decisions that a classifier can make, which are its first ones."""
-    decisions = wrapped(classifier).decisions
+    decisions = classifier.decisions
     rows = classifier.classes if loss is None else len(loss)
     if decisions > rows:
         which = "the default 0-1 loss" if loss is None else "loss"
@@ -270,6 +270,15 @@ def _least_risks(population: Population, loss: Array | None, key: Array, layout:
     return mean.replicates((c, None, (views, losses)), key)
 
 
+def fading_floor(regret: Array, step: Array) -> Array:
+    """The least standard error of a smooth mean, to which a point near the boundary adds about `step`.
+
+    Where only a few points come near it, the replicates may all miss it. The floor fades as more do.
+    """
+    mistakes = divide(regret, step)
+    return step / 2 * jnp.exp(-mistakes / 8)
+
+
 def least_error(population: Population, loss: Array | None, key: Array | None, route: Route) -> Integral:
     """The error of a population's own Bayes classifier.
 
@@ -289,7 +298,6 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
         return _risk_at(GivenDensities(c), loss, logs)
 
     replicates = from_tables(population, population, risk, key, layout, sampled) if route.takes("tables") else sampled()
-    # Where only a few points come near the boundary, the replicates may all miss it. The floor fades as more do.
     step = _largest_step(c, loss, layout)
-    mistakes = divide(replicates.mean() - (c * loss_matrix(loss, c).min(0)).sum(), step)
-    return mean_with_stderr(replicates, step / 2 * jnp.exp(-mistakes / 8))
+    regret = replicates.mean() - (c * loss_matrix(loss, c).min(0)).sum()
+    return mean_with_stderr(replicates, fading_floor(regret, step))

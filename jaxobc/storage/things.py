@@ -141,7 +141,7 @@ _SAVED: list[tuple[type, str, str, str]] = [
     (BayesClassifier, "bayes classifier", "BayesClassifier", "population loss"),
     (RatioClassifier, "ratio classifier", "RatioClassifier", "population loss"),
     (ThresholdedClassifier, "classifier at a threshold", "AtThreshold", "base threshold positive"),
-    (TableClassifier, "table classifier", "TableClassifier", "regrets joint"),
+    (TableClassifier, "table classifier", "TableClassifier", "regrets joint shows_joint"),
     (NeighboursClassifier, "neighbours classifier", "NeighboursClassifier", "X y weights regrets k"),
     (TransformedClassifier, "transformed classifier", "TransformedClassifier", "base bijector"),
     (SelectedClassifier, "selected classifier", "SelectedClassifier", "base selected features"),

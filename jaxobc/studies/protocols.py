@@ -210,6 +210,9 @@ class Rule(Part, abc.ABC):
     def __call__(self, key: Any, X: Data, y: Data, weights: Data = None, loss: Data = None) -> Classifier:
         """The classifier for a sample."""
 
+    def require_probabilities(self) -> None:
+        """Raise a `ValueError` if it is known, before any fit, that its classifiers have no class probabilities."""
+
     def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
         """Shortcut: a part's effective population, if this rule worked it out for the classifier."""
         return None
@@ -244,6 +247,9 @@ class RuleWrapper(Rule):
 
     def check_truth(self, name: str, truth: Any) -> None:
         self.rule.check_truth(name, truth)
+
+    def require_probabilities(self) -> None:
+        self.rule.require_probabilities()
 
     def within(self, setting: Setting) -> Self:
         return dataclasses.replace(self, rule=self.rule.within(setting))

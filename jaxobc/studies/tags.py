@@ -11,6 +11,7 @@ from jaxobc.studies.gaps import WithGaps
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.metrics._auc import AUCDeviation, BayesianAUC, CrossValidatedAUC, EmpiricalAUC, TrueAUC
 from jaxobc.studies.metrics._posterior import ConditionalMSE, IntervalCoverage
+from jaxobc.studies.metrics._probabilities import BrierScore, LogLoss
 from jaxobc.studies.metrics._truth import BayesError, SelectedShare
 from jaxobc.studies.policies._classes import BestClassPolicy, RandomPolicy, StratifiedPolicy, UserClassPolicy
 from jaxobc.studies.policies._pools import LabelGainPolicy, UncertaintyPolicy, UserPoolPolicy
@@ -77,6 +78,8 @@ pin(BayesianAUC, "BayesianAUC", "prior sampling positive draws samples")
 pin(EmpiricalAUC, "EmpiricalAUC", "positive")
 pin(CrossValidatedAUC, "CrossValidatedAUC", "positive folds repeats")
 pin(AUCDeviation, "AUCDeviation", "estimate truth")
+pin(LogLoss, "LogLoss", "samples")
+pin(BrierScore, "BrierScore", "samples")
 pin(UserMetric, "UserMetric", "function")
 
 pin(RandomPolicy, "RandomPolicy", "")

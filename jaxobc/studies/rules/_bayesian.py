@@ -17,6 +17,7 @@ from jaxobc.inference.classification import optimal_classifier
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.operations import update
 from jaxobc.models.training import Training
+from jaxobc.populations.queries import log_posterior
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.studies.protocols import PriorPart, Rule, Run, as_prior
 
@@ -89,6 +90,10 @@ class PlanarClassifier(BayesClassifier):
 
     effective: Population | None = None
     plane: Region | None = None
+
+    def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
+        """The Gaussians share only their boundary with the effective population."""
+        return log_posterior(cast(Population, self.effective), x, observed)
 
 
 @decision_region.register

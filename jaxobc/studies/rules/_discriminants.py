@@ -167,7 +167,7 @@ def qda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbia
 
 
 def nearest_mean(*, c: Data | Literal["equal"] = "equal") -> Rule:
-    """The rule that picks the class whose sample mean is nearest.
+    """The rule that picks the class whose sample mean is nearest. Its probabilities are those of the Gaussians below.
 
     Args:
         c: Known class probabilities, or None for the sample's proportions. Unequal ones, or a loss, move the

@@ -48,6 +48,10 @@ class FilteredRule(SampleRule):
         if self.rule is not None:
             self.rule.check_truth(f"{name}, which sees only the selected features,", with_features(truth, self.count))
 
+    def require_probabilities(self) -> None:
+        if self.rule is not None:
+            self.rule.require_probabilities()
+
     def space_of(self, X: Any) -> Space:
         space = super().space_of(X)
         return self.rule.prior.space.resized(*space.shape) if isinstance(self.rule, PriorPart) else space

@@ -105,21 +105,43 @@ class SklearnLearner:
                 seen.append(learner(X[:rows], y, np.ones(rows), 0, X[rows:]))
         return seen
 
-    def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
+    def _fitted(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, features: int) -> Any:
         from sklearn.base import clone
         from sklearn.utils.validation import has_fit_parameter
 
         estimator = clone(self.estimator)
-        X = X.reshape(len(X), x.shape[1])
+        X = X.reshape(len(X), features)
         unseeded = [name for name, value in estimator.get_params().items() if value is None]
         estimator.set_params(**{name: seed for name in unseeded if name.rpartition("__")[2] == "random_state"})
         if (weights % 1 == 0).all():
             rows = np.repeat(np.arange(len(y)), weights.astype(int))
-            return estimator.fit(X[rows], y[rows]).predict(x)
+            return estimator.fit(X[rows], y[rows])
         if not has_fit_parameter(estimator, "sample_weight"):
             raise ValueError(f"A {type(estimator).__name__} takes no sample_weight, so the weights must be whole.")
         rows = np.flatnonzero(weights)
-        return estimator.fit(X[rows], y[rows], sample_weight=weights[rows]).predict(x)
+        return estimator.fit(X[rows], y[rows], sample_weight=weights[rows])
+
+    def __call__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray) -> np.ndarray:
+        return self._fitted(X, y, weights, seed, x.shape[1]).predict(x)
+
+    def require_probabilities(self) -> None:
+        if not hasattr(self.estimator, "predict_proba"):
+            raise ValueError(
+                f"This {type(self.estimator).__name__} has no predict_proba, and so no class probabilities. Wrap it in "
+                "scikit-learn's CalibratedClassifierCV."
+            )
+
+    def log_probabilities(
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray, classes: int
+    ) -> np.ndarray:
+        """A class with no row has probability 0. Features go in float64, or small probabilities would round to 0."""
+        X, x = (each.astype(float) if each.dtype.kind == "f" else each for each in (X, x))
+        fitted = self._fitted(X, y, weights, seed, x.shape[1])
+        logs = np.full((len(x), classes), -np.inf)
+        with np.errstate(divide="ignore"):
+            has_logs = hasattr(fitted, "predict_log_proba")
+            logs[:, fitted.classes_] = fitted.predict_log_proba(x) if has_logs else np.log(fitted.predict_proba(x))
+        return logs
 
 
 Learner = SklearnLearner  # the name under which early pickles hold it
@@ -137,6 +159,9 @@ class HostRule(SampleRule):
     def check_truth(self, name: str, truth: Any) -> None:
         """A bin serves as one feature."""
 
+    def require_probabilities(self) -> None:
+        self.learner.require_probabilities()
+
     def requirements(self, sample: Sample) -> str:
         return "finite weights"
 
@@ -148,8 +173,9 @@ class HostRule(SampleRule):
 def sklearn(estimator: Any) -> Rule:
     """Any scikit-learn classifier or pipeline, fitted in Python for each sample: about a millisecond a trial.
 
-    It ignores the loss. A `ValueError` from fitting or predicting fails the trial. Whole weights repeat rows, and
-    others are passed as ``sample_weight``. A study also takes the bare estimator in place of this rule.
+    It ignores the loss, and has probabilities if the estimator has ``predict_proba``. A `ValueError` from fitting or
+    predicting fails the trial. Whole weights repeat rows, and others are passed as ``sample_weight``. A study also
+    takes the bare estimator in place of this rule.
 
     Examples:
         >>> from sklearn.naive_bayes import GaussianNB

@@ -9,7 +9,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import Data, pytree, static
-from jaxobc.classifiers.neighbours import NeighboursClassifier
+from jaxobc.classifiers.neighbours import VOTES_ARE_NO_PROBABILITIES, NeighboursClassifier
 from jaxobc.classifiers.table import least_risk_table, regrets_of
 from jaxobc.numerics.copies import bin_counts
 from jaxobc.protocols import Classifier
@@ -21,6 +21,9 @@ from jaxobc.studies.rules._sample import SampleRule, as_known_c, check_known_c, 
 class NeighboursRule(SampleRule):
     k: int = static()
     least_size = 1
+
+    def require_probabilities(self) -> None:
+        raise ValueError(VOTES_ARE_NO_PROBABILITIES)
 
     def requirements(self, sample: Sample) -> str:
         return f"at least {self.k} points, and one in every class that is known to occur"
@@ -70,6 +73,8 @@ def knn(k: int = 3, *, c: Data = None) -> Rule:
 
 def histogram(*, bins: int | None = None, c: Data = None) -> Rule:
     """The vote of the training points in each bin. A tie or an empty bin goes to the lowest class.
+
+    Its probabilities are the shares of the votes, and are equal in an empty bin.
 
     Args:
         bins: The number of bins. In a study it defaults to the truth's.

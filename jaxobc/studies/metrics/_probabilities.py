@@ -1,0 +1,90 @@
+"""Metrics of each rule's class probabilities: their true log loss and Brier score."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+from jax import Array
+
+from jaxobc.base.samples import Needs
+from jaxobc.base.types import pytree, static
+from jaxobc.risk.integration import Integral
+from jaxobc.risk.routes import SAMPLES, Route
+from jaxobc.risk.scoring_rules import scores_on_rows, true_scores
+from jaxobc.studies.protocols import Metric, Outcome, Rule, Run, Setting
+
+
+@pytree
+class ProbabilityMetric(Metric):
+    """One of the `ProbabilityScores`. All are one stage, so a sweep draws and asks the classifier once for them."""
+
+    samples: int = static(default=SAMPLES)
+    score: ClassVar[str]
+    takes_gaps = True
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    def check_rule(self, name: str, rule: Rule, truth: Any) -> None:
+        try:
+            rule.require_probabilities()
+        except ValueError as error:
+            raise ValueError(f"In {name}: {error}") from None
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, samples=setting.samples)
+
+    def measure(self, key: Array, outcome: Outcome) -> Integral:
+        return self.measure_in_stages(Run(), key, outcome)
+
+    def measure_in_stages(self, run: Run, key: Array, outcome: Outcome) -> Integral:
+        if outcome.left_out is not None:
+            scores = run(scores_on_rows, outcome.classifier, outcome.left_out)
+        else:
+            scores = run(true_scores, outcome.population, outcome.classifier, key, Route(samples=self.samples))
+        return getattr(scores, self.score)
+
+
+@pytree
+class LogLoss(ProbabilityMetric):
+    score = "log_loss"
+
+
+@pytree
+class BrierScore(ProbabilityMetric):
+    score = "brier"
+
+
+def log_loss() -> Metric:
+    """The true log loss of each rule's `predict_proba`: the mean of -log P(y | x) over new points, in nats.
+
+    It is a sum over bins, a mean over the rows that a `Dataset` leaves out, and otherwise sampled with the study's
+    `samples`. A rule without probabilities is refused.
+
+    Nothing is clipped, so a probability of 0 for a class that occurs makes it infinite. `simulate` shows that. A sweep
+    counts the trial as failed and leaves it out of the mean, which is then too low: compare such rules by `brier`.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"log_loss": obc.metrics.log_loss()}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.55
+    """
+    return LogLoss()
+
+
+def brier() -> Metric:
+    """The true Brier score of each rule's `predict_proba`: its mean square error on new points, as in scikit-learn.
+
+    With two classes it is the mean of (P(1 | x) - y)**2, from 0 to 1. With more it is that of the sum over classes k
+    of (P(k | x) - [k = y])**2, from 0 to 2. It is computed as `log_loss` is.
+
+    Examples:
+        >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
+        >>> metrics = {"brier": obc.metrics.brier()}
+        >>> study = obc.Study(truth=model, rules={"obc": obc.rules.optimal(model)}, metrics=metrics, sizes=[10])
+        >>> print(f"{obc.simulate(jax.random.key(0), study, 1000).metric.mean():.2f}")
+        0.18
+    """
+    return BrierScore()
