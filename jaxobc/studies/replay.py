@@ -30,8 +30,6 @@ from jaxobc.studies.simulation import MAX_TRIALS, expect_study
 from jaxobc.studies.study import Drawn, KeptTraces, Study, drawn_for, scores_of_rule, with_rules
 from jaxobc.studies.users import UserEstimator, UserMetric, plain_arguments
 
-_UNEXPLAINED = "Its value is not finite, and no check of its input says why."
-
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Replay:
@@ -123,12 +121,12 @@ def _diagnose_error(key: Array, outcome: Outcome) -> None:
     checks.explained(outcome.error.value, *filter(None, [outcome.classifier]))
 
 
-def _message_of(diagnose: Callable[..., None], *arguments: Any) -> str:
+def _message_of(value: Array, diagnose: Callable[..., None], *arguments: Any) -> str:
     try:
         diagnose(*arguments)
     except ValueError as error:
         return str(error)
-    return _UNEXPLAINED
+    return f"Its value is {float(value)}, and a sweep leaves out what is not finite."
 
 
 def _setting(study: Study) -> Setting:
@@ -151,11 +149,11 @@ def _outcome(study: Study, name: str, drawn: Drawn, points: Sample) -> tuple[Out
 def _failures(study: Study, name: str, keys: Any, outcome: Outcome, metrics: dict[str, Any]) -> dict[Any, str]:
     """Those of a rule; or else of its estimators and metrics, which would all fail with it."""
     if not np.isfinite(outcome.error.value):
-        return {name: _message_of(_diagnose_error, keys["rule"], outcome)}
+        return {name: _message_of(outcome.error.value, _diagnose_error, keys["rule"], outcome)}
     estimates = {label: each for label, each in outcome.estimates.items() if (name, label) not in skipped(study)}
     kinds = (estimates, study.estimators, keys["estimator"]), (metrics, study.metrics, keys["metric"])
     return {
-        (name, label): _message_of(_diagnose, parts[label].within(_setting(study)), key, outcome)
+        (name, label): _message_of(each.value, _diagnose, parts[label].within(_setting(study)), key, outcome)
         for values, parts, key in kinds
         for label, each in values.items()
         if not np.isfinite(each.value)

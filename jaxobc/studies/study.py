@@ -120,7 +120,7 @@ class Study(Design):
             `trial` has `population`, `X`, `y`, `weights`, `loss`, `classifier`, `error` and `estimates`.
         sampling: "stratified" splits a total by the truth's expected class probabilities, largest remainder
             first; "random" draws the labels.
-        loss: (K, K), as loss[decision, true class]. It scores the classifiers, and reaches rules and estimators.
+        loss: (M, K), as loss[decision, true class]. It scores the classifiers, and reaches rules and estimators.
         samples: Points a class for each error that has to be sampled.
         draw: "statistics" draws a Gaussian sample's means and scatter directly, at a cost that does not grow with
             its size; "points" draws the points; "auto" draws statistics if the truth and all parts allow it.
@@ -275,7 +275,7 @@ def _check(study: Study) -> None:
             )
         for label, rule in study.rules.items():
             if (label, name) not in apart:
-                part.check_rule(name, rule, truth)
+                part.check_rule(f"{name} on rules[{label!r}]", rule, truth)
         if min(totals(study)) < part.least_size:
             raise ValueError(f"{name} needs sizes of at least {part.least_size}.")
     drawn = needs(study)
