@@ -102,20 +102,6 @@ def _joined(integrals: list[Integral]) -> Integral:
     )
 
 
-def _differences(one: Array, other: Array) -> Array:
-    """From (rule, a, b, n, trial), after broadcasting, to (rule, series, n, trial)."""
-    pairs = one - other
-    return pairs.reshape(len(pairs), pairs.shape[1] * pairs.shape[2], *pairs.shape[3:])
-
-
-def _paired(error: Array, deviation: Integral, metric: Array) -> list[Array]:
-    """The series of paired differences, where there is something to pair with."""
-    squares = deviation.value**2 - deviation.noise**2
-    of_error, of_metric = ([_differences(x[:, None], x[None])] if len(x) > 1 else [] for x in (error, metric))
-    of_squares = [_differences(squares[:, :, None], squares[:, None])] if squares.shape[1] > 1 else []
-    return of_error + of_squares + of_metric
-
-
 def _centred(values: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
     """Which values count, their number and mean, and each one less that mean."""
     xp = namespace(values)
@@ -125,7 +111,7 @@ def _centred(values: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
     return used, count, mean, xp.where(used, values - mean[..., None], 0)
 
 
-def _summary_of_own(series: Integral, wanted: Array) -> list[Array]:
+def _summary_of_own(series: Integral, wanted: Array) -> Array:
     xp = namespace(series)
     used, count, mean, gaps = _centred(series.value, wanted)
     noise = xp.where(used, series.noise, 0)
@@ -140,13 +126,34 @@ def _summary_of_own(series: Integral, wanted: Array) -> list[Array]:
     resolution = xp.zeros_like(count) if series.resolution is None else xp.where(used, series.resolution, 0).max(-1)
     from_end = xp.where(wanted, xp.arange(len(wanted), 0, -1, dtype=count.dtype), 0)
     first_failed = xp.where(used, 0, from_end[None, None, None]).max(-1)
-    return [unit, *TrialMoments(count, mean, squares, total_noise, resolution, cubes, quartics, first_failed)]
+    return xp.stack([unit, *TrialMoments(count, mean, squares, total_noise, resolution, cubes, quartics, first_failed)])
 
 
-def _summary_of_paired(values: Array, wanted: Array) -> list[Array]:
-    xp = namespace(values)
-    _, count, mean, gaps = _centred(values, wanted)
-    return [norm(gaps, -1), count, mean, xp.ones_like(count), *[xp.zeros_like(count)] * 5]
+def _pairs(rules: int, estimators: int, metrics: int) -> np.ndarray:
+    """Both sides of each paired series, (2, rule, series), as places among all rules' errors, squares and metrics."""
+    error, squares, metric = np.split(
+        np.arange(rules * (1 + estimators + metrics)).reshape(rules, -1), [1, 1 + estimators], 1
+    )
+    kinds = [
+        (error[:, None], error[None]) if rules > 1 else None,
+        (squares[:, :, None], squares[:, None]) if estimators > 1 else None,
+        (metric[:, None], metric[None]) if rules > 1 else None,
+    ]
+    sides = [np.stack(np.broadcast_arrays(*kind)) for kind in kinds if kind]
+    return np.concatenate([each.reshape(2, rules, each.size // (2 * rules)) for each in sides], 2)
+
+
+def _summary_of_pairs(error: Array, deviation: Integral, metric: Array, wanted: Array) -> Array:
+    """A pair is worked out once, for both of its orders."""
+    xp = namespace(error)
+    squares = deviation.value**2 - deviation.noise**2
+    values = xp.concatenate([error, squares, metric], 1).reshape(-1, *error.shape[2:])
+    pairs = _pairs(len(error), squares.shape[1], metric.shape[1])
+    (ones, others), places = np.unique(np.sort(pairs, 0).reshape(2, -1), axis=1, return_inverse=True)
+    _, count, mean, gaps = _centred((values[ones] - values[others])[None], wanted)
+    unit, count, mean = (each[0, places.reshape(pairs.shape[1:])] for each in (norm(gaps, -1), count, mean))
+    mean = xp.where((pairs[0] <= pairs[1])[..., None], mean, -mean)
+    return xp.stack([unit, count, mean, xp.ones_like(count), *[xp.zeros_like(count)] * 5])
 
 
 def summarise(trials: Integrals, wanted: Any) -> Any:
@@ -158,10 +165,10 @@ def summarise(trials: Integrals, wanted: Any) -> Any:
     xp = namespace(trials)
     error, estimate, metric = _own_series(trials)
     deviation = estimate.less(error)
-    summaries = [_summary_of_own(_joined([error, estimate, deviation, metric]), wanted)]
-    if paired := _paired(error.value, deviation, metric.value):
-        summaries.append(_summary_of_paired(xp.concatenate(paired, 1), wanted))
-    return xp.concatenate([xp.stack(each) for each in summaries], 2)
+    own = _summary_of_own(_joined([error, estimate, deviation, metric]), wanted)
+    if len(error.value) == 1 and estimate.value.shape[1] <= 1:
+        return own
+    return xp.concatenate([own, _summary_of_pairs(error.value, deviation, metric.value, wanted)], 2)
 
 
 def from_blocks(summaries: np.ndarray, ends: np.ndarray) -> np.ndarray:
