@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, ScalarFormatter
 from matplotlib.transforms import ScaledTranslation
 
+from jaxobc.base import checks
 from jaxobc.plot import _style as style
 
 _MOST_BANDS = 3  # more shade each other into one colour
@@ -52,8 +53,11 @@ def curves(ax: Axes, table: Any, widths: np.ndarray | None) -> list[tuple[Any, s
     places = positions(labels)
     is_ordered = places is labels and len(places) > 1
     shown = np.flatnonzero(~table["skipped"].all(x)).tolist()
+    checks.require(bool(shown), "There is nothing to draw: what is left is versus itself, or was not run.")
     has_bands = is_ordered and len(shown) <= _MOST_BANDS
-    step = 0 if has_bands or widths is None else min(_STEP, _WIDEST / max(len(shown) - 1, 1))
+    is_dense = is_ordered and len(places) > _MOST_BARS  # then the series take turns to have a bar
+    every = max(len(places) // _MOST_BARS, len(shown)) if is_dense else 1
+    step = 0 if has_bands or is_dense or widths is None else min(_STEP, _WIDEST / max(len(shown) - 1, 1))
     entries = []
     for order, index in enumerate(shown):
         row = table.isel({series: index})
@@ -67,7 +71,6 @@ def curves(ax: Axes, table: Any, widths: np.ndarray | None) -> list[tuple[Any, s
         if widths is not None and has_bands:
             ax.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
         elif widths is not None:
-            every = -(-len(places) // _MOST_BARS) if is_ordered else 1
             some = slice(order % every, None, every)
             ax.vlines(places[some], low[some], high[some], linewidth=1.2, **look)
         if (lost := row["failed"].values > 0).any():

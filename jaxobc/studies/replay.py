@@ -180,6 +180,7 @@ def _drawn(key: Array, study: Study, trial: int, place: int) -> Drawn:
 
 def _place(study: Study, n: Any) -> int:
     sizes = totals(study)
+    n = np.asarray(n).tolist()
     if n is None and len(sizes) == 1:
         return 0
     if n is None or checks.whole_number("n", n, 0, MAX_TRIALS) not in sizes:

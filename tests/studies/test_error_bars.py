@@ -76,9 +76,8 @@ def test_two_standard_errors_cover_the_value_over_many_keys(key):
     wanted = obc.sweep(key, sampled(1024), 100_000)
     runs = xarray.concat([obc.sweep(jax.random.key(seed), sampled(16), 400) for seed in range(1, 401)], "seed")
     for name in ("error_sd", "estimate_rms", "estimate_mse_difference"):
-        scores = ((runs[name] - wanted[name]) / runs[f"{name}_stderr"]).stack(cell=[...]).dropna("cell").unstack()
-        coverage = (abs(scores) < 1.96).where(scores.notnull()).mean("seed").values
-        coverage = coverage[~np.isnan(coverage)]
+        stderrs = runs[f"{name}_stderr"]
+        coverage = (abs(runs[name] - wanted[name]) < 1.96 * stderrs).mean("seed").values[stderrs.all("seed")]
         assert len(coverage) and (abs(coverage - 0.95) < 3 * (0.95 * 0.05 / 400) ** 0.5).all(), name
 
 

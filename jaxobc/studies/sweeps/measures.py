@@ -78,7 +78,7 @@ def as_measure(argument: str, name: Any) -> Measure:
 def needed_for(measure: Measure) -> str:
     """In words, the study that has this measure."""
     needs = " and ".join(_NEEDS[each] for each in measure.dimensions if each in _NEEDS)
-    return f"a study with {needs}" if needs else "a study"
+    return f"a study with {needs}" if needs else "any study"
 
 
 def _floors(resolution: np.ndarray, axis: int) -> np.ndarray:
