@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxobc.base import checks
 from jaxobc.studies.sweeps.moments import TrialMoments, moments_in
-from jaxobc.studies.sweeps.series import DIMENSIONS, Kinds, Labels, by_kind, on_diagonal
+from jaxobc.studies.sweeps.series import Kinds, Labels, by_kind, dimensions_of, on_diagonal
 
 Reading = Callable[[TrialMoments], np.ndarray]
 
@@ -29,7 +29,7 @@ class Measure(NamedTuple):
 
     @property
     def dimensions(self) -> tuple[str, ...]:
-        return "rule", *getattr(DIMENSIONS, self.kind), "n"
+        return dimensions_of(self.kind)
 
     @property
     def stderr_variable(self) -> str:

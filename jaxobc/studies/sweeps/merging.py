@@ -72,7 +72,7 @@ def _kept(whole: Whole, givers: np.ndarray) -> tuple[tuple[range, Trials], ...]:
 
 
 def _from_kept(runs: list[Trials]) -> np.ndarray:
-    """The moments of kept trials. Their standard errors stand for their noise."""
+    """The moments of kept trials. Their standard errors stand for their noise, which a floor may make too large."""
     points = []
     for point in range(runs[0].error.shape[1]):
         pieces = (
@@ -110,12 +110,13 @@ def _table(whole: Whole, givers: np.ndarray, kept: tuple[tuple[range, Trials], .
         own = place.cells(whole.series_of(place))
         cells[own] = np.where(givers[own][..., None] == index, np.moveaxis(place.tally.table, 1, -1), cells[own])
     table = np.moveaxis(cells, -1, 1)
+    inferred = table.copy()
+    _pair_by_means(inferred, whole.labels, trials)
     if sum(len(each) for each, _ in kept) == trials:
+        by_means = moments.moments_in(inferred)
         with np.errstate(all="ignore"):
             inferred = _from_kept([run for _, run in kept])
-    else:
-        inferred = table.copy()
-        _pair_by_means(inferred, whole.labels, trials)
+        np.copyto(moments.moments_in(inferred).mean, by_means.mean, where=by_means.count == trials)
     return np.where(givers[:, None] < 0, inferred, table)
 
 

@@ -97,9 +97,9 @@ class Whole:
         """The first tally that holds each (grid point, rule, series, n), or -1 for a pair or a skipped estimate."""
         givers = np.full(self.shape(len(self.series)), -1)
         for index, place in reversed([*enumerate(self.places)]):
-            is_held = np.zeros(givers.shape, bool)
-            is_held[place.cells(self.series_of(place))] = True
-            givers[is_held & ~self._lacks(place.tally.definition.skipped)] = index
+            cells = place.cells(self.series_of(place))
+            lacks = np.broadcast_to(self._lacks(place.tally.definition.skipped), givers.shape)
+            givers[cells] = np.where(lacks[cells], givers[cells], index)
         is_paired = np.array([kind in PAIRED for kind, *_ in self.series])[:, None]
         if (missing := (givers < 0) & ~is_paired & ~self._lacks(self.skipped)).any():
             raise ValueError(f"No part has {self.first_cell(missing)}. Sweep that too, and add it.")

@@ -16,7 +16,7 @@ from jaxobc.storage.saving import COMPLETIONS
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sweeps.measures import MEASURES, series_moments
 from jaxobc.studies.sweeps.moments import TrialMoments, moments_in
-from jaxobc.studies.sweeps.series import DIMENSIONS, PAIRED, Labels, by_kind, series_names, with_rivals
+from jaxobc.studies.sweeps.series import PAIRED, Labels, by_kind, dimensions_of, series_names, with_rivals
 from jaxobc.studies.sweeps.tally import SweepDefinition, Tally, joined
 
 if TYPE_CHECKING:
@@ -72,10 +72,6 @@ class _Variable(NamedTuple):
     meaning: str
 
 
-def _dimensions(kind: str) -> tuple[str, ...]:
-    return "rule", *getattr(DIMENSIONS, kind), "n"
-
-
 def _summaries(tally: Tally) -> Iterator[_Variable]:
     kinds = series_moments(tally.table, tally.definition.labels)
     for measure in MEASURES.values():
@@ -89,8 +85,8 @@ def _summaries(tally: Tally) -> Iterator[_Variable]:
         failed = (tally.trials - moments.count.astype(np.int64)) * has_run
         first = np.where(failed > 0, moments.first_failed, -1)
         first = first if np.isnan(first).any() else first.astype(np.int64)
-        yield _Variable(f"{prefix}failed", _dimensions(kind), failed, f"trials without {lack}")
-        yield _Variable(f"{prefix}first_failed", _dimensions(kind), first, f"the first trial without {lack}, or -1")
+        yield _Variable(f"{prefix}failed", dimensions_of(kind), failed, f"trials without {lack}")
+        yield _Variable(f"{prefix}first_failed", dimensions_of(kind), first, f"the first trial without {lack}, or -1")
 
 
 def _series_in_raw(labels: Labels) -> slice:
@@ -104,7 +100,7 @@ def _for_merging(tally: Tally) -> Iterator[_Variable]:
     yield _Variable("moments", _RAW, raw[:, :_IN_RAW], meaning)
     for kind, name in _FURTHER_SERIES.items():
         values = getattr(by_kind(tally.table[:, :_IN_RAW], labels), kind)
-        yield _Variable(name, ("moment", *_dimensions(kind)), values, meaning)
+        yield _Variable(name, ("moment", *dimensions_of(kind)), values, meaning)
     is_own = np.array([kind not in PAIRED for kind, *_ in series_names(labels)[_series_in_raw(labels)]])
     own = moments_in(np.where(is_own[:, None], raw, 0))
     if own.resolution.any():
@@ -217,10 +213,10 @@ def _table(results: Any, labels: Labels, trials: int) -> np.ndarray:
         getattr(held, moment)[:] *= held.count
     kinds = by_kind(table, labels)
     for kind, name in _FURTHER_SERIES.items():
-        read(getattr(kinds, kind)[:, :_IN_RAW], name, ("moment", *_dimensions(kind)))
+        read(getattr(kinds, kind)[:, :_IN_RAW], name, ("moment", *dimensions_of(kind)))
     for kind, (prefix, _) in _FAILURES.items():
         own = moments_in(getattr(kinds, kind))
-        read(own.first_failed, f"{prefix}first_failed", _dimensions(kind))
+        read(own.first_failed, f"{prefix}first_failed", dimensions_of(kind))
         own.first_failed[own.count == trials] = np.inf
     return table
 

@@ -42,6 +42,10 @@ DIMENSIONS = Kinds[tuple[str, ...]](
 PAIRED = ("error_difference", "mse_difference", "metric_difference")
 
 
+def dimensions_of(kind: str) -> tuple[str, ...]:
+    return "rule", *getattr(DIMENSIONS, kind), "n"
+
+
 def with_rivals(labels: Labels) -> Labels:
     """With what each rule and estimator is compared to: all of them, if there are several."""
     rivals = {"versus": labels["rule"], "versus_estimator": labels["estimator"]}
