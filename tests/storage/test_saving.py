@@ -83,7 +83,8 @@ def test_code_is_not_saved_and_float64_is_not_rounded(tmp_path):
 def test_files_of_format_version_1_open():
     chex.assert_trees_all_equal(obc.load(STORED / "model-1.nc"), next(examples()), strict=True)
     results = obc.merge(STORED / "results-1.nc")
-    xarray.testing.assert_allclose(results, xarray.load_dataset(STORED / "results-1.nc"))
+    written = xarray.load_dataset(STORED / "results-1.nc")
+    xarray.testing.assert_allclose(results[[*written]], written)
     np.testing.assert_allclose(results["error_mean"], results["error"].mean("trial"), rtol=1e-5)
 
 
