@@ -193,13 +193,15 @@ def test_code_of_ones_own_joins_by_its_contents_at_every_grid_point(tmp_path):
     names, out = "obc own resub share named", tmp_path / "all.nc"
     first = run(names, [3])
     obc.save(out, obc.merge(first, run("obc own resub named", [5]), run("obc own share", [5])))
-    assert_close(obc.load(out), run(names, [3, 5]))
+    unpaired = ["estimate_mse_difference_stderr", "estimate_mse_difference_moments"]  # two estimators, at n = 5
+    assert obc.load(out)[unpaired[0]].isnull().any(["strength", "rule"]).sum() == 2
+    assert_close(obc.load(out).drop_vars(unpaired), run(names, [3, 5]).drop_vars(unpaired))
     other = {"share": shifted(1)}
     with pytest.raises(ValueError, match=r"differs, in estimators\.share\. .* bytecode"):
         obc.merge(first, run(names, [5], replaced=other))
     with pytest.raises(ValueError, match=r"differs, in estimators\.share"):
         run(names, [3, 5], 100, replaced=other, out=out)
-    assert_close(run(names, [3, 5], 100, out=out), run(names, [3, 5], 100))
+    assert_close(*(run(names, [3, 5], 100, out=each).drop_vars(unpaired) for each in (out, None)))
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ class TrialMoments(NamedTuple):
     Attributes:
         squares: The sum of e**2.
         noise: The sum of v.
-        resolution: The coarsest. A table holds none for a paired difference, nor any of what follows.
+        resolution: The coarsest. This and what follows are not read for a paired difference.
         cubes: The sum of e (e**2 - v).
         quartics: The sum of (e**2 - v)**2.
         first_failed: The index of the first trial that failed, or infinity.

@@ -102,12 +102,12 @@ def _for_merging(tally: Tally) -> Iterator[_Variable]:
         values = getattr(by_kind(tally.table[:, :_IN_RAW], labels), kind)
         yield _Variable(name, ("moment", *dimensions_of(kind)), values, meaning)
     is_own = np.array([kind not in PAIRED for kind, *_ in series_names(labels)[_series_in_raw(labels)]])
-    own = moments_in(np.where(is_own[:, None], raw, 0))
-    if own.resolution.any():
+    held = moments_in(raw)
+    if held.resolution.any():
         meaning = "the least standard error of one trial's value, for merging"
-        yield _Variable(_RESOLUTION, _RAW[1:], own.resolution, meaning)
+        yield _Variable(_RESOLUTION, _RAW[1:], held.resolution, meaning)
     for moment, name in _HIGHER_MOMENTS.items():
-        means = getattr(own, moment) / np.maximum(own.count, 1)
+        means = np.where(is_own[:, None], getattr(held, moment) / np.maximum(held.count, 1), 0)
         yield _Variable(name, _RAW[1:], means, f"mean {moment} of the deviations, for merging")
 
 
