@@ -120,7 +120,7 @@ def test_the_statistics_of_all_refits(discarded):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("largest", [14, 260])
+@pytest.mark.parametrize("largest", [14, pytest.param(260, marks=pytest.mark.exhaustive)])
 def test_a_long_study_shares_the_refits_of_all_its_estimators(key, largest):
     """Past 256 rows each estimator's refits are a batch of their own."""
     truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)

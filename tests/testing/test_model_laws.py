@@ -37,9 +37,12 @@ MODELS = {
     "DrawnTransferModel": lambda: transfer("general"),
 }
 COSTLY = "Drawn", "NegativeBinomial", "PoissonLognormal", "Transfer"
+SLOWEST = "DrawnModels", "MonotoneGaussianModel", "DrawnTransferModel", "PoissonLognormalModel"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.exhaustive] * (name in SLOWEST)) for name in MODELS]
+)
 def test_the_laws(key, name):
     model = MODELS[name]()
     assert type(model).__name__ == name
