@@ -1,5 +1,6 @@
 """Running moments of trial results: centred on the device for each block, merged in float64 on the host."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -129,18 +130,23 @@ def _summary_of_own(series: Integral, wanted: Array) -> Array:
     return xp.stack([unit, *TrialMoments(count, mean, squares, total_noise, resolution, cubes, quartics, first_failed)])
 
 
-def _pairs(rules: int, estimators: int, metrics: int) -> np.ndarray:
-    """Both sides of each paired series, (2, rule, series), as places among all rules' errors, squares and metrics."""
-    error, squares, metric = np.split(
-        np.arange(rules * (1 + estimators + metrics)).reshape(rules, -1), [1, 1 + estimators], 1
-    )
+@functools.cache
+def _pairs(rules: int, estimators: int, metrics: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Both sides of each distinct pair, as places among all rules' errors, squares and metrics.
+
+    Then for each paired (rule, series), which of those it is, and whether its sides are in that order.
+    """
+    numbers = np.arange(rules * (1 + estimators + metrics)).reshape(rules, -1)
+    error, squares, metric = np.split(numbers, [1, 1 + estimators], 1)
     kinds = [
         (error[:, None], error[None]) if rules > 1 else None,
         (squares[:, :, None], squares[:, None]) if estimators > 1 else None,
         (metric[:, None], metric[None]) if rules > 1 else None,
     ]
     sides = [np.stack(np.broadcast_arrays(*kind)) for kind in kinds if kind]
-    return np.concatenate([each.reshape(2, rules, each.size // (2 * rules)) for each in sides], 2)
+    pairs = np.concatenate([each.reshape(2, rules, each.size // (2 * rules)) for each in sides], 2)
+    distinct, places = np.unique(np.sort(pairs, 0).reshape(2, -1), axis=1, return_inverse=True)
+    return distinct, places.reshape(pairs.shape[1:]), pairs[0] <= pairs[1]
 
 
 def _summary_of_pairs(error: Array, deviation: Integral, metric: Array, wanted: Array) -> Array:
@@ -148,11 +154,10 @@ def _summary_of_pairs(error: Array, deviation: Integral, metric: Array, wanted: 
     xp = namespace(error)
     squares = deviation.value**2 - deviation.noise**2
     values = xp.concatenate([error, squares, metric], 1).reshape(-1, *error.shape[2:])
-    pairs = _pairs(len(error), squares.shape[1], metric.shape[1])
-    (ones, others), places = np.unique(np.sort(pairs, 0).reshape(2, -1), axis=1, return_inverse=True)
+    (ones, others), places, is_in_order = _pairs(len(error), squares.shape[1], metric.shape[1])
     _, count, mean, gaps = _centred((values[ones] - values[others])[None], wanted)
-    unit, count, mean = (each[0, places.reshape(pairs.shape[1:])] for each in (norm(gaps, -1), count, mean))
-    mean = xp.where((pairs[0] <= pairs[1])[..., None], mean, -mean)
+    unit, count, mean = (each[0, places] for each in (norm(gaps, -1), count, mean))
+    mean = xp.where(is_in_order[..., None], mean, -mean)
     return xp.stack([unit, count, mean, xp.ones_like(count), *[xp.zeros_like(count)] * 5])
 
 
@@ -194,6 +199,7 @@ def merge(tables: np.ndarray) -> np.ndarray:
     shift = parts.mean - mean
     moved = parts.count * shift**2
     excess = parts.squares - parts.noise
+    quartics = parts.quartics + 4 * shift * parts.cubes + shift**2 * (4 * parts.squares + 2 * excess + moved)
     pooled = TrialMoments(
         count,
         mean,
@@ -201,9 +207,7 @@ def merge(tables: np.ndarray) -> np.ndarray:
         noise=parts.noise.sum(0),
         resolution=parts.resolution.max(0),
         cubes=(parts.cubes + shift * (2 * parts.squares + excess + moved)).sum(0),
-        quartics=(parts.quartics + 4 * shift * parts.cubes + shift**2 * (4 * parts.squares + 2 * excess + moved)).sum(
-            0
-        ),
+        quartics=quartics.sum(0),
         first_failed=parts.first_failed.min(0),
     )
     return np.stack(pooled)
