@@ -4,6 +4,7 @@ import dataclasses
 from typing import Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxobc.base.checks import require_no_nan
@@ -20,6 +21,11 @@ from jaxobc.populations.discrete import DiscretePopulation
 from jaxobc.populations.queries import joint, log_joint, log_posterior, posterior
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import AgainstRest, decision_by_sign, is_binary, two_scores
+
+
+def loss_matrix(loss: Array | None, like: Array) -> Array:
+    """The loss, 0-1 by default, in the form of a vector over the classes."""
+    return jnp.asarray(1 - np.eye(len(like)), like.dtype) if loss is None else loss
 
 
 def stakes(c: Array, loss: Array | None) -> tuple[Array, Array]:

@@ -229,12 +229,22 @@ def is_moving(value: Any, tangent: Any) -> bool:
 
 def moving_leaves(tree: T, tangent: Any) -> tuple[list[Array], list[Array], Callable[[list[Array]], T]]:
     """The leaves whose tangents are not symbolic zeros, those tangents, and the tree as a function of such leaves."""
+    places = moving_places(tree, tangent)
+    leaves, rebuilt = leaves_at(tree, places)
+    return leaves, leaves_at(tangent, places)[0], rebuilt
+
+
+def moving_places(tree: Any, tangent: Any) -> tuple[int, ...]:
+    pairs = zip(jax.tree.leaves(tree), jax.tree.leaves(tangent), strict=True)
+    return tuple(place for place, pair in enumerate(pairs) if is_moving(*pair))
+
+
+def leaves_at(tree: T, places: tuple[int, ...]) -> tuple[list[Array], Callable[[list[Array]], T]]:
+    """Some of a tree's leaves, and the tree as a function of such leaves."""
     leaves, structure = jax.tree.flatten(tree)
-    steps = jax.tree.leaves(tangent)
-    places = [place for place, step in enumerate(steps) if is_moving(leaves[place], step)]
 
     def rebuilt(moved: list[Array]) -> T:
         new = dict(zip(places, moved, strict=True))
         return jax.tree.unflatten(structure, [new.get(place, leaf) for place, leaf in enumerate(leaves)])
 
-    return [leaves[place] for place in places], [steps[place] for place in places], rebuilt
+    return [leaves[place] for place in places], rebuilt

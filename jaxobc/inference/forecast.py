@@ -12,7 +12,7 @@ from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.things import defines, holds_users_thing, unwrapped
 from jaxobc.base.types import Data, Estimate, Sampling, pytree, static
-from jaxobc.classifiers.bayes import best_for
+from jaxobc.classifiers.bayes import best_for, loss_matrix
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import each_of
 from jaxobc.compiler.calls import jit
@@ -23,7 +23,12 @@ from jaxobc.models.closed_forms import error_variance, exact_forecast
 from jaxobc.models.gaussian.statistics import statistics_needed
 from jaxobc.models.monte_carlo import require_exact_updates
 from jaxobc.models.training import SampleRequest, draw_training, offers_statistics, training_noise
-from jaxobc.numerics.derivatives import likelihood_ratio, undefined_slope
+from jaxobc.numerics.derivatives import (
+    DRAWS_HAVE_ONE_DERIVATIVE,
+    likelihood_ratio,
+    no_second_derivative,
+    undefined_slope,
+)
 from jaxobc.numerics.random.counts import apportion
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.numerics.sums import stderr_of_mean
@@ -116,12 +121,11 @@ def _controlled_mean(futures: _Future, ratios: Array | None, today: Integral) ->
 
 def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> Forecast:
     """After a traced number of points. A stratified total without `counts` is split by the class probabilities."""
-    model = routes.simplest_form(outlook.model)
-    loss = outlook.loss
+    model, loss = no_second_derivative((routes.simplest_form(outlook.model), outlook.loss), DRAWS_HAVE_ONE_DERIVATIVE)
     route = outlook.route
     present = model.effective()
     obc = best_for(present, loss)
-    matrix = routes.loss_matrix(loss, present.c)
+    matrix = loss_matrix(loss, present.c)
     if outlook.sampling == "stratified" and counts is None:
         counts = apportion(total, present.c)
 

@@ -6,12 +6,13 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.types import Data, Estimate, Method
-from jaxobc.classifiers.bayes import best_for
+from jaxobc.classifiers.bayes import best_for, loss_matrix
 from jaxobc.compiler.calls import jit
 from jaxobc.inference import trust
 from jaxobc.inference.chain_errors import with_chain_error
 from jaxobc.inference.spread import DRAWS, INNER_SAMPLES, spread_of
 from jaxobc.models.closed_forms import ClosedForm, exact_mocu
+from jaxobc.numerics.derivatives import DRAWS_HAVE_ONE_DERIVATIVE, no_second_derivative
 from jaxobc.populations.exposed import if_exposed
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk import routes
@@ -23,18 +24,18 @@ from jaxobc.risk.routes import Route
 def error_of_obc(
     population: Population, obc: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
-    """A term of a mean over the OBC's own model. That mean is least in the OBC, and so has no derivative in it."""
+    """A term of a mean over the OBC's own model. That mean is least in the OBC, and so has no slope in it."""
     exact = routes.exact_error(population.fill_empty_classes(), obc, loss, route)
     return routes.error(population, jax.lax.stop_gradient(obc), loss, key, route) if exact is None else exact
 
 
 def _closed_mocu(model: Model, loss: Array | None, route: Route) -> ClosedForm | None:
-    return exact_mocu(model, routes.loss_matrix(loss, model.effective().c)) if route.may_be_exact else None
+    return exact_mocu(model, loss_matrix(loss, model.effective().c)) if route.may_be_exact else None
 
 
 @jit(3, 4)
 def _mocu(model: Model, loss: Array | None, key: Array | None, route: Route, draws: int) -> Estimate:
-    model = routes.simplest_form(model)
+    model, loss = no_second_derivative((routes.simplest_form(model), loss), DRAWS_HAVE_ONE_DERIVATIVE)
     if (closed := _closed_mocu(model, loss, route)) is not None and closed.holds is True:
         return Estimate.exact(closed.value)
     obc = best_for(model.effective(), loss)

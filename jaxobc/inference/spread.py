@@ -12,6 +12,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Interval, T
 from jaxobc.compiler.batching import in_batches
+from jaxobc.numerics.derivatives import DRAWS_HAVE_ONE_DERIVATIVE, no_second_derivative
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import half_gap, norm, stderr_of_mean
@@ -33,6 +34,7 @@ def scored_mean(values: Array, ratios: Array | None) -> Array:
     """The mean over draws, with the derivative that their likelihood ratios carry."""
     if ratios is None:
         return values.mean()
+    values, ratios = no_second_derivative((values, ratios), DRAWS_HAVE_ONE_DERIVATIVE)
     return values.mean() + ((ratios - 1) * jax.lax.stop_gradient(values - values.mean())).sum() / (len(values) - 1)
 
 

@@ -13,7 +13,7 @@ from jaxobc.base import checks
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import callers_level
 from jaxobc.base.types import Data, Estimate, Interval, Method
-from jaxobc.classifiers.bayes import best_for
+from jaxobc.classifiers.bayes import best_for, loss_matrix
 from jaxobc.classifiers.regions import flattened
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import varying_as
@@ -31,7 +31,7 @@ from jaxobc.populations.members import member_of
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.risk.errors import as_options, as_pair
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import Route, error, loss_matrix, rows_for, simplest_form
+from jaxobc.risk.routes import Route, error, rows_for, simplest_form
 
 INTERVAL_HAS_NO_GRADIENT = (
     "An interval's ends are single draws, so more draws do not steady their derivative. Differentiate the estimate "

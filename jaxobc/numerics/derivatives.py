@@ -13,10 +13,15 @@ from jax.custom_derivatives import SymbolicZero
 from jaxobc.base.checks import is_traced
 from jaxobc.base.types import T
 from jaxobc.compiler.fusion import materialize
+from jaxobc.compiler.jaxprs import is_moving
 
 COUNT_HAS_NO_GRADIENT = (
     "A count of mistakes on given points is a step function, whose zero derivative says nothing. Differentiate "
     "estimate_error, the true error under a population, or a log loss from jaxobc.objectives."
+)
+DRAWS_HAVE_ONE_DERIVATIVE = (
+    "This mean over drawn populations or samples has a first derivative only. Take finite differences of the gradient, "
+    "with one key."
 )
 
 
@@ -35,9 +40,14 @@ def _once(tree: Any, message: str) -> Any:
     return tree
 
 
-@_once.defjvp
+@functools.partial(_once.defjvp, symbolic_zeros=True)
 def _pass_once(message: str, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    return _refused(primals[0], message), tangents[0]
+    def tied(value: Array, step: Any) -> Any:
+        """The step, made to depend on its value. JAX drops a refusal that the derivative does not read."""
+        return step * (1 + value.ravel()[:0].sum()) if is_moving(value, step) else step
+
+    refused = _refused(primals[0], message)
+    return refused, jax.tree.map(tied, refused, tangents[0])
 
 
 def no_derivative(tree: T, message: str) -> T:
@@ -106,9 +116,9 @@ def with_materialized_slopes(function: Callable[..., Array]) -> Callable[..., Ar
 
 @jax.custom_jvp
 def likelihood_ratio(log_density: Array) -> Array:
-    """1, with the derivative of a log density. Times a function of a fixed draw, it is the score-function estimator."""
+    """A density over its present value: 1. Times a function of a fixed draw, it is the score-function estimator."""
     one = jnp.ones_like(log_density)
     return jnp.where(log_density > 0, one, one)  # under vmap it must be batched, as its tangent is
 
 
-likelihood_ratio.defjvps(lambda step, *_: step)
+likelihood_ratio.defjvps(lambda step, _, log_density: step * likelihood_ratio(log_density))

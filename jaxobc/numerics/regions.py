@@ -1,5 +1,7 @@
 """The geometry of quadrics and intervals: changes of variable, and crossings on a line."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +11,6 @@ from jaxobc.base.poison import poison
 from jaxobc.base.regions import Intervals, Quadric, Region
 from jaxobc.compiler.fusion import materialize
 from jaxobc.numerics import linalg
-from jaxobc.numerics.derivatives import no_second_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.roots import monotone_roots, moving_with, quadratic_roots
 from jaxobc.numerics.special import is_double
@@ -83,33 +84,35 @@ def mapped(region: Region, matrix: Array, inverse: Array, shift: Array) -> Regio
     return region._replace(frame=dense.compose(region.frame, inverse), origin=origin)
 
 
+def _student_gap(terms: tuple[Array, ...], u: Array) -> Array:
+    """level + p log(1 + u**2) - q log(1 + r (u - d)**2)."""
+    level, p, q, d, r = terms
+    near = u * u
+    wide = r * (u - d) ** 2
+    excess = ((1 - r) * near + r * d * (2 * u - d)) / (1 + wide)  # far out, the two logs would cancel
+    direct = jnp.log1p(near) - jnp.log1p(wide)
+    difference = jnp.where(excess > -0.5, jnp.log1p(jnp.maximum(excess, -0.5)), direct)
+    return level + (p - q) * jnp.log1p(near) + q * difference
+
+
 def student_crossings(level: Array, centres: Array, widths: Array, powers: Array) -> Intervals:
     """Where level + p0 L0 - p1 L1 is positive, for L = log(1 + ((x - centre) / width)**2) of two classes.
 
     Its slope has the sign of a cubic, so it has at most four monotone pieces. The search reaches 1e15 widths of
     the narrower class in float32, and 1e100 in float64.
     """
-    message = "The crossings of Student classes have first derivatives only. Take finite differences of the gradient."
-    level, centres, widths, powers = no_second_derivative((level, centres, widths, powers), message)
     swap = widths[1] < widths[0]  # measure from the narrower class
     centres, widths, powers = (jnp.where(swap, pair[::-1], pair) for pair in (centres, widths, powers))
     level = jnp.where(swap, -level, level)
     p, q = powers
     d = (centres[1] - centres[0]) / widths[0]
     r = (widths[0] / widths[1]) ** 2
-
-    def gap(u: Array) -> Array:
-        near = u * u
-        wide = r * (u - d) ** 2
-        excess = ((1 - r) * near + r * d * (2 * u - d)) / (1 + wide)  # far out, L0 - L1 would cancel
-        direct = jnp.log1p(near) - jnp.log1p(wide)
-        difference = jnp.where(excess > -0.5, jnp.log1p(jnp.maximum(excess, -0.5)), direct)
-        return level + (p - q) * jnp.log1p(near) + q * difference
-
+    terms = level, p, q, d, r
+    gap = functools.partial(_student_gap, terms)
     reach = 1e100 if is_double(level) else 1e15
     cubic = jax.lax.stop_gradient([q * r * d, p * (1 + r * d * d) - q * r, r * d * (q - 2 * p), r * (p - q)])
     turns = monotone_roots(lambda u: horner(cubic, u), quadratic_roots(3 * cubic[3], 2 * cubic[2], cubic[1]), reach)
-    roots = moving_with(gap, monotone_roots(gap, turns, reach))
+    roots = moving_with(_student_gap, terms, monotone_roots(gap, turns, reach))
     left = jax.lax.stop_gradient(gap(jnp.asarray(-reach, level.dtype)))
     first = jnp.where(swap, left <= 0, left > 0).astype(level.dtype)
     return _placed(roots, poison(first, ~jnp.isnan(left)), centres[0], widths[0])

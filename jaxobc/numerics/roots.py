@@ -54,6 +54,16 @@ def monotone_roots(function: Callable[[Array], Array], breaks: Array, reach: flo
     return jnp.sort(jnp.where(positive[:-1] != positive[1:], low, jnp.inf))
 
 
+def _partial_derivatives(
+    function: Callable[[Any, Array], Array], parameters: Any, tangent: Any, t: Array
+) -> tuple[Array, Array]:
+    """Of an elementwise ``function(parameters, t)``: its change along the parameters' tangent, and its slope in t."""
+    leaves, steps, rebuilt = moving_leaves(parameters, tangent)
+    change = jax.jvp(lambda moved: function(rebuilt(moved), t), (leaves,), (steps,))[1]
+    slope = jax.jvp(functools.partial(function, parameters), (t,), (jnp.ones_like(t),))[1]
+    return change, slope
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def falling_root(function: Callable[[Any, Array], Array], parameters: Any, like: Array) -> Array:
     """The floats just before and after a falling ``function(parameters, t)`` stops being positive, (2,).
@@ -72,16 +82,20 @@ def falling_root(function: Callable[[Any, Array], Array], parameters: Any, like:
 @functools.partial(falling_root.defjvp, symbolic_zeros=True)
 def _falling_root_jvp(function: Callable[[Any, Array], Array], primals: Any, tangents: Any) -> tuple[Array, Array]:
     ends = falling_root(function, *primals)
-    leaves, steps, rebuilt = moving_leaves(primals[0], tangents[0])
-    change = jax.jvp(lambda moved: function(rebuilt(moved), ends[1]), (leaves,), (steps,))[1]
-    slope = jax.jvp(functools.partial(function, primals[0]), (ends[1],), (jnp.ones_like(ends[1]),))[1]
+    change, slope = _partial_derivatives(function, primals[0], tangents[0], ends[1])
     return ends, jnp.broadcast_to(-change / slope, 2)
 
 
-def moving_with(function: Callable[[Array], Array], roots: Array) -> Array:
-    """The roots, with the first derivative that the implicit function theorem gives them."""
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def moving_with(function: Callable[[Any, Array], Array], parameters: Any, roots: Array) -> Array:
+    """Roots of an elementwise ``function(parameters, t)``, with the derivatives of the implicit function theorem."""
+    return varying_as(roots, parameters)
+
+
+@functools.partial(moving_with.defjvp, symbolic_zeros=True)
+def _moving_with_jvp(function: Callable[[Any, Array], Array], primals: Any, tangents: Any) -> tuple[Array, Array]:
+    roots = moving_with(function, *primals)
     found = jnp.isfinite(roots)
-    at = jnp.where(found, roots, 0)
-    value, slope = jax.jvp(function, (at,), (jnp.ones_like(at),))
-    slope = jax.lax.stop_gradient(jnp.where(found & (slope != 0), slope, jnp.inf))
-    return roots - (value - jax.lax.stop_gradient(value)) / slope
+    change, slope = _partial_derivatives(function, primals[0], tangents[0], jnp.where(found, roots, 0))
+    moves = found & (slope != 0)
+    return roots, jnp.where(moves, -change / jnp.where(moves, slope, 1), 0)

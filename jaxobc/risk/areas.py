@@ -17,11 +17,11 @@ from jaxobc.numerics.random.noise import Uniform, seed_of
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.crossings import boundary_flow, line_noise
-from jaxobc.risk.integration import FIRST_ORDER_ONLY, Integral, mean_with_stderr, noise_means
+from jaxobc.risk.integration import Integral, mean_with_stderr, noise_means
 from jaxobc.risk.projections import projected
 from jaxobc.risk.routes import Route, describe, key_for_sampling, simplest
 from jaxobc.risk.scores import drawn_scores, group_shares, ranked_bins, score_plan
-from jaxobc.risk.sensitivity import change_of, line_plan, with_score_function
+from jaxobc.risk.sensitivity import FIRST_ORDER_ONLY, change_of, line_plan, with_score_function
 
 
 def _exact_area(population: Population, classifier: Classifier, positive: int) -> Array | None:

@@ -9,9 +9,10 @@ usually one whose ends differ, but sometimes any. Dividing by the probability of
 however many there are, down to a spacing of about 1e-5 standard deviations.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -43,26 +44,25 @@ def line_noise(population: Population) -> dict[str, Any]:
     }
 
 
-def _of_normal(population: Population, y: Array, noise: Any) -> tuple[Callable[[Array], Array], Array]:
-    """A point of class y as a function of its standard normal vector, and the vector that was drawn.
+def has_lines(population: Population) -> bool:
+    """Whether its points are known to be smooth functions of a standard normal vector."""
+    requests = jax.tree.leaves(population.declared_noise())
+    return any(isinstance(request, Position) for request in requests) and not holds_users_thing(population)
+
+
+def _of_normal(population: Population, noise: Any) -> tuple[Callable[[Array], Any], Array]:
+    """The noise behind a point as a function of its standard normal vector, and the vector that was drawn.
 
     The members of a mixture each have one. A point comes from only one member, so they can all share the first.
     """
-    requests = jax.tree.leaves(population.declared_noise())
     draws, structure = jax.tree.flatten(noise)
-    moves = [isinstance(request, Position) for request in requests]
-    if not any(moves) or holds_users_thing(population):
-        raise NotImplementedError(
-            f"A sampled error under a {name_of(population)} has no derivative in the classifier. Stop the "
-            "classifier's gradient, or use an exact route. The error of a model's own OBC has a derivative, as "
-            "estimate_error(model)."
-        )
+    moves = [isinstance(request, Position) for request in jax.tree.leaves(population.declared_noise())]
 
-    def point(z: Array) -> Array:
+    def noise_at(z: Array) -> Any:
         moved = [z if is_position else each for is_position, each in zip(moves, draws, strict=True)]
-        return population.sample_from(y, jax.tree.unflatten(structure, moved))
+        return jax.tree.unflatten(structure, moved)
 
-    return point, draws[moves.index(True)]
+    return noise_at, draws[moves.index(True)]
 
 
 def _position(v: Array) -> Array:
@@ -100,34 +100,74 @@ def _margin(classifier: Classifier, x: Array, before: Array, after: Array) -> Ar
     return of_class(scores, after) - of_class(scores, before)
 
 
+class Crossing(NamedTuple):
+    """Where a random line leaves the decision `before` for `after`.
+
+    Attributes:
+        noise: That of the point where it does; of a harmless one if there is none.
+        weight: Times any h at that point, its mean over lines is E[delta(margin) h]. 0 if there is none.
+        jumps: Whether the margin jumps there, or is flat. The weight is then 0.
+    """
+
+    noise: Any
+    before: Array
+    after: Array
+    weight: Array
+    jumps: Array
+
+
+def crossing_of(
+    population: Population,
+    y: Any,
+    decide: Callable[[Array], Array],
+    margin: Callable[[Array, Array, Array], Array],
+    noise: Any,
+) -> Crossing:
+    """That of one line through class y. ``margin(x, before, after)`` is 0 on the boundary between two decisions."""
+    noise_at, z = _of_normal(population, noise["base"])
+
+    def point(z: Array) -> Array:
+        return population.sample_from(y, noise_at(z))
+
+    direction = noise["direction"] / jnp.sqrt((noise["direction"] ** 2).sum())
+    foot = z - (z * direction).sum() * direction
+    t, before, after, weight = _descend(lambda t: decide(point(foot + t * direction)), noise["path"])
+    found = (before != after) & (jnp.minimum(before, after) >= 0)
+    before = jnp.where(found, before, 0)
+    after = jnp.where(found, after, 1)
+    at = foot + t * direction
+
+    gap, slope = jax.value_and_grad(lambda z: margin(point(z), before, after))(at)
+    size = abs(slope).max()
+    slope = slope / size
+    density = jnp.exp(-t * t / 2) / math.sqrt(2 * math.pi)
+    weight *= density * len(z) * abs((slope * direction).sum()) / ((slope * slope).sum() * size)
+    counts = found & (abs(gap) < _NEAR * size) & jnp.isfinite(weight)
+    return Crossing(noise_at(jnp.where(counts, at, z)), before, after, jnp.where(counts, weight, 0), found & ~counts)
+
+
 def boundary_flow(population: Population, fixed: Classifier, moving: Classifier, y: Array, noise: Any) -> Array:
     """One line through class y, as an (M, K) surrogate.
 
     Summed over y, the mean of its derivative in `moving` is that of the confusion matrix. Every class's lines serve
     every column, in proportion to the densities, so the flows across a Bayes boundary cancel line by line.
     """
-    point, z = _of_normal(population, y, noise["base"])
-    direction = noise["direction"] / jnp.sqrt((noise["direction"] ** 2).sum())
-    foot = z - (z * direction).sum() * direction
-    t, before, after, weight = _descend(lambda t: fixed.decide(point(foot + t * direction)), noise["path"])
-    found = (before != after) & (jnp.minimum(before, after) >= 0)
-    before = jnp.where(found, before, 0)
-    after = jnp.where(found, after, 1)
-    at = foot + t * direction
-
-    gap, slope = jax.value_and_grad(lambda z: _margin(fixed, point(z), before, after))(at)
-    size = abs(slope).max()
-    slope = slope / size
-    shares = jax.nn.softmax(population.relative_log_density(point(at)))
-    density = jnp.exp(-t * t / 2) / math.sqrt(2 * math.pi)
-    flow = weight * density * len(z) * abs((slope * direction).sum()) / ((slope * slope).sum() * size) * shares
-    smooth = (abs(gap) < _NEAR * size) & jnp.isfinite(flow).all()
+    if not has_lines(population):
+        raise NotImplementedError(
+            f"A sampled error under a {name_of(population)} has no derivative in the classifier. Stop the "
+            "classifier's gradient, or use an exact route. The error of a model's own OBC has a derivative, as "
+            "estimate_error(model)."
+        )
+    crossing = crossing_of(population, y, fixed.decide, functools.partial(_margin, fixed), noise)
+    x = population.sample_from(y, crossing.noise)
+    flow = crossing.weight * jax.nn.softmax(population.relative_log_density(x))
+    is_lost = crossing.jumps | ((crossing.weight > 0) & ~jnp.isfinite(flow).all())
     # A user's score may jump, and then has no derivative to give. A built-in one only does so by rounding.
-    flow = jnp.where(found & smooth, flow, jnp.where(found & fixed.may_jump(), np.nan, 0))
+    flow = jnp.where(is_lost & fixed.may_jump(), np.nan, jnp.where(jnp.isfinite(flow), flow, 0))
 
-    labels = jnp.arange(fixed.decisions, dtype=after.dtype)
-    gained = (labels == after).astype(z.dtype) - (labels == before).astype(z.dtype)
-    margin = _margin(moving, point(jnp.where(found & smooth, at, z)), before, after)
+    labels = jnp.arange(fixed.decisions, dtype=crossing.after.dtype)
+    gained = (labels == crossing.after).astype(flow.dtype) - (labels == crossing.before).astype(flow.dtype)
+    margin = _margin(moving, x, crossing.before, crossing.after)
     if fixed.may_jump():  # a score made of steps has no derivative at all, and would drop the NaN
-        margin += 0 * sum(leaf.sum().astype(z.dtype) for leaf in jax.tree.leaves(moving))
+        margin += 0 * sum(leaf.sum().astype(flow.dtype) for leaf in jax.tree.leaves(moving))
     return gained[:, None] * flow[None] * margin

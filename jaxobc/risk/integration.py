@@ -12,10 +12,8 @@ from jax import Array
 
 from jaxobc.base.types import Estimate
 from jaxobc.compiler.batch_last import vmap_last
-from jaxobc.compiler.batching import at_each_point, each_of, for_batch, in_batches, is_light, varying_as
-from jaxobc.compiler.jaxprs import moving_leaves
+from jaxobc.compiler.batching import at_each_point, each_of, for_batch, in_batches, is_light
 from jaxobc.compiler.layout import points_in_pass, takes_turns
-from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.random.sobol import EvenNoise
@@ -30,11 +28,6 @@ _FEW_REPLICATES = 4
 _MAX_RUN = 4096  # points in a replicate
 _WORKING_SET = 2**22  # numbers in flight at once
 
-FIRST_ORDER_ONLY = (
-    "A sampled error has a first derivative only: its integrand has a kink or a jump, which a pathwise second "
-    "derivative would miss. Take finite differences of the gradient, with one key."
-)
-
 Integrand = Callable[[Any, Any], Array]
 """A function of a class, or of what belongs to it, and of the noise behind one of its points."""
 
@@ -42,7 +35,7 @@ Integrand = Callable[[Any, Any], Array]
 class PointLayout(NamedTuple):
     """Points a class, as `groups` passes over `replicates` runs of `run` points.
 
-    A `JointMean` takes each pass in `pieces`. With `turns` the classes take turns, and derivative rules are lost.
+    The least risk takes each pass in `pieces`. With `turns` the classes take turns, and derivative rules are lost.
     """
 
     groups: int
@@ -100,7 +93,7 @@ def _by_rows(noise: Any) -> Any:
     return jax.tree.map(lambda z: jnp.moveaxis(z.reshape(*z.shape[:-2], math.prod(z.shape[-2:])), -1, 0), noise)
 
 
-def _one_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, layout: PointLayout) -> Array:
+def means_in_pass(function: Integrand, by_class: Any, noise: Any, reads: Any, layout: PointLayout) -> Array:
     """The means of ``function(class's entry of by_class, noise)`` in some replicates, as (replicate, class, ...)."""
     classes = len(jax.tree.leaves(by_class)[0])
     replicates, points = jax.tree.leaves(noise)[0].shape[-2:]
@@ -140,7 +133,7 @@ def noise_means(
     @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient keeps no points
     def one(first: Array) -> Array:
         part = noise.part(first, layout.replicates)
-        return _one_pass(function, by_class, part, (population, reads), layout)
+        return means_in_pass(function, by_class, part, (population, reads), layout)
 
     means = jax.lax.map(one, layout.firsts())
     return means.reshape(-1, *means.shape[2:])
@@ -185,52 +178,6 @@ def class_values(
 
     values = jax.lax.map(one, layout.firsts())
     return values.reshape(-1, layout.run, *values.shape[2:]).swapaxes(1, 2)
-
-
-class JointMean(NamedTuple):
-    """sum_y c[y] E[function(common, by_class[y], y, noise)], for arguments (c, common, by_class)."""
-
-    function: Callable[[Any, Any, Array, Any], Array]
-    requests: Any
-    layout: PointLayout
-
-    def _noise(self, arguments: tuple[Array, Any, Any], seed: Array) -> EvenNoise:
-        return self.layout.noise(self.requests, seed, arguments[0].dtype, self.layout.pieces)
-
-    def _one_pass(self, arguments: tuple[Array, Any, Any], even: EvenNoise, step: tuple[Array, Array]) -> Array:
-        c, common, by_class = arguments
-        noise = even.part(step[0], self.layout.replicates, step[1])
-        each = by_class, jnp.arange(len(c), dtype=jnp.int32)
-        means = _one_pass(lambda own, z: self.function(common, own[0], own[1], z), each, noise, arguments, self.layout)
-        return (c[None] * means).sum(1)
-
-    def replicates(self, arguments: tuple[Array, Any, Any], key: Array) -> Array:
-        """Independent estimates. Their mean, and nothing else of them, has a pathwise first derivative."""
-        return _joint_replicates(self, arguments, seed_of(key))
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _joint_replicates(mean: JointMean, arguments: Any, seed: Array) -> Array:
-    one_pass = functools.partial(mean._one_pass, arguments, mean._noise(arguments, seed))
-    own_axis = jax.checkpoint(one_pass, prevent_cse=False)  # `vmap_last` then leaves the points last
-    return mean.layout.joined(jax.lax.map(own_axis, mean.layout.steps()))
-
-
-@functools.partial(_joint_replicates.defjvp, symbolic_zeros=True)
-def _joint_replicates_jvp(mean: JointMean, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """Each pass gives its gradient with its value, while its points are in cache."""
-    mean = mean._replace(layout=mean.layout._replace(turns=False))
-    leaves, steps, rebuilt = moving_leaves(no_derivative(primals[0], FIRST_ORDER_ONLY), tangents[0])
-    leaves = varying_as(leaves, primals)
-    noise = mean._noise(*primals)
-
-    def add(total: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
-        values, pull = jax.vjp(lambda moved: mean._one_pass(rebuilt(moved), noise, step), leaves)
-        return jax.tree.map(jnp.add, total, pull(jnp.ones_like(values))[0]), values
-
-    gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, leaves), mean.layout.steps())
-    change = sum(((g * t).sum() for g, t in zip(gradient, steps, strict=True)), jnp.zeros((), values.dtype))
-    return mean.layout.joined(values), jnp.broadcast_to(change / values.size, values.size // mean.layout.pieces)
 
 
 class Integral(NamedTuple):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,21 +13,20 @@ from jaxobc.base import checks
 from jaxobc.base.expect import K
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Method
-from jaxobc.classifiers.bayes import BayesClassifier, best_for
+from jaxobc.classifiers.bayes import BayesClassifier, best_for, loss_matrix
 from jaxobc.classifiers.from_densities import GivenDensities, from_densities
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.compiler.closures import explicit
-from jaxobc.numerics import extremes, linalg
-from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, likelihood_ratio, no_derivative
+from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.special import divide
-from jaxobc.populations.queries import posterior
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
-from jaxobc.risk.coordinates import narrowed, untransformed, whitened_per_class, with_standard_first
+from jaxobc.risk.coordinates import narrowed, untransformed
 from jaxobc.risk.exact import exact_confusion
-from jaxobc.risk.integration import Integral, JointMean, PointLayout, class_means, lean_plan, mean_with_stderr, plan
+from jaxobc.risk.integration import Integral, PointLayout, class_means, lean_plan, mean_with_stderr, plan
+from jaxobc.risk.least_risk import least_risk_at, least_risks
 from jaxobc.risk.quadrics import counted_forms, error_along_lines
 from jaxobc.risk.sensitivity import attach_count_gradient, with_score_function
 from jaxobc.risk.tables import from_tables
@@ -76,11 +75,6 @@ def key_for_sampling(what: str, key: Array | None, route: Route) -> Array:
 
 def describe(population: Population, classifier: Classifier, quantity: str = "error") -> str:
     return f"the {quantity} of this {name_of(classifier)} under a {name_of(population)}"
-
-
-def loss_matrix(loss: Array | None, like: Array) -> Array:
-    """The loss, 0-1 by default, in the form of a vector over the classes."""
-    return jnp.asarray(1 - np.eye(len(like)), like.dtype) if loss is None else loss
 
 
 def rows_for(classifier: Classifier, loss: Array | None) -> Array | None:
@@ -242,34 +236,6 @@ def error(
     return mean_with_stderr(from_tables(population, classifier.population, lost, key, layout, counted), step)
 
 
-def _risk_at(population: Population, loss: Array | None, x: Array) -> Array:
-    probabilities = posterior(population, x)
-    return extremes.lowest(linalg.matvec(loss_matrix(loss, probabilities), probabilities))
-
-
-def _least_risk(common: Any, own: Any, y: Any, noise: Any) -> Array:
-    population, loss = common or own
-    if common is None:
-        population = with_standard_first(population)
-        y = 0
-    # A bin of probability 0 is never drawn, and so has no score. Drawing from a table refuses the derivative.
-    pathwise = population.is_pathwise() or population.space.bins is not None
-    x = (population if pathwise else jax.lax.stop_gradient(population)).sample_from(y, noise)
-    risk = _risk_at(population, loss, x)
-    return risk if pathwise else risk * likelihood_ratio(population.log_density(x)[y])
-
-
-def _least_risks(population: Population, loss: Array | None, key: Array, layout: PointLayout) -> Array:
-    """Replicate means of the least conditional risk."""
-    c = population.c
-    mean = JointMean(_least_risk, population.declared_noise(), layout)
-    if not shortcuts.is_on("coordinates") or (views := whitened_per_class(population)) is None:
-        population, key = explicit((population, key), population.space, population.dtype)
-        return mean.replicates((c, (with_score_function(population), loss), None), key)
-    losses = None if loss is None else jnp.stack([jnp.roll(loss, -y, 1) for y in range(len(c))])
-    return mean.replicates((c, None, (views, losses)), key)
-
-
 def fading_floor(regret: Array, step: Array) -> Array:
     """The least standard error of a smooth mean, to which a point near the boundary adds about `step`.
 
@@ -292,10 +258,10 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
     c = population.c
     is_lean = route.takes("fewer points")
     layout = lean_plan(population, -(-route.samples // _POINTS_A_RISK)) if is_lean else plan(population, route.samples)
-    sampled = functools.partial(_least_risks, population, loss, key, layout)
+    sampled = functools.partial(least_risks, population, loss, key, layout)
 
     def risk(logs: Array, _: Array) -> Array:
-        return _risk_at(GivenDensities(c), loss, logs)
+        return least_risk_at(GivenDensities(c), loss, logs)
 
     replicates = from_tables(population, population, risk, key, layout, sampled) if route.takes("tables") else sampled()
     step = _largest_step(c, loss, layout)

@@ -25,10 +25,14 @@ from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.crossings import boundary_flow, line_noise
 from jaxobc.risk.exact import bin_confusion
-from jaxobc.risk.integration import FIRST_ORDER_ONLY, PointLayout, class_means, noise_means, plan
+from jaxobc.risk.integration import PointLayout, class_means, noise_means, plan
 
 _POINTS_A_LINE = 4  # a line costs more than a point, and has less variance
 
+FIRST_ORDER_ONLY = (
+    "A sampled count has a first derivative only. Take finite differences of the gradient, with one key. The error of "
+    "a model's own OBC has a second derivative, as estimate_error(model)."
+)
 _DENSITY_JUMPS = (
     "log_density compares or rounds a value that depends on both x and a parameter being differentiated, as where the "
     "support moves. A sampled error's derivative would miss the jump. Stop that parameter's gradient; or, if the "

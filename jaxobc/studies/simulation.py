@@ -15,6 +15,7 @@ from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.fusion import fenced
 from jaxobc.compiler.jaxprs import footprint
 from jaxobc.compiler.lapack import without_batched_lapack
+from jaxobc.numerics.derivatives import DRAWS_HAVE_ONE_DERIVATIVE, no_second_derivative
 from jaxobc.numerics.random.noise import fill
 from jaxobc.studies.blocks import block_size, runs_on_host
 from jaxobc.studies.design import class_counts, source
@@ -52,7 +53,8 @@ def _simulate(key: Array, study: Study, trials: int) -> Trials:
     def joined(values: Array) -> Array:
         return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], lanes.size)[..., :trials]
 
-    return jax.tree.map(joined, results)
+    # Where a decision region is born, an error has a kink in the sample, which a second derivative would miss.
+    return no_second_derivative(jax.tree.map(joined, results), DRAWS_HAVE_ONE_DERIVATIVE)
 
 
 def simulate(key: Array, study: Study, trials: int) -> Trials:

@@ -13,9 +13,9 @@ from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.samples import Sample
 from jaxobc.base.things import unwrapped, wrapped
 from jaxobc.base.types import Data, Estimate, pytree
+from jaxobc.classifiers.bayes import loss_matrix
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import loss_matrix
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Part, Rule
 from jaxobc.studies.rules._host import sklearn
 

@@ -10,10 +10,7 @@ from jaxobc.classifiers.bayes import stakes
 from jaxobc.models.closed_forms import ClosedForm, exact_forecast, exact_mocu
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.numerics import linalg
-from jaxobc.numerics.derivatives import no_second_derivative
 from jaxobc.numerics.special import is_double
-
-_FIRST_ORDER = "This closed form has a first derivative only. Take finite differences of the gradient."
 
 
 def _craig_rule(like: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -26,7 +23,8 @@ def _craig_rule(like: Array) -> tuple[np.ndarray, np.ndarray]:
 def _symmetric_problem(model: GaussianModel, loss: Array) -> tuple[Array, ...] | None:
     """The means' squared distance, nu, the total stake, the unavoidable loss, and whether the classes are alike.
 
-    The forms below need equal covariances, stakes and nu. By symmetry their first derivatives are right in all three.
+    The forms below need equal covariances, stakes and nu. By symmetry their first derivatives are right in all three,
+    but not their second, which `mocu` and `forecast` refuse.
     """
     if not (model.covariance == "known" and loss.shape == (2, 2)):
         return None
@@ -35,7 +33,7 @@ def _symmetric_problem(model: GaussianModel, loss: Array) -> tuple[Array, ...] |
     distance = linalg.square_norm(root.solve(model.m[1:] - model.m[:1])).mean()
     zero, one = stakes(c, loss)
     alike = (zero == one) & (model.shared or (model.Sigma[0] == model.Sigma[1]).all())
-    return *no_second_derivative((distance, nu, abs(zero + one), (c * loss.min(0)).sum()), _FIRST_ORDER), alike
+    return distance, nu, abs(zero + one), (c * loss.min(0)).sum(), alike
 
 
 @exact_forecast.register

@@ -1,228 +1,55 @@
 """The probabilities that a quadratic form in a normal or Student t vector is negative and positive.
 
-Write ``z = x / sqrt(w)`` with ``x`` standard normal and ``w = chi2_k / k``. In the eigenbasis of ``A``,
-``w`` times the form has the moment generating function
-
-    M(s) = prod_j (1 - 2 s l_j)^(-1/2) (1 - 2 G / k)^(-k/2),   G = s c + sum_j 2 s^2 b_j^2 / (1 - 2 s l_j),
-
-whose last factor is ``exp(G)`` for the normal. Its singularities are all real, so the inversion integral may leave the
-real axis at any ``s0 > 0`` short of them, along any ray ``s = s0 + r exp(i t)`` on which ``M`` dies out:
-``P(positive) = integral Im(M(s) (s - s0) / s) dlog(r) / pi``. From the saddle point of ``M(s) / s`` nothing cancels,
-so a tail keeps its relative accuracy. Tilting the ray off the vertical turns oscillation into decay. A coarse probe
-finds the side on which ``M`` dies first, and where; the trapezoid rule in ``log(r)`` spends all its nodes below that.
+They are the integral of `contour`, and their derivatives are taken under it.
 """
 
-import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxobc.base.checks import float_dtype
 from jaxobc.base.poison import poison
 from jaxobc.compiler.batch_last import along_own_axis
-from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.fusion import materialize
-from jaxobc.numerics.linalg import dense, sum_leading
-from jaxobc.numerics.special import both_sides, divide, pairs
+from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.linalg import dense, symmetrise
+from jaxobc.numerics.special import both_sides, divide
+from jaxobc.numerics.special.contour import contour_of, diagonalize, invert
 from jaxobc.numerics.special.pairs import Pair
 
-
-class _Rule(NamedTuple):
-    nodes: int  # Set by the hardest forms: perfect squares (normal), many tiny equal eigenvalues (Student).
-    dead: float  # The log|M| below which the rest of the ray is negligible.
-    reach: float  # The largest log(r). Student |M| can fall as slowly as r^(-k/2); float32 overflows at 88.
-
-
-_RULES = {  # By (bits, is Student).
-    (32, False): _Rule(80, -14.0, 50.0),
-    (32, True): _Rule(144, -14.0, 80.0),
-    (64, False): _Rule(192, -22.0, 60.0),
-    (64, True): _Rule(256, -22.0, 110.0),
-}
-_TILT = math.pi / 8  # Midway between pure oscillation (0) and growth of the factor exp(2 s^2 b^2) (pi / 4).
-_PROBES = 24  # Per side, spaced quadratically because most forms die within a few units of log(r).
-_KNEE = -1.5  # Below this log(r), Im M is nearly linear in r and the nodes thin out double exponentially.
-_SEARCH = {32: (-12.0, 32.0, 17), 64: (-12.0, 80.0, 21)}  # The range of log(s0), and the halvings of it.
 _NORMAL_DOF = 1e18  # Student t equals the normal to rounding here, and 1 / dof is still far from underflow.
+_SECOND_ORDER_ONLY = (
+    "The exact error of a quadratic rule has two derivatives only. Take finite differences of the Hessian."
+)
 
 
-class _Form(NamedTuple):
-    """A form in its eigenbasis, by decreasing size of eigenvalue."""
-
-    eigenvalues: Array
-    b: Array
-    c: Array
-    drifts: Array  # Entry n is the constant left after completing the first n squares.
-    dof: Array | None
-    repeats: int  # Of each eigenvalue: more than 1 for a multiple of I, whose b is then its length.
+Steps = list[Array]
+"""One array for each of A, b and c, and for dof if there is one."""
 
 
-def _diagonalize(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[_Form, Array]:
-    """The form of ``scale * A`` and its eigenvectors or, if ``A`` is a diagonal, the order of its entries.
-
-    Scaling last lets forms that share ``A`` share its decomposition under ``vmap``.
-    """
-    repeats = len(b) // len(A)
-    if repeats > 1:
-        b = jnp.sqrt((b * b).sum(keepdims=True))
-    values, vectors = dense.eigh(A) if A.ndim == 2 else (A, None)
-    order = jnp.argsort(-jnp.abs(values))
-    values = scale * values[order]
-    basis = order if vectors is None else vectors[:, order]
-    b = b[order] if vectors is None else dense.act(basis.T, b)
-    drifts = jnp.cumsum(jnp.append(c, -(b * b) / jnp.where(values == 0, 1, values)))
-    return _Form(materialize(values), materialize(b), materialize(c), materialize(drifts), dof, repeats), basis
+def _resolvent(s: Array, eigenvalues: Array) -> Array:
+    """s / (1 - 2 s l), as (node, eigenvalue)."""
+    return s[:, None] / (1 - 2 * s[:, None] * eigenvalues[None, :].astype(s.dtype))
 
 
-def _completed(form: _Form, sizes: Array) -> tuple[Array, Array]:
-    """Which squares are completed at each |s|, and the constant that they leave.
-
-    Those with large |s l| are, so that what cancels against c cancels alike at every node.
-    """
-    reach = sizes[None]
-    values = form.eigenvalues[:, None]
-    far = reach * abs(values) > 1
-    next_far = reach * abs(jnp.pad(values[1:], ((0, 1), (0, 0)))) > 1
-    return far, jnp.where(far[0], 0, form.c) + _total(jnp.where(far & ~next_far, form.drifts[1:, None], 0))
-
-
-def _log_mgf(form: _Form, s: Pair) -> tuple[Pair, Pair]:
-    """Return ``log M`` and ``log(1 - 2 G / k)`` (zero for the normal) at a vector of points."""
-    values = form.eigenvalues[:, None]
-    row = Pair(s.real[None], s.imag[None])
-    sizes = abs(s.real) + abs(s.imag)
-    y = row.scaled(-2 * values)
-    far, drift = _completed(form, sizes)
-    top = Pair(jnp.where(far, 1 / values, 2 * row.real), jnp.where(far, 0, 2 * row.imag))
-    terms = top.times(pairs.reciprocal(Pair(1 + y.real, y.imag))).scaled(form.b[:, None] ** 2)
-    g = Pair(drift + _total(terms.real), _total(terms.imag))
-    log_det = Pair(*map(_total, pairs.log1p(y))).scaled(form.repeats)
-    if form.dof is None:
-        log_m = s.times(g)
-        log_base = s.scaled(0)
-    else:
-        v = g.scaled(-2 / form.dof)
-        # s v can overflow; above exp(40) the 1 is lost to rounding, so the excess can be taken out of the log.
-        excess = jnp.maximum(jnp.log(sizes) + jnp.log(abs(v.real) + abs(v.imag)) - 40, 0)
-        shrink = jnp.exp(-excess / 2)
-        log_base = pairs.log1p(s.scaled(shrink).times(v.scaled(shrink)))
-        log_base = Pair(log_base.real + excess, log_base.imag)
-        log_m = log_base.scaled(-form.dof / 2)
-    return Pair(log_m.real - log_det.real / 2, log_m.imag - log_det.imag / 2), log_base
-
-
-def _total(terms: Array) -> Array:
-    """Fused with their sum, the terms would make a kernel too large for LLVM to vectorise."""
-    return materialize(sum_leading(materialize(terms) if len(terms) > 1 and terms.shape[1:] > (1,) else terms)[0])
-
-
-def _direction(tilt: Array) -> Pair:
-    return Pair(-jnp.sin(tilt), jnp.cos(tilt))
-
-
-def _slopes(form: _Form, s: Array) -> tuple[Array, Array, Array]:
-    """At a real s: whether M is finite; s times the slope of log M; and (s / the distance over which M changes)^2."""
-    values = form.eigenvalues
-    squares = form.b**2
-    far, drift = (each[..., 0] for each in _completed(form, s[None]))
-    q = 1 / (1 - 2 * s * values)
-    g = s * (drift + _total(squares * q * jnp.where(far, 1 / values, 2 * s)))
-    g1 = s * (drift + _total(squares * q * jnp.where(far, q / values, 2 * s * (1 + q))))
-    g2 = 4 * _total(squares * (s * q) ** 2 * q)
-    turns = s * values * q
-    inside = 2 * s * values.max() < 1
-    if form.dof is not None:  # Heavy tails bring the first singularity nearer than the curvature says.
-        base = 1 - 2 * g / form.dof
-        inside = inside & (base > 0)
-        g1 = g1 / base
-        g2 = g2 / base * (1 + 4 / form.dof) + 2 * g1**2 * (1 + 8 / form.dof) / form.dof
-    return inside, form.repeats * _total(turns) + g1, 2 * form.repeats * _total(turns**2) + g2
-
-
-def _saddle(form: _Form) -> tuple[Array, Array]:
-    """A point just short of the least M(s) / s on the positive axis, and the width of the peak across it."""
-    low, high, steps = _SEARCH[jnp.finfo(form.c.dtype).bits]
-
-    def halve(log_s: Array, step: Array) -> tuple[Array, None]:
-        inside, slope, _ = _slopes(form, jnp.exp(log_s + step))
-        return jnp.where(inside & (slope < 1), log_s + step, log_s), None
-
-    widths = jnp.asarray((high - low) / 2.0 ** np.arange(1, steps + 1), form.c.dtype)
-    s = materialize(jnp.exp(jax.lax.scan(halve, varying_as(jnp.full_like(form.c, low), form[:5]), widths)[0]))
-    _, slope, curvature = _slopes(form, s)
-    return s, materialize(s / (abs(slope - 1) + jnp.sqrt(1 + curvature)))
-
-
-class _Contour(NamedTuple):
-    """Nodes s, and what a sum over them needs: P = sum(weights Im(exp(log_m - log_pole)))."""
-
-    s: Pair
-    log_m: Pair
-    log_base: Pair
-    log_pole: Pair  # log(s / (s - s0))
-    weights: Array
-    vanishes: Array  # P is 0, or its bound M(s0) underflows. The nodes then mean nothing.
-
-
-def _contour(form: _Form, for_gradient: bool) -> _Contour:
-    info = jnp.finfo(form.c.dtype)
-    values = form.eigenvalues
-    nodes, dead, reach = _RULES[info.bits, form.dof is not None]
-    saddle, unit = _saddle(form)
-
-    def on_ray(radii: Array, tilt: Array) -> Pair:
-        offsets = _direction(tilt).scaled(radii)
-        return Pair(saddle + offsets.real, offsets.imag)
-
-    # The first pair of probes is at the saddle itself.
-    span = jnp.minimum(reach, math.log(info.max) - 6 - jnp.log(unit)) - 2
-    grid = 2 + span * np.repeat(np.r_[0, np.linspace(0, 1, _PROBES) ** 2], 2).astype(info.dtype)
-    radii = unit * jnp.exp(grid) * (np.arange(len(grid)) > 1).astype(info.dtype)
-    log_m, log_base = _log_mgf(form, on_ray(radii, jnp.asarray(np.tile([_TILT, -_TILT], _PROBES + 1), info.dtype)))
-    peak = log_m.real[0]
-    level = log_m.real - log_m.real[0]
-    if for_gradient:  # These integrands carry up to one more power of r, so they last longer.
-        nodes *= 2
-        damping = jnp.minimum(log_base.real - log_base.real[0], jnp.log1p(radii * jnp.abs(values[-1])))
-        level += jnp.maximum(grid - damping, 0)
-    level = level[2:].reshape(_PROBES, 2)
-    first = jnp.argmax((level.min(1) < dead) | (jnp.arange(_PROBES) == _PROBES - 1))
-    tilt = jnp.where(level[first, 0] < level[first, 1], _TILT, -_TILT).astype(info.dtype)
-    # What never dies is a slow power law, whose imaginary part is smallest on the vertical.
-    tilt = jnp.where(level[first].min() < dead, tilt, 0)
-
-    start = -math.log(-dead)  # Maps to a log(r) below `dead`; the integrand is of order r there.
-    step = (grid[2::2][first] - _KNEE - start) / (nodes - 1)
-    t = start + step * jnp.arange(nodes, dtype=info.dtype)
-    radii = unit * jnp.exp(_KNEE + t - jnp.exp(-t))
-    s = on_ray(radii, tilt)
-    direction = _direction(tilt)
-    log_pole = pairs.log1p(Pair(direction.real, -direction.imag).scaled(saddle / radii))
-    never_positive = ((values < 0) | ((values == 0) & (form.b == 0))).all() & (form.drifts[-1] <= 0)
-    vanishes = never_positive | (peak < math.log(info.tiny))
-    return _Contour(s, *_log_mgf(form, s), log_pole, step * (1 + jnp.exp(-t)) / math.pi, vanishes)
-
-
-def _invert(form: _Form) -> Array:
-    _, log_m, _, log_pole, weights, vanishes = _contour(form, for_gradient=False)
-    terms = materialize(weights * jnp.exp(log_m.real - log_pole.real) * pairs.sine(log_m.imag - log_pole.imag))
-    return jnp.where(vanishes, 0, jnp.clip(terms.sum(), 0, 1))
+def _dof_slope(log_base: Array) -> Array:
+    """The derivative of log M in the degrees of freedom."""
+    return -(log_base + jnp.expm1(-log_base)) / 2
 
 
 @jax.custom_jvp
-def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[Array, list[Array]]:
+def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> tuple[Array, Steps]:
     """Differentiate under the integral. ``M`` depends on ``A`` through its resolvent, so no gap divides."""
-    form, basis = _diagonalize(A, b, c, dof, scale)
-    contour = _contour(form, for_gradient=True)
+    form, basis = diagonalize(A, b, c, dof, scale)
+    contour = contour_of(form, order=1)
     s, log_m, log_base, log_pole = map(Pair.joined, contour[:4])
     weights = contour.weights.astype(s.dtype)
     m = weights * jnp.exp(log_m - log_pole)
     by_c = weights * jnp.exp(log_m - log_pole - log_base + jnp.log(s))
-    resolvent = s[:, None] / (1 - 2 * s[:, None] * form.eigenvalues[None, :].astype(s.dtype))
+    resolvent = _resolvent(s, form.eigenvalues)
     mean = 2 * resolvent * form.b[None, :].astype(s.dtype)
     by_b = by_c[:, None] * mean
     by_values = form.repeats * (m[:, None] * resolvent).imag.sum(0)
@@ -237,26 +64,73 @@ def _value_and_gradient(A: Array, b: Array, c: Array, dof: Array | None, scale: 
         gradient[1] *= divide(b, form.b)
     gradient = [scale * gradient[0], gradient[1], by_c.imag.sum()]
     if dof is not None:
-        gradient.append(-(m * (log_base + jnp.expm1(-log_base))).imag.sum() / 2)
-    return _invert(form), [jnp.where(contour.vanishes, 0, each) for each in gradient]
+        gradient.append((m * _dof_slope(log_base)).imag.sum())
+    return invert(form), [jnp.where(contour.vanishes, 0, each) for each in gradient]
+
+
+def _second_order_term(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> Callable[[Steps], Array]:
+    """The quadratic term of the probability's Taylor series, as a function of steps in A, b, c and any dof.
+
+    A step E in the eigenbasis changes log M by tr(r E) + tr(r E r E) through its determinant, and G by
+    s (step_c + 2 u.step_b + u.E u + 2 v.r v). Here r is the resolvent, u = 2 r b and v = step_b + E u.
+    """
+    form, basis = diagonalize(A, b, c, dof, scale)
+    contour = contour_of(form, order=2)
+    # Where the probability vanishes the nodes mean nothing, and reverse mode would multiply their NaN by 0.
+    s = jnp.where(contour.vanishes, 1j, contour.s.joined())
+    log_m, log_base, log_pole = (jnp.where(contour.vanishes, 0, each.joined()) for each in contour[1:4])
+    weights = jnp.where(contour.vanishes, 1, contour.weights)
+    is_dense = A.ndim == 2
+    r = _resolvent(s, form.eigenvalues if is_dense else jnp.broadcast_to(scale * A, b.shape))
+    u = 2 * r * (form.b if is_dense else b)[None].astype(s.dtype)
+    # Each of a product's two factors takes the root of the node's term, so that it dies before they overflow.
+    log_root = (log_m - log_pole + jnp.log(weights).astype(s.dtype)) / 2
+    root = jnp.exp(log_root)
+    by_g = jnp.exp(log_root - log_base + jnp.log(s))[:, None]
+    rooted = root[:, None] * r
+    by_pairs = (dense.einsum("ni,nj->ij", rooted, rooted) if is_dense else (rooted * rooted).sum(0)).imag
+
+    def term(steps: Steps) -> Array:
+        E = scale * steps[0]
+        E = dense.einsum("ji,jk,kl->il", basis, symmetrise(E), basis) if is_dense else jnp.broadcast_to(E, b.shape)
+        step_b = (dense.einsum("ji,j->i", basis, steps[1]) if is_dense else steps[1])[None].astype(s.dtype)
+        complex_E = E.astype(s.dtype)
+        v = step_b + (dense.einsum("ij,nj->ni", complex_E, u) if is_dense else complex_E[None] * u)
+        of_determinant = (rooted * (jnp.diagonal(complex_E) if is_dense else complex_E)[None]).sum(1)
+        of_g = by_g[:, 0] * steps[2].astype(s.dtype) + (by_g * u * (step_b + v)).sum(1)
+        linear = of_determinant + of_g
+        quadratic = 2 * (by_g * v * (rooted * v)).sum(1)
+        if dof is not None:
+            step_dof = steps[3].astype(s.dtype)
+            linear += root * _dof_slope(log_base) * step_dof
+            quadratic += (of_g - root * jnp.expm1(-log_base) * step_dof / 2) ** 2 / dof.astype(s.dtype)
+        return (linear * linear / 2 + quadratic).imag.sum() + (by_pairs * E * E).sum()
+
+    return lambda steps: jnp.where(contour.vanishes, 0, term(steps))
+
+
+def _along(gradient: Steps, tangents: tuple) -> Array:
+    return jnp.stack([jnp.sum(g * t) for g, t in zip(gradient, tangents, strict=False)]).sum()
 
 
 @_value_and_gradient.defjvp
-def _refuse_second_derivatives(primals: tuple, tangents: tuple) -> tuple:
-    raise NotImplementedError(
-        "The exact error of a quadratic rule has first derivatives only. Take finite differences of the gradient."
-    )
+def _value_and_gradient_jvp(primals: tuple, tangents: tuple) -> tuple[tuple[Array, Steps], tuple[Array, Steps]]:
+    primals = no_derivative(primals, _SECOND_ORDER_ONLY)
+    value, gradient = _value_and_gradient(*primals)
+    steps = [*tangents[: len(gradient)]]
+    _, change = jax.jvp(jax.grad(_second_order_term(*primals)), ([*map(jnp.zeros_like, gradient)],), (steps,))
+    return (value, gradient), (_along(gradient, tangents), change)
 
 
 @jax.custom_jvp
 def _probability(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) -> Array:
-    return _invert(_diagonalize(A, b, c, dof, scale)[0])
+    return invert(diagonalize(A, b, c, dof, scale)[0])
 
 
 @_probability.defjvp
 def _probability_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     value, gradient = _value_and_gradient(*primals)
-    return value, jnp.stack([jnp.sum(g * t) for g, t in zip(gradient, tangents, strict=False)]).sum()
+    return value, _along(gradient, tangents)
 
 
 @along_own_axis
@@ -270,8 +144,8 @@ def sign_probabilities(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike 
     Tails with ``dof < 1`` feel even a tiny ``A``: there the bound needs a nonzero ``A`` to be
     at least 1e-18 (float32: 1e-13) of ``b`` and ``c``, and a nonzero ``b`` 1e-18 (1e-13) of ``c``.
 
-    First derivatives are available in both modes; higher ones raise ``NotImplementedError``. Where the true
-    derivative is infinite (in ``A`` at ``A = 0`` with ``dof <= 1``, say) the result has no meaning.
+    First and second derivatives are available in both modes; higher ones raise ``NotImplementedError``. Where the
+    true derivative is infinite (in ``A`` at ``A = 0`` with ``dof`` at most its order, say) the result has no meaning.
     """
     dtype = float_dtype(A, b, c)
     A, b, c = (jnp.asarray(x, dtype) for x in (A, b, c))
