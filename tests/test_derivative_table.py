@@ -47,10 +47,8 @@ ROWS = {
         lambda t: obc.estimate_error(model(t), line(t)).value + obc.estimate_rms(model(t), line(t)).value,
         lambda t: obc.estimate_rms(obc.discrete_model(beta=[[t, 1], [1, 2]])).value,
     ],
-    "Errors by the contour": [
-        lambda t: obc.estimate_error(model(t, shared=True)).value,
-        lambda t: obc.estimate_error(model(t, m=[[0], [1]])).value,
-    ],
+    "Exact errors on one feature": [lambda t: obc.estimate_error(model(t, m=[[0], [1]])).value],
+    "Errors by the contour": [lambda t: obc.estimate_error(model(t, shared=True)).value],
     "A sampled `bayes_error`": [lambda t: obc.estimate_error(model(t), **KEY).value],
     "Any other sampled": [
         lambda t: obc.true_error(truth(t), obc.function_classifier(lambda x: x[0] > 0), **KEY).value,
@@ -90,7 +88,7 @@ ROWS = {
     ],
 }
 TEXT = (Path(__file__).parent.parent / "docs/gradients.md").read_text()
-TABLE = dict(re.findall(r"^\| (.+?) \| (any|first|raises) \|", TEXT, re.M))
+TABLE = dict(re.findall(r"^\| (.+?) \| (any|second|first|raises) \|", TEXT, re.M))
 
 
 def test_every_row_has_its_cases():
@@ -103,7 +101,7 @@ def test_every_row_has_its_cases():
 def test_row(start):
     (order,) = (order for row, order in TABLE.items() if row.startswith(start))
     for function in ROWS[start]:
-        offered = {"any": jax.hessian(function), "first": jax.jacfwd(function), "raises": function}[order]
+        offered = {"first": jax.jacfwd(function), "raises": function}.get(order, jax.hessian(function))
         assert jax.eval_shape(offered, 1.0).shape == ()
         if order != "any":
             with pytest.raises(NotImplementedError, match=r"\. (Take|Differentiate|Let|Stop|Use|Tune) "):

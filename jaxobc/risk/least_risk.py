@@ -17,7 +17,7 @@ from jaxobc.base.things import name_of
 from jaxobc.classifiers.bayes import BayesClassifier, loss_matrix
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import varying_as
-from jaxobc.compiler.closures import explicit
+from jaxobc.compiler.closures import explicit, users_code
 from jaxobc.compiler.jaxprs import leaves_at, moving_leaves, moving_places
 from jaxobc.numerics import extremes, linalg
 from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative
@@ -31,9 +31,7 @@ from jaxobc.risk.crossings import crossing_of, has_lines, line_noise
 from jaxobc.risk.integration import PointLayout, means_in_pass, noise_means, plan
 from jaxobc.risk.sensitivity import with_score_function
 
-_SECOND_ORDER_ONLY = (
-    "A sampled Bayes error has two derivatives only. Take finite differences of the Hessian."
-)
+_SECOND_ORDER_ONLY = "A sampled Bayes error has two derivatives only. Take finite differences of the Hessian."
 
 
 class _Problem(NamedTuple):
@@ -134,10 +132,10 @@ def _replicates_jvp(layout: PointLayout, primals: Any, tangents: Any) -> tuple[A
 def _kinks(fixed: _Problem, one: _Problem, other: _Problem, key: Array, lines: int) -> Array:
     """A surrogate whose mixed derivative in `one` and `other` is what the kinks add to the Hessian."""
     population = fixed.population
-    if not has_lines(population):
+    if users_code(population) or not has_lines(population):  # a user's density may have kinks of its own
         raise NotImplementedError(
-            f"The sampled Bayes error of a {name_of(population)} has a first derivative only, since the library cannot "
-            "draw lines through its classes. Take finite differences of the gradient, with one key."
+            f"The sampled Bayes error of this {name_of(population)} has a first derivative only: the second needs "
+            "built-in families and maps. Take finite differences of the gradient, with one key."
         )
     problems = fixed, one, other
 

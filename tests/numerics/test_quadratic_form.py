@@ -221,9 +221,36 @@ def scanned(c):
     ("function", "outer", "inner"),
     [(direct, jax.jacfwd, jax.jacfwd), (direct, jax.jacfwd, jax.jacrev), (scanned, jax.jacrev, jax.jacrev)],
 )
-def test_second_derivatives_are_refused(function, outer, inner):
-    with pytest.raises(NotImplementedError, match="first derivatives only"):
-        jax.eval_shape(outer(inner(function)), -1.0)
+@pytest.mark.exhaustive
+def test_third_derivatives_are_refused(function, outer, inner):
+    with pytest.raises(NotImplementedError, match="two derivatives only"):
+        jax.eval_shape(outer(inner(inner(function))), -1.0)
+
+
+@pytest.mark.exhaustive
+@both_laws
+@both_dtypes
+@pytest.mark.parametrize("shape", [(2, 2), (2,), (1,)])
+def test_second_derivatives_match_differences_of_the_oracle(student, dtype, shape):
+    """An ellipse, a plane, a hyperbola, a centred ellipse, and a form that is never positive."""
+    A = np.array([np.eye(2), np.zeros((2, 2)), [[1, 0.7], [0.7, -0.4]], -np.eye(2), -np.eye(2)])
+    A = A if len(shape) == 2 else A.diagonal(0, 1, 2)[:, : shape[0]]
+    b = np.array([[0.3, -0.2], [0.5, 1], [0.2, 0.6], [0, 0], [0.1, 0]])
+    point = [A, b, np.array([-1, 0.4, -0.3, 2, -1]), np.array([0.3, 6, 2.5, 50, 4])][: 3 + student]
+    steps = [np.random.default_rng(5).normal(size=each.shape) for each in point]
+    steps[0] = (steps[0] + steps[0].mT) / 2 if len(shape) == 2 else steps[0]
+
+    def ours(t, point, steps):
+        return probability_positive(*(x + t * step for x, step in zip(point, steps, strict=True)))
+
+    def theirs(t, i):
+        A, b, c, *dof = (x[i] + t * step[i] for x, step in zip(point, steps, strict=True))
+        return planar_oracle(A if A.ndim == 2 else A * np.eye(2), b, c, dof[0] if dof else None)
+
+    bends = jax.jit(jax.vmap(jax.grad(jax.grad(ours)), (None, 0, 0)))
+    found = bends(dtype(0), *([each.astype(dtype) for each in arrays] for arrays in (point, steps)))
+    expected = [(theirs(3e-4, i) - 2 * theirs(0, i) + theirs(-3e-4, i)) / 9e-8 for i in range(5)]
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=2e-5)
 
 
 def test_shapes_are_checked():
