@@ -164,6 +164,7 @@ def _with_kinks_jvp(lines: int, places: tuple[int, ...], primals: Any, tangents:
     gradient, problem, key = primals
     problem = no_derivative(problem, _SECOND_ORDER_ONLY)
     leaves, one = leaves_at(problem, places)
+    leaves = varying_as(leaves, primals)
     others, steps, other = moving_leaves(problem, tangents[1])
 
     def slopes(moved: list[Array]) -> list[Array]:

@@ -133,6 +133,20 @@ def test_a_plane_and_a_quadric_that_is_almost_one_in_float32(side):
 
 
 @exhaustive
+def test_a_plane_under_heavy_tails_is_right_or_nan(x64):
+    def hessian(kappa):
+        return jax.hessian(lambda nu: bee(**prior | {"nu": nu, "kappa": kappa}))(prior["nu"])
+
+    def theirs(step):
+        return bee_of_a_quadric(loss=1 - np.eye(2), **prior | {"nu": 2 + step, "kappa": 3.0})
+
+    prior = symmetric_prior(2)
+    below, at_two = jax.jit(jax.vmap(hessian))(np.array([2.5, 3]))
+    assert np.isnan(below).all()
+    np.testing.assert_allclose(at_two, second_differences(theirs, 2, 1e-3), rtol=1e-3)
+
+
+@exhaustive
 @pytest.mark.parametrize("covariance", ["known", "spherical", "general"])
 def test_the_error_of_a_quadratic_rule(x64, covariance):
     def ours(Square, a, b, loss, **model):
@@ -250,6 +264,23 @@ def test_a_batch_that_is_unrolled_and_an_eager_call(key, method):
 
     batch = jax.jit(jax.vmap(jax.hessian(error)))(jnp.linspace(0.5, 2, 64))
     assert batch[-1] == pytest.approx(jax.hessian(error)(2.0), rel=1e-3)
+
+
+@exhaustive
+@pytest.mark.parametrize("method", ["exact", "sampled"])
+def test_under_shard_map(key, method):
+    def bend(t, key):
+        def error(t):
+            population = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=jnp.stack([jnp.eye(2), t * jnp.eye(2)]))
+            return obc.bayes_error(population, key=key, samples=64, method=method).value
+
+        return jax.hessian(error)(t)
+
+    each = jax.vmap(bend)
+    mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:2]), "sets")
+    inputs = jnp.array([0.5, 2]), jax.random.split(key)
+    sharded = jax.shard_map(each, mesh=mesh, in_specs=jax.P("sets"), out_specs=jax.P("sets"))
+    np.testing.assert_allclose(jax.jit(sharded)(*inputs), jax.jit(each)(*inputs), rtol=1e-3)
 
 
 def mixed(t):

@@ -89,6 +89,8 @@ def _second_order_term(A: Array, b: Array, c: Array, dof: Array | None, scale: A
     by_g = jnp.exp(log_root - log_base + jnp.log(s))[:, None]
     rooted = root[:, None] * r
     by_pairs = (dense.einsum("ni,nj->ij", rooted, rooted) if is_dense else (rooted * rooted).sum(0)).imag
+    if dof is not None:  # bending a plane by e moves a mass of order e**dof, far away
+        by_pairs = poison(by_pairs, (dof >= 2) | (A != 0).any())
 
     def term(steps: Steps) -> Array:
         E = scale * steps[0]
@@ -144,8 +146,9 @@ def sign_probabilities(A: ArrayLike, b: ArrayLike, c: ArrayLike, dof: ArrayLike 
     Tails with ``dof < 1`` feel even a tiny ``A``: there the bound needs a nonzero ``A`` to be
     at least 1e-18 (float32: 1e-13) of ``b`` and ``c``, and a nonzero ``b`` 1e-18 (1e-13) of ``c``.
 
-    First and second derivatives are available in both modes; higher ones raise ``NotImplementedError``. Where the
-    true derivative is infinite (in ``A`` at ``A = 0`` with ``dof`` at most its order, say) the result has no meaning.
+    First and second derivatives are available in both modes; higher ones raise ``NotImplementedError``. At ``A = 0``
+    the second in ``A`` is infinite if ``dof < 2``, and comes out as NaN. So is the first if ``dof <= 1``, and then
+    the result has no meaning.
     """
     dtype = float_dtype(A, b, c)
     A, b, c = (jnp.asarray(x, dtype) for x in (A, b, c))
