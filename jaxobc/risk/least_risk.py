@@ -60,7 +60,8 @@ class _Class(NamedTuple):
 
     @staticmethod
     def of(common: Any, own: Any, y: Array) -> "_Class":
-        return _Class(*common, y) if common else _Class(with_standard_first(own[0]), own[1], 0)
+        population, loss = common or own
+        return _Class(population, loss, y) if common else _Class(with_standard_first(population), loss, 0)
 
     @property
     def is_pathwise(self) -> bool:
