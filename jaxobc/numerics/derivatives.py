@@ -14,6 +14,7 @@ from jaxobc.base.checks import is_traced
 from jaxobc.base.types import T
 from jaxobc.compiler.fusion import materialize
 from jaxobc.compiler.jaxprs import is_moving
+from jaxobc.compiler.sealing import sealed
 
 COUNT_HAS_NO_GRADIENT = (
     "A count of mistakes on given points is a step function, whose zero derivative says nothing. Differentiate "
@@ -46,13 +47,18 @@ def _pass_once(message: str, primals: Any, tangents: Any) -> tuple[Any, Any]:
         """The step, made to depend on its value. JAX drops a refusal that the derivative does not read."""
         return step * (1 + value.ravel()[:0].sum()) if is_moving(value, step) else step
 
-    refused = _refused(primals[0], message)
+    refused = no_further_derivative(primals[0], message)
     return refused, jax.tree.map(tied, refused, tangents[0])
 
 
 def no_derivative(tree: T, message: str) -> T:
     """The identity, which raises `NotImplementedError` if it is differentiated."""
     return _refused(tree, message)
+
+
+def no_further_derivative(primals: T, message: str) -> T:
+    """`no_derivative`, within a derivative rule."""
+    return sealed(lambda tree: _refused(tree, message), primals)
 
 
 def no_second_derivative(tree: T, message: str) -> T:
@@ -121,4 +127,7 @@ def likelihood_ratio(log_density: Array) -> Array:
     return jnp.where(log_density > 0, one, one)  # under vmap it must be batched, as its tangent is
 
 
-likelihood_ratio.defjvps(lambda step, _, log_density: step * likelihood_ratio(log_density))
+@likelihood_ratio.defjvp
+def _likelihood_ratio_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    ratio = sealed(likelihood_ratio, *primals)
+    return ratio, ratio * tangents[0]

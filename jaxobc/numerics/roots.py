@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.jaxprs import moving_leaves
+from jaxobc.compiler.sealing import sealed
 from jaxobc.numerics.special import is_double
 
 
@@ -81,7 +82,7 @@ def falling_root(function: Callable[[Any, Array], Array], parameters: Any, like:
 
 @functools.partial(falling_root.defjvp, symbolic_zeros=True)
 def _falling_root_jvp(function: Callable[[Any, Array], Array], primals: Any, tangents: Any) -> tuple[Array, Array]:
-    ends = falling_root(function, *primals)
+    ends = sealed(functools.partial(falling_root, function), *primals)
     change, slope = _partial_derivatives(function, primals[0], tangents[0], ends[1])
     return ends, jnp.broadcast_to(-change / slope, 2)
 
@@ -94,7 +95,7 @@ def moving_with(function: Callable[[Any, Array], Array], parameters: Any, roots:
 
 @functools.partial(moving_with.defjvp, symbolic_zeros=True)
 def _moving_with_jvp(function: Callable[[Any, Array], Array], primals: Any, tangents: Any) -> tuple[Array, Array]:
-    roots = moving_with(function, *primals)
+    roots = sealed(functools.partial(moving_with, function), *primals)
     found = jnp.isfinite(roots)
     change, slope = _partial_derivatives(function, primals[0], tangents[0], jnp.where(found, roots, 0))
     moves = found & (slope != 0)

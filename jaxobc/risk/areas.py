@@ -11,7 +11,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts
 from jaxobc.classifiers.thresholded import ThresholdedClassifier, score_at
 from jaxobc.compiler.closures import explicit
-from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.derivatives import no_further_derivative
 from jaxobc.numerics.random.counts import category
 from jaxobc.numerics.random.noise import Uniform, seed_of
 from jaxobc.numerics.ranks import Ranked
@@ -74,7 +74,7 @@ def _attach_rank_gradient(
 @functools.partial(_attach_rank_gradient.defjvp, symbolic_zeros=True)
 def _attach_rank_gradient_jvp(positive: int, samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     areas = primals[0]
-    population, classifier = no_derivative(primals[1:3], FIRST_ORDER_ONLY)
+    population, classifier = no_further_derivative(primals[1:3], FIRST_ORDER_ONLY)
     rest = classifier, positive, primals[3], samples
     change = change_of(lambda moving: _through_population(moving, *rest), population, tangents[1])
     if not (isinstance(population.space, Counts) or population.space.bins):  # their order stays as the scores move

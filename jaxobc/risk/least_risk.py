@@ -19,8 +19,9 @@ from jaxobc.compiler import shortcuts
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.closures import explicit, users_code
 from jaxobc.compiler.jaxprs import leaves_at, moving_leaves, moving_places
+from jaxobc.compiler.sealing import sealed
 from jaxobc.numerics import extremes, linalg
-from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative
+from jaxobc.numerics.derivatives import likelihood_ratio, no_further_derivative
 from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.random.sobol import EvenNoise
@@ -108,13 +109,10 @@ def _replicates(layout: PointLayout, problem: _Problem, key: Array) -> Array:
     return layout.joined(jax.lax.map(own_axis, layout.steps()))
 
 
-@functools.partial(_replicates.defjvp, symbolic_zeros=True)
-def _replicates_jvp(layout: PointLayout, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """Each pass gives its gradient with its value, while its points are in cache."""
-    layout = layout._replace(turns=False)
-    problem, key = primals
-    leaves, steps, rebuilt = moving_leaves(problem, tangents[0])
-    leaves = varying_as(leaves, primals)
+def _with_gradient(layout: PointLayout, places: tuple[int, ...], problem: _Problem, key: Array) -> tuple[Array, Any]:
+    """The replicates, and their mean's gradient in some leaves. Each pass gives both while its points are in cache."""
+    leaves, rebuilt = leaves_at(problem, places)
+    leaves = varying_as(leaves, (problem, key))
     noise = _noise(problem, key, layout)
 
     @functools.partial(jax.checkpoint, prevent_cse=False)  # a second derivative keeps no points
@@ -125,9 +123,17 @@ def _replicates_jvp(layout: PointLayout, primals: Any, tangents: Any) -> tuple[A
     total, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, leaves), layout.steps())
     gradient = [each / values.size for each in total]
     if not problem.population.space.is_discrete:  # a boundary between counts moves without changing a decision
-        gradient = _with_kinks(layout.points, moving_places(problem, tangents[0]), gradient, problem, key)
-    change = sum(((g * t).sum() for g, t in zip(gradient, steps, strict=True)), jnp.zeros((), values.dtype))
-    return layout.joined(values), jnp.broadcast_to(change, values.size // layout.pieces)
+        gradient = _with_kinks(layout.points, places, gradient, problem, key)
+    return layout.joined(values), gradient
+
+
+@functools.partial(_replicates.defjvp, symbolic_zeros=True)
+def _replicates_jvp(layout: PointLayout, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    places = moving_places(primals[0], tangents[0])
+    replicates, gradient = sealed(functools.partial(_with_gradient, layout._replace(turns=False), places), *primals)
+    steps, _ = leaves_at(tangents[0], places)
+    change = sum(((g * t).sum() for g, t in zip(gradient, steps, strict=True)), jnp.zeros((), replicates.dtype))
+    return replicates, jnp.broadcast_to(change, replicates.shape)
 
 
 def _kinks(fixed: _Problem, one: _Problem, other: _Problem, key: Array, lines: int) -> Array:
@@ -163,7 +169,7 @@ def _with_kinks(lines: int, places: tuple[int, ...], gradient: list[Array], prob
 @functools.partial(_with_kinks.defjvp, symbolic_zeros=True)
 def _with_kinks_jvp(lines: int, places: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Any, Any]:
     gradient, problem, key = primals
-    problem = no_derivative(problem, _SECOND_ORDER_ONLY)
+    problem = no_further_derivative(problem, _SECOND_ORDER_ONLY)
     leaves, one = leaves_at(problem, places)
     leaves = varying_as(leaves, primals)
     others, steps, other = moving_leaves(problem, tangents[1])

@@ -18,7 +18,7 @@ from jaxobc.base.spaces import Counts
 from jaxobc.base.things import holds_users_thing
 from jaxobc.compiler.continuity import if_continuous
 from jaxobc.compiler.jaxprs import moving_leaves
-from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.derivatives import no_further_derivative
 from jaxobc.numerics.linalg.factors import of_class
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.protocols import Classifier, Population
@@ -96,7 +96,7 @@ def attach_count_gradient(
 @functools.partial(attach_count_gradient.defjvp, symbolic_zeros=True)
 def _attach_count_gradient_jvp(samples: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     means, tallies = primals[:2]
-    population, classifier = no_derivative(primals[2:4], FIRST_ORDER_ONLY)
+    population, classifier = no_further_derivative(primals[2:4], FIRST_ORDER_ONLY)
     fixed = population, classifier, primals[4], samples
     change = jnp.zeros(tallies.shape[:2], means.dtype)
     change += change_of(lambda moving: _through_population(moving, *fixed), population, tangents[2])

@@ -263,7 +263,7 @@ def test_a_batch_that_is_unrolled_and_an_eager_call(key, method):
         return obc.bayes_error(population, key=key, samples=64, method=method).value
 
     batch = jax.jit(jax.vmap(jax.hessian(error)))(jnp.linspace(0.5, 2, 64))
-    assert batch[-1] == pytest.approx(jax.hessian(error)(2.0), rel=1e-3)
+    np.testing.assert_allclose(batch[-1], jax.hessian(error)(2.0), rtol=1e-3)
 
 
 @exhaustive
@@ -283,6 +283,51 @@ def test_under_shard_map(key, method):
     np.testing.assert_allclose(jax.jit(sharded)(*inputs), jax.jit(each)(*inputs), rtol=1e-3)
 
 
+def widening(t, side, classes=2):
+    cov = jnp.stack([jnp.eye(side)] * (classes - 1) + [t * jnp.eye(side)])
+    return obc.gaussian_population(mean=np.outer(np.arange(classes), np.ones(side)), cov=cov)
+
+
+IN_A_LOOP = {
+    "contour": lambda t, key: obc.bayes_error(widening(t, 2)),
+    "crossings": lambda t, key: obc.bayes_error(obc.student_population(mean=[[0], [t]], scale=1, dof=[3, 4])),
+    "sampled": lambda t, key: obc.bayes_error(widening(t, 1, 3), key=key, samples=64),
+    "counts": lambda t, key: obc.bayes_error(
+        obc.poisson_population(rate=[[1, t], [3, 2], [t, 5]]), key=key, samples=64
+    ),
+    "a density by quadrature": lambda t, key: obc.Estimate.exact(
+        obc.log_density(obc.effective(obc.negative_binomial_model(a=[[t], [2]], b=1, size=t)), [3])[0]
+    ),
+    "the evidence": lambda t, key: obc.Estimate.exact(
+        obc.log_evidence(obc.gaussian_model(nu=t, m=np.eye(2, 12), dof=5, S=t), *oracle.random_sample(30, side=12))
+    ),
+}
+
+
+def in_a_loop(function, key, loop):
+    return lambda t: (loop(lambda factor: function(t * factor, key).value)(jnp.array([1, 1.5])) ** 2).sum()
+
+
+def scanned(function):
+    return lambda xs: jax.lax.map(function, xs)
+
+
+@exhaustive
+@pytest.mark.parametrize("name", IN_A_LOOP)
+def test_in_a_users_loop(key, name):
+    """JAX 0.10 drops derivative rules there."""
+    looped, mapped = (jax.jit(jax.hessian(in_a_loop(IN_A_LOOP[name], key, loop)))(2.0) for loop in (scanned, jax.vmap))
+    np.testing.assert_allclose(looped, mapped, rtol=1e-3)
+
+
+def test_a_count_is_refused_in_a_users_loop(key):
+    def error(t, key):
+        return obc.true_error(widening(t, 1), obc.linear_classifier([1], -1), key=key, samples=16, method="sampled")
+
+    with pytest.raises(NotImplementedError, match="first derivative only"):
+        jax.eval_shape(jax.hessian(in_a_loop(error, key, scanned)), 2.0)
+
+
 def mixed(t):
     members = [obc.gaussian_model(nu=nu, m=[[0], [1]], covariance="known", Sigma=1) for nu in (1, 2)]
     return obc.mixture_model(members, [t, 1])
@@ -298,7 +343,9 @@ def bent(t):
     ("function", "message"),
     [
         pytest.param(
-            lambda key, s, t: obc.estimate_mse(mixed(t), obc.linear_classifier([1], s), key=key, draws=4).value,
+            lambda key, s, t: (
+                obc.estimate_mse(mixed(t), obc.linear_classifier([1], s), key=key, method="sampled").value
+            ),
             "first derivative only",
             id="the choice of a member, then the rule",
         ),

@@ -64,6 +64,8 @@ def with_loops(
 
     @chosen.def_vmap
     def _(size: int, batched: list[bool], *operands: Array) -> tuple[Array, bool]:
+        if not any(batched):  # only tangents are, where JAX has dropped a derivative rule: see `compiler.sealing`
+            return plain(*operands), False
         axes = [0 if each else None for each in batched]
         if all(batched) or (solver and batched[0]):
             return chosen(*jax.vmap(lambda *each: each, axes)(*operands)), True
@@ -79,8 +81,7 @@ def by_library(function: Callable[[Array], Any], has_batched_kernel: bool = True
     """
     one_by_one = functools.partial(jax.lax.map, function)
 
-    @jax.custom_batching.custom_vmap
-    def stacked(matrices: Array) -> Any:
+    def each_matrix(matrices: Array) -> Any:
         batch = matrices.shape[:-2]
         flat = matrices.reshape(-1, *matrices.shape[-2:])
         if len(flat) == 1:
@@ -91,9 +92,11 @@ def by_library(function: Callable[[Array], Any], has_batched_kernel: bool = True
             results = one_by_one(flat)
         return jax.tree.map(lambda result: result.reshape(batch + result.shape[1:]), results)
 
+    stacked = jax.custom_batching.custom_vmap(each_matrix)
+
     @stacked.def_vmap
-    def _(size: int, batched: Any, matrices: Array) -> tuple[Any, Any]:
-        results = stacked(matrices)
-        return results, jax.tree.map(lambda _: True, results)
+    def _(size: int, batched: list[bool], matrices: Array) -> tuple[Any, Any]:
+        results = (stacked if batched[0] else each_matrix)(matrices)
+        return results, jax.tree.map(lambda _: batched[0], results)
 
     return functools.partial(with_automatic_axes, jax.jit(stacked))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.compiler.sealing import sealed
 from jaxobc.compiler.target import is_cpu
 from jaxobc.numerics.special import is_double
 from jaxobc.numerics.special.polynomials import interpolate
@@ -33,7 +34,9 @@ def log1p(u: Array) -> Array:
     return (f + f * f * _log_polynomial()(f)) + math.log(2) * k.astype(u.dtype)
 
 
-log1p.defjvps(lambda step, _, u: step / (1 + u))
+@log1p.defjvp
+def _log1p_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return sealed(log1p, *primals), tangents[0] / (1 + primals[0])
 
 
 @functools.cache
@@ -54,4 +57,7 @@ def bounded_exp(x: Array) -> Array:
     return _power_polynomial()(power - whole) * jax.lax.bitcast_convert_type(bits, x.dtype)
 
 
-bounded_exp.defjvps(lambda step, value, _: step * value)
+@bounded_exp.defjvp
+def _bounded_exp_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value = sealed(bounded_exp, *primals)
+    return value, tangents[0] * value

@@ -14,7 +14,8 @@ from jaxobc.base.checks import float_dtype
 from jaxobc.base.poison import poison
 from jaxobc.compiler.batch_last import along_own_axis
 from jaxobc.compiler.fusion import materialize
-from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.compiler.sealing import sealed
+from jaxobc.numerics.derivatives import no_further_derivative
 from jaxobc.numerics.linalg import dense, symmetrise
 from jaxobc.numerics.special import both_sides, divide
 from jaxobc.numerics.special.contour import contour_of, diagonalize, invert
@@ -117,7 +118,7 @@ def _along(gradient: Steps, tangents: tuple) -> Array:
 
 @_value_and_gradient.defjvp
 def _value_and_gradient_jvp(primals: tuple, tangents: tuple) -> tuple[tuple[Array, Steps], tuple[Array, Steps]]:
-    primals = no_derivative(primals, _SECOND_ORDER_ONLY)
+    primals = no_further_derivative(primals, _SECOND_ORDER_ONLY)
     value, gradient = _value_and_gradient(*primals)
     steps = [*tangents[: len(gradient)]]
     _, change = jax.jvp(jax.grad(_second_order_term(*primals)), ([*map(jnp.zeros_like, gradient)],), (steps,))
@@ -131,7 +132,7 @@ def _probability(A: Array, b: Array, c: Array, dof: Array | None, scale: Array) 
 
 @_probability.defjvp
 def _probability_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    value, gradient = _value_and_gradient(*primals)
+    value, gradient = sealed(_value_and_gradient, *primals)
     return value, _along(gradient, tangents)
 
 
