@@ -90,6 +90,12 @@ def _checked_marginal(thing: Thing, features: Array, kind: type) -> Any:
     return _checked_thing(thing, "marginal", marginal, kind, thing.space.resized(len(features)))
 
 
+def _checked_projection(thing: Thing, A: Array, kind: Any) -> Any:
+    if not defines(thing, "project"):
+        return kind.project(thing, A)
+    return _checked_thing(thing, "project", _called(thing, "project", A), kind, thing.space.resized(len(A)))
+
+
 def _declares_noise(thing: Population | Model) -> bool:
     """Beside `sample`, a lone `sample_from` is taken for a method of the user's own."""
     declares = defines(thing, "declared_noise")
@@ -153,6 +159,9 @@ class PopulationAdapter(Adapter, Population, adapts=Population):
 
     def marginal(self, features: Array) -> Any:
         return _checked_marginal(self.base, features, Population)
+
+    def project(self, A: Array) -> Any:
+        return _checked_projection(self.base, A, Population)
 
     def diagnose_points(self, x: Array, observed: Array | None) -> None:
         check_densities(self, x)
@@ -236,6 +245,9 @@ class ModelAdapter(Adapter, Model, adapts=Model):
 
     def marginal(self, features: Array) -> Any:
         return _checked_marginal(self.base, features, Model)
+
+    def project(self, A: Array) -> Any:
+        return _checked_projection(self.base, A, Model)
 
     def hyperparameters(self) -> list[str]:
         return float_fields(self.base)

@@ -26,8 +26,8 @@ class Model(Thing, is_protocol=True):
     """A belief about which population is true: a prior or a posterior. Subclass it for a family of your own.
 
     A subclass has a `space`; a field `c` of known class probabilities, or else `classes`; `update`, `effective` and
-    `log_evidence`; and `sample`, or else `declared_noise` and `sample_from`. It may add `marginal`, `at_exposure` and
-    `expected_population`.
+    `log_evidence`; and `sample`, or else `declared_noise` and `sample_from`. It may add `marginal`, `project`,
+    `at_exposure` and `expected_population`.
     """
 
     @overridable
@@ -85,6 +85,14 @@ class Model(Thing, is_protocol=True):
     def with_drift(self, variance: Array) -> Any:
         """The belief after each class's mean has moved by N(0, variance Sigma)."""
         raise ValueError(f"tau is for the means of a Gaussian model, so a {name_of(self)} takes none.")
+
+    @hook
+    def project(self, A: Array) -> Any:
+        """The belief about the population of A x, for a traced matrix (d, D) of rank d."""
+        raise ValueError(
+            f"A {name_of(self)} has no exact projection. Project the populations that it draws, as a finite_model of "
+            "them; or project the rows, and give their features a model of their own."
+        )
 
     # Averaging
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.things import Thing, defines, hook, unwrapped
+from jaxobc.base.things import Thing, defines, hook, name_of, unwrapped
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 
 
@@ -16,7 +16,7 @@ class Population(Thing, is_protocol=True):
     """One joint distribution of features and labels. Subclass it for a family of your own.
 
     A subclass has a field `c`, the class probabilities, (K,); a `space`; `log_density`; and `sample`, or else
-    `declared_noise` and `sample_from`. It may add `marginal` and `at_exposure`.
+    `declared_noise` and `sample_from`. It may add `marginal`, `project` and `at_exposure`.
     """
 
     if TYPE_CHECKING:
@@ -66,6 +66,14 @@ class Population(Thing, is_protocol=True):
     def in_support(self, x: Array, observed: Array | None = None) -> Array:
         """Whether a point is within the domain of some class. Outside, its log density is minus infinity."""
         return jnp.asarray(True)
+
+    @hook
+    def project(self, A: Array) -> Any:
+        """The population of A x, for a traced matrix (d, D) of rank d."""
+        raise ValueError(
+            f"A {name_of(self)} has no exact projection. Draw points from it and project those, or use marginal to "
+            "keep some features, or transform for a square A."
+        )
 
     @hook
     def fill_empty_classes(self) -> Any:

@@ -43,6 +43,9 @@ class PopulationWrapper(Wrapper, Population):
     def in_support(self, x: Array, observed: Array | None = None) -> Array:
         return self.base.in_support(x, observed)
 
+    def project(self, A: Array) -> Any:
+        return self.with_base(self.base.project(A))
+
     def fill_empty_classes(self) -> Any:
         return self.with_base(self.base.fill_empty_classes())
 
@@ -137,6 +140,9 @@ class ModelWrapper(Wrapper, Model):
 
     def with_drift(self, variance: Array) -> Any:
         return self.with_base(self.base.with_drift(variance))
+
+    def project(self, A: Array) -> Any:
+        return self.with_base(self.base.project(A))
 
     def effective(self) -> Population:
         return self.carried(self.base.effective())
