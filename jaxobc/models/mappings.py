@@ -1,4 +1,4 @@
-"""Changes of features: invertible maps, and dropping some."""
+"""Changes of features: invertible maps, dropping some, and projections."""
 
 from typing import Any, overload
 
@@ -9,11 +9,13 @@ from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison_all
+from jaxobc.base.things import name_of, wrapped
 from jaxobc.base.types import Data
 from jaxobc.classifiers.function import FunctionClassifier
 from jaxobc.classifiers.transformed import TransformedClassifier
 from jaxobc.compiler.calls import jit
 from jaxobc.models.transformed import TransformedModel
+from jaxobc.numerics import linalg
 from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.located import LocatedPopulation
 from jaxobc.populations.transformed import TransformedPopulation
@@ -91,3 +93,87 @@ def marginal(source: Any, features: Data) -> Any:
     if expect("source", source, Model, Population).space.bins is not None:
         raise ValueError(f"marginal needs real features, but the {type(source).__name__} has {source.space}.")
     return _marginal(source, *as_feature_indices("features", features, source.space.shape[0]))
+
+
+def _as_projection(A: Data, thing: Model | Population) -> Array:
+    """A matrix of the right shape, in the thing's precision."""
+    (features,) = thing.space.shape
+    A = checks.numbers("A", A)
+    if A.ndim != 2 or A.shape[1] != features or not len(A):
+        advice = " For one direction, give [A]." * (A.shape == (features,))
+        advice += " Give its transpose." * (A.ndim == 2 and len(A) == features)
+        raise ValueError(
+            f"A must have shape (d, {features}), a row for each new feature and a column for each old one, but has "
+            f"shape {A.shape}.{advice}"
+        )
+    if len(A) > features:
+        raise ValueError(
+            f"A has {len(A)} rows but there are {features} features, so A x would have no density. "
+            f"Keep at most {features} rows."
+        )
+    checks.fits("A, once for each class,", (thing.classes, *A.shape), "Give A fewer rows.")
+    return checks.cast(A, thing.dtype, checks.finite("A", A, thing.dtype))
+
+
+@jit()
+def _project(thing: Any, A: Array) -> tuple[Any, Array]:
+    has_rank = linalg.has_independent_rows(A)
+    return poison_all(thing.project(A), has_rank), has_rank
+
+
+@overload
+def project(thing: Model, A: Data) -> Model: ...
+@overload
+def project(thing: Population, A: Data) -> Population: ...
+def project(thing: Any, A: Data) -> Any:
+    """The population of A x, or a model's belief about it. Its points are the rows of ``X @ A.T``.
+
+    It is exact, and has derivatives of any order in both arguments. A mean m becomes A m, and a covariance or S becomes
+    A S A^T, for which a diagonal, block or low-rank one is never made whole. A general model's kappa falls by D - d.
+    A spherical model keeps its one unknown variance: its covariance is that times A A^T, so it comes back as an affine
+    `transform` of a spherical model. A mixture, a finite model or a set of draws projects its members.
+
+    A general or known-covariance model gives the same posterior whether it is projected before or after an update. Any
+    other learns less from the projected rows than from the whole ones.
+
+    Args:
+        thing: A Gaussian or Student population; a Gaussian model; an affine transform or a mixture of these; or a
+            family of your own with a method `project`.
+        A: (d, D), with a column for each of the D features, and d <= D linearly independent rows.
+
+    Raises:
+        ValueError: If A has another shape, is not finite or has dependent rows; under ``jit`` the last two give NaN.
+            Or if there is no exact projection, as of a diagonal model, counts or bins.
+
+    Examples:
+        >>> truth = obc.gaussian_population(mean=[[0, 0, 0], [1, 2, 3]], cov=obc.diagonal([1, 3, 5]))
+        >>> total = obc.project(truth, [[1, 1, 1]])
+        >>> total.mean.tolist(), total.cov.round(3).tolist()
+        ([[0.0], [6.0]], [[[9.0]], [[9.0]]])
+    """
+    if isinstance(thing, Classifier):
+        raise ValueError(
+            "thing is a classifier, which has no distribution to project. Project its model or population, take the "
+            "classifier of that, and give it the points X @ A.T."
+        )
+    if expect("thing", thing, Model, Population).space.is_discrete:
+        advice = " To keep some of them, use marginal." * (thing.space.bins is None)
+        raise ValueError(f"project needs real features, but the {name_of(thing)} has {thing.space}.{advice}")
+    projected, has_rank = _project(thing, _as_projection(A, thing))
+    checks.require(
+        has_rank,
+        f"The rows of A must be linearly independent, or A x has no density, but in {thing.dtype} they are not. "
+        "Drop the rows that are 0 or that combine others.",
+    )
+    if checks.is_marked(projected) and not _has_only_empty_marks(projected):
+        wrapped(thing).diagnose()
+        raise ValueError(
+            f"The covariance of A x is singular or out of range in {thing.dtype}: on the scale of the features, the "
+            "rows of A are nearly dependent, or too large or small. Make them orthonormal, or turn on x64."
+        )
+    return projected
+
+
+def _has_only_empty_marks(thing: Any) -> bool:
+    """Whether its only NaN is in the undefined classes of probability 0."""
+    return isinstance(thing, Population) and not checks.is_marked(wrapped(thing).fill_empty_classes())

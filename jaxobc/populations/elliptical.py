@@ -1,6 +1,8 @@
 """What Gaussian and multivariate Student populations share: densities that depend on one distance."""
 
 import abc
+import dataclasses
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +29,12 @@ class EllipticalPopulation(LocatedPopulation):
     @abc.abstractmethod
     def standard_cdf(self, t: Array) -> Array:
         """The distribution function of one coordinate of Z, for each class."""
+
+    def project(self, A: Array) -> Self:
+        filled = self.fill_empty_classes().mean  # an empty class's NaN would reach the derivative in A
+        is_undefined = (self.c <= 0) & jnp.isnan(self.mean).any(1)
+        mean = jnp.where(is_undefined[:, None], np.nan, linalg.matmul(filled, A.T))
+        return dataclasses.replace(self, mean=mean, factor=self.factor.project(A))
 
     def distance_gaps(self, x: Array, observed: Array | None) -> tuple[Array, Array, Array]:
         """Each class's squared distance less the nearest one's, that distance, and the s**2 that scales both.

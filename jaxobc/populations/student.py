@@ -1,7 +1,7 @@
 """Student populations, which are also the effective populations of Gaussian models with unknown covariance."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -106,6 +106,13 @@ class IndependentStudentPopulation(LocatedPopulation):
     def marginal(self, features: Array) -> LocatedPopulation:
         kept = super().marginal(features)
         return kept if len(features) > 1 else StudentPopulation(kept.c, kept.mean, kept.factor, self.dof)
+
+    def project(self, A: Array) -> NoReturn:
+        raise ValueError(
+            "The effective population of a diagonal model has independent t features, whose sums have no density in "
+            "closed form, so it has no exact projection. Use a general or spherical covariance, or marginal to keep "
+            "some features."
+        )
 
 
 class UnevenStudentPopulation(IndependentStudentPopulation):

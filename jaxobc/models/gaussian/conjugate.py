@@ -11,13 +11,21 @@ from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.types import static
 from jaxobc.models.class_probabilities import ConjugateModel
-from jaxobc.models.gaussian.covariances import STRUCTURES, GeneralStructure, Structure, growth_from_rows
+from jaxobc.models.gaussian.covariances import (
+    STRUCTURES,
+    GeneralStructure,
+    Structure,
+    check_general_fits,
+    growth_from_rows,
+)
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
+from jaxobc.models.transformed import TransformedModel
 from jaxobc.numerics import linalg
 from jaxobc.numerics.linalg import sum_leading
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.special import divide
+from jaxobc.populations.bijectors.affine import Affine
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.populations.located import LocatedPopulation
 from jaxobc.populations.student import IndependentStudentPopulation, StudentPopulation
@@ -27,6 +35,12 @@ Covariance = Literal["known", "spherical", "diagonal", "general"]
 # The evidence of so small a sample takes the rounding of its scatter too few times to matter.
 _FEW_ROWS = 256
 _FEW_FEATURES = 10
+
+_DIAGONAL_HAS_NO_PROJECTION = (
+    "A diagonal model has no exact projection, since sums of its unknown variances have no conjugate belief. Use "
+    "covariance='general' with S=obc.diagonal(...), or 'spherical'; or project the rows, and give their features a "
+    "model of their own. To keep some features use marginal, and for a square A use transform with affine(A)."
+)
 
 
 def updated_means(nu: Array, m: Array, statistics: Statistics) -> Array:
@@ -182,17 +196,37 @@ class NormalInverseWishart(ConjugateModel):
         return dataclasses.replace(self, nu=self.nu / (1 + self.nu * variance))
 
     def marginal(self, features: Array) -> Self:
-        dropped = self.features - len(features)
         m = self.m[:, features]
         if self.covariance == "known":
             return dataclasses.replace(self, m=m, Sigma=self.Sigma[..., features, :][..., features])
-        if self.covariance == "spherical":  # the variance's belief depends on the trace
-            return dataclasses.replace(self, m=m, S=self.S * (self.features / len(features)))
+        if self.covariance == "spherical":
+            return self._spherical_on_fewer(m)
         if self.covariance == "diagonal":
             S = self.S[..., features]
             missing_rank = self.missing_rank * (S <= 0).any(-1).astype(self.dtype)
             return dataclasses.replace(self, m=m, S=S, missing_rank=missing_rank)
-        S = self.S[..., features, :][..., features]
+        return self._general_on_fewer(m, self.S[..., features, :][..., features])
+
+    def project(self, A: Array) -> Any:
+        if self.covariance == "diagonal":
+            raise ValueError(_DIAGONAL_HAS_NO_PROJECTION)
+        m = linalg.matmul(self.m, A.T)
+        if self.covariance == "spherical":  # A = L Q, and the orthonormal rows of Q keep a covariance spherical
+            lower = linalg.root_of_rows(A)
+            base = self._spherical_on_fewer(linalg.solve_lower(lower[None], m))
+            return TransformedModel(base, Affine(lower, jnp.zeros_like(m[0])))
+        check_general_fits((1 if self.shared else self.classes, len(A), len(A)), self.dtype.itemsize)
+        if self.covariance == "known":
+            return dataclasses.replace(self, m=m, Sigma=linalg.congruent(A, self.Sigma))
+        return self._general_on_fewer(m, linalg.congruent(A, self.S))
+
+    def _spherical_on_fewer(self, m: Array) -> Self:
+        """The same belief in the variance, which depends on the trace of S, beside the means of fewer features."""
+        return dataclasses.replace(self, m=m, S=self.S * (self.features / m.shape[-1]))
+
+    def _general_on_fewer(self, m: Array, S: Array) -> Self:
+        """The belief about fewer features, given their m and S. kappa falls with their number, so k stays."""
+        dropped = self.features - m.shape[-1]
         missing_rank = jnp.maximum(self.missing_rank - dropped, 0)
         return dataclasses.replace(self, m=m, kappa=self.kappa - dropped, S=S, missing_rank=missing_rank)
 

@@ -58,8 +58,11 @@ class LowRankGaussianModel(GaussianModel):
     def dense(self) -> GaussianModel:
         """The same model with S as whole matrices."""
         check_general_fits((*self.grouped(self.S).shape, self.features), self.dtype.itemsize)
-        fields: dict[str, Any] = {name: value for name, value in vars(self).items() if name != "S_factor"}
         S = linalg.diagonal_matrix(self.S) + linalg.mirror_lower(linalg.matmul(self.S_factor, self.S_factor.mT))
+        return self._with_whole(S)
+
+    def _with_whole(self, S: Array) -> GaussianModel:
+        fields: dict[str, Any] = {name: value for name, value in vars(self).items() if name != "S_factor"}
         return dataclasses.replace(GaussianModel(**fields), S=S)
 
     def _stays_low(self, sample: Sample | Statistics) -> bool:
@@ -117,6 +120,13 @@ class LowRankGaussianModel(GaussianModel):
         kappa = self.kappa - (self.features - len(features))
         S = self.S[..., features]
         return dataclasses.replace(self, m=m, kappa=kappa, S=S, S_factor=self.S_factor[..., features, :])
+
+    def project(self, A: Array) -> GaussianModel:
+        check_general_fits((len(self.grouped(self.S)), len(A), len(A)), self.dtype.itemsize)
+        columns = linalg.matmul(A, self.grouped(self.S_factor))
+        S = linalg.matmul(A[None] * self.grouped(self.S)[:, None], A.T) + linalg.matmul(columns, columns.mT)
+        S = self.ungrouped(linalg.symmetrise(S))
+        return self._with_whole(S)._general_on_fewer(linalg.matmul(self.m, A.T), S)
 
 
 @statistics_needed.register

@@ -4,10 +4,12 @@ import functools
 import operator
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.compiler.layout import is_many_and_small
 from jaxobc.numerics.linalg import dense
 from jaxobc.numerics.linalg.dense import cholesky as cholesky
@@ -130,6 +132,11 @@ def whitened(lower: Array, a: Array) -> Array:
     return symmetrise(solve_lower(rows, solve_lower(rows, a).mT))
 
 
+def congruent(b: Array, a: Array) -> Array:
+    """``b @ a @ b.mT`` for symmetric a."""
+    return symmetrise(matmul(matmul(b, a), b.mT))
+
+
 def right_divide(b: Array, lower: Array) -> Array:
     """``b @ inverse(lower)`` for matrices b."""
     return solve_lower(lower[..., None, :, :], b, transpose=True)
@@ -139,3 +146,34 @@ def log_det_one_plus(a: Array) -> Array:
     """log det(I + a) for positive semidefinite a, accurate when a is tiny."""
     below = below_diagonal(cholesky(identity(a) + a))
     return jnp.log1p(diagonal(a) - square_norm(below)).sum(-1)
+
+
+def _rough_root(rows: Array) -> Array:
+    """The constant L of rows = L Q, where Q has orthonormal rows."""
+    return lower_triangle(matmul(jax.lax.stop_gradient(rows), orthonormal_rows(rows).mT))
+
+
+def _stand_apart(rough: Array, length: int) -> Array:
+    """Whether the rows with this L are independent beyond rounding. Its diagonal alone would miss some that are not."""
+    inverse = inverse_lower(rough / jnp.sqrt(square_norm(rough))[..., None])
+    return (abs(inverse) * pivot_tolerance(length, rough.dtype) < 1).all((-2, -1))
+
+
+def has_independent_rows(a: Array) -> Array:
+    """Whether a wide matrix has full rank beyond rounding, whatever the units of its rows and columns."""
+    for axis in (-1, -2):
+        largest = abs(jax.lax.stop_gradient(a)).max(axis, keepdims=True)
+        a = a / jnp.where(largest > 0, largest, 1)
+    return _stand_apart(_rough_root(a), a.shape[-1])
+
+
+def root_of_rows(rows: Array) -> Array:
+    """The Cholesky factor of ``rows @ rows.mT``, for wide matrices; NaN if the rows are dependent up to rounding.
+
+    That product would square their condition number, so they are first whitened by a rough factor. Any constant one
+    gives the same function of the rows, so derivatives of every order are right.
+    """
+    rough = _rough_root(rows)
+    white = dense.solve_lower(False, rough, rows)
+    lower = matmul(rough, cholesky(matmul(white, white.mT)))
+    return poison(lower, _stand_apart(rough, rows.shape[-1])[..., None, None])

@@ -110,6 +110,11 @@ class Factor:
         rows = self._lower[:, features]
         return dataclasses.replace(self, root=linalg.cholesky(linalg.matmul(rows, rows.mT)))
 
+    def project(self, A: Array) -> "Factor":
+        """The factor of A F F^T A^T, for A of shape (d, D)."""
+        rows = linalg.matmul(A, self._lower) if self.full else A[None] * self.root[:, None]
+        return Factor(linalg.root_of_rows(rows), self.stretch)
+
     def masked(self, observed: Array) -> Self:
         """As `select` for a traced mask: the other coordinates stay, independent of the observed ones."""
         if not self.full:

@@ -10,6 +10,7 @@ import functools
 import operator
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -84,6 +85,10 @@ class StructuredFactor(abc.ABC):
 
     def select(self, features: Array) -> "Factor | StructuredFactor":
         return Factor(linalg.cholesky(self._whole(features)))
+
+    def project(self, A: Array) -> Factor:
+        rows = jax.vmap(self.unstretched().transpose_times, out_axes=1)(A[:, None])
+        return Factor(linalg.root_of_rows(rows), self.stretch)
 
 
 def as_dense(factor: Factor | StructuredFactor, side: int) -> Factor | None:
