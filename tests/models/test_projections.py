@@ -123,7 +123,9 @@ def test_drawn_populations_agree_in_law(x64, key, name):
     first, second = jax.random.split(key)
     before = logs(lambda key: obc.draw_population(key, obc.project(model, A)), first)
     after = logs(lambda key: obc.project(obc.draw_population(key, model), A), second)
-    assert (stats.ks_2samp(before, after).pvalue > 1e-4).all()
+    assert all(
+        stats.ks_2samp(*pair).pvalue > 1e-4 for pair in zip(np.asarray(before).T, np.asarray(after).T, strict=True)
+    )
 
 
 @pytest.mark.exhaustive
@@ -160,7 +162,7 @@ def members_models(key):
         "unlike": lambda: updated(obc.mixture_model([prior(name) for name in ("general", "spherical", "known")])),
         "alike": lambda: obc.mixture_model([prior("spherical"), updated(prior("spherical"))], [1, 2]),
         "Gibbs": lambda: obc.update(plain, rows, labels, observed=seen, key=key),
-        "transfer": lambda: obc.transfer_prior(plain, rows, labels, relatedness=0.5, key=key),
+        "transfer": lambda: obc.transfer_prior(plain, plain, rows, labels, relatedness=0.5, key=key),
     }
 
 
