@@ -80,7 +80,8 @@ def with_bayes_error(
     """A Gaussian model or population with its class means spread or gathered until its Bayes error is `target`.
 
     The means keep their average and their directions from it. For a model the target is the mean Bayes error of its
-    populations, which is reached to about 0.001 with the default `draws`.
+    populations, which is reached to about 0.001 with the default `draws`. Only its m moves, and its nu adds about
+    2 D / nu to the squared Mahalanobis distance of two classes, so a high target needs a large nu.
 
     Args:
         source: A Gaussian model or population, perhaps transformed, whose means are not all equal.
@@ -107,6 +108,7 @@ def with_bayes_error(
         wrapped(source).diagnose()
         raise ValueError(
             f"No spread of these means gives a Bayes error of {float(level):.4g}: the nearest is {float(nearest):.4g}. "
-            "Equal means cannot be spread, and a small nu or unequal covariances separate the classes anyway."
+            "Equal means cannot be spread, and a small nu or unequal covariances separate the classes anyway: "
+            "in a model, raise nu and dof with the number of features, or share the covariance."
         )
     return moved

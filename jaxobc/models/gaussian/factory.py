@@ -94,7 +94,9 @@ def gaussian_model(
     only if it is still improper when it is used.
 
     Args:
-        nu: How many points the belief in the means is worth: a scalar or (K,), at least 0.
+        nu: How many points the belief in the means is worth: a scalar or (K,), at least 0. A small one expects
+            classes far apart: it adds 2 D / nu to their squared Mahalanobis distance. So let it grow with D; with equal
+            m, nu = 0.7 D expects a Bayes error of about 0.2.
         m: Expected class means, (K, D). It sets the numbers of classes and features.
         kappa: A scalar or (K,).
         S: A scalar for that multiple of I, (D, D), or (K, D, D); positive semidefinite. A diagonal model depends
@@ -105,7 +107,8 @@ def gaussian_model(
         shared: Whether all classes have one covariance.
         c: Known class probabilities, (K,). Equal by default.
         alpha: In place of `c`: the parameters of a Dirichlet prior on them, a scalar or (K,).
-        dof: In place of `kappa`: the degrees of freedom k of the prior's effective density.
+        dof: In place of `kappa`: the degrees of freedom k of the prior's effective density. A small one expects
+            separate covariances to differ so much that, on many features, they alone tell the classes apart.
         S_diag: In place of `S`: its diagonal, (D,) or (K, D).
         mean_covariance: In place of `S`: the expected covariance, shaped as `S`. It needs k > 2.
         Sigma: The known covariance, shaped as `S`; positive definite.
