@@ -32,7 +32,7 @@ def matrix(t, side=4):
 
 
 def plane_error(t):
-    prior = obc.gaussian_model(nu=2, m=MEANS, dof=5 + t, S=matrix(t), shared=True)
+    prior = obc.gaussian_model(nu=2, m=MEANS, dof=5, S=matrix(t), shared=True)
     return obc.estimate_error(obc.project(prior, START + t * MOVE), obc.linear_classifier([1.0, -0.5], 0.2)).value
 
 
