@@ -188,7 +188,7 @@ def test_the_laws_of_a_family(key, name):
     obc.testing.check(obc.project(thing, A), key)
 
 
-@pytest.mark.parametrize("name", cases(RIGHT, "project, of a diagonal"))
+@pytest.mark.parametrize("name", cases(RIGHT))
 def test_second_and_third_derivatives(x64, name):
     first = jax.grad(lambda t: RIGHT[name](t).sum())
     orders = jax.jit(lambda t: jnp.stack([first(t), *jax.jvp(jax.grad(first), (t,), (1.0,))]))
