@@ -40,7 +40,7 @@ from jaxobc.models.discrete import discrete_model
 from jaxobc.models.finite import finite_model
 from jaxobc.models.gaussian.calibration import calibrated_model
 from jaxobc.models.gaussian.factory import gaussian_model, noninformative_model
-from jaxobc.models.mappings import marginal, transform
+from jaxobc.models.mappings import marginal, project, transform
 from jaxobc.models.mixture import mixture_model
 from jaxobc.models.monte_carlo import MonteCarloWarning
 from jaxobc.models.operations import draw_population, effective, log_evidence, update
@@ -191,6 +191,7 @@ __all__ = [
     "predict",
     "predict_log_proba",
     "predict_proba",
+    "project",
     "quadratic_classifier",
     "register",
     "replay",

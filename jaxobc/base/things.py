@@ -25,7 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PUBLIC_HOOKS = frozenset(
     {"log_density", "sample", "update", "effective", "log_evidence", "scores", "log_probabilities"}
-    | {"marginal", "at_exposure", "expected_population", "declared_noise", "sample_from"}
+    | {"marginal", "project", "at_exposure", "expected_population", "declared_noise", "sample_from"}
 )
 """Those that a user's family may define, and may call on a library thing that it holds."""
 

@@ -104,6 +104,9 @@ class WeightedModel(Model):
     def marginal(self, features: Array) -> Self:
         return dataclasses.replace(self, members=marginal_members(self.members, features))
 
+    def project(self, A: Array) -> Self:
+        return self.with_members(lambda member: member.project(A))
+
     def for_expected_rates(self, effective: Population, positive: int | None) -> Population:
         """Each group of classes is made as common in one member as in another."""
 

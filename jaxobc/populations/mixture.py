@@ -113,6 +113,9 @@ class MixturePopulation(Population):
     def marginal(self, features: Array) -> Population:
         return dataclasses.replace(self, members=marginal_members(self.members, features))
 
+    def project(self, A: Array) -> Population:
+        return dataclasses.replace(self, members=map_members(self.members, lambda member: member.project(A)))
+
     def at_exposure(self, exposure: Array) -> Population:
         members = map_members(self.members, lambda member: member.at_exposure(exposure))
         return dataclasses.replace(self, members=members)

@@ -138,6 +138,9 @@ class DrawnTransferModel(DrawnModels):
     def marginal(self, features: Array) -> Any:
         return self.as_draws().marginal(features)
 
+    def project(self, A: Array) -> Any:
+        return self.as_draws().project(A)
+
     def guard_boundary_gradient(self) -> Any:
         return self.as_draws().guard_boundary_gradient()
 

@@ -45,6 +45,11 @@ class Affine(Bijector):
     def image(self, region: Region | None) -> Region | None:
         return None if region is None else regions.mapped(region, self.A, self._inverted(), self.b)
 
+    def projected(self, A: Array) -> tuple[Array, "Affine"]:
+        inner = A * self.A[None] if self.elementwise else dense.matmul(A, self.A)
+        shift = (A * self.b[None]).sum(1)
+        return inner, Affine(jnp.ones_like(shift), shift)
+
     def reversed(self) -> "Affine":
         inverted = self._inverted()
         return Affine(inverted, -dense.act(inverted, jnp.broadcast_to(self.b, max(len(self.b), len(self.A)))))

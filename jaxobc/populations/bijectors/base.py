@@ -70,6 +70,13 @@ class Bijector(abc.ABC):
         """Shortcut: the inverse of an affine map, as a bijector."""
         return None
 
+    def projected(self, A: Array) -> tuple[Array, "Bijector"]:
+        """A matrix B and a bijector g, such that A forward(z) = g(B z)."""
+        raise ValueError(
+            "project is exact only through an affine bijector. Project before you transform, or use marginal to keep "
+            "some features."
+        )
+
     def require_elementwise(self, purpose: str) -> None:
         if not self.elementwise:
             raise ValueError(f"{purpose} needs a bijector that maps each feature on its own.")
@@ -105,6 +112,10 @@ class Transformed(Wrapper):
     def marginal(self, features: Array) -> Self:
         self.bijector.require_elementwise("marginal")
         return dataclasses.replace(self, base=self.base.marginal(features), bijector=self.bijector.select(features))
+
+    def project(self, A: Array) -> Self:
+        inner, bijector = self.bijector.projected(A)
+        return dataclasses.replace(self, base=self.base.project(inner), bijector=bijector)
 
 
 def parameter_values(name: str, value: Data, dtype: np.dtype) -> tuple[Any, Any]:
