@@ -37,6 +37,7 @@ from jaxobc.models.counts.multinomial import multinomial_model
 from jaxobc.models.counts.negative_binomial import negative_binomial_model
 from jaxobc.models.counts.poisson import poisson_model
 from jaxobc.models.discrete import discrete_model
+from jaxobc.models.drawn import drawn_model
 from jaxobc.models.finite import finite_model
 from jaxobc.models.gaussian.calibration import calibrated_model
 from jaxobc.models.gaussian.factory import gaussian_model, noninformative_model
@@ -51,6 +52,7 @@ from jaxobc.populations.bijectors.base import Bijector
 from jaxobc.populations.bijectors.custom import bijector
 from jaxobc.populations.bijectors.johnson import johnson, log_scale
 from jaxobc.populations.bijectors.johnson_moments import johnson_from_moments
+from jaxobc.populations.conditional import conditional_population
 from jaxobc.populations.counts.categorical import categorical_population
 from jaxobc.populations.counts.lognormal import poisson_lognormal_population
 from jaxobc.populations.counts.multinomial import multinomial_population
@@ -129,6 +131,7 @@ __all__ = [
     "categorical_population",
     "check_model",
     "class_errors",
+    "conditional_population",
     "confusion_matrix",
     "constrain",
     "decision_boundary",
@@ -140,6 +143,7 @@ __all__ = [
     "discriminant",
     "draw_population",
     "draw_sample",
+    "drawn_model",
     "effective",
     "error_interval",
     "estimate_error",

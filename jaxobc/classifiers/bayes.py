@@ -11,7 +11,7 @@ from jaxobc.base.checks import require_no_nan
 from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
-from jaxobc.base.things import unwrapped, wrapped
+from jaxobc.base.things import holds_users_thing, unwrapped, wrapped
 from jaxobc.base.types import Data
 from jaxobc.classifiers.table import TableClassifier, least_risk_table, regrets_of, tied
 from jaxobc.numerics import extremes, linalg
@@ -109,6 +109,10 @@ class BayesClassifier(Classifier):
         logs = self.population.fill_empty_classes().log_density(x)
         return 1 + abs((masked_log(self.population.c) + logs).max())
 
+    def may_jump(self) -> bool:
+        """A population with rows gets its probabilities from a user's function."""
+        return holds_users_thing(self) or self.population.has_rows()
+
     def at_exposure(self, exposure: Array) -> Self:
         return dataclasses.replace(self, population=self.population.at_exposure(exposure))
 
@@ -128,7 +132,6 @@ class BayesClassifier(Classifier):
     marginal = Classifier.marginal  # only populations and models have one
     given_total = Classifier.given_total  # it has no density
     only_votes = Classifier.only_votes
-    may_jump = Classifier.may_jump  # if its population holds a user's
     decides_on_host = Classifier.decides_on_host
     features_read = Classifier.features_read
     for_space = Classifier.for_space  # a population leaves nothing open

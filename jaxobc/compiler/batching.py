@@ -73,6 +73,11 @@ def is_light(count: int, reads: Any) -> bool:
     return count * (_UNSEEN + sum(map(np.size, jax.tree.leaves(reads)))) <= WORKING_SET
 
 
+def most_points(batch: int) -> int:
+    """How many points a function may take at once in each member of an enclosing batch, which `in_batches` misses."""
+    return max(1, WORKING_SET // (batch * _UNSEEN))
+
+
 def in_batches(function: Callable[[Any], Any], inputs: Any, most: int | None = None) -> Any:
     """``vmap`` over as many inputs at a time as fit in the working set, and at most `most`."""
     count = len(jax.tree.leaves(inputs)[0])

@@ -34,7 +34,7 @@ def _widened(whole: Any, by_chain: Any) -> Any:
 
 
 def with_chain_error(function: Callable[P, T]) -> Callable[P, T]:
-    """A public function of a source, whose standard errors take in the spread of its results from chain to chain."""
+    """A public function of a source, whose standard errors take in the spread of its results from batch to batch."""
     first = next(iter(inspect.signature(function).parameters))
 
     @functools.wraps(function)
@@ -45,7 +45,7 @@ def with_chain_error(function: Callable[P, T]) -> Callable[P, T]:
             return result
         rest = {name: each for name, each in options.items() if name != first}
         fixed = jax.lax.stop_gradient(source)
-        chains = jnp.arange(min(part.chains for part in parts), dtype=jnp.int32)
+        chains = jnp.arange(min(part.batches for part in parts), dtype=jnp.int32)
         each = each_of(lambda index: function(fixed.chain_at(index), *arguments[1:], **rest), chains)  # type: ignore[arg-type]
         return jax.tree.map(_widened, result, jax.lax.stop_gradient(each), is_leaf=lambda x: bool(_stderr_fields(x)))
 

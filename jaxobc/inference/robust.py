@@ -12,10 +12,10 @@ from jaxobc.base.poison import poison_all
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Data
 from jaxobc.classifiers.bayes import best_for
-from jaxobc.compiler.batching import in_batches, varying_as
+from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.calls import jit
 from jaxobc.inference.classification import optimal_classifier
-from jaxobc.inference.spread import batch_size, on_members
+from jaxobc.inference.spread import by_index, on_members
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.numerics.special import divide
@@ -64,7 +64,7 @@ def _model_constrained(model: Model, loss: Array | None, key: Array | None, rout
         return routes.error(effective, best_for(candidate(fixed, index), fixed_loss), fixed_loss, key, route).value
 
     indices = jnp.arange(draws if weights is None else len(weights), dtype=jnp.uint32)
-    scores = in_batches(score, indices, batch_size(model, route.samples * (1 if weights is None else len(weights))))
+    scores = by_index(fixed, score, indices, route.samples * (1 if weights is None else len(weights)))
     return _nan_if_unscored(best_for(candidate(model, indices[jnp.argmin(scores)]), loss), scores)
 
 

@@ -118,7 +118,8 @@ def _band(query: ROCQuery, fpr: Array, level: Array) -> Interval:
 
     def measure(population: Population, key: Array | None, route: Route) -> Integral:
         """A search among contour integrals at each rate of each population would take minutes."""
-        is_cheap = population.space.bins is not None or projected(population, classifier) is not None
+        is_a_sum = population.space.bins is not None or population.has_rows()
+        is_cheap = is_a_sum or projected(population, classifier) is not None
         route = route if is_cheap or key is None or route.method == "exact" else route._replace(method="sampled")
         return curve(population, classifier, query.positive, fpr.ravel(), key, route).tpr
 

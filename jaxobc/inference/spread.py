@@ -12,6 +12,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Interval, T
 from jaxobc.compiler.batching import in_batches
+from jaxobc.compiler.invariants import without_invariants
 from jaxobc.numerics.derivatives import DRAWS_HAVE_ONE_DERIVATIVE, no_second_derivative
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.numerics.special import divide
@@ -160,6 +161,16 @@ def batch_size(model: Model, samples: int) -> int:
     return max(1, 2**20 // (model.classes * side * max(samples, side)))
 
 
+def by_index(model: Model, function: Callable[[Array], T], indices: Array, samples: int) -> T:
+    """A function of each of these indices of a model's populations, which integrates over so many points.
+
+    If they share rows, what is common to them, such as a classifier's decisions there, is computed once.
+    """
+    if model.member_weights() is not None and model.member_at(indices[0]).has_rows():
+        return in_batches(without_invariants(function, indices[0]), indices)
+    return in_batches(function, indices, batch_size(model, samples))
+
+
 def on_members(model: Model, measure: Measure, key: Array | None, route: Route) -> Enumerated:
     """A quantity on each member of a finite model."""
     weights = model.member_weights()
@@ -170,7 +181,7 @@ def on_members(model: Model, measure: Measure, key: Array | None, route: Route) 
         return measure(model.member_at(index), own, route)
 
     indices = jnp.arange(len(weights), dtype=jnp.int32)
-    return Enumerated(in_batches(on_member, indices, batch_size(model, route.samples)), weights)
+    return Enumerated(by_index(model, on_member, indices, route.samples), weights)
 
 
 def on_draws(

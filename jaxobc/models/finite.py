@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.poison import poison_all
+from jaxobc.base.poison import poison, poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.types import Data
 from jaxobc.compiler.batching import each_of
@@ -23,7 +23,7 @@ from jaxobc.numerics.random.noise import Uniform
 from jaxobc.numerics.special import masked_log
 from jaxobc.numerics.sums import sum_over_sample
 from jaxobc.populations.exposed import for_row
-from jaxobc.populations.members import as_members, for_each, member_of, stacked
+from jaxobc.populations.members import as_members, as_stack, for_each, have_rows, member_of, sharing_rows
 from jaxobc.populations.mixture import mixture
 from jaxobc.protocols import Population
 from jaxobc.protocols.model import SAMPLING_IS_NEEDED
@@ -78,6 +78,11 @@ class FiniteModel(WeightedModel):
         return dataclasses.replace(self, log_weights=self.reweighed(logs, sample))
 
     def log_evidence(self, sample: Sample) -> Array:
+        if have_rows(self.members):
+            raise NotImplementedError(
+                "Conditional populations have no density of x, so a model of them has no evidence. Compare models by "
+                "their predict_log_proba on rows that they have not seen."
+            )
         logs, common = self._relative_log_likelihoods(sample)
         return common + self.log_average(logs)
 
@@ -122,16 +127,16 @@ class FiniteModel(WeightedModel):
 def finite_model(populations: Population | Sequence[Population], weights: Data = None) -> FiniteModel:
     """A model that says the truth is one of finitely many populations.
 
-    It suits a small uncertainty class, or MCMC draws from the posterior of any other model. If the members differ in
-    their class probabilities, `update` needs ``sampling=``. Its `weights` follow the data, and `effective_members`
-    says how many members still count.
+    It suits a small uncertainty class, or an ensemble. It takes the set for exact, so give a sampler's draws to
+    `drawn_model`, which counts their noise. If the members differ in their class probabilities, `update` needs
+    ``sampling=``. Its `weights` follow the data, and `effective_members` says how many members still count.
 
     Args:
         populations: A list of populations of one kind and shape, or a stack of them from ``jax.vmap``.
         weights: Their relative probabilities, (M,). Equal by default.
 
     Raises:
-        ValueError: If the populations differ in kind or shape.
+        ValueError: If the populations differ in kind or shape, or are conditional ones of different rows.
 
     Examples:
         >>> make = lambda gap: obc.gaussian_population(mean=[[0.0], [gap]], cov=1.0)
@@ -139,10 +144,6 @@ def finite_model(populations: Population | Sequence[Population], weights: Data =
         >>> obc.update(model, [[2.5]], [1]).weights.round(3).tolist()
         [0.0, 1.0]
     """
-    members = stacked(as_members("populations", populations, Population))
-    if isinstance(members, tuple):
-        raise ValueError(
-            "The populations must be of one kind and shape. For Gaussian ones, give every cov in the same form."
-        )
-    model = FiniteModel(members, as_log_weights(weights, members))
+    members, ok = sharing_rows(as_stack(as_members("populations", populations, Population)))
+    model = FiniteModel(members, poison(as_log_weights(weights, members), ok))
     return checks.explained(model, model)

@@ -22,6 +22,8 @@ from jaxobc.protocols import Model, Population
 
 MOST_R_HAT = 1.05
 LEAST_EFFECTIVE_DRAWS = 100
+_FEWEST_BATCHES = 8
+_MOST_BATCHES = 16
 
 
 class MonteCarloWarning(UserWarning):
@@ -41,6 +43,16 @@ class MonteCarloModel(WeightedModel):
     effective_draws: Array
     chains: int = static()
 
+    @property
+    def batches(self) -> int:
+        """How many equal runs of the draws give, by the spread of their results, a standard error.
+
+        They are the chains where those will do. Too few would leave that spread in doubt, and too many are short.
+        """
+        if self.r_hat is None or _FEWEST_BATCHES <= self.chains <= _MOST_BATCHES:
+            return self.chains
+        return min(_MOST_BATCHES, self.log_weights.shape[-1] // 2)
+
     def update(self, sample: Sample, key: Array | None = None) -> Self:
         posterior = super().update(sample, key)
         kept = jax.lax.stop_gradient(posterior.effective_members / self.effective_members)
@@ -56,7 +68,7 @@ class MonteCarloModel(WeightedModel):
         return False
 
     def chain_at(self, index: Array) -> Model:
-        length = count_of(self.members) // self.chains
+        length = count_of(self.members) // self.batches
         rows = index * length + jnp.arange(length, dtype=index.dtype)
         kind = FiniteModel if isinstance(self, FiniteModel) else MixtureModel
         return kind(member_of(self.members, rows), self.log_weights[rows])

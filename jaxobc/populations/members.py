@@ -1,4 +1,7 @@
-"""Several populations or models: a tuple of any kinds, or a stack, which is one with a leading axis on every leaf."""
+"""Several populations or models: a tuple of any kinds, or a stack, which is one with a leading axis on every leaf.
+
+A leaf that is common to a stack's members, as the rows of conditional populations are, may have length 1 there.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,8 +17,15 @@ from jaxobc.base.functions import is_library_type
 from jaxobc.base.things import GivenTotal, Thing, holds_users_thing, wrapped
 from jaxobc.base.types import Data, map_floats
 from jaxobc.compiler.batching import each_of
+from jaxobc.populations.conditional import with_one_copy_of_rows
+from jaxobc.protocols import Population
 
 Members = Any
+
+OTHER_ROWS = (
+    "A conditional population has no density of x, so it mixes only with other conditional populations of the same "
+    "rows. Give them all one X. To compare it with another family, score both classifiers under one of them."
+)
 
 
 def stacked(members: Members) -> Members:
@@ -27,12 +37,33 @@ def stacked(members: Members) -> Members:
 
 
 def count_of(members: Members) -> int:
-    return len(members if isinstance(members, tuple) else jax.tree.leaves(members)[0])
+    return len(members) if isinstance(members, tuple) else max(map(len, jax.tree.leaves(members)))
 
 
 def member_of(members: Members, index: Any) -> Any:
-    """One member. The index may be traced if they are a stack."""
-    return members[index] if isinstance(members, tuple) else jax.tree.map(lambda leaf: leaf[index], members)
+    """One member. If they are a stack the index may be traced, and a vector of indices gives a stack."""
+    if isinstance(members, tuple):
+        return members[index]
+    count = count_of(members)
+
+    def part(leaf: Array) -> Array:
+        if len(leaf) == count:
+            return leaf[index]
+        return leaf if np.ndim(index) else leaf[0]
+
+    return jax.tree.map(part, members)
+
+
+def _by_own_leaves(function: Callable[[Any], Any], stack: Members) -> tuple[Callable[[Any], Any], list[Any]]:
+    """A function of a member as one of those leaves that are not common to the stack; and those leaves, to map over."""
+    leaves, structure = jax.tree.flatten(stack)
+    count = count_of(stack)
+
+    def of_own(own: list[Any]) -> Any:
+        pairs = zip(own, leaves, strict=True)
+        return function(structure.unflatten([leaf[0] if mine is None else mine for mine, leaf in pairs]))
+
+    return of_own, [leaf if len(leaf) == count else None for leaf in leaves]
 
 
 def abstract_member(members: Members) -> Any:
@@ -47,7 +78,9 @@ def abstract_member(members: Members) -> Any:
 def for_each(members: Members, function: Callable[[Any], Any]) -> Members:
     """A function of each member: stacked if the results are alike, as arrays of one shape are, and else a tuple."""
     members = stacked(members)
-    return stacked(tuple(map(function, members))) if isinstance(members, tuple) else each_of(function, members)
+    if isinstance(members, tuple):
+        return stacked(tuple(map(function, members)))
+    return each_of(*_by_own_leaves(function, members))
 
 
 def map_members(members: Members, function: Callable[[Any], Any]) -> Members:
@@ -56,10 +89,16 @@ def map_members(members: Members, function: Callable[[Any], Any]) -> Members:
     return tuple(member_of(results, i) for i in range(len(members))) if isinstance(members, tuple) else results
 
 
+def _lengths(thing: Thing) -> set[tuple[int, ...]]:
+    """Those of its leaves' leading axes, but for one copy of common rows."""
+    lengths = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(thing)}
+    return (lengths - {(1,)} or lengths) if isinstance(thing, Population) and wrapped(thing).has_rows() else lengths
+
+
 def as_members(name: str, given: Any, kind: type[Thing]) -> Members:
     """A checked list, as a tuple in one precision, or a checked stack."""
     word = kind.__name__.lower()
-    if isinstance(given, kind) and len(lengths := {np.shape(leaf)[:1] for leaf in jax.tree.leaves(given)}) == 1:
+    if isinstance(given, kind) and len(lengths := _lengths(given)) == 1:
         cannot_tell = not (is_library_type(type(given)) or hasattr(given, "c"))
         is_stack = lengths not in ({()}, {(0,)}) and (cannot_tell or wrapped(given).is_batch())
         if is_stack and not wrapped(jax.eval_shape(lambda each: member_of(each, 0), given)).is_batch():
@@ -73,6 +112,16 @@ def as_members(name: str, given: Any, kind: type[Thing]) -> Members:
         expect_match(f"{name}[0]", first, label, each)  # a density of counts and one of reals cannot be added
     dtype = checks.float_dtype(*given)
     return tuple(each if each.dtype == dtype else map_floats(lambda x: x.astype(dtype), each) for each in given)
+
+
+def as_stack(populations: Members) -> Members:
+    """`stacked`, for populations that have to be alike."""
+    if isinstance(stack := stacked(populations), tuple):
+        raise ValueError(
+            "The populations must be of one kind and shape, and any chains of them of one length. For Gaussian ones, "
+            "give every cov in the same form; for conditional ones, the same logits function and the same X."
+        )
+    return stack
 
 
 def as_member_weights(weights: Data, members: Members) -> Array:
@@ -89,7 +138,8 @@ def as_member_weights(weights: Data, members: Members) -> Array:
 def marginal_members(members: Members, features: Array) -> Members:
     if isinstance(members, tuple):
         return tuple(member.marginal(features) for member in members)
-    return jax.vmap(lambda member: member.marginal(features))(members)
+    marginal, own = _by_own_leaves(lambda member: member.marginal(features), members)
+    return jax.vmap(marginal)(own)
 
 
 def distinct(members: Members) -> Sequence[Any]:
@@ -100,3 +150,24 @@ def distinct(members: Members) -> Sequence[Any]:
 def given_totals(members: Members) -> set[GivenTotal | None]:
     """The kinds of density among some members."""
     return {member.given_total() for member in distinct(wrapped(members))}
+
+
+def have_rows(populations: Members) -> bool:
+    return any(member.has_rows() for member in distinct(wrapped(populations)))
+
+
+def require_same_rows(populations: Members) -> Any:
+    """Require that all the populations have the same rows, or that none has any."""
+    if not have_rows(populations):
+        return True
+    populations = jax.lax.stop_gradient(wrapped(populations))
+    checks.require(all(member.has_rows() for member in distinct(populations)), OTHER_ROWS)
+    first = member_of(populations, 0).support_rows()
+    is_same = for_each(populations, lambda member: jnp.array_equal(member.support_rows(), first, equal_nan=True))
+    return checks.require(is_same, OTHER_ROWS)
+
+
+def sharing_rows(populations: Members) -> tuple[Members, Any]:
+    """The populations, with one copy of any rows if they are a stack; and whether those were the same in all."""
+    ok = require_same_rows(populations)
+    return populations if isinstance(populations, tuple) else with_one_copy_of_rows(populations), ok

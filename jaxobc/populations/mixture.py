@@ -31,9 +31,12 @@ from jaxobc.populations.members import (
     distinct,
     for_each,
     given_totals,
+    have_rows,
     map_members,
     marginal_members,
     member_of,
+    require_same_rows,
+    sharing_rows,
     stacked,
 )
 from jaxobc.protocols import Population
@@ -92,6 +95,12 @@ class MixturePopulation(Population):
     def bin_table(self) -> Array | None:
         return self.averaged(lambda member: member.bin_table())
 
+    def has_rows(self) -> bool:
+        return have_rows(self.members)
+
+    def support_rows(self) -> Array:
+        return member_of(self.members, 0).support_rows()
+
     def declared_noise(self) -> Any:
         if isinstance(self.members, tuple):
             return {"member": Uniform(), "point": tuple(each.declared_noise() for each in self.members)}
@@ -134,7 +143,7 @@ class MixturePopulation(Population):
             check_some_class(self, x, observed, "A multinomial member gives only points of its own total.")
         else:
             check_domain("x", x, jax.vmap(self.in_support)(x, observed))
-            if holds_users_thing(self):
+            if holds_users_thing(self) or self.has_rows():
                 check_densities(self, x)
 
     sample = Population.sample  # from its own noise
@@ -153,7 +162,7 @@ def mixture(members: Members, weights: Array) -> MixturePopulation:
 def mixture_at(members: Members, weights: Array, each_c: Array) -> MixturePopulation:
     """The same, as if the members had these class probabilities, (members, K)."""
     absent = (each_c <= 0).all(0, keepdims=True)  # its density would jump to that of whichever member gained it
-    joint = weights[:, None] * undefined_slope(each_c, absent)
+    joint = poison(weights, require_same_rows(members))[:, None] * undefined_slope(each_c, absent)
     c = joint.sum(0, keepdims=True)
     return MixturePopulation(c[0], members, jnp.where(c <= 0, weights[:, None], divide(joint, c)))
 
@@ -170,6 +179,7 @@ def mixture_population(populations: Population | Sequence[Population], weights: 
 
     Raises:
         ValueError: If the members differ in their classes or points, or a multinomial one among others has no `total`.
+            If a conditional population is among others that do not have its rows.
 
     Examples:
         >>> make = lambda gap: obc.gaussian_population(mean=[[0.0], [gap]], cov=1.0)
@@ -183,5 +193,6 @@ def mixture_population(populations: Population | Sequence[Population], weights: 
             "populations holds a multinomial one with no total, among others. A point's total tells which it came "
             "from, so give each multinomial_population its total=."
         )
-    population = mixture(stacked(members), as_member_weights(weights, members))
+    members, ok = sharing_rows(stacked(members))
+    population = mixture(members, poison(as_member_weights(weights, members), ok))
     return checks.explained(population, population)

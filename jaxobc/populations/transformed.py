@@ -18,7 +18,19 @@ class TransformedPopulation(Transformed, PopulationWrapper):
         labels = jnp.arange(self.classes if self.bijector.by_class else 1)
         return jax.vmap(self.bijector.pull, (None, 0, None))(x, labels, observed)
 
+    def _require_one_map(self) -> None:
+        if self.bijector.by_class:
+            raise ValueError("The classes of a conditional population share its rows, so they need one map for all.")
+
+    def support_rows(self) -> Array:
+        self._require_one_map()
+        return jax.vmap(self.bijector.forward, (0, None))(self.base.support_rows(), 0)
+
     def log_density(self, x: Array, observed: Array | None = None) -> Array:
+        if self.has_rows():  # a row keeps its probability wherever it moves
+            self._require_one_map()
+            z, _, inside = self.bijector.pull(x, 0, observed)
+            return jnp.where(inside, self.base.log_density(z, observed), -np.inf)
         if not self.bijector.by_class:
             z, log_slope, inside = self.bijector.pull(x, 0, observed)
             return jnp.where(inside, self.base.log_density(z, observed) + log_slope, -np.inf)

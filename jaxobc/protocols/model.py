@@ -167,7 +167,7 @@ class Model(Thing, is_protocol=True):
 
     @hook
     def chain_at(self, index: Array) -> Any:
-        """The model that one of its Markov chains alone would give."""
+        """The model that one batch of its draws alone would give, such as one Markov chain."""
         return self
 
     # Tuning

@@ -87,6 +87,16 @@ class Population(Thing, is_protocol=True):
             return None
         return jnp.exp(jax.vmap(self.log_density, out_axes=1)(jnp.arange(self.space.bins, dtype=jnp.int32)))
 
+    @hook
+    def has_rows(self) -> bool:
+        """Whether its real points are confined to some rows. Its `log_density` is then the probability of a row."""
+        return False
+
+    @hook
+    def support_rows(self) -> Array:
+        """Those rows, (n, D). Equal ones each count."""
+        self._absent("support_rows()", "beside has_rows")
+
 
 def check_densities(population: Population, x: Array) -> None:
     """Raise for the first of these concrete points at which a user's densities are undefined, or all 0."""

@@ -52,6 +52,12 @@ class PopulationWrapper(Wrapper, Population):
     def bin_table(self) -> Array | None:
         return self.base.bin_table()
 
+    def has_rows(self) -> bool:
+        return self.base.has_rows()
+
+    def support_rows(self) -> Array:
+        return self.base.support_rows()
+
 
 class ClassifierWrapper(Wrapper, Classifier):
     """A classifier whose decisions and scores are those of `base`, at the `base_point`."""

@@ -1,5 +1,6 @@
 """Confusion matrices without sampling, from a sum over bins or the probability of a decision region."""
 
+from collections.abc import Callable
 from functools import singledispatch
 
 import jax
@@ -7,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base.regions import Region
+from jaxobc.base.types import T
 from jaxobc.classifiers.ratio_intervals import RatioIntervals, ratio_intervals
 from jaxobc.classifiers.regions import decision_region
 from jaxobc.classifiers.thresholded import ThresholdedClassifier
-from jaxobc.compiler.batching import each_of
+from jaxobc.compiler.batching import each_of, in_batches, is_light
 from jaxobc.numerics.sums import weighted_sum
 from jaxobc.populations.elliptical import EllipticalPopulation
 from jaxobc.populations.mixture import MixturePopulation
@@ -40,9 +42,15 @@ def _(population: TransformedPopulation, region: Region) -> Array | None:
 decision_probabilities.register(EllipticalPopulation, elliptical_probabilities)
 
 
+def in_each_bin(function: Callable[[Array], T], classifier: Classifier) -> T:
+    """One of a classifier's functions of a point. Where the bins are rows, it may be costly."""
+    bins = jnp.arange(classifier.space.bins or 0, dtype=jnp.int32)
+    return jax.vmap(function)(bins) if is_light(len(bins), classifier) else in_batches(function, bins)
+
+
 def bin_decisions(classifier: Classifier) -> Array:
     """A classifier's decision in every bin."""
-    return jax.vmap(classifier.decide)(jnp.arange(classifier.space.bins or 0, dtype=jnp.int32))
+    return in_each_bin(classifier.decide, classifier)
 
 
 def bin_confusion(table: Array, classifier: Classifier) -> Array:

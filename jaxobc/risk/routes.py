@@ -13,6 +13,7 @@ from jaxobc.base import checks
 from jaxobc.base.expect import K
 from jaxobc.base.things import name_of
 from jaxobc.base.types import Method
+from jaxobc.classifiers.at_rows import RowClassifier
 from jaxobc.classifiers.bayes import BayesClassifier, best_for, loss_matrix
 from jaxobc.classifiers.from_densities import GivenDensities, from_densities
 from jaxobc.compiler import shortcuts
@@ -21,6 +22,7 @@ from jaxobc.compiler.closures import explicit
 from jaxobc.numerics.derivatives import COUNT_HAS_NO_GRADIENT, no_derivative
 from jaxobc.numerics.random.noise import seed_of
 from jaxobc.numerics.special import divide
+from jaxobc.populations.conditional import as_bins
 from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.coordinates import narrowed, untransformed
@@ -111,7 +113,9 @@ def simplest_form(source: K) -> K:
 
 
 def simplest(population: Population, classifier: Classifier) -> tuple[Population, Classifier]:
-    """A population and a classifier whose scores have the same distribution."""
+    """A population and a classifier whose scores have the same distribution. Rows become bins."""
+    if population.has_rows():
+        return as_bins(population), RowClassifier(classifier, population.support_rows())
     return narrowed(classifier, population) if shortcuts.is_on("coordinates") else (population, classifier)
 
 
@@ -250,7 +254,7 @@ def least_error(population: Population, loss: Array | None, key: Array | None, r
 
     Sampled, it averages the least conditional risk, which is continuous and far less noisy than a count.
     """
-    population = simplest_form(population).fill_empty_classes()
+    population = as_bins(population) if population.has_rows() else simplest_form(population).fill_empty_classes()
     classifier = best_for(population, loss)
     if (found := error_without_points(population, classifier, loss, key, route)) is not None:
         return found

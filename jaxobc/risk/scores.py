@@ -13,6 +13,7 @@ from jaxobc.classifiers.thresholded import score_at
 from jaxobc.numerics.derivatives import likelihood_ratio
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.protocols import Classifier, Population
+from jaxobc.risk.exact import in_each_bin
 from jaxobc.risk.integration import PointLayout, class_values, plan
 
 MAX_SCORES = 2**23
@@ -48,8 +49,7 @@ def score_and_rounding(classifier: Classifier, positive: int, x: Array) -> tuple
 
 def ranked_bins(table: Array, shares: Array, classifier: Classifier, positive: int) -> Ranked:
     """The bins in order of their scores, weighted by a table of P(bin | class)."""
-    bins = jnp.arange(table.shape[1], dtype=jnp.int32)
-    scores, rounding = jax.vmap(functools.partial(score_and_rounding, classifier, positive))(bins)
+    scores, rounding = in_each_bin(functools.partial(score_and_rounding, classifier, positive), classifier)
     weights = (shares[..., None] * table[None]).sum(1)
     return Ranked.of(jnp.where((table == 0).all(0) & jnp.isnan(scores), 0, scores), weights, rounding)
 

@@ -42,6 +42,7 @@ from jaxobc.populations.bijectors.custom import Custom
 from jaxobc.populations.bijectors.johnson import Johnson
 from jaxobc.populations.blend import BlendPopulation
 from jaxobc.populations.chained import ChainedPopulation
+from jaxobc.populations.conditional import ConditionalPopulation
 from jaxobc.populations.counts.categorical import CategoricalPopulation
 from jaxobc.populations.counts.compound import BetaNegativeBinomial, TabulatedNegativeBinomial
 from jaxobc.populations.counts.lognormal import PoissonLognormalPopulation
@@ -164,6 +165,7 @@ for _kind, _in_files, _tag, _fields in _SAVED:
 
 # These can only be pickled.
 pin(FunctionClassifier, "FunctionClassifier", "params function stated_classes stated_space stated_decisions")
+pin(ConditionalPopulation, "ConditionalPopulation", "c params X logits")
 pin(HostClassifier, "HostClassifier", "sample seed learner")
 pin(Custom, "Custom", "there back is_elementwise domain")
 pin(Space, "Space", "shape bins")

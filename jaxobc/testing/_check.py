@@ -15,7 +15,7 @@ from jaxobc.testing._populations import check_population
 def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 2**15) -> None:
     """Test the laws of a family, and raise an `AssertionError` that names the first that fails.
 
-    - A population's density is normalised and is that of its draws.
+    - A population's density is normalised and is that of its draws; a conditional one's, over its rows.
     - A model's `effective` is the average of what `sample` draws; `update` predicts a further point from the same
       population, and counts a weight as copies; and `log_evidence` is the sum of the log predictions.
     - A `marginal` describes those features of the draws, and `sample` draws as `sample_from` does.

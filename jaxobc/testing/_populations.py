@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.spatial
 from jax import Array
 
 from jaxobc.base.spaces import Counts, Space
@@ -39,8 +40,24 @@ def require_points(points: np.ndarray, space: Space) -> None:
         require((points >= 0) & (points == np.floor(points)), f"sample draws points that are not in {space!r}.")
 
 
+def _require_row_probabilities(points: np.ndarray, population: Population, y: int, law: str) -> None:
+    """That the probabilities of a population's rows sum to 1, and that the points are those rows, so often."""
+    rows = np.asarray(population.support_rows())
+    logs = for_rows(lambda own, row: own.log_density(row), population, rows)[:, y]
+    total = np.exp(logs.astype(float)).sum()
+    require(abs(total - 1) < 1e-3, f"{law} The probabilities of its rows sum to {total:.4g}.")
+    distances, places = scipy.spatial.KDTree(rows).query(np.vstack([rows, points]))  # equal rows get one place
+    require(distances <= 1e-5 * abs(rows).max(), f"{law} It draws points that are not among its rows.")
+    own, drawn = np.split(places, [len(rows)])
+    chances = np.bincount(own, np.exp(logs), len(rows))
+    with np.errstate(divide="ignore"):
+        require_density(drawn, lambda place: np.log(chances[place]), True, law)
+
+
 def require_class_density(points: np.ndarray, population: Population, y: int, law: str) -> None:
     """Where every draw of counts has one total, the density may be that given the total, as a multinomial's is."""
+    if wrapped(population).has_rows():
+        return _require_row_probabilities(points, wrapped(population), y, law)
     totals = np.unique(points.sum(1)) if isinstance(population.space, Counts) else np.zeros(0)
 
     def log_density(x: np.ndarray) -> np.ndarray:
@@ -92,7 +109,8 @@ def _check_gradients(population: Population, keys: Array, y: Array, X: np.ndarra
         require_gradient_of_draws(bounded, population, keys, y)
     if defines(population, "log_density"):
         require_gradient("log_density", own_log_density, population, X[:256], y[:256])
-        for field, line in lines_through(scored, population, X, y):
+        # With rows, c follows from the other fields and no error uses the score, so a field may not move alone.
+        for field, line in () if wrapped(population).has_rows() else lines_through(scored, population, X, y):
             scores = line(0)[1][:, None] * (np.asarray(y)[:, None] == np.unique(y)[None])
             law = f"The gradient of log_density in {field} does not average to 0 over the draws."
             require_zero_mean(scores, f"{law} Is a normalising term missing, or does the density jump?")
