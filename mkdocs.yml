@@ -31,6 +31,7 @@ nav:
   - Work in JAX:
       - gradients.md
       - networks.md
+      - any-posterior.md
       - your-own-family.md
       - performance.md
       - gpu.md

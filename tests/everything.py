@@ -274,3 +274,16 @@ def write_thresholds(folder):
     obc.save(folder / "threshold.nc", cuts[3])
     decisions = [obc.predict(cut, points).tolist() for cut in cuts]
     (folder / "thresholds.pickle").write_bytes(pickle.dumps((cuts, points.tolist(), decisions)))
+
+
+def write_conditional_samples(folder):
+    """Draws of a conditional population, which hold a function and so can only be pickled."""
+    draws = np.random.default_rng(0).normal(1, 0.5, size=(2, 200, 2)) * [1, -1]
+    model = obc.drawn_model(jax.vmap(jax.vmap(lambda w: obc.conditional_population(log_odds, w, X)))(draws))
+    (folder / "conditional.pickle").write_bytes(pickle.dumps(model))
+    values = {"conditional.pickle": [*map(float, values_of(model, np.array(POINTS)))]}
+    (folder / "values.json").write_text(json.dumps({"points": POINTS, "values": values}))
+
+
+def log_odds(weights, x):
+    return weights @ x

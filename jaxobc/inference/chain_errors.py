@@ -8,7 +8,9 @@ from typing import Any, ParamSpec
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
+from jaxobc.base.things import unwrapped, wrapped
 from jaxobc.base.types import T
 from jaxobc.compiler.batching import each_of
 from jaxobc.models.monte_carlo import drawn_parts
@@ -38,15 +40,18 @@ def with_chain_error(function: Callable[P, T]) -> Callable[P, T]:
     first = next(iter(inspect.signature(function).parameters))
 
     @functools.wraps(function)
-    def wrapped(*arguments: P.args, **options: P.kwargs) -> T:
+    def with_error(*arguments: P.args, **options: P.kwargs) -> T:
         result = function(*arguments, **options)
         source = arguments[0] if arguments else options[first]
         if not (isinstance(source, Model) and (parts := drawn_parts(source))):
             return result
         rest = {name: each for name, each in options.items() if name != first}
-        fixed = jax.lax.stop_gradient(source)
-        chains = jnp.arange(min(part.batches for part in parts), dtype=jnp.int32)
-        each = each_of(lambda index: function(fixed.chain_at(index), *arguments[1:], **rest), chains)  # type: ignore[arg-type]
+        fixed = wrapped(jax.lax.stop_gradient(source))
+
+        def of_batch(index: Array) -> T:
+            return function(unwrapped(fixed.chain_at(index)), *arguments[1:], **rest)  # type: ignore[arg-type]
+
+        each = each_of(of_batch, jnp.arange(min(part.batches for part in parts), dtype=jnp.int32))
         return jax.tree.map(_widened, result, jax.lax.stop_gradient(each), is_leaf=lambda x: bool(_stderr_fields(x)))
 
-    return wrapped
+    return with_error

@@ -55,7 +55,7 @@ def warn_of_collapse(model: Model) -> None:
         warnings.warn(
             f"The weights of this finite model have collapsed: its {len(weights):,} members count as {members:.3g}. "
             "Unless the truth is known to be one of them, the RMS and the interval are far too small. Draw more "
-            "members, or draw them from the posterior, or use a conjugate model or a mixture_model of them.",
+            "members, or give a posterior's draws to drawn_model, or use a conjugate model or a mixture_model of them.",
             CollapseWarning,
             stacklevel=callers_level(),
         )

@@ -17,7 +17,16 @@ from jaxobc.base.types import is_float, is_key
 from jaxobc.compiler.batching import in_batches
 from jaxobc.compiler.calls import jit
 from jaxobc.models.monte_carlo import MonteCarloModel, monte_carlo_model, warn_of_poor_draws
-from jaxobc.populations.members import OTHER_ROWS, Members, as_stack, count_of, have_rows, member_of, sharing_rows
+from jaxobc.populations.members import (
+    OTHER_ROWS,
+    Members,
+    as_members,
+    as_stack,
+    count_of,
+    have_rows,
+    member_of,
+    sharing_rows,
+)
 from jaxobc.populations.queries import log_posterior
 from jaxobc.protocols import Model, Population
 
@@ -77,7 +86,9 @@ def _drawn_model(stack: Any, shape: tuple[int, ...]) -> tuple[MonteCarloModel, A
     """The model, which draws hold NaN, and whether the draws have the same rows."""
     count = math.prod(shape)
     members = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[len(shape) :]), stack)
-    members, has_same_rows = sharing_rows(members) if isinstance(members, Population) else (members, True)
+    kind = Population if isinstance(stack, Population) else Model
+    members = as_members("populations", members, kind)
+    members, has_same_rows = sharing_rows(members) if kind is Population else (members, True)
     is_marked = jnp.zeros(count, bool)
     for leaf in filter(is_float, jax.tree.leaves(members)):
         is_marked |= jnp.isnan(leaf).any(tuple(range(1, leaf.ndim)))

@@ -16,7 +16,7 @@ from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.poison import is_unmarked, poison, poison_all
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space, is_point
-from jaxobc.base.things import Adapter, Thing, defines, name_of, wrapped
+from jaxobc.base.things import Adapter, Thing, defines, name_of, unwrapped, wrapped
 from jaxobc.base.types import map_floats
 from jaxobc.compiler.continuity import if_continuous
 from jaxobc.compiler.programs import traced_afresh
@@ -248,6 +248,17 @@ class ModelAdapter(Adapter, Model, adapts=Model):
 
     def project(self, A: Array) -> Any:
         return _checked_projection(self.base, A, Model)
+
+    def chain_at(self, index: Array) -> Any:
+        """Its fields may hold posteriors by Monte Carlo."""
+
+        def is_held(node: Any) -> bool:
+            return isinstance(node, Model) and node is not self.base
+
+        def of_field(node: Any) -> Any:
+            return unwrapped(wrapped(node).chain_at(index)) if is_held(node) and not wrapped(node).is_batch() else node
+
+        return wrapped(jax.tree.map(of_field, self.base, is_leaf=is_held))
 
     def hyperparameters(self) -> list[str]:
         return float_fields(self.base)

@@ -30,6 +30,10 @@ def prior(covariance="general", shared=False, **options):
     return obc.gaussian_model(**oracle.random_prior(covariance, shared) | options)
 
 
+def conditional(weights):
+    return obc.conditional_population(jnp.dot, weights, np.vstack([X, X[:2]]))
+
+
 def wide_prior():
     return obc.gaussian_model(nu=2, m=np.outer([0, 1], np.ones(4)), dof=8, S=obc.diagonal([1, 2, 3, 4]))
 
@@ -52,6 +56,10 @@ SOUND = {
     "independent student": lambda: obc.effective(prior("diagonal")),
     "table": lambda: obc.discrete_population(p=P),
     "mixture": lambda: obc.mixture_population([gaussian(), obc.student_population(mean=-MEAN, scale=1, dof=3)], [1, 2]),
+    "conditional": lambda: conditional(MEAN),
+    "conditional ensemble": lambda: obc.finite_model([conditional(MEAN), conditional(COV)], [1, 2]),
+    "conditional draws": lambda: jax.jit(obc.drawn_model)(jax.vmap(conditional)(np.stack([MEAN, COV, -COV, -MEAN]))),
+    "transformed conditional": lambda: obc.transform(conditional(MEAN), obc.affine(COV, 1)),
     "SU": lambda: obc.transform(gaussian(), obc.johnson_from_moments(1, 7)),
     "SB": lambda: obc.transform(gaussian(), obc.johnson_from_moments(0.5, 2.5)),
     **{f"{kind} {shared}": lambda each=(kind, shared): prior(*each) for kind, shared in oracle.STRUCTURES},
@@ -81,7 +89,7 @@ SOUND = {
     "own draws": lambda: Drawn(**MEANS),
 }
 INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute", "GivenDensities"
-INTERNAL += "PopulationAdapter", "ModelAdapter", "ClassifierAdapter"
+INTERNAL += "PopulationAdapter", "ModelAdapter", "ClassifierAdapter", "RowClassifier"
 QUICK = "table", "linear", "own table", "own classifier", "own two samplers"
 
 
