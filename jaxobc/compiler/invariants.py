@@ -27,7 +27,7 @@ def _advance(known: dict[Any, Any], equations: list[Any]) -> list[Any]:
     return left
 
 
-def without_invariants(function: Callable[[Array], T], example: Array) -> Callable[[Array], T]:
+def without_invariants(function: Callable[[Array], T], example: jax.ShapeDtypeStruct) -> Callable[[Array], T]:
     """The same function of one array, with all that does not depend on that array computed now."""
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(example)
     jaxpr = closed.jaxpr
@@ -37,6 +37,6 @@ def without_invariants(function: Callable[[Array], T], example: Array) -> Callab
     def remainder(argument: Array) -> T:
         known = invariants | {jaxpr.invars[0]: argument}
         _advance(known, rest)
-        return jax.tree.structure(shapes).unflatten([_read(known, each) for each in jaxpr.outvars])
+        return jax.tree.unflatten(jax.tree.structure(shapes), [_read(known, each) for each in jaxpr.outvars])
 
     return remainder

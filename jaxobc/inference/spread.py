@@ -13,6 +13,7 @@ from jaxobc.base.things import name_of
 from jaxobc.base.types import Interval, T
 from jaxobc.compiler.batching import in_batches
 from jaxobc.compiler.invariants import without_invariants
+from jaxobc.compiler.programs import result_shapes
 from jaxobc.numerics.derivatives import DRAWS_HAVE_ONE_DERIVATIVE, no_second_derivative
 from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 from jaxobc.numerics.special import divide
@@ -166,8 +167,9 @@ def by_index(model: Model, function: Callable[[Array], T], indices: Array, sampl
 
     If they share rows, what is common to them, such as a classifier's decisions there, is computed once.
     """
-    if model.member_weights() is not None and model.member_at(indices[0]).has_rows():
-        return in_batches(without_invariants(function, indices[0]), indices)
+    index = jax.ShapeDtypeStruct((), indices.dtype)
+    if model.member_weights() is not None and result_shapes(lambda at: model.member_at(at), index).has_rows():
+        return in_batches(without_invariants(function, index), indices)
     return in_batches(function, indices, batch_size(model, samples))
 
 

@@ -136,7 +136,7 @@ def _as_params(params: Any, dtype: np.dtype) -> tuple[Any, Any]:
         if is_float(leaf):
             ok &= checks.finite(name, leaf, dtype)
         leaves.append(checks.cast(leaf, dtype) if is_float(leaf) else jnp.array(leaf))
-    return structure.unflatten(leaves), ok
+    return jax.tree.unflatten(structure, leaves), ok
 
 
 def _evaluate(held: tuple[Program, Any], x: Array) -> Array:

@@ -61,7 +61,7 @@ def _by_own_leaves(function: Callable[[Any], Any], stack: Members) -> tuple[Call
 
     def of_own(own: list[Any]) -> Any:
         pairs = zip(own, leaves, strict=True)
-        return function(structure.unflatten([leaf[0] if mine is None else mine for mine, leaf in pairs]))
+        return function(jax.tree.unflatten(structure, [leaf[0] if mine is None else mine for mine, leaf in pairs]))
 
     return of_own, [leaf if len(leaf) == count else None for leaf in leaves]
 
