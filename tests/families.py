@@ -72,7 +72,7 @@ class Drawn(Means):
 
     def update(self, sample, key):
         exact = Means(self.c, self.m, self.nu).update(sample, None)
-        return obc.drawn_model(jax.vmap(exact.sample)(jax.random.split(key, 256)))
+        return obc.finite_model(jax.vmap(exact.sample)(jax.random.split(key, 256)))
 
 
 class FullNormal(Normal):

@@ -188,7 +188,10 @@ def conditional_population(logits: Callable[[Any, Array], Any], params: Any, X: 
     params, ok = _as_params(params, dtype)
     ok &= checks.finite("X", X, dtype)
     batch = visible_batch((params, X))
-    if not eager.is_jitted():
+    X = checks.cast(X, dtype)
+    if eager.is_jitted():  # or XLA would take minutes to fold constants over the copies that vmap stands for
+        X = jax.lax.optimization_barrier(X)
+    else:
         remedy = "Call vmap and drawn_model or finite_model within one jax.jit, which makes no copies."
         checks.fits("The copies of X that vmap makes", (batch, *X.shape), remedy)
     point = jax.ShapeDtypeStruct(X.shape[1:], dtype)
@@ -197,7 +200,7 @@ def conditional_population(logits: Callable[[Any, Array], Any], params: Any, X: 
     if program.free:  # what a function closes over cannot be differentiated by a rule, or leave a vmap
         params = program, params
         logits = _evaluate
-    population = ConditionalPopulation(jnp.ones(classes, dtype), params, checks.cast(X, dtype), logits)
+    population = ConditionalPopulation(jnp.ones(classes, dtype), params, X, logits)
     c = poison(_mean_probabilities(population, most_points(batch)), ok)
     if checks.is_marked(c):
         _require_logits(population, population.X, "X")

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import jaxobc as obc
-from tests.families import FullNormal
+from tests.families import MEANS, FullNormal, Means
 
 BETA = np.array([[12, 6, 2], [3, 5, 14]], float)
 EXACT = obc.discrete_model(beta=BETA)
@@ -108,12 +108,6 @@ def test_the_standard_errors_of_a_conditional_models_own_classifier_cover():
     even = stats.norm.ppf(stats.qmc.Sobol(2, seed=0).random(2**16))
     exact = jax.jit(results)(np.float32(even[None]))
     for name, each in jax.lax.map(results, np.float32(autoregressive((400, 2, 1000, 2), 0.8))).items():
-        print(
-            "ZZ",
-            name,
-            np.sqrt(np.mean(each.stderr**2) / np.mean((each.value - exact[name].value) ** 2)),
-            (abs(each.value - exact[name].value) <= 2 * each.stderr).mean(),
-        )
         assert_covered(each.value, each.stderr, exact[name].value, name)
 
 
@@ -205,3 +199,18 @@ def test_draws_of_models_and_of_users_families_and_models_that_hold_draws(key, t
         assert_noise(same, 1)
     assert_noise(drawn(lambda mean: FullNormal([0.5, 0.5], mean, jnp.ones(2))), 1)
     assert_noise(drawn(lambda m: obc.gaussian_model(nu=1, m=m, Sigma=1, covariance="known")), 2**0.5)
+
+
+class Sampled(Means):
+    def update(self, sample, key):
+        exact = Means(self.c, self.m, self.nu).update(sample, None)
+        return obc.drawn_model(jax.vmap(exact.sample)(jax.random.split(key, 512)))
+
+
+@pytest.mark.exhaustive
+def test_a_users_update_may_return_its_draws(key):
+    given = np.eye(2), [0, 1]
+    line = obc.linear_classifier([1, 1], -1)
+    posterior = obc.update(Sampled(**MEANS), *given, key=key)
+    found, exact = (obc.estimate_error(each, line, key=key) for each in (posterior, obc.update(Means(**MEANS), *given)))
+    assert posterior.r_hat < 1.05 and abs(found.value - exact.value) < 4 * np.hypot(found.stderr, exact.stderr)
