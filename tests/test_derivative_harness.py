@@ -14,7 +14,7 @@ import pytest
 
 import jaxobc as obc
 from tests import oracle
-from tests.derivatives import counts, gaps, projections, shifts, transfer
+from tests.derivatives import counts, gaps, posteriors, projections, shifts, transfer
 from tests.test_interface import CALLABLES
 
 (X, Y), KEY = oracle.random_sample(10, 2, 5), jax.random.PRNGKey(0)
@@ -262,7 +262,7 @@ REFUSED = {
         if name not in ("bayesian", "calibrated")
     },
 }
-for area in (counts, gaps, projections, shifts, transfer):
+for area in (counts, gaps, posteriors, projections, shifts, transfer):
     RIGHT |= area.RIGHT
     REFUSED |= area.REFUSED
 WITHOUT_A_DERIVATIVE = (  # they give labels or indices, or run on the host

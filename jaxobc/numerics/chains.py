@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxobc.base.poison import poison
 from jaxobc.compiler import layout
 from jaxobc.compiler.batching import each_of
 from jaxobc.numerics.random.noise import seed_of
@@ -56,6 +57,13 @@ def run_chains(
     return jax.tree.map(lambda leaf: leaf.reshape(chains * draws, *leaf.shape[2:]), kept), traces
 
 
+def _midranks(values: Array) -> Array:
+    """Ranks from 1, which ties share. JAX's ``rankdata`` fails under ``shard_map``."""
+    ordered = jnp.sort(values)
+    twice = jnp.searchsorted(ordered, values) + jnp.searchsorted(ordered, values, side="right") + 1
+    return poison(twice.astype(values.dtype) / 2, ~jnp.isnan(ordered[-1]))
+
+
 def mixing(traces: Array) -> tuple[Array, Array]:
     """The largest split R-hat and the least effective sample size of (chains, draws, quantities).
 
@@ -67,7 +75,7 @@ def mixing(traces: Array) -> tuple[Array, Array]:
     length = draws // 2
     total = 2 * chains * length
     values = traces[:, draws % 2 :].reshape(total, count).T
-    ranks = jax.scipy.stats.rankdata(values, axis=1).astype(traces.dtype)
+    ranks = jax.vmap(_midranks)(values)
     scores = jax.scipy.special.ndtri((ranks - 0.5) / total).reshape(count, 2 * chains, length)
     spectra = jnp.fft.rfft(scores - scores.mean(2, keepdims=True), 2 * length)
     covariances = jnp.fft.irfft(spectra.real**2 + spectra.imag**2)[..., :length].mean(1) / (length - 1)
