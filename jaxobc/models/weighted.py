@@ -15,6 +15,7 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import GivenTotal
 from jaxobc.base.types import Data
+from jaxobc.compiler.sealing import sealed
 from jaxobc.numerics.derivatives import likelihood_ratio, no_derivative_of_choice, undefined_slope
 from jaxobc.numerics.random.counts import category
 from jaxobc.populations.members import (
@@ -126,7 +127,7 @@ class WeightedModel(Model):
     def scored_draw(self, noise: Any) -> tuple[Population, Array]:
         fixed = dataclasses.replace(self, log_weights=jax.lax.stop_gradient(self.log_weights))
         index, _ = fixed.drawn_index(noise["member"])
-        return fixed.sample_from(noise), likelihood_ratio(jax.nn.log_softmax(self.log_weights)[index])
+        return fixed.sample_from(noise), sealed(likelihood_ratio, jax.nn.log_softmax(self.log_weights)[index])
 
     def at_exposure(self, exposure: Array) -> Self:
         return self.with_members(lambda member: member.at_exposure(exposure))
