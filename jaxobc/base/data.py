@@ -1,5 +1,6 @@
 """Training samples, query points and loss matrices, from what users pass."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from jaxobc.base.frames import (
     require_same_columns,
     require_same_order,
 )
+from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
@@ -130,6 +132,60 @@ def as_exposure(exposure: Data, shape: tuple[int, ...], dtype: np.dtype, unused:
     return checks.cast(xp.where(good, given, 1), dtype), ok
 
 
+def as_recording(name: str, noise: Data, classes: int, dtype: np.dtype) -> Array:
+    """Checked probabilities of each recorded label, at [recorded, true], from a rate or from their matrix."""
+    noise = checks.numbers(name, in_label_order(noise, 2))
+    ok = checks.require(
+        (noise >= 0) & (noise <= 1), lambda *at: f"{name} must be from 0 to 1, but {checks.entry(name, noise, at)}."
+    )
+    if not noise.ndim:
+        checks.require(classes > 1, "There is only one class, so no label can be wrong.")
+        noise = checks.namespace(noise).where(np.eye(classes, dtype=bool), 1 - noise, noise / (classes - 1))
+    checks.shaped(name, noise, (classes, classes), f"as {name}[recorded, true], unless it is a scalar")
+    totals = noise.sum(0)
+    ok &= checks.require(
+        abs(totals - 1) <= 1e-5,
+        lambda y: (
+            f"Each column of {name} must sum to 1, as P(recorded | true) at [recorded, true], but column {y} sums to "
+            f"{checks.shown(totals[y])}. If the rows do, pass the transpose."
+        ),
+    )
+    return checks.cast(noise, dtype, ok)
+
+
+def with_recording(sample: Sample, label_noise: Data) -> Sample:
+    """The sample of labels that are recorded with this noise, unless that is known to be none."""
+    if label_noise is None:
+        return sample
+    recording = as_recording("label_noise", label_noise, sample.classes, sample.weights.dtype)
+    if not checks.is_traced(label_noise):
+        given = checks.numbers("label_noise", in_label_order(label_noise, 2))
+        if (given == (np.eye(sample.classes) if given.ndim else 0)).all():
+            return sample
+    if not len(sample.y):
+        return sample
+    sample = dataclasses.replace(sample, recording=recording)
+    ok = checks.require(
+        (sample.label_likelihoods() != 0).any(1) | (sample.weights == 0),
+        lambda row: f"By label_noise, no class is ever recorded as {sample.y[row]}, but row {row} is. Check both.",
+    )
+    return dataclasses.replace(sample, weights=poison(sample.weights, ok & is_unmarked(recording)))
+
+
+def _labelled_mask(labelled: Data, unused: Any) -> Any:
+    """(n,), or None if it is known that every row which counts has a label."""
+    if labelled is None:
+        return None
+    mask = mask_array(labelled)
+    if mask.shape != unused.shape or (mask.size and mask.dtype != bool):
+        raise ValueError(
+            f"labelled must be a boolean mask with shape {unused.shape}, True for each row that has a label, but is "
+            f"{mask.dtype} with shape {mask.shape}. From indices, make one by numpy.isin(numpy.arange(len(X)), indices)."
+        )
+    is_whole = not checks.is_traced(mask) and (mask if checks.is_traced(unused) else mask[~unused]).all()
+    return None if is_whole or not mask.size else mask
+
+
 def as_sample(
     X: Data,
     y: Data,
@@ -139,9 +195,10 @@ def as_sample(
     dtype: np.dtype,
     observed: Data = None,
     exposure: Data = None,
+    labelled: Data = None,
 ) -> Sample:
     """A checked sample. Rows of zero weight may hold anything; a bad traced sample gets NaN weights."""
-    require_aligned(X, observed, y=y, weights=weights, exposure=exposure)
+    require_aligned(X, observed, y=y, weights=weights, exposure=exposure, labelled=labelled)
     X = checks.points("X", X)
     y = as_labels(y)
     if X.size == 0 == len(y):
@@ -151,6 +208,8 @@ def as_sample(
     checks.shaped("weights", weights, y.shape, "one for each row of X")
     ok = checks.non_negative("weights", weights, dtype)
     unused = weights == 0
+    if (labelled := _labelled_mask(labelled, unused)) is not None:
+        y = checks.namespace(y, labelled).where(labelled, y, 0)
     ok &= _are_indices("y", y, classes, unused, "class labels", _ENCODE)
     ignored = unused[:, None] if space.shape else unused
     if (observed := _training_mask(observed, space, unused)) is not None:
@@ -166,7 +225,8 @@ def as_sample(
     labels = xp.where((y >= 0) & (y < classes), y, 0).astype(np.int32)
     weights = checks.cast(weights, dtype, ok & _all(valid))
     mask = None if observed is None else jnp.array(observed)
-    return Sample(_stored(X, space, dtype), jnp.asarray(labels), weights, classes, space.bins, None, mask, exposure)
+    sample = Sample(_stored(X, space, dtype), jnp.asarray(labels), weights, classes, space.bins, None, mask, exposure)
+    return sample if labelled is None else dataclasses.replace(sample, labelled=jnp.array(labelled))
 
 
 def _all(valid: Any) -> Any:

@@ -23,6 +23,8 @@ class Sample:
         observed: Which entries of X are known, (n, D); the others are 0. None if all are.
         exposure: Each row's size factor, (n,). None if all are 1.
         source: In a study of transfer, the sample of a related population.
+        labelled: Which rows have a label, (n,); the others' y is 0. None if all have.
+        recording: P(y | true label), at [y, true], if labels may be wrong.
     """
 
     X: Array
@@ -34,16 +36,31 @@ class Sample:
     observed: Array | None = None
     exposure: Array | None = None
     source: "Sample | None" = None
+    labelled: Array | None = None
+    recording: Array | None = None
 
     @property
     def rows(self) -> dict[str, Array]:
         """The fields that have an entry for each row."""
-        fields = {name: getattr(self, name) for name in ("X", "y", "weights", "observed", "exposure")}
+        fields = {name: getattr(self, name) for name in ("X", "y", "weights", "observed", "exposure", "labelled")}
         return {name: each for name, each in fields.items() if each is not None}
 
     @property
     def space(self) -> Space:
         return Space(self.X.shape[1:], self.bins)
+
+    @property
+    def has_uncertain_labels(self) -> bool:
+        return self.labelled is not None or self.recording is not None
+
+    def with_labels(self, y: Array, weights: Array) -> "Sample":
+        """The same points, with labels that are certain."""
+        return dataclasses.replace(self, y=y, weights=weights, labelled=None, recording=None)
+
+    def label_likelihoods(self) -> Array:
+        """(n, K): the probability of what each row records, given each true label."""
+        recording = jnp.eye(self.classes, dtype=self.weights.dtype) if self.recording is None else self.recording
+        return recording[self.y] if self.labelled is None else jnp.where(self.labelled[:, None], recording[self.y], 1)
 
     def with_sampling(self, sampling: Sampling | None) -> "Sample":
         return dataclasses.replace(self, sampling=sampling)

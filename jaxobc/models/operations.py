@@ -7,13 +7,14 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_sample
+from jaxobc.base.data import as_sample, with_recording
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import gaps_as_nan
 from jaxobc.base.samples import Sample
 from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Sampling, T
 from jaxobc.compiler.calls import jit
+from jaxobc.models.labels.updates import update_by_uncertain_labels
 from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.protocols import Model, Population
@@ -24,9 +25,11 @@ M = TypeVar("M", bound=Model)
 _LEAST = {"chains": 2, "draws": 4}  # for a split R-hat
 
 
-def sample_for(model: Model, X: Data, y: Data, weights: Data, observed: Data = None, exposure: Data = None) -> Sample:
+def sample_for(
+    model: Model, X: Data, y: Data, weights: Data, observed: Data = None, exposure: Data = None, labelled: Data = None
+) -> Sample:
     """A sample checked against a model."""
-    return as_sample(X, y, weights, model.classes, model.space, model.dtype, observed, exposure)
+    return as_sample(X, y, weights, model.classes, model.space, model.dtype, observed, exposure, labelled)
 
 
 def pattern_of(sample: Sample, observed: Data, weights: Data) -> Any:
@@ -38,9 +41,17 @@ def pattern_of(sample: Sample, observed: Data, weights: Data) -> Any:
     return mask | (checks.numbers("weights", weights) == 0)[..., None] if is_known else mask
 
 
-def _for_pattern(model: Model, pattern: Any, **options: int | None) -> Model:
-    given = {name: checks.whole_number(name, n, _LEAST[name], 2**20) for name, n in options.items() if n is not None}
-    return model if pattern is None and not given else model.for_pattern(pattern, **given)
+def _as_chain_options(**options: int | None) -> dict[str, int]:
+    return {name: checks.whole_number(name, n, _LEAST[name], 2**20) for name, n in options.items() if n is not None}
+
+
+def _for_pattern(model: Model, pattern: Any, **options: int) -> Model:
+    return model if pattern is None and not options else model.for_pattern(pattern, **options)
+
+
+def _may_repeat(weights: Data) -> bool:
+    """Whether a row may stand for several points."""
+    return weights is not None and (checks.is_traced(weights) or bool((checks.numbers("weights", weights) > 1).any()))
 
 
 def _explained(result: T, model: Model, sample: Sample) -> T:
@@ -79,10 +90,15 @@ def update(
     key: Array | None = None,
     observed: Data = None,
     exposure: Data = None,
+    labelled: Data = None,
+    label_noise: Data = None,
     chains: int | None = None,
     draws: int | None = None,
 ) -> M:
-    """The posterior of a model after a labelled sample. A conjugate model keeps its structure, shapes and dtypes.
+    """The posterior of a model after a sample. A conjugate model keeps its structure, shapes and dtypes.
+
+    Labels that are missing or may be wrong are drawn by Gibbs sampling, and the posterior mixes those of the completed
+    samples. Such a row has the likelihood sum_k P(y | k) c_k f(x | k), where P(y | k) is 1 if it has no label.
 
     Args:
         model: A prior, or an earlier posterior.
@@ -94,23 +110,38 @@ def update(
         key: A JAX random key, needed only if the update draws. The posterior then has `r_hat` and `effective_draws`.
         observed: A boolean mask of the entries of X that are known, (n, D). The others may be NaN.
         exposure: Each row's size factor, (n,), for a model of counts. 1 by default.
-        chains: How many Markov chains to run, if gaps need them, and `draws` how many draws to keep of each.
+        labelled: A boolean mask of the rows that have a label, (n,). The others' y is ignored. They are points of the
+            population as they come, and so are evidence about the class probabilities whatever `sampling` is.
+        label_noise: The probability that a label is wrong, or (K, K) as in `with_label_noise`. Unknown class
+            probabilities then need ``sampling="random"``.
+        chains: How many Markov chains to run, if gaps or labels need them, and `draws` how many draws to keep of each.
 
     Raises:
-        ValueError: If the shapes disagree, a value is not finite, or `sampling` or `key` is needed and not given.
+        ValueError: If the shapes disagree, a value is not finite, or `sampling` or `key` is needed and not given. If
+            labels are drawn: if such a row's weight is not whole, or the other rows leave the prior improper.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
         >>> obc.update(prior, [[-1.0], [2.0]], [0, 1]).m.tolist()
         [[-0.5], [1.5]]
+        >>> X, key = [[-1.0], [2.0], [2.5], [3.0]], jax.random.key(0)
+        >>> posterior = obc.update(prior, X, [0, 1, -1, -1], labelled=[True, True, False, False], key=key)
+        >>> obc.predict(obc.optimal_classifier(posterior), [[0.0], [2.5]]).tolist()
+        [0, 1]
     """
     sampling = as_sampling(expect("model", model, Model), sampling)
-    sample = sample_for(model, X, y, weights, observed, exposure).with_sampling(sampling)
+    sample = sample_for(model, X, y, weights, observed, exposure, labelled).with_sampling(sampling)
+    sample = with_recording(sample, label_noise)
     key = None if key is None else checks.random_key(key)
-    prior = _for_pattern(model, pattern_of(sample, observed, weights), chains=chains, draws=draws)
-    posterior = _explained(cast(M, _update(prior, sample, key)), prior, sample)
+    pattern = pattern_of(sample, observed, weights)
+    options = _as_chain_options(chains=chains, draws=draws)
+    if sample.has_uncertain_labels:
+        posterior = update_by_uncertain_labels(model, sample, key, pattern, _may_repeat(weights), **options)
+    else:
+        prior = _for_pattern(model, pattern, **options)
+        posterior = _explained(_update(prior, sample, key), prior, sample)
     warn_of_poor_draws(posterior)
-    return posterior
+    return cast(M, posterior)
 
 
 def log_evidence(

@@ -38,6 +38,9 @@ class TransformedModel(Transformed, ModelWrapper):
     def carried(self, population: Population) -> Population:
         return TransformedPopulation(population, self.bijector)
 
+    def base_population(self, population: Any) -> Population:
+        return population.base
+
     def log_evidence(self, sample: Sample) -> Array:
         inner, log_jacobian, _ = self.inverse_transform(sample)
         return evidence_of(self.base, inner) + log_jacobian

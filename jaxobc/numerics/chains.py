@@ -18,9 +18,9 @@ Draw = TypeVar("Draw")
 
 def run_chains(
     key: Array,
-    init: Callable[[Array], State],
+    init: Callable[..., State],
     step: Callable[[State, Array, Array], tuple[State, Draw, Array]],
-    *,
+    *starts: Any,
     chains: int,
     draws: int,
     thinning: int,
@@ -28,7 +28,7 @@ def run_chains(
     """A stack of draws, chain after chain, and their traces, (chains, draws, quantities).
 
     Args:
-        init: A chain's first state, from its seed.
+        init: A chain's first state, from its seed and its own part of any `starts`, which are stacks.
         step: From a state, the chain's seed and the step's number: the next state, a draw, and a vector of the
             quantities whose mixing is judged.
         draws: How many each chain keeps. Half as many again come first, and are discarded.
@@ -37,7 +37,7 @@ def run_chains(
     warm_up = draws // 2
     numbers = jnp.arange((warm_up + draws) * thinning, dtype=jnp.uint32).reshape(-1, thinning)
 
-    def chain(key: Array) -> tuple[Draw, Array]:
+    def chain(key: Array, *own: Any) -> tuple[Draw, Array]:
         seed = seed_of(key)
 
         def one_step(state: State, number: Array) -> tuple[State, Any]:
@@ -48,12 +48,12 @@ def run_chains(
             state, visited = jax.lax.scan(one_step, state, numbers)
             return state, jax.tree.map(lambda leaf: leaf[-1], visited)
 
-        start = init(seed)
+        start = init(seed, *own)
         with layout.repeated(numbers.size):
             _, thinned = jax.lax.scan(one_draw, start, numbers)
         return jax.tree.map(lambda leaf: leaf[warm_up:], thinned)
 
-    kept, traces = each_of(chain, jax.random.split(key, chains))
+    kept, traces = each_of(chain, jax.random.split(key, chains), *starts)
     return jax.tree.map(lambda leaf: leaf.reshape(chains * draws, *leaf.shape[2:]), kept), traces
 
 

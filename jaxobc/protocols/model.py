@@ -20,6 +20,8 @@ SAMPLING_IS_NEEDED = (
     "about them) or sampling='stratified' (the experimenter chose the counts)."
 )
 _UNREAD = {"observed": "cannot learn from rows with gaps", "exposure": "has no size factors"}
+UNCERTAIN_LABELS = "uncertain labels"
+"""Among what a model `reads`, if its own update takes a sample's `labelled` and `recording`."""
 
 
 class Model(Thing, is_protocol=True):
@@ -44,6 +46,14 @@ class Model(Thing, is_protocol=True):
         `key` is None unless the caller gave one. A study always does.
         """
         self._absent("update(sample, key)", "to learn from data")
+
+    @hook
+    def update_in_chain(self, sample: Sample, population: Population | None, key: Array) -> Any:
+        """`update`, within a Markov chain that is at this population, or None at its start.
+
+        A model whose update is itself a chain takes one step of it, so that no chain runs inside another.
+        """
+        return posterior_of(self, sample, key)
 
     @hook
     def log_evidence(self, sample: Sample) -> Array:
@@ -215,6 +225,8 @@ def _readable(model: Model, sample: Any) -> Any:
     for name, lack in _UNREAD.items():
         if getattr(sample, name, None) is not None and name not in model.reads:
             raise ValueError(f"A {name_of(model)} {lack}, so it takes no {name}=.")
+    if getattr(sample, "has_uncertain_labels", False) and UNCERTAIN_LABELS not in model.reads:
+        raise ValueError(f"A {name_of(model)} takes labels for certain. Draw them first, as obc.update does.")
     return sample
 
 

@@ -119,12 +119,20 @@ class ModelWrapper(Wrapper, Model):
         """One of the base's populations as one of its own."""
         return population
 
+    def base_population(self, population: Any) -> Population:
+        """The inverse of `carried`."""
+        return population
+
     @property
     def reads(self) -> tuple[str, ...]:
         return self.base.reads
 
     def update(self, sample: Sample, key: Array | None) -> Any:
         return self.with_base(posterior_of(self.base, self.base_sample(sample), key))
+
+    def update_in_chain(self, sample: Sample, population: Population | None, key: Array) -> Any:
+        inner = None if population is None else self.base_population(population)
+        return self.with_base(self.base.update_in_chain(self.base_sample(sample), inner, key))
 
     def log_evidence(self, sample: Sample) -> Array:
         return evidence_of(self.base, self.base_sample(sample))

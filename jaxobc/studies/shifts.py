@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.data import as_recording
 from jaxobc.base.expect import expect, expect_match
-from jaxobc.base.frames import in_label_order
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.samples import Needs, Sample
@@ -51,27 +51,6 @@ class WithLabelNoise(AlteredSamples):
         return dataclasses.replace(sample, y=(sample.y + step) % self.classes, weights=weights)
 
 
-def _as_recording(noise: Data, classes: int, dtype: np.dtype) -> Array:
-    """Checked probabilities of each recorded label, from a rate or from their matrix."""
-    noise = checks.numbers("noise", in_label_order(noise, 2))
-    ok = checks.require(
-        (noise >= 0) & (noise <= 1), lambda *at: f"noise must be from 0 to 1, but {checks.entry('noise', noise, at)}."
-    )
-    if not noise.ndim:
-        checks.require(classes > 1, "There is only one class, so no label can be wrong.")
-        noise = checks.namespace(noise).where(np.eye(classes, dtype=bool), 1 - noise, noise / (classes - 1))
-    checks.shaped("noise", noise, (classes, classes), "as noise[recorded, true], unless it is a scalar")
-    totals = noise.sum(0)
-    ok &= checks.require(
-        abs(totals - 1) <= 1e-5,
-        lambda y: (
-            f"Each column of noise must sum to 1, as P(recorded | true) at [recorded, true], but column {y} sums to "
-            f"{checks.shown(totals[y])}. If the rows do, pass the transpose."
-        ),
-    )
-    return checks.cast(noise, dtype, ok)
-
-
 def with_label_noise(truth: Any, noise: Data) -> WithLabelNoise:
     """A study's truth whose training labels are sometimes wrong. Classifiers are scored on the true labels.
 
@@ -96,7 +75,7 @@ def with_label_noise(truth: Any, noise: Data) -> WithLabelNoise:
     inner = as_source(truth)
     has_noise = inner.holds(lambda node: isinstance(node, WithLabelNoise))
     checks.require(not has_noise, "The truth already has label noise. Give the one without it the matrices' product.")
-    return WithLabelNoise(truth, _as_recording(noise, inner.classes, inner.dtype))
+    return WithLabelNoise(truth, as_recording("noise", noise, inner.classes, inner.dtype))
 
 
 class WithTraining(TruthWrapper):

@@ -14,7 +14,7 @@ from jaxobc.models.gaussian.gaps.known import as_known
 from jaxobc.models.gaussian.gaps.monotone import as_one_stage, route_for
 from jaxobc.models.gaussian.gaps.uneven import as_uneven
 from jaxobc.models.gaussian.statistics import Statistics, has_gaps, statistics_needed
-from jaxobc.protocols import Model
+from jaxobc.protocols import Model, Population
 from jaxobc.protocols.constraints import Choices, Shapes
 
 
@@ -57,6 +57,11 @@ class GaussianModel(NormalInverseWishart):
         if has_gaps(sample):
             return self.for_pattern(sample.observed).update(sample, key)
         return super().update(sample, key)
+
+    def update_in_chain(self, sample: Sample, population: Population | None, key: Array) -> Any:
+        if has_gaps(sample):
+            return self.for_pattern(sample.observed).update_in_chain(sample, population, key)
+        return self.update(sample)
 
     def log_evidence(self, sample: Sample | Statistics) -> Array:
         if has_gaps(sample):

@@ -57,15 +57,29 @@ class GibbsRoute(ModelWrapper):
         complete = self.base.update(only_rows(sample, mask_of(sample).all(1)).with_sampling("stratified"))
         return complete.with_counts(sample.class_weights().sum(1), sample.sampling)
 
+    def _room_for(self, sample: Sample) -> tuple[int, int]:
+        """The most rows with gaps and the most gaps in a row, if all chains can complete so many at once."""
+        rows, width = self.room or sample.X.shape
+        shape = self.chains, self._groups, rows, width, *self.space.shape
+        checks.fits("A sweep", shape, "Use a diagonal covariance, or fewer rows.")
+        return rows, width
+
+    @property
+    def _groups(self) -> int:
+        return 1 if self.base.shared else self.classes
+
+    @property
+    def _needs(self) -> Needs:
+        return Needs(matrix=True, by_class=not self.base.shared)
+
     def sampled(self, sample: Sample, key: Array) -> Any:
         """The posterior. It is only approximate if a row with gaps has a weight that is not whole."""
         self, sample = no_derivative((self, sample), f"{_WHY}, which has no derivative. For one, {_EXACT}.")
-        rows, width = self.room or sample.X.shape
         (side,) = self.space.shape
-        groups = 1 if self.base.shared else self.classes
-        needs = Needs(matrix=True, by_class=not self.base.shared)
-        checks.fits("The draws", (self.chains, self.draws, groups, side, side), "Lower draws=, or use fewer features.")
-        checks.fits("A sweep", (self.chains, groups, rows, width, side), "Use a diagonal covariance, or fewer rows.")
+        needs = self._needs
+        shape = self.chains, self.draws, self._groups, side, side
+        checks.fits("The draws", shape, "Lower draws=, or use fewer features.")
+        rows, width = self._room_for(sample)
         base = self.after_complete_rows(sample)
         # NaN if the model is improper, and then so is all that follows.
         typical = base.sample_from(fill(base.declared_noise(), seed_of(key), base.dtype)).fill_empty_classes()
@@ -90,8 +104,18 @@ class GibbsRoute(ModelWrapper):
             raise ValueError(f"{_WHY}, which needs a key: pass key= to obc.update. Or, to tune or be exact, {_EXACT}.")
         return self.sampled(_nan_unless(sample, _has_whole_weights(sample).all()), key)
 
-    def for_pattern(self, observed: Any, **options: int) -> Self:
-        return self
+    def update_in_chain(self, sample: Sample, population: Any, key: Array) -> Self:
+        """The conjugate posterior of one completion. At the start there is none, so the rows with gaps are left out."""
+        sample = _nan_unless(sample, _has_whole_weights(sample).all())
+        base = self.after_complete_rows(sample)
+        if population is None:
+            return self.with_base(base)
+        gaps = gaps_of(sample.with_sampling("stratified"), *self._room_for(sample))
+        completed = completed_statistics(gaps, population, self._needs, seed_of(key), jnp.uint32(0))
+        return self.with_base(base.update(completed))
+
+    def for_pattern(self, observed: Any, **options: int) -> Any:
+        return self.base if observed is None else self
 
     def keeps_its_form(self, sample: Sample) -> bool:
         return False

@@ -1,0 +1,1 @@
+"""Learning from rows whose labels are missing, or may be wrong."""
