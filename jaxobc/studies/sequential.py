@@ -28,7 +28,8 @@ from jaxobc.risk.integration import Integral
 from jaxobc.studies.blocks import unrolls_trial
 from jaxobc.studies.design import Scores, begun, source
 from jaxobc.studies.kernel import Integrals
-from jaxobc.studies.policies._base import Policy, Step
+from jaxobc.studies.policies._base import Choice, Policy, Step
+from jaxobc.studies.policies._passed_over import PassedOver
 from jaxobc.studies.policies._pools import as_policy
 from jaxobc.studies.protocols import Run, check_prior
 from jaxobc.studies.study import Study, as_truth, by_name, finish
@@ -44,6 +45,14 @@ class _State(NamedTuple):
     posterior: Model
     counts: Array
     is_done: Array
+    passed_over: PassedOver | None = None
+
+
+class _Belief(NamedTuple):
+    """A policy's state, and its posterior given the pools if it chooses from them."""
+
+    state: _State
+    given_pools: Model | None
 
 
 @checked_pytree
@@ -53,6 +62,10 @@ class SequentialStudy(Study):
     Each step updates the policy's posterior with one point, and scores its OBC. In the results the policies are along
     `rule`, and `n` runs from the initial size to `steps` more. The estimator "bee" is the posterior's error estimate,
     and the metric "size" is the number of points held, which is less than `n` once a policy has stopped.
+
+    A point chosen from a pool is no draw from its class. So for such a policy "bee" is the OBC's error estimate under
+    the posterior given every point offered so far, with the others as rows without labels. That takes Gibbs sampling,
+    whose time grows as ``pool * steps**2``, and whose noise is in the estimate's standard error.
 
     Args:
         truth: A model or a ``function(key)``, which gives a new population in each trial; or a population.
@@ -99,6 +112,9 @@ class SequentialStudy(Study):
         steps = checks.whole_number("steps", steps, 1, MAX_STEPS)
         pool = checks.whole_number("pool", pool, 1, 2**24)
         checks.fits("One pool", (pool, *origin.space.shape), "Offer fewer points.")
+        chains = max(_pool_chains(policy, pool) for policy in named.values())
+        shape = chains, origin.classes, steps * pool, *origin.space.shape
+        checks.fits("A sweep over the pools", shape, "Offer fewer points, or take fewer steps.")
         self.__dict__.update(
             truth=truth,
             rules=named,
@@ -130,10 +146,11 @@ class SequentialStudy(Study):
 
         def advance(states: list[_State], number: Array) -> tuple[list[_State], Integrals]:
             """The states after a step, and the scores before it."""
-            advanced = study._stepped(run, truth, keys, noise, states, number)
-            return advanced, Integrals.of(study._scored(run, truth, keys, states), truth.dtype)
+            beliefs = _beliefs(run, keys, states, number)
+            advanced = study._stepped(run, truth, keys, noise, beliefs, number)
+            return advanced, Integrals.of(study._scored(run, truth, keys, beliefs), truth.dtype)
 
-        start = [_initial_state(study.prior, truth, noise, keys["rule"], study.initial)] * len(study.rules)
+        start = study._started(run, truth, keys, noise)
         numbers = jnp.arange(len(study.sizes), dtype=jnp.uint32)
         # The steps are the study's sizes, which `layout.repeats` counts already.
         body = for_batch(advance, 1) if unrolls_trial(study) else advance
@@ -142,37 +159,73 @@ class SequentialStudy(Study):
 
     def run_stages(self, run: Run, requests: list[SampleRequest], noise: Any) -> list[Scores]:
         truth, keys = run(begun, source(self), noise)
-        states = [run(_initial_state, self.prior, truth, noise, keys["rule"], self.initial)] * len(self.rules)
-        scores = [self._scored(run, truth, keys, states)]
-        for number in range(len(requests) - 1):
-            states = self._stepped(run, truth, keys, noise, states, run.given(np.uint32(number)))
-            scores.append(self._scored(run, truth, keys, states))
+        states = self._started(run, truth, keys, noise)
+        scores = []
+        for place in range(len(requests)):
+            number: Any = run.given(np.uint32(place))
+            beliefs = _beliefs(run, keys, states, number)
+            scores.append(self._scored(run, truth, keys, beliefs))
+            if place < len(requests) - 1:
+                states = self._stepped(run, truth, keys, noise, beliefs, number)
         return scores
 
-    def _stepped(self, run: Run, truth: Truth, keys: Any, noise: Any, states: list[_State], number: Any) -> Any:
+    def _started(self, run: Run, truth: Truth, keys: Any, noise: Any) -> list[_State]:
+        """Each policy's state before any step."""
+        state = run(_initial_state, self.prior, truth, noise, keys["rule"], self.initial)
+        room = (len(self.sizes) - 1) * self.pool
+        counts = [_pool_chains(policy, self.pool) for policy in self.rules.values()]
+        return [run(_with_room, state, keys["rule"], room, chains) if chains else state for chains in counts]
+
+    def _stepped(self, run: Run, truth: Truth, keys: Any, noise: Any, beliefs: list[_Belief], number: Any) -> Any:
         """Each policy's state after one more step."""
         population: Any = truth.population
         policies: list[Any] = [*self.rules.values()]
         stopping_key, choice_key, update_key = run(_keys_of_step, keys["rule"], number)
+        supply = population, noise["keys"]["supply"], number, self.pool
         advanced = []
-        for policy, state in zip(policies, states, strict=True):
-            step = Step(
-                state.posterior, state.counts, self.loss, population, noise["keys"]["supply"], number, self.pool
-            )
-            x, y = policy.next_point_in_stages(run, choice_key, step)
+        for policy, (state, given_pools) in zip(policies, beliefs, strict=True):
+            step = Step(state.posterior, given_pools, state.counts, self.loss, *supply)
+            choice = policy.next_point_in_stages(run, choice_key, step)
             is_done = run(_has_stopped, policy, stopping_key, step, state.is_done)
-            advanced.append(run(_advanced, state, population, x, y, is_done, update_key, policy.sampling))
+            advanced.append(run(_advanced, state, population, choice, number, is_done, update_key, policy.sampling))
         return advanced
 
-    def _scored(self, run: Run, truth: Truth, keys: Any, states: list[_State]) -> Scores:
+    def _scored(self, run: Run, truth: Truth, keys: Any, beliefs: list[_Belief]) -> Scores:
         route = routes.Route(samples=self.samples)
         scores = Scores([], [], [])
-        for state in states:
+        for state, given_pools in beliefs:
             effective, classifier, size = run(_outlook, state, self.loss)
             scores.errors.append(run(routes.error, truth.population, classifier, self.loss, keys["score"], route))
-            scores.estimates.append([run(routes.least_error, effective, self.loss, keys["estimator"], route)])
+            options = self.loss, keys["estimator"], route
+            if state.passed_over is None or given_pools is None:
+                estimate = run(routes.least_error, effective, *options)
+            else:
+                estimate = run(PassedOver.estimate, state.passed_over, given_pools, classifier, *options)
+            scores.estimates.append([estimate])
             scores.metrics.append([size])
         return scores
+
+
+def _pool_chains(policy: Any, pool: int) -> int:
+    """A pool of one point leaves no choice."""
+    return policy.pool_chains if pool > 1 else 0
+
+
+def _with_room(state: _State, key: Array, room: int, chains: int) -> _State:
+    return state._replace(passed_over=varying_as(PassedOver.nothing(state.posterior, key, room, chains), key))
+
+
+def _given_pools(state: Any, key: Array, number: Array) -> _Belief:
+    own_key = jax.random.fold_in(jax.random.fold_in(key, MAX_STEPS + 1), number)  # apart from those of the steps
+    passed_over, posterior = state.passed_over.posterior(state.posterior, own_key)
+    return _Belief(state._replace(passed_over=passed_over), posterior)
+
+
+def _beliefs(run: Run, keys: Any, states: list[_State], number: Array) -> list[_Belief]:
+    return [
+        _Belief(state, None) if state.passed_over is None else run(_given_pools, state, keys["rule"], number)
+        for state in states
+    ]
 
 
 def _initial_state(prior: Model, truth: Truth, noise: Any, key: Array, initial: Size) -> _State:
@@ -204,8 +257,9 @@ def _form(model: Model) -> tuple[Any, ...]:
 
 
 def _advanced(
-    state: _State, population: Population, x: Array, y: Array, is_done: Array, key: Array, sampling: Sampling
+    state: _State, population: Population, choice: Choice, number: Array, is_done: Array, key: Array, sampling: Sampling
 ) -> _State:
+    x, y, rest_of_pool = choice
     row = as_training(population, x[None], y[None], poison(jnp.ones(1, state.counts.dtype), y >= 0))
     posterior = posterior_of(state.posterior, row.with_sampling(sampling), key)
     if _form(posterior) != _form(state.posterior):
@@ -213,5 +267,8 @@ def _advanced(
             f"Updating this {name_of(state.posterior)} changes its kind or shape, so it cannot be carried from "
             "step to step. If its S is obc.diagonal, give that as a matrix."
         )
-    moved = _State(posterior, state.counts + row.class_weights()[:, 0], is_done)
+    passed_over = state.passed_over
+    if passed_over is not None and rest_of_pool is not None:
+        passed_over = passed_over.with_pool(rest_of_pool, number)
+    moved = _State(posterior, state.counts + row.class_weights()[:, 0], is_done, passed_over)
     return jax.tree.map(lambda old, new: jnp.where(is_done, old, new), state._replace(is_done=is_done), moved)

@@ -1,6 +1,6 @@
 """The tags and fields under which a study and its parts are pickled and described."""
 
-from jaxobc.storage.tags import pin
+from jaxobc.storage.tags import RETIRED, pin
 from jaxobc.studies.dataset import Dataset
 from jaxobc.studies.estimators._bayesian import BayesianEstimator
 from jaxobc.studies.estimators._bolstered import Bolstered, BolsteredOnSelected
@@ -86,7 +86,16 @@ pin(RandomPolicy, "RandomPolicy", "")
 pin(StratifiedPolicy, "StratifiedPolicy", "")
 pin(BestClassPolicy, "BestClassPolicy", "route draws")
 pin(UserClassPolicy, "UserClassPolicy", "function")
-pin(UncertaintyPolicy, "UncertaintyPolicy", "")
-pin(LabelGainPolicy, "LabelGainPolicy", "sharpness route")
-pin(UserPoolPolicy, "UserPoolPolicy", "function")
+pin(UncertaintyPolicy, "PoolUncertainty", "")
+pin(LabelGainPolicy, "PoolLabelGain", "sharpness route")
+pin(UserPoolPolicy, "PoolFunction", "function")
 pin(StoppingPolicy, "StoppingPolicy", "policy rms route draws")
+
+BIASED_POLICIES = {
+    "UncertaintyPolicy": UncertaintyPolicy,
+    "LabelGainPolicy": LabelGainPolicy,
+    "UserPoolPolicy": UserPoolPolicy,
+}
+"""Their tags while a study's estimates overlooked the choice of points. No sweep may add to results under these."""
+
+RETIRED.update(BIASED_POLICIES)

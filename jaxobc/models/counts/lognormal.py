@@ -19,18 +19,23 @@ from jaxobc.compiler import layout
 from jaxobc.compiler.batching import varying_as
 from jaxobc.models.counts.base import row_exposures
 from jaxobc.models.gaussian.model import GaussianModel
+from jaxobc.models.labels.sweeps import LabelSweep, admitted, drawn_population
 from jaxobc.models.monte_carlo import monte_carlo_model
 from jaxobc.numerics import linalg
 from jaxobc.numerics.chains import run_chains
 from jaxobc.numerics.copies import on_copies
 from jaxobc.numerics.derivatives import no_derivative
+from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.numerics.lognormal import Latent, proposal_noise, standard_draw
-from jaxobc.numerics.random.noise import Bits, Normal, Uniform, fill, repeated
+from jaxobc.numerics.random.noise import Bits, Normal, Uniform, fill, key_of, repeated
 from jaxobc.populations.counts.base import Exposed
 from jaxobc.populations.counts.lognormal import POINTS, PoissonLognormalPopulation, of_log_rates
-from jaxobc.protocols import Model
+from jaxobc.populations.gaussian import GaussianPopulation
+from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import UNCERTAIN_LABELS
 
 _POINTS_A_DRAW = 4  # each draw has its own, so their error averages out with that of the chains
+_LABEL_THINNING = 4  # times the steps for each draw, if labels are drawn too
 _JUMPS = (
     "A Metropolis step is not continuous in the prior or the data, so a derivative through the update of a "
     "Poisson-lognormal model would be wrong. Stop their gradient."
@@ -50,7 +55,7 @@ class PoissonLognormalModel(Exposed, Model):
     thinning: int = static()
     exposure: Array | None = None
 
-    reads = ("observed", "exposure")
+    reads = ("observed", "exposure", UNCERTAIN_LABELS)
 
     @property
     def classes(self) -> int:
@@ -78,9 +83,14 @@ class PoissonLognormalModel(Exposed, Model):
             raise ValueError("A Poisson-lognormal model is updated by MCMC, so it needs key=jax.random.key(0).")
         model, sample = no_derivative((self, sample), _JUMPS)
         sample = _one_row_a_copy(sample)
-        init = functools.partial(_first_log_rates, model, sample)
-        sweep = functools.partial(_sweep, model, sample)
-        members, traces = run_chains(key, init, sweep, chains=self.chains, draws=self.draws, thinning=self.thinning)
+        init: Any = functools.partial(_first_log_rates, model, sample)
+        sweep: Any = functools.partial(_sweep, model, sample)
+        thinning = self.thinning
+        if sample.has_uncertain_labels:
+            thinning *= _LABEL_THINNING
+            init = functools.partial(_first_with_labels, model, sample)
+            sweep = functools.partial(_sweep_with_labels, model, sample, self.draws // 4 * thinning)
+        members, traces = run_chains(key, init, sweep, chains=self.chains, draws=self.draws, thinning=thinning)
         return monte_carlo_model(members, self.chains, traces=traces)
 
     def for_pattern(self, observed: Any, **options: Any) -> Self:
@@ -142,12 +152,19 @@ def _sweep(
     model: PoissonLognormalModel, sample: Sample, log_rates: Array, seed: Array, number: Array
 ) -> tuple[Array, PoissonLognormalPopulation, Array]:
     """A step of `run_chains`: draw a population given the rows' log rates, and then move those given it."""
+    latent_sample = Sample(log_rates, sample.y, sample.weights, sample.classes, None, sample.sampling)
+    return _moved(model, sample, model.log_rates.update(latent_sample), log_rates, seed, number)
+
+
+def _moved(
+    model: PoissonLognormalModel, sample: Sample, belief: GaussianModel, log_rates: Array, seed: Array, number: Array
+) -> tuple[Array, PoissonLognormalPopulation, Array]:
+    """The rest of a sweep, from the belief that the rows' log rates give."""
     count, side = sample.X.shape
     row_noise = repeated({"t": proposal_noise(side), "accept": Uniform()}, count)
     noise = fill(model.declared_noise() | {"rows": row_noise}, seed, model.dtype, number)
 
-    latent_sample = Sample(log_rates, sample.y, sample.weights, sample.classes, None, sample.sampling)
-    posterior = dataclasses.replace(model, log_rates=model.log_rates.update(latent_sample))
+    posterior = dataclasses.replace(model, log_rates=belief)
     population = dataclasses.replace(posterior.sample_from(noise), points=_POINTS_A_DRAW)
 
     means = population.mean[sample.y]
@@ -159,6 +176,41 @@ def _sweep(
 
     rows, columns = np.tril_indices(side)
     return moved, population, jnp.concatenate([population.mean, population.root[:, rows, columns]], -1).ravel()
+
+
+def _of_its_log_rates(population: Any) -> GaussianPopulation:
+    return GaussianPopulation(population.c, population.mean, Factor(population.root))
+
+
+def _label_sweep(model: PoissonLognormalModel, sample: Sample, log_rates: Array, key: Array) -> LabelSweep:
+    """Given their log rates, the rows are a Gaussian sample."""
+    return LabelSweep.of(model.log_rates, dataclasses.replace(sample, X=log_rates, observed=None, exposure=None), key)
+
+
+def _first_with_labels(model: PoissonLognormalModel, sample: Sample, seed: Array) -> tuple[Array, Population]:
+    log_rates = _first_log_rates(model, sample, seed)
+    informed = _label_sweep(model, sample, log_rates, key_of(seed)).informed
+    return log_rates, _of_its_log_rates(drawn_population(dataclasses.replace(model, log_rates=informed), key_of(~seed)))
+
+
+def _sweep_with_labels(
+    model: PoissonLognormalModel, sample: Sample, start: int, state: tuple[Array, Population], seed: Array, number: Array
+) -> tuple[tuple[Array, Population], PoissonLognormalPopulation, Array]:
+    """The same step, which first draws the labels. Its state also holds the Gaussian population of the log rates.
+
+    Args:
+        start: The steps over which the rows without labels are admitted.
+    """
+    log_rates, gaussian = state
+    keys = jax.random.split(jax.random.fold_in(key_of(seed), number), 3)
+    sweep = _label_sweep(model, sample, log_rates, keys[0])
+    counts = sweep.labels(gaussian, keys[1], number > 0)
+    counts = sweep.exchanged(counts, keys[2])
+    shares = admitted(sample, seed, number.astype(counts.dtype) / start)
+    belief = sweep.posterior(counts * shares[None], gaussian, keys[0])
+    completed = sample.with_labels(sweep.completed(counts).y, sample.weights)
+    log_rates, population, trace = _moved(model, completed, belief, log_rates, seed, number)
+    return (log_rates, _of_its_log_rates(population)), population, trace
 
 
 def poisson_lognormal_model(

@@ -1,7 +1,9 @@
-"""The update of a finite model by uncertain labels, which are summed out of each member's likelihood."""
+"""The update of a finite model by uncertain labels, which are summed out of each member's likelihood.
+
+A chain would hardly move among the members, since the labels drawn from one of them speak for that one.
+"""
 
 import dataclasses
-from functools import singledispatch
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,6 +15,7 @@ from jaxobc.models.finite import FiniteModel
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.numerics.special import divide
 from jaxobc.numerics.sums import log_weighted_sum
+from jaxobc.populations.bijectors.base import check_domain
 from jaxobc.populations.members import abstract_member
 from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import posterior_of
@@ -73,34 +76,28 @@ def _after(model: FiniteModel, rows: Sample, recording: Array | None) -> FiniteM
     return dataclasses.replace(posterior_of(_as_recorded(model, recording), rows), members=model.members)
 
 
-@singledispatch
-def summed_over_labels(model: Model, sample: Sample) -> Any:
-    """The exact posterior after uncertain labels, or None if they have to be drawn."""
-    return None
+def is_summed(model: Model) -> bool:
+    """Whether its update by uncertain labels is exact, and draws nothing."""
+    if isinstance(model, TransformedModel):
+        return not model.bijector.by_class and is_summed(model.base)
+    return isinstance(model, FiniteModel)
 
 
-@summed_over_labels.register
-def _(model: FiniteModel, sample: Sample) -> FiniteModel:
+def summed_over_labels(model: Any, sample: Sample) -> Any:
+    """The posterior of such a model."""
+    if isinstance(model, TransformedModel):
+        return model.with_base(summed_over_labels(model.base, model.base_sample(sample)))
     for rows, recording in _recorded_parts(sample):
         model = _after(model, rows, recording)
     return model
 
 
-@summed_over_labels.register
-def _(model: TransformedModel, sample: Sample) -> Any:
-    base = None if model.bijector.by_class else summed_over_labels(model.base, model.base_sample(sample))
-    return None if base is None else model.with_base(base)
-
-
-@singledispatch
-def diagnose_summed(model: Model, sample: Sample) -> bool:
-    """Whether the labels are summed out; if so, raise a `ValueError` that says why this concrete sample cannot be."""
-    return False
-
-
-@diagnose_summed.register
-def _(model: FiniteModel, sample: Sample) -> bool:
+def diagnose_summed(model: Any, sample: Sample) -> None:
+    """Raise a `ValueError` if it cannot weigh this concrete sample."""
+    if isinstance(model, TransformedModel):
+        inner, _, allowed = model.inverse_transform(sample)
+        check_domain("X", sample.X, allowed)
+        return diagnose_summed(model.base, inner)
     for rows, recording in _recorded_parts(sample):
         _as_recorded(model, recording).diagnose_sample(rows)
         model = _after(model, rows, recording)
-    return True

@@ -1,7 +1,6 @@
 """The posterior after uncertain labels, by Gibbs sampling. It mixes the posteriors of completed samples."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,10 +14,10 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.things import defines, unwrapped
 from jaxobc.compiler import layout
 from jaxobc.compiler.batching import varying_as
-from jaxobc.models.labels.sweeps import LabelSweep, drawn_population, is_certain
+from jaxobc.models.labels.sweeps import LabelSweep, admitted, drawn_population, is_certain
 from jaxobc.models.monte_carlo import MonteCarloModel, drawn_parts, monte_carlo_model
 from jaxobc.numerics.chains import run_chains
-from jaxobc.numerics.random.noise import Uniform, fill, key_of
+from jaxobc.numerics.random.noise import key_of
 from jaxobc.populations.exposed import for_row
 from jaxobc.protocols import Model, Population
 
@@ -37,9 +36,10 @@ class ChainSizes(NamedTuple):
 
 
 def sweeps_for(sample: Sample) -> int:
-    """Rows without labels make a chain far slower than wrong labels do. Very many rows get fewer sweeps."""
-    most = 8 if sample.labelled is None else 64
-    return int(np.clip(2**19 // len(sample.y), 8, most))
+    """More rows slow a chain, and far more so without labels than with wrong ones. Very many cannot afford as many."""
+    rows = len(sample.y)
+    wanted = rows // (16 if sample.labelled is None else 2)
+    return int(np.clip(min(wanted, 2**19 // rows), 4, 128))
 
 
 def _numbers_in(tree: Any) -> int:
@@ -62,19 +62,6 @@ def _trace(population: Population, sample: Sample) -> Array:
     filled = population.fill_empty_classes()
     logs = jax.vmap(lambda x, observed, exposure: for_row(filled, exposure).log_density(x, observed))(*rows)
     return jnp.append(population.c, jnp.nan_to_num(jnp.hstack([logs, logs[:, 1:] - logs[:, :1]])))
-
-
-def admitted(sample: Sample, seed: Array, progress: Array) -> Array:
-    """1 for each row that counts so far into a chain's start, from 0 to 1, and 0 for the others.
-
-    Rows without labels come in a few at a time, so that the labelled ones say which cluster is which class.
-    """
-    dtype = sample.weights.dtype
-    if sample.labelled is None:
-        return jnp.ones_like(sample.weights)
-    turns = fill({"turns": Uniform(sample.y.shape)}, seed, dtype)["turns"]
-    share = jnp.exp((progress.astype(dtype) - 1) * math.log(len(sample.y)))
-    return (sample.labelled | (turns < jnp.where(progress > 0, share, 0))).astype(dtype)
 
 
 def _step_of(sweep: LabelSweep, sizes: ChainSizes, is_new: bool) -> Callable[..., Any]:

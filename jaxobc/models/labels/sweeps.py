@@ -1,6 +1,7 @@
 """The moves of a Markov chain over uncertain labels: draw them given a population, and a population given them."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -32,6 +33,19 @@ def certain_rows(sample: Sample) -> Sample:
 
 def drawn_population(model: Model, key: Array) -> Population:
     return model.sample_from(fill({"population": model.declared_noise()}, seed_of(key), model.dtype)["population"])
+
+
+def admitted(sample: Sample, seed: Array, progress: Array) -> Array:
+    """1 for each row that counts so far into a chain's start, from 0 to 1, and 0 for the others.
+
+    Rows without labels come in a few at a time, so that the labelled ones say which cluster is which class.
+    """
+    dtype = sample.weights.dtype
+    if sample.labelled is None:
+        return jnp.ones_like(sample.weights)
+    turns = fill({"turns": Uniform(sample.y.shape)}, seed, dtype)["turns"]
+    share = jnp.exp((progress.astype(dtype) - 1) * math.log(len(sample.y)))
+    return (sample.labelled | (turns < jnp.where(progress > 0, share, 0))).astype(dtype)
 
 
 class LabelSweep(NamedTuple):

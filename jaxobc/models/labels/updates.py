@@ -12,7 +12,7 @@ from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.things import wrapped
 from jaxobc.compiler.calls import jit
-from jaxobc.models.labels.exact import diagnose_summed, summed_over_labels
+from jaxobc.models.labels.exact import diagnose_summed, is_summed, summed_over_labels
 from jaxobc.models.labels.gibbs import CHAINS, DRAWS, ChainSizes, drawn_over_labels, sweeps_for
 from jaxobc.models.labels.sweeps import LabelSweep, certain_rows, is_certain
 from jaxobc.numerics.copies import MAX_COPIES
@@ -31,6 +31,16 @@ def _has_whole_weights(sample: Sample) -> Array:
     return ((sample.weights % 1 == 0) & (sample.weights <= MAX_COPIES)) | is_certain(sample)
 
 
+def _check_weights(sample: Sample) -> None:
+    checks.require(
+        _has_whole_weights(sample),
+        lambda row: (
+            f"{_WHY}, which draws each copy of a row apart. So such a row needs a whole weight of at most "
+            f"{MAX_COPIES:,}, but {checks.entry('weights', sample.weights, (row,))}. Round it."
+        ),
+    )
+
+
 def _for_drawing(model: Model, sample: Sample) -> Sample:
     """NaN unless its weights are whole. Noisy labels that were not random leave c out, which only a known c allows."""
     if sample.recording is not None and sample.sampling == "stratified":
@@ -41,8 +51,8 @@ def _for_drawing(model: Model, sample: Sample) -> Sample:
 
 @jit(3, 4)
 def _update(model: Model, sample: Sample, key: Array | None, has_copies: bool, sizes: ChainSizes) -> Any:
-    if (exact := summed_over_labels(model, sample)) is not None:
-        return exact
+    if is_summed(model):
+        return summed_over_labels(model, sample)
     if key is None:
         raise ValueError(f"{_WHY}, which needs a key: pass key=jax.random.key(0) to obc.update.")
     model, sample = no_derivative((model, sample), f"{_WHY}, which has no derivative. Only a finite_model has one.")
@@ -60,15 +70,8 @@ def _informed(model: Model, sample: Sample, key: Array) -> Model:
 
 def _diagnose(model: Model, sample: Sample, key: Array | None) -> None:
     """Raise the cause of a posterior that is NaN, if it can be found."""
-    if diagnose_summed(model, sample):
-        return
-    checks.require(
-        _has_whole_weights(sample),
-        lambda row: (
-            f"{_WHY}, which draws each copy of a row apart. So such a row needs a whole weight of at most "
-            f"{MAX_COPIES:,}, but {checks.entry('weights', sample.weights, (row,))}. Round it."
-        ),
-    )
+    if is_summed(model):
+        return diagnose_summed(model, sample)
     drawn = _for_drawing(model, sample)
     if UNCERTAIN_LABELS in model.reads:
         return model.diagnose_sample(drawn)
@@ -97,6 +100,9 @@ def update_by_uncertain_labels(
         has_copies: Whether a weight may be above 1.
         options: `chains` and `draws`, if the caller gave them.
     """
+    if not (is_summed(model) or checks.is_traced(sample)):
+        with jax.ensure_compile_time_eval():
+            _check_weights(sample)
     if pattern is not None and has_copies:
         pattern = checks.namespace(pattern).tile(pattern, (sample.classes, 1))
     prior = model if pattern is None and not options else model.for_pattern(pattern, **options)

@@ -16,12 +16,12 @@ from jaxobc.base.types import Sampling, pytree, static
 from jaxobc.inference.label_gain import class_gains
 from jaxobc.numerics import extremes
 from jaxobc.risk.routes import Route, as_route
-from jaxobc.studies.policies._base import Policy, Step, as_index
+from jaxobc.studies.policies._base import Choice, Policy, Step, as_index
 
 
 @pytree
 class RandomPolicy(Policy):
-    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+    def next_point(self, key: Array, step: Step) -> Choice:
         return step.of_class(step.random_label())
 
 
@@ -34,7 +34,7 @@ class ClassPolicy(Policy):
     def choose(self, key: Array, step: Step) -> Array:
         """A class, or -1."""
 
-    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+    def next_point(self, key: Array, step: Step) -> Choice:
         return step.of_class(self.choose(key, step))
 
 

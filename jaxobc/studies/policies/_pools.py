@@ -14,30 +14,42 @@ from jaxobc.base.types import Data, pytree, static
 from jaxobc.classifiers.table import regrets_of
 from jaxobc.compiler.batching import at_each_point
 from jaxobc.inference.label_gain import Survey, as_sharpness, label_gains, survey_of
+from jaxobc.models.training import as_training
 from jaxobc.numerics import extremes
 from jaxobc.numerics.linalg import dense
 from jaxobc.populations.queries import posterior
 from jaxobc.risk.routes import Route, as_route
-from jaxobc.studies.policies._base import Policy, Step, as_index
+from jaxobc.studies.policies._base import Choice, Policy, Step, as_index
 from jaxobc.studies.protocols import Part, Run
 
 
-def _labelled(X: Array, y: Array, index: Array) -> tuple[Array, Array]:
-    return X[index], jnp.where((index >= 0) & (index < len(y)), y[index], -1)
+def _labelled(step: Step, X: Array, y: Array, index: Array) -> Choice:
+    is_left = jnp.arange(len(y), dtype=index.dtype) != index
+    rest = as_training(step.population, X, jnp.zeros_like(y), is_left.astype(step.counts.dtype))
+    return Choice(X[index], jnp.where((index >= 0) & (index < len(y)), y[index], -1), rest)
 
 
 class PoolPolicy(Policy):
+    @property
+    def pool_chains(self) -> int:
+        """Few will do for an estimate, whose noise a sweep takes out of its RMS."""
+        return 4
+
+
+class IndexPolicy(PoolPolicy):
+    """One whose choice is a single stage."""
+
     @abc.abstractmethod
     def choose(self, key: Array, step: Step, pool: Array) -> Array:
         """An index into the pool, or -1."""
 
-    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+    def next_point(self, key: Array, step: Step) -> Choice:
         X, y = step.offered()
-        return _labelled(X, y, self.choose(key, step, X))
+        return _labelled(step, X, y, self.choose(key, step, X))
 
 
 @pytree
-class UncertaintyPolicy(PoolPolicy):
+class UncertaintyPolicy(IndexPolicy):
     def choose(self, key: Array, step: Step, pool: Array) -> Array:
         effective = step.posterior.effective()
         regrets = regrets_of(step.loss, step.counts)
@@ -46,27 +58,27 @@ class UncertaintyPolicy(PoolPolicy):
 
 
 @pytree
-class LabelGainPolicy(Policy):
+class LabelGainPolicy(PoolPolicy):
     sharpness: Array | None
     route: Route = static()
 
-    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+    def next_point(self, key: Array, step: Step) -> Choice:
         return self.next_point_in_stages(Run(), key, step)
 
-    def next_point_in_stages(self, run: Run, key: Array, step: Step) -> tuple[Array, Array]:
+    def next_point_in_stages(self, run: Run, key: Array, step: Step) -> Choice:
         """Policies of any sharpness share the survey's program."""
         X, y = run(Step.offered, step)
         survey = run(survey_of, step.posterior, X, step.loss, key, self.route)
         return run(LabelGainPolicy._of_most_gain, self, key, step, survey, y)
 
-    def _of_most_gain(self, key: Array, step: Step, survey: Survey, y: Array) -> tuple[Array, Array]:
+    def _of_most_gain(self, key: Array, step: Step, survey: Survey, y: Array) -> Choice:
         sharpness = None if self.sharpness is None else self.sharpness.astype(step.counts.dtype)
         gains = label_gains(step.posterior, survey, step.loss, sharpness, key)
-        return _labelled(survey.pool, y, extremes.argmin(-gains.value))
+        return _labelled(step, survey.pool, y, extremes.argmin(-gains.value))
 
 
 @pytree
-class UserPoolPolicy(PoolPolicy):
+class UserPoolPolicy(IndexPolicy):
     """Any ``function(key, posterior, pool)`` that returns an index."""
 
     function: Callable[..., Any]

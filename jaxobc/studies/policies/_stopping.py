@@ -6,10 +6,13 @@ from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.types import Data, Sampling, pytree, static
+from jaxobc.classifiers.bayes import best_for
 from jaxobc.inference import trust
 from jaxobc.risk.routes import Route, as_route
-from jaxobc.studies.policies._base import Policy, Step
+from jaxobc.studies.policies._base import Choice, Policy, Step
 from jaxobc.studies.policies._pools import as_policy
+
+_CHAINS = 16
 
 
 @pytree
@@ -23,16 +26,27 @@ class StoppingPolicy(Policy):
     def sampling(self) -> Sampling:
         return self.policy.sampling
 
-    def next_point(self, key: Array, step: Step) -> tuple[Array, Array]:
+    @property
+    def pool_chains(self) -> int:
+        """A spread needs more chains than a mean does."""
+        return _CHAINS if self.policy.pool_chains else 0
+
+    def next_point(self, key: Array, step: Step) -> Choice:
         return self.policy.next_point(key, step)
 
     def is_done(self, key: Array, step: Step) -> Array:
-        mse = trust.mse_of(step.posterior, None, step.loss, key, self.route, self.draws).value
+        if step.given_pools is None:
+            judged: tuple[Any, Any] = step.posterior, None
+        else:
+            judged = step.given_pools, best_for(step.posterior.effective(), step.loss)
+        mse = trust.mse_of(*judged, step.loss, key, self.route, self.draws).value
         return (mse <= self.rms.astype(mse.dtype) ** 2) | self.policy.is_done(key, step)
 
 
 def until(policy: Any, *, rms: Data, samples: int = 256, draws: int = 256) -> Policy:
     """Follow a policy until the posterior's `estimate_rms` is at most `rms`, and then collect no more.
+
+    If the policy chooses from pools, that is the posterior given all their points, as for a `SequentialStudy`'s BEE.
 
     Args:
         policy: Any policy.

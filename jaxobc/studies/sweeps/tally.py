@@ -11,6 +11,7 @@ import numpy as np
 from jaxobc.studies.description import NO_MEMBERS, contents_difference, first_difference, have_same_fields
 from jaxobc.studies.kernel import Trials
 from jaxobc.studies.sweeps import moments
+from jaxobc.studies.tags import BIASED_POLICIES
 
 
 def different_sweeps(reason: str) -> ValueError:
@@ -35,6 +36,11 @@ def gaps(wanted: range, held: Iterable[range]) -> Iterator[range]:
     edges = [wanted.start, *itertools.chain.from_iterable((each.start, each.stop) for each in held), wanted.stop]
     spans = zip(edges[::2], edges[1::2], strict=True)
     return filter(None, (range(max(start, wanted.start), min(stop, wanted.stop)) for start, stop in spans))
+
+
+def _has_biased_estimates(study: Any) -> bool:
+    text = json.dumps(study)
+    return any(f'"type": "{tag}"' in text for tag in BIASED_POLICIES)
 
 
 class SweepDefinition(NamedTuple):
@@ -76,6 +82,11 @@ class SweepDefinition(NamedTuple):
         if self.labels == other.labels and (same_digest or have_same_fields(*digests)):
             return contents_difference(*digests)
         studies = both("study")
+        if _has_biased_estimates(studies[0]) != _has_biased_estimates(studies[1]):
+            return (
+                "the study differs, in that an earlier release left the pools out of a policy's error estimate, which "
+                "made it too high. Start a new sweep"
+            )
         if not all("program" in each for each in studies):
             studies = [each | {"program": None} for each in studies]
         where = first_difference(*studies)
