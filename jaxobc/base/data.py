@@ -180,7 +180,7 @@ def _labelled_mask(labelled: Data, unused: Any) -> Any:
     if mask.shape != unused.shape or (mask.size and mask.dtype != bool):
         raise ValueError(
             f"labelled must be a boolean mask with shape {unused.shape}, True for each row that has a label, but is "
-            f"{mask.dtype} with shape {mask.shape}. From indices, make one by numpy.isin(numpy.arange(len(X)), indices)."
+            f"{mask.dtype} with shape {mask.shape}. From indices, use numpy.isin(numpy.arange(len(X)), indices)."
         )
     is_whole = not checks.is_traced(mask) and (mask if checks.is_traced(unused) else mask[~unused]).all()
     return None if is_whole or not mask.size else mask

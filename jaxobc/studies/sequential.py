@@ -146,7 +146,7 @@ class SequentialStudy(Study):
 
         def advance(states: list[_State], number: Array) -> tuple[list[_State], Integrals]:
             """The states after a step, and the scores before it."""
-            beliefs = _beliefs(run, keys, states, number)
+            beliefs = _beliefs(run, keys, states, self.pool, number)
             advanced = study._stepped(run, truth, keys, noise, beliefs, number)
             return advanced, Integrals.of(study._scored(run, truth, keys, beliefs), truth.dtype)
 
@@ -163,7 +163,7 @@ class SequentialStudy(Study):
         scores = []
         for place in range(len(requests)):
             number: Any = run.given(np.uint32(place))
-            beliefs = _beliefs(run, keys, states, number)
+            beliefs = _beliefs(run, keys, states, self.pool, number)
             scores.append(self._scored(run, truth, keys, beliefs))
             if place < len(requests) - 1:
                 states = self._stepped(run, truth, keys, noise, beliefs, number)
@@ -215,15 +215,15 @@ def _with_room(state: _State, key: Array, room: int, chains: int) -> _State:
     return state._replace(passed_over=varying_as(PassedOver.nothing(state.posterior, key, room, chains), key))
 
 
-def _given_pools(state: Any, key: Array, number: Array) -> _Belief:
+def _given_pools(state: Any, key: Array, pool: int, number: Array) -> _Belief:
     own_key = jax.random.fold_in(jax.random.fold_in(key, MAX_STEPS + 1), number)  # apart from those of the steps
-    passed_over, posterior = state.passed_over.posterior(state.posterior, own_key)
+    passed_over, posterior = state.passed_over.posterior(state.posterior, own_key, pool, number)
     return _Belief(state._replace(passed_over=passed_over), posterior)
 
 
-def _beliefs(run: Run, keys: Any, states: list[_State], number: Array) -> list[_Belief]:
+def _beliefs(run: Run, keys: Any, states: list[_State], pool: int, number: Array) -> list[_Belief]:
     return [
-        _Belief(state, None) if state.passed_over is None else run(_given_pools, state, keys["rule"], number)
+        _Belief(state, None) if state.passed_over is None else run(_given_pools, state, keys["rule"], pool, number)
         for state in states
     ]
 

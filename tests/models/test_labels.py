@@ -118,7 +118,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[exhaustive] * (name != "bins, stratified")) for name in CASES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[exhaustive] * (name != "bins, stratified")) for name in CASES]
+)
 def test_the_posterior_is_the_mixture_over_all_labellings(key, name):
     prior, rows, options = CASES[name]()
     options = {"labelled": LABELLED, "sampling": "random"} | options
@@ -218,7 +220,9 @@ def test_chains_that_cannot_cross_between_namings_warn(key):
 
     points, y, mask = clusters(0)
     with pytest.warns(MonteCarloWarning, match="R-hat"):
-        obc.update(WithoutEvidence([0.5, 0.5], np.zeros((2, 2)), [0.1, 0.1]), points, y, labelled=mask, key=key, draws=16)
+        obc.update(
+            WithoutEvidence([0.5, 0.5], np.zeros((2, 2)), [0.1, 0.1]), points, y, labelled=mask, key=key, draws=16
+        )
 
 
 @pytest.mark.long

@@ -108,8 +108,18 @@ def test_the_released_sweep_takes_one_more_rule_and_then_extends(key, tmp_path):
 )
 def test_a_checkpoint_of_every_rule_estimator_and_metric_is_still_known(key, folder, studies, tmp_path):
     for place, study in enumerate(studies()):
+        if isinstance(study, obc.SequentialStudy):  # its estimates were biased
+            continue
         out = shutil.copy(folder / f"study-{place}.nc", tmp_path)
         xarray.testing.assert_equal(obc.sweep(key, study, 4, out=out), obc.load(out), equal_nan=True)
+
+
+def test_a_sweep_whose_estimates_overlooked_the_pools_opens_but_is_not_extended(key, tmp_path):
+    *_, study = everything.later_studies()
+    out = shutil.copy(LATER / "study-4.nc", tmp_path)
+    with pytest.raises(ValueError, match="an earlier release left the pools out"):
+        obc.sweep(key, study, 8, out=out)
+    assert obc.load(out)["estimate_mean"].notnull().all()
 
 
 def test_a_released_sweep_keeps_all_that_it_held_and_has_nan_for_the_rest():

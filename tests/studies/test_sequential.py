@@ -10,8 +10,11 @@ import pytest
 import xarray
 
 import jaxobc as obc
+from jaxobc.numerics.random.noise import fill
 from jaxobc.studies import builtin
+from jaxobc.studies.design import begun, source
 from jaxobc.studies.kernel import traced_trial
+from jaxobc.studies.protocols import Run
 from tests.families import MEANS, Drawn, Means
 
 policies, PRIOR = obc.policies, obc.discrete_model(beta=[[3, 2, 1], [1, 1.5, 2]])
@@ -60,6 +63,66 @@ def test_a_policy_stops_when_its_rms_is_met(key):
     assert 5 < sizes.mean() < 25 and sizes.std() > 1 and sizes.max() < 40
     np.testing.assert_allclose(trials.error[1, -1], np.asarray(trials.error)[0, sizes, np.arange(4000)], rtol=1e-6)
     assert 0.07 < np.sqrt(np.mean((trials.error[1, -1] - trials.estimate[1, 0, -1]) ** 2)) < 0.083
+
+
+def unbiased(trials, policy=0):
+    """The deviations of the last estimates, whose mean must be 0."""
+    deviations = np.asarray(trials.estimate[policy, 0, -1] - trials.error[policy, -1])
+    assert_mean(deviations, 0)
+    return deviations
+
+
+@pytest.mark.long
+def test_the_estimate_after_uncertainty_sampling_is_unbiased_only_given_the_pools(key):
+    prior = obc.gaussian_model(nu=0.5, m=[[0], [2]], dof=5, mean_covariance=1, shared=True)
+    options = {"truth": prior, "prior": prior, "pool": 8, "steps": 8}
+    deviations = unbiased(obc.simulate(key, study({"unsure": policies.uncertainty()}, **options), 1000))
+
+    def from_labelled_rows(key):
+        truth = obc.draw_population(key, prior)
+
+        def step(posterior, key):
+            pool, y = obc.draw_sample(key, truth, 8)
+            chosen = obc.predict_proba(posterior, pool).min(1).argmax()
+            return obc.update(posterior, pool[chosen][None], y[chosen][None]), None
+
+        posterior, _ = jax.lax.scan(step, prior, jax.random.split(key, 8))
+        error = obc.true_error(truth, obc.optimal_classifier(posterior), key=key)
+        return obc.estimate_error(posterior, key=key).value - error.value
+
+    overlooked = jax.jit(jax.vmap(from_labelled_rows))(jax.random.split(key, 1000))
+    assert overlooked.mean() > 12 * deviations.std() / 1000**0.5
+
+
+@pytest.mark.long
+def test_a_policy_of_pools_stops_when_its_true_rms_is_met(key):
+    chosen = {"until": policies.until(policies.uncertainty(), rms=0.09)}
+    trials = obc.simulate(key, study(chosen, steps=12, pool=4), 1000)
+    sizes = np.asarray(trials.metric[0, 0, -1])
+    squares = unbiased(trials)[sizes < 12] ** 2
+    assert len(squares) > 500 and sizes.std() > 1
+    assert 0.07**2 < squares.mean() < 0.09**2 + 3 * squares.std() / len(squares) ** 0.5
+
+
+@pytest.mark.exhaustive
+def test_a_finite_prior_takes_in_the_pools_exactly(key):
+    tables = np.random.default_rng(0).dirichlet(np.ones(4), (12, 2))
+    prior = obc.finite_model([obc.discrete_population(p=table) for table in tables])
+    trials = obc.simulate(key, study({"u": policies.uncertainty()}, truth=prior, prior=prior, steps=3, pool=6), 4000)
+    assert unbiased(trials).std() > 0.01 and not trials.estimate_stderr.any()
+
+
+def test_only_a_choice_among_points_runs_chains():
+    def has_chains(policy, pool):
+        return "passed_over=None" not in str(jax.eval_shape(first_states, study({"any": policy}, pool=pool)))
+
+    def first_states(study):
+        noise = fill(study.trial_noise(), jnp.zeros(2, jnp.uint32), PRIOR.dtype)
+        return study._started(Run(), *begun(source(study), noise), noise)
+
+    frugal = policies.until(policies.uncertainty(), rms=0.1)
+    cases = [(frugal, 4), (frugal, 1), (policies.until(policies.random(), rms=0.1), 4)]
+    assert [has_chains(*case) for case in cases] == [True, False, False]
 
 
 def test_the_program_does_not_grow_with_the_steps():

@@ -194,7 +194,12 @@ def _first_with_labels(model: PoissonLognormalModel, sample: Sample, seed: Array
 
 
 def _sweep_with_labels(
-    model: PoissonLognormalModel, sample: Sample, start: int, state: tuple[Array, Population], seed: Array, number: Array
+    model: PoissonLognormalModel,
+    sample: Sample,
+    start: int,
+    state: tuple[Array, Population],
+    seed: Array,
+    number: Array,
 ) -> tuple[tuple[Array, Population], PoissonLognormalPopulation, Array]:
     """The same step, which first draws the labels. Its state also holds the Gaussian population of the log rates.
 

@@ -23,6 +23,7 @@ from jaxobc.protocols import Model, Population
 
 CHAINS = 8
 DRAWS = 64
+_FEWEST_SWEEPS = 4  # for each draw
 _PROBES = 8  # rows at which the densities are traced
 _LARGEST_MEMBER = 8  # times the numbers in a population
 
@@ -32,14 +33,14 @@ class ChainSizes(NamedTuple):
 
     chains: int
     draws: int
-    sweeps: int
+    sweeps: int | Array
 
 
 def sweeps_for(sample: Sample) -> int:
     """More rows slow a chain, and far more so without labels than with wrong ones. Very many cannot afford as many."""
     rows = len(sample.y)
     wanted = rows // (16 if sample.labelled is None else 2)
-    return int(np.clip(min(wanted, 2**19 // rows), 4, 128))
+    return int(np.clip(min(wanted, 2**19 // rows), _FEWEST_SWEEPS, 128))
 
 
 def _numbers_in(tree: Any) -> int:
@@ -66,12 +67,14 @@ def _trace(population: Population, sample: Sample) -> Array:
 
 def _step_of(sweep: LabelSweep, sizes: ChainSizes, is_new: bool) -> Callable[..., Any]:
     """A step of `run_chains`, whose state is a population. New chains spend half their warm-up admitting rows."""
+    sweeps = jnp.asarray(sizes.sweeps, jnp.uint32)
     start = sizes.draws // 4 * sizes.sweeps
 
     def step(population: Population, seed: Array, number: Array) -> tuple[Population, Any, Array]:
-        def swept(state: tuple[Any, Population], place: Array) -> tuple[tuple[Any, Population], None]:
+        @jax.jit
+        def swept(place: Array, state: tuple[Any, Population]) -> tuple[Any, Population]:
             _, population = state
-            count = number * sizes.sweeps + place
+            count = number * sweeps + place
             keys = jax.random.split(jax.random.fold_in(key_of(seed), count), 4)
             counts = sweep.labels(population, keys[0], count > 0 if is_new else True)
             if is_new:
@@ -79,17 +82,15 @@ def _step_of(sweep: LabelSweep, sizes: ChainSizes, is_new: bool) -> Callable[...
             counts = jax.lax.cond(place == 0, sweep.exchanged, lambda counts, _: counts, counts, keys[1])
             posterior = sweep.posterior(counts, population, keys[2])
             population = drawn_population(posterior, keys[3])
-            least = jnp.array([part.effective_draws.min() for part in drawn_parts(posterior)], counts.dtype)
-            return ((_member(posterior, population), least.min(initial=np.inf)), population), None
+            inner_draws = jnp.array([part.effective_draws.min() for part in drawn_parts(posterior)], counts.dtype)
+            return (_member(posterior, population), inner_draws.min(initial=np.inf)), population
 
-        places = jnp.arange(sizes.sweeps, dtype=jnp.uint32)
-        with layout.repeated(sizes.sweeps):
-            swept = jax.jit(swept)
-            kept, _ = jax.eval_shape(swept, (None, population), places[0])[0]
-            size = sizes.chains, sizes.draws, _numbers_in(kept)
-            checks.fits("The draws", size, "Lower draws=, or use fewer features.")
-            empty = varying_as(jax.tree.map(jnp.zeros_like, kept), (population, seed))
-            (kept, population), _ = jax.lax.scan(swept, (empty, population), places)
+        with layout.repeated(_FEWEST_SWEEPS):
+            form, _ = jax.eval_shape(swept, number, (None, population))
+            shape = sizes.chains, sizes.draws, _numbers_in(form)
+            checks.fits("The draws", shape, "Lower draws=, or use fewer features.")
+            empty = varying_as(jax.tree.map(jnp.zeros_like, form), (population, seed))
+            kept, population = jax.lax.fori_loop(np.uint32(0), sweeps, swept, (empty, population))
         return population, (*kept, population), _trace(population, sweep.sample)
 
     return step

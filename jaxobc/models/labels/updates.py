@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
@@ -27,6 +26,7 @@ _NEEDS_C = (
 )
 
 
+@jit()
 def _has_whole_weights(sample: Sample) -> Array:
     return ((sample.weights % 1 == 0) & (sample.weights <= MAX_COPIES)) | is_certain(sample)
 
@@ -101,8 +101,7 @@ def update_by_uncertain_labels(
         options: `chains` and `draws`, if the caller gave them.
     """
     if not (is_summed(model) or checks.is_traced(sample)):
-        with jax.ensure_compile_time_eval():
-            _check_weights(sample)
+        _check_weights(sample)
     if pattern is not None and has_copies:
         pattern = checks.namespace(pattern).tile(pattern, (sample.classes, 1))
     prior = model if pattern is None and not options else model.for_pattern(pattern, **options)

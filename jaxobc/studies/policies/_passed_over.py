@@ -1,7 +1,7 @@
 """The points of the pools that a policy did not choose, and the posterior that takes them in.
 
 A point that was chosen for where it lies is no draw from its class. But every pool is a sample of the population, and
-the choice depends on nothing unseen. So the posterior given all the pools, labelled or not, is right whatever the policy.
+the choice depends on nothing unseen. So the posterior given all the pools is right whatever the policy.
 """
 
 import dataclasses
@@ -24,7 +24,12 @@ from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 
 _DRAWS = 4  # of each chain at each step
-_SWEEPS = 4  # for each draw
+
+
+def _sweeps(pool: int, pools: Array) -> Array:
+    """For each draw, after so many pools. A large pool slows the chains, and an early one moves the posterior far."""
+    wanted = min(pool // 2, 64) // jnp.maximum(pools, 1)
+    return jnp.where(pools > 0, jnp.maximum(wanted, min(max(pool // 16, 2), 8)), 1)
 
 
 class PassedOver(NamedTuple):
@@ -58,13 +63,14 @@ class PassedOver(NamedTuple):
         weights = jax.lax.dynamic_update_slice_in_dim(self.rows.weights, pool.weights, start, 0)
         return self._replace(rows=dataclasses.replace(self.rows, X=X, weights=weights))
 
-    def posterior(self, labelled: Model, key: Array) -> tuple["PassedOver", Model]:
-        """Its chains moved on, and the posterior that follows that of the labelled points."""
+    def posterior(self, labelled: Model, key: Array, pool: int, pools: Array) -> tuple["PassedOver", Model]:
+        """Its chains moved on, and the posterior after so many pools of this size, from that of the labelled points."""
         rows = _without_labels(self.rows)
         if self.chains is None:
             return self, summed_over_labels(labelled, rows)
         sweep = LabelSweep(labelled, labelled, rows, has_copies=False)
-        posterior, ends = drawn_over_labels(sweep, key, ChainSizes(len(self.chains.c), _DRAWS, _SWEEPS), self.chains)
+        sizes = ChainSizes(len(self.chains.c), _DRAWS, _sweeps(pool, pools))
+        posterior, ends = drawn_over_labels(sweep, key, sizes, self.chains)
         return self._replace(chains=ends), posterior
 
     def estimate(
