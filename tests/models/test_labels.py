@@ -39,7 +39,7 @@ def joint(model, points):
 
 
 def assert_matches(posterior, points, expected):
-    """Within 5 standard errors of the mean of 32 chains, which must be sharp enough to tell."""
+    """Within 5 standard errors of the mean of the chains, which must be sharp enough to tell."""
     chains = jnp.arange(posterior.chains, dtype=jnp.int32)
     each = np.asarray(jax.jit(jax.vmap(lambda i: joint(unwrapped(wrapped(posterior).chain_at(i)), points)))(chains))
     stderr = each.std(0, ddof=1) / len(each) ** 0.5
@@ -124,7 +124,7 @@ CASES = {
 def test_the_posterior_is_the_mixture_over_all_labellings(key, name):
     prior, rows, options = CASES[name]()
     options = {"labelled": LABELLED, "sampling": "random"} | options
-    posterior = obc.update(prior, rows, Y, key=key, chains=32, draws=64, **options)
+    posterior = obc.update(prior, rows, Y, key=key, chains=32, draws=256 if name == "general" else 64, **options)
     assert_matches(posterior, rows[1:4], enumerated(prior, rows, Y, rows[1:4], **options))
 
 

@@ -372,8 +372,7 @@ def test_policies_plan_for_the_further_rows(key):
     study = obc.SequentialStudy(truth=model, prior=model, policies=policies, steps=3, pool=4, loss=REFER)
     results = obc.sweep(key, study, 4096, progress=False)
     assert not results["failed"].any() and (results["error_mean"] < 0.2).all()
-    of_classes = results.sel(rule=["best_class", "random"])  # choosing a point biases the estimate
-    assert (abs(of_classes["estimate_bias"]) < 4 * of_classes["estimate_bias_stderr"]).all()
+    assert (abs(results["estimate_bias"]) < 4 * results["estimate_bias_stderr"]).all()
     now, *after = (obc.forecast(model, n, loss=REFER, key=key, draws=4).error.value for n in [(0, 0), (1, 0), (0, 1)])
     gains = class_gains(model, jnp.asarray(REFER), key, Route(), 4)
     np.testing.assert_allclose(gains, now - np.array(after), atol=1e-6)

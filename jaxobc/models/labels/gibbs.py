@@ -72,8 +72,7 @@ def _step_of(sweep: LabelSweep, sizes: ChainSizes, is_new: bool) -> Callable[...
 
     def step(population: Population, seed: Array, number: Array) -> tuple[Population, Any, Array]:
         @jax.jit
-        def swept(place: Array, state: tuple[Any, Population]) -> tuple[Any, Population]:
-            _, population = state
+        def swept(place: Array, population: Population) -> tuple[Any, Population]:
             count = number * sweeps + place
             keys = jax.random.split(jax.random.fold_in(key_of(seed), count), 4)
             counts = sweep.labels(population, keys[0], count > 0 if is_new else True)
@@ -86,11 +85,12 @@ def _step_of(sweep: LabelSweep, sizes: ChainSizes, is_new: bool) -> Callable[...
             return (_member(posterior, population), inner_draws.min(initial=np.inf)), population
 
         with layout.repeated(_FEWEST_SWEEPS):
-            form, _ = jax.eval_shape(swept, number, (None, population))
+            form, _ = jax.eval_shape(swept, number, population)
             shape = sizes.chains, sizes.draws, _numbers_in(form)
             checks.fits("The draws", shape, "Lower draws=, or use fewer features.")
             empty = varying_as(jax.tree.map(jnp.zeros_like, form), (population, seed))
-            kept, population = jax.lax.fori_loop(np.uint32(0), sweeps, swept, (empty, population))
+            first = empty, population
+            kept, population = jax.lax.fori_loop(np.uint32(0), sweeps, lambda at, last: swept(at, last[1]), first)
         return population, (*kept, population), _trace(population, sweep.sample)
 
     return step

@@ -110,8 +110,8 @@ class LabelSweep(NamedTuple):
         return counts * (~is_certain(self.sample)).astype(counts.dtype)[None]
 
     def posterior(self, counts: Array, population: Population, key: Array) -> Any:
-        """The model given these labels. One update takes all the rows, unless only some are evidence about c."""
-        if self.sample.sampling != "stratified" or known_c(self.prior) is not None:
+        """The model given these labels. One update takes all the rows, unless only some may be evidence about c."""
+        if self.sample.sampling == "random" or known_c(self.prior) is not None:
             return self.prior.update_in_chain(self.completed(counts), population, key)
         first, second = jax.random.split(key)
         informed = self.prior.update_in_chain(certain_rows(self.sample), population, first)

@@ -9,7 +9,7 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
-from jaxobc.base.things import wrapped
+from jaxobc.base.things import is_users_thing, unwrapped, wrapped
 from jaxobc.compiler.calls import jit
 from jaxobc.models.labels.exact import diagnose_summed, is_summed, summed_over_labels
 from jaxobc.models.labels.gibbs import CHAINS, DRAWS, ChainSizes, drawn_over_labels, sweeps_for
@@ -17,7 +17,7 @@ from jaxobc.models.labels.sweeps import LabelSweep, certain_rows, is_certain
 from jaxobc.numerics.copies import MAX_COPIES
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Model
-from jaxobc.protocols.model import UNCERTAIN_LABELS, posterior_of
+from jaxobc.protocols.model import UNCERTAIN_LABELS, known_c, posterior_of
 
 _WHY = "Labels that are missing or may be wrong are drawn by Gibbs sampling"
 _NEEDS_C = (
@@ -43,8 +43,9 @@ def _check_weights(sample: Sample) -> None:
 
 def _for_drawing(model: Model, sample: Sample) -> Sample:
     """NaN unless its weights are whole. Noisy labels that were not random leave c out, which only a known c allows."""
-    if sample.recording is not None and sample.sampling == "stratified":
-        checks.require(not model.learns_c(), _NEEDS_C)
+    if sample.recording is not None and sample.sampling != "random":
+        may_learn_c = model.learns_c() or (is_users_thing(unwrapped(model)) and known_c(model) is None)
+        checks.require(not may_learn_c, _NEEDS_C)
         sample = sample.with_sampling(None)
     return dataclasses.replace(sample, weights=poison(sample.weights, _has_whole_weights(sample).all()))
 
@@ -74,7 +75,8 @@ def _diagnose(model: Model, sample: Sample, key: Array | None) -> None:
         return diagnose_summed(model, sample)
     drawn = _for_drawing(model, sample)
     if UNCERTAIN_LABELS in model.reads:
-        return model.diagnose_sample(drawn)
+        model.diagnose_sample(drawn)
+        return model.diagnose()
     informed = wrapped(_informed(model, drawn, key))
     if checks.is_marked(informed):
         chosen = _informed(model, sample, key) if drawn.sampling != sample.sampling else informed
