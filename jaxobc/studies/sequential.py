@@ -65,7 +65,7 @@ class SequentialStudy(Study):
 
     A point chosen from a pool is no draw from its class. So for such a policy "bee" is the OBC's error estimate under
     the posterior given every point offered so far, with the others as rows without labels. That takes Gibbs sampling,
-    whose time grows as ``pool * steps**2``, and whose noise is in the estimate's standard error.
+    whose time grows at least as ``pool * steps**2``, and whose noise is in the estimate's standard error.
 
     Args:
         truth: A model or a ``function(key)``, which gives a new population in each trial; or a population.
