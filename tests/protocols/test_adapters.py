@@ -91,7 +91,7 @@ def test_a_policy_is_handed_the_users_own_model():
         seen.append(type(posterior))
         return jnp.argmin(counts)
 
-    study = obc.SequentialStudy(truth=Means(**MEANS), prior=Means(**MEANS), policies={"own": policy}, steps=2)
+    study = obc.SequentialStudy(truth=Means(**MEANS), prior=Means(**MEANS), policies={"own": policy}, steps=2, pool=1)
     traced(lambda: obc.simulate(KEY, study, 2))
     assert set(seen) == {Means}
 

@@ -161,7 +161,7 @@ def test_random_steps_learn_what_one_sample_does(key, family):
 
 def test_a_choice_out_of_range_fails_its_trial_from_then_on(key):
     wild = policies.by_class(lambda key, posterior, counts: counts.sum().astype(jnp.int32))
-    errors = obc.simulate(key, study({"wild": wild, "past": lambda *_: 64}, steps=3), 1).error[..., 0]
+    errors = obc.simulate(key, study({"wild": wild, "past": lambda *_: 64}, steps=3, pool=1), 1).error[..., 0]
     assert np.isnan(errors).tolist() == [[False, False, False, True], [False, True, True, True]]
 
 

@@ -189,7 +189,7 @@ def _label_sweep(model: PoissonLognormalModel, sample: Sample, log_rates: Array,
 
 def _first_with_labels(model: PoissonLognormalModel, sample: Sample, seed: Array) -> tuple[Array, Population]:
     log_rates = _first_log_rates(model, sample, seed)
-    informed = _label_sweep(model, sample, log_rates, key_of(seed)).informed
+    informed: Any = _label_sweep(model, sample, log_rates, key_of(seed)).informed
     return log_rates, _of_its_log_rates(drawn_population(dataclasses.replace(model, log_rates=informed), key_of(~seed)))
 
 

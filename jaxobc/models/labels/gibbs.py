@@ -82,7 +82,8 @@ def _step_of(sweep: LabelSweep, sizes: ChainSizes, is_new: bool) -> Callable[...
             posterior = sweep.posterior(counts, population, keys[2])
             population = drawn_population(posterior, keys[3])
             inner_draws = jnp.array([part.effective_draws.min() for part in drawn_parts(posterior)], counts.dtype)
-            return (_member(posterior, population), inner_draws.min(initial=np.inf)), population
+            kept = _member(posterior, population), inner_draws.min(initial=np.inf)
+            return varying_as((kept, population), (counts, seed))
 
         with layout.repeated(_FEWEST_SWEEPS):
             form, _ = jax.eval_shape(swept, number, population)

@@ -69,7 +69,7 @@ def _informed(model: Model, sample: Sample, key: Array) -> Model:
     return LabelSweep.of(model, sample, key).informed
 
 
-def _diagnose(model: Model, sample: Sample, key: Array | None) -> None:
+def _diagnose(model: Model, sample: Sample, key: Any) -> None:
     """Raise the cause of a posterior that is NaN, if it can be found."""
     if is_summed(model):
         return diagnose_summed(model, sample)
