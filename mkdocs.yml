@@ -19,6 +19,7 @@ nav:
       - knowledge.md
       - counts.md
       - gaps.md
+      - labels.md
       - transfer.md
       - errors.md
       - roc.md

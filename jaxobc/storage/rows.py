@@ -156,10 +156,26 @@ def _blend(blend: Any, levels: np.ndarray) -> Findings:
             yield from _traces_in(moments, _taken(levels, columns))
 
 
+def _class_totals(member: Any) -> Any:
+    """Sums over each class's rows, (K, ...), if it holds any. Those of bins give back no more than their table does."""
+    if isinstance(member, Transformed):
+        return _class_totals(member.base)
+    if (parts := getattr(member, "stages", getattr(member, "members", None))) is not None:
+        return _class_totals(members_of(parts)[0])
+    if hasattr(member, "domains"):
+        return member.domains.target.nu
+    if _check_of(member) is _gaussian:
+        return _moments(member).sample_size
+    names = () if _check_of(member) is _table else ("nu", "precision", "a", "beta", "size")
+    return next((getattr(member, name) for name in names if hasattr(member, name)), None)
+
+
 def _mixture(mixture: Any, levels: np.ndarray) -> Findings:
     members = members_of(mixture.members)
     if not isinstance(mixture.members, tuple) and _check_of(members[0]) is _gaussian:
         yield traces.few_completed([*map(_moments, members)])
+    if not isinstance(mixture.members, tuple) and np.ndim(_class_totals(members[0])):
+        yield traces.relabelled(_floats([*map(_class_totals, members)]))
     yield from _findings(members, levels)
 
 

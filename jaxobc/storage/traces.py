@@ -184,6 +184,13 @@ def few_completed(draws: list[ClassMoments]) -> str | None:
     return None
 
 
+def relabelled(totals: np.ndarray) -> str | None:
+    """Draws of the labels move whole rows between the classes' totals, (draws, K, ...), whose sum they keep."""
+    rounding = 1e-3 * abs(totals).mean()
+    moves = np.ptp(totals, axis=0).max() > rounding and np.ptp(totals.sum(1), axis=0).max() <= rounding
+    return "its draws differ by the labels of single rows, and so by those rows" if len(totals) >= 8 and moves else None
+
+
 def single_count(totals: np.ndarray, sample_size: np.ndarray) -> str | None:
     """The totals of one row of counts are the row. Both arguments include the prior's, and are (K, D) or (K, 1)."""
     counts = totals - totals.min(1, keepdims=True)
