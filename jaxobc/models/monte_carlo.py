@@ -68,7 +68,11 @@ class MonteCarloModel(WeightedModel):
         return False
 
     def chain_at(self, index: Array) -> Model:
-        length = count_of(self.members) // self.batches
+        return self.run_at(index, self.batches)
+
+    def run_at(self, index: Array, runs: int) -> Model:
+        """The model of one of so many equal runs of consecutive draws."""
+        length = count_of(self.members) // runs
         rows = index * length + jnp.arange(length, dtype=index.dtype)
         kind = FiniteModel if isinstance(self, FiniteModel) else MixtureModel
         return kind(member_of(self.members, rows), self.log_weights[rows])
@@ -128,5 +132,5 @@ def require_exact_updates(what: str, model: Model) -> None:
     if drawn_parts(model):
         raise NotImplementedError(
             f"{what} needs exact updates, but this posterior is a set of draws, which further points would only "
-            "reweigh. PointLayout with a model whose update is exact."
+            "reweigh. Plan with a model whose update is exact."
         )

@@ -1,7 +1,7 @@
 """A study whose points are collected one at a time, each chosen in the light of those before it."""
 
 import collections
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -26,13 +26,13 @@ from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.blocks import unrolls_trial
-from jaxobc.studies.design import Scores, begun, source
+from jaxobc.studies.design import Scores, begun, skipped, source
 from jaxobc.studies.kernel import Integrals
 from jaxobc.studies.policies._base import Choice, Policy, Step
 from jaxobc.studies.policies._passed_over import PassedOver
 from jaxobc.studies.policies._pools import as_policy
 from jaxobc.studies.protocols import Run, check_prior
-from jaxobc.studies.study import Study, as_truth, by_name, finish
+from jaxobc.studies.study import Study, as_estimate_on, as_truth, by_name, finish
 from jaxobc.studies.truths import Truth, as_source
 
 MAX_STEPS = 2**14
@@ -76,6 +76,8 @@ class SequentialStudy(Study):
         initial: Points that all the policies start with: a total, for random labels, or a count for each class.
         pool: How many new unlabelled points each step offers, to the policies that choose among points.
         loss: As in `Study`, and so is `samples`.
+        estimate_on: As in `Study`, such as ``{"bee": ["random"]}``. The other policies then need no Gibbs sampling,
+            unless they may stop.
 
     Examples:
         >>> prior = obc.discrete_model(beta=[[2, 1], [1, 2]])
@@ -99,6 +101,7 @@ class SequentialStudy(Study):
         pool: int = 64,
         loss: Data = None,
         samples: int = 1024,
+        estimate_on: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
         truth = as_truth(truth)
         if isinstance(truth, Truth):
@@ -112,9 +115,6 @@ class SequentialStudy(Study):
         steps = checks.whole_number("steps", steps, 1, MAX_STEPS)
         pool = checks.whole_number("pool", pool, 1, 2**24)
         checks.fits("One pool", (pool, *origin.space.shape), "Offer fewer points.")
-        chains = max(_pool_chains(policy, pool) for policy in named.values())
-        shape = chains, origin.classes, steps * pool, *origin.space.shape
-        checks.fits("A sweep over the pools", shape, "Offer fewer points, or take fewer steps.")
         self.__dict__.update(
             truth=truth,
             rules=named,
@@ -128,12 +128,24 @@ class SequentialStudy(Study):
             prior=prior,
             initial=first,
             pool=pool,
+            estimate_on=as_estimate_on(estimate_on, [*named], ["bee"]),
         )
+        shape = max(self._pool_chains()), origin.classes, steps * pool, *origin.space.shape
+        checks.fits("A sweep over the pools", shape, "Offer fewer points, or take fewer steps.")
         finish(self)
 
     @property
     def series(self) -> dict[str, list[str]]:
         return {"estimator": ["bee"], "metric": ["size"]}
+
+    def _are_estimated(self) -> list[bool]:
+        return [(name, "bee") not in skipped(self) for name in self.rules]
+
+    def _pool_chains(self) -> list[int]:
+        """Each policy's, or 0 if nothing reads its posterior given the pools. A pool of one point leaves no choice."""
+        policies: list[Any] = [*self.rules.values()]
+        pairs = zip(policies, self._are_estimated(), strict=True)
+        return [each.pool_chains if self.pool > 1 and (is_read or each.may_stop) else 0 for each, is_read in pairs]
 
     def trial_noise(self, rows: int = 0) -> Any:
         keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "supply")}
@@ -173,8 +185,9 @@ class SequentialStudy(Study):
         """Each policy's state before any step."""
         state = run(_initial_state, self.prior, truth, noise, keys["rule"], self.initial)
         room = (len(self.sizes) - 1) * self.pool
-        counts = [_pool_chains(policy, self.pool) for policy in self.rules.values()]
-        return [run(_with_room, state, keys["rule"], room, chains) if chains else state for chains in counts]
+        return [
+            run(_with_room, state, keys["rule"], room, chains) if chains else state for chains in self._pool_chains()
+        ]
 
     def _stepped(self, run: Run, truth: Truth, keys: Any, noise: Any, beliefs: list[_Belief], number: Any) -> Any:
         """Each policy's state after one more step."""
@@ -193,22 +206,19 @@ class SequentialStudy(Study):
     def _scored(self, run: Run, truth: Truth, keys: Any, beliefs: list[_Belief]) -> Scores:
         route = routes.Route(samples=self.samples)
         scores = Scores([], [], [])
-        for state, given_pools in beliefs:
+        for (state, given_pools), is_estimated in zip(beliefs, self._are_estimated(), strict=True):
             effective, classifier, size = run(_outlook, state, self.loss)
             scores.errors.append(run(routes.error, truth.population, classifier, self.loss, keys["score"], route))
             options = self.loss, keys["estimator"], route
-            if state.passed_over is None or given_pools is None:
+            if not is_estimated:
+                estimate: Any = run.given(Integral(*np.full(2, np.nan, truth.dtype)))
+            elif state.passed_over is None or given_pools is None:
                 estimate = run(routes.least_error, effective, *options)
             else:
                 estimate = run(PassedOver.estimate, state.passed_over, given_pools, classifier, *options)
             scores.estimates.append([estimate])
             scores.metrics.append([size])
         return scores
-
-
-def _pool_chains(policy: Any, pool: int) -> int:
-    """A pool of one point leaves no choice."""
-    return policy.pool_chains if pool > 1 else 0
 
 
 def _with_room(state: _State, key: Array, room: int, chains: int) -> _State:

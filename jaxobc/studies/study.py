@@ -87,7 +87,7 @@ def _sizes(sizes: Any, classes: int, sampling: Sampling) -> tuple[Size, ...]:
     return sizes
 
 
-def _estimate_on(given: Any, rules: list[str], estimators: list[str]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+def as_estimate_on(given: Any, rules: list[str], estimators: list[str]) -> tuple[tuple[str, tuple[str, ...]], ...]:
     """A study holds it as pairs, and so takes it in that form too."""
     if not isinstance(given, Mapping | tuple | None):
         raise ValueError("estimate_on must be a dict from estimators to lists of rules, such as {'bee': ['obc']}.")
@@ -164,7 +164,7 @@ class Study(Design):
             samples=as_route("auto", samples).samples,
             draw=checks.one_of("draw", draw, ("auto", "statistics", "points")),
         )
-        self.__dict__.update(estimate_on=_estimate_on(estimate_on, [*self.rules], [*self.estimators]))
+        self.__dict__.update(estimate_on=as_estimate_on(estimate_on, [*self.rules], [*self.estimators]))
         finish(self)
 
     def trial_noise(self, rows: int = 0) -> Any:

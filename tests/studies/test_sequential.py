@@ -112,9 +112,20 @@ def test_a_finite_prior_takes_in_the_pools_exactly(key):
     assert unbiased(trials).std() > 0.01 and not trials.estimate_stderr.any()
 
 
+@pytest.mark.exhaustive
+def test_a_policy_without_its_estimate_has_the_same_errors(key):
+    chosen = {"random": policies.random(), "unsure": policies.uncertainty()}
+    studies = (study(chosen, steps=2, pool=4, estimate_on=each) for each in (None, {"bee": ["random"]}))
+    whole, quick = (obc.sweep(key, each, 8, progress=False) for each in studies)
+    np.testing.assert_allclose(quick.error_mean, whole.error_mean, rtol=1e-5)
+    assert quick.estimate_mean.isnull().any(["estimator", "n"]).values.tolist() == [False, True]
+    assert whole.estimate_mean.notnull().all() and not quick.estimate_failed.any()
+
+
 def test_only_a_choice_among_points_runs_chains():
-    def has_chains(policy, pool):
-        return "passed_over=None" not in str(jax.eval_shape(first_states, study({"any": policy}, pool=pool)))
+    def has_chains(policy, pool, estimate_on=None):
+        alone = study({"any": policy}, pool=pool, estimate_on=estimate_on)
+        return "passed_over=None" not in str(jax.eval_shape(first_states, alone))
 
     def first_states(study):
         noise = fill(study.trial_noise(), jnp.zeros(2, jnp.uint32), PRIOR.dtype)
@@ -122,7 +133,8 @@ def test_only_a_choice_among_points_runs_chains():
 
     frugal = policies.until(policies.uncertainty(), rms=0.1)
     cases = [(frugal, 4), (frugal, 1), (policies.until(policies.random(), rms=0.1), 4)]
-    assert [has_chains(*case) for case in cases] == [True, False, False]
+    cases += [(frugal, 4, {"bee": []}), (policies.uncertainty(), 4, {"bee": []})]
+    assert [has_chains(*case) for case in cases] == [True, False, False, True, False]
 
 
 def test_the_program_does_not_grow_with_the_steps():

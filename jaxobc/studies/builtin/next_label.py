@@ -20,4 +20,6 @@ def study(family: str) -> obc.SequentialStudy:
         "label gain": obc.policies.label_gain(),
         "soft gain": obc.policies.label_gain(sharpness=10),
     }
-    return obc.SequentialStudy(truth=priors[family], prior=priors[family], policies=policies, steps=20, pool=32)
+    prior = priors[family]
+    quick = {"bee": ["random"]}  # the other policies' error estimates need Gibbs sampling over the pools
+    return obc.SequentialStudy(truth=prior, prior=prior, policies=policies, steps=20, pool=32, estimate_on=quick)

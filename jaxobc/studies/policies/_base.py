@@ -77,6 +77,10 @@ class Policy(Part, abc.ABC):
         """The Markov chains behind its posterior given the pools; 0 if it does not choose among points."""
         return 0
 
+    @property
+    def may_stop(self) -> bool:
+        return False
+
     @abc.abstractmethod
     def next_point(self, key: Array, step: Step) -> Choice:
         """What it takes at this step."""

@@ -5,7 +5,7 @@ the choice depends on nothing unseen. So the posterior given all the pools is ri
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -74,7 +74,7 @@ class PassedOver(NamedTuple):
         return self._replace(chains=ends), posterior
 
     def estimate(
-        self, posterior: Model, classifier: Classifier, loss: Array | None, key: Array, route: routes.Route
+        self, posterior: Any, classifier: Classifier, loss: Array | None, key: Array, route: routes.Route
     ) -> Integral:
         """A classifier's BEE under that posterior. The chains share the points, and their spread is its noise."""
         if self.chains is None:
@@ -83,7 +83,7 @@ class PassedOver(NamedTuple):
         share = route._replace(samples=-(-route.samples // count))
 
         def of_chain(index: Array, key: Array) -> Integral:
-            return routes.error(posterior.chain_at(index).effective(), classifier, loss, key, share)
+            return routes.error(posterior.run_at(index, count).effective(), classifier, loss, key, share)
 
         values, _, step = each_of(of_chain, jnp.arange(count, dtype=jnp.int32), jax.random.split(key, count))
         return Integral(values.mean(), stderr_of_mean(values), None if step is None else step.max() / count)

@@ -31,6 +31,10 @@ class StoppingPolicy(Policy):
         """A spread needs more chains than a mean does."""
         return _CHAINS if self.policy.pool_chains else 0
 
+    @property
+    def may_stop(self) -> bool:
+        return True
+
     def next_point(self, key: Array, step: Step) -> Choice:
         return self.policy.next_point(key, step)
 
