@@ -4,11 +4,11 @@ In reverse mode, JAX 0.10 drops every ``custom_jvp`` rule from the forward half 
 constant. A second derivative then silently differentiates the bodies. It cannot see into a primitive of ours.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
@@ -36,10 +36,27 @@ def _pushed(primals: Sequence[Any], tangents: Sequence[Any], *, body: Any) -> tu
     return jax.jvp(lambda moved: _opened(*rebuilt(moved), body=body), (leaves,), ([tangents[i] for i in places],))
 
 
-def _mapped(operands: Sequence[Any], axes: Sequence[Any], *, body: Any) -> tuple[list[Any], list[int]]:
-    results = sealed(jax.vmap(functools.partial(_opened, body=body), tuple(axes)), *operands)
-    return results, [0] * len(results)
+def _mapped(operands: Sequence[Any], axes: Sequence[Any], *, body: Any) -> tuple[list[Any], list[int | None]]:
+    """Each result has the batch where it would unsealed, since JAX takes a rule and its function to agree on that."""
+    found: list[int | None] = []
 
+    def probed(*each: Any) -> list[Any]:
+        results = _opened(*each, body=body)
+        _probe.bind(*results, *each, report=lambda places: found.extend(places[: len(results)]))
+        return results
+
+    pairs = zip(sealed(jax.vmap(probed, tuple(axes)), *operands), found, strict=True)
+    return [result[0] if axis is None else jnp.moveaxis(result, 0, axis) for result, axis in pairs], found
+
+
+def _reported(_: Sequence[Any], axes: Sequence[Any], *, report: Callable[..., None]) -> tuple[list[Any], list[Any]]:
+    report(axes)
+    return [], []
+
+
+_probe = Primitive("jaxobc_batch_axes")
+_probe.multiple_results = True
+batching.primitive_batchers[_probe] = _reported
 
 _sealed = Primitive("jaxobc_sealed")
 _sealed.multiple_results = True

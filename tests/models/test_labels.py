@@ -41,7 +41,9 @@ def joint(model, points):
 def assert_matches(posterior, points, expected):
     """Within 5 standard errors of the mean of the chains, which must be sharp enough to tell."""
     chains = jnp.arange(posterior.chains, dtype=jnp.int32)
-    each = np.asarray(jax.jit(jax.vmap(lambda i: joint(unwrapped(wrapped(posterior).chain_at(i)), points)))(chains))
+    each = np.asarray(
+        jax.jit(jax.vmap(lambda i: joint(unwrapped(wrapped(posterior).run_at(i, len(chains))), points)))(chains)
+    )
     stderr = each.std(0, ddof=1) / len(each) ** 0.5
     assert (stderr < 0.04 * expected).all()
     assert (abs(each.mean(0) - expected) < 5 * stderr + 1e-5 * expected).all(), each.mean(0) / expected
