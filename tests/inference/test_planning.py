@@ -123,7 +123,7 @@ def test_the_gain_of_a_label_of_bins_by_its_definition(x64):
 @pytest.mark.parametrize(
     ("covariance", "shared"),
     [
-        each if each == ("general", True) else pytest.param(*each, marks=slow)
+        each if each == ("general", True) else pytest.param(*each, marks=slow if each[1] else pytest.mark.exhaustive)
         for each in [*oracle.STRUCTURES, ("wide", True)]
     ],
 )

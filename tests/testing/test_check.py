@@ -89,7 +89,7 @@ SOUND = {
     "own draws": lambda: Drawn(**MEANS),
 }
 INTERNAL = "PlanarClassifier", "QuadricClassifier", "AwaitingSource", "GibbsRoute", "GivenDensities"
-INTERNAL += "PopulationAdapter", "ModelAdapter", "ClassifierAdapter", "RowClassifier"
+INTERNAL += "PopulationAdapter", "ModelAdapter", "ClassifierAdapter", "RowClassifier", "RecordedPopulation"
 QUICK = "table", "linear", "own table", "own classifier", "own two samplers"
 
 

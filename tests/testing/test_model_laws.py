@@ -37,11 +37,11 @@ MODELS = {
     "DrawnTransferModel": lambda: transfer("general"),
 }
 COSTLY = "Drawn", "NegativeBinomial", "PoissonLognormal", "Transfer"
-SLOWEST = "DrawnModels", "MonotoneGaussianModel", "DrawnTransferModel", "PoissonLognormalModel"
+IN_CI = "GaussianModel", "DiscreteModel", "DrawnPopulations", "FiniteModel", "PoissonModel", "CategoricalModel"
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.exhaustive] * (name in SLOWEST)) for name in MODELS]
+    "name", [pytest.param(name, marks=[pytest.mark.exhaustive] * (name not in IN_CI)) for name in MODELS]
 )
 def test_the_laws(key, name):
     model = MODELS[name]()
