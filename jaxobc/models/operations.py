@@ -7,18 +7,18 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_sample, with_recording
+from jaxobc.base.data import as_sample
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import gaps_as_nan
+from jaxobc.base.label_noise import with_recording
 from jaxobc.base.samples import Sample
 from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Sampling, T
 from jaxobc.compiler.calls import jit
 from jaxobc.models.labels.updates import update_by_uncertain_labels
 from jaxobc.models.monte_carlo import warn_of_poor_draws
-from jaxobc.numerics.random.noise import fill, seed_of
 from jaxobc.protocols import Model, Population
-from jaxobc.protocols.model import as_sampling, evidence_of, posterior_of
+from jaxobc.protocols.model import as_sampling, drawn_population, evidence_of, posterior_of
 
 M = TypeVar("M", bound=Model)
 
@@ -77,7 +77,7 @@ def _effective(model: Model) -> Population:
 
 @jit()
 def _draw_population(key: Array, model: Model) -> Population:
-    return model.sample_from(fill({"population": model.declared_noise()}, seed_of(key), model.dtype)["population"])
+    return drawn_population(model, key)
 
 
 def update(

@@ -143,7 +143,7 @@ class Model(Thing, is_protocol=True):
         """One population, drawn from the belief."""
         if not defines(self, "sample_from"):
             self._absent("sample(key)", "to draw populations, as a study's truth and an estimate's RMS do")
-        return self.sample_from(fill({"population": self.declared_noise()}, seed_of(key), self.dtype)["population"])
+        return drawn_population(self, key)
 
     @hook
     def declared_noise(self) -> Any:
@@ -201,6 +201,10 @@ class Model(Thing, is_protocol=True):
     def natural_steps(self, free: dict[str, Any]) -> dict[str, Any]:
         """A step in each free number that changes the model about as much as any other."""
         return jax.tree.map(jnp.ones_like, free)
+
+
+def drawn_population(model: Model, key: Array) -> Population:
+    return model.sample_from(fill({"population": model.declared_noise()}, seed_of(key), model.dtype)["population"])
 
 
 def known_c(model: Model) -> Array | None:

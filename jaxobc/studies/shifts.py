@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_recording
 from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.functions import as_pytree, is_users_function
+from jaxobc.base.label_noise import as_recording
 from jaxobc.base.poison import is_unmarked, poison
 from jaxobc.base.samples import Needs, Sample
 from jaxobc.base.things import name_of, unwrapped, wrapped

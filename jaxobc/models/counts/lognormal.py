@@ -19,7 +19,7 @@ from jaxobc.compiler import layout
 from jaxobc.compiler.batching import varying_as
 from jaxobc.models.counts.base import row_exposures
 from jaxobc.models.gaussian.model import GaussianModel
-from jaxobc.models.labels.sweeps import LabelSweep, admitted, drawn_population
+from jaxobc.models.labels.sweeps import LabelSweep, admitted
 from jaxobc.models.monte_carlo import monte_carlo_model
 from jaxobc.numerics import linalg
 from jaxobc.numerics.chains import run_chains
@@ -32,7 +32,7 @@ from jaxobc.populations.counts.base import Exposed
 from jaxobc.populations.counts.lognormal import POINTS, PoissonLognormalPopulation, of_log_rates
 from jaxobc.populations.gaussian import GaussianPopulation
 from jaxobc.protocols import Model, Population
-from jaxobc.protocols.model import UNCERTAIN_LABELS
+from jaxobc.protocols.model import UNCERTAIN_LABELS, drawn_population
 
 _POINTS_A_DRAW = 4  # each draw has its own, so their error averages out with that of the chains
 _LABEL_THINNING = 4  # times the steps for each draw, if labels are drawn too

@@ -14,12 +14,13 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.things import defines, unwrapped
 from jaxobc.compiler import layout
 from jaxobc.compiler.batching import varying_as
-from jaxobc.models.labels.sweeps import LabelSweep, admitted, drawn_population, is_certain
+from jaxobc.models.labels.sweeps import LabelSweep, admitted, is_certain
 from jaxobc.models.monte_carlo import MonteCarloModel, drawn_parts, monte_carlo_model
 from jaxobc.numerics.chains import run_chains
 from jaxobc.numerics.random.noise import key_of
 from jaxobc.populations.exposed import for_row
 from jaxobc.protocols import Model, Population
+from jaxobc.protocols.model import drawn_population
 
 CHAINS = 8
 DRAWS = 64

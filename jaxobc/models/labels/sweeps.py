@@ -31,10 +31,6 @@ def certain_rows(sample: Sample) -> Sample:
     return sample.with_labels(y, sample.weights * is_certain(sample).astype(sample.weights.dtype))
 
 
-def drawn_population(model: Model, key: Array) -> Population:
-    return model.sample_from(fill({"population": model.declared_noise()}, seed_of(key), model.dtype)["population"])
-
-
 def admitted(sample: Sample, seed: Array, progress: Array) -> Array:
     """1 for each row that counts so far into a chain's start, from 0 to 1, and 0 for the others.
 

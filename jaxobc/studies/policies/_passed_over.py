@@ -17,9 +17,10 @@ from jaxobc.base.samples import Sample
 from jaxobc.compiler.batching import each_of
 from jaxobc.models.labels.exact import is_summed, summed_over_labels
 from jaxobc.models.labels.gibbs import ChainSizes, drawn_over_labels
-from jaxobc.models.labels.sweeps import LabelSweep, drawn_population
+from jaxobc.models.labels.sweeps import LabelSweep
 from jaxobc.numerics.sums import stderr_of_mean
 from jaxobc.protocols import Classifier, Model, Population
+from jaxobc.protocols.model import drawn_population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 
