@@ -1,17 +1,19 @@
-"""A test's sensitivity, specificity, predictive values and AUC, from its scores at rows that it did not see."""
+"""The report on a test: its figures, each with an interval."""
 
-import bisect
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.special
 
-from jaxobc.empirical import measures
-from jaxobc.empirical.left_out_error import OutOfFoldScores
+from jaxobc.base import checks
+from jaxobc.empirical import counted, wording
+from jaxobc.empirical.counted import Counted, Normal
 from jaxobc.empirical.posteriors import ErrorPosterior
+from jaxobc.empirical.predictions import Predictions
 
-_UNSEEN = np.array([0.1, 0.1])  # two points unlike any seen: one is called positive and outscores all, and one not
 _LEVELS = (np.arange(128) + 0.5) / 128
+_FURTHER = "error", "guessing_error", "brier", "calibration_slope", "calibration_intercept", "counts"
+
+Uncertain = ErrorPosterior | Counted | Normal
 
 
 class IntervalEstimate(NamedTuple):
@@ -28,6 +30,15 @@ class IntervalEstimate(NamedTuple):
         return format(self)
 
 
+class Counts(NamedTuple):
+    """The 2 x 2 table of a test."""
+
+    true_positives: float
+    false_negatives: float
+    false_positives: float
+    true_negatives: float
+
+
 class _Figures(NamedTuple):
     sensitivity: IntervalEstimate
     specificity: IntervalEstimate
@@ -38,7 +49,10 @@ class _Figures(NamedTuple):
 
 
 class Diagnostics(_Figures):
-    """How a classifier does on new cases: a tuple of six figures. Each has a `value`, from `low` to `high`.
+    """How a classifier does on new cases. It prints as a report, and unpacks as its first six figures.
+
+    A figure has a `value`, from `low` to `high`. It is NaN where the rows do not define it, as a positive predictive
+    value is if no row is called. It is None where it needs probabilities or a positive class, and there are none.
 
     Attributes:
         sensitivity: P(called positive | positive).
@@ -47,23 +61,71 @@ class Diagnostics(_Figures):
         npv: The negative predictive value, P(negative | called negative).
         balanced_error: 1 less the mean of sensitivity and specificity; over all classes, 1 less the mean sensitivity.
         auc: The chance that a positive case gets a higher probability of being positive than a negative case does.
-        positive: The label of the positive class. None if each figure is a mean over the classes.
+        error: The share of wrong decisions, or the expected loss.
+        guessing_error: That of always naming the same class, the best one. It is a plain number.
+        brier: The mean of (probability - outcome)**2 for the positive class; over all classes, its sum.
+        calibration_slope: Of the label's log odds on the stated ones. Under 1, the probabilities are too extreme.
+        calibration_intercept: What the stated log odds need added. Under 0, the probabilities are too high.
+        counts: The `true_positives`, `false_negatives`, `false_positives` and `true_negatives` among the rows.
+        positive: The label of the positive class. None if the figures are over all classes.
         prevalence: The probability of the positive class at which the predictive values hold.
-        folds: The number of folds that were left out in turn.
+        threshold: The probability above which a case is called positive, if one was given.
+        folds: The number of folds that were left out in turn. None if the rows were new.
+        level: That of the intervals.
     """
 
+    error: IntervalEstimate | None = None
+    guessing_error: float | None = None
+    brier: IntervalEstimate | None = None
+    calibration_slope: IntervalEstimate | None = None
+    calibration_intercept: IntervalEstimate | None = None
+    counts: Counts | None = None
     positive: Any = None
     prevalence: float | None = None
+    threshold: float | None = None
     folds: int | None = None
+    level: float = 0.95
+    _has_loss: bool = False
+    _place: int | None = None
+    _predictions: Predictions | None = None
+
+    def _rows(self) -> Predictions:
+        if self._predictions is None:
+            raise ValueError("This needs each row's prediction, which a file does not hold. Use evaluate on new rows.")
+        return self._predictions
+
+    def versus(self, baseline: "Diagnostics") -> dict[str, IntervalEstimate]:
+        """By name, each counted figure less the baseline's, with an interval that pairs the two row by row.
+
+        The error is under this report's loss, and the predictive values are at the rows' own prevalence.
+
+        Args:
+            baseline: A report on the same rows in the same order, with the same positive class. Its columns may differ.
+        """
+        checks.require(isinstance(baseline, Diagnostics), "baseline must be a report, as jaxobc.sklearn.report gives.")
+        checks.require(
+            self.positive == baseline.positive,
+            f"The positive class is {self.positive!r} here, but {baseline.positive!r} in the baseline.",
+        )
+        found = counted.differences(self._rows(), baseline._rows(), self._place)
+        return {name: interval_estimate(found[name], self.level) for name in wording.NAMES if name in found}
 
     def __repr__(self) -> str:
         scope = {
             "positive": "the mean over the classes" if self.positive is None else repr(self.positive),
             "prevalence": self.prevalence and f"{self.prevalence:.3g}",
             "folds": self.folds,
+            "threshold": self.threshold,
         }
-        lines = [f"    {name}={each},\n" for name, each in (scope | self._asdict()).items() if each is not None]
+        fields = scope | self._asdict() | {name: getattr(self, name) for name in _FURTHER}
+        lines = [f"    {name}={each},\n" for name, each in fields.items() if each is not None]
         return f"Diagnostics(\n{''.join(lines)})"
+
+    def __str__(self) -> str:
+        source = "" if self.folds is None else f", from predictions left out in {self.folds} folds"
+        heading = wording.filled(f"On new cases, with {100 * self.level:g}% intervals{source}. {wording.scope(self)}")
+        table = "" if self.counts is None else f"\n\n{wording.counts(self)}"
+        return f"{heading}\n{wording.figures(self)}{table}"
 
 
 def _tails(level: float) -> np.ndarray:
@@ -75,36 +137,12 @@ def around(value: float, low: float, high: float) -> IntervalEstimate:
     return IntervalEstimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
-def interval_estimate(posterior: ErrorPosterior, level: float) -> IntervalEstimate:
-    return around(posterior.mean(), *posterior.limit(_tails(level)))
+def interval_estimate(figure: Uncertain, level: float) -> IntervalEstimate:
+    return around(figure.mean(), *figure.limit(_tails(level)))
 
 
-def log_odds(out_of_fold: OutOfFoldScores, positive: int) -> np.ndarray:
-    logs = out_of_fold.log_probabilities
-    return logs[:, positive] - scipy.special.logsumexp(np.delete(logs, positive, 1), 1)
-
-
-def _measures(out_of_fold: OutOfFoldScores, positive: int, called: np.ndarray) -> dict[str, measures.Measure]:
-    is_positive = np.arange(len(out_of_fold.c)) == positive
-    scores = np.append(log_odds(out_of_fold, positive), [np.inf, -np.inf])
-    class_ratios = np.maximum(out_of_fold.class_ratios, 1e-100)  # a class of probability 0 still has a sensitivity
-    rates = measures.rates(np.append(called, [True, False]), is_positive, class_ratios)
-    return rates | {"auc": measures.auc(scores, is_positive, class_ratios)}
-
-
-def posteriors(out_of_fold: OutOfFoldScores, calls: dict[int, np.ndarray]) -> dict[str, ErrorPosterior]:
-    """Of each diagnostic, averaged over the classes in `calls`, which says which entries are called that class."""
-    each = [_measures(out_of_fold, positive, called) for positive, called in calls.items()]
-    named = {name: measures.mean_of([own[name] for own in each]) for name in each[0]}
-    halves = ["sensitivity", "specificity"] if len(calls) == 1 else ["sensitivity"]
-    named["balanced_error"] = measures.mean_of([named[name] for name in halves])
-    found = dict(zip(named, out_of_fold.posteriors([*named.values()], _UNSEEN), strict=True))
-    found["balanced_error"] = found["balanced_error"].complement()
-    return found
-
-
-def predictive_values(
-    sensitivity: ErrorPosterior, specificity: ErrorPosterior, prevalence: float, level: float
+def _predictive_values(
+    sensitivity: Uncertain, specificity: Uncertain, prevalence: float, level: float
 ) -> dict[str, IntervalEstimate]:
     """By Bayes' rule. The intervals are over a grid of the two rates' limits, taken as independent."""
 
@@ -120,20 +158,60 @@ def predictive_values(
     return found
 
 
-def threshold_for(
-    out_of_fold: OutOfFoldScores, positive: int, specificity: float, confidence: float | None
-) -> float | None:
-    """The least probability that, as a threshold, has this expected specificity, or has it with this confidence."""
-    probabilities = np.exp(out_of_fold.log_probabilities[:, positive])
-    edges = np.unique(np.append(probabilities, [0, 1]))
-    middles = scipy.special.logit(np.clip(edges, 1e-300, 1 - 1e-16))
-    middles = scipy.special.expit((middles[1:] + middles[:-1]) / 2)
-    middles[[0, -1]] = edges[1] / 2, (1 + edges[-2]) / 2
+class Request(NamedTuple):
+    """What a report is asked for, checked. `place` is that of the positive class, if there is one."""
 
-    def suffices(threshold: float) -> bool:
-        measure = _measures(out_of_fold, positive, probabilities > threshold)["specificity"]
-        posterior = out_of_fold.posteriors([measure], _UNSEEN)[0]
-        return float(posterior.mean() if confidence is None else posterior.limit(1 - confidence)) >= specificity
+    classes: np.ndarray
+    place: int | None
+    level: float = 0.95
+    prevalence: float | None = None
+    threshold: float | None = None
 
-    place = bisect.bisect_left(middles, True, key=suffices)
-    return float(middles[place]) if place < len(middles) else None
+    def applied(self, predictions: Predictions) -> Predictions:
+        if self.threshold is None or self.place is None:
+            return predictions
+        checks.require(predictions.are_probabilities, "A threshold needs an estimator that has predict_proba.")
+        return predictions.at_threshold(self.place, self.threshold)
+
+    def answered(
+        self,
+        figures: dict[str, Any],
+        error: IntervalEstimate,
+        tally: dict[str, np.ndarray],
+        loss: np.ndarray,
+        scope: dict[str, Any],
+        predictions: Predictions | None,
+    ) -> Diagnostics:
+        """From the six `Uncertain` figures, a `counted.tally`, and the number of "folds" and the "prevalences"."""
+        six = {name: interval_estimate(figures[name], self.level) for name in Diagnostics._fields}
+        if self.prevalence is not None:
+            six |= _predictive_values(figures["sensitivity"], figures["specificity"], self.prevalence, self.level)
+        found = Diagnostics(**six)
+        found.error = error
+        for name, kind in {"brier": Counted, "calibration_slope": Normal, "calibration_intercept": Normal}.items():
+            if name in tally:
+                setattr(found, name, interval_estimate(kind(*tally[name]), self.level))
+        if "guessing_error" in tally:
+            found.guessing_error = tally["guessing_error"].item()
+        if "counts" in tally:
+            found.counts = Counts(*(int(each) if each.is_integer() else each for each in tally["counts"].tolist()))
+        if self.place is not None:
+            found.positive = self.classes.tolist()[self.place]
+            found.prevalence = self.prevalence or (float(scope["prevalences"][self.place]) if scope else None)
+        found.threshold = self.threshold
+        found.folds = scope.get("folds")
+        found.level = self.level
+        found._has_loss = not np.array_equal(loss, 1 - np.eye(len(loss)))
+        found._place = self.place
+        found._predictions = predictions
+        return found
+
+    def counted_from(self, predictions: Predictions) -> Diagnostics:
+        """With every figure as it is counted."""
+        predictions = self.applied(predictions)
+        figures = counted.figures(predictions, self.place)
+        error = interval_estimate(figures["error"], self.level)
+        scope = {"folds": predictions.folds, "prevalences": predictions.prevalences}
+        return self.answered(
+            figures, error, counted.tally(predictions, self.place), predictions.loss, scope, predictions
+        )

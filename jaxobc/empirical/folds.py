@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxobc.empirical.normalising import _standardised
 from jaxobc.empirical.replicates import coincide_by_chance, components, replicate_sets
 from jaxobc.numerics.copies import copies_of
 
@@ -24,7 +25,7 @@ def numbered(names: Iterable[Hashable]) -> np.ndarray:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names])
 
 
-def _row_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def row_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     rows = np.where(np.isnan(X), np.inf, X + 0.0)  # -0.0 + 0.0 is 0.0
     return numbered((label, row.tobytes()) for label, row in zip(y, rows, strict=True))
 
@@ -32,6 +33,18 @@ def _row_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Labels of the sets of rows that are joined by sharing either label."""
     return components(np.stack([first, first.max() + 1 + second]), first.max() + second.max() + 2)[first]
+
+
+def fixed_order(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """An order of the rows that depends on neither the given one nor the features' units: outwards from the mean."""
+    used = np.flatnonzero(weights)
+    z = _standardised(X if weights.all() else X[used], weights[used])[0]
+    radii = np.nansum(z * z, 1)
+    ties = np.nan_to_num(z, copy=False, nan=np.pi) @ np.cos(np.arange(X.shape[1]))
+    keys = [weights[used], y[used], ties.round(7), radii.round(5)]
+    if groups is not None:  # equal rows are told apart by the other rows of their groups
+        keys.insert(0, np.bincount(groups[used], np.cos(radii + ties + y[used]))[groups[used]].round(7))
+    return np.append(used[np.lexsort(keys)], np.flatnonzero(weights == 0))
 
 
 class DistinctRows(NamedTuple):
@@ -58,6 +71,12 @@ class DistinctRows(NamedTuple):
         """Whether any unit has several distinct rows."""
         return len(np.unique(self.units)) < len(self.units)
 
+    @property
+    def spans_units(self) -> bool:
+        """Whether at least two classes each have rows in several units."""
+        labels = np.unique([self.y, self.units], axis=1)[0]
+        return bool((np.bincount(labels) > 1).sum() >= 2)
+
     def ordered(self, order: np.ndarray) -> "DistinctRows":
         first, place, *rest = self
         return DistinctRows(first[order], np.argsort(order)[place], *(each[order] for each in rest))
@@ -70,7 +89,7 @@ class DistinctRows(NamedTuple):
     def stratified_group_folds(self, folds: int = FOLDS) -> Iterator[np.ndarray]:
         """The weight of each row that each fold holds. Units go to the folds in turn, class by class."""
         first_rows, unit = _first_appearances(self.units)
-        order = np.argsort(self.y[first_rows], kind="stable")
+        order = np.argsort(_first_appearances(self.y[first_rows])[1], kind="stable")
         ends = np.cumsum(self.observations[first_rows][order])[np.argsort(order)][unit]
         for fold in range(folds):
             held = np.ceil((ends - fold) / folds) - np.ceil((ends - self.observations - fold) / folds)
@@ -98,7 +117,7 @@ class DistinctRows(NamedTuple):
 
 def distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> DistinctRows:
     """Of rows with positive weights, and whole numbers that name their groups. Without those, replicates are sought."""
-    keys = _row_keys(X, y)
+    keys = row_keys(X, y)
     repeats = keys.max() + 1 < len(y) or (weights >= 2).any()
     by_chance = repeats and coincide_by_chance(X[_first_appearances(keys)[0]])
     first, place = _first_appearances(keys if groups is None else keys * (groups.max() + 1) + groups)
@@ -133,6 +152,12 @@ class LeftOut(NamedTuple):
     weights: np.ndarray
     entries: np.ndarray
     deflated: bool
+
+    def effects(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """From the sample's labels and weights: each class's weight for each independent observation."""
+        classes = self.log_densities.shape[1]
+        cases = np.bincount(self.y, self.weights, classes)
+        return np.divide(np.bincount(y, weights, classes), cases, out=np.ones(classes), where=cases > 0)
 
 
 def left_out(rows: DistinctRows, held: list[np.ndarray], log_densities: np.ndarray) -> LeftOut:

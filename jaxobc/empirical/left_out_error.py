@@ -13,11 +13,12 @@ import numpy as np
 import scipy.special
 
 from jaxobc.empirical.folds import LeftOut
-from jaxobc.empirical.measures import Measure, ratio
+from jaxobc.empirical.measures import Measure, scaled_loss
 from jaxobc.empirical.posteriors import ErrorPosterior, counted_betas
 
 _LOG_POWERS = np.linspace(-12, 2, 85)
 _NEGLIGIBLE = 40  # the fall in log likelihood, from the best power, past which a power is dropped
+_ADDED = 0.5  # to the counts, on the side that widens a limit
 _UNSEEN = 0.15  # the weight of a point unlike any seen, at which the classifier does no better than chance
 
 
@@ -130,19 +131,18 @@ class OutOfFoldScores(NamedTuple):
         # Near chance, the folds' errors are most correlated.
         relative_error = min(power_weights @ errors / max(1 - shares.max(), 1e-300), 1)
         variances += self.prior.overlap * (0.6 + 2.2 * relative_error) * 100 / (100 + total) * spreads[:, None]
-        counted = [counted_betas(measure, masses[:, None] * seen, len(unseen), are_costs) for measure in measures]
+        counts = masses[:, None] * seen
+        counted = [counted_betas(measure, counts, len(unseen), are_costs, _ADDED, True) for measure in measures]
         return [
             ErrorPosterior(power_weights, mean, variance, 0, 1, betas)
             for mean, variance, betas in zip(means, variances, counted, strict=True)
         ]
 
-    def error(self, loss: np.ndarray) -> ErrorPosterior:
-        """Of the Bayes rule. There is an unseen point for each decision, and the best constant one has the weight."""
-        least = loss.min()
+    def error(self, loss: np.ndarray, decided: np.ndarray | None = None) -> ErrorPosterior:
+        """Of these decisions, or the Bayes rule's. The unseen point gets the best constant decision."""
+        decided = decisions(self.log_probabilities, loss) if decided is None else decided
+        unseen = _UNSEEN * (np.arange(len(loss)) == (loss @ self.c).argmin())
+        (share,) = self.posteriors([scaled_loss(loss, decided, self.class_ratios)], unseen, are_costs=True)
         span = np.ptp(loss)
-        choices = np.arange(len(loss))
-        costs = (loss - least)[np.append(decisions(self.log_probabilities, loss), choices)] / (span or 1)
-        unseen = _UNSEEN * (choices == (loss @ self.c).argmin())
-        (share,) = self.posteriors([ratio(costs * self.class_ratios, self.class_ratios)], unseen, are_costs=True)
-        means = least + span * share.means
-        return share._replace(means=means, variances=span**2 * share.variances, least=least, most=loss.max())
+        means = loss.min() + span * share.means
+        return share._replace(means=means, variances=span**2 * share.variances, least=loss.min(), most=loss.max())

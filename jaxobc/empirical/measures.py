@@ -22,6 +22,12 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> Measure:
     return measure
 
 
+def scaled_loss(loss: np.ndarray, decided: np.ndarray, class_ratios: np.ndarray) -> Measure:
+    """The mean loss, scaled to run from 0 to 1. After the given points comes one for each decision."""
+    costs = (loss - loss.min())[np.append(decided, np.arange(len(loss)))] / (np.ptp(loss) or 1)
+    return ratio(costs * class_ratios, class_ratios)
+
+
 def _share(
     points: np.ndarray, classes: np.ndarray, of_points: Any, of_classes: Any, class_ratios: np.ndarray
 ) -> Measure:
@@ -76,3 +82,26 @@ def mean_of(measures: Sequence[Measure]) -> Measure:
         return total / len(measures), gradient / len(measures)
 
     return measure
+
+
+def positives(positive: int | None, y: np.ndarray, classes: int) -> list[int]:
+    """The classes that a report averages over. Without a positive one: the second of two, or each that has rows."""
+    if positive is not None:
+        return [positive]
+    return [1] if classes == 2 else np.unique(y).tolist()
+
+
+def of_a_test(tests: dict[int, tuple[np.ndarray, np.ndarray]], class_ratios: np.ndarray) -> dict[str, Measure]:
+    """The rates, the AUC and the balanced accuracy, averaged over positive classes, each with its calls and scores.
+
+    After the given points come two more: one is called positive and outscores all, and one does neither.
+    """
+    class_ratios = np.maximum(class_ratios, 1e-100)  # a class of probability 0 still has a sensitivity
+    each = []
+    for positive, (called, scores) in tests.items():
+        is_positive = np.arange(len(class_ratios)) == positive
+        area = auc(np.append(scores, [np.inf, -np.inf]), is_positive, class_ratios)
+        each.append(rates(np.append(called, [True, False]), is_positive, class_ratios) | {"auc": area})
+    named = {name: mean_of([own[name] for own in each]) for name in each[0]}
+    halves = ["sensitivity", "specificity"] if len(tests) == 1 else ["sensitivity"]
+    return named | {"balanced_accuracy": mean_of([named[name] for name in halves])}

@@ -7,7 +7,6 @@ import scipy.special
 
 from jaxobc.empirical.measures import Measure
 
-_PSEUDO_COUNT = 0.5  # what is added to the counts, on the side that widens a limit
 _DISCOUNT = 2.0  # the share 2 / (2 + m) of a class's mistakes is discounted in the better limit
 _TINY = 1e-9  # a weight that changes nothing, except that a share of no cases is defined
 
@@ -20,24 +19,28 @@ def _beta(measure: Measure, masses: np.ndarray) -> list[float]:
     return [value * size, (1 - value) * size]
 
 
-def counted_betas(measure: Measure, counts: np.ndarray, unseen: int, is_cost: bool) -> np.ndarray:
+def counted_betas(
+    measure: Measure, counts: np.ndarray, unseen: int, is_cost: bool, added: float, out_of_fold: bool
+) -> np.ndarray:
     """Rows (a, b) of two beta distributions, for the lower and the upper limit of a measure, from the labels alone.
 
-    Each adds half a case to whichever of the last `unseen` points, and whichever class, moves the measure furthest
-    its way: the imprecise Dirichlet model (Walley, 1996). For x right of n, the worse is Beta(x, n - x + 1/2).
+    Each gives the weight `added` to whichever of the last `unseen` points, and whichever class, moves the measure
+    furthest its way: the imprecise Dirichlet model (Walley, 1996). For x right of n, the worse is
+    Beta(x, n - x + added). So 1 gives the interval of Clopper and Pearson.
 
-    A fit that lacks one of a few cases can be far worse than the final one. So the better also discounts the share
-    2 / (2 + m) of the mistakes in a class of m cases.
+    A fit that lacks one of a few cases can be far worse than the final one. So out of fold, the better also discounts
+    the share 2 / (2 + m) of the mistakes in a class of m cases.
     """
     worse = counts.copy()
     worse[-unseen:] = _TINY
     gains = measure(worse)[1] * (-1 if is_cost else 1)
     best = gains[-unseen:].argmax(0), np.arange(counts.shape[1])
     discounted = worse * (gains < gains[-unseen:][best]) * _DISCOUNT / (_DISCOUNT + worse.sum(0))
+    discounted *= out_of_fold
     better = worse - discounted
     better[-unseen:][best] += discounted.sum(0)
-    worse[-unseen:].flat[gains[-unseen:].argmin()] += _PSEUDO_COUNT
-    better[-unseen:].flat[gains[-unseen:].argmax()] += _PSEUDO_COUNT
+    worse[-unseen:].flat[gains[-unseen:].argmin()] += added
+    better[-unseen:].flat[gains[-unseen:].argmax()] += added
     return np.array([_beta(measure, each) for each in ((better, worse) if is_cost else (worse, better))])
 
 

@@ -8,6 +8,7 @@ except ModuleNotFoundError as error:
 from jaxobc.sklearn import _tags  # noqa: F401 (it says how the estimators are pickled)
 from jaxobc.sklearn._checks import ModelCheckWarning
 from jaxobc.sklearn._classifier import OptimalBayesianClassifier
+from jaxobc.sklearn._pipelines import report
 from jaxobc.sklearn._selector import BayesianFeatureSelector
 
-__all__ = ["BayesianFeatureSelector", "ModelCheckWarning", "OptimalBayesianClassifier"]
+__all__ = ["BayesianFeatureSelector", "ModelCheckWarning", "OptimalBayesianClassifier", "report"]

@@ -2,24 +2,27 @@
 
 import reprlib
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
 
 from jaxobc.empirical.default_prior import check_family
+from jaxobc.empirical.folds import row_keys
 from jaxobc.empirical.members import completed
 from jaxobc.empirical.normalising import inverse_transform
 from jaxobc.empirical.ranges import far_out
+from jaxobc.empirical.replicates import coincide_by_chance
 from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.models.mappings import marginal
 from jaxobc.sklearn._fits import Fit, Recipe, with_given_prior
 from jaxobc.sklearn._tables import Table, evenly_spaced
+from jaxobc.sklearn._text import other_spelling
 
 _ROWS = 256  # the most that a check reads
 _FEATURES = 64  # the same
 _DRAWS = 199  # the replicate samples that it draws
+_SHARED = 0.05  # the share of new rows that may equal training rows unremarked
 
 
 class ModelCheckWarning(UserWarning):
@@ -85,7 +88,7 @@ def warn_of_far_rows(fit: Fit, X: np.ndarray, names: Callable[[], list[str]]) ->
     if len(rows):
         finding = f"{len(rows)} of {len(X)} rows lie far outside the range of the training rows, such as row {rows[0]}"
     elif len(columns):
-        far = np.take(names(), fit.selected[columns]).tolist()
+        far = np.take(names(), fit.sources(X.shape[1])[fit.selected[columns]]).tolist()
         finding = f"{reprlib.repr(far)} lie far outside their range in training"
     elif fit.log_counts is not None and fit.log_counts.are_too_small(X):
         finding = "The fit was to raw counts, and these rows lie far outside their range"
@@ -99,7 +102,22 @@ def warn_of_far_rows(fit: Fit, X: np.ndarray, names: Callable[[], list[str]]) ->
     )
 
 
-def advise(table: Table, fit: Fit, unordered: list[Any], level: float) -> None:
+def warn_of_training_rows(training: Table, new: Table) -> None:
+    """Equal rows prove nothing if the columns have so few values that independent ones are often equal."""
+    both = training._replace(groups=None).followed_by(new._replace(groups=None))
+    keys = row_keys(both.X, both.y)
+    seen = np.isin(keys[len(training.y) :], keys[: len(training.y)])
+    if seen.mean() > _SHARED and not coincide_by_chance(both.X[np.unique(keys, return_index=True)[1]]):
+        warnings.warn(
+            f"{seen.sum()} of these {len(seen)} rows were in the fit, such as row {seen.argmax()}, so the figures are "
+            "too good. Evaluate on new rows, or read diagnostics().",
+            ModelCheckWarning,
+            stacklevel=3,
+        )
+
+
+def advise(table: Table, fit: Fit, named: dict[str, Iterable[str]], level: float) -> None:
+    """`named` has the levels of the labels and of each column of categories."""
     messages = []
     if fit.check is not None and fit.check.p_value <= level:
         aspect = max(fit.check.scores, key=lambda name: float(fit.check.scores[name]))  # type: ignore[union-attr]
@@ -110,10 +128,8 @@ def advise(table: Table, fit: Fit, unordered: list[Any], level: float) -> None:
         )
     if table.weights.sum() < np.count_nonzero(table.weights) / 5 or has_normalised_weights(table):
         messages.append(small_weights(table))
-    if unordered:
-        messages.append(
-            f"The columns {reprlib.repr(unordered)} are categories in no order, but were read as numbers. Encode them, "
-            "as pandas.get_dummies does, or make them numbers if their order means something."
-        )
+    for name, levels in named.items():
+        if spellings := other_spelling(levels):
+            messages.append(f"{name} has {spellings}, and are kept apart. If they are one, spell them alike.")
     for message in messages:
         warnings.warn(message, ModelCheckWarning, stacklevel=4)

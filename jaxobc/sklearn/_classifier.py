@@ -1,6 +1,5 @@
 """The optimal Bayesian classifier as a scikit-learn estimator."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax
@@ -12,7 +11,6 @@ from jaxobc.base.data import as_class_probabilities, as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import require_same_order
 from jaxobc.base.spaces import Space
-from jaxobc.empirical.counts import are_counts
 from jaxobc.empirical.left_out_error import decisions
 from jaxobc.empirical.normalising import take_columns
 from jaxobc.empirical.ranges import far_limits
@@ -20,10 +18,11 @@ from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.protocols import Model
 from jaxobc.sklearn import _checks
-from jaxobc.sklearn._fits import Recipe, fitted
+from jaxobc.sklearn._columns import Levels, as_columns, by_frequency, levels_in, with_new_levels
+from jaxobc.sklearn._fits import Recipe, fitted, seen_in
 from jaxobc.sklearn._inputs import (
     as_groups,
-    as_prevalence,
+    class_numbers,
     feature_names,
     further_labels,
     in_class_order,
@@ -31,11 +30,8 @@ from jaxobc.sklearn._inputs import (
     positive_place,
     require_two_classes,
     training_rows,
-    unordered_columns,
-    validated,
 )
 from jaxobc.sklearn._report import Reporting
-from jaxobc.sklearn._row_numbers import row_number_columns
 from jaxobc.sklearn._selector import was_selected_on
 from jaxobc.sklearn._tables import Table
 
@@ -48,7 +44,7 @@ class OptimalBayesianClassifier(Reporting):
     By default it blends several models, on all features and on the best few, whose priors and weights are learned
     from the sample. That suits tables and gene expression alike, and does not depend on the features' units. A table
     of raw counts is modelled by its logs at a common depth. NaN, NA or a mask marks a missing feature, which is
-    integrated out, in training and at prediction.
+    integrated out, in training and at prediction. Columns of text, categories and booleans need no encoding.
 
     Args:
         prior: Your own model, whose classes are in the order of `classes_`. It takes the place of `c` and `covariance`.
@@ -78,7 +74,7 @@ class OptimalBayesianClassifier(Reporting):
         out_of_fold_proba_: Each training row's class probabilities, from a fit that left it out.
         model_check_: The model check's `p_value`, and its `scores` by aspect.
         features_: The indices of the columns that count: those selected, less constant ones and row numbers.
-        prior_: The prior on those columns, as a jaxobc model. A fit to raw counts has none.
+        prior_: The prior on those columns, as a jaxobc model. A fit to raw counts or categories has none.
         posterior_: Its posterior.
 
     Examples:
@@ -127,10 +123,11 @@ class OptimalBayesianClassifier(Reporting):
         return hasattr(self, "_fit")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of 0.2.0 or earlier has no `positive`. Its figures are made again, from its rows."""
+        """A pickle of 0.2.0 or earlier has no `positive`. Its figures are made again, from its out-of-fold scores."""
         super().__setstate__({"positive": None} | state)
         if "positive" not in state and getattr(self, "_table", None) is not None:
-            self._cache = {}
+            is_sound = self._table.groups is not None or not self._distinct().has_replicates  # type: ignore[union-attr]
+            self._cache = {"folds": self._cache["folds"]} if "folds" in self._cache and is_sound else {}
 
     def __dir__(self) -> list[str]:
         """Without what costs a refit or a compilation, since scikit-learn's HTML view reads all that is listed."""
@@ -170,27 +167,26 @@ class OptimalBayesianClassifier(Reporting):
             blends=prior is None and select is None and covariance == shared == "auto",
         )
 
-    def _adapted(self, recipe: Recipe, table: Table) -> Recipe:
-        """With what a learned prior needs to know of the columns."""
-        if recipe.prior is not None:
-            return recipe
-        table = table.without_zero_weights()
-        ignored = row_number_columns(table.X, feature_names(self))
-        recipe = recipe._replace(ignored=ignored if len(ignored) else None)
-        return recipe._replace(counts=are_counts(recipe.without_ignored(table).X))
+    def _levels_in(self, X: Any) -> Levels:
+        """A prior of your own is of numbers."""
+        return levels_in(X) if self.prior is None else {}
 
-    def _learn(
-        self, given: Table, classes: np.ndarray, unordered: list[Any], *, complete: bool, preselected: bool
-    ) -> Self:
+    def _learn(self, given: Table, classes: np.ndarray, levels: Levels, *, complete: bool, preselected: bool) -> Self:
         if len(classes) < 2:
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
         positive_place(self.positive, classes)
+        given, levels = by_frequency(given, levels)
+        names = feature_names(self)
         with self._computing():
             loss, named = (None, []) if self.loss is None else loss_in_class_order(self.loss, classes)
             loss = as_loss(loss, len(classes), _FLOAT)
             further = [] if loss is None else further_labels(len(loss), named, classes)
-            recipe = self._adapted(self._checked(classes, given.X.shape[1]), given)._replace(preselected=preselected)
-            table = recipe.without_ignored(given)
+            recipe = self._checked(classes, given.X.shape[1])._replace(preselected=preselected)
+            if recipe.prior is None:
+                recipe = recipe._replace(**seen_in(given, [*levels], names))
+            table = given.with_zeros_in(recipe.ignored)
+            order = table.fixed_order()
+            table = table.rows(order)
             fit = fitted(recipe, table)
             if recipe.prior is not None and complete:
                 fit.expected_c()  # refuses a posterior that is improper, which more batches might have mended
@@ -199,26 +195,29 @@ class OptimalBayesianClassifier(Reporting):
         modelled = fit.as_modelled(table.without_zero_weights())
         fit.limits = far_limits(take_columns(modelled.X, fit.selected), modelled.weights)
         self._table = given
+        self._order = order
+        self._levels = levels
         self._recipe = recipe
         self._fit = fit
         self._loss = 1 - np.eye(len(classes)) if loss is None else np.array(loss)
         self._further = further
         self._cache = {}
         self.classes_ = classes
-        self.features_ = fit.features
+        self.features_ = fit.columns(len(names))
         if recipe.prior is None:  # the update of any other has warned
             warn_of_poor_draws(fit.posterior)
         if recipe.ignored is not None:
-            _checks.warn_of_row_numbers(np.take(feature_names(self), recipe.ignored).tolist())
+            _checks.warn_of_row_numbers(np.take(names, recipe.ignored).tolist())
         if self.check_level is not None:
-            _checks.advise(table, fit, unordered, self.check_level)
+            spelt: dict[str, Any] = {f"The column {names[place]!r}": known for place, known in levels.items()}
+            _checks.advise(table, fit, spelt | {"y": map(str, classes)}, self.check_level)
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from a sample.
 
         Args:
-            X: The features, a row for each case.
+            X: The features, a row for each case: numbers, booleans, text or categories.
             y: The labels.
             sample_weight: The number of times that each row counts, so its scale matters.
             groups: Each row's subject, where a subject was measured more than once. Its rows are left out together,
@@ -227,11 +226,13 @@ class OptimalBayesianClassifier(Reporting):
         """
         self.__dict__.pop("_fit", None)
         require_same_order(X=X, y=y, groups=groups)
-        rows, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=True)
+        X = as_columns(X)
+        levels = self._levels_in(X)
+        rows, y, weights = training_rows(self, X, y, sample_weight, levels=levels, ensure_all_finite="allow-nan")
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)
         table = Table(rows, labels, weights, len(classes), as_groups(groups, len(y)))
-        return self._learn(table, classes, unordered_columns(X), complete=True, preselected=was_selected_on(X))
+        return self._learn(table, classes, levels, complete=True, preselected=was_selected_on(X))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Add rows, with the same result as one `fit` on all so far. The first call needs all the `classes`."""
@@ -242,29 +243,18 @@ class OptimalBayesianClassifier(Reporting):
         if classes is not None and not np.array_equal(np.unique(classes), known):
             raise ValueError(f"classes is {classes}, which is not the same as on the first call, {known}.")
         require_same_order(X=X, y=y, groups=groups)
-        rows, y, weights = training_rows(self, X, y, sample_weight, ensure_all_finite="allow-nan", reset=first)
-        places = {label: place for place, label in enumerate(known.tolist())}
-        if unknown := set(y.tolist()) - set(places):
-            raise ValueError(f"y holds the label {unknown.pop()!r}, which is not among the classes {known}.")
-        labels = np.array([places[label] for label in y.tolist()])
-        table = Table(rows, labels, weights, len(known), as_groups(groups, len(y)))
+        X = as_columns(X)
+        levels = self._levels_in(X) if first else with_new_levels(X, self._levels)
+        options = {"levels": levels, "ensure_all_finite": "allow-nan", "reset": first}
+        rows, y, weights = training_rows(self, X, y, sample_weight, **options)
+        table = Table(rows, class_numbers("y", y, known), weights, len(known), as_groups(groups, len(y)))
         table = table if first else self._given_rows().followed_by(table)
         preselected = was_selected_on(X) or (not first and self._recipe.preselected)
-        return self._learn(table, known, unordered_columns(X), complete=False, preselected=preselected)
-
-    def _at_rows(self, X: Any, function: Callable[[np.ndarray], np.ndarray], prevalence: Any) -> np.ndarray:
-        check_is_fitted(self)
-        floats = [np.float64, np.float32]  # either is taken as it is, and cast a chunk at a time
-        X = validated(self, X, dtype=floats, ensure_all_finite="allow-nan", reset=False)
-        c = as_prevalence(prevalence, self.classes_, self.positive)
-        if self.check_level is not None:
-            _checks.warn_of_far_rows(self._fit, X, lambda: feature_names(self))
-        with self._computing():
-            return self._fit.at_rows(X, function, c)
+        return self._learn(table, known, levels, complete=False, preselected=preselected)
 
     def predict_log_proba(self, X: Any, *, prevalence: Any = None) -> np.ndarray:
         """The log probability of each class. `prevalence` is as in `predict_proba`."""
-        return self._at_rows(X, np.asarray, prevalence)
+        return self._at_rows(self._new_rows(X), np.asarray, prevalence)
 
     def predict_proba(self, X: Any, *, prevalence: Any = None) -> np.ndarray:
         """The probability of each class.
@@ -274,11 +264,11 @@ class OptimalBayesianClassifier(Reporting):
             prevalence: The class probabilities where the classifier is used, if they are not those of its fit. Give
                 them as `c` is given, or for two classes as the probability of the `positive` one.
         """
-        return self._at_rows(X, np.exp, prevalence)
+        return self._at_rows(self._new_rows(X), np.exp, prevalence)
 
     def predict(self, X: Any, *, prevalence: Any = None) -> np.ndarray:
         """The label of least expected loss. `prevalence` is as in `predict_proba`."""
-        places = self._at_rows(X, lambda logs: decisions(logs, self._loss), prevalence)
+        places = self._at_rows(self._new_rows(X), lambda logs: decisions(logs, self._loss), prevalence)
         return (np.append(self.classes_, self._further) if self._further else self.classes_)[places]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxobc.empirical.counts import LogCounts
+from jaxobc.empirical.indicators import Indicators
 from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
@@ -24,9 +25,22 @@ def _given_away(estimator: Any) -> str | None:
             return given_away(fit.posterior)
         if found := given_away(estimator._recipe.prior):
             return f"in its prior, {found}"
+        table = estimator._rows()
+        places = np.arange(len(table.y))[estimator._order]
+        names = np.take(feature_names(estimator), fit.sources(table.X.shape[1])).tolist()
         return disclosed_subject(
-            fit.as_modelled(estimator._rows()), fit.posterior, fit.selected, feature_names(estimator)
+            fit.as_modelled(table), estimator._distinct(), places, fit.posterior, fit.selected, names
         )
+
+
+def _common_levels(estimator: Any) -> list[dict[str, int]]:
+    """The name of a rare level could point to a patient."""
+    if (indicators := estimator._fit.indicators) is None:
+        return []
+    return [
+        {level: number for level, number in estimator._levels[place].items() if number in common}
+        for place, common in zip(indicators.places.tolist(), indicators.common, strict=True)
+    ]
 
 
 def _plain(value: Any) -> Any:
@@ -46,6 +60,8 @@ def stored(estimator: Any) -> dict[str, Any]:
         "recipe": {name: _plain(value) for name, value in recipe._asdict().items() if name != "prior"},
         "fit": {name: getattr(fit, name) for name in ("prior", "posterior", "selected", "usable", "limits")},
         "log_counts": fit.log_counts and fit.log_counts._asdict(),
+        "indicators": fit.indicators and fit.indicators._asdict(),
+        "levels": _common_levels(estimator),
         "blended": isinstance(fit, BlendFit),
         "check": None if check is None else {"p_value": check.p_value, "scores": check.scores},
         "loss": estimator._loss,
@@ -58,6 +74,7 @@ def stored(estimator: Any) -> dict[str, Any]:
         "refusal": estimator._refusal(),
         "scope": cache.get("scope", {}),
         "summaries": {kept: text for kept, text in cache.items() if kept.startswith("summary")},
+        "tallies": {kept: tally for kept, tally in cache.items() if kept.startswith("tally")},
         "error": _packed(cache["error"]) if "error" in cache else None,
         "diagnostics": {
             kept: {name: _packed(each) for name, each in posteriors.items()}
@@ -86,9 +103,12 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
     estimator._further = fields.get("further", [])
     estimator._fit = (BlendFit if fields["blended"] else Fit)(**fields["fit"], check=check and ModelCheck(**check))
     estimator._fit.log_counts = fields.get("log_counts") and LogCounts(**fields["log_counts"])
+    if indicators := fields.get("indicators"):
+        estimator._fit.indicators = Indicators(**indicators)
+        estimator._levels = dict(zip(indicators["places"].tolist(), fields["levels"], strict=True))
     estimator._table = None
     estimator._cache = {"check": None, "refusal": fields.get("refusal"), "scope": fields.get("scope", {})}
-    estimator._cache |= fields["summaries"]
+    estimator._cache |= fields["summaries"] | fields.get("tallies", {})
     if fields["summaries"]:  # of two classes, a file of 0.2.0 has no summary of both, and the second's stands in
         estimator._cache.setdefault("summary None", fields["summaries"]["summary 1"])
     if "given away" in fields:
@@ -98,7 +118,7 @@ def restored(kind: Any, fields: dict[str, Any]) -> Any:
     if fields["error"] is not None:
         estimator._cache["error"] = _unpacked(fields["error"])
     estimator.classes_ = np.array(fields["classes"], fields["label_type"])
-    estimator.features_ = estimator._fit.features
+    estimator.features_ = estimator._fit.columns(fields["width"])
     estimator.n_features_in_ = fields["width"]
     estimator._other_names = fields.get("other_names", [])
     if fields["names"]:

@@ -11,10 +11,11 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.compiler.threads import one_thread_if
 from jaxobc.empirical.blend import blend_log_densities, learn_blend
-from jaxobc.empirical.counts import LogCounts, learn_log_counts
+from jaxobc.empirical.counts import LogCounts, are_counts, learn_log_counts
 from jaxobc.empirical.default_prior import learn
 from jaxobc.empirical.folds import DistinctRows, LeftOut, half_samples, left_out
 from jaxobc.empirical.gaps import learn_with_gaps
+from jaxobc.empirical.indicators import Indicators, learn_indicators
 from jaxobc.empirical.left_out_error import bayes_rule
 from jaxobc.empirical.normalising import take_columns
 from jaxobc.inference.model_check import ModelCheck
@@ -24,6 +25,7 @@ from jaxobc.models.mappings import marginal
 from jaxobc.models.operations import effective, update
 from jaxobc.populations.queries import at_points, log_posterior
 from jaxobc.protocols import Model, Population
+from jaxobc.sklearn._row_numbers import row_number_columns
 from jaxobc.sklearn._tables import Table, highest, padded, padded_size
 
 MOST_GENERAL = 512
@@ -40,6 +42,7 @@ class Recipe(NamedTuple):
         counts: Whether the table holds counts, whose logs are modelled.
         ignored: The places of the columns that number the rows, if there are any.
         preselected: Whether a selector chose the columns on these rows.
+        categorical: The places of the columns of categories, if there are any.
     """
 
     prior: Model | None
@@ -52,14 +55,7 @@ class Recipe(NamedTuple):
     counts: bool = False
     ignored: np.ndarray | None = None
     preselected: bool = False
-
-    def without_ignored(self, table: Table) -> Table:
-        """Those columns are made constant, so that the others keep their places."""
-        if self.ignored is None:
-            return table
-        X = table.X.copy()
-        X[:, self.ignored] = 0
-        return table._replace(X=X)
+    categorical: np.ndarray | None = None
 
     def covariance_on(self, table: Table) -> Covariance:
         """Of the prior that is learned from a table, before any selection."""
@@ -72,12 +68,26 @@ class Recipe(NamedTuple):
         return "general" if features <= most else "diagonal"
 
 
+def seen_in(table: Table, categorical: list[int], names: list[str]) -> dict[str, Any]:
+    """The fields of a `Recipe` that say what a table's columns hold."""
+    places = np.array(categorical, np.int32) if categorical else None
+    numbers = table.without_zero_weights().with_zeros_in(places)
+    found = row_number_columns(numbers.X, names)
+    ignored = found if len(found) else None
+    return {"categorical": places, "ignored": ignored, "counts": are_counts(numbers.with_zeros_in(ignored).X)}
+
+
+def log_counts_of(table: Table, categorical: np.ndarray | None) -> LogCounts | None:
+    return learn_log_counts(table.with_zeros_in(categorical).X, table.y, table.weights, table.classes)
+
+
 @dataclasses.dataclass
 class Fit:
     """A posterior on the `selected` features and any padding, of which only the `usable` ones are ever observed.
 
     Attributes:
         log_counts: What a table of counts passes through first.
+        indicators: What a table with categories passes through next.
         limits: The `far_limits` of the selected features, as they are modelled.
     """
 
@@ -88,20 +98,41 @@ class Fit:
     check: ModelCheck | None = None
     log_counts: LogCounts | None = None
     limits: np.ndarray | None = None
+    indicators: Indicators | None = None
 
     @property
     def features(self) -> np.ndarray:
-        """The indices of the columns that count."""
+        """The indices of the modelled columns that count."""
         return self.selected[self.usable[: len(self.selected)]]
 
-    def as_modelled(self, table: Table) -> Table:
+    def sources(self, width: int) -> np.ndarray:
+        """For each modelled column, the place of the table's column that it comes from."""
+        return np.arange(width) if self.indicators is None else self.indicators.sources(width)
+
+    def columns(self, width: int) -> np.ndarray:
+        """The indices of the table's columns that count."""
+        return np.unique(self.sources(width)[self.features])
+
+    def with_logs(self, table: Table) -> Table:
         return table if self.log_counts is None else table._replace(X=self.log_counts(table.X))
+
+    def _modelled(self, X: np.ndarray) -> np.ndarray:
+        X = X if self.log_counts is None else self.log_counts(X.astype(float, copy=False))
+        return X if self.indicators is None else self.indicators(X)
+
+    def as_modelled(self, table: Table) -> Table:
+        return table._replace(X=self._modelled(table.X))
 
     def unpadded(self, model: Model) -> Model:
         checks.require(
             self.log_counts is None,
             "The fit is to the logs of your counts at a common depth, so it has no model of the counts themselves. "
             "For a model, take the logs yourself and fit to those.",
+        )
+        checks.require(
+            self.indicators is None,
+            "The fit is to indicators of your categories, so it has no model of the columns themselves. "
+            "For a model, encode them yourself, as pandas.get_dummies does, and fit to those.",
         )
         checks.require(self.usable.any(), "Every column was constant in training, so there is no model of them.")
         return jax.tree.map(np.array, model) if self.usable.all() else jax.device_get(marginal(model, self.usable))
@@ -118,12 +149,11 @@ class Fit:
 
     def blocks(self, X: np.ndarray) -> Iterator[np.ndarray]:
         """The selected features as they are modelled, a chunk of rows at a time."""
-        step = self._chunk() if self.log_counts is None else min(self._chunk(), 2**21 // X.shape[1] + 1)
+        step = self._chunk()
+        if self.log_counts is not None or self.indicators is not None:
+            step = min(step, 2**21 // len(self.sources(X.shape[1])) + 1)
         for first in range(0, len(X), step):
-            block = X[first : first + step]
-            if self.log_counts is not None:
-                block = self.log_counts(block.astype(float))
-            yield take_columns(block, self.selected)
+            yield take_columns(self._modelled(X[first : first + step]), self.selected)
 
     def at_rows(self, X: np.ndarray, function: Callable[[np.ndarray], np.ndarray], c: Any = None) -> np.ndarray:
         """A function of the log class probabilities. `c` replaces the fit's own."""
@@ -204,27 +234,32 @@ def _with_learned_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> F
     return Fit(prior, posterior, selected[varies[: len(selected)]], np.ones(varies.sum(), bool))
 
 
-def _blended(recipe: Recipe, table: Table) -> Fit | None:
+def _blended(recipe: Recipe, table: Table, rows: DistinctRows) -> Fit | None:
     # Threads gain nothing on small matrices, and stall where the cores are shared.
     with one_thread_if(len(table.y) < 500):
-        blend = learn_blend(table.X, table.distinct(), table.classes, recipe.c, recipe.sampling == "random")
+        blend = learn_blend(table.X, rows, table.classes, recipe.c, recipe.sampling == "random")
     return None if blend is None else BlendFit(*blend, np.ones(len(blend.columns), bool))
 
 
-def fitted(recipe: Recipe, table: Table) -> Fit:
-    table = table.without_zero_weights()
-    log_counts = learn_log_counts(table.X, table.y, table.weights, table.classes) if recipe.counts else None
-    if log_counts is not None:
-        on_logs = fitted(recipe._replace(counts=False), table._replace(X=log_counts(table.X)))
-        return dataclasses.replace(on_logs, log_counts=log_counts)
-    blend = _blended(recipe, table) if recipe.blends else None
-    if blend is not None:
-        return blend
+def _single(recipe: Recipe, table: Table) -> Fit:
     selected = np.arange(table.X.shape[1])
     if recipe.select is not None:
         selected = highest(table.log_bayes_factors(recipe.shared), recipe.select)
     fit_with = _with_learned_prior if recipe.prior is None else with_given_prior
     return fit_with(recipe, table.columns(selected), selected)
+
+
+def fitted(recipe: Recipe, table: Table) -> Fit:
+    table = table.without_zero_weights()
+    log_counts = log_counts_of(table, recipe.categorical) if recipe.counts else None
+    if log_counts is not None:
+        table = table._replace(X=log_counts(table.X))
+    rows: Any = table.distinct() if recipe.blends or recipe.categorical is not None else None
+    indicators = None if recipe.categorical is None else learn_indicators(table.X, recipe.categorical, rows)
+    if indicators is not None:
+        table = table._replace(X=indicators(table.X))
+    blend = _blended(recipe, table, rows) if recipe.blends else None
+    return dataclasses.replace(blend or _single(recipe, table), log_counts=log_counts, indicators=indicators)
 
 
 def refit_scores(recipe: Recipe, table: Table, rows: DistinctRows, halves: bool) -> LeftOut:

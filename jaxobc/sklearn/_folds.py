@@ -9,17 +9,33 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.empirical.folds import DistinctRows
 from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, OutOfFoldScores
-from jaxobc.sklearn._checks import has_normalised_weights, small_weights
+from jaxobc.sklearn._checks import has_normalised_weights, small_weights, warn_of_far_rows
+from jaxobc.sklearn._columns import Levels, as_columns, new_levels, warn_of_new_levels
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
+from jaxobc.sklearn._inputs import as_prevalence, feature_names, validated
 from jaxobc.sklearn._tables import Table
+
+PRESELECTED = (
+    "A BayesianFeatureSelector chose these features on these same rows, so any figure from them would be "
+    "far too good. Drop the selector, and use the default or OptimalBayesianClassifier(select=...), which "
+    "select anew in each fold. Or give the whole pipeline to jaxobc.sklearn.report."
+)
+ONE_GROUP = (
+    "The rows of a class are all of one group, so none can be left out to show how the classifier does on "
+    "new groups. For figures on new rows of the same groups, pass groups=range(len(y))."
+)
 
 
 class Refitting(ClassifierMixin, OnDevice):
     """The state of a fitted classifier. One that was loaded from a file has no `_table`, and only its `_cache`."""
 
     classes_: np.ndarray
+    positive: Any
+    check_level: float | None
     _table: Table | None
+    _order: Any = slice(None)  # in which the rows are fitted, and dealt to the folds
+    _levels: Levels = {}  # noqa: RUF012 (it is never changed in place)
     _fit: Fit
     _recipe: Recipe
     _loss: np.ndarray
@@ -30,13 +46,29 @@ class Refitting(ClassifierMixin, OnDevice):
         if self._table is None:
             raise ValueError(
                 "This needs the training rows, and a classifier from obc.load has none. It predicts, and keeps error_, "
-                "error_interval(), diagnostics() and summary(). For more, fit it again."
+                "error_interval(), diagnostics(), summary() and evaluate(). For more, fit it again."
             )
         return self._table
 
     def _rows(self) -> Table:
-        table = self._given_rows()
-        return self._recipe.without_ignored(table)
+        """As they are fitted."""
+        return self._given_rows().rows(self._order).with_zeros_in(self._recipe.ignored)
+
+    def _new_rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = as_columns(X)
+        floats = [np.float64, np.float32]  # either is taken as it is, and cast a chunk at a time
+        rows = validated(self, X, levels=self._levels, dtype=floats, ensure_all_finite="allow-nan", reset=False)
+        new = new_levels(X, self._levels)
+        if self.check_level is not None:
+            warn_of_new_levels(new, lambda: feature_names(self))
+            warn_of_far_rows(self._fit, rows, lambda: feature_names(self))
+        return rows
+
+    def _at_rows(self, rows: np.ndarray, function: Callable[[np.ndarray], np.ndarray], prevalence: Any) -> np.ndarray:
+        c = as_prevalence(prevalence, self.classes_, self.positive)
+        with self._computing():
+            return self._fit.at_rows(rows, function, c)
 
     def _cached(self, name: str, make: Callable[[], Any]) -> Any:
         check_is_fitted(self)
@@ -46,16 +78,10 @@ class Refitting(ClassifierMixin, OnDevice):
         return self._cache[name]
 
     def _distinct(self) -> DistinctRows:
-        return self._fit.as_modelled(self._rows().without_zero_weights()).distinct()
+        return self._fit.with_logs(self._rows().without_zero_weights()).distinct()
 
     def _fold_count(self) -> int:
         return self._cached("fold count", lambda: sum(1 for _ in self._distinct().stratified_group_folds()))
-
-    def _spans_groups(self) -> bool:
-        """Whether at least two classes each have rows in several groups."""
-        rows = self._distinct()
-        labels = np.unique([rows.y, rows.units], axis=1)[0]
-        return bool((np.bincount(labels) > 1).sum() >= 2)
 
     def _bee_applies(self) -> bool:
         """Whether the rows are independent and nothing but the update saw them."""
@@ -73,19 +99,16 @@ class Refitting(ClassifierMixin, OnDevice):
         """Why the sample can give no honest figures, if it cannot."""
         check_is_fitted(self)
         if self._recipe.preselected:
-            return (
-                "A BayesianFeatureSelector chose these features on these same rows, so any figure from them would be "
-                "far too good. Drop the selector, and use the default or OptimalBayesianClassifier(select=...), which "
-                "select anew in each fold. Or cross-validate the whole pipeline."
-            )
+            return PRESELECTED
         if self._table is None:
             return self._cache.get("refusal")
-        if self._table.groups is not None and not self._cached("spans groups", self._spans_groups):
-            return (
-                "The rows of a class are all of one group, so none can be left out to show how the classifier does on "
-                "new groups. For figures on new rows of the same groups, fit with groups=range(len(y))."
-            )
+        if self._table.groups is not None and not self._cached("spans groups", lambda: self._distinct().spans_units):
+            return ONE_GROUP
         return small_weights(self._table) if has_normalised_weights(self._table) else None
+
+    def _knows_c(self) -> bool:
+        """Whether the class probabilities are other than the sample's shares."""
+        return self._recipe.sampling == "stratified" or not self._fit.posterior.learns_c()
 
     def _out_of_fold(self, halves: bool = False) -> OutOfFoldScores:
         if refusal := self._refusal():
@@ -95,6 +118,6 @@ class Refitting(ClassifierMixin, OnDevice):
         scores = self._cached(
             "halves" if halves else "folds", lambda: refit_scores(recipe, table, self._distinct(), halves)
         )
-        knows_c = recipe.sampling == "stratified" or not self._fit.posterior.learns_c() or scores.deflated
+        knows_c = self._knows_c() or scores.deflated
         prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL
         return OutOfFoldScores(scores, self._cached("c", self._fit.expected_c), knows_c, prior)

@@ -6,38 +6,47 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.utils import _safe_indexing, check_array, check_consistent_length, check_X_y, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from jaxobc.base import checks
-from jaxobc.base.frames import column_names, column_types, gaps_as_nan, require_same_order
+from jaxobc.base.frames import column_names, gaps_as_nan, require_same_order
+from jaxobc.empirical.diagnostics import Request
+from jaxobc.sklearn import _columns
+from jaxobc.sklearn._columns import Levels
 from jaxobc.sklearn._tables import as_weights
-
-_DATES = ("date", "time", "duration")  # how the names of their types start, in NumPy, pandas, polars and Arrow
-
-
-def _holds_numbers(column: Any) -> bool:
-    try:
-        return np.asarray(gaps_as_nan(column), float) is not None
-    except (TypeError, ValueError):
-        return False
+from jaxobc.sklearn._text import is_number, level_name
 
 
-def _refuse_columns(names: list[Any]) -> None:
-    if names:
+def _as_numbers(X: Any, place: int, name: Any) -> list[float]:
+    """A column of text that has to hold numbers, of which a blank is a gap."""
+    names = [
+        *map(
+            level_name, (1 * each if isinstance(each, bool | np.bool_) else each for each in _columns.entries(X, place))
+        )
+    ]
+    if odd := next((each for each in names if each is not None and not is_number(each)), None):
         raise ValueError(
-            f"The columns {reprlib.repr(names)} hold text, categories or dates, but features must be numbers. "
-            "Drop them, or encode them, as pandas.get_dummies or scikit-learn's OneHotEncoder does."
-        ) from None
+            f"The column {name!r} holds text, such as {odd!r}, but numbers are needed: it held numbers in the fit, or "
+            "is for a selector or a prior of your own. Mend the values, or encode them as pandas.get_dummies does."
+        )
+    return [np.nan if each is None else float(each) for each in names]
 
 
-def _dated_columns(X: Any) -> list[Any]:
-    """A cast would read these in whatever unit they are held, and NaT as -9e18."""
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "Mm":
-        return [*range(X.shape[1])]
-    columns = column_types(X)
-    dated = {dtype for dtype in {dtype for _, dtype in columns} if str(dtype).lower().startswith(_DATES)}
-    return [name for name, dtype in columns if dtype in dated]
+def with_numbered_levels(X: Any, levels: Levels) -> np.ndarray:
+    """A table of floats, with NaN for gaps."""
+    columns = _columns.types_of(X)
+    apart = _columns.not_of_numbers(X).keys() | levels.keys()
+    table = np.empty((len(X), len(columns)))
+    if plain := [place for place in range(len(columns)) if place not in apart]:
+        table[:, plain] = np.asarray(gaps_as_nan(_safe_indexing(X, plain, axis=1)), float)
+    for place in apart:
+        if place in levels:
+            table[:, place] = _columns.numbered_levels(X, place, levels[place])
+        else:
+            table[:, place] = _as_numbers(X, place, columns[place][0])
+    return table
 
 
 def _other_names(X: Any) -> list[str]:
@@ -69,31 +78,23 @@ def require_fitted_columns(estimator: Any, X: Any) -> None:
         )
 
 
-def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, **options: Any) -> Any:
-    """As `validate_data`, with gaps as NaN. Columns of a frame that are not numbers are refused by name."""
+def validated(estimator: Any, X: Any, *y: Any, levels: Levels, reset: bool = True, **options: Any) -> Any:
+    """As `validate_data`, with gaps as NaN and categories as the numbers of their `levels`."""
     if not reset:
         require_fitted_columns(estimator, X)
-    dated = _dated_columns(X)
-    try:
-        checks.require(not dated, "X holds dates.")
+    others = _columns.not_of_numbers(X)
+    dated = [name for place, (name, dtype) in others.items() if _columns.holds_dates(X, place, dtype)]
+    _columns.refuse([*map(_columns.dated, dated)])
+    has_text = any(isinstance(each, str) for place in others for each in _columns.entries(X, place))
+    if has_text or (levels and _columns.types_of(X)):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        checked = (check_X_y if y else check_array)(with_numbered_levels(X, levels), *y, estimator=estimator, **options)
+    else:
+        checks.require(not levels, "X must be a frame or a 2-D array with the columns of the fit.")
         checked = validate_data(estimator, gaps_as_nan(X), *y, reset=reset, **options)
-    except (TypeError, ValueError):
-        _refuse_columns([name for name in column_names(X) if name in dated or not _holds_numbers(X[name])] or dated)
-        raise
     if reset:
         estimator._other_names = _other_names(X)
     return checked
-
-
-def unordered_columns(X: Any) -> list[Any]:
-    """The names of a frame's columns that are three or more categories in no order."""
-
-    def count(name: Any, dtype: Any) -> int:
-        if type(dtype).__name__ == "Categorical":  # of polars, whose ordered kind is Enum
-            return X[name].drop_nulls().n_unique()
-        return len(getattr(dtype, "categories", ())) if getattr(dtype, "ordered", True) is False else 0
-
-    return [name for name, dtype in column_types(X) if count(name, dtype) > 2]
 
 
 def _is_missing(label: Any) -> bool:
@@ -141,6 +142,21 @@ def training_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, **options:
     X, y = validated(estimator, X, _as_labels(y), dtype=np.float64, copy=True, **options)
     check_classification_targets(y)
     return X, y, as_weights(gaps_as_nan(sample_weight), len(y))
+
+
+def checked_labels(X: Any, y: Any, groups: Any) -> np.ndarray:
+    require_same_order(X=X, y=y, groups=groups)
+    labels = column_or_1d(_as_labels(y))
+    check_consistent_length(X, labels)
+    check_classification_targets(labels)
+    return labels
+
+
+def class_numbers(name: str, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := set(labels.tolist()) - set(places):
+        raise ValueError(f"{name} holds the label {unknown.pop()!r}, which is not among the classes {[*places]}.")
+    return np.array([places[label] for label in labels.tolist()])
 
 
 def require_two_classes(labels: np.ndarray, weights: np.ndarray) -> None:
@@ -204,10 +220,22 @@ def positive_place(positive: Any, classes: np.ndarray) -> int | None:
 def required_place(positive: Any, classes: np.ndarray) -> int:
     if (place := positive_place(positive, classes)) is None:
         raise ValueError(
-            f"Which of the classes {classes.tolist()} is positive, the one that the test looks for? Name it once, as "
-            "in OptimalBayesianClassifier(positive=...), or with set_params(positive=...), which needs no new fit."
+            f"Which of the classes {classes.tolist()} is positive, the one that the test looks for? Pass positive=, or "
+            "name it once, in OptimalBayesianClassifier(positive=...) or with set_params, which needs no new fit."
         )
     return place
+
+
+def as_request(classes: np.ndarray, positive: Any, level: Any, prevalence: Any, threshold: Any) -> Request:
+    """Three classes or more need no positive one, unless there is a prevalence or a threshold."""
+    is_mean = positive is None and prevalence is None and threshold is None and len(classes) > 2
+    return Request(
+        classes,
+        None if is_mean else required_place(positive, classes),
+        checks.share("level", level),
+        None if prevalence is None else checks.share("prevalence", prevalence),
+        None if threshold is None else checks.share("threshold", threshold),
+    )
 
 
 def as_prevalence(prevalence: Any, classes: np.ndarray, positive: Any) -> np.ndarray | None:

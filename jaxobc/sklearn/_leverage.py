@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxobc.empirical.folds import DistinctRows
 from jaxobc.models.blend import BlendModel
 from jaxobc.models.gaussian.gaps.known import KnownCovarianceModel
 from jaxobc.models.gaussian.gaps.monotone import MonotoneGaussianModel
@@ -92,6 +93,19 @@ def _in_a_column(own: Subjects) -> str | None:
     return f"in its class, the subject of row {own.places[starts[subject]]} alone accounts for {own.names[column]}"
 
 
+def _in_a_filled_gap(own: Subjects) -> str | None:
+    """If a feature is otherwise constant in a class, its covariances there are a multiple of the filled-in row."""
+    is_constant = np.fmin.reduce(own.Z, 0) == np.fmax.reduce(own.Z, 0)
+    for column in np.flatnonzero(is_constant & np.isnan(own.Z).any(0)):
+        lacking = np.isnan(own.Z[:, column])
+        if np.ptp(own.units[lacking]) == 0 and own.observations[lacking].max() == 1:
+            return (
+                f"in its class, the subject of row {own.places[lacking][0]} alone has a gap or a rare level in "
+                f"{own.names[column]}, which is filled in where the others all agree"
+            )
+    return None
+
+
 def _in_a_covariance(rows: Subjects) -> str | None:
     """What the classes' means and their pooled scatter give back. A gap counts as its class's mean."""
     design = np.zeros(rows.Z.shape)
@@ -133,6 +147,8 @@ def _findings(model: Any, rows: Subjects) -> Iterator[str | None]:
     elif isinstance(model, BlendModel):
         for member, columns in zip(model.members, model.columns, strict=True):
             yield from _in_moments(rows.columns(columns), True, member.shared)
+            if not member.shared:
+                yield from map(_in_a_filled_gap, rows.columns(columns).by_class())
     elif isinstance(model, LowRankGaussianModel):
         yield "the columns of its posterior's S_factor are the rows, less their mean"
     elif isinstance(model, GaussianModel):
@@ -159,14 +175,16 @@ def _with_gaps(findings: Iterator[str | None], have_gaps: bool) -> Iterator[str 
     return (f"the posterior holds the moments of {which} apart, and among those {each}" for each in findings if each)
 
 
-def disclosed_subject(table: Table, posterior: Any, selected: np.ndarray, names: list[str]) -> str | None:
-    """How the posterior, on these columns of the table and any padding, gives back a subject's values, if it does."""
-    places = np.flatnonzero(table.weights > 0)
-    distinct = table.without_zero_weights().distinct()
+def disclosed_subject(
+    table: Table, distinct: DistinctRows, places: np.ndarray, posterior: Any, selected: np.ndarray, names: list[str]
+) -> str | None:
+    """How the posterior, on these columns of the table and any padding, gives back a subject's values, if it does.
+
+    `distinct` is of the rows that have a weight, and `places` says where each row is in the caller's X.
+    """
+    first = np.flatnonzero(table.weights > 0)[distinct.first]
     width = posterior.space.shape[0]
-    Z = padded(table.X[np.ix_(places[distinct.first], selected)], len(distinct.y), width)
+    Z = padded(table.X[np.ix_(first, selected)], len(distinct.y), width)
     own_names = padded(np.array(names, object)[selected], width)
-    rows = Subjects(
-        Z, distinct.y, distinct.weights, distinct.units, distinct.observations, places[distinct.first], own_names
-    )
+    rows = Subjects(Z, distinct.y, distinct.weights, distinct.units, distinct.observations, places[first], own_names)
     return next(filter(None, _findings(posterior, rows)), None)

@@ -9,23 +9,34 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.base import checks
-from jaxobc.empirical import diagnostics
-from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, around, interval_estimate
+from jaxobc.empirical import counted, left_out_tests
+from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, Request, around, interval_estimate
+from jaxobc.empirical.folds import left_out
 from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
 from jaxobc.empirical.left_out_error import OutOfFoldScores, decisions
 from jaxobc.empirical.posteriors import ErrorPosterior
+from jaxobc.empirical.predictions import Predictions, called_at, predictions_of
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
+from jaxobc.sklearn._checks import warn_of_training_rows
 from jaxobc.sklearn._files import restored, stored
 from jaxobc.sklearn._folds import Refitting
-from jaxobc.sklearn._inputs import feature_names, positive_place, required_place
-from jaxobc.sklearn._summary import Figures, Summary, ranked_features, summary_of
+from jaxobc.sklearn._inputs import (
+    as_groups,
+    as_request,
+    checked_labels,
+    class_numbers,
+    feature_names,
+    positive_place,
+    required_place,
+)
+from jaxobc.sklearn._summary import Described, Summary, ranked_features, summary_of
+from jaxobc.sklearn._tables import Table
 
 
 class Reporting(Refitting):
     """The figures of a fitted classifier."""
 
-    positive: Any
     _further: Sequence[Any] = ()  # the labels of the decisions that are no class
 
     def _error_posterior(self) -> ErrorPosterior | None:
@@ -54,24 +65,34 @@ class Reporting(Refitting):
         interval = self._under_posterior(trust.error_interval, level=level)
         return around(self.error_, interval.low, interval.high)[1:]
 
+    def _out_of_fold_logs(self) -> np.ndarray:
+        """Each row's log probabilities, in the caller's order."""
+        out_of_fold = self._out_of_fold()
+        table = self._rows()
+        counts = table.weights > 0
+        logs = np.empty((len(counts), len(self.classes_)))
+        logs[counts] = out_of_fold.log_probabilities[out_of_fold.left_out.entries]
+        if not counts.all():  # the fit itself never saw these
+            logs[~counts] = self._at_rows(table.X[~counts], np.asarray, None)
+        return logs[np.argsort(np.arange(len(logs))[self._order])]
+
     @property
     def out_of_fold_proba_(self) -> np.ndarray:
+        return np.exp(self._out_of_fold_logs())
+
+    def _predictions(self) -> Predictions:
         out_of_fold = self._out_of_fold()
-        counted = self._rows().weights > 0
-        proba = np.empty((len(counted), len(self.classes_)))
-        proba[counted] = np.exp(out_of_fold.log_probabilities[out_of_fold.left_out.entries])
-        if not counted.all():  # the fit itself never saw these
-            with self._computing():
-                proba[~counted] = self._fit.at_rows(self._rows().X[~counted], np.exp)
-        return proba
+        _, y, weights, *_ = self._given_rows()
+        found = predictions_of(
+            y, weights, self._out_of_fold_logs(), out_of_fold.left_out, self._loss, self._fold_count()
+        )
+        if not self._knows_c():
+            return found
+        return found._replace(reweighting=out_of_fold.c / np.maximum(found.prevalences, 1e-300))
 
     def _named(self, positive: Any) -> Any:
         check_is_fitted(self)
         return self.positive if positive is None else positive
-
-    def _place(self, positive: Any) -> int:
-        """Of the positive class, which must be known."""
-        return required_place(self._named(positive), self.classes_)
 
     def _scope(self) -> dict[str, Any]:
         """The number of folds and each class's prevalence. A file of 0.2.0 has neither."""
@@ -79,21 +100,9 @@ class Reporting(Refitting):
             "scope", lambda: {"prevalences": self._out_of_fold().prevalences, "folds": self._fold_count()}
         )
 
-    def _posteriors(
-        self, out_of_fold: OutOfFoldScores, place: int | None = None, threshold: float | None = None
-    ) -> dict[str, ErrorPosterior]:
-        """Without a place, of the second of two classes, or the mean over more."""
-        logs = out_of_fold.log_probabilities
-        if threshold is not None and place is not None:
-            return diagnostics.posteriors(out_of_fold, {place: np.exp(logs[:, place]) > threshold})
-        if place is not None:
-            places = [place]
-        elif len(self.classes_) == 2:
-            places = [1]
-        else:
-            places = np.unique(out_of_fold.left_out.y).tolist()
-        decided = decisions(logs, self._loss[: len(self.classes_)])
-        return diagnostics.posteriors(out_of_fold, {each: decided == each for each in places})
+    def _posteriors(self, out_of_fold: OutOfFoldScores, place: int | None = None) -> dict[str, ErrorPosterior]:
+        called = decisions(out_of_fold.log_probabilities, self._loss[: len(self.classes_)])
+        return left_out_tests.posteriors(out_of_fold, called, place)
 
     def diagnostics(
         self,
@@ -103,7 +112,9 @@ class Reporting(Refitting):
         prevalence: float | None = None,
         threshold: float | None = None,
     ) -> Diagnostics:
-        """Sensitivity, specificity, predictive values, balanced error and AUC on new cases, each with an interval.
+        """The error, sensitivity, specificity, predictive values, AUC and calibration on new cases, with intervals.
+
+        They rest on the out-of-fold predictions, whose counted 2 x 2 table is given too.
 
         Args:
             positive: The label that counts as positive, against all others. By default it is the estimator's. If
@@ -121,48 +132,98 @@ class Reporting(Refitting):
             >>> bool(sensitivity.low < (classifier.predict(X[y == 0]) == 0).mean() < sensitivity.high)
             True
         """
-        level = checks.share("level", level)
-        is_mean = self._named(positive) is None and prevalence is None and threshold is None and len(self.classes_) > 2
-        return self._diagnostics(None if is_mean else self._place(positive), level, prevalence, threshold)
+        positive = self._named(positive)
+        return self._diagnostics(as_request(self.classes_, positive, level, prevalence, threshold))
 
-    def _diagnostics(
-        self, place: int | None, level: float = 0.95, prevalence: float | None = None, threshold: float | None = None
+    def _diagnostics(self, request: Request) -> Diagnostics:
+        place = request.place
+        if place is not None and request.threshold is not None:
+            out_of_fold = self._out_of_fold()
+            called = called_at(out_of_fold.log_probabilities, self._loss, place, request.threshold)
+            figures = left_out_tests.posteriors(out_of_fold, called, place)
+            error = interval_estimate(out_of_fold.error(self._loss, called), request.level)
+            predictions = request.applied(self._predictions())
+            tally = counted.tally(predictions, place)
+            return request.answered(figures, error, tally, self._loss, self._scope(), predictions)
+        name = None if place == 1 and len(self.classes_) == 2 else place
+        figures = self._cached(f"diagnostics {name}", lambda: self._posteriors(self._out_of_fold(), place))
+        error = IntervalEstimate(self.error_, *self.error_interval(request.level))
+        rows = None if self._table is None else self._predictions()
+        tally = self._cached(f"tally {place}", lambda: {} if rows is None else counted.tally(rows, place))
+        return request.answered(figures, error, tally, self._loss, self._scope(), rows)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        *,
+        positive: Any = None,
+        level: float = 0.95,
+        prevalence: float | None = None,
+        threshold: float | None = None,
     ) -> Diagnostics:
-        if threshold is None:  # a saved classifier keeps these
-            name = None if place == 1 and len(self.classes_) == 2 else place
-            posteriors = self._cached(f"diagnostics {name}", lambda: self._posteriors(self._out_of_fold(), place))
-        else:
-            posteriors = self._posteriors(self._out_of_fold(), place, checks.share("threshold", threshold))
-        figures = {name: interval_estimate(posterior, level) for name, posterior in posteriors.items()}
-        if prevalence is not None:
-            prevalence = checks.share("prevalence", prevalence)
-            figures |= diagnostics.predictive_values(
-                posteriors["sensitivity"], posteriors["specificity"], prevalence, level
-            )
-        found = Diagnostics(**figures)
-        scope = self._scope()
-        found.folds = scope.get("folds")
-        if place is not None:
-            found.positive = self.classes_.tolist()[place]
-            found.prevalence = prevalence or (float(scope["prevalences"][place]) if scope else None)
-        return found
+        """The fields of `diagnostics`, counted on rows that the fit did not see. A loaded classifier has it too.
 
-    def threshold(self, specificity: float, positive: Any = None, *, confidence: float | None = None) -> float:
-        """The threshold with a wanted specificity: call a case positive if its `predict_proba` of that exceeds it.
+        The error and the predictive values hold at these rows' own prevalence. On independent rows, the interval of a
+        rate is that of Clopper and Pearson.
+
+        Args:
+            X: The new rows.
+            y: Their labels.
+            groups: Each row's subject, as in `fit`. Repeated measures widen the intervals.
+            positive: As in `diagnostics`, and so are the other options.
+
+        Examples:
+            >>> from sklearn.datasets import load_breast_cancer
+            >>> X, y = load_breast_cancer(return_X_y=True)
+            >>> classifier = obc.sklearn.OptimalBayesianClassifier(positive=0).fit(X[::10], y[::10])
+            >>> sum(classifier.evaluate(X[1::10], y[1::10]).counts)
+            57
+        """
+        positive = self._named(positive)
+        request = as_request(self.classes_, positive, level, prevalence, threshold)
+        rows = self._new_rows(X)
+        labels = class_numbers("y", checked_labels(X, y, groups), self.classes_)
+        logs = self._at_rows(rows, np.asarray, None)
+        table = Table(
+            rows.astype(float), labels, np.ones(len(labels)), len(self.classes_), as_groups(groups, len(rows))
+        )
+        table = table.with_zeros_in(self._recipe.ignored)
+        if self._table is not None and self.check_level is not None:
+            warn_of_training_rows(self._rows().without_zero_weights(), table)
+        order = table.fixed_order()
+        distinct = self._fit.with_logs(table.rows(order)).distinct()
+        worth = left_out(distinct, [distinct.weights], logs[order[distinct.first]])
+        return request.counted_from(predictions_of(labels, table.weights, logs, worth, self._loss, None))
+
+    def threshold(
+        self,
+        specificity: float | None = None,
+        positive: Any = None,
+        *,
+        sensitivity: float | None = None,
+        confidence: float | None = None,
+    ) -> float:
+        """The threshold with a wanted rate: call a case positive if its `predict_proba` of that exceeds it.
 
         Args:
             specificity: The expected specificity, on new cases.
             positive: The label that counts as positive: by default the estimator's.
-            confidence: Instead ask that the specificity be at least that with this probability.
+            sensitivity: The expected sensitivity, in place of a specificity.
+            confidence: Instead ask that the rate be at least that with this probability.
         """
-        place = self._place(positive)
-        specificity = checks.share("specificity", specificity)
+        place = required_place(self._named(positive), self.classes_)
+        checks.require((specificity is None) != (sensitivity is None), "Give either a sensitivity or a specificity.")
+        rate: Any = "specificity" if sensitivity is None else "sensitivity"
+        wanted = checks.share(rate, specificity if sensitivity is None else sensitivity)
         confidence = None if confidence is None else checks.share("confidence", confidence)
-        found = diagnostics.threshold_for(self._out_of_fold(), place, specificity, confidence)
+        found = left_out_tests.threshold_for(self._out_of_fold(), place, rate, wanted, confidence)
         if found is None:
+            cases = "negative" if sensitivity is None else "positive"
             how_surely = "" if confidence is None else f" with confidence {confidence:g}"
             raise ValueError(
-                f"The sample has too few negative cases to show a specificity of {specificity:g}{how_surely}. "
+                f"The sample has too few {cases} cases to show a {rate} of {wanted:g}{how_surely}. "
                 "Ask for less, or collect more."
             )
         return found
@@ -193,28 +254,34 @@ class Reporting(Refitting):
         missed, rms = extrapolated(now, before, 0.5, growth)
         return SampleForecast(*(each if further.ndim else float(each) for each in (*error, 1 - missed, rms)))
 
-    def summary(self, positive: Any = None) -> Summary:
+    def summary(self, positive: Any = None, *, threshold: float | None = None) -> Summary:
         """A report to print: the sample, the method, the figures with 95% intervals, and the features that matter.
 
         Args:
             positive: The label that counts as positive: by default the estimator's. If that has none, each class is
                 reported by name.
+            threshold: As in `diagnostics`.
         """
-        return self._summary(positive_place(self._named(positive), self.classes_))
+        positive = self._named(positive)
+        if threshold is None:
+            return self._summary(positive_place(positive, self.classes_))
+        return Summary(self._summary_of([self.diagnostics(positive, threshold=threshold)]))
 
     def _summary(self, place: int | None) -> Summary:
         def made() -> str:
-            labels = self.classes_.tolist()
-            error = IntervalEstimate(self.error_, *self.error_interval())
-            tests = [self._diagnostics(each) for each in (range(len(labels)) if place is None else [place])]
-            overall = self._diagnostics(None) if len(tests) > 2 else tests[0]
-            figures = Figures(error, self._bee_applies(), self._loss, overall, tests)
-            table = self._fit.as_modelled(self._rows().without_zero_weights())
-            names = feature_names(self)
-            features = self._cached("features", lambda: ranked_features(table, self._fit.features, labels, names))
-            return summary_of(self._recipe, table, self._distinct(), self._fit, labels, names, features, figures)
+            places = range(len(self.classes_)) if place is None else [place]
+            return self._summary_of([self._diagnostics(Request(self.classes_, each)) for each in places])
 
         return Summary(self._cached(f"summary {place}", made))
+
+    def _summary_of(self, tests: list[Diagnostics]) -> str:
+        overall = self._diagnostics(Request(self.classes_, None)) if len(tests) > 2 else tests[0]
+        table = self._rows().without_zero_weights()
+        labels = self.classes_.tolist()
+        sample = Described(table, self._distinct(), labels, feature_names(self), self._levels, self._recipe, self._fit)
+        features = self._cached("features", lambda: ranked_features(sample))
+        is_bee = self._bee_applies() and overall.threshold is None
+        return summary_of(sample, overall, tests, is_bee, len(self._loss) > len(labels), features)
 
     def _stored(self) -> dict[str, Any]:
         """What `jaxobc.save` writes."""

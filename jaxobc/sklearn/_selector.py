@@ -77,7 +77,7 @@ class BayesianFeatureSelector(_Marking, OnDevice):
         if self.count is not None:
             checks.whole_number("count", self.count, 1, 2**63)
         chance = checks.share("probability", self.probability)
-        X, y, weights = training_rows(self, X, y, sample_weight)
+        X, y, weights = training_rows(self, X, y, sample_weight, levels={})
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)
         table = Table(X, labels, weights, len(classes))

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
-from jaxobc.empirical.folds import DistinctRows, distinct_rows, numbered
+from jaxobc.empirical.folds import DistinctRows, distinct_rows, fixed_order, numbered
 from jaxobc.empirical.gaps import log_bayes_factors_with_gaps
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.numerics.copies import copies_of
@@ -54,9 +54,24 @@ class Table(NamedTuple):
         groups = None if self.groups is None or later.groups is None else np.append(self.groups, later.groups)
         return Table(X, y, weights, self.classes, groups)
 
+    def _numbered_groups(self) -> np.ndarray | None:
+        return None if self.groups is None else numbered(self.groups)
+
+    def fixed_order(self) -> np.ndarray:
+        """Rows of weight 0 come last."""
+        return fixed_order(self.X, self.y, self.weights, self._numbered_groups())
+
     def distinct(self) -> DistinctRows:
         """Of a table without rows of weight 0."""
-        return distinct_rows(self.X, self.y, self.weights, None if self.groups is None else numbered(self.groups))
+        return distinct_rows(self.X, self.y, self.weights, self._numbered_groups())
+
+    def with_zeros_in(self, places: np.ndarray | None) -> "Table":
+        """Those columns are made constant, so that the others keep their places."""
+        if places is None:
+            return self
+        X = self.X.copy()
+        X[:, places] = 0
+        return self._replace(X=X)
 
     def columns(self, index: Any) -> "Table":
         return self._replace(X=self.X[:, index])

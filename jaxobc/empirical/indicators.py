@@ -1,0 +1,69 @@
+"""Columns of categories as 0/1 indicators of their levels. A level is held as a whole number, and NaN marks a gap."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxobc.base import checks
+from jaxobc.empirical.folds import DistinctRows
+
+_FEWEST = 3, 5  # the subjects that a level needs: a tenth of the sample, held within these
+
+
+class Indicators(NamedTuple):
+    """The map from levels to indicators. A column's first stays in its place, and any others follow the table.
+
+    Two common levels need one indicator. More get one each, so that none is singled out. Other levels count as gaps.
+
+    Attributes:
+        places: Of the columns of categories.
+        common: For each, the levels that are not rare.
+        fewest: The subjects that a common level has at least.
+    """
+
+    places: np.ndarray
+    common: list[np.ndarray]
+    fewest: int
+
+    def sources(self, width: int) -> np.ndarray:
+        """For each column that it makes of a table, the column that it comes from."""
+        further = [len(levels) - 1 if len(levels) > 2 else 0 for levels in self.common]
+        return np.append(np.arange(width), np.repeat(self.places, further))
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        parts = [X.astype(float)]
+        for place, levels in zip(self.places, self.common, strict=True):
+            flags = X[:, place, None] == levels
+            flags = np.where(flags.any(1, keepdims=True), flags, np.nan)
+            parts[0][:, place] = flags[:, 0] if len(levels) > 1 else 0
+            if len(levels) > 2:
+                parts.append(flags[:, 1:])
+        return np.hstack(parts)
+
+
+def learn_indicators(X: np.ndarray, places: np.ndarray, rows: DistinctRows) -> Indicators:
+    """From the distinct `rows` of X. The labels play no part."""
+
+    def subjects(levels: np.ndarray) -> np.ndarray:
+        seen = np.flatnonzero(~np.isnan(levels))
+        once = seen[np.unique([levels[seen], rows.units[seen]], axis=1, return_index=True)[1]]
+        return np.bincount(levels[once].astype(int), rows.observations[once])
+
+    fewest = int(np.clip(subjects(np.zeros(len(rows.y)))[0] // 10, *_FEWEST))
+    common = [np.flatnonzero(subjects(X[rows.first, place]) >= fewest).astype(np.int32) for place in places]
+    found = Indicators(places, common, fewest)
+    width = len(found.sources(X.shape[1]))
+    checks.fits("The indicators of the categories", (len(X), width), "Merge levels, or drop the column with most.")
+    return found
+
+
+def level_scores(levels: np.ndarray, class_weights: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """A number for each common level, under which the most variance lies between the classes (Fisher, 1940).
+
+    The level that stands out most has the highest.
+    """
+    counts = class_weights @ (levels[:, None] == common)
+    counts = counts[counts.any(1)]
+    expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
+    scores = np.linalg.svd((counts - expected) / np.sqrt(expected), full_matrices=False)[2][0] / np.sqrt(counts.sum(0))
+    return scores * np.sign(scores[abs(scores).round(9).argmax()])

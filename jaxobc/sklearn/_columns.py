@@ -1,0 +1,162 @@
+"""Columns of text and categories, as the numbers of their levels."""
+
+import re
+import reprlib
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from jaxobc.base.frames import column_types, gaps_as_nan
+from jaxobc.sklearn import _text
+from jaxobc.sklearn._checks import ModelCheckWarning
+from jaxobc.sklearn._tables import Table
+
+Levels = dict[int, dict[str, int]]
+"""For the place of each column of categories, the number of each level."""
+
+NEW_LEVELS = "These levels count as gaps, since the fit had no rows of them, or too few to save"
+
+# How the names of types start, in NumPy, pandas, polars and Arrow.
+_NUMBERS = re.compile(r"(u?int|float)\d|double|bool", re.I)
+_CATEGORIES = re.compile("categor|enum|dictionary", re.I)
+_DATES = re.compile("date|time|duration|period", re.I)
+
+
+def as_columns(X: Any) -> Any:
+    """A list of rows that hold text, as an array that keeps each entry's type."""
+    if isinstance(X, list | tuple) and all(isinstance(row, list | tuple) for row in X):
+        return np.array(X, object) if any(isinstance(each, str) for row in X for each in row) else X
+    return X
+
+
+def types_of(X: Any) -> list[tuple[Any, Any]]:
+    """The name and type of each column. An array's are named by their places."""
+    if isinstance(X, np.ndarray):
+        return [(place, X.dtype) for place in range(X.shape[1])] if X.ndim == 2 else []
+    return column_types(X)
+
+
+def not_of_numbers(X: Any) -> dict[int, tuple[Any, Any]]:
+    """By place, the name and type of the columns whose type is not one of numbers or booleans."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biufc":
+        return {}
+    columns = types_of(X)
+    others = {dtype for dtype in {dtype for _, dtype in columns} if not _NUMBERS.match(str(dtype))}
+    return {place: column for place, column in enumerate(columns) if column[1] in others}
+
+
+def entries(X: Any, place: int) -> list[Any]:
+    column = _safe_indexing(X, place, axis=1)
+    listed = getattr(column, "to_pylist", getattr(column, "to_list", None))
+    return gaps_as_nan(listed() if listed else column.tolist())
+
+
+def holds_dates(X: Any, place: int, dtype: Any) -> bool:
+    """A cast would read these in whatever unit they are held, and NaT as -9e18."""
+    if _DATES.match(str(dtype)):
+        return True
+    return any(issubclass(kind, _text.DATE_TYPES) for kind in set(map(type, entries(X, place))))
+
+
+def _counted(X: Any, place: int) -> Counter[str]:
+    return Counter(filter(None, map(_text.level_name, entries(X, place))))
+
+
+def _is_declared(dtype: Any) -> bool:
+    return bool(_CATEGORIES.match(str(dtype)))
+
+
+def _holds_categories(X: Any, place: int, dtype: Any) -> bool:
+    """Text that is all numbers is not, and nor are declared numbers that have an order or are only two."""
+    texts = {each for each in entries(X, place) if isinstance(each, str)}
+    if not _is_declared(dtype):
+        return not all(map(_text.is_number, filter(str.strip, texts)))
+    names = [*map(_text.level_name, getattr(dtype, "categories", ()) if hasattr(dtype, "ordered") else ())]
+    is_numeric = not texts and all(map(_text.is_number, filter(None, names)))
+    is_ordered = getattr(dtype, "ordered", False) or len(names or _counted(X, place)) <= 2
+    return not (is_numeric and is_ordered)
+
+
+def refuse(problems: list[str]) -> None:
+    if problems:
+        more = [f"So are {len(problems) - 10} more columns refused."] if len(problems) > 10 else []
+        raise ValueError("\n".join(problems[:10] + more)) from None
+
+
+def _problem(name: Any, words: str) -> str:
+    return f"The column {name!r} {words}"
+
+
+def dated(name: Any) -> str:
+    return _problem(name, f"holds dates or times. {_text.AS_NUMBERS}")
+
+
+def levels_in(X: Any, *, takes_any: bool = False) -> Levels:
+    """Of a sample to fit. Unless it `takes_any`, what is neither numbers nor categories is refused by name."""
+    levels = {}
+    problems = []
+    for place, (name, dtype) in not_of_numbers(X).items():
+        if holds_dates(X, place, dtype):
+            problems.append(dated(name))
+        elif not _holds_categories(X, place, dtype):
+            continue
+        elif not takes_any:
+            counts = _counted(X, place)
+            is_trusted = _is_declared(dtype) and not _text.names_its_rows(counts)
+            if counts and not is_trusted and (why := _text.why_no_categories(str(name), counts)):
+                problems.append(_problem(name, why))
+        levels[place] = {level: number for number, level in enumerate(_counted(X, place))}
+    refuse([] if takes_any else problems)
+    return levels
+
+
+def new_levels(X: Any, levels: Levels) -> dict[int, list[str]]:
+    """Those that the columns of a fit have here, and did not have there. Another spelling of a known one is refused."""
+    columns = types_of(X)
+    found = {}
+    problems = []
+    for place, known in levels.items():
+        if place < len(columns) and (new := [level for level in _counted(X, place) if level not in known]):
+            name, dtype = columns[place]
+            found[place] = new
+            if not _is_declared(dtype) and (spellings := _text.other_spelling(new, known)):
+                problems.append(_problem(name, _text.misspelt(spellings)))
+    refuse(problems)
+    return found
+
+
+def with_new_levels(X: Any, levels: Levels) -> Levels:
+    new = new_levels(X, levels)
+    return {
+        place: {level: number for number, level in enumerate([*known, *new.get(place, ())])}
+        for place, known in levels.items()
+    }
+
+
+def warn_of_new_levels(new: dict[int, list[str]], names: Callable[[], list[str]]) -> None:
+    if new:
+        listed = "; ".join(f"{reprlib.repr(levels)} in {names()[place]!r}" for place, levels in new.items())
+        warnings.warn(f"{NEW_LEVELS}: {listed}.", ModelCheckWarning, stacklevel=4)
+
+
+def numbered_levels(X: Any, place: int, known: dict[str, int]) -> list[float]:
+    """A level that is not known is a gap."""
+    return [known.get(level, np.nan) for level in map(_text.level_name, entries(X, place))]  # type: ignore[arg-type]
+
+
+def by_frequency(table: Table, levels: Levels) -> tuple[Table, Levels]:
+    """With the levels numbered from the commonest, so that neither their names nor the rows' order matters."""
+    X = table.X.copy() if levels else table.X
+    renumbered = {}
+    for place, known in levels.items():
+        seen = ~np.isnan(X[:, place])
+        numbers = X[seen, place].astype(int)
+        totals = np.bincount(numbers, table.weights[seen], len(known)).round(9)
+        order = sorted(known, key=lambda level: (-totals[known[level]], level.casefold().strip(), level))
+        renumbered[place] = {level: number for number, level in enumerate(order)}
+        X[seen, place] = np.argsort([known[level] for level in order])[numbers]
+    return table._replace(X=X), renumbered
