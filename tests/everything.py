@@ -241,6 +241,22 @@ def write_samples_of_counts(folder):
     (folder / "values.json").write_text(json.dumps({"points": counts[12:].tolist(), "values": values}))
 
 
+def write_samples_of_categories(folder):
+    """An estimator whose first column holds categories, and a pickle of its report on new rows."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    y = np.arange(64) % 2
+    points = np.c_[rng.integers(3, size=64), rng.normal(size=64) + y]
+    frame = pd.DataFrame(points).astype({0: "category"})
+    estimator = obc.sklearn.OptimalBayesianClassifier().fit(frame[:60], y[:60])
+    obc.save(folder / "estimator.nc", estimator)
+    (folder / "estimator.pickle").write_bytes(pickle.dumps(estimator))
+    (folder / "report.pickle").write_bytes(pickle.dumps(estimator.evaluate(points[60:], y[60:])))
+    values = {name: [*map(float, values_of(estimator, points[60:]))] for name in ("estimator.nc", "estimator.pickle")}
+    (folder / "values.json").write_text(json.dumps({"points": points[60:].tolist(), "values": values}))
+
+
 def write_shifted_study(folder):
     """What 0.3.0 added to studies: a checkpoint, and a pickle of its study and of a replayed trial."""
     truth, other = (obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]], c=[c, 1 - c]) for c in (0.5, 0.3))

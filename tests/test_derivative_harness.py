@@ -268,7 +268,7 @@ for area in (counts, gaps, posteriors, projections, shifts, transfer):
 WITHOUT_A_DERIVATIVE = (  # they give labels or indices, or run on the host
     "predict selected_features metrics.selected save load sweep merge tune rules.sklearn johnson_from_moments field "
     "register testing.check knowledge_prior knowledge.activates knowledge.inhibits knowledge.probability "
-    "knowledge.regulate replay to_table"
+    "knowledge.regulate replay to_table sklearn.report"
 )
 
 

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -102,6 +103,8 @@ def test_a_sampled_error_does_not_import_scipy_stats():
 @pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
 def test_examples_run(path, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    for file in path.parent.glob("*.csv"):
+        shutil.copy(file, tmp_path)
     with jax.numpy_dtype_promotion("standard"):  # optax needs it
         exec("\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)), {})
     assert capsys.readouterr().out

@@ -12,7 +12,7 @@ from jaxobc.empirical.measures import Measure
 from jaxobc.empirical.posteriors import counted_betas
 from jaxobc.empirical.predictions import Predictions
 
-_OVERLAP = 0.2, 1.0  # the share by which the folds' overlap raises a variance: always, and more so at chance
+_OVERLAP = 0.3, 0.5  # the share by which the folds' overlap raises a variance: always, and more so at chance
 
 
 class Counted(NamedTuple):

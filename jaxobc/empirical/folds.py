@@ -41,9 +41,13 @@ def fixed_order(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.nd
     z = _standardised(X if weights.all() else X[used], weights[used])[0]
     radii = np.nansum(z * z, 1)
     ties = np.nan_to_num(z, copy=False, nan=np.pi) @ np.cos(np.arange(X.shape[1]))
-    keys = [weights[used], y[used], ties.round(7), radii.round(5)]
-    if groups is not None:  # equal rows are told apart by the other rows of their groups
-        keys.insert(0, np.bincount(groups[used], np.cos(radii + ties + y[used]))[groups[used]].round(7))
+    keys = [y[used], weights[used], ties.round(7), radii.round(5)]
+    # Equal rows are told apart by the other rows of their class and of their group, and not by its name.
+    marks = np.cos(radii + ties) * weights[used]
+    classes = np.bincount(y[used], marks)[y[used]]
+    keys.insert(1, classes.round(7))
+    if groups is not None:
+        keys.insert(1, np.bincount(groups[used], np.cos(marks + classes))[groups[used]].round(7))
     return np.append(used[np.lexsort(keys)], np.flatnonzero(weights == 0))
 
 

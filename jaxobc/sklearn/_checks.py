@@ -130,6 +130,6 @@ def advise(table: Table, fit: Fit, named: dict[str, Iterable[str]], level: float
         messages.append(small_weights(table))
     for name, levels in named.items():
         if spellings := other_spelling(levels):
-            messages.append(f"{name} has {spellings}, and are kept apart. If they are one, spell them alike.")
+            messages.append(f"{name} has {spellings}, and which are kept apart. If they are one, spell them alike.")
     for message in messages:
         warnings.warn(message, ModelCheckWarning, stacklevel=4)

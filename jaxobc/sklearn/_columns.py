@@ -66,14 +66,15 @@ def _counted(X: Any, place: int) -> Counter[str]:
     return Counter(filter(None, map(_text.level_name, entries(X, place))))
 
 
-def _is_declared(dtype: Any) -> bool:
+def is_declared(dtype: Any) -> bool:
+    """Whether a type says that its values are categories."""
     return bool(_CATEGORIES.match(str(dtype)))
 
 
 def _holds_categories(X: Any, place: int, dtype: Any) -> bool:
     """Text that is all numbers is not, and nor are declared numbers that have an order or are only two."""
     texts = {each for each in entries(X, place) if isinstance(each, str)}
-    if not _is_declared(dtype):
+    if not is_declared(dtype):
         return not all(map(_text.is_number, filter(str.strip, texts)))
     names = [*map(_text.level_name, getattr(dtype, "categories", ()) if hasattr(dtype, "ordered") else ())]
     is_numeric = not texts and all(map(_text.is_number, filter(None, names)))
@@ -83,7 +84,7 @@ def _holds_categories(X: Any, place: int, dtype: Any) -> bool:
 
 def refuse(problems: list[str]) -> None:
     if problems:
-        more = [f"So are {len(problems) - 10} more columns refused."] if len(problems) > 10 else []
+        more = [f"{len(problems) - 10} more columns are refused too."] if len(problems) > 10 else []
         raise ValueError("\n".join(problems[:10] + more)) from None
 
 
@@ -106,7 +107,7 @@ def levels_in(X: Any, *, takes_any: bool = False) -> Levels:
             continue
         elif not takes_any:
             counts = _counted(X, place)
-            is_trusted = _is_declared(dtype) and not _text.names_its_rows(counts)
+            is_trusted = is_declared(dtype) and not _text.names_its_rows(counts)
             if counts and not is_trusted and (why := _text.why_no_categories(str(name), counts)):
                 problems.append(_problem(name, why))
         levels[place] = {level: number for number, level in enumerate(_counted(X, place))}
@@ -123,7 +124,7 @@ def new_levels(X: Any, levels: Levels) -> dict[int, list[str]]:
         if place < len(columns) and (new := [level for level in _counted(X, place) if level not in known]):
             name, dtype = columns[place]
             found[place] = new
-            if not _is_declared(dtype) and (spellings := _text.other_spelling(new, known)):
+            if not is_declared(dtype) and (spellings := _text.other_spelling(new, known)):
                 problems.append(_problem(name, _text.misspelt(spellings)))
     refuse(problems)
     return found

@@ -14,6 +14,8 @@ from jaxobc.sklearn._leverage import disclosed_subject
 from jaxobc.storage.rows import given_away
 from jaxobc.storage.tags import BY_TYPE
 
+_MERGE = ". A level that few subjects of a class have can be merged with another"
+
 
 def _given_away(estimator: Any) -> str | None:
     """How its file would give away training data. A loaded one has the answer, unless its file is of 0.2.0."""
@@ -28,9 +30,9 @@ def _given_away(estimator: Any) -> str | None:
         table = estimator._rows()
         places = np.arange(len(table.y))[estimator._order]
         names = np.take(feature_names(estimator), fit.sources(table.X.shape[1])).tolist()
-        return disclosed_subject(
-            fit.as_modelled(table), estimator._distinct(), places, fit.posterior, fit.selected, names
-        )
+        modelled = fit.as_modelled(table)
+        found = disclosed_subject(modelled, estimator._distinct(), places, fit.posterior, fit.selected, names)
+    return found and found + ("" if fit.indicators is None else _MERGE)
 
 
 def _common_levels(estimator: Any) -> list[dict[str, int]]:

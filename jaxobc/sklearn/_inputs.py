@@ -16,7 +16,7 @@ from jaxobc.empirical.diagnostics import Request
 from jaxobc.sklearn import _columns
 from jaxobc.sklearn._columns import Levels
 from jaxobc.sklearn._tables import as_weights
-from jaxobc.sklearn._text import is_number, level_name
+from jaxobc.sklearn._text import is_number, level_name, misspelt, other_spelling
 
 
 def _as_numbers(X: Any, place: int, name: Any) -> list[float]:
@@ -86,12 +86,21 @@ def validated(estimator: Any, X: Any, *y: Any, levels: Levels, reset: bool = Tru
     dated = [name for place, (name, dtype) in others.items() if _columns.holds_dates(X, place, dtype)]
     _columns.refuse([*map(_columns.dated, dated)])
     has_text = any(isinstance(each, str) for place in others for each in _columns.entries(X, place))
-    if has_text or (levels and _columns.types_of(X)):
+    is_mixed = has_text or bool(levels and _columns.types_of(X))
+    checks.require(is_mixed or not levels, "X must be a frame or a 2-D array with the columns of the fit.")
+    if is_mixed:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-        checked = (check_X_y if y else check_array)(with_numbered_levels(X, levels), *y, estimator=estimator, **options)
-    else:
-        checks.require(not levels, "X must be a frame or a 2-D array with the columns of the fit.")
-        checked = validate_data(estimator, gaps_as_nan(X), *y, reset=reset, **options)
+    numbers = with_numbered_levels(X, levels) if is_mixed else gaps_as_nan(X)
+    try:
+        if is_mixed:
+            checked = (check_X_y if y else check_array)(numbers, *y, estimator=estimator, **options)
+        else:
+            checked = validate_data(estimator, numbers, *y, reset=reset, **options)
+    except ValueError as error:
+        if column_names(X) and "X contains infinity" in str(error):
+            name = column_names(X)[np.isinf(np.asarray(numbers, float)).any(0).argmax()]
+            raise ValueError(f"The column {name!r} holds infinity. Make it a number or a gap.") from None
+        raise
     if reset:
         estimator._other_names = _other_names(X)
     return checked
@@ -133,6 +142,9 @@ def _as_labels(y: Any) -> Any:
     array = np.asarray(labels)
     if isinstance(labels, list | tuple) or array.dtype.kind not in "biu":
         _require_all("y", labels, "Drop the row.")
+    if array.dtype.kind in "OU" and not _columns.is_declared(getattr(y, "dtype", None)):
+        spellings = other_spelling(dict.fromkeys(each for each in array.ravel().tolist() if isinstance(each, str)))
+        checks.require(spellings is None, lambda: f"y {misspelt(str(spellings))}")
     return array
 
 

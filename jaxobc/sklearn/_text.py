@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -24,7 +25,8 @@ _FEW = 6  # levels such as "10 mg" or "<65". More are measurements
 _SOME = 10  # levels, from which a column can be seen to name its rows
 DATE_TYPES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 
-_IF_CATEGORIES = "If they are categories after all, give the column a categorical type, as astype('category') does."
+AS_NUMBERS = "Drop it, or make it a number such as an age or a number of days."
+_DECLARE = "give the column a categorical type, as astype('category') does."
 
 
 def level_name(value: Any) -> str | None:
@@ -44,21 +46,22 @@ def is_number(name: str) -> bool:
 
 
 def _folded(name: str) -> str:
-    return "".join(name.casefold().split())
+    """Without case, spaces, a last full stop, or the differences between Unicode's forms of one letter."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def other_spelling(names: Iterable[str], known: Iterable[str] = ()) -> str | None:
-    """Words for the first name that differs only in case or spaces from an earlier or a known one."""
+    """Words for the first name that is another spelling of an earlier or a known one."""
     known = set(known)
     spellings = {_folded(name): name for name in sorted(known)}
     for name in names:
         if name not in known and (first := spellings.setdefault(_folded(name), name)) != name:
-            return f"{first!r} and {name!r}, which differ only in case or spaces"
+            return f"{first!r} and {name!r}, which differ only in case, spaces or the like"
     return None
 
 
 def misspelt(spellings: str) -> str:
-    return f"has the levels {spellings}. Spell them alike. {_IF_CATEGORIES}"
+    return f"has the levels {spellings}. Spell them alike, or if they do differ, {_DECLARE}"
 
 
 def _matching(pattern: re.Pattern[str], names: Iterable[str]) -> list[str]:
@@ -73,16 +76,13 @@ def _numbers(names: list[str]) -> str | None:
     odd = next((name for name in names if not is_number(name)), names[0])
     return (
         f"holds numbers that were read as text, because of values such as {odd!r}. Make them numbers or gaps, as "
-        f"decimal=, thousands= and na_values= of pandas.read_csv do. {_IF_CATEGORIES}"
+        f"decimal=, thousands= and na_values= of pandas.read_csv do. If they are categories, {_DECLARE}"
     )
 
 
 def _dates(names: list[str]) -> str | None:
     dates = _matching(_DATE, names)
     return f"holds dates or times, such as {dates[0]!r}. {AS_NUMBERS}" if 2 * len(dates) >= len(names) else None
-
-
-AS_NUMBERS = "Drop it, or make it a number such as an age or a number of days."
 
 
 def names_its_rows(counts: Counter[str]) -> bool:

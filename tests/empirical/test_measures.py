@@ -5,8 +5,7 @@ import pytest
 from sklearn import metrics
 
 from jaxobc.empirical import curves, measures
-from jaxobc.empirical.folds import LeftOut
-from jaxobc.empirical.left_out_error import OutOfFoldScores
+from jaxobc.empirical.predictions import Predictions
 
 RNG = np.random.default_rng(0)
 Y, WEIGHTS, TILT = np.arange(30) % 3, RNG.uniform(0.5, 2, 30), np.array([0.5, 1, 3])
@@ -30,14 +29,10 @@ def test_value_and_influence(name):
     np.testing.assert_allclose(measure(masses)[1].ravel(), slopes, atol=1e-8)
 
 
-def test_the_curves_are_scikit_learns():
-    from sklearn.calibration import calibration_curve
-
+def test_the_roc_curve_is_scikit_learns():
     y = 1 * (Y == 1)
-    scores = LeftOut(np.c_[0 * SCORES, SCORES + 0.1], y, np.ones(30), np.arange(30), False)
-    out_of_fold = OutOfFoldScores(scores, np.full(2, 0.5), False)
-    corners, _, band = curves.roc_curve(out_of_fold, 1, 0.95)
+    ones = np.ones(30)
+    predictions = Predictions(y, ones, np.c_[-SCORES, SCORES], False, y, y, 1 - np.eye(2), ones[:2], ones[:2], None)
+    corners, _, band = curves.roc_curve(predictions, 1, 0.95)
     np.testing.assert_allclose(corners[:, :-1], metrics.roc_curve(y, SCORES, drop_intermediate=False)[:2])
     assert (band[0] <= band[1]).all()
-    expected = calibration_curve(y, np.exp(out_of_fold.log_probabilities[:, 1]), n_bins=5, strategy="uniform")
-    np.testing.assert_allclose(curves.calibration_points(out_of_fold, 1, 5, 0.95)[:2], expected[::-1])

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from sklearn.model_selection import cross_val_score
 
 import jaxobc as obc
-from jaxobc.sklearn import BayesianFeatureSelector, ModelCheckWarning, OptimalBayesianClassifier
+from jaxobc.sklearn import BayesianFeatureSelector, OptimalBayesianClassifier
 from tests import oracle
 
 X, Y = oracle.random_sample(30, 2, 3)
@@ -97,7 +97,7 @@ def test_labels_keep_their_type_and_none_may_be_missing(labels, dtype):
 
 def test_dates_are_no_features_even_alone():
     for rows in (pd.DataFrame({"day": pd.Series(DAYS).mask(FIRST)}), DAYS[:, None]):
-        with pytest.raises(ValueError, match="text, categories or dates"):
+        with pytest.raises(ValueError, match="holds dates"):
             quiet().fit(rows, Y)
 
 
@@ -113,11 +113,10 @@ def test_polars_and_arrow_are_read_as_pandas_is():
                 quiet().fit(frame, missing)
             with pytest.raises(ValueError, match="groups is NaN, masked or missing in row 0"):
                 quiet().fit(frame, Y, groups=missing)
-        with pytest.raises(ValueError, match=r"\['day'\] hold text, categories or dates"):
+        with pytest.raises(ValueError, match="'day' holds dates"):
             quiet().fit(frame_of(columns | {"day": DAYS}), Y)
-    codes = polars.Series([str(row % 3) for row in range(30)], dtype=polars.Categorical)
-    with pytest.warns(ModelCheckWarning, match="categories in no order"):
-        OptimalBayesianClassifier().fit(polars.DataFrame(columns | {"code": codes}), Y)
+        sites = frame_of(columns | {"site": holed})
+        assert quiet().fit(sites, Y).score(sites, Y) > 0.9
 
 
 def test_groups_scores_and_the_selector_hold_to_the_order_too():

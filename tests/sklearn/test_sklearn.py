@@ -111,18 +111,6 @@ def test_a_learned_priors_check_finds_unequal_variances_and_does_not_warn():
     assert check.p_value <= 0.01 and max(check.scores, key=check.scores.get) == "unequal variances"
 
 
-def test_columns_that_are_not_numbers_are_named():
-    frame = pd.DataFrame(X, columns=list("abcd"))
-    odd = {"sex": np.array(["f", "m"])[Y % 2], "site": pd.Categorical(np.array(list("xyz"))[Y]), "day": pd.Timestamp(0)}
-    for estimator in (quiet(), BayesianFeatureSelector()):
-        with pytest.raises(ValueError, match=r"\['sex', 'site', 'day'\] hold text"):
-            estimator.fit(frame.assign(**odd), Y)
-    with pytest.raises(ValueError, match=r"\['b'\] hold text"):
-        quiet().fit(frame, Y).predict(frame.assign(b="unknown"))
-    with pytest.warns(ModelCheckWarning, match=r"\['site'\] are categories in no order"):
-        OptimalBayesianClassifier().fit(frame.assign(site=pd.Categorical(Y), flag=pd.Categorical(Y > 0)), Y)
-
-
 @pytest.mark.parametrize("options", [{}, {"shared": True}, {"select": 2}])
 def test_a_notebooks_view_fits_nothing(options, monkeypatch):
     fitted = OptimalBayesianClassifier(**options).fit(X, Y)

@@ -50,7 +50,9 @@ def test_a_released_pickle_gets_new_intervals_and_a_released_file_keeps_its_own(
     pickled, saved = opened("estimator.pickle", LATER), opened("estimator.nc", LATER)
     assert pickled.positive is None and pickled.diagnostics().folds == 10
     assert pickled.diagnostics().ppv.low < saved.diagnostics().ppv.low == pytest.approx(0.24, abs=1e-3)
-    assert "The positive class is 1." in saved.summary()
+    assert "The positive class is 1." in saved.summary() and "Brier" not in str(saved.diagnostics())
+    assert sum(pickled.diagnostics().counts) == len(everything.Y) and saved.diagnostics().counts is None
+    assert saved.evaluate(everything.POINTS, np.arange(len(everything.POINTS)) % 2).brier.value > 0
 
 
 def test_every_tag_has_a_stored_sample_that_opens():
