@@ -112,7 +112,7 @@ def warn_of_training_rows(training: Table, new: Table) -> None:
             f"{seen.sum()} of these {len(seen)} rows were in the fit, such as row {seen.argmax()}, so the figures are "
             "too good. Evaluate on new rows, or read diagnostics().",
             ModelCheckWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

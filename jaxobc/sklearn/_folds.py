@@ -1,20 +1,14 @@
-"""A fitted classifier's rows and their out-of-fold scores, which are made when they are first needed."""
-
-from collections.abc import Callable
-from typing import Any
+"""A fitted classifier's out-of-fold scores, which are made when they are first needed."""
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.empirical.folds import DistinctRows
 from jaxobc.empirical.left_out_error import OF_A_BLEND, OF_ONE_MODEL, OutOfFoldScores
-from jaxobc.sklearn._checks import has_normalised_weights, small_weights, warn_of_far_rows
-from jaxobc.sklearn._columns import Levels, as_columns, new_levels, warn_of_new_levels
-from jaxobc.sklearn._devices import OnDevice
-from jaxobc.sklearn._fits import Fit, Recipe, refit_scores
-from jaxobc.sklearn._inputs import as_prevalence, feature_names, validated
-from jaxobc.sklearn._tables import Table
+from jaxobc.empirical.predictions import Predictions, predictions_of
+from jaxobc.sklearn._checks import has_normalised_weights, small_weights
+from jaxobc.sklearn._fits import refit_scores
+from jaxobc.sklearn._state import Fitted
 
 PRESELECTED = (
     "A BayesianFeatureSelector chose these features on these same rows, so any figure from them would be "
@@ -27,55 +21,8 @@ ONE_GROUP = (
 )
 
 
-class Refitting(ClassifierMixin, OnDevice):
-    """The state of a fitted classifier. One that was loaded from a file has no `_table`, and only its `_cache`."""
-
-    classes_: np.ndarray
-    positive: Any
-    check_level: float | None
-    _table: Table | None
-    _order: Any = slice(None)  # in which the rows are fitted, and dealt to the folds
-    _levels: Levels = {}  # noqa: RUF012 (it is never changed in place)
-    _fit: Fit
-    _recipe: Recipe
-    _loss: np.ndarray
-    _cache: dict[str, Any]
-
-    def _given_rows(self) -> Table:
-        check_is_fitted(self)
-        if self._table is None:
-            raise ValueError(
-                "This needs the training rows, and a classifier from obc.load has none. It predicts, and keeps error_, "
-                "error_interval(), diagnostics(), summary() and evaluate(). For more, fit it again."
-            )
-        return self._table
-
-    def _rows(self) -> Table:
-        """As they are fitted."""
-        return self._given_rows().rows(self._order).with_zeros_in(self._recipe.ignored)
-
-    def _new_rows(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X = as_columns(X)
-        floats = [np.float64, np.float32]  # either is taken as it is, and cast a chunk at a time
-        rows = validated(self, X, levels=self._levels, dtype=floats, ensure_all_finite="allow-nan", reset=False)
-        new = new_levels(X, self._levels)
-        if self.check_level is not None:
-            warn_of_new_levels(new, lambda: feature_names(self))
-            warn_of_far_rows(self._fit, rows, lambda: feature_names(self))
-        return rows
-
-    def _at_rows(self, rows: np.ndarray, function: Callable[[np.ndarray], np.ndarray], prevalence: Any) -> np.ndarray:
-        c = as_prevalence(prevalence, self.classes_, self.positive)
-        with self._computing():
-            return self._fit.at_rows(rows, function, c)
-
-    def _cached(self, name: str, make: Callable[[], Any]) -> Any:
-        check_is_fitted(self)
-        if name not in self._cache:
-            with self._computing():
-                self._cache[name] = make()
-        return self._cache[name]
+class Refitting(Fitted):
+    """A fitted classifier that can fit itself again without each fold."""
 
     def _distinct(self) -> DistinctRows:
         return self._fit.with_logs(self._rows().without_zero_weights()).distinct()
@@ -121,3 +68,24 @@ class Refitting(ClassifierMixin, OnDevice):
         knows_c = self._knows_c() or scores.deflated
         prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL
         return OutOfFoldScores(scores, self._cached("c", self._fit.expected_c), knows_c, prior)
+
+    def _out_of_fold_logs(self) -> np.ndarray:
+        """Each row's log probabilities, in the caller's order."""
+        out_of_fold = self._out_of_fold()
+        table = self._rows()
+        counts = table.weights > 0
+        logs = np.empty((len(counts), len(self.classes_)))
+        logs[counts] = out_of_fold.log_probabilities[out_of_fold.left_out.entries]
+        if not counts.all():  # the fit itself never saw these
+            logs[~counts] = self._at_rows(table.X[~counts], np.asarray, None)
+        return logs[np.argsort(np.arange(len(logs))[self._order])]
+
+    def _predictions(self) -> Predictions:
+        out_of_fold = self._out_of_fold()
+        _, y, weights, *_ = self._given_rows()
+        found = predictions_of(
+            y, weights, self._out_of_fold_logs(), out_of_fold.left_out, self._loss, self._fold_count()
+        )
+        if not self._knows_c():
+            return found
+        return found._replace(reweighting=out_of_fold.c / np.maximum(found.prevalences, 1e-300))

@@ -17,6 +17,7 @@ from jaxobc.empirical.diagnostics import Diagnostics
 from jaxobc.empirical.folds import DistinctRows, left_out, numbered
 from jaxobc.empirical.predictions import Predictions
 from jaxobc.sklearn._checks import ModelCheckWarning
+from jaxobc.sklearn._classifier import OptimalBayesianClassifier
 from jaxobc.sklearn._columns import NEW_LEVELS, Levels, as_columns, by_frequency, levels_in, not_of_numbers
 from jaxobc.sklearn._fits import log_counts_of, seen_in
 from jaxobc.sklearn._folds import ONE_GROUP, PRESELECTED
@@ -68,12 +69,12 @@ def _ordered_rows(X: Any, y: np.ndarray, groups: np.ndarray | None) -> tuple[np.
 
 
 def _named_in(estimator: Any) -> Any:
-    """The `positive` class of an estimator, or of the last step of a pipeline or search."""
+    """The `positive` class of an `OptimalBayesianClassifier`, which may end a pipeline or be searched over."""
     if hasattr(estimator, "steps"):
         return _named_in(estimator[-1])
     if hasattr(estimator, "estimator"):
         return _named_in(estimator.estimator)
-    return getattr(estimator, "positive", None)
+    return estimator.positive if isinstance(estimator, OptimalBayesianClassifier) else None
 
 
 def _takes_groups(estimator: Any) -> bool:
@@ -129,7 +130,7 @@ def report(
         y: The labels.
         groups: Each row's subject. They are passed on to a `fit` that asks for them.
         positive: As in `OptimalBayesianClassifier.diagnostics`, and so are the other options. By default it is the
-            `positive` of the estimator, or of a pipeline's last step.
+            `positive` of such a classifier, also at the end of a pipeline.
 
     Examples:
         >>> from sklearn.datasets import load_breast_cancer

@@ -11,27 +11,21 @@ from sklearn.utils.validation import check_is_fitted
 from jaxobc.base import checks
 from jaxobc.empirical import counted, left_out_tests
 from jaxobc.empirical.diagnostics import Diagnostics, IntervalEstimate, Request, around, interval_estimate
-from jaxobc.empirical.folds import left_out
 from jaxobc.empirical.learning_curve import SampleForecast, extrapolated
 from jaxobc.empirical.left_out_error import OutOfFoldScores, decisions
 from jaxobc.empirical.posteriors import ErrorPosterior
-from jaxobc.empirical.predictions import Predictions, called_at, predictions_of
+from jaxobc.empirical.predictions import called_at
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
-from jaxobc.sklearn._checks import warn_of_training_rows
 from jaxobc.sklearn._files import restored, stored
 from jaxobc.sklearn._folds import Refitting
 from jaxobc.sklearn._inputs import (
-    as_groups,
     as_request,
-    checked_labels,
-    class_numbers,
     feature_names,
     positive_place,
     required_place,
 )
 from jaxobc.sklearn._summary import Described, Summary, ranked_features, summary_of
-from jaxobc.sklearn._tables import Table
 
 
 class Reporting(Refitting):
@@ -65,30 +59,9 @@ class Reporting(Refitting):
         interval = self._under_posterior(trust.error_interval, level=level)
         return around(self.error_, interval.low, interval.high)[1:]
 
-    def _out_of_fold_logs(self) -> np.ndarray:
-        """Each row's log probabilities, in the caller's order."""
-        out_of_fold = self._out_of_fold()
-        table = self._rows()
-        counts = table.weights > 0
-        logs = np.empty((len(counts), len(self.classes_)))
-        logs[counts] = out_of_fold.log_probabilities[out_of_fold.left_out.entries]
-        if not counts.all():  # the fit itself never saw these
-            logs[~counts] = self._at_rows(table.X[~counts], np.asarray, None)
-        return logs[np.argsort(np.arange(len(logs))[self._order])]
-
     @property
     def out_of_fold_proba_(self) -> np.ndarray:
         return np.exp(self._out_of_fold_logs())
-
-    def _predictions(self) -> Predictions:
-        out_of_fold = self._out_of_fold()
-        _, y, weights, *_ = self._given_rows()
-        found = predictions_of(
-            y, weights, self._out_of_fold_logs(), out_of_fold.left_out, self._loss, self._fold_count()
-        )
-        if not self._knows_c():
-            return found
-        return found._replace(reweighting=out_of_fold.c / np.maximum(found.prevalences, 1e-300))
 
     def _named(self, positive: Any) -> Any:
         check_is_fitted(self)
@@ -183,19 +156,7 @@ class Reporting(Refitting):
         """
         positive = self._named(positive)
         request = as_request(self.classes_, positive, level, prevalence, threshold)
-        rows = self._new_rows(X)
-        labels = class_numbers("y", checked_labels(X, y, groups), self.classes_)
-        logs = self._at_rows(rows, np.asarray, None)
-        table = Table(
-            rows.astype(float), labels, np.ones(len(labels)), len(self.classes_), as_groups(groups, len(rows))
-        )
-        table = table.with_zeros_in(self._recipe.ignored)
-        if self._table is not None and self.check_level is not None:
-            warn_of_training_rows(self._rows().without_zero_weights(), table)
-        order = table.fixed_order()
-        distinct = self._fit.with_logs(table.rows(order)).distinct()
-        worth = left_out(distinct, [distinct.weights], logs[order[distinct.first]])
-        return request.counted_from(predictions_of(labels, table.weights, logs, worth, self._loss, None))
+        return request.counted_from(self._on_new_rows(X, self._new_rows(X), y, groups))
 
     def threshold(
         self,
