@@ -50,9 +50,11 @@ def not_of_numbers(X: Any) -> dict[int, tuple[Any, Any]]:
 
 
 def entries(X: Any, place: int) -> list[Any]:
+    """Of one column, as Python's own values."""
+    if isinstance(X, np.ndarray):
+        return gaps_as_nan(X[:, place].tolist())
     column = _safe_indexing(X, place, axis=1)
-    listed = getattr(column, "to_pylist", getattr(column, "to_list", None))
-    return gaps_as_nan(listed() if listed else column.tolist())
+    return gaps_as_nan(column.to_pylist() if hasattr(column, "to_pylist") else column.to_list())
 
 
 def holds_dates(X: Any, place: int, dtype: Any) -> bool:
