@@ -6,6 +6,7 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
+from jaxobc.empirical.posteriors import tails
 from jaxobc.empirical.predictions import Predictions
 
 _MOST_LOG_ODDS = 36.0  # those of the probability nearest 1 that a double holds
@@ -23,6 +24,7 @@ def _last_coefficient(
         return weights @ (np.logaddexp(0, odds) - hits * odds), weights * (scipy.special.expit(odds) - hits) @ design
 
     def information(coefficients: np.ndarray, by_side: tuple[float, float] = (1, 1)) -> np.ndarray:
+        """With the mean ratios of negatives and of positives `by_side`, it is the variance of the gradient."""
         p = scipy.special.expit(design @ coefficients + offset)
         return design.T * (weights * p * (1 - p) * (p * by_side[0] + (1 - p) * by_side[1])) @ design
 
@@ -90,7 +92,6 @@ def calibration_bins(predictions: Predictions, positive: int, most: int, level: 
     held = total > 0
     share = found[held] / total[held]
     size = total[held] ** 2 / squares[held]
-    tails = [[(1 - level) / 2], [(1 + level) / 2]]
-    low, high = scipy.special.betaincinv(share * size + 0.5, (1 - share) * size + 0.5, tails)
+    low, high = scipy.special.betaincinv(share * size + 0.5, (1 - share) * size + 0.5, tails(level)[:, None])
     counts = (np.bincount(places, predictions.weights * each)[held] for each in (hits, 1))
     return Bins(stated[held] / total[held], share, np.minimum(low, share), np.maximum(high, share), *counts)

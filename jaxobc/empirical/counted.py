@@ -36,7 +36,7 @@ class Counted(NamedTuple):
 
     def complement(self) -> "Counted":
         """Of 1 less a figure from 0 to 1."""
-        return Counted(1 - self.value, 0, 1, *self[:2:-1])
+        return Counted(1 - self.value, 0, 1, self.upper_b, self.upper_a, self.lower_b, self.lower_a)
 
 
 class Normal(NamedTuple):
@@ -139,7 +139,9 @@ def tally(predictions: Predictions, positive: int | None) -> dict[str, np.ndarra
 def differences(first: Predictions, second: Predictions, positive: int | None) -> dict[str, Normal]:
     """The first's figures less the second's on the same rows, under the first's loss and class probabilities."""
     checks.require(
-        np.array_equal(first.y, second.y) and np.array_equal(first.weights > 0, second.weights > 0),
+        np.array_equal(first.y, second.y)
+        and np.array_equal(first.weights > 0, second.weights > 0)
+        and (first.folds is None) == (second.folds is None),
         "A paired comparison needs two reports on the same rows, in the same order.",
     )
     if not np.array_equal(first.loss, second.loss):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxobc.empirical.posteriors import tails
 from jaxobc.empirical.predictions import Predictions
 
 _DRAWS = 1000
@@ -30,4 +31,4 @@ def roc_curve(predictions: Predictions, positive: int, level: float) -> tuple[np
     padded[:, [0, -1]] = 0.5
     drawn = corners(np.random.default_rng(0).gamma(padded, size=(_DRAWS, *padded.shape)))
     curves = [np.interp(rates, np.append(0, false), np.append(0, true)) for false, true in drawn]
-    return corners(masses), rates, np.quantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return corners(masses), rates, np.quantile(curves, tails(level), axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxobc.base import checks
 from jaxobc.empirical import counted, wording
 from jaxobc.empirical.counted import Counted, Normal
-from jaxobc.empirical.posteriors import ErrorPosterior
+from jaxobc.empirical.posteriors import ErrorPosterior, tails
 from jaxobc.empirical.predictions import Predictions
 
 _LEVELS = (np.arange(128) + 0.5) / 128
@@ -97,6 +97,7 @@ class Diagnostics(_Figures):
     def versus(self, baseline: "Diagnostics") -> dict[str, IntervalEstimate]:
         """By name, each counted figure less the baseline's, with an interval that pairs the two row by row.
 
+        Those of `OptimalBayesianClassifier.diagnostics` are counted here too, and so differ a little from its own.
         The error is under this report's loss, and the predictive values are at the rows' own prevalence.
 
         Args:
@@ -128,17 +129,13 @@ class Diagnostics(_Figures):
         return f"{heading}\n{wording.figures(self)}{table}"
 
 
-def _tails(level: float) -> np.ndarray:
-    return np.array([1 - level, 1 + level]) / 2
-
-
 def around(value: float, low: float, high: float) -> IntervalEstimate:
     """With the interval stretched to the estimate. The mean of a skewed posterior can lie beyond its quantiles."""
     return IntervalEstimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
 def interval_estimate(figure: Uncertain, level: float) -> IntervalEstimate:
-    return around(figure.mean(), *figure.limit(_tails(level)))
+    return around(figure.mean(), *figure.limit(tails(level)))
 
 
 def _predictive_values(
@@ -153,8 +150,9 @@ def _predictive_values(
     grids = [sensitivity.limit(_LEVELS), specificity.limit(_LEVELS)]
     found = {}
     for name, own, share in (("ppv", 0, prevalence), ("npv", 1, 1 - prevalence)):
-        limits = np.quantile(bayes(grids[own][:, None], grids[1 - own], share), _tails(level))
-        found[name] = around(bayes(means[own], means[1 - own], share), *limits)
+        limits = np.quantile(bayes(grids[own][:, None], grids[1 - own], share), tails(level))
+        is_called = means[own] > 0 or means[1 - own] < 1
+        found[name] = around(bayes(means[own], means[1 - own], share) if is_called else np.nan, *limits)
     return found
 
 

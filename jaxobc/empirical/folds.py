@@ -47,7 +47,8 @@ def fixed_order(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.nd
     classes = np.bincount(y[used], marks)[y[used]]
     keys.insert(1, classes.round(7))
     if groups is not None:
-        keys.insert(1, np.bincount(groups[used], np.cos(marks + classes))[groups[used]].round(7))
+        others = np.bincount(groups[used], np.cos(marks + classes))[groups[used]]
+        keys = [groups[used], keys[0], others.round(7), *keys[1:]]
     return np.append(used[np.lexsort(keys)], np.flatnonzero(weights == 0))
 
 

@@ -25,10 +25,18 @@ class Indicators(NamedTuple):
     common: list[np.ndarray]
     fewest: int
 
+    def _further(self) -> list[np.ndarray]:
+        return [levels[1:] if len(levels) > 2 else levels[:0] for levels in self.common]
+
     def sources(self, width: int) -> np.ndarray:
         """For each column that it makes of a table, the column that it comes from."""
-        further = [len(levels) - 1 if len(levels) > 2 else 0 for levels in self.common]
-        return np.append(np.arange(width), np.repeat(self.places, further))
+        return np.append(np.arange(width), np.repeat(self.places, [*map(len, self._further())]))
+
+    def levels(self, width: int) -> np.ndarray:
+        """For each such column, its level. -1 marks one of numbers, or of fewer than three levels."""
+        first = np.full(width, -1)
+        first[self.places] = [levels[0] if len(levels) > 2 else -1 for levels in self.common]
+        return np.concatenate([first, *self._further()])
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         parts = [X.astype(float)]
@@ -57,13 +65,14 @@ def learn_indicators(X: np.ndarray, places: np.ndarray, rows: DistinctRows) -> I
     return found
 
 
-def level_scores(levels: np.ndarray, class_weights: np.ndarray, common: np.ndarray) -> np.ndarray:
+def level_scores(levels: np.ndarray, class_weights: np.ndarray, common: np.ndarray) -> tuple[np.ndarray, int]:
     """A number for each common level, under which the most variance lies between the classes (Fisher, 1940).
 
-    The level that stands out most has the highest.
+    Also the place of the level that has the largest share of that variance. Its number is above the mean.
     """
     counts = class_weights @ (levels[:, None] == common)
     counts = counts[counts.any(1)]
     expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
-    scores = np.linalg.svd((counts - expected) / np.sqrt(expected), full_matrices=False)[2][0] / np.sqrt(counts.sum(0))
-    return scores * np.sign(scores[abs(scores).round(9).argmax()])
+    axis = np.linalg.svd((counts - expected) / np.sqrt(expected), full_matrices=False)[2][0]
+    largest = int(abs(axis).round(9).argmax())
+    return axis * np.sign(axis[largest]) / np.sqrt(counts.sum(0)), largest

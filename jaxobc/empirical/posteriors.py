@@ -11,6 +11,11 @@ _DISCOUNT = 2.0  # the share 2 / (2 + m) of a class's mistakes is discounted in 
 _TINY = 1e-9  # a weight that changes nothing, except that a share of no cases is defined
 
 
+def tails(level: float) -> np.ndarray:
+    """The quantiles at the ends of an equal-tailed interval."""
+    return np.array([1 - level, 1 + level]) / 2
+
+
 def _beta(measure: Measure, masses: np.ndarray) -> list[float]:
     """The (a, b) that match a measure's value at these counts, and its variance by the delta method."""
     value, influence = measure(masses)

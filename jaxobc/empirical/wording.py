@@ -52,9 +52,9 @@ def figures(report: Any, names: Iterable[str] = NAMES) -> str:
 
 def scope(report: Any) -> str:
     if report.positive is None:
-        return "Each rate, and the AUC, is a mean over the classes."
+        return "Each rate, and the AUC, is a mean over the classes that have rows."
     prevalence = "" if report.prevalence is None else f", at a prevalence of {report.prevalence:.3g}"
-    cut = "" if report.threshold is None else f" It is called where its probability exceeds {report.threshold:.4g}."
+    cut = "" if report.threshold is None else f" It is called where its probability exceeds {report.threshold:.6g}."
     return f"The positive class is {shown(report.positive)}{prevalence}.{cut}"
 
 

@@ -17,7 +17,7 @@ from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.models.mappings import marginal
 from jaxobc.sklearn._fits import Fit, Recipe, with_given_prior
 from jaxobc.sklearn._tables import Table, evenly_spaced
-from jaxobc.sklearn._text import other_spelling
+from jaxobc.sklearn._text import doubt
 
 _ROWS = 256  # the most that a check reads
 _FEATURES = 64  # the same
@@ -117,7 +117,7 @@ def warn_of_training_rows(training: Table, new: Table) -> None:
 
 
 def advise(table: Table, fit: Fit, named: dict[str, Iterable[str]], level: float) -> None:
-    """`named` has the levels of the labels and of each column of categories."""
+    """`named` has the levels of each column of categories."""
     messages = []
     if fit.check is not None and fit.check.p_value <= level:
         aspect = max(fit.check.scores, key=lambda name: float(fit.check.scores[name]))  # type: ignore[union-attr]
@@ -128,8 +128,6 @@ def advise(table: Table, fit: Fit, named: dict[str, Iterable[str]], level: float
         )
     if table.weights.sum() < np.count_nonzero(table.weights) / 5 or has_normalised_weights(table):
         messages.append(small_weights(table))
-    for name, levels in named.items():
-        if spellings := other_spelling(levels):
-            messages.append(f"{name} has {spellings}, and which are kept apart. If they are one, spell them alike.")
+    messages += [f"{name} {words}" for name, levels in named.items() if (words := doubt([*levels]))]
     for message in messages:
         warnings.warn(message, ModelCheckWarning, stacklevel=4)

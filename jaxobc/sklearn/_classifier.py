@@ -18,7 +18,7 @@ from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.protocols import Model
 from jaxobc.sklearn import _checks
-from jaxobc.sklearn._columns import Levels, as_columns, by_frequency, levels_in, with_new_levels
+from jaxobc.sklearn._columns import Levels, as_columns, by_frequency, levels_in, refuse_identifiers, with_new_levels
 from jaxobc.sklearn._fits import Recipe, fitted, seen_in
 from jaxobc.sklearn._inputs import (
     as_groups,
@@ -167,9 +167,10 @@ class OptimalBayesianClassifier(Reporting):
             blends=prior is None and select is None and covariance == shared == "auto",
         )
 
-    def _levels_in(self, X: Any) -> Levels:
-        """A prior of your own is of numbers."""
-        return levels_in(X) if self.prior is None else {}
+    def _levels_in(self, X: Any, earlier: Table | None = None) -> Levels:
+        if self.prior is not None:  # it is of numbers
+            return {}
+        return levels_in(X) if earlier is None else with_new_levels(X, self._levels, earlier.X)
 
     def _learn(self, given: Table, classes: np.ndarray, levels: Levels, *, complete: bool, preselected: bool) -> Self:
         if len(classes) < 2:
@@ -209,8 +210,8 @@ class OptimalBayesianClassifier(Reporting):
         if recipe.ignored is not None:
             _checks.warn_of_row_numbers(np.take(names, recipe.ignored).tolist())
         if self.check_level is not None:
-            spelt: dict[str, Any] = {f"The column {names[place]!r}": known for place, known in levels.items()}
-            _checks.advise(table, fit, spelt | {"y": map(str, classes)}, self.check_level)
+            categories: dict[str, Any] = {f"The column {names[place]!r}": known for place, known in levels.items()}
+            _checks.advise(table, fit, categories, self.check_level)
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -232,6 +233,7 @@ class OptimalBayesianClassifier(Reporting):
         classes, labels = np.unique(y, return_inverse=True)
         require_two_classes(labels, weights)
         table = Table(rows, labels, weights, len(classes), as_groups(groups, len(y)))
+        refuse_identifiers(X, table, levels)
         return self._learn(table, classes, levels, complete=True, preselected=was_selected_on(X))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -244,11 +246,12 @@ class OptimalBayesianClassifier(Reporting):
             raise ValueError(f"classes is {classes}, which is not the same as on the first call, {known}.")
         require_same_order(X=X, y=y, groups=groups)
         X = as_columns(X)
-        levels = self._levels_in(X) if first else with_new_levels(X, self._levels)
+        levels = self._levels_in(X, None if first else self._given_rows())
         options = {"levels": levels, "ensure_all_finite": "allow-nan", "reset": first}
         rows, y, weights = training_rows(self, X, y, sample_weight, **options)
         table = Table(rows, class_numbers("y", y, known), weights, len(known), as_groups(groups, len(y)))
         table = table if first else self._given_rows().followed_by(table)
+        refuse_identifiers(X, table, levels)
         preselected = was_selected_on(X) or (not first and self._recipe.preselected)
         return self._learn(table, known, levels, complete=False, preselected=preselected)
 

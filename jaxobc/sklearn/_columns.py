@@ -4,7 +4,7 @@ import re
 import reprlib
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -64,8 +64,15 @@ def holds_dates(X: Any, place: int, dtype: Any) -> bool:
     return any(issubclass(kind, _text.DATE_TYPES) for kind in set(map(type, entries(X, place))))
 
 
-def _counted(X: Any, place: int) -> Counter[str]:
-    return Counter(filter(None, map(_text.level_name, entries(X, place))))
+def _names(X: Any, place: int, known: Iterable[str] = ()) -> list[Any]:
+    """Each entry's level, or None. A number or a boolean is the `known` level that a file's reader would so parse."""
+    parsed = {_text.as_parsed(level): level for level in known} | {level: level for level in known}
+    names = ((each, _text.level_name(each)) for each in entries(X, place))
+    return [name if name is None or isinstance(each, str) else parsed.get(name, name) for each, name in names]
+
+
+def _counted(X: Any, place: int, known: Iterable[str] = ()) -> Counter[str]:
+    return Counter(filter(None, _names(X, place, known)))
 
 
 def is_declared(dtype: Any) -> bool:
@@ -73,15 +80,18 @@ def is_declared(dtype: Any) -> bool:
     return bool(_CATEGORIES.match(str(dtype)))
 
 
+def _is_of_pandas(dtype: Any) -> bool:
+    return type(dtype).__name__ == "CategoricalDtype"
+
+
 def _holds_categories(X: Any, place: int, dtype: Any) -> bool:
     """Text that is all numbers is not, and nor are declared numbers that have an order or are only two."""
     texts = {each for each in entries(X, place) if isinstance(each, str)}
     if not is_declared(dtype):
         return not all(map(_text.is_number, filter(str.strip, texts)))
-    names = [*map(_text.level_name, getattr(dtype, "categories", ()) if hasattr(dtype, "ordered") else ())]
-    is_numeric = not texts and all(map(_text.is_number, filter(None, names)))
-    is_ordered = getattr(dtype, "ordered", False) or len(names or _counted(X, place)) <= 2
-    return not (is_numeric and is_ordered)
+    names = [*map(str, dtype.categories)] if _is_of_pandas(dtype) else [*_counted(X, place)]
+    are_numbers = not texts and all(map(_text.is_number, names))
+    return not (are_numbers and (getattr(dtype, "ordered", False) or len(names) <= 2))
 
 
 def refuse(problems: list[str]) -> None:
@@ -123,7 +133,7 @@ def new_levels(X: Any, levels: Levels) -> dict[int, list[str]]:
     found = {}
     problems = []
     for place, known in levels.items():
-        if place < len(columns) and (new := [level for level in _counted(X, place) if level not in known]):
+        if place < len(columns) and (new := [level for level in _counted(X, place, known) if level not in known]):
             name, dtype = columns[place]
             found[place] = new
             if not is_declared(dtype) and (spellings := _text.other_spelling(new, known)):
@@ -132,12 +142,36 @@ def new_levels(X: Any, levels: Levels) -> dict[int, list[str]]:
     return found
 
 
-def with_new_levels(X: Any, levels: Levels) -> Levels:
+def with_new_levels(X: Any, levels: Levels, earlier: np.ndarray) -> Levels:
+    """Of a further batch, which is checked as the first was. A column that had only gaps may yet hold categories."""
+    levels = {
+        place: {} for place in levels_in(X) if place < earlier.shape[1] and np.isnan(earlier[:, place]).all()
+    } | levels
     new = new_levels(X, levels)
     return {
         place: {level: number for number, level in enumerate([*known, *new.get(place, ())])}
-        for place, known in levels.items()
+        for place, known in sorted(levels.items())
     }
+
+
+def with_unused_text(X: Any, levels: Levels, used: np.ndarray) -> Levels:
+    """A column that the fit did not use, as when it was empty there, may hold any text."""
+    unused = np.setdiff1d([*not_of_numbers(X)], used).astype(int).tolist()
+    return {place: {} for place in unused if _holds_categories(X, place, None)} | levels
+
+
+def refuse_identifiers(X: Any, table: Table, levels: Levels) -> None:
+    """A subject's name in its repeated measures would predict its class. A declared category gets a warning."""
+    columns = types_of(X) if levels else []
+    for place, known in levels.items():
+        seen = ~np.isnan(table.X[:, place])
+        counts = np.zeros((table.classes, len(known)))
+        np.add.at(counts, (table.y[seen], table.X[seen, place].astype(int)), 1)
+        name, dtype = columns[place]
+        if (why := _text.why_it_names_subjects(counts)) and not is_declared(dtype):
+            refuse([_problem(name, f"{why} {_text.IF_CATEGORIES}")])
+        elif why:
+            warnings.warn(_problem(name, why), ModelCheckWarning, stacklevel=3)
 
 
 def warn_of_new_levels(new: dict[int, list[str]], names: Callable[[], list[str]]) -> None:
@@ -148,7 +182,7 @@ def warn_of_new_levels(new: dict[int, list[str]], names: Callable[[], list[str]]
 
 def numbered_levels(X: Any, place: int, known: dict[str, int]) -> list[float]:
     """A level that is not known is a gap."""
-    return [known.get(level, np.nan) for level in map(_text.level_name, entries(X, place))]  # type: ignore[arg-type]
+    return [known.get(level, np.nan) for level in _names(X, place, known)]
 
 
 def by_frequency(table: Table, levels: Levels) -> tuple[Table, Levels]:

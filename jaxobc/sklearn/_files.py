@@ -29,10 +29,31 @@ def _given_away(estimator: Any) -> str | None:
             return f"in its prior, {found}"
         table = estimator._rows()
         places = np.arange(len(table.y))[estimator._order]
-        names = np.take(feature_names(estimator), fit.sources(table.X.shape[1])).tolist()
+        rows = estimator._distinct()
         modelled = fit.as_modelled(table)
-        found = disclosed_subject(modelled, estimator._distinct(), places, fit.posterior, fit.selected, names)
+        found = disclosed_subject(modelled, rows, places, fit.posterior, fit.selected, _modelled_names(estimator))
+        found = found or _level_of_copies(estimator, table.without_zero_weights().X[rows.first])
     return found and found + ("" if fit.indicators is None else _MERGE)
+
+
+def _modelled_names(estimator: Any) -> list[str]:
+    names = feature_names(estimator)
+    if (indicators := estimator._fit.indicators) is None:
+        return names
+    columns = zip(indicators.sources(len(names)), indicators.levels(len(names)), strict=True)
+    return [
+        names[place] + ("" if level < 0 else f" (level {[*estimator._levels[place]][level]!r})")
+        for place, level in columns
+    ]
+
+
+def _level_of_copies(estimator: Any, distinct: np.ndarray) -> str | None:
+    """Among coarse columns, weights and equal rows count as further subjects, and yet may be one patient's."""
+    for place, levels in zip(estimator._levels, _common_levels(estimator), strict=True):
+        for level, number in levels.items():
+            if np.count_nonzero(distinct[:, place] == number) < min(3, distinct.shape[1]):
+                return f"the level {level!r} of {feature_names(estimator)[place]} has only one or two distinct rows"
+    return None
 
 
 def _common_levels(estimator: Any) -> list[dict[str, int]]:

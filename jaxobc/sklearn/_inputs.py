@@ -1,7 +1,7 @@
 """Data and parameters as people hold them: with masks and missing values, or named by the classes' labels."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,12 @@ from jaxobc.sklearn._text import is_number, level_name, misspelt, other_spelling
 
 def _as_numbers(X: Any, place: int, name: Any) -> list[float]:
     """A column of text that has to hold numbers, of which a blank is a gap."""
-    names = [
-        *map(
-            level_name, (1 * each if isinstance(each, bool | np.bool_) else each for each in _columns.entries(X, place))
-        )
-    ]
+    values = _columns.entries(X, place)
+    names = [level_name(int(each) if isinstance(each, bool | np.bool_) else each) for each in values]
     if odd := next((each for each in names if each is not None and not is_number(each)), None):
         raise ValueError(
-            f"The column {name!r} holds text, such as {odd!r}, but numbers are needed: it held numbers in the fit, or "
-            "is for a selector or a prior of your own. Mend the values, or encode them as pandas.get_dummies does."
+            f"The column {name!r} holds values such as {odd!r}, where numbers are needed. Mend them. Categories "
+            "must be text in the fit too, or for a selector or your own prior, encoded as pandas.get_dummies does."
         )
     return [np.nan if each is None else float(each) for each in names]
 
@@ -85,7 +82,8 @@ def validated(estimator: Any, X: Any, *y: Any, levels: Levels, reset: bool = Tru
     others = _columns.not_of_numbers(X)
     dated = [name for place, (name, dtype) in others.items() if _columns.holds_dates(X, place, dtype)]
     _columns.refuse([*map(_columns.dated, dated)])
-    has_text = any(isinstance(each, str) for place in others for each in _columns.entries(X, place))
+    odd = Collection if column_names(X) else str  # scikit-learn has its own words for an array of other things
+    has_text = any(isinstance(each, odd) for place in others for each in _columns.entries(X, place))
     is_mixed = has_text or bool(levels and _columns.types_of(X))
     checks.require(is_mixed or not levels, "X must be a frame or a 2-D array with the columns of the fit.")
     if is_mixed:

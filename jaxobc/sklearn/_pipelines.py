@@ -90,6 +90,8 @@ def _scores(fit: Any, X: Any, classes: np.ndarray, called: np.ndarray) -> np.nda
         own = np.log(np.maximum(np.asarray(fit.predict_proba(X), float), 1e-300))
     elif hasattr(fit, "decision_function"):
         own = np.asarray(fit.decision_function(X))
+        is_by_pairs = any(isinstance(each, str) and each == "ovo" for each in fit.get_params().values())
+        checks.require(own.ndim == 1 or not is_by_pairs, "The estimator must score each class: use 'ovr', not 'ovo'.")
         own = np.c_[-own, own] if own.ndim == 1 else own
     else:
         return np.eye(len(classes))[called]
@@ -104,6 +106,22 @@ def _fold_of_each(rows: DistinctRows, held: list[np.ndarray]) -> np.ndarray:
     by_place = np.argsort(rows.place, kind="stable")
     earlier = np.argsort(by_place) - (np.cumsum(rows.weights) - rows.weights)[rows.place]
     return (np.cumsum(held, 0).round()[:, rows.place] <= earlier).sum(0)
+
+
+def _training_rows(y: np.ndarray, folds: np.ndarray, fold: int) -> np.ndarray:
+    """The other folds' rows, less a few so that every fit has the same class counts (Austin and others, 2025).
+
+    Otherwise a fit lacks most of the class that it is then scored on, and a constant classifier's AUC is under 0.5.
+    """
+    kept = folds != fold
+    for label in range(y.max() + 1):
+        rows = np.flatnonzero(y == label)
+        held = np.bincount(folds[rows], minlength=fold + 1)
+        if 2 * held.max() <= len(rows):
+            others = rows[folds[rows] != fold]
+            from_the_next = np.argsort((folds[others] - fold) % (folds.max() + 1), kind="stable")
+            kept[others[from_the_next[: held.max() - held[fold]]]] = False
+    return kept
 
 
 def report(
@@ -160,7 +178,7 @@ def report(
     calls = []
     scores = []
     for fold, out in enumerate(held):
-        train = order[folds != fold]
+        train = order[_training_rows(numbers[order], folds, fold)]
         options = {"groups": numbered(subjects[train])} if subjects is not None and _takes_groups(estimator) else {}
         fit = clone(estimator).fit(_safe_indexing(X, train), labels[train], **options)
         test = _safe_indexing(X, order[rows.first[out > 0]])
@@ -172,8 +190,17 @@ def report(
     found = left_out(rows, held, np.concatenate(scores))
     entries = found.entries[np.argsort(order)]
     called = np.concatenate(calls)[entries]
-    loss = 1 - np.eye(len(classes))
     weights = np.ones(len(numbers))
-    own = found.log_densities[entries], hasattr(fit, "predict_proba"), called, called, loss
-    effects = found.effects(numbers, weights)
-    return request.counted_from(Predictions(numbers, weights, *own, effects, np.ones(len(classes)), len(held)))
+    predictions = Predictions(
+        y=numbers,
+        weights=weights,
+        scores=found.log_densities[entries],
+        are_probabilities=hasattr(fit, "predict_proba"),
+        called=called,
+        decided=called,
+        loss=1 - np.eye(len(classes)),
+        effects=found.effects(numbers, weights),
+        reweighting=np.ones(len(classes)),
+        folds=len(held),
+    )
+    return request.counted_from(predictions)

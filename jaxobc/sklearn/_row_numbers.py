@@ -7,7 +7,9 @@ import numpy as np
 _NAMES = re.compile(
     r"unnamed: \d+|level_0|index|row[ _.]?(names?|numbers?|nr|no)?|(.*[ _.])?id|.*(?-i:[a-z]I[Dd])", re.I
 )
-_SUBJECTS = re.compile(r"(patient|subject|participant|sample|name|mrn)([ _.]?(name|code|number|nr|no))?", re.I)
+_SUBJECTS = re.compile(
+    r"(patient|subject|participant|donor|animal|sample|record|name|mrn|pid)([ _.]?(name|code|number|nr|no))?", re.I
+)
 _FEWEST = 10  # distinct values
 _MOST_UNNAMED = 3  # more such columns are ranks, or a design
 _CHANCE = 1e-3

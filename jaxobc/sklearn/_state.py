@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxobc.empirical.folds import left_out
 from jaxobc.empirical.predictions import Predictions, predictions_of
 from jaxobc.sklearn._checks import warn_of_far_rows, warn_of_training_rows
-from jaxobc.sklearn._columns import Levels, as_columns, new_levels, warn_of_new_levels
+from jaxobc.sklearn._columns import Levels, as_columns, new_levels, warn_of_new_levels, with_unused_text
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._fits import Fit, Recipe
 from jaxobc.sklearn._inputs import as_groups, as_prevalence, checked_labels, class_numbers, feature_names, validated
@@ -21,6 +21,7 @@ class Fitted(ClassifierMixin, OnDevice):
     """The state of a fitted classifier. One that was loaded from a file has no `_table`, and only its `_cache`."""
 
     classes_: np.ndarray
+    features_: np.ndarray
     positive: Any
     check_level: float | None
     _table: Table | None
@@ -48,8 +49,9 @@ class Fitted(ClassifierMixin, OnDevice):
         check_is_fitted(self)
         X = as_columns(X)
         floats = [np.float64, np.float32]  # either is taken as it is, and cast a chunk at a time
-        rows = validated(self, X, levels=self._levels, dtype=floats, ensure_all_finite="allow-nan", reset=False)
-        new = new_levels(X, self._levels)
+        levels = with_unused_text(X, self._levels, self.features_)
+        rows = validated(self, X, levels=levels, dtype=floats, ensure_all_finite="allow-nan", reset=False)
+        new = new_levels(X, levels)
         if self.check_level is not None:
             warn_of_new_levels(new, lambda: feature_names(self))
             warn_of_far_rows(self._fit, rows, lambda: feature_names(self))

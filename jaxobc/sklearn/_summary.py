@@ -125,10 +125,10 @@ def ranked_features(sample: Described) -> str:
     standing_out = {}
     for place, common in sample.common_levels().items():
         if place in columns:
-            scores = level_scores(table.X[:, place], weights, common)
+            scores, largest = level_scores(table.X[:, place], weights, common)
             flags = table.X[:, place, None] == common
             u[:, np.searchsorted(columns, place)] = np.where(flags.any(1), flags @ scores, np.nan)
-            standing_out[place] = f" (level {shown([*sample.levels[place]][common[scores.argmax()]])})"
+            standing_out[place] = f" (level {shown([*sample.levels[place]][common[largest]])})"
     moments = Columns(u).moments(weights)
     rows = [["feature", "share", "highest in"]]
     for place in moments.ranking()[:_LISTED]:

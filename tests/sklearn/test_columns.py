@@ -126,10 +126,10 @@ def test_the_summary_names_columns_gaps_and_what_was_left_out():
 def test_level_scores_give_the_first_canonical_correlation():
     levels, y = RNG.integers(4, size=(2, 200))
     y = np.where(levels == 2, 0, y)
-    scores = level_scores(1.0 * levels, by_class(y, np.ones(200), 4), np.arange(4))
+    scores, largest = level_scores(1.0 * levels, by_class(y, np.ones(200), 4), np.arange(4))
     rivals = np.c_[scores, RNG.normal(size=(4, 2000))][levels]
     shares = pd.DataFrame(rivals).groupby(y).transform("mean").var() / rivals.var(0, ddof=1)
-    assert shares.argmax() == 0 and scores.argmax() == 2
+    assert shares.argmax() == 0 and scores.argmax() == largest == 2
 
 
 def test_counts_keep_their_logs_beside_a_category():
@@ -148,7 +148,9 @@ REFUSED = {
         np.where(ROW % 9, "<0.1", NUMBERS),
         np.where(ROW % 5, "negative", NUMBERS),
         np.where(ROW == 5, "?", Y),
-        [f"{row % 20}%" for row in ROW],
+        [f"{row % 4}0%" for row in ROW],
+        np.take(["<0.1", "<0.2", ">5"], ROW % 3),
+        np.take(["1.5", "2.5", "ND", "BLQ", "haemolysed"], ROW % 5),
         [f"${row % 9},000" for row in ROW],
         pd.Categorical([f"{row},5" for row in ROW]),
     ],
@@ -162,8 +164,11 @@ REFUSED = {
             DAYS.strftime(form)
             for form in ("%F", "%d/%m/%Y %H:%M", "%d.%m.%y", "%b %d, %Y", "%d%b%Y", "%d-%b", "%Y-%m")
         ),
+        *(DAYS.strftime(form) for form in ("%Y%m%dT%H%M", "%d janv. %Y", "%B %Y")),
     ],
+    "each lie in one class": [[f"mouse {row % 9}" for row in ROW]],
     "free text or identifiers": [
+        [f"NHS-{1000 + row // 9}" for row in ROW],
         [f"P{row}" for row in ROW],
         [f"seen on ward {row}" if row < 8 else "none" for row in ROW],
     ],
@@ -187,7 +192,17 @@ def test_all_such_columns_are_named_at_once():
 
 
 @pytest.mark.parametrize(
-    "levels", ["<65 >=65", "1st 2nd 3rd", "0-9 10-19 20-29 30-39 40-49 50-59 60+", "A+ A- O+", "May June", "10mg 20mg"]
+    "levels",
+    [
+        "<65 >=65",
+        "1st 2nd 3rd",
+        "0-9 10-19 20-29 30-39 40-49 50-59 60+",
+        "A+ A- O+",
+        "May June",
+        "10mg 20mg",
+        "1:40 1:80 1:160",
+        "1marginal 2decreased",
+    ],
 )
 def test_categories_that_look_a_little_like_numbers_are_taken(levels):
     column = np.take(levels.split(), ROW // 2, mode="wrap")
@@ -199,6 +214,9 @@ def test_a_categorical_type_settles_it():
     assert "Categories: site, sex, stage." in OptimalBayesianClassifier().fit(frame, Y).summary()
     with pytest.warns(ModelCheckWarning, match="'gene' has 'AA' and 'Aa'"):
         OptimalBayesianClassifier().fit(FRAME.assign(gene=pd.Categorical(np.where(ROW < 50, "AA", "Aa"))), Y)
+    for column, doubt in ((ROW % 9, "each lie in one class"), (ROW // 6 / 10, "looks like numbers")):
+        with pytest.warns(ModelCheckWarning, match=f"'odd' .*{doubt}"):
+            OptimalBayesianClassifier().fit(FRAME.assign(odd=pd.Categorical(column)), Y)
     graded, plain = (FRAME.assign(grade=each) for each in (pd.Categorical(ROW % 4, ordered=True), ROW % 4))
     found, expected = (OptimalBayesianClassifier().fit(each, Y).predict_proba(plain) for each in (graded, plain))
     np.testing.assert_array_equal(found, expected)
@@ -207,7 +225,7 @@ def test_a_categorical_type_settles_it():
 def test_new_rows_and_labels_are_held_to_the_same():
     with pytest.raises(ValueError, match="'site' has the levels 'York' and 'YORK '"):
         FITTED.predict(with_site([3], "YORK "))
-    with pytest.raises(ValueError, match=r"'age' holds text, such as '<18'"):
+    with pytest.raises(ValueError, match="'age' holds values such as '<18'"):
         FITTED.predict(FRAME.assign(age=np.where(ROW == 3, "<18", NUMBERS)))
     with pytest.raises(ValueError, match="feature names should match"):
         FITTED.predict(FRAME.iloc[:, ::-1])
@@ -215,8 +233,33 @@ def test_new_rows_and_labels_are_held_to_the_same():
         OptimalBayesianClassifier().fit(FRAME, np.where(ROW == 3, "Ill", np.where(Y, "ill", "well")))
 
 
+def test_a_level_is_known_however_the_next_file_is_parsed():
+    for levels in (["01", "02", "A", "B", "C"], ["TRUE", "FALSE", "unknown", "TRUE", "FALSE"]):
+        frame = FRAME.assign(odd=np.take(levels, ROW % 5))
+        fitted = OptimalBayesianClassifier().fit(frame, Y)
+        parsed = pd.read_csv(io.StringIO(frame[:2].to_csv(index=False)))
+        np.testing.assert_allclose(fitted.predict_proba(parsed), fitted.predict_proba(frame[:2]))
+
+
+def test_a_column_that_was_empty_may_later_hold_categories():
+    late = with_site(ROW[:30], None)
+    stream = OptimalBayesianClassifier().partial_fit(late[:30].astype({"site": float}), Y[:30], [0, 1])
+    with pytest.warns(ModelCheckWarning, match="count as gaps"):
+        stream.predict(FRAME)
+    with pytest.raises(ValueError, match="'sex' holds dates"):
+        stream.partial_fit(FRAME.assign(sex=DAYS.strftime("%F")), Y)
+    expected = OptimalBayesianClassifier().fit(late, Y).predict_proba(FRAME)
+    np.testing.assert_allclose(stream.partial_fit(late[30:], Y[30:]).predict_proba(FRAME), expected, atol=1e-9)
+
+
+def test_a_weight_does_not_make_one_patients_level_safe_to_save(tmp_path):
+    coarse = with_site([4], "Orkney").drop(columns="age")
+    with pytest.raises(ValueError, match="'Orkney' of site has only one or two distinct rows"):
+        obc.save(tmp_path / "fit.nc", OptimalBayesianClassifier().fit(coarse, Y, 1 + 9 * (ROW == 4)))
+
+
 def test_a_selector_and_a_prior_of_ones_own_need_numbers():
     prior = obc.gaussian_model(nu=1, m=np.zeros((2, 4)), dof=3, S=2)
     for estimator in (BayesianFeatureSelector(), OptimalBayesianClassifier(prior)):
-        with pytest.raises(ValueError, match=r"'site' holds text.*get_dummies"):
+        with pytest.raises(ValueError, match=r"'site' holds values.*get_dummies"):
             estimator.fit(FRAME, Y)

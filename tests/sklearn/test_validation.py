@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 
 import jaxobc as obc
 from jaxobc.sklearn import ModelCheckWarning, OptimalBayesianClassifier, report
@@ -79,6 +80,7 @@ def test_what_new_rows_do_not_define_is_said_to_be_so():
     found = FITTED.evaluate(NEW[TRUTH == 0], TRUTH[TRUTH == 0])
     assert np.isnan([found.sensitivity.value, found.auc.value, found.calibration_slope.value]).all()
     assert found.sensitivity[1:] == (0, 1) and found.specificity == pytest.approx(EVALUATED.specificity, abs=1e-7)
+    assert np.isnan(FITTED.evaluate(NEW, TRUTH, threshold=1 - 1e-9, prevalence=0.02).ppv.value)
     assert "AUC not defined" in " ".join(str(found).split())
     parted = FITTED.evaluate(NEW + np.outer(TRUTH, [20, 0, 0]) - [10, 0, 0], TRUTH)
     assert parted.auc.value == 1 and np.isnan(parted.calibration_slope.value)
@@ -117,7 +119,7 @@ def test_a_threshold_has_its_sensitivity_and_the_summary_follows_it():
     assert 0.8 <= found.sensitivity.value < 0.86 and FITTED.diagnostics(threshold=assured).sensitivity.low >= 0.7
     assert cut == pytest.approx(1 - FITTED.threshold(0.8, positive=0))
     text = " ".join(FITTED.summary(threshold=cut).split())
-    assert f"error {found.error}" in text and f"sensitivity {found.sensitivity}" in text and f"{cut:.4g}" in text
+    assert f"error {found.error}" in text and f"sensitivity {found.sensitivity}" in text and f"{cut:.6g}" in text
     assert f"called 1 {found.counts.true_positives} {found.counts.false_positives}" in text
 
 
@@ -155,6 +157,11 @@ def test_a_selector_is_refitted_and_a_subject_is_left_out_whole():
         assert_unbiased([report(KNeighborsClassifier(1), each, y, named).error.value - 0.5 for each in noise])
     search = GridSearchCV(GaussianNB(), {"var_smoothing": [1e-9]}, cv=GroupKFold(2))
     assert report(search, noise[0], y, groups) == report(GaussianNB(), noise[0], y, groups)
+
+
+def test_a_constant_classifier_is_at_chance_however_few_the_cases():
+    found = report(DummyClassifier(), X[:34], np.arange(34) < 5)
+    assert found.auc.value == 0.5 and np.isnan(found.calibration_slope.value)
 
 
 def test_any_input_and_estimators_without_probabilities():
@@ -219,6 +226,8 @@ def test_training_rows_and_row_numbers_get_a_warning():
         (lambda: FITTED.threshold(sensitivity=0.9999), "too few positive cases"),
         (lambda: EVALUATED.versus(FITTED.diagnostics()), "the same rows"),
         (lambda: EVALUATED.versus(FITTED.evaluate(NEW, TRUTH, positive=0)), "but 0 in the baseline"),
+        (lambda: FITTED.evaluate(NEW[:60], Y).versus(FITTED.diagnostics()), "the same rows"),
+        (lambda: report(SVC(decision_function_shape="ovo"), X, np.arange(60) % 3), "not 'ovo'"),
         (lambda: EVALUATED.versus(FITTED), "must be a report"),
         (lambda: obc.plot.left_out_roc(EVALUATED, 0), "its own positive class"),
         (lambda: report(LinearRegression(), X, Y), "must be a scikit-learn classifier"),
