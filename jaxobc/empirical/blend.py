@@ -30,19 +30,24 @@ _MOST_ASINH_COLUMNS = 2000  # the most columns on which the scale of the asinh t
 _MOST_SCORES = 2**24  # the left-out log densities that are kept, over rows, members, ridges and classes
 
 _LOG2_RIDGES = np.arange(-6.0, 3)  # of S, for each feature
-_RIDGE_PRIOR = -(((_LOG2_RIDGES - np.log2(members.TYPICAL_RIDGE)) / 2) ** 2) / 2
-_LOG_POWERS = np.array([-8, -4, -3, -2.3, -1.6, -1, -0.5, 0, 0.5, 1])
+_RIDGE_PRIOR = -(((_LOG2_RIDGES - 1) / 3) ** 2) / 2
+_LOG_POWERS = np.append(-8, np.linspace(-3.6, 1.2, 9))  # the first is that of a member whose odds mean nothing
 _POWERS = np.exp(_LOG_POWERS)
-_NULL = np.array([0.6, 0.1, 0.1, 0.1, 0.1, 0, 0, 0, 0, 0])  # of a member whose odds mean little or nothing
-_POWER_PRIOR = np.log(0.75 * special.softmax(-(((_LOG_POWERS + 0.1) / 0.45) ** 2) / 2) + 0.25 * _NULL)
-_TEMPERING = 0.25  # the power of a member's left-out likelihood in its weight
+_NULL = 0.2  # the prior probability of the first power
+_POWER_SD = 0.5  # of the log of the others, about the expected one
+_SOUND_SPREAD = 1.5  # the standard deviation within a class of log odds that are expected to need no tempering
+_POWER_EVIDENCE = 1 / 3  # the share that a left-out label counts for in learning a power
+_MEMBER_EVIDENCE = 1 / 4  # and in weighing the members
+_SELECTED_PRIOR = -1.5  # the log prior weight of a member on the best few features, against one on all
+_UNPOOLED_PRIOR = -1.0  # and that of class covariances, against a shared one
 
 
 class MemberSpec(NamedTuple):
-    """A member: how many of the best features it takes, and its `pooling`."""
+    """A member: how many of the best features it takes, its `pooling`, and the log of its prior weight."""
 
     width: int
     pooling: np.ndarray
+    log_prior: float
 
 
 def _member_specs(counts: np.ndarray, rows: int, features: int) -> list[MemberSpec]:
@@ -52,8 +57,11 @@ def _member_specs(counts: np.ndarray, rows: int, features: int) -> list[MemberSp
     widths = [features, *(width for width in _WIDTHS[::-1] if _RATIO * width <= features)]
     own = _POOLED + (1 - _POOLED) * np.diag((counts.sum() + classes) / (counts + 1))
     unpooled = [width for width in widths if width <= _MOST_UNPOOLED_FEATURES and classes <= _MOST_UNPOOLED_CLASSES]
-    return [MemberSpec(width, np.ones((1, classes))) for width in widths] + [
-        MemberSpec(width, own) for width in unpooled
+    kinds = (widths, np.ones((1, classes)), 0.0), (unpooled, own, _UNPOOLED_PRIOR)
+    return [
+        MemberSpec(width, pooling, log_prior + _SELECTED_PRIOR * (width < features))
+        for own_widths, pooling, log_prior in kinds
+        for width in own_widths
     ]
 
 
@@ -64,9 +72,10 @@ class Prepared(NamedTuple):
     columns: np.ndarray
     places: list[np.ndarray]
     rows: tuple[np.ndarray, ...]
+    nus: list[float]
 
-    def of(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return take_columns(self.rows[0], self.places[member]), self.rows[1], self.rows[2]
+    def of(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        return take_columns(self.rows[0], self.places[member]), self.rows[1], self.rows[2], self.nus[member]
 
 
 def _prepared(
@@ -82,7 +91,9 @@ def _prepared(
     columns = np.sort(best)
     rows = members.completed(data.normalised(moments, columns, used), y[used], weights[used], classes)
     places = [np.searchsorted(columns, np.sort(best[: spec.width])) for spec in specs]
-    return Prepared(moments, columns, places, rows)
+    explained = moments.explained[best]
+    nus = [members.prior_nu(explained[: spec.width], weights.sum(), classes) for spec in specs]
+    return Prepared(moments, columns, places, rows, nus)
 
 
 def _interpolated(logs: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -95,20 +106,39 @@ def _label_log_probabilities(logs: np.ndarray, y: np.ndarray, shares: np.ndarray
     return special.log_softmax(logs + np.log(shares), -1)[np.arange(len(y)), ..., y]
 
 
-def _ridges_and_weights(
-    logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each member's place on the grid of S, and its weight at each power, under the likelihood of left-out labels."""
-    ridge_weights = special.softmax(
-        np.tensordot(weights, _label_log_probabilities(logs, y, shares), 1) + _RIDGE_PRIOR, 1
-    )
-    steps = ridge_weights @ np.arange(logs.shape[2])
-    logs = _interpolated(logs, steps)
-    fits = (
-        np.stack([weights @ _label_log_probabilities(power * logs, y, shares) for power in _POWERS], 1) + _POWER_PRIOR
-    )
-    member_weights = special.softmax(_TEMPERING * special.logsumexp(fits, 1))
-    return steps, member_weights[:, None] * special.softmax(fits, 1)
+def _expected_log_powers(logs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """From left-out log densities (n, ..., K). The more their odds scatter within a class, the less they are trusted.
+
+    The scatter is a mean over the pairs of classes, and one more row has the sound one.
+    """
+    classes = logs.shape[-1]
+    centred = (logs - logs.mean(-1, keepdims=True)).reshape(len(y), -1)
+    within = Columns(centred).moments(by_class(y, weights, classes)).within.reshape(logs.shape[1:])
+    variances = 2 * within.sum(-1) / max(classes - 1, 1)
+    return -np.log((weights.sum() * variances / _SOUND_SPREAD**2 + 1) / (weights.sum() + 1)) / 4
+
+
+def _ridge_steps(logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each member's mean place on the grid of S, under the likelihood of left-out labels at the expected powers."""
+    tempered = logs * np.exp(_expected_log_powers(logs, y, weights))[..., None]
+    fits = np.tensordot(weights, _label_log_probabilities(tempered, y, shares), 1)
+    return special.softmax(fits + _RIDGE_PRIOR, 1) @ np.arange(logs.shape[2])
+
+
+def _weights(
+    logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray, specs: list[MemberSpec]
+) -> np.ndarray:
+    """Of each member at each power, from left-out log densities (n, members, K).
+
+    Every row helps to score the others, so the left-out labels are far noisier than as many new ones. At their full
+    weight, bad luck would often pass for no signal, and every row would go to the largest class.
+    """
+    deviations = (_LOG_POWERS[1:] - _expected_log_powers(logs, y, weights)[:, None]) / _POWER_SD
+    prior = np.insert(np.log1p(-_NULL) + special.log_softmax(-(deviations**2) / 2, 1), 0, np.log(_NULL), 1)
+    fits = np.stack([weights @ _label_log_probabilities(power * logs, y, shares) for power in _POWERS], 1)
+    joint = _POWER_EVIDENCE * fits + prior
+    evidence = _MEMBER_EVIDENCE / _POWER_EVIDENCE * special.logsumexp(joint, 1)
+    return special.softmax(evidence + [spec.log_prior for spec in specs])[:, None] * special.softmax(joint, 1)
 
 
 def _in_a_fixed_order(rows: DistinctRows, u: np.ndarray) -> DistinctRows:
@@ -158,7 +188,8 @@ def learn_blend(
     logs = np.concatenate([fold_log_densities(each) for each in held])
     out = left_out(rows.only(scored), [each[scored] for each in held], logs[:, 0, _RIDGE_PRIOR.argmax()])
     shares = (np.bincount(out.y, out.weights, classes) + 1) / (out.weights.sum() + classes)
-    steps, weights = _ridges_and_weights(logs, out.y, out.weights, shares)
+    steps = _ridge_steps(logs, out.y, out.weights, shares)
+    weights = _weights(_interpolated(logs, steps), out.y, out.weights, shares, specs)
     ridges = [
         multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)
     ]
@@ -172,7 +203,7 @@ def learn_blend(
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
     fits = [members.fitted_member(*whole.of(member), spec.pooling) for member, spec in enumerate(specs)]
-    return Blend(model([*map(members.prior_of, fits)], 0 * counts), model(fits, counts), whole.columns)
+    return Blend(model([*map(members.prior_of, fits, whole.nus)], 0 * counts), model(fits, counts), whole.columns)
 
 
 def blend_log_densities(posterior: Any, X: np.ndarray) -> np.ndarray:

@@ -14,8 +14,7 @@ from jaxobc.models.gaussian.low_rank import LowRankGaussianModel
 
 DOF = 8.0
 """The prior's effective degrees of freedom."""
-TYPICAL_RIDGE = 2**-0.5
-"""A typical S, for each feature."""
+_WIDE_NU = 1.5  # the nu of a wide member, over the ratio of its variances within and between the classes
 _SCALE_DOF = 2.0  # prior weight, in rows, on a class's S having the size of the pooled one
 _SCALE_POWER = 0.7  # shrinks the ratio of the two sizes further towards 1
 _GAP_RIDGE = 0.15  # S for each feature in filling gaps, which need the correlations more than a decision does
@@ -59,14 +58,25 @@ def from_model(model: Any) -> Member:
     return Member(model.nu, model.m, np.atleast_1d(dof), loadings, np.atleast_2d(model.S)[:, 0])
 
 
-def _prior_nu(classes: int, features: int) -> np.ndarray:
-    return np.full(classes, min(features / 20, 3.0))
+def _least_nu(features: int) -> float:
+    return min(features / 20, 3.0)
 
 
-def prior_of(member: Member) -> Member:
-    nu = _prior_nu(*member.m.shape)
+def prior_nu(explained: np.ndarray, rows: float, classes: int) -> float:
+    """For features that have these shares of their variance between the classes.
+
+    A small nu says that the classes lie far apart. If they do not, each feature adds to the odds against a small
+    class, whose mean is less sure. So with more features than rows, nu follows the distance that the sample shows.
+    It stays under the features to spare for each class, so that a stored posterior is still seen to have few rows.
+    """
+    features = len(explained)
+    between = max(explained.mean(), 1e-9)
+    return max(_least_nu(features), min(_WIDE_NU * (1 - between) / between, (features - rows) / classes))
+
+
+def prior_of(member: Member, nu: float) -> Member:
     dof = np.full(len(member.dof), DOF)
-    return Member(nu, np.zeros_like(member.m), dof, member.loadings[..., :0], member.scales)
+    return Member(np.full(len(member.m), nu), np.zeros_like(member.m), dof, member.loadings[..., :0], member.scales)
 
 
 def _scales(scatters: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -84,18 +94,15 @@ def _loadings(rows: np.ndarray) -> np.ndarray:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def fitted_member(
-    z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, zero_features: int = 0
-) -> Member:
-    """pooling[g, k] is how many times a row of class k counts in covariance g. `zero_features` more are all 0."""
+def fitted_member(z: np.ndarray, y: np.ndarray, weights: np.ndarray, nu: float, pooling: np.ndarray) -> Member:
+    """pooling[g, k] is how many times a row of class k counts in covariance g."""
     groups, classes = pooling.shape
-    nu = _prior_nu(classes, z.shape[1] + zero_features)
     class_weights = by_class(y, weights, classes)
     counts = class_weights.sum(1)
     m = class_weights @ z / (nu + counts)[:, None]
     rows = np.concatenate([z - m[y], m])
     labels = np.append(y, np.arange(classes))
-    weights = np.append(weights, nu)
+    weights = np.append(weights, np.full(classes, nu))
     loadings = np.stack([_loadings(root[:, None] * rows) for root in np.sqrt(pooling[:, labels] * weights)])
     scales = np.ones(1) if groups == 1 else _scales(np.bincount(labels, weights * (rows * rows).sum(1)), counts)
     return Member(nu + counts, m, DOF + pooling @ counts, loadings, scales)
@@ -140,16 +147,22 @@ def log_densities(member: Member, z: np.ndarray, ridges: np.ndarray, zero_featur
 
 
 def log_densities_after(
-    z: np.ndarray, y: np.ndarray, weights: np.ndarray, pooling: np.ndarray, points: np.ndarray, ridges: np.ndarray
+    z: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    nu: float,
+    pooling: np.ndarray,
+    points: np.ndarray,
+    ridges: np.ndarray,
 ) -> np.ndarray:
     """Those of `fitted_member` at the points. A rotation changes nothing, so wide rows are rotated into their span."""
     zero_features = z.shape[1] - len(z) - len(points)
     if zero_features <= len(z) or np.isnan(points).any():
-        return log_densities(fitted_member(z, y, weights, pooling), points, ridges)
+        return log_densities(fitted_member(z, y, weights, nu, pooling), points, ridges)
     cross = z @ points.T
     values, vectors = np.linalg.eigh(np.block([[z @ z.T, cross], [cross.T, points @ points.T]]))
     z, points = np.split(vectors * np.sqrt(np.maximum(values, 0)), [len(z)])
-    return log_densities(fitted_member(z, y, weights, pooling, zero_features), points, ridges, zero_features)
+    return log_densities(fitted_member(z, y, weights, nu, pooling), points, ridges, zero_features)
 
 
 def completed(
@@ -175,7 +188,7 @@ def completed(
     draws = whole[0][(~is_incomplete).sum() :].reshape(-1, 2 * pairs, features)
     noise = [rng.standard_normal((pairs, count)) for count in gaps[is_incomplete].sum(1)]
     for _ in range(rounds):
-        _, m, _, (loadings,), _ = fitted_member(*rows, np.ones((1, classes)))
+        _, m, _, (loadings,), _ = fitted_member(*rows, _least_nu(features), np.ones((1, classes)))
         gram = loadings.T @ loadings
         projections = np.where(gaps, 0, z - m[y])[is_incomplete] @ loadings
         for out, gap, label, projection, own in zip(

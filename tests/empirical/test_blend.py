@@ -107,7 +107,7 @@ def test_the_least_samples_give_a_report(y):
 @pytest.mark.parametrize("pooling", [np.ones((1, 3)), 0.3 + np.eye(3)], ids=["shared", "own"])
 def test_wide_rows_give_the_same_densities_in_their_span(pooling):
     (z, y), ridges = oracle.random_sample(16, 3, 90), np.array([2.0, 300])
-    given = z[:12], y[:12], np.linspace(0.5, 2, 12), pooling
+    given = z[:12], y[:12], np.linspace(0.5, 2, 12), 3.0, pooling
     plain = members.log_densities(members.fitted_member(*given), z[12:], ridges)
     np.testing.assert_allclose(members.log_densities_after(*given, z[12:], ridges), plain, atol=1e-9)
 
