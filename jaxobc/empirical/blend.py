@@ -36,18 +36,19 @@ _POWERS = np.exp(_LOG_POWERS)
 _NULL = 0.2  # the prior probability of the first power
 _POWER_SD = 0.5  # of the log of the others, about the expected one
 _SOUND_SPREAD = 1.5  # the standard deviation within a class of log odds that are expected to need no tempering
-_POWER_EVIDENCE = 1 / 3  # the share that a left-out label counts for in learning a power
-_MEMBER_EVIDENCE = 1 / 4  # and in weighing the members
-_SELECTED_PRIOR = -1.5  # the log prior weight of a member on the best few features, against one on all
-_UNPOOLED_PRIOR = -1.0  # and that of class covariances, against a shared one
+_EVIDENCE = 1 / 3  # what a left-out label counts for in weighing the members and their powers
 
 
 class MemberSpec(NamedTuple):
-    """A member: how many of the best features it takes, its `pooling`, and the log of its prior weight."""
+    """A member: how many of the best features it takes, and its `pooling`.
+
+    Attributes:
+        departures: How many of selection and class covariances it has. Each divides its prior weight by e.
+    """
 
     width: int
     pooling: np.ndarray
-    log_prior: float
+    departures: int
 
 
 def _member_specs(counts: np.ndarray, rows: int, features: int) -> list[MemberSpec]:
@@ -57,12 +58,8 @@ def _member_specs(counts: np.ndarray, rows: int, features: int) -> list[MemberSp
     widths = [features, *(width for width in _WIDTHS[::-1] if _RATIO * width <= features)]
     own = _POOLED + (1 - _POOLED) * np.diag((counts.sum() + classes) / (counts + 1))
     unpooled = [width for width in widths if width <= _MOST_UNPOOLED_FEATURES and classes <= _MOST_UNPOOLED_CLASSES]
-    kinds = (widths, np.ones((1, classes)), 0.0), (unpooled, own, _UNPOOLED_PRIOR)
-    return [
-        MemberSpec(width, pooling, log_prior + _SELECTED_PRIOR * (width < features))
-        for own_widths, pooling, log_prior in kinds
-        for width in own_widths
-    ]
+    shared = [MemberSpec(width, np.ones((1, classes)), width < features) for width in widths]
+    return shared + [MemberSpec(width, own, 1 + (width < features)) for width in unpooled]
 
 
 class Prepared(NamedTuple):
@@ -135,10 +132,9 @@ def _weights(
     """
     deviations = (_LOG_POWERS[1:] - _expected_log_powers(logs, y, weights)[:, None]) / _POWER_SD
     prior = np.insert(np.log1p(-_NULL) + special.log_softmax(-(deviations**2) / 2, 1), 0, np.log(_NULL), 1)
+    prior -= np.array([spec.departures for spec in specs])[:, None]
     fits = np.stack([weights @ _label_log_probabilities(power * logs, y, shares) for power in _POWERS], 1)
-    joint = _POWER_EVIDENCE * fits + prior
-    evidence = _MEMBER_EVIDENCE / _POWER_EVIDENCE * special.logsumexp(joint, 1)
-    return special.softmax(evidence + [spec.log_prior for spec in specs])[:, None] * special.softmax(joint, 1)
+    return special.softmax(_EVIDENCE * fits + prior)
 
 
 def _in_a_fixed_order(rows: DistinctRows, u: np.ndarray) -> DistinctRows:

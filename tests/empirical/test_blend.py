@@ -117,3 +117,25 @@ def test_weights_learned_on_part_of_a_large_sample_predict_as_those_on_all(monke
     whole = OptimalBayesianClassifier().fit(points, y).predict_proba(points)
     monkeypatch.setattr("jaxobc.empirical.blend._MOST_SCORES", 60_000)
     assert 0 < abs(OptimalBayesianClassifier().fit(points, y).predict_proba(points) - whole).mean() < 0.01
+
+
+def test_many_features_do_not_set_the_odds_against_a_small_class():
+    """Its recall has a standard error of 0.012, and is 0.68 if nu stays at 3."""
+    rng, y, recalls = np.random.default_rng(0), 1 * (np.arange(432) % 4 == 0), []
+    for _ in range(10):
+        points = rng.normal(size=(432, 1000)) + 0.2 * y[:, None]
+        called = OptimalBayesianClassifier(c=[0.5, 0.5]).fit(points[:32], y[:32]).predict(points[32:])
+        recalls.append(called[y[32:] == 1].mean())
+    assert np.mean(recalls) > 0.75
+
+
+def test_a_weak_signal_does_not_fall_back_to_the_larger_class():
+    """The peer knows the covariance and the class shares. The excess over its error has a standard error of 0.002."""
+    rng, y, excesses = np.random.default_rng(0), 1 * (np.arange(930) % 3 == 0), []
+    for _ in range(80):
+        points = rng.normal(size=(930, 8)) + 0.5 * y[:, None]
+        first, second = (points[:30][y[:30] == k].mean(0) for k in (0, 1))
+        called = (points[30:] - (first + second) / 2) @ (second - first) > np.log(2)
+        fitted = OptimalBayesianClassifier().fit(points[:30], y[:30])
+        excesses.append((called == y[30:]).mean() - fitted.score(points[30:], y[30:]))
+    assert np.mean(excesses) < 0.017
