@@ -115,11 +115,11 @@ def _expected_log_powers(logs: np.ndarray, y: np.ndarray, weights: np.ndarray) -
     return -np.log((weights.sum() * variances / _SOUND_SPREAD**2 + 1) / (weights.sum() + 1)) / 4
 
 
-def _ridge_steps(logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Each member's mean place on the grid of S, under the likelihood of left-out labels at the expected powers."""
+def _ridge_step(logs: np.ndarray, y: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> float:
+    """A member's mean place on the grid of S, from its left-out log densities (n, grid, K) at their expected powers."""
     tempered = logs * np.exp(_expected_log_powers(logs, y, weights))[..., None]
-    fits = np.tensordot(weights, _label_log_probabilities(tempered, y, shares), 1)
-    return special.softmax(fits + _RIDGE_PRIOR, 1) @ np.arange(logs.shape[2])
+    fits = weights @ _label_log_probabilities(tempered, y, shares)
+    return special.softmax(fits + _RIDGE_PRIOR) @ np.arange(len(fits))
 
 
 def _weights(
@@ -184,7 +184,7 @@ def learn_blend(
     logs = np.concatenate([fold_log_densities(each) for each in held])
     out = left_out(rows.only(scored), [each[scored] for each in held], logs[:, 0, _RIDGE_PRIOR.argmax()])
     shares = (np.bincount(out.y, out.weights, classes) + 1) / (out.weights.sum() + classes)
-    steps = _ridge_steps(logs, out.y, out.weights, shares)
+    steps = np.array([_ridge_step(own, out.y, out.weights, shares) for own in logs.swapaxes(0, 1)])
     weights = _weights(_interpolated(logs, steps), out.y, out.weights, shares, specs)
     ridges = [
         multiplicity * len(own) * 2 ** (_LOG2_RIDGES[0] + at) for own, at in zip(whole.places, steps, strict=True)
