@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from jaxobc.empirical import members
-from jaxobc.empirical.folds import DistinctRows, left_out
+from jaxobc.empirical.folds import DistinctRows, fixed_order, left_out
 from jaxobc.empirical.members import Member
 from jaxobc.empirical.normalising import (
     AsinhColumns,
@@ -33,9 +33,11 @@ _LOG2_RIDGES = np.arange(-6.0, 3)  # of S, for each feature
 _RIDGE_PRIOR = -(((_LOG2_RIDGES - 1) / 3) ** 2) / 2
 _LOG_POWERS = np.append(-8, np.linspace(-3.6, 1.2, 9))  # the first is that of a member whose odds mean nothing
 _POWERS = np.exp(_LOG_POWERS)
-_NULL = 0.2  # the prior probability of the first power
+_NULL = 0.25  # the prior probability of the first power
 _POWER_SD = 0.5  # of the log of the others, about the expected one
 _SOUND_SPREAD = 1.5  # the standard deviation within a class of log odds that are expected to need no tempering
+_SELECTED = -2.0  # added to the log prior weight of a member that takes only the best features
+_UNPOOLED = -1.0  # and of one whose classes have their own covariances
 _EVIDENCE = 1 / 3  # what a left-out label counts for in weighing the members and their powers
 
 
@@ -43,23 +45,29 @@ class MemberSpec(NamedTuple):
     """A member: how many of the best features it takes, and its `pooling`.
 
     Attributes:
-        departures: How many of selection and class covariances it has. Each divides its prior weight by e.
+        log_prior: Of its weight, up to a constant.
+        barred: The features that it may not take.
     """
 
     width: int
     pooling: np.ndarray
-    departures: int
+    log_prior: float
+    barred: np.ndarray = np.zeros(0, int)
 
 
-def _member_specs(counts: np.ndarray, rows: int, features: int) -> list[MemberSpec]:
+def _member_specs(counts: np.ndarray, rows: int, varies: np.ndarray, only_shared: np.ndarray) -> list[MemberSpec]:
     """The first shares one covariance, on every feature that any uses."""
     classes = len(counts)
-    features = features if min(rows, features) <= _MOST_RANK else _MOST_RANK
+    features = int(varies.sum()) if min(rows, varies.sum()) <= _MOST_RANK else _MOST_RANK
     widths = [features, *(width for width in _WIDTHS[::-1] if _RATIO * width <= features)]
     own = _POOLED + (1 - _POOLED) * np.diag((counts.sum() + classes) / (counts + 1))
     unpooled = [width for width in widths if width <= _MOST_UNPOOLED_FEATURES and classes <= _MOST_UNPOOLED_CLASSES]
-    shared = [MemberSpec(width, np.ones((1, classes)), width < features) for width in widths]
-    return shared + [MemberSpec(width, own, 1 + (width < features)) for width in unpooled]
+    shared = [MemberSpec(width, np.ones((1, classes)), _SELECTED * (width < features)) for width in widths]
+    if varies.sum() == varies[only_shared].sum():
+        return shared
+    return shared + [
+        MemberSpec(width, own, _UNPOOLED + _SELECTED * (width < features), only_shared) for width in unpooled
+    ]
 
 
 class Prepared(NamedTuple):
@@ -87,9 +95,12 @@ def _prepared(
         return None
     columns = np.sort(best)
     rows = members.completed(data.normalised(moments, columns, used), y[used], weights[used], classes)
-    places = [np.searchsorted(columns, np.sort(best[: spec.width])) for spec in specs]
-    explained = moments.explained[best]
-    nus = [members.prior_nu(explained[: spec.width], weights.sum(), classes) for spec in specs]
+    # A fold in which only barred features vary takes those.
+    allowed = [best[~np.isin(best, spec.barred)] for spec in specs]
+    taken = [(own if len(own) else best)[: spec.width] for own, spec in zip(allowed, specs, strict=True)]
+    places = [np.searchsorted(columns, np.sort(own)) for own in taken]
+    explained = moments.explained
+    nus = [members.prior_nu(explained[own], weights.sum(), classes) for own in taken]
     return Prepared(moments, columns, places, rows, nus)
 
 
@@ -132,16 +143,9 @@ def _weights(
     """
     deviations = (_LOG_POWERS[1:] - _expected_log_powers(logs, y, weights)[:, None]) / _POWER_SD
     prior = np.insert(np.log1p(-_NULL) + special.log_softmax(-(deviations**2) / 2, 1), 0, np.log(_NULL), 1)
-    prior -= np.array([spec.departures for spec in specs])[:, None]
+    prior += np.array([spec.log_prior for spec in specs])[:, None]
     fits = np.stack([weights @ _label_log_probabilities(power * logs, y, shares) for power in _POWERS], 1)
     return special.softmax(_EVIDENCE * fits + prior)
-
-
-def _in_a_fixed_order(rows: DistinctRows, u: np.ndarray) -> DistinctRows:
-    """An order that depends on neither that of the sample nor the features' units."""
-    u = np.nan_to_num(u / np.nanmax(abs(u), initial=1e-300))
-    ties = u @ np.cos(np.arange(u.shape[1]))
-    return rows.ordered(np.lexsort([ties.round(9), (u * u).sum(1).round(5)]))
 
 
 class Blend(NamedTuple):
@@ -153,17 +157,20 @@ class Blend(NamedTuple):
 
 
 def learn_blend(
-    X: np.ndarray, rows: DistinctRows, classes: int, c: np.ndarray | None, is_random_sample: bool
+    X: np.ndarray,
+    rows: DistinctRows,
+    classes: int,
+    c: np.ndarray | None,
+    is_random_sample: bool,
+    only_shared: np.ndarray,
 ) -> Blend | None:
-    """From the distinct `rows` of X. None if no feature varies."""
+    """From the distinct `rows` of X; None if no feature varies. Those `only_shared` enter no class's covariance."""
+    rows = rows.ordered(fixed_order(X[rows.first], rows.y, rows.weights, rows.units))
     data = asinh_transform(X[rows.first], by_class(rows.y, rows.weights, classes), _MOST_ASINH_COLUMNS)
-    fixed = _in_a_fixed_order(rows, data.u)
-    data = data._replace(u=data.u[rows.place[fixed.first]])
-    rows = fixed
     transformed = Columns(data.u)
     y = rows.y
     counts = np.bincount(rows.y, rows.weights, classes)
-    specs = _member_specs(counts, len(y), transformed.moments(rows.weights[None]).varies.sum())
+    specs = _member_specs(counts, len(y), transformed.moments(rows.weights[None]).varies, only_shared)
     if (whole := _prepared(data, transformed, y, rows.weights, specs)) is None:
         return None
     multiplicity = max(rows.weights.sum() / rows.observations.sum(), 1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxobc.empirical.normalising import _standardised
+from jaxobc.empirical.normalising import standardised
 from jaxobc.empirical.replicates import coincide_by_chance, components, replicate_sets
 from jaxobc.numerics.copies import copies_of
 
@@ -38,7 +38,7 @@ def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def fixed_order(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """An order of the rows that depends on neither the given one nor the features' units: outwards from the mean."""
     used = np.flatnonzero(weights)
-    z = _standardised(X if weights.all() else X[used], weights[used])[0]
+    z = standardised(X if weights.all() else X[used], weights[used])[0]
     radii = np.nansum(z * z, 1)
     ties = np.nan_to_num(z, copy=False, nan=np.pi) @ np.cos(np.arange(X.shape[1]))
     keys = [y[used], weights[used], ties.round(7), radii.round(5)]

@@ -32,8 +32,13 @@ class Indicators(NamedTuple):
         """For each column that it makes of a table, the column that it comes from."""
         return np.append(np.arange(width), np.repeat(self.places, [*map(len, self._further())]))
 
+    def marks(self, made: int) -> np.ndarray:
+        """Whether each of the columns that it made is an indicator."""
+        columns = np.arange(made)
+        return np.isin(columns, self.places) | (columns >= made - sum(map(len, self._further())))
+
     def levels(self, width: int) -> np.ndarray:
-        """For each such column, its level. -1 marks one of numbers, or of fewer than three levels."""
+        """For each column that it makes, the level. -1 marks one of numbers, or of fewer than three levels."""
         first = np.full(width, -1)
         first[self.places] = [levels[0] if len(levels) > 2 else -1 for levels in self.common]
         return np.concatenate([first, *self._further()])
@@ -49,16 +54,34 @@ class Indicators(NamedTuple):
         return np.hstack(parts)
 
 
+def _subjects(cells: np.ndarray, rows: DistinctRows, size: int = 0) -> np.ndarray:
+    """How many lie in each cell, from each distinct row's, which is NaN if it has none."""
+    seen = np.flatnonzero(~np.isnan(cells))
+    once = seen[np.unique([cells[seen], rows.units[seen]], axis=1, return_index=True)[1]]
+    return np.bincount(cells[once].astype(int), rows.observations[once], size)
+
+
+def lone_indicators(X: np.ndarray, indicators: Indicators, rows: DistinctRows, classes: int) -> np.ndarray:
+    """The places of all the indicators of each column that sets one subject apart in its class.
+
+    That class's own covariance would give back the subject's row. So it would if the subject alone has a gap, which
+    is filled in, in a column with a level that the class lacks.
+    """
+    places = []
+    for place, levels in zip(indicators.places, indicators.common, strict=True):
+        values = X[rows.first, place]
+        cells = np.where(np.isin(values, levels), np.searchsorted(levels, values), len(levels)) * classes + rows.y
+        counts = _subjects(cells, rows, (len(levels) + 1) * classes).reshape(-1, classes)
+        lacks_a_level = (counts[:-1] == 0).any(0)
+        if (counts[:-1] == 1).any() or (lacks_a_level & (counts[-1] == 1)).any():
+            places.append(place)
+    return np.flatnonzero(np.isin(indicators.sources(X.shape[1]), places))
+
+
 def learn_indicators(X: np.ndarray, places: np.ndarray, rows: DistinctRows) -> Indicators:
     """From the distinct `rows` of X. The labels play no part."""
-
-    def subjects(levels: np.ndarray) -> np.ndarray:
-        seen = np.flatnonzero(~np.isnan(levels))
-        once = seen[np.unique([levels[seen], rows.units[seen]], axis=1, return_index=True)[1]]
-        return np.bincount(levels[once].astype(int), rows.observations[once])
-
-    fewest = int(np.clip(subjects(np.zeros(len(rows.y)))[0] // 10, *_FEWEST))
-    common = [np.flatnonzero(subjects(X[rows.first, place]) >= fewest).astype(np.int32) for place in places]
+    fewest = int(np.clip(_subjects(np.zeros(len(rows.y)), rows)[0] // 10, *_FEWEST))
+    common = [np.flatnonzero(_subjects(X[rows.first, place], rows) >= fewest).astype(np.int32) for place in places]
     found = Indicators(places, common, fewest)
     width = len(found.sources(X.shape[1]))
     checks.fits("The indicators of the categories", (len(X), width), "Merge levels, or drop the column with most.")

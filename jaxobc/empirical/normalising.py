@@ -103,7 +103,7 @@ def inverse_transform(bijector: Any, X: np.ndarray) -> np.ndarray:
         return bijector.gamma + bijector.delta * np.arcsinh(np.clip((X - bijector.xi) / bijector.lam, -1e300, 1e300))
 
 
-def _standardised(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def standardised(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Columns as mean + sd z, by way of their range, so that no square overflows."""
     high, low = (np.nan_to_num(each.reduce(X, 0)) for each in (np.fmax, np.fmin))
     middle = high / 2 + low / 2
@@ -125,7 +125,7 @@ def _deviance(z: np.ndarray, class_weights: np.ndarray, b: float) -> float:
 
 def asinh_transform(X: np.ndarray, class_weights: np.ndarray, most: int | None = None) -> AsinhColumns:
     """asinh(b z) of the standardised columns. One b is chosen by Gaussian likelihood, on at `most` so many columns."""
-    z, mean, sd = _standardised(X, class_weights.sum(0))
+    z, mean, sd = standardised(X, class_weights.sum(0))
     varying = np.flatnonzero((abs(z) > 0).any(0))
     stride = 1 if most is None else len(varying) // most + 1
     judged = z[:, varying[::stride]]

@@ -31,7 +31,7 @@ def _given_away(estimator: Any) -> str | None:
         places = np.arange(len(table.y))[estimator._order]
         rows = estimator._distinct()
         modelled = fit.as_modelled(table)
-        found = disclosed_subject(modelled, rows, places, fit.posterior, fit.selected, _modelled_names(estimator))
+        found = disclosed_subject(modelled, rows, places, fit, _modelled_names(estimator))
         found = found or _level_of_copies(estimator, table.without_zero_weights().X[rows.first])
     return found and found + ("" if fit.indicators is None else _MERGE)
 

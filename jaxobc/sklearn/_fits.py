@@ -15,7 +15,7 @@ from jaxobc.empirical.counts import LogCounts, are_counts, learn_log_counts
 from jaxobc.empirical.default_prior import learn
 from jaxobc.empirical.folds import DistinctRows, LeftOut, half_samples, left_out
 from jaxobc.empirical.gaps import learn_with_gaps
-from jaxobc.empirical.indicators import Indicators, learn_indicators
+from jaxobc.empirical.indicators import Indicators, learn_indicators, lone_indicators
 from jaxobc.empirical.left_out_error import bayes_rule
 from jaxobc.empirical.normalising import take_columns
 from jaxobc.inference.model_check import ModelCheck
@@ -234,10 +234,10 @@ def _with_learned_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> F
     return Fit(prior, posterior, selected[varies[: len(selected)]], np.ones(varies.sum(), bool))
 
 
-def _blended(recipe: Recipe, table: Table, rows: DistinctRows) -> Fit | None:
+def _blended(recipe: Recipe, table: Table, rows: DistinctRows, lone: np.ndarray) -> Fit | None:
     # Threads gain nothing on small matrices, and stall where the cores are shared.
     with one_thread_if(len(table.y) < 500):
-        blend = learn_blend(table.X, rows, table.classes, recipe.c, recipe.sampling == "random")
+        blend = learn_blend(table.X, rows, table.classes, recipe.c, recipe.sampling == "random", lone)
     return None if blend is None else BlendFit(*blend, np.ones(len(blend.columns), bool))
 
 
@@ -256,9 +256,11 @@ def fitted(recipe: Recipe, table: Table) -> Fit:
         table = table._replace(X=log_counts(table.X))
     rows: Any = table.distinct() if recipe.blends or recipe.categorical is not None else None
     indicators = None if recipe.categorical is None else learn_indicators(table.X, recipe.categorical, rows)
+    lone = np.zeros(0, int)
     if indicators is not None:
+        lone = lone_indicators(table.X, indicators, rows, table.classes)
         table = table._replace(X=indicators(table.X))
-    blend = _blended(recipe, table, rows) if recipe.blends else None
+    blend = _blended(recipe, table, rows, lone) if recipe.blends else None
     return dataclasses.replace(blend or _single(recipe, table), log_counts=log_counts, indicators=indicators)
 
 

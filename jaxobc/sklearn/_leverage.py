@@ -23,6 +23,7 @@ from jaxobc.models.mixture import MixtureModel
 from jaxobc.models.monte_carlo import DrawnModels
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.members import member_of
+from jaxobc.sklearn._fits import Fit
 from jaxobc.sklearn._tables import Table, padded
 from jaxobc.storage.rows import members_of
 
@@ -38,6 +39,7 @@ class Subjects(NamedTuple):
         observations: The subjects that each stands for: 1, unless equal rows are mere coincidence.
         places: Where each is in the caller's X.
         names: The columns' names.
+        are_levels: Whether each column is the indicator of a level.
     """
 
     Z: np.ndarray
@@ -47,12 +49,13 @@ class Subjects(NamedTuple):
     observations: np.ndarray
     places: np.ndarray
     names: np.ndarray
+    are_levels: np.ndarray
 
     def rows(self, index: np.ndarray) -> "Subjects":
-        return Subjects(*(each[index] for each in self[:-1]), self.names)  # type: ignore[call-arg]
+        return Subjects(*(each[index] for each in self[:-2]), self.names, self.are_levels)  # type: ignore[call-arg]
 
     def columns(self, index: Any) -> "Subjects":
-        return self._replace(Z=self.Z[:, index], names=self.names[index])
+        return self._replace(Z=self.Z[:, index], names=self.names[index], are_levels=self.are_levels[index])
 
     def by_class(self) -> list["Subjects"]:
         return [self.rows(self.y == label) for label in np.unique(self.y)]
@@ -71,8 +74,8 @@ def _unit_length(columns: np.ndarray) -> np.ndarray:
     return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
 
 
-def _in_a_column(own: Subjects) -> str | None:
-    """What one class's mean and variance of each feature give back."""
+def _in_a_column(own: Subjects, shared: bool) -> str | None:
+    """What one class's mean and variance of each feature give back. A level's mean alone only counts its subjects."""
     own = own.rows(np.argsort(own.units, kind="stable"))
     starts = np.unique(own.units, return_index=True)[1]
     shares, deviations = own.deviations()
@@ -86,7 +89,8 @@ def _in_a_column(own: Subjects) -> str | None:
         where = "" if few.all() else f" with a value of {own.names[few.argmax()]}"
         return f"the class of row {own.places[0]} has only one or two subjects{where}"
     leverage = (a + c) / 2 + np.hypot((a - c) / 2, b)
-    found = np.argwhere((leverage / observations > _MOST_IN_A_COLUMN) | (a / observations > _MOST_LEVERAGE))
+    is_lone = (leverage / observations > _MOST_IN_A_COLUMN) & ~(shared & own.are_levels)
+    found = np.argwhere(is_lone | (a / observations > _MOST_LEVERAGE))
     if not len(found):
         return None
     subject, column = found[0]
@@ -133,7 +137,7 @@ def _in_moments(rows: Subjects, is_general: bool, shared: bool) -> Iterator[str 
     if not len(rows.y):
         return
     classes = rows.by_class()
-    yield from map(_in_a_column, classes)
+    yield from (_in_a_column(own, shared) for own in classes)
     if is_general:
         yield from map(_in_a_covariance, [rows] if shared else classes)
 
@@ -176,15 +180,23 @@ def _with_gaps(findings: Iterator[str | None], have_gaps: bool) -> Iterator[str 
 
 
 def disclosed_subject(
-    table: Table, distinct: DistinctRows, places: np.ndarray, posterior: Any, selected: np.ndarray, names: list[str]
+    table: Table, distinct: DistinctRows, places: np.ndarray, fit: Fit, names: list[str]
 ) -> str | None:
-    """How the posterior, on these columns of the table and any padding, gives back a subject's values, if it does.
+    """How the fit to this modelled table gives back a subject's values, if it does.
 
     `distinct` is of the rows that have a weight, and `places` says where each row is in the caller's X.
     """
     first = np.flatnonzero(table.weights > 0)[distinct.first]
-    width = posterior.space.shape[0]
-    Z = padded(table.X[np.ix_(first, selected)], len(distinct.y), width)
-    own_names = padded(np.array(names, object)[selected], width)
-    rows = Subjects(Z, distinct.y, distinct.weights, distinct.units, distinct.observations, places[first], own_names)
-    return next(filter(None, _findings(posterior, rows)), None)
+    width = fit.posterior.space.shape[0]
+    are_levels = np.zeros(len(names), bool) if fit.indicators is None else fit.indicators.marks(len(names))
+    rows = Subjects(
+        padded(table.X[np.ix_(first, fit.selected)], len(first), width),
+        distinct.y,
+        distinct.weights,
+        distinct.units,
+        distinct.observations,
+        places[first],
+        padded(np.array(names, object)[fit.selected], width),
+        padded(are_levels[fit.selected], width),
+    )
+    return next(filter(None, _findings(fit.posterior, rows)), None)

@@ -103,13 +103,26 @@ def test_one_subjects_many_rows_leave_a_level_rare(how, tmp_path):
     assert b"Orkney" not in (tmp_path / "fit.nc").read_bytes()
 
 
-def test_a_patient_who_is_alone_at_a_level_of_their_class_is_not_saved(tmp_path):
-    controls = np.flatnonzero(Y == 0)[:9]
-    with pytest.raises(ValueError, match="subject of row 3 alone accounts for site"):
-        obc.save(tmp_path / "fit.nc", OptimalBayesianClassifier().fit(with_site([*controls, 3], "Bath"), Y))
-    frame = with_site([3], "Orkney", with_site(controls, "Bath"))
-    with pytest.raises(ValueError, match="subject of row 3 alone has a gap or a rare level in site"):
-        obc.save(tmp_path / "fit.nc", OptimalBayesianClassifier().fit(frame, Y))
+@pytest.mark.parametrize("level", ["Bath", "Orkney"])
+def test_a_patient_who_is_alone_in_their_class_enters_no_covariance_of_that_class(level, tmp_path):
+    frame = with_site([3], level, with_site(np.flatnonzero(Y == 0)[:9], "Bath"))
+    obc.save(tmp_path / "fit.nc", OptimalBayesianClassifier().fit(frame, Y))
+    fit = obc.load(tmp_path / "fit.nc")._fit
+    sources = [{*fit.sources(4)[fit.selected[own]].tolist()} for own in fit.posterior.base.columns]
+    assert [each.shared for each in fit.posterior.base.members] == [True, False]
+    assert sources == [{0, 1, 2, 3}, {0, 2, 3}]
+    flag = np.where(frame["site"] == "Orkney", np.nan, frame["site"] == "Bath")
+    with pytest.raises(ValueError, match=r"subject of row 3 alone .* site"):
+        obc.save(tmp_path / "fit.nc", OptimalBayesianClassifier().fit(frame.assign(site=flag), Y))
+
+
+@pytest.mark.exhaustive
+def test_a_single_model_takes_categories_and_names_a_level_that_it_cannot_save(tmp_path):
+    frame = with_site([*np.flatnonzero(Y == 0)[:9], 3], "Bath")
+    obc.save(tmp_path / "fit.nc", OptimalBayesianClassifier(shared=True, select=3).fit(frame, Y))
+    assert obc.load(tmp_path / "fit.nc").score(frame, Y) > 0.7
+    with pytest.raises(ValueError, match=r"row 3 alone accounts for site \(level 'Bath'\)"):
+        obc.save(tmp_path / "fit.nc", OptimalBayesianClassifier(shared=False).fit(frame, Y))
 
 
 def test_the_summary_names_columns_gaps_and_what_was_left_out():
