@@ -18,12 +18,12 @@ from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
 from jaxobc.protocols import Model
 from jaxobc.sklearn import _checks
-from jaxobc.sklearn._columns import Levels, as_columns, by_frequency, levels_in, refuse_identifiers, with_new_levels
+from jaxobc.sklearn._columns import as_columns
+from jaxobc.sklearn._features import feature_names
 from jaxobc.sklearn._fits import Recipe, fitted, seen_in
 from jaxobc.sklearn._inputs import (
     as_groups,
     class_numbers,
-    feature_names,
     further_labels,
     in_class_order,
     loss_in_class_order,
@@ -31,6 +31,7 @@ from jaxobc.sklearn._inputs import (
     require_two_classes,
     training_rows,
 )
+from jaxobc.sklearn._levels import Levels, by_frequency, levels_in, refuse_identifiers, with_new_levels
 from jaxobc.sklearn._report import Reporting
 from jaxobc.sklearn._selector import was_selected_on
 from jaxobc.sklearn._tables import Table

@@ -8,8 +8,8 @@ from jaxobc.empirical.counts import LogCounts
 from jaxobc.empirical.indicators import Indicators
 from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.inference.model_check import ModelCheck
+from jaxobc.sklearn._features import feature_names
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
-from jaxobc.sklearn._inputs import feature_names
 from jaxobc.sklearn._leverage import disclosed_subject
 from jaxobc.storage.rows import given_away
 from jaxobc.storage.tags import BY_TYPE

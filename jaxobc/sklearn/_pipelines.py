@@ -18,17 +18,12 @@ from jaxobc.empirical.folds import DistinctRows, left_out, numbered
 from jaxobc.empirical.predictions import Predictions
 from jaxobc.sklearn._checks import ModelCheckWarning
 from jaxobc.sklearn._classifier import OptimalBayesianClassifier
-from jaxobc.sklearn._columns import NEW_LEVELS, Levels, as_columns, by_frequency, levels_in, not_of_numbers
+from jaxobc.sklearn._columns import as_columns, not_of_numbers
+from jaxobc.sklearn._features import with_numbered_levels
 from jaxobc.sklearn._fits import log_counts_of, seen_in
 from jaxobc.sklearn._folds import ONE_GROUP, PRESELECTED
-from jaxobc.sklearn._inputs import (
-    as_groups,
-    as_request,
-    checked_labels,
-    class_numbers,
-    require_two_classes,
-    with_numbered_levels,
-)
+from jaxobc.sklearn._inputs import as_groups, as_request, checked_labels, class_numbers, require_two_classes
+from jaxobc.sklearn._levels import NEW_LEVELS, Levels, by_frequency, levels_in
 from jaxobc.sklearn._selector import was_selected_on
 from jaxobc.sklearn._tables import Table
 

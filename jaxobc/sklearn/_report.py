@@ -17,14 +17,10 @@ from jaxobc.empirical.posteriors import ErrorPosterior
 from jaxobc.empirical.predictions import called_at
 from jaxobc.inference import trust
 from jaxobc.inference.estimation import estimate_error
+from jaxobc.sklearn._features import feature_names
 from jaxobc.sklearn._files import restored, stored
 from jaxobc.sklearn._folds import Refitting
-from jaxobc.sklearn._inputs import (
-    as_request,
-    feature_names,
-    positive_place,
-    required_place,
-)
+from jaxobc.sklearn._inputs import as_request, positive_place, required_place
 from jaxobc.sklearn._summary import Described, Summary, ranked_features, summary_of
 
 

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from jaxobc.base import checks
 from jaxobc.base.frames import column_types, gaps_as_nan
 from jaxobc.sklearn._devices import OnDevice
-from jaxobc.sklearn._inputs import require_fitted_columns, require_two_classes, training_rows
+from jaxobc.sklearn._features import require_fitted_columns
+from jaxobc.sklearn._inputs import require_two_classes, training_rows
 from jaxobc.sklearn._tables import Table, evenly_spaced, highest
 
 _MARK = "chosen by jaxobc on these rows"  # in a dtype's metadata, which copies, frames and scalers keep

@@ -10,10 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from jaxobc.empirical.folds import left_out
 from jaxobc.empirical.predictions import Predictions, predictions_of
 from jaxobc.sklearn._checks import warn_of_far_rows, warn_of_training_rows
-from jaxobc.sklearn._columns import Levels, as_columns, new_levels, warn_of_new_levels, with_unused_text
+from jaxobc.sklearn._columns import as_columns
 from jaxobc.sklearn._devices import OnDevice
+from jaxobc.sklearn._features import feature_names, validated
 from jaxobc.sklearn._fits import Fit, Recipe
-from jaxobc.sklearn._inputs import as_groups, as_prevalence, checked_labels, class_numbers, feature_names, validated
+from jaxobc.sklearn._inputs import as_groups, as_prevalence, checked_labels, class_numbers
+from jaxobc.sklearn._levels import Levels, new_levels, warn_of_new_levels, with_unused_text
 from jaxobc.sklearn._tables import Table
 
 

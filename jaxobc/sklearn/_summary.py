@@ -11,8 +11,8 @@ from jaxobc.empirical.folds import DistinctRows
 from jaxobc.empirical.indicators import level_scores
 from jaxobc.empirical.normalising import Columns, asinh_transform, by_class
 from jaxobc.empirical.wording import NAMES, aligned, filled, shown
-from jaxobc.sklearn._columns import Levels
 from jaxobc.sklearn._fits import BlendFit, Fit, Recipe
+from jaxobc.sklearn._levels import Levels
 from jaxobc.sklearn._tables import Table
 
 _LISTED = 10  # columns
