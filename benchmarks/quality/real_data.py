@@ -161,6 +161,14 @@ def repeated():
     print(text.format(*np.mean(rows, 0)))
 
 
+def specificity(fitted, negatives, confidence):
+    """At the threshold for 0.9. NaN if the sample has too few negative cases to give one."""
+    try:
+        return (negatives <= fitted.threshold(0.9, 1, confidence=confidence)).mean()
+    except ValueError:
+        return np.nan
+
+
 def outlook(folder):
     """The forecast from 25 rows to 100, and thresholds for a specificity of 0.9 from 50 rows."""
     misses, specificities = [], []
@@ -171,16 +179,15 @@ def outlook(folder):
             truth, forecast = 1 - then.score(X[test], y[test]), now.forecast(75)
             misses.append([forecast.error - truth, now.error_ - truth, forecast.error_rms, then.error_ - truth])
             negatives = between.predict_proba(X[test][y[test] != 1])[:, 1]
-            specificities.append(
-                [(negatives <= between.threshold(0.9, 1, confidence=each)).mean() for each in (None, 0.9)]
-            )
+            specificities.append([specificity(between, negatives, each) for each in (None, 0.9)])
     (bias, _, stated, _), rms = np.mean(misses, 0), np.sqrt(np.mean(np.square(misses), 0))
     print(
         f"Forecast: bias {bias:.3f}, RMS {rms[0]:.3f}; without it {np.mean(misses, 0)[1]:.3f}, {rms[1]:.3f}.", end=" "
     )
     print(f"Forecast error_rms {stated:.3f}, found {rms[3]:.3f}")
     expected, assured = np.transpose(specificities)
-    print(f"Thresholds: specificity {expected.mean():.3f}; at confidence 0.9, reached in {(assured >= 0.9).mean():.0%}")
+    print(f"Thresholds: specificity {expected.mean():.3f};", end=" ")
+    print(f"at confidence 0.9, reached in {(assured >= 0.9).mean():.0%} and refused in {np.isnan(assured).mean():.0%}")
 
 
 def counts(folder):

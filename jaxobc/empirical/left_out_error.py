@@ -84,12 +84,6 @@ class OutOfFoldScores(NamedTuple):
     def log_probabilities(self) -> np.ndarray:
         return bayes_rule(self.log_densities, self.c)
 
-    @property
-    def prevalences(self) -> np.ndarray:
-        """The class probabilities of the population that the figures describe."""
-        counts = np.bincount(self.left_out.y, self.left_out.weights, len(self.c))
-        return self.c if self.known_c else counts / counts.sum()
-
     def _powers(self) -> tuple[np.ndarray, np.ndarray]:
         """The powers that matter, and their posterior probabilities. The likelihood has one peak."""
         log_densities = self.log_densities

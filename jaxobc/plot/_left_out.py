@@ -99,6 +99,7 @@ def calibration(
     predictions = report._rows()
     checks.require(predictions.are_probabilities, "Calibration needs an estimator that has predict_proba.")
     found = calibration_bins(predictions, place, checks.whole_number("bins", bins, 1, 1000), report.level)
+    has_room = ax is None
     source = "stated" if report.folds is None else "out-of-fold"
     ax, index = style.unit_square(ax, f"{source} probability", "observed share of positives")
     marks: Any = {"marker": style.marker(index), "color": style.colour(index), "linestyle": "none"}
@@ -107,4 +108,8 @@ def calibration(
     name = report.positive if label is None else label
     counts = ", ".join(f"{hits:.10g}/{rows:.10g}" for hits, rows in zip(found.positives, found.rows, strict=True))
     counted = textwrap.fill(f"positives/rows, from the left: {counts}", 45)
-    return style.legend(ax, [(curve, f"{name}, with {100 * report.level:g}% intervals\n{_scope(report)}\n{counted}")])
+    style.legend(ax, [(curve, f"{name}, with {100 * report.level:g}% intervals\n{_scope(report)}\n{counted}")])
+    if has_room and (legend := ax.get_legend()):  # beside the square, where it hides no point
+        legend.set(loc="upper left", bbox_to_anchor=(1, 1))
+        ax.figure.set(figwidth=7.6, layout_engine="compressed")
+    return ax

@@ -66,7 +66,7 @@ class Reporting(Refitting):
     def _scope(self) -> dict[str, Any]:
         """The number of folds and each class's prevalence. A file of 0.2.0 has neither."""
         return self._cached(
-            "scope", lambda: {"prevalences": self._out_of_fold().prevalences, "folds": self._fold_count()}
+            "scope", lambda: {"prevalences": self._predictions().prevalences, "folds": self._fold_count()}
         )
 
     def _posteriors(self, out_of_fold: OutOfFoldScores, place: int | None = None) -> dict[str, ErrorPosterior]:
