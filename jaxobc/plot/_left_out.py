@@ -108,7 +108,7 @@ def calibration(
     name = report.positive if label is None else label
     counts = ", ".join(f"{hits:.10g}/{rows:.10g}" for hits, rows in zip(found.positives, found.rows, strict=True))
     counted = textwrap.fill(f"positives/rows, from the left: {counts}", 45)
-    style.legend(ax, [(curve, f"{name}, with {100 * report.level:g}% intervals\n{_scope(report)}\n{counted}")])
+    style.legend(ax, [(curve, f"{name}, with {100 * report.level:g}% intervals\n{counted}\n{_scope(report)}")])
     if has_room and (legend := ax.get_legend()):  # beside the square, where it hides no point
         legend.set(loc="upper left", bbox_to_anchor=(1, 1))
         ax.figure.set(figwidth=7.6, layout_engine="compressed")

@@ -65,4 +65,6 @@ def test_an_estimator_pickled_with_imputed_means_predicts_as_it_did_and_refits_w
     old._table = old._table._replace(X=HOLED[:, 1:])
     old._recipe = type(old._recipe)(*old._recipe[:6])
     np.testing.assert_array_equal(old.predict_proba(POINTS[:, 1:]), imputed.predict_proba(POINTS[:, 1:]))
-    assert old.error_ == pytest.approx(quiet(covariance="diagonal").fit(HOLED[:, 1:], Y).error_)
+    fresh = quiet(covariance="diagonal").fit(HOLED[:, 1:], Y)
+    del old._order, fresh._order  # a released pickle deals its rows to the folds as they were given
+    assert old.error_ == pytest.approx(fresh.error_)

@@ -204,7 +204,7 @@ def test_the_calibration_plot_has_bins_of_equal_counts_and_shows_them(source, ro
     order = proba[:, 1].argsort().reshape(5, -1)
     np.testing.assert_allclose(ax.lines[1].get_data(), [proba[order, 1].mean(1), y[order].mean(1)])
     counts = ", ".join(f"{hits}/{size}" for hits, size in zip(y[order].sum(1), rows, strict=True))
-    assert " ".join(ax.get_legend().get_texts()[0].get_text().split()).endswith(counts)
+    assert f": {counts} positive" in " ".join(ax.get_legend().get_texts()[0].get_text().split())
     assert len(obc.plot.calibration(source, bins=1000, ax=Figure().subplots()).lines[1].get_xdata()) == sum(rows) // 10
 
 
