@@ -20,6 +20,7 @@ NAMES = {
     "calibration_slope": "calibration slope",
     "calibration_intercept": "calibration intercept",
 }
+_UNDER_A_LOSS = {"error": "expected loss", "guessing_error": "loss of always guessing"}
 
 
 def shown(name: Any) -> str:
@@ -43,10 +44,8 @@ def figure(value: Any) -> str:
 
 def figures(report: Any, names: Iterable[str] = NAMES) -> str:
     """A line for each of these figures that a `Diagnostics` has."""
-    rows = [[NAMES[name], figure(value)] for name in names if (value := getattr(report, name)) is not None]
-    if report._has_loss:
-        rows[0][0] = "expected loss"
-        rows[1][0] = "loss of always guessing"
+    words = NAMES | _UNDER_A_LOSS if report._has_loss else NAMES
+    rows = [[words[name], figure(value)] for name in names if (value := getattr(report, name)) is not None]
     return aligned(rows)
 
 

@@ -67,6 +67,13 @@ def test_a_loaded_classifier_evaluates_and_keeps_its_counts(tmp_path):
         loaded.diagnostics().versus(FITTED.diagnostics())
 
 
+def test_a_released_file_with_a_loss_has_no_tally_and_names_each_figure_rightly():
+    fields = OptimalBayesianClassifier(loss=[[0, 3], [1, 0]]).fit(X, Y)._stored()
+    del fields["tallies"]
+    found = OptimalBayesianClassifier._restored(fields).diagnostics()
+    assert f"expected loss {found.error} balanced error {found.balanced_error}" in " ".join(str(found).split())
+
+
 def test_repeated_measures_widen_the_intervals_and_move_no_figure():
     rows = np.repeat(np.arange(100), np.where(TRUTH[:100], 5, 2))
     noisy = NEW[rows] + 0.1 * TEST[-len(rows) :]
