@@ -87,14 +87,12 @@ def _brier(predictions: Predictions, positive: int | None) -> _Figure:
     """Of the positive class against the rest. Without one, of three classes or more, it is the sum over them."""
     probabilities = np.exp(predictions.scores)
     ratios = predictions.class_ratios
-    is_summed = positive is None and predictions.classes > 2
-    if is_summed:
+    if positive is None:
         shares = ((probabilities**2).sum(1, keepdims=True) + 1) / 2 - probabilities
     else:
-        place = 1 if positive is None else positive
-        shares = (probabilities[:, place, None] - (np.arange(predictions.classes) == place)) ** 2
+        shares = (probabilities[:, positive, None] - (np.arange(predictions.classes) == positive)) ** 2
     shares = np.vstack([shares, np.zeros_like(ratios), np.ones_like(ratios)])
-    return _Figure(measures.ratio(shares * ratios, ratios), True, most=2 if is_summed else 1)
+    return _Figure(measures.ratio(shares * ratios, ratios), True, most=2 if positive is None else 1)
 
 
 def _of_the_test(predictions: Predictions, positive: int | None) -> dict[str, _Figure]:

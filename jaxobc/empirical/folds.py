@@ -41,14 +41,12 @@ def fixed_order(X: np.ndarray, y: np.ndarray, weights: np.ndarray, groups: np.nd
     z = standardised(X if weights.all() else X[used], weights[used])[0]
     radii = np.nansum(z * z, 1)
     ties = np.nan_to_num(z, copy=False, nan=np.pi) @ np.cos(np.arange(X.shape[1]))
-    keys = [y[used], weights[used], ties.round(7), radii.round(5)]
     # Equal rows are told apart by the other rows of their class and of their group, and not by its name.
     marks = np.cos(radii + ties) * weights[used]
-    classes = np.bincount(y[used], marks)[y[used]]
-    keys.insert(1, classes.round(7))
-    if groups is not None:
-        others = np.bincount(groups[used], np.cos(marks + classes))[groups[used]]
-        keys = [groups[used], keys[0], others.round(7), *keys[1:]]
+    group = np.zeros(len(used), int) if groups is None else groups[used]
+    of_class = np.bincount(y[used], marks)[y[used]]
+    of_group = np.bincount(group, np.cos(marks + of_class))[group]
+    keys = group, y[used], of_group.round(7), of_class.round(7), weights[used], ties.round(7), radii.round(5)
     return np.append(used[np.lexsort(keys)], np.flatnonzero(weights == 0))
 
 

@@ -60,10 +60,9 @@ class Refitting(Fitted):
     def _out_of_fold(self, halves: bool = False) -> OutOfFoldScores:
         if refusal := self._refusal():
             raise ValueError(refusal)
-        table = self._rows()
         recipe = self._recipe
         scores = self._cached(
-            "halves" if halves else "folds", lambda: refit_scores(recipe, table, self._distinct(), halves)
+            "halves" if halves else "folds", lambda: refit_scores(recipe, self._rows(), self._distinct(), halves)
         )
         knows_c = self._knows_c() or scores.deflated
         prior = OF_A_BLEND if recipe.blends else OF_ONE_MODEL
@@ -72,12 +71,11 @@ class Refitting(Fitted):
     def _out_of_fold_logs(self) -> np.ndarray:
         """Each row's log probabilities, in the caller's order."""
         out_of_fold = self._out_of_fold()
-        table = self._rows()
-        counts = table.weights > 0
+        counts = self._given_rows().weights[self._order] > 0
         logs = np.empty((len(counts), len(self.classes_)))
         logs[counts] = out_of_fold.log_probabilities[out_of_fold.left_out.entries]
         if not counts.all():  # the fit itself never saw these
-            logs[~counts] = self._at_rows(table.X[~counts], np.asarray, None)
+            logs[~counts] = self._at_rows(self._rows().X[~counts], np.asarray, None)
         return logs[np.argsort(np.arange(len(logs))[self._order])]
 
     def _predictions(self) -> Predictions:

@@ -116,7 +116,8 @@ class Reporting(Refitting):
             return request.answered(figures, error, tally, self._loss, self._scope(), predictions)
         name = None if place == 1 and len(self.classes_) == 2 else place
         figures = self._cached(f"diagnostics {name}", lambda: self._posteriors(self._out_of_fold(), place))
-        error = IntervalEstimate(self.error_, *self.error_interval(request.level))
+        level = request.level
+        error = IntervalEstimate(*self._cached(f"error at {level}", lambda: (self.error_, *self.error_interval(level))))
         rows = None if self._table is None else self._predictions()
         tally = self._cached(f"tally {place}", lambda: {} if rows is None else counted.tally(rows, place))
         return request.answered(figures, error, tally, self._loss, self._scope(), rows)
