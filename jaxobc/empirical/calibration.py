@@ -29,7 +29,7 @@ def _last_coefficient(
         return design.T * (weights * p * (1 - p) * (p * by_side[0] + (1 - p) * by_side[1])) @ design
 
     start = np.zeros(design.shape[1])
-    best = scipy.optimize.minimize(deviance, start, jac=True, hess=information, method="trust-exact", tol=1e-10).x
+    best = scipy.optimize.minimize(deviance, start, jac=True, hess=information, method="trust-ncg", tol=1e-10).x
     sides = tuple(np.average(ratios[side], weights=weights[side]) for side in (~hits, hits))
     inverse = np.linalg.pinv(information(best))
     return best[-1], np.sqrt((inverse @ information(best, sides) @ inverse)[-1, -1] / (cases @ ratios))

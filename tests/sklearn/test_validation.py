@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import jaxobc as obc
+from jaxobc.empirical.calibration import intercept_and_slope
 from jaxobc.sklearn import ModelCheckWarning, OptimalBayesianClassifier, report
 from tests.sklearn.test_report import FITTED, LABELS, TEST, X, Y, assert_unbiased, drawn
 
@@ -49,13 +50,21 @@ def test_new_rows_are_counted_and_rates_have_the_limits_of_clopper_and_pearson()
 
 def test_calibration_is_that_of_a_logistic_regression():
     odds = special.logit(FITTED.predict_proba(NEW)[:, 1])
-    fit = LogisticRegression(C=1e12, tol=1e-10).fit(odds[:, None], TRUTH)
+    fit = LogisticRegression(tol=1e-10).fit(odds[:, None], TRUTH, np.full(300, 1e12))  # outweighs the penalty
     design = np.c_[np.ones(300), odds]
     stderr = np.linalg.inv(design.T * fit.predict_proba(odds[:, None]).prod(1) @ design)[1, 1] ** 0.5
     slope = fit.coef_.item()
     assert EVALUATED.calibration_slope == pytest.approx((slope, *stats.norm.interval(0.95, slope, stderr)), abs=1e-5)
     shift = optimize.brentq(lambda each: special.expit(odds + each).mean() - TRUTH.mean(), -5, 5)
     assert EVALUATED.calibration_intercept.value == pytest.approx(shift, abs=1e-7)
+
+
+@pytest.mark.parametrize("offset", [-30, 30])
+def test_the_calibration_intercept_is_found_far_from_zero_where_the_deviance_has_no_curvature(offset):
+    odds = X[:, 0] + offset
+    predictions = FITTED._predictions()._replace(scores=special.log_expit(np.c_[-odds, odds]))
+    shift = optimize.brentq(lambda each: special.expit(odds + each).mean() - Y.mean(), -40, 40)
+    assert intercept_and_slope(predictions, 1)[0, 0] == pytest.approx(shift, abs=1e-6)
 
 
 def test_a_loaded_classifier_evaluates_and_keeps_its_counts(tmp_path):
