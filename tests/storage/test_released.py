@@ -166,6 +166,7 @@ def test_released_pickles_of_every_type_open_and_new_ones_hold_only_tags():
 def test_a_pickled_key_draws_as_before_and_names_no_generator_module_of_jax():
     (old,) = (each for each in opened("everything.pickle") if type(each).__name__ == "ExpectedError")
     assert jax.random.uniform(old.key) == jax.random.uniform(jax.random.key(0))
+    assert jax.random.poisson(old.key, 1000.0) == jax.random.poisson(jax.random.key(0), 1000.0)
     key = jax.random.key(3, impl="rbg")
     stored = pickle.dumps(obc.objectives.expected_error(old.truth, 4, key=key))
     assert b"prng" not in stored

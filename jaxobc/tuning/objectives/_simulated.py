@@ -4,11 +4,12 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import jax
 from jax import Array
 
 from jaxobc.base import checks
 from jaxobc.base.frames import in_decision_order
-from jaxobc.base.types import Data, Sampling, pytree, static
+from jaxobc.base.types import Data, Sampling, is_key, pytree, static
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Model, Population
 from jaxobc.studies.rules import optimal
@@ -32,6 +33,16 @@ class ExpectedError(Objective):
     key: Array | None
     trials: int = static()
     options: tuple[tuple[str, Any], ...] = static()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only pickles of 0.1.0 come here. Their key holds a copy of its generator, which `jax.random.poisson` refuses.
+
+        Any use of that key leaves the copy in JAX's caches, for other keys too. So its stored fields are read instead.
+        """
+        self.__dict__.update(state)
+        if is_key(self.key):
+            stored = vars(self.key)
+            self.__dict__["key"] = jax.random.wrap_key_data(stored["_base_array"], impl=stored["_impl"].name)
 
     @property
     def is_random(self) -> bool:
