@@ -11,10 +11,9 @@ nav:
   - index.md
   - tutorial.md
   - Analyse data:
-      - choosing-a-model.md
       - real-data.md
-      - priors.md
       - models.md
+      - priors.md
       - tuning.md
       - knowledge.md
       - counts.md
@@ -24,7 +23,6 @@ nav:
       - errors.md
       - roc.md
       - planning.md
-      - plots.md
   - Simulate:
       - studies.md
       - truths.md

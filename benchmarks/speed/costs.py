@@ -33,7 +33,13 @@ def bandwidth():
 
 
 def floor(seconds_a, seconds_b):
-    """docs/performance.md derives the counts. A multiply-add is one operation, and so is an integer step."""
+    """The least time that the arithmetic of A and B could take. A multiply-add or an integer step is one operation.
+
+    A makes 60 Threefry words at 117 operations each, 50 normal quantiles at 55 and 10 chi transforms at 75. Its algebra
+    takes about 500 and its distribution functions 600. A block stays in cache.
+    B takes about 105 for each point and class, and reads and writes each number once. Its checks of the data and its
+    statistics are not counted.
+    """
     rate, speed = (1 / measured(Job(f"speed.costs.{name}", devices=1)).seconds for name in ("arithmetic", "bandwidth"))
     yield f"\nCeilings: {figure(rate / 1e9)} operations a ns and {figure(speed / 1e9)} GB/s."
     yield heading("floor", "operations", "their time, ns", "bytes", "their time, ns", "measured, ns", "over the floor")
