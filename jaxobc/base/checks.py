@@ -93,7 +93,7 @@ def require(ok: Any, message: str | Callable[..., str]) -> Any:
 
 
 def shown(value: Any) -> str:
-    """A number for a message, which under ``grad`` is out of reach."""
+    """A number as text for a message. A traced one, as under ``grad``, cannot be read."""
     return "(traced)" if is_traced(value) else f"{float(value):.7g}"
 
 
@@ -117,9 +117,14 @@ def non_negative(name: str, array: Any, dtype: np.dtype) -> Any:
     )
 
 
+def _indexed(name: str, at: tuple[int, ...]) -> str:
+    return f"{name}{list(map(int, at))}" if at else name
+
+
 def entry(name: str, array: Any, at: tuple[int, ...]) -> str:
+    """The words for a message that say what one entry of an array is."""
     value = shown(array[at])
-    return f"{name}{list(map(int, at)) if at else ''} is {value}{' (NaN, masked or missing)' * (value == 'nan')}"
+    return f"{_indexed(name, at)} is {value}{' (NaN, masked or missing)' * (value == 'nan')}"
 
 
 def cast(array: Any, dtype: np.dtype, ok: Any = True) -> Array:
@@ -134,10 +139,7 @@ def probabilities(name: str, array: Any, dtype: np.dtype) -> Any:
     total = array.sum(-1)
     return non_negative(name, array, dtype) & require(
         abs(total - 1) <= 1e-5,
-        lambda *at: (
-            f"{name}{list(map(int, at)) if at else ''} must sum to 1, but sums to {shown(total[at])}. "
-            "Divide it by its sum."
-        ),
+        lambda *at: f"{_indexed(name, at)} must sum to 1, but sums to {shown(total[at])}. Divide it by its sum.",
     )
 
 
@@ -155,7 +157,7 @@ def in_unit_interval(name: str, array: Any, dtype: np.dtype = _DOUBLE) -> Any:
 
 
 def share(name: str, value: Data, dtype: np.dtype = _DOUBLE) -> Any:
-    """One number `in_unit_interval`, as a float. A traced one stays an array, which is NaN if it is outside."""
+    """One number strictly between 0 and 1, as a float. A traced one stays an array, which is NaN if it is outside."""
     number = shaped(name, numbers(name, value), (), "a scalar")
     ok = in_unit_interval(name, number, dtype)
     return poison(number, ok) if is_traced(number) else float(number)

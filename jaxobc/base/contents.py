@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxobc.base.functions import is_installed_module
+from jaxobc.base.functions import is_installed_module, looked_up
 from jaxobc.base.types import is_key
 
 OPAQUE = "?"
@@ -38,10 +38,8 @@ def _import_path(value: Any) -> str | None:
     name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     for module in ("numpy", "scipy.special") if isinstance(value, np.ufunc) else (getattr(value, "__module__", None),):
         if isinstance(name, str) and isinstance(module, str) and is_installed_module(module):
-            found = functools.reduce(
-                lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module)
-            )
-            if found is value or (isinstance(value, type) and module == "builtins"):
+            is_builtin_type = isinstance(value, type) and module == "builtins"
+            if looked_up(module, name) is value or is_builtin_type:
                 return f"{module}.{name}"
     return None
 

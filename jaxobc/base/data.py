@@ -88,7 +88,7 @@ def require_aligned(X: Data, observed: Data = None, name: str = "X", **by_row: D
 
 
 def mask_array(observed: Data) -> Any:
-    """A frame of nullable booleans comes to NumPy as objects."""
+    """A mask as an array. That takes two steps for a frame of nullable booleans, which NumPy reads as objects."""
     mask = checks.namespace(observed).asarray(gaps_as_nan(observed))
     return np.array(mask.tolist()) if mask.dtype.kind == "O" else mask
 
@@ -103,14 +103,19 @@ def _as_mask(observed: Data, space: Space, shape: tuple[int, ...]) -> Any:
     return observed
 
 
+def _hides_nothing(mask: Any, unused: Any) -> bool:
+    """Whether a mask is known to be true throughout every row that counts."""
+    return not checks.is_traced(mask) and (mask if checks.is_traced(unused) else mask[~unused]).all()
+
+
 def _training_mask(observed: Data, space: Space, unused: Any) -> Any:
     """(n, D), or None if it is known to hide nothing that counts."""
     if observed is None:
         return None
-    observed = _as_mask(observed, space, shape := (len(unused), *space.shape))
+    shape = (len(unused), *space.shape)
+    observed = _as_mask(observed, space, shape)
     observed = checks.namespace(observed).broadcast_to(observed, shape)
-    is_whole = not checks.is_traced(observed) and (observed if checks.is_traced(unused) else observed[~unused]).all()
-    return None if is_whole else observed
+    return None if _hides_nothing(observed, unused) else observed
 
 
 def as_exposure(exposure: Data, shape: tuple[int, ...], dtype: np.dtype, unused: Any = np.False_) -> tuple[Array, Any]:
@@ -141,8 +146,7 @@ def _labelled_mask(labelled: Data, unused: Any) -> Any:
             f"labelled must be a boolean mask with shape {unused.shape}, True for each row that has a label, but is "
             f"{mask.dtype} with shape {mask.shape}. From indices, use numpy.isin(numpy.arange(len(X)), indices)."
         )
-    is_whole = not checks.is_traced(mask) and (mask if checks.is_traced(unused) else mask[~unused]).all()
-    return None if is_whole or not mask.size else mask
+    return None if _hides_nothing(mask, unused) or not mask.size else mask
 
 
 def as_sample(
@@ -182,14 +186,10 @@ def as_sample(
         ok &= positive
     xp = checks.namespace(y)
     labels = xp.where((y >= 0) & (y < classes), y, 0).astype(np.int32)
-    weights = checks.cast(weights, dtype, ok & _all(valid))
+    weights = checks.cast(weights, dtype, ok & (valid is True or valid.all()))
     mask = None if observed is None else jnp.array(observed)
     sample = Sample(_stored(X, space, dtype), jnp.asarray(labels), weights, classes, space.bins, None, mask, exposure)
     return sample if labelled is None else dataclasses.replace(sample, labelled=jnp.array(labelled))
-
-
-def _all(valid: Any) -> Any:
-    return True if valid is True else valid.all()
 
 
 def _clean(name: str, x: Any, space: Space, dtype: np.dtype, ignored: Any) -> tuple[Any, Any]:
@@ -227,9 +227,11 @@ def as_points(x: Data, observed: Data, space: Space, dtype: np.dtype, name: str 
     A bad traced point is left for the computation to turn into NaN: it is NaN, or bin -1.
     """
     require_aligned(x, observed, name)
-    x = checks.points("x", x)
+    x = checks.points(name, x)
     if space.shape and x.shape[-1:] != space.shape:
-        raise ValueError(f"x must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}.")
+        raise ValueError(
+            f"{name} must have shape (..., {space.shape[0]}), with the features last, but has shape {x.shape}."
+        )
     ignored: Any = np.False_
     if observed is not None:
         observed = _as_mask(observed, space, x.shape)

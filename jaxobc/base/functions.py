@@ -40,6 +40,14 @@ def is_installed_module(name: str) -> bool:
     return name != "__main__" and (name.partition(".")[0] in sys.stdlib_module_names or _is_installed(file))
 
 
+def looked_up(module: str, qualified_name: str) -> Any:
+    """What a dotted name stands for in a module that is already imported, or None."""
+    found = sys.modules.get(module)
+    for name in qualified_name.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
 def lasting_text(value: Any) -> str:
     """An object's text without memory addresses, which would differ in the next process."""
     return re.sub(r" at 0x\w+", "", str(value))

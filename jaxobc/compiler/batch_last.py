@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax.extend.core import primitives
 
 from jaxobc.compiler.fusion import materialize
-from jaxobc.compiler.jaxprs import OWN_AXIS, bound, called, interpreted, is_map, opened, ranks
+from jaxobc.compiler.jaxprs import OWN_AXIS, arguments_of, bound, called, interpreted, is_map, ranks
 from jaxobc.compiler.layout import is_short
 
 # The elementwise equations of several operands. One that is missing here costs speed, and nothing else.
@@ -80,7 +80,7 @@ def _apply(equation: Any, inputs: list[_Value], size: int) -> list[_Value]:
     if any(ranks([*equation.invars, *equation.outvars])):
         # Derivative rules are dropped. A checkpoint holds a pass over points, which are a long axis of their own.
         if (body := called(equation)) is not None and "prevent_cse" not in equation.params:
-            return _evaluate(body, inputs[len(inputs) - len(opened(body).invars) :], size)
+            return _evaluate(body, arguments_of(body, inputs), size)
         if is_map(equation):
             return _map(equation, inputs, size)
         if len(inputs) == 1 and (result := _rearranged(equation, inputs[0].array)) is not None:

@@ -87,7 +87,7 @@ class Jitted(Generic[P, T]):
         return jitted
 
     def _for_users(self, flat: Callable[..., T], nodes: list[Any], dynamic: list[Any], key: Hashable) -> Any:
-        """The function as users' code is now, whose compiled form is found by what that traces to."""
+        """For a call that reaches users' code: trace that code anew, and look the result up among compiled ones."""
         leaves = jax.tree.leaves(dynamic)
         program = None
         if (programs := _point_programs(nodes, dynamic)) is None:
@@ -97,7 +97,7 @@ class Jitted(Generic[P, T]):
         runs_now = not is_traced(leaves, programs)  # and so is not differentiated
         codes = (each.code.evaluation if runs_now else each.code for each in programs)
         key = USERS_CODE, key, runs_now, target.is_cpu(), *codes
-        function: Any = flat if program is None else functools.partial(_run, program.code, len(program.free))
+        function: Any = flat if program is None else program.code.run
         if runs_now and target.is_cpu():
             function = functools.partial(without_batched_lapack, function)
         if runs_now and eager.is_eager(leaves):
@@ -125,10 +125,6 @@ class Jitted(Generic[P, T]):
                 return resolved[key](*jax.tree.leaves(dynamic))
 
         return call
-
-
-def _run(code: Any, free: int, *leaves: Any) -> list[Any]:
-    return Program([*leaves[:free]], code)(*leaves[free:])
 
 
 def jit(*static_argnums: int, cache: Cache | None = None) -> Callable[[Callable[P, T]], Jitted[P, T]]:

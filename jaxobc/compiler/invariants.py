@@ -5,38 +5,28 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.extend.core import Literal
 
 from jaxobc.base.types import T
-from jaxobc.compiler.jaxprs import bound
-
-
-def _read(known: dict[Any, Any], variable: Any) -> Any:
-    return variable.val if isinstance(variable, Literal) else known[variable]
-
-
-def _advance(known: dict[Any, Any], equations: list[Any]) -> list[Any]:
-    """Evaluate the equations whose operands are known, and return the others."""
-    left = []
-    for equation in equations:
-        if not all(isinstance(each, Literal) or each in known for each in equation.invars):
-            left.append(equation)
-            continue
-        results = bound(equation, *(_read(known, each) for each in equation.invars))
-        known.update(zip(equation.outvars, results, strict=True))
-    return left
+from jaxobc.compiler.jaxprs import bound, interpreted
 
 
 def without_invariants(function: Callable[[Array], T], example: jax.ShapeDtypeStruct) -> Callable[[Array], T]:
     """The same function of one array, with all that does not depend on that array computed now."""
-    closed, shapes = jax.make_jaxpr(function, return_shape=True)(example)
-    jaxpr = closed.jaxpr
-    invariants = dict(zip(jaxpr.constvars, closed.consts, strict=True))
-    rest = _advance(invariants, jaxpr.eqns)
+    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(example)
+    invariants: dict[int, list[Any]] = {}  # the results of some equations, by their ids
+
+    def step(equation: Any, operands: list[Any]) -> list[Any]:
+        return invariants[id(equation)] if id(equation) in invariants else bound(equation, *operands)
+
+    def hoist(equation: Any, operands: list[Any]) -> list[Any]:
+        """None stands for a value that depends on the argument."""
+        if any(each is None for each in operands):
+            return [None] * len(equation.outvars)
+        invariants[id(equation)] = bound(equation, *operands)
+        return invariants[id(equation)]
 
     def remainder(argument: Array) -> T:
-        known = invariants | {jaxpr.invars[0]: argument}
-        _advance(known, rest)
-        return jax.tree.unflatten(jax.tree.structure(shapes), [_read(known, each) for each in jaxpr.outvars])
+        return jax.tree.structure(shapes).unflatten(interpreted(jaxpr, [argument], lambda _, array: array, step))
 
+    interpreted(jaxpr, [None], lambda _, array: array, hoist)
     return remainder

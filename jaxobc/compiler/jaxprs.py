@@ -45,6 +45,11 @@ def called(equation: Any) -> Any:
     return next(inner_jaxprs(equation)) if equation.primitive.name in _CALLS and not is_closed else None
 
 
+def arguments_of(body: Any, operands: Sequence[T]) -> Sequence[T]:
+    """Those of an equation's operands that its `called` jaxpr takes."""
+    return operands[len(operands) - len(opened(body).invars) :]
+
+
 def rule_owners(equation: Any) -> list[Any]:
     """Where the functions come from that an equation's own derivative or batching rule belongs to."""
     is_custom = equation.primitive.name.startswith("custom_")
@@ -115,7 +120,7 @@ def dependencies(jaxpr: Any, inputs: Sequence[int], consts: Sequence[Any] | None
     def step(equation: Any, operands: list[int]) -> list[int]:
         if (body := called(equation)) is None:
             return [functools.reduce(operator.or_, operands, 0)] * len(equation.outvars)
-        return dependencies(body, operands[len(operands) - len(opened(body).invars) :])
+        return dependencies(body, arguments_of(body, operands))
 
     return interpreted(jaxpr, inputs, lambda *_: 0, step, consts)
 
@@ -161,7 +166,7 @@ def outputs_reached(jaxpr: Any, inputs: list[bool]) -> list[bool]:
 
 
 _footprints: weakref.WeakKeyDictionary[Any, dict[Any, Footprint]] = weakref.WeakKeyDictionary()
-"""The points of a grid share their inner jaxprs."""
+"""Footprints are kept, since the points of a grid share their inner jaxprs."""
 
 
 def footprint(jaxpr: Any, batched: list[bool] | None = None) -> Footprint:

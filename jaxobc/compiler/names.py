@@ -19,12 +19,12 @@ import jaxlib
 import numpy as np
 import scipy
 
-from jaxobc.base.functions import is_library_type
+from jaxobc.base.functions import is_library_type, looked_up
 from jaxobc.compiler import disk, layout, shortcuts, target
 
 PACKAGE = Path(__file__).parent.parent
 USERS_CODE = object()
-"""What keeps an identity from having a name."""
+"""Put into a program's identity, this keeps it from having a name, and so keeps it off the disk."""
 
 _IMPORTED = time.time()
 _options = operator.itemgetter(*jax.config.values)  # a module that is imported later may add its own
@@ -43,7 +43,7 @@ def settings() -> tuple[Any, ...]:
 
 @functools.cache
 def _source() -> str | None:
-    """None if a file has changed since the import, so that the code that runs may not be that in the files."""
+    """A digest of the library's files. None if one has changed since the import, and so may not be what runs."""
     paths = sorted(PACKAGE.rglob("*.py"))
     contents = [(path.relative_to(PACKAGE).as_posix(), path.read_bytes()) for path in paths]
     if not paths or any(_IMPORTED < path.stat().st_ctime <= time.time() for path in paths):
@@ -63,9 +63,7 @@ def _processor() -> list[str]:
 def _path(code: Any) -> str:
     """What imports a class or function. A closure has no path, and nor has a transformation under a borrowed name."""
     module = code.__module__
-    found = functools.reduce(
-        lambda owner, name: getattr(owner, name, None), code.__qualname__.split("."), sys.modules.get(module)
-    )
+    found = looked_up(module, code.__qualname__)
     is_known = module.startswith("jaxobc.") or module in _CONTAINERS
     if not (is_known and code in (found, getattr(found, "uncompiled", None), type(None))):
         raise _Foreign

@@ -150,6 +150,12 @@ class Code:
     jaxpr: Any
     constants: tuple[Any, ...]  # None for one that is traced
 
+    def run(self, *leaves: Any) -> list[Any]:
+        """Its results, from a value for each traced constant and then its arguments."""
+        given = iter(leaves)
+        constants = [next(given) if each is None else each for each in self.constants]
+        return jax.core.eval_jaxpr(self.jaxpr, constants, *given)
+
     @functools.cached_property
     def summary(self) -> Fingerprint:
         return _summarised(self.jaxpr, self.constants)
@@ -194,9 +200,7 @@ class Program:
     code: Code = static()
 
     def __call__(self, *leaves: Any) -> list[Any]:
-        free = iter(self.free)
-        constants = [next(free) if each is None else each for each in self.code.constants]
-        return jax.core.eval_jaxpr(self.code.jaxpr, constants, *leaves)
+        return self.code.run(*self.free, *leaves)
 
 
 def traced_afresh(function: Callable[..., Any], *arguments: Any) -> tuple[Program, Any]:

@@ -12,9 +12,9 @@ from jaxobc.base.types import T
 from jaxobc.compiler import layout
 from jaxobc.compiler.batching import varying_as
 from jaxobc.compiler.branching import anywhere
-from jaxobc.compiler.programs import Program, traced_afresh
+from jaxobc.compiler.programs import traced_afresh
 
-_GROUPS = 16  # that a batch would be taken in, if all of it needed the work
+_GROUPS = 16  # a batch is redone in so many groups if all its members need the work
 
 
 def redone_where(wanted: Array, function: Callable[[Array], T], usual: T, reads: Any, at_once: int = 1) -> T:
@@ -44,7 +44,7 @@ def redone_if(is_wanted: Array, function: Callable[[], T], usual: T) -> T:
     program, structure = traced_afresh(function)
 
     def run(operands: list[Array]) -> list[Array]:
-        return Program(operands, program.code)()
+        return program.code.run(*operands)
 
     @jax.custom_batching.custom_vmap
     def chosen(is_wanted: Array, operands: list[Array], usual: list[Array]) -> list[Array]:

@@ -14,15 +14,14 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxobc.base.types import T, is_float
 from jaxobc.compiler.jaxprs import leaves_at
-from jaxobc.compiler.programs import Program, traced_afresh
+from jaxobc.compiler.programs import traced_afresh
 
 
 def sealed(function: Callable[..., T], *arguments: Any) -> T:
     """``function(*arguments)``, for a derivative rule to compute from its primals. It cannot be transposed."""
     program, structure = traced_afresh(function, *arguments)
-    count = len(program.free)
     operands = [*program.free, *jax.tree.leaves(arguments)]
-    body = jax.make_jaxpr(lambda *each: Program([*each[:count]], program.code)(*each[count:]))(*operands)
+    body = jax.make_jaxpr(program.code.run)(*operands)
     return structure.unflatten(_sealed.bind(*operands, body=body))
 
 

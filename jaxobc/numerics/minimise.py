@@ -10,10 +10,11 @@ from jax import Array
 from jaxobc.compiler.batching import varying_as
 from jaxobc.numerics.linalg import dense
 
-_STEPS = np.r_[0, 3.0 ** np.arange(-8, 4)]
+_ITERATIONS = 60
+_STEPS = np.r_[0, 3.0 ** np.arange(-8, 4)]  # the lengths that each line search tries
 
 
-def minimise(function: Callable[[Array], Array], start: Array, iterations: int = 60) -> tuple[Array, Array]:
+def minimise(function: Callable[[Array], Array], start: Array) -> tuple[Array, Array]:
     """A local minimiser and its value, by BFGS with a parallel line search. The argument's scale should be about 1."""
     slope = jax.grad(function)
     identity = jnp.eye(len(start), dtype=start.dtype)
@@ -26,13 +27,13 @@ def minimise(function: Callable[[Array], Array], start: Array, iterations: int =
         values = jnp.nan_to_num(jax.vmap(function)(trials), nan=jnp.inf)
         moved = trials[jnp.argmin(values)]
         step = moved - x
-        turned = slope(moved)
-        curvature = (step * (turned - gradient)).sum()
+        new_gradient = slope(moved)
+        curvature = (step * (new_gradient - gradient)).sum()
         scaled = step / jnp.where(curvature > 0, curvature, 1)
-        mix = identity - scaled[:, None] * (turned - gradient)[None]
+        mix = identity - scaled[:, None] * (new_gradient - gradient)[None]
         updated = dense.compose(dense.compose(mix, inverse), mix.T) + scaled[:, None] * step[None]
-        return (moved, turned, jnp.where(curvature > 0, updated, identity)), values.min()
+        return (moved, new_gradient, jnp.where(curvature > 0, updated, identity)), values.min()
 
     first = start, slope(start), identity
-    (x, _, _), values = jax.lax.scan(iterate, varying_as(first, first), length=iterations)
+    (x, _, _), values = jax.lax.scan(iterate, varying_as(first, first), length=_ITERATIONS)
     return x, values[-1]

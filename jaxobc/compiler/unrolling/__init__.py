@@ -17,7 +17,7 @@ import jax
 from jaxobc.base.types import T
 from jaxobc.compiler import layout
 from jaxobc.compiler.cache import TRACES
-from jaxobc.compiler.programs import Code, Program, traced_afresh
+from jaxobc.compiler.programs import Code, traced_afresh
 from jaxobc.compiler.unrolling.derivatives import unrolled_jvp
 from jaxobc.compiler.unrolling.emission import Translation
 
@@ -41,12 +41,11 @@ def unrolled(function: Callable[..., T], is_nested: bool = False) -> Callable[..
 def _run(code: Code, is_nested: bool, shared: list[Any], own: list[Any]) -> list[Any]:
     operands = [*shared, *own]
     varies = [False] * len(shared) + [True] * len(own)
-    free = len(shared)
     repeats = layout.repeats.value
 
     def plain(*arrays: Any) -> list[Any]:
         with layout.repeats(repeats):  # derivative rules are traced later, outside the present context
-            return Program(list(arrays[:free]), code)(*arrays[free:])
+            return code.run(*arrays)
 
     translation = Translation(code, operands, varies, is_nested)
     schedule = translation.schedule(translation.results(len(translation.values)))

@@ -9,7 +9,16 @@ import jax
 import numpy as np
 
 from jaxobc.compiler.definitions import definition_of
-from jaxobc.compiler.jaxprs import bound, called, has_foreign_rule, holds_python, interpreted, is_map, opened
+from jaxobc.compiler.jaxprs import (
+    arguments_of,
+    bound,
+    called,
+    has_foreign_rule,
+    holds_python,
+    interpreted,
+    is_map,
+    opened,
+)
 from jaxobc.compiler.layout import FEW_COPIES, LONG_FORMULA, MOST_ENTRIES, is_short, unrolls_shared
 from jaxobc.compiler.unrolling.expansions import expanded
 from jaxobc.compiler.unrolling.graph import ELEMENTWISE, Graph, Node, grid
@@ -113,7 +122,7 @@ def _results_of(node: Node, equation: Any) -> list[Value]:
 
 
 def _inlined(graph: Graph, equation: Any, inputs: list[Value], body: Any) -> list[Value]:
-    results = read(graph, body, inputs[len(inputs) - len(opened(body).invars) :])
+    results = read(graph, body, arguments_of(body, inputs))
     return [*map(_opaque_if_constant, results)] if equation.primitive.name.startswith("custom_") else results
 
 

@@ -34,6 +34,11 @@ def log1p_ratio(x: Array) -> Array:
     return jnp.where(near, horner(series, jnp.where(near, x, 0)), jnp.log1p(safe) / safe)
 
 
+def stirling_series(inverse: Array, terms: int) -> Array:
+    """So many terms of log Gamma(x) less Stirling's approximation, from 1 / x."""
+    return inverse * horner(_STIRLING[:terms], inverse * inverse)
+
+
 @jax.jit
 @with_materialized_slopes
 def log_gamma_ratio(a: Array, h: Array) -> Array:
@@ -45,8 +50,7 @@ def log_gamma_ratio(a: Array, h: Array) -> Array:
     shift, terms = (8, 7) if is_double(a) else (3, 3)
 
     def stirling(x: Array) -> Array:
-        inverse = 1 / x
-        return inverse * horner(_STIRLING[:terms], inverse * inverse)
+        return stirling_series(1 / x, terms)
 
     raised = a + shift
     step = h / raised

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.compiler.fusion import materialize
-from jaxobc.numerics.special import _STIRLING, is_double
+from jaxobc.numerics.special import is_double, stirling_series
 from jaxobc.numerics.special.polynomials import horner
 from jaxobc.numerics.sums import running_sums
 
@@ -26,7 +26,7 @@ def _factorial_remainder(z: Array) -> Array:
     raised = jnp.where(is_small, small + shift, z)
     inverse = 1 / raised
     steps = jnp.where(is_small, math.prod((small + i) * inverse for i in range(1, shift)), 1)
-    value = jnp.log(2 * math.pi * raised / steps**2) / 2 + inverse * horner(_STIRLING[:terms], inverse * inverse)
+    value = jnp.log(2 * math.pi * raised / steps**2) / 2 + stirling_series(inverse, terms)
     lowered = -small * jnp.log(jnp.maximum(small * inverse, jnp.finfo(z.dtype).tiny)) - shift
     return materialize(jnp.where(z == 0, 0, value + jnp.where(is_small, lowered, 0)))
 
