@@ -1,7 +1,18 @@
 """Compile the workloads and the built-in studies for an H100, on a machine that has none. These are counts, not speed.
 
-It needs Python 3.12, JAX 0.12.1 with its CUDA plugin, and nvidia-cuda-nvcc: see docs/gpu.md. It exits with 1 if a
-program breaks one of the limits below.
+XLA's GPU compiler needs no card. In a clone, with Python 3.12 or later:
+
+    pip install jax==0.12.1 jaxlib==0.12.1 jax-cuda13-plugin==0.12.1 jax-cuda13-pjrt==0.12.1 nvidia-cuda-nvcc -e .
+    cd benchmarks && python -m speed.h100
+
+It exits with 1 if a workload's programs take over 30 s to compile, side by side as in a sweep, or if one calls
+cuSOLVER or needs too much memory: for a sweep, over half of what JAX takes of the card. Autotuning is off.
+
+The workloads are sized for a billion trials, and the built-in studies for their own, with their whole grids. A loop's
+body counts once among the kernels. "Bytes a trial" counts each kernel's results as written once and read once, and
+leaves out branches, updates in place and loops of unknown length. For B, C and D it is for one data set, and for G for
+one step. The "bound" is the time that those bytes take at the card's 3.35 TB/s. It is a lower bound and not a
+measurement, and it holds only where a block's arrays outgrow the card's 50 MB of cache.
 """
 
 import argparse
@@ -159,7 +170,8 @@ def programs():
 
 
 def main():
-    parser, known, faults = argparse.ArgumentParser(description=__doc__), programs(), []
+    known = programs()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=known, help=f"of {'; '.join(known)}; by default all")
     names = parser.parse_args().names
     if unknown := set(names) - set(known):
@@ -168,6 +180,7 @@ def main():
     print(f"Counts from compiling for an H100 with JAX {jax.__version__}. Nothing was run.")
     totals = "programs", "kernels", "loops", "library calls", "work, MB", "bytes a trial", "bound, ns a trial"
     print(heading("", "points × blocks × trials", "compile, s", *totals))
+    faults = []
     for name in names:
         with target.planned_for("gpu"):
             cells, broken = known[name]()

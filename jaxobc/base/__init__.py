@@ -1,1 +1,1 @@
-"""Protocols, result types and input checks."""
+"""What every layer shares: pytrees, samples, spaces, result types and input checks."""

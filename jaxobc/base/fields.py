@@ -16,7 +16,7 @@ Constraint = Literal["real", "positive", "unit_interval", "simplex", "log_simple
 
 
 def field(*, constraint: Constraint | None = None, static: bool = False, default: Any = ...) -> Any:
-    """Declare a field of your own `Population`, `Model` or `Classifier`.
+    """Declare a field of your own population, model or classifier.
 
     Args:
         constraint: Where its values lie, so that `tune` stays there. "positive"; "unit_interval"; "simplex", for

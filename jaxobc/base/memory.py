@@ -17,7 +17,7 @@ PROCESS = Path("/proc/self")
 
 
 def _text(path: Path) -> str:
-    """Nothing, if the system or the group has no such file."""
+    """A file's text, which is empty if the system or the group has no such file."""
     with contextlib.suppress(OSError):
         return os.fsdecode(path.read_bytes())
     return ""

@@ -12,13 +12,14 @@ from jaxobc.base.types import Sampling, pytree, static
 
 @pytree
 class Sample:
-    """Checked training data.
+    """Checked training data, as a model or a rule receives them.
 
     Attributes:
         X: Finite points, (n, D); or bins, (n,).
         y: Labels from 0 to K - 1, (n,).
         weights: How many times each row counts, (n,). It may be 0 or a fraction, and is NaN if a check failed.
         classes: K.
+        bins: The number of bins, or None if the points have features.
         sampling: "random" if the class counts are evidence about the class probabilities, else "stratified" or None.
         observed: Which entries of X are known, (n, D); the others are 0. None if all are.
         exposure: Each row's size factor, (n,). None if all are 1.

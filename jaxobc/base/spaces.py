@@ -49,21 +49,27 @@ class Space:
 
 
 class Reals(Space):
-    """Points that are vectors of so many real features."""
+    """The space of points with a given number of real features."""
 
     def __init__(self, features: int) -> None:
         super().__init__((checks.whole_number("features", features, 1, checks.MAX_ELEMENTS),))
 
 
 class Counts(Space):
-    """Points that are vectors of so many counts: whole numbers from 0, held as floats."""
+    """The space of points with a given number of counts.
+
+    A count is a whole number from 0, held as a float.
+    """
 
     def __init__(self, features: int) -> None:
         super().__init__((checks.whole_number("features", features, 1, checks.MAX_ELEMENTS),))
 
 
 class Bins(Space):
-    """Points that are single integers from 0 to ``bins - 1``."""
+    """The space of points that each fall in one numbered bin.
+
+    A point is a single integer from 0 to ``bins - 1``.
+    """
 
     def __init__(self, bins: int) -> None:
         super().__init__((), checks.whole_number("bins", bins, 1, checks.MAX_ELEMENTS))

@@ -47,7 +47,7 @@ else:
 
 
 def hook(method: F) -> F:
-    """Mark a method of the protocol. Its default suits a thing that holds no other. One that does must choose."""
+    """Mark a method of the protocol. Its default suits a thing that holds no other; a wrapper must override it."""
     method.is_hook = True  # type: ignore[attr-defined]
     return method
 
@@ -63,7 +63,7 @@ def defines(thing: "Thing", method: str) -> bool:
 
 
 def _as_entry(method: Callable[..., Any]) -> Callable[..., Any]:
-    """A library thing's method that a user may call, while the thing holds theirs unwrapped."""
+    """A library method that users may call directly. Any of their things within `self` is `wrapped` for the call."""
 
     @functools.wraps(method)
     def entry(self: Any, *arguments: Any, **options: Any) -> Any:

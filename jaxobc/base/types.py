@@ -95,7 +95,14 @@ class Estimate:
 
 @pytree
 class Interval:
-    """A credible interval, with the standard errors that numerical sampling leaves in its ends."""
+    """A credible interval, with a standard error for each end.
+
+    Attributes:
+        low: The lower end.
+        high: The upper end.
+        low_stderr: The standard error that numerical sampling leaves in `low`.
+        high_stderr: The same for `high`.
+    """
 
     low: Float[Array, "..."]
     high: Float[Array, "..."]

@@ -74,7 +74,7 @@ def is_light(count: int, reads: Any) -> bool:
 
 
 def most_points(batch: int) -> int:
-    """How many points a function may take at once in each member of an enclosing batch, which `in_batches` misses."""
+    """How many points each member of an enclosing batch may take at once. `in_batches` cannot see that batch."""
     return max(1, WORKING_SET // (batch * _UNSEEN))
 
 
@@ -136,9 +136,8 @@ def over_columns(function: Callable[[Any, Array], Array]) -> Callable[[Any, Arra
     @joined.def_vmap
     def _(size: int, batched: Any, common: Any, columns: Array) -> tuple[Array, bool]:
         if any(jax.tree.leaves(batched[0])):
-            return jax.vmap(function, jax.tree.map(lambda each: 0 if each else None, tuple(batched)))(
-                common, columns
-            ), True
+            axes = jax.tree.map(lambda each: 0 if each else None, tuple(batched))
+            return jax.vmap(function, axes)(common, columns), True
         result = joined(common, jax.lax.collapse(jnp.moveaxis(columns, 0, -2), -2))
         return jnp.moveaxis(result.reshape(*result.shape[:-1], size, columns.shape[-1]), -2, 0), True
 

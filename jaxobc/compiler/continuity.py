@@ -20,11 +20,11 @@ from jaxobc.base.types import T
 from jaxobc.compiler import shortcuts
 from jaxobc.compiler.jaxprs import inner_jaxprs, opened
 
-# Bits: what a value depends on, may do, and may have.
-_RANDOM = 1
-_MOVING = 2
-_JUMPS = 4
-_ATOMS = 8
+# The bits of a value's flags.
+_RANDOM = 1  # it depends on the random input
+_MOVING = 2  # it depends on a parameter that is differentiated
+_JUMPS = 4  # it may be discontinuous in such a parameter
+_ATOMS = 8  # it may equal a constant with positive probability
 _STEPS = {"floor", "ceil", "round", "sign", "rem"}
 _FLATTENING = {"max", "min", "clamp", "select_n", "reduce_max", "reduce_min"}
 _SCOPE = "jaxobc_continuous"
@@ -60,7 +60,7 @@ def _propagated(jaxpr: Any, inputs: list[int]) -> list[int]:
         return 0 if isinstance(variable, Literal) else known.get(variable, 0)
 
     def is_check(variable: Any, first: Any) -> bool:
-        """Of a choice with NaN. The check itself as a number, which `checks.cast` chooses, is the constant 1."""
+        """Whether an operand of the choice in `poison` is the check's flag, or that flag as a number."""
         is_copy = not isinstance(variable, Literal) and converted.get(variable) is first
         return (first if is_copy else variable).aval.dtype == bool
 

@@ -19,9 +19,9 @@ from jaxobc.compiler import shortcuts
 
 SWITCH = "JAXOBC_CACHE"
 MAX_BYTES = 2**29
-_SLACK = 16  # a process looks over the folder when it first writes, and after writing this share of the bound
+_SLACK = 16  # a process checks the folder's size when it first writes, and after each MAX_BYTES / _SLACK bytes
 
-_unchecked = float("inf")  # bytes written since then
+_unchecked = float("inf")  # bytes written since the last check
 
 
 def is_on() -> bool:

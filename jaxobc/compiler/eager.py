@@ -113,7 +113,7 @@ def _placed(chosen: Sequence[Any], marks: Marks, others: Sequence[Any]) -> list[
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Derivative:
-    """That of a function's marked `outputs` in its marked `inputs`, at `primals`."""
+    """The derivative of a function's marked `outputs` in its marked `inputs`, at `primals`."""
 
     function: Callable[..., Any]
     identity: Hashable
@@ -177,7 +177,10 @@ mlir.register_lowering(_linear_step, mlir.lower_fun(_pushed))
 
 
 def _moved_outputs(function: Callable[..., Any], identity: Hashable, primals: Sequence[Any], inputs: Marks) -> Marks:
-    """The others must have no tangent at all, or a guard further on would refuse a derivative that nobody asked for."""
+    """Which outputs depend on the marked inputs.
+
+    The others must have no tangent at all, or a guard further on would refuse a derivative that nobody asked for.
+    """
     key = "moved outputs", inputs, _key(identity, primals)
     seen: list[Marks] = []
 

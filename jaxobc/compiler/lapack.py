@@ -16,9 +16,8 @@ from jaxobc.compiler.programs import Code, Program, traced_afresh
 
 # The rank of each primitive's first operand, past its batch axes.
 _RANKS = dict.fromkeys(("cholesky", "eig", "eigh", "geqp3", "geqrf", "hessenberg", "householder_product", "lu"), 2)
-_RANKS |= dict.fromkeys(("ormqr", "qr", "schur", "svd", "triangular_solve", "tridiagonal"), 2) | {
-    "tridiagonal_solve": 1
-}
+_RANKS |= dict.fromkeys(("ormqr", "qr", "schur", "svd", "triangular_solve", "tridiagonal"), 2)
+_RANKS["tridiagonal_solve"] = 1
 
 
 def _looped(equation: Any, batch: tuple[int, ...]) -> Any:

@@ -1,4 +1,18 @@
-"""The policy that picks a layout from the device and the sizes. docs/performance.md has the measurements."""
+"""The policy that picks a layout, or arrangement of a computation, from the device and the sizes.
+
+A layout changes results only by rounding. docs/performance.md has the measurements on a CPU. Those for an accelerator
+are only counts from compiling, by benchmarks/speed/h100.py. Its layout aims never to leave it waiting for the host:
+
+- A sweep's call has a fixed size, of up to eight blocks of 2**18 trials, or one block if the trial runs in stages.
+  Stages and the next round are queued before anything is read.
+- Grid points that differ only in their numbers share a call, though the host still builds and checks each point.
+- A sweep of under 2**23 trials, over all sizes and grid points, is not unrolled as a whole. It would compile for far
+  longer than it runs. Its light stages may take less time than queuing them.
+- Matrices of side up to 128 are factored by loops, with Jacobi rotations for eigenvalues. Larger eigenproblems go to
+  cuSOLVER one by one.
+- A few loops still have an unknown length: over the trials that lines or tables do not suit, the pages of a table, and
+  the refits that are near a tie. The device waits at each of their steps, but a step covers a whole block.
+"""
 
 import contextlib
 import math
@@ -43,11 +57,15 @@ DRAW = 2**8  # a random number
 HEAVY_TRIAL = 2**26  # a trial so long that a block of them is worth splitting
 EQUATION = 2**26  # compiling an equation
 
+# The limits of an array that is unrolled: its longest axis, its entries, and its entries times its last axis.
 LONGEST_AXIS = 10
 MOST_ENTRIES = 300
 _MOST_PRODUCTS = 2000
-LONG_FORMULA = 100  # steps. An elementwise function of more is unrolled only for so few entries:
+
+# An elementwise function of over LONG_FORMULA steps is unrolled only for arrays of up to FEW_COPIES entries.
+LONG_FORMULA = 100
 FEW_COPIES = 4
+
 MOST_SCALARS = 20_000
 """The most scalar operations in an unrolled function, which take about a minute to compile."""
 
@@ -55,7 +73,7 @@ OFTEN = 4**8
 """So many runs of a small problem repay the longer compilation of its unrolled form."""
 
 SOME = 1024
-"""The runs of a short study or of a user's ``jit``. They unroll their points and batches, but not their own algebra."""
+"""The runs assumed of a short study or a user's ``jit``. Only the loops and batches within it are then unrolled."""
 
 PILOT = 4096
 """The most trials, at all its grid points, of a sweep that is likely to be edited and run again."""
@@ -80,7 +98,7 @@ def _speed() -> int:
 
 
 def for_trials(count: int) -> contextlib.AbstractContextManager[None]:
-    """A context for so many trials of a study. It is only short or long, so that a study has at most two traces."""
+    """A context for so many trials of a study. It tells only short from long, so a study has at most two traces."""
     return repeated(OFTEN if to_grain(count / _speed()) == OFTEN else SOME)
 
 
@@ -214,12 +232,12 @@ def call_shape(room: int, trials: int, points: int, keeps: bool) -> CallShape:
 
 
 def is_long() -> bool:
-    """Whether the code that is being traced will run often. A call on an accelerator is taken to."""
+    """Whether the code that is being traced will run often, as is assumed of any call on an accelerator."""
     return repeats.value == OFTEN or (repeats.value is None and not is_cpu())
 
 
 def roomy_rows(largest: int, features: int, trials: int) -> int:
-    """The rows to pad a sweep's samples to. A few trials can afford more than they need, which other sizes may use."""
+    """The rows to pad a sweep's samples to. A short sweep rounds up, so that its programs serve other sizes too."""
     rows = max(128, 2 ** (largest - 1).bit_length())
     return rows if trials <= PILOT and rows * features <= 1024 and is_cpu() and not is_long() else largest
 
@@ -230,7 +248,7 @@ def wastes_little(work: float) -> bool:
 
 
 def trials_in_stages(at_each_point: int, in_all: int) -> int:
-    """The most of a sweep's trials that go through the stages together on a CPU. Half a large block is never wasted."""
+    """The most trials that go through the stages together on a CPU. A large block must be over half full."""
     longest = CPU_BLOCK[1]
     return SHORTEST_STACK if in_all <= PILOT or at_each_point <= longest // 2 else longest
 
@@ -255,7 +273,7 @@ def fuses(trials: int, work: float, overhead: float, equations: int, copies: int
     """
     if work > HEAVY_TRIAL and not is_cpu():  # each stage then fills the card, and they compile side by side
         return False
-    noticeable = 2**33 * _speed() / trials  # a fifth of a second in all
+    noticeable = 2**33 * _speed() / trials  # operations a trial that add up to a fifth of a second
     if is_alone and work > noticeable:
         return True
     if is_long() and overhead > max(work / 12, noticeable):  # a long sweep must keep its speed

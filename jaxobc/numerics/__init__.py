@@ -1,1 +1,1 @@
-"""Small-matrix algebra, special functions and random draws. Nothing here knows of classes."""
+"""Linear algebra, special functions, sums and random draws. Nothing here knows of models or classifiers."""

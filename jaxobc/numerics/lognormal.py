@@ -17,7 +17,7 @@ from jaxobc.numerics.random.noise import Normal
 from jaxobc.numerics.special.counts import log_poisson
 
 _DOF = 8
-_STEPS = 8  # of Newton's search. A proposal is valid wherever they end
+_STEPS = 8  # of Newton's search for the mode. The proposal is valid even if they fall short
 
 
 def proposal_noise(features: int) -> dict[str, Any]:

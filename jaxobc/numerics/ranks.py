@@ -64,7 +64,7 @@ class Ranked(NamedTuple):
         """One less the area under the curve: the chance that a negative outscores a positive, with a tie as half."""
         return (self.weights[1] * self.midranks[0]).sum()
 
-    def fitting(self, fpr: Array) -> Array:
+    def count_within(self, fpr: Array) -> Array:
         """How many scores from the top hold at most this weight of negatives, to rounding. Ties are not parted."""
         limit = fpr * (1 + 16 * jnp.finfo(fpr.dtype).eps)
         return jnp.searchsorted(jax.lax.cummax(jax.lax.stop_gradient(self.through[0])), limit, side="right")
@@ -82,7 +82,7 @@ class Ranked(NamedTuple):
 
     def point(self, fpr: Array) -> tuple[Array, Array]:
         """The true-positive rate on the straight lines between the corners, and the threshold of the corner before."""
-        count = self.fitting(fpr)
+        count = self.count_within(fpr)
         at = jnp.minimum(count, len(self.scores) - 1)
         low = self.above[:, at]
         width = (self.through - self.above)[:, at]

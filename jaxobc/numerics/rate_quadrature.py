@@ -1,7 +1,8 @@
 """Integrals over the rate of a negative binomial count, by the trapezoid rule in a stretched log rate.
 
-A feature's belief in each class is that rate / (size + rate) is Beta(a, b size + 1), for
-each size of a grid, times the likelihood of some rows. Axes are the classes K, the sizes G and the nodes Q.
+For one feature, in each class and for each size of a grid, the prior is that rate / (size + rate) is
+Beta(a, b size + 1). It is multiplied by the likelihood of some rows.
+Axes are the classes K, the sizes G and the nodes Q.
 """
 
 from collections.abc import Callable

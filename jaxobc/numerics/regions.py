@@ -33,12 +33,12 @@ def standardised(quadric: Quadric, centre: Array, root: Array) -> tuple[Array, A
     assert quadric.A is not None and quadric.frame is not None
     offset = dense.act(quadric.frame, centre - quadric.origin)
     stretch = dense.compose(quadric.frame, root)
-    bent = dense.act(quadric.A, offset)
+    image = dense.act(quadric.A, offset)
     A = dense.compose(stretch.T, dense.compose(quadric.A, stretch))
-    return A, dense.act(stretch.T, bent + quadric.a / 2), (offset * (bent + quadric.a)).sum() + quadric.b
+    return A, dense.act(stretch.T, image + quadric.a / 2), (offset * (image + quadric.a)).sum() + quadric.b
 
 
-def turned(A: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
+def reflected(A: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
     """z.A z + 2 b.z + c at about unit size, reflected so that b lies along the first axis; and that entry for b."""
     A = A if A.ndim == 2 else linalg.diagonal_matrix(jnp.broadcast_to(A, b.shape))
     size = dense.combined(jnp.maximum, jnp.maximum(abs(b), abs(linalg.diagonal(A))), 0)[0]

@@ -109,7 +109,10 @@ def weighted_sum(weights: Array, values: Array) -> Array:
 
 
 def chained_sum(values: Array) -> Array:
-    """Of a vector that each of many points has. A CPU would hand a reduction of dozens to a library, at every pass."""
+    """A vector's sum, for use under ``vmap``. A CPU would call a library to reduce dozens of entries.
+
+    Unlike `batching.chained`, it falls back on a reduction and never on a loop.
+    """
     if len(values) <= FEW or not is_chained(len(values)):
         return values.sum()
     return materialize(functools.reduce(jnp.add, materialize(values)))
@@ -125,7 +128,7 @@ def running_sums(values: Array) -> Array:
 
 
 def log_total(logs: Array, axis: int) -> Array:
-    """``logsumexp`` by `combined`."""
+    """``logsumexp``, which keeps its axis, and adds a few entries one by one."""
     shift = jax.lax.stop_gradient(jnp.nan_to_num(combined(jnp.maximum, logs, axis), posinf=0, neginf=0))
     return shift + jnp.log(combined(jnp.add, jnp.exp(logs - shift), axis))
 
@@ -156,9 +159,8 @@ def log_weighted_sum(weights: Array, logs: Array) -> Array:
 def log_normalised(weights: Array, logs: Array) -> Array:
     """The logs of probabilities in proportion to ``weights * exp(logs)``, to relative accuracy near 0 too."""
     weights = weights / jax.lax.stop_gradient(weights.max())
-    logs = logs - jax.lax.stop_gradient(
-        jnp.where(weights > 0, logs, -math.inf).max()
-    )  # or the weights are rounded away
+    largest = jax.lax.stop_gradient(jnp.where(weights > 0, logs, -math.inf).max())
+    logs = logs - largest  # or the weights are rounded away
     products = scaled_products(weights, logs)[0]
     joint = materialize(masked_log(weights) + logs)
     gaps = joint - jax.lax.stop_gradient(joint.max())

@@ -86,7 +86,7 @@ class Forms(NamedTuple):
         That goes by the share of a form's variance that is off its lines. In a plane the lines are always the better.
         """
         population = self.population
-        A, b, c = jax.vmap(regions.turned)(self.A, self.b, self.c)
+        A, b, c = jax.vmap(regions.reflected)(self.A, self.b, self.c)
 
         def on_line(own: Any, z: Array, radius: Array) -> Array:
             bend, cross, rest, b, c = own

@@ -88,7 +88,7 @@ def _kept(nodes: list[Node], results: list[Node]) -> set[Node]:
 
 
 class Schedule:
-    """What gives some nodes of a graph."""
+    """The nodes that must run, in order, to give some results of a graph."""
 
     def __init__(self, graph: Graph, results: Iterable[Node]) -> None:
         self.results = list(results)

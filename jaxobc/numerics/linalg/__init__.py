@@ -153,7 +153,7 @@ def _rough_root(rows: Array) -> Array:
     return lower_triangle(matmul(jax.lax.stop_gradient(rows), orthonormal_rows(rows).mT))
 
 
-def _stand_apart(rough: Array, length: int) -> Array:
+def _are_independent(rough: Array, length: int) -> Array:
     """Whether the rows with this L are independent beyond rounding. Its diagonal alone would miss some that are not."""
     inverse = inverse_lower(rough / jnp.sqrt(square_norm(rough))[..., None])
     return (abs(inverse) * pivot_tolerance(length, rough.dtype) < 1).all((-2, -1))
@@ -164,7 +164,7 @@ def has_independent_rows(a: Array) -> Array:
     for axis in (-1, -2):
         largest = abs(jax.lax.stop_gradient(a)).max(axis, keepdims=True)
         a = a / jnp.where(largest > 0, largest, 1)
-    return _stand_apart(_rough_root(a), a.shape[-1])
+    return _are_independent(_rough_root(a), a.shape[-1])
 
 
 def root_of_rows(rows: Array) -> Array:
@@ -176,4 +176,4 @@ def root_of_rows(rows: Array) -> Array:
     rough = _rough_root(rows)
     white = dense.solve_lower(False, rough, rows)
     lower = matmul(rough, cholesky(matmul(white, white.mT)))
-    return poison(lower, _stand_apart(rough, rows.shape[-1])[..., None, None])
+    return poison(lower, _are_independent(rough, rows.shape[-1])[..., None, None])

@@ -66,11 +66,12 @@ def _gram_schmidt(wide: Array) -> Array:
 
 
 def _matrix_product(a: Array, b: Array) -> Array:
+    """`_product` with a name, which `defined_as` needs."""
     return _product(a, b)
 
 
 def _triangle(folded: Array, indices: Callable[..., Any] = np.indices) -> Array:
-    """The pass needs places that are NumPy's constants. The kernel may hold none, and so takes JAX's."""
+    """The matrices of `strictly_lower`. The unrolling pass needs NumPy's `indices`, and a kernel must have JAX's."""
     entries = jax.lax.collapse(folded, -2)
     count = entries.shape[-1]
     side = stack_last.side_around(count)

@@ -94,7 +94,7 @@ def eigh(a: Array) -> Array:
     order = np.arange(2 * half)
     order[circle] = np.roll(circle, 1)
 
-    def turned(rows: Array, cos: Array, sin: Array) -> Array:
+    def rotate(rows: Array, cos: Array, sin: Array) -> Array:
         first, second = jnp.split(rows, 2)
         cos = cos[:, None]
         sin = sin[:, None]
@@ -108,8 +108,8 @@ def eigh(a: Array) -> Array:
         skips = abs(off) <= rounding[None]  # within a repeated eigenvalue, noise would set large angles for ever
         tan = jnp.where(skips, 0, off / jnp.where(skips, 1, gap + jnp.copysign(jnp.hypot(gap, off), gap)))
         cos = jnp.where(skips, 1, jax.lax.rsqrt(1 + tan * tan))
-        a = turned(turned(a, cos, cos * tan).swapaxes(0, 1), cos, cos * tan)
-        return (a, turned(vectors, cos, cos * tan)), None
+        a = rotate(rotate(a, cos, cos * tan).swapaxes(0, 1), cos, cos * tan)
+        return (a, rotate(vectors, cos, cos * tan)), None
 
     # An odd side gets a row of zeros, which is never rotated. After whole sweeps every row is back in its place.
     padded = jnp.pad(a / 2 + a.swapaxes(0, 1) / 2, ((0, side % 2), (0, side % 2), (0, 0)))

@@ -51,9 +51,8 @@ def bounded_exp(x: Array) -> Array:
         return jnp.exp(x)
     power = x * math.log2(math.e)
     whole = jnp.floor(power)
-    bits = (
-        jax.lax.bitcast_convert_type(whole + (2.0**23 + 127), jnp.int32) << 23
-    )  # the sum's last bits are the exponent
+    biased = whole + (2.0**23 + 127)  # the last bits of this float are the exponent of 2**whole
+    bits = jax.lax.bitcast_convert_type(biased, jnp.int32) << 23
     return _power_polynomial()(power - whole) * jax.lax.bitcast_convert_type(bits, x.dtype)
 
 
