@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxobc.base.by_class import as_loss
 from jaxobc.base.checks import require_no_nan
-from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
 from jaxobc.base.things import holds_users_thing, unwrapped, wrapped

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities, for_each_class
+from jaxobc.base.by_class import as_class_probabilities, for_each_class
 from jaxobc.base.fields import field
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample

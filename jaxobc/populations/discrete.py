@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.by_class import as_class_probabilities
 from jaxobc.base.checks import check_defined, require_no_nan
-from jaxobc.base.data import as_class_probabilities
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Space

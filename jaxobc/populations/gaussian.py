@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.by_class import as_class_probabilities
 from jaxobc.base.types import Data
 from jaxobc.numerics import linalg
 from jaxobc.numerics.random.noise import Position

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities, for_each_class
+from jaxobc.base.by_class import as_class_probabilities, for_each_class
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.types import Data
 from jaxobc.numerics.linalg.factors import of_class

@@ -5,7 +5,7 @@ from typing import Any
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_loss, decisions_in
+from jaxobc.base.by_class import as_loss, decisions_in
 from jaxobc.base.expect import K, expect, expect_match
 from jaxobc.base.things import Thing
 from jaxobc.base.types import Data, Estimate, Method

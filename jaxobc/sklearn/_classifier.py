@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities, as_loss
+from jaxobc.base.by_class import as_class_probabilities, as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.frames import require_same_order
 from jaxobc.base.spaces import Space

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_loss
+from jaxobc.base.by_class import as_loss
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
 from jaxobc.base.things import name_of

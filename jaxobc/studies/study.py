@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
+from jaxobc.base.by_class import as_loss
 from jaxobc.base.contents import OPAQUE, joined_digest
-from jaxobc.base.data import as_loss
 from jaxobc.base.expect import expect, expect_match
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.samples import Sample

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxobc.base.data import decisions_in
+from jaxobc.base.by_class import decisions_in
 from jaxobc.base.expect import expect
 from jaxobc.base.functions import as_pytree, is_users_function
 from jaxobc.base.samples import Sample

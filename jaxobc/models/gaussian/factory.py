@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxobc.base import checks
-from jaxobc.base.data import for_each_class
+from jaxobc.base.by_class import for_each_class
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.types import Data
 from jaxobc.models.class_probabilities import as_class_prior

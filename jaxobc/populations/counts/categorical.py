@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.by_class import as_class_probabilities
 from jaxobc.base.frames import in_label_order
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space

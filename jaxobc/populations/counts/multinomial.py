@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.by_class import as_class_probabilities
 from jaxobc.base.poison import poison
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.things import GivenTotal

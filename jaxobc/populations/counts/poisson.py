@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities
+from jaxobc.base.by_class import as_class_probabilities
 from jaxobc.base.spaces import Counts, Space
 from jaxobc.base.types import Data
 from jaxobc.numerics.random.gamma import gamma_noise, log_gamma

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_loss, as_sample, classes_in, count_classes, decisions_in, require_aligned
+from jaxobc.base.by_class import as_loss, classes_in, decisions_in
+from jaxobc.base.data import as_sample, count_classes, require_aligned
 from jaxobc.base.expect import expect
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxobc.base import checks
-from jaxobc.base.data import as_class_probabilities, as_loss, as_sample, classes_in, count_classes, require_aligned
+from jaxobc.base.by_class import as_class_probabilities, as_loss, classes_in
+from jaxobc.base.data import as_sample, count_classes, require_aligned
 from jaxobc.base.poison import poison
 from jaxobc.base.samples import Sample
 from jaxobc.base.spaces import Space
