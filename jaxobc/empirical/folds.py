@@ -9,7 +9,7 @@ from jaxobc.empirical.normalising import standardised
 from jaxobc.empirical.replicates import coincide_by_chance, components, replicate_sets
 from jaxobc.numerics.copies import copies_of
 
-FOLDS = 10
+_FOLDS = 10
 _PRIOR_GROUPS = 2.0  # Prior weight, in groups, on an intraclass correlation of 1.
 
 
@@ -89,13 +89,13 @@ class DistinctRows(NamedTuple):
         places = np.arange(np.count_nonzero(kept))
         return DistinctRows(places, places, self.y[kept], self.weights[kept], self.units[kept], self.observations[kept])
 
-    def stratified_group_folds(self, folds: int = FOLDS) -> Iterator[np.ndarray]:
+    def stratified_group_folds(self) -> Iterator[np.ndarray]:
         """The weight of each row that each fold holds. Units go to the folds in turn, class by class."""
         first_rows, unit = _first_appearances(self.units)
         order = np.argsort(_first_appearances(self.y[first_rows])[1], kind="stable")
         ends = np.cumsum(self.observations[first_rows][order])[np.argsort(order)][unit]
-        for fold in range(folds):
-            held = np.ceil((ends - fold) / folds) - np.ceil((ends - self.observations - fold) / folds)
+        for fold in range(_FOLDS):
+            held = np.ceil((ends - fold) / _FOLDS) - np.ceil((ends - self.observations - fold) / _FOLDS)
             if held.any():
                 yield self.weights * (held / self.observations)
 

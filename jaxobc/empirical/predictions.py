@@ -1,6 +1,6 @@
 """What a classifier said of rows that it did not see, beside their labels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
@@ -8,6 +8,17 @@ import scipy.special
 from jaxobc.empirical.folds import LeftOut
 from jaxobc.empirical.left_out_error import decisions
 from jaxobc.empirical.measures import positives
+
+
+def class_numbers(name: str, labels: Any, classes: list[Any]) -> np.ndarray:
+    """The place of each label among the classes. `name` is what an error calls the labels."""
+    places = {label: place for place, label in enumerate(classes)}
+    try:
+        return np.array([places[label] for label in np.asarray(labels).tolist()], int)
+    except KeyError as error:
+        raise ValueError(f"{name} holds the label {error}, which is not among the classes {classes}.") from None
+    except TypeError:
+        raise ValueError(f"{name} must hold one of the labels {classes} for each row.") from None
 
 
 def log_odds(log_probabilities: np.ndarray, positive: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from jaxobc.base.types import Data
 from jaxobc.classifiers.function import ANY_LABEL
 from jaxobc.classifiers.queries import predict
 from jaxobc.compiler.calls import jit
+from jaxobc.empirical.predictions import class_numbers
 from jaxobc.protocols import Classifier
 
 MOST_CLASSES = 1024
@@ -62,18 +63,11 @@ def stated_decisions(classifiers: list[Any]) -> list[int]:
     return [count for count in counts if count != ANY_LABEL]
 
 
-def _numbered(y: Data, labels: list[Any]) -> np.ndarray:
-    places = {label: place for place, label in enumerate(labels)}
-    try:
-        return np.array([places[label] for label in np.asarray(gaps_as_nan(y)).tolist()], int)
-    except (KeyError, TypeError):
-        raise ValueError(f"y must hold one of the labels {labels} for each row.") from None
-
-
 def as_marks(X: Data, y: Data, labels: list[Any] | None, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Checked points and class numbers."""
     require_same_order(X=X, y=y)
-    sample = as_feature_sample(X, y if labels is None else _numbered(y, labels), None, classes)
+    numbers = y if labels is None else class_numbers("y", gaps_as_nan(y), labels)
+    sample = as_feature_sample(X, numbers, None, classes)
     return checks.shaped("X", np.asarray(sample.X), (len(sample.y), 2), "two features a row"), np.asarray(sample.y)
 
 
@@ -98,7 +92,8 @@ def decisions(classifier: Any, grid: np.ndarray, columns: list[str] | None) -> n
             import pandas
 
             rows = pandas.DataFrame(rows, columns=columns)[classifier.feature_names_in_]
-        return _numbered(classifier.predict(rows), _labels_of(classifier)).reshape(grid.shape[:2])
+        numbers = class_numbers("What the estimator predicts", classifier.predict(rows), _labels_of(classifier))
+        return numbers.reshape(grid.shape[:2])
     grid = grid.round() if classifier.space.is_discrete else grid
     labels = np.asarray(jit()(predict)(classifier, grid))
     if (labels < 0).all():

@@ -13,6 +13,7 @@ from jaxobc.base.frames import require_same_order
 from jaxobc.base.spaces import Space
 from jaxobc.empirical.left_out_error import decisions
 from jaxobc.empirical.normalising import take_columns
+from jaxobc.empirical.predictions import class_numbers
 from jaxobc.empirical.ranges import far_limits
 from jaxobc.inference.model_check import ModelCheck
 from jaxobc.models.monte_carlo import warn_of_poor_draws
@@ -20,10 +21,9 @@ from jaxobc.protocols import Model
 from jaxobc.sklearn import _checks
 from jaxobc.sklearn._columns import as_columns
 from jaxobc.sklearn._features import feature_names
-from jaxobc.sklearn._fits import Recipe, fitted, seen_in
+from jaxobc.sklearn._fits import Recipe, column_kinds, fitted
 from jaxobc.sklearn._inputs import (
     as_groups,
-    class_numbers,
     further_labels,
     in_class_order,
     loss_in_class_order,
@@ -185,10 +185,8 @@ class OptimalBayesianClassifier(Reporting):
             further = [] if loss is None else further_labels(len(loss), named, classes)
             recipe = self._checked(classes, given.X.shape[1])._replace(preselected=preselected)
             if recipe.prior is None:
-                recipe = recipe._replace(**seen_in(given, [*levels], names))
-            table = given.with_zeros_in(recipe.ignored)
-            order = table.fixed_order()
-            table = table.rows(order)
+                recipe = recipe._replace(**column_kinds(given, [*levels], names))
+            order, table = given.in_fixed_order(recipe.ignored)
             fit = fitted(recipe, table)
             if recipe.prior is not None and complete:
                 fit.expected_c()  # refuses a posterior that is improper, which more batches might have mended
@@ -250,7 +248,7 @@ class OptimalBayesianClassifier(Reporting):
         levels = self._levels_in(X, None if first else self._given_rows())
         options = {"levels": levels, "ensure_all_finite": "allow-nan", "reset": first}
         rows, y, weights = training_rows(self, X, y, sample_weight, **options)
-        table = Table(rows, class_numbers("y", y, known), weights, len(known), as_groups(groups, len(y)))
+        table = Table(rows, class_numbers("y", y, known.tolist()), weights, len(known), as_groups(groups, len(y)))
         table = table if first else self._given_rows().followed_by(table)
         refuse_identifiers(X, table, levels)
         preselected = was_selected_on(X) or (not first and self._recipe.preselected)

@@ -68,7 +68,7 @@ class Recipe(NamedTuple):
         return "general" if features <= most else "diagonal"
 
 
-def seen_in(table: Table, categorical: list[int], names: list[str]) -> dict[str, Any]:
+def column_kinds(table: Table, categorical: list[int], names: list[str]) -> dict[str, Any]:
     """The fields of a `Recipe` that say what a table's columns hold."""
     places = np.array(categorical, np.int32) if categorical else None
     numbers = table.without_zero_weights().with_zeros_in(places)
@@ -112,9 +112,6 @@ class Fit:
     def columns(self, width: int) -> np.ndarray:
         """The indices of the table's columns that count."""
         return np.unique(self.sources(width)[self.features])
-
-    def with_logs(self, table: Table) -> Table:
-        return table if self.log_counts is None else table._replace(X=self.log_counts(table.X))
 
     def _modelled(self, X: np.ndarray) -> np.ndarray:
         X = X if self.log_counts is None else self.log_counts(X.astype(float, copy=False))
@@ -252,8 +249,7 @@ def _single(recipe: Recipe, table: Table) -> Fit:
 def fitted(recipe: Recipe, table: Table) -> Fit:
     table = table.without_zero_weights()
     log_counts = log_counts_of(table, recipe.categorical) if recipe.counts else None
-    if log_counts is not None:
-        table = table._replace(X=log_counts(table.X))
+    table = table.with_logs(log_counts)
     rows: Any = table.distinct() if recipe.blends or recipe.categorical is not None else None
     indicators = None if recipe.categorical is None else learn_indicators(table.X, recipe.categorical, rows)
     lone = np.zeros(0, int)

@@ -25,7 +25,7 @@ class Refitting(Fitted):
     """A fitted classifier that can fit itself again without each fold."""
 
     def _distinct(self) -> DistinctRows:
-        return self._fit.with_logs(self._rows().without_zero_weights()).distinct()
+        return self._rows().without_zero_weights().with_logs(self._fit.log_counts).distinct()
 
     def _fold_count(self) -> int:
         return self._cached("fold count", lambda: sum(1 for _ in self._distinct().stratified_group_folds()))

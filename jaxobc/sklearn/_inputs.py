@@ -75,13 +75,6 @@ def checked_labels(X: Any, y: Any, groups: Any) -> np.ndarray:
     return labels
 
 
-def class_numbers(name: str, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    if unknown := set(labels.tolist()) - set(places):
-        raise ValueError(f"{name} holds the label {unknown.pop()!r}, which is not among the classes {[*places]}.")
-    return np.array([places[label] for label in labels.tolist()])
-
-
 def require_two_classes(labels: np.ndarray, weights: np.ndarray) -> None:
     checks.require(np.ptp(labels[weights > 0]) > 0, "At least 2 classes are needed, but the sample has 1 class.")
 

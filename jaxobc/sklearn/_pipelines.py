@@ -15,14 +15,14 @@ from jaxobc.base import checks
 from jaxobc.base.frames import column_names, gaps_as_nan
 from jaxobc.empirical.diagnostics import Diagnostics
 from jaxobc.empirical.folds import DistinctRows, left_out, numbered
-from jaxobc.empirical.predictions import Predictions
+from jaxobc.empirical.predictions import Predictions, class_numbers
 from jaxobc.sklearn._checks import ModelCheckWarning
 from jaxobc.sklearn._classifier import OptimalBayesianClassifier
 from jaxobc.sklearn._columns import as_columns, not_of_numbers
 from jaxobc.sklearn._features import with_numbered_levels
-from jaxobc.sklearn._fits import log_counts_of, seen_in
+from jaxobc.sklearn._fits import column_kinds, log_counts_of
 from jaxobc.sklearn._folds import ONE_GROUP, PRESELECTED
-from jaxobc.sklearn._inputs import as_groups, as_request, checked_labels, class_numbers, require_two_classes
+from jaxobc.sklearn._inputs import as_groups, as_request, checked_labels, require_two_classes
 from jaxobc.sklearn._levels import NEW_LEVELS, Levels, by_frequency, levels_in
 from jaxobc.sklearn._selector import was_selected_on
 from jaxobc.sklearn._tables import Table
@@ -48,19 +48,17 @@ def _ordered_rows(X: Any, y: np.ndarray, groups: np.ndarray | None) -> tuple[np.
     numbers, levels = _as_numbers(X, len(y))
     table = by_frequency(Table(numbers, y, np.ones(len(y)), y.max() + 1, groups), levels)[0]
     names = [*map(str, column_names(X))] or [f"column {place}" for place in range(numbers.shape[1])]
-    seen = seen_in(table, [*levels], names)
-    if seen["ignored"] is not None:
+    kinds = column_kinds(table, [*levels], names)
+    if kinds["ignored"] is not None:
         warnings.warn(
             f"These columns number the rows, and would predict the outcome in a file sorted by it: "
-            f"{np.take(names, seen['ignored']).tolist()}. Unless the estimator leaves them out, drop them.",
+            f"{np.take(names, kinds['ignored']).tolist()}. Unless the estimator leaves them out, drop them.",
             ModelCheckWarning,
             stacklevel=3,
         )
-    table = table.with_zeros_in(seen["ignored"])
-    order = table.fixed_order()
-    table = table.rows(order)
-    log_counts = log_counts_of(table, seen["categorical"]) if seen["counts"] else None
-    return order, (table if log_counts is None else table._replace(X=log_counts(table.X))).distinct()
+    order, table = table.in_fixed_order(kinds["ignored"])
+    log_counts = log_counts_of(table, kinds["categorical"]) if kinds["counts"] else None
+    return order, table.with_logs(log_counts).distinct()
 
 
 def _named_in(estimator: Any) -> Any:
@@ -92,7 +90,7 @@ def _scores(fit: Any, X: Any, classes: np.ndarray, called: np.ndarray) -> np.nda
         return np.eye(len(classes))[called]
     checks.require(own.shape[1] == len(fit.classes_), "The estimator must give one score for each class.")
     scores = np.full((len(own), len(classes)), np.log(1e-300))  # stays so for a class that the fold held whole
-    scores[:, class_numbers("classes_", np.asarray(fit.classes_), classes)] = own
+    scores[:, class_numbers("classes_", fit.classes_, classes.tolist())] = own
     return scores
 
 
@@ -179,7 +177,7 @@ def report(
         test = _safe_indexing(X, order[rows.first[out > 0]])
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", NEW_LEVELS, ModelCheckWarning)  # as a fold's rare levels are
-            calls.append(class_numbers("What the estimator predicts", np.ravel(fit.predict(test)), classes))
+            calls.append(class_numbers("What the estimator predicts", np.ravel(fit.predict(test)), classes.tolist()))
             scores.append(_scores(fit, test, classes, calls[-1]))
     checks.require(not np.isnan(np.concatenate(scores)).any(), "The estimator gave NaN as a score.")
     found = left_out(rows, held, np.concatenate(scores))

@@ -8,13 +8,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxobc.empirical.folds import left_out
-from jaxobc.empirical.predictions import Predictions, predictions_of
+from jaxobc.empirical.predictions import Predictions, class_numbers, predictions_of
 from jaxobc.sklearn._checks import warn_of_far_rows, warn_of_training_rows
 from jaxobc.sklearn._columns import as_columns
 from jaxobc.sklearn._devices import OnDevice
 from jaxobc.sklearn._features import feature_names, validated
 from jaxobc.sklearn._fits import Fit, Recipe
-from jaxobc.sklearn._inputs import as_groups, as_prevalence, checked_labels, class_numbers
+from jaxobc.sklearn._inputs import as_groups, as_prevalence, checked_labels
 from jaxobc.sklearn._levels import Levels, new_levels, warn_of_new_levels, with_unused_text
 from jaxobc.sklearn._tables import Table
 
@@ -73,14 +73,14 @@ class Fitted(ClassifierMixin, OnDevice):
 
     def _on_new_rows(self, X: Any, rows: np.ndarray, y: Any, groups: Any) -> Predictions:
         """`rows` are the `_new_rows` of X."""
-        labels = class_numbers("y", checked_labels(X, y, groups), self.classes_)
+        labels = class_numbers("y", checked_labels(X, y, groups), self.classes_.tolist())
         weights = np.ones(len(labels))
         table = Table(rows.astype(float), labels, weights, len(self.classes_), as_groups(groups, len(labels)))
-        table = table.with_zeros_in(self._recipe.ignored)
+        ignored = self._recipe.ignored
         if self._table is not None and self.check_level is not None:
-            warn_of_training_rows(self._rows().without_zero_weights(), table)
+            warn_of_training_rows(self._rows().without_zero_weights(), table.with_zeros_in(ignored))
         logs = self._at_rows(rows, np.asarray, None)
-        order = table.fixed_order()
-        distinct = self._fit.with_logs(table.rows(order)).distinct()
-        worth = left_out(distinct, [distinct.weights], logs[order[distinct.first]])
-        return predictions_of(labels, weights, logs, worth, self._loss, None)
+        order, table = table.in_fixed_order(ignored)
+        distinct = table.with_logs(self._fit.log_counts).distinct()
+        as_one_fold = left_out(distinct, [distinct.weights], logs[order[distinct.first]])
+        return predictions_of(labels, weights, logs, as_one_fold, self._loss, None)

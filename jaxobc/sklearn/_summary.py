@@ -119,7 +119,7 @@ def ranked_features(sample: Described) -> str:
     """The last part of a summary, which is the same whichever class is positive."""
     if not len(columns := sample.used_columns()):
         return ""
-    table = sample.fit.with_logs(sample.table)
+    table = sample.table.with_logs(sample.fit.log_counts)
     weights = by_class(table.y, table.weights, table.classes)
     u = asinh_transform(table.X[:, columns], weights, 2000).u
     standing_out = {}

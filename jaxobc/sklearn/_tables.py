@@ -7,6 +7,7 @@ from sklearn.utils import check_array
 
 from jaxobc.base import checks
 from jaxobc.base.samples import Sample
+from jaxobc.empirical.counts import LogCounts
 from jaxobc.empirical.folds import DistinctRows, distinct_rows, fixed_order, numbered
 from jaxobc.empirical.gaps import log_bayes_factors_with_gaps
 from jaxobc.inference.features import log_bayes_factors
@@ -57,9 +58,15 @@ class Table(NamedTuple):
     def _numbered_groups(self) -> np.ndarray | None:
         return None if self.groups is None else numbered(self.groups)
 
-    def fixed_order(self) -> np.ndarray:
-        """Rows of weight 0 come last."""
-        return fixed_order(self.X, self.y, self.weights, self._numbered_groups())
+    def in_fixed_order(self, ignored: np.ndarray | None) -> tuple[np.ndarray, "Table"]:
+        """The `fixed_order` of the rows, and the table in that order, with zeros in the `ignored` columns."""
+        table = self.with_zeros_in(ignored)
+        order = fixed_order(table.X, table.y, table.weights, table._numbered_groups())
+        return order, table.rows(order)
+
+    def with_logs(self, log_counts: LogCounts | None) -> "Table":
+        """With the logs of its counts, if it holds counts."""
+        return self if log_counts is None else self._replace(X=log_counts(self.X))
 
     def distinct(self) -> DistinctRows:
         """Of a table without rows of weight 0."""
