@@ -42,26 +42,26 @@ def with_numbered_levels(X: Any, levels: Levels) -> np.ndarray:
     return table
 
 
-def _other_names(X: Any) -> list[str]:
-    """As text, the names of a frame's columns that scikit-learn ignores, since they are not text."""
-    names = column_names(X)
-    return [] if all(isinstance(name, str) for name in names) else [*map(str, names)]
-
-
 def feature_names(estimator: Any) -> list[str]:
     """What a report calls each column of the fit."""
-    others = getattr(estimator, "_other_names", ()) or range(estimator.n_features_in_)
-    return [*getattr(estimator, "feature_names_in_", (f"column {name}" for name in others))]
+    if hasattr(estimator, "feature_names_in_"):
+        return [*estimator.feature_names_in_]
+    names = getattr(estimator, "_other_names", ()) or map(str, range(estimator.n_features_in_))
+    return [name if name[:1].isalpha() else f"column {name}" for name in names]
 
 
 def require_fitted_columns(estimator: Any, X: Any) -> None:
-    """scikit-learn's check of a frame's columns, for where the names in the fit or here are not text."""
+    """Check a frame's columns against the fit's, where scikit-learn does not.
+
+    It ignores names that are not text, and its version 1.6 ignores all those of polars 2. A fit keeps such names as
+    `_other_names`.
+    """
+    names = [*map(str, column_names(X))]
     if hasattr(estimator, "feature_names_in_"):
-        names = _other_names(X)
         wanted = [*estimator.feature_names_in_]
-        is_comparable = sorted(names) == sorted(wanted)
+        are_text = all(isinstance(name, str) for name in column_names(X))
+        is_comparable = not are_text and sorted(names) == sorted(wanted)
     else:
-        names = [*map(str, column_names(X))]
         wanted = getattr(estimator, "_other_names", [])
         is_comparable = len(names) == len(wanted)
     if is_comparable and names != wanted:
@@ -78,8 +78,9 @@ def validated(estimator: Any, X: Any, *y: Any, levels: Levels, reset: bool = Tru
     others = _columns.not_of_numbers(X)
     dated = [name for place, (name, dtype) in others.items() if _columns.holds_dates(X, place, dtype)]
     _columns.refuse([*map(_columns.dated, dated)])
-    odd = Collection if column_names(X) else str  # scikit-learn has its own words for an array of other things
-    has_text = any(isinstance(each, odd) for place in others for each in _columns.entries(X, place))
+    # A frame's lists and the like count as text, so that the error names the column. scikit-learn refuses an array's.
+    text_type = Collection if column_names(X) else str
+    has_text = any(isinstance(each, text_type) for place in others for each in _columns.entries(X, place))
     is_mixed = has_text or bool(levels and _columns.types_of(X))
     checks.require(is_mixed or not levels, "X must be a frame or a 2-D array with the columns of the fit.")
     if is_mixed:
@@ -96,5 +97,5 @@ def validated(estimator: Any, X: Any, *y: Any, levels: Levels, reset: bool = Tru
             raise ValueError(f"The column {name!r} holds infinity. Make it a number or a gap.") from None
         raise
     if reset:
-        estimator._other_names = _other_names(X)
+        estimator._other_names = [] if hasattr(estimator, "feature_names_in_") else [*map(str, column_names(X))]
     return checked

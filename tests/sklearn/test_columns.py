@@ -13,6 +13,7 @@ import jaxobc as obc
 from jaxobc.empirical.indicators import level_scores
 from jaxobc.empirical.normalising import by_class
 from jaxobc.sklearn import BayesianFeatureSelector, ModelCheckWarning, OptimalBayesianClassifier
+from jaxobc.sklearn._features import feature_names
 
 RNG = np.random.default_rng(0)
 ROW = np.arange(90)
@@ -45,6 +46,17 @@ def test_categories_give_what_their_indicators_do():
     assert FITTED.features_.tolist() == [0, 1, 2, 3] and FITTED.n_features_in_ == 4
     with pytest.raises(ValueError, match="encode them yourself"):
         _ = FITTED.posterior_
+
+
+def test_names_that_scikit_learn_does_not_see_are_still_shown_and_checked(monkeypatch):
+    expected = FITTED.predict_proba(FRAME)
+    monkeypatch.setattr("sklearn.utils.validation._get_feature_names", lambda X: None)  # as 1.6 is with polars 2
+    frame = polars.read_csv(io.StringIO(FRAME.to_csv(index=False)))
+    fitted = OptimalBayesianClassifier().fit(frame, Y)
+    assert feature_names(fitted) == frame.columns
+    np.testing.assert_allclose(fitted.predict_proba(frame), expected, atol=1e-9)
+    with pytest.raises(ValueError, match="same names in the same order"):
+        fitted.predict(frame[["smokes", "site", "sex", "age"]])
 
 
 def test_every_way_to_hold_them_gives_one_result():
