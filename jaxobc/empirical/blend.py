@@ -20,6 +20,7 @@ from jaxobc.models.blend import BlendModel
 from jaxobc.models.transformed import TransformedModel
 from jaxobc.populations.blend import blended
 
+# These constants and those of `members` were set on the benchmarks' "chosen on" sets, and on simulations.
 _WIDTHS = (10, 50, 250)
 _RATIO = 2  # a member on the best few features needs so many times as many to choose from
 _MOST_RANK = 1000  # with more rows and more features than this, only the best so many features are used
@@ -79,7 +80,8 @@ class Prepared(NamedTuple):
     rows: tuple[np.ndarray, ...]
     nus: list[float]
 
-    def of(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    def training_set(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """The member's columns of z, the labels, the weights, and its nu."""
         return take_columns(self.rows[0], self.places[member]), self.rows[1], self.rows[2], self.nus[member]
 
 
@@ -173,9 +175,9 @@ def learn_blend(
     specs = _member_specs(counts, len(y), transformed.moments(rows.weights[None]).varies, only_shared)
     if (whole := _prepared(data, transformed, y, rows.weights, specs)) is None:
         return None
-    multiplicity = max(rows.weights.sum() / rows.observations.sum(), 1)
+    multiplicity = max(rows.weights.sum() / rows.observations.sum(), 1)  # copies scale the scatter, and so S too
     stride = 1 + len(y) * len(specs) * len(_LOG2_RIDGES) * classes // _MOST_SCORES
-    scored = np.arange(len(y)) % stride == 0
+    scored = np.arange(len(y)) % stride == 0  # every row, unless the sample is very large
 
     def fold_log_densities(held: np.ndarray) -> np.ndarray:
         if (fit := _prepared(data, transformed, y, rows.weights - held, specs)) is None:
@@ -184,7 +186,8 @@ def learn_blend(
         logs = []
         for member, (spec, own) in enumerate(zip(specs, fit.places, strict=True)):
             ridges = multiplicity * len(own) * 2**_LOG2_RIDGES
-            logs.append(members.log_densities_after(*fit.of(member), spec.pooling, take_columns(z, own), ridges))
+            training = fit.training_set(member)
+            logs.append(members.log_densities_after(*training, spec.pooling, take_columns(z, own), ridges))
         return np.stack(logs, 1)
 
     held = [each for each in rows.stratified_group_folds() if each[scored].any()]
@@ -205,7 +208,7 @@ def learn_blend(
         fields: Any = models, columns, _POWERS, weights, shares, pooling
         return TransformedModel(BlendModel(*fields), data.bijector(whole.moments, whole.columns))
 
-    fits = [members.fitted_member(*whole.of(member), spec.pooling) for member, spec in enumerate(specs)]
+    fits = [members.fitted_member(*whole.training_set(member), spec.pooling) for member, spec in enumerate(specs)]
     return Blend(model([*map(members.prior_of, fits, whole.nus)], 0 * counts), model(fits, counts), whole.columns)
 
 

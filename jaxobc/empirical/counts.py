@@ -13,7 +13,10 @@ _LOW = 0.2  # the share of the positive counts whose mean is added before the lo
 
 
 def are_counts(X: np.ndarray) -> bool:
-    """Many columns from 0 upwards, with long tails. An image's pixels have none, and nor have logs."""
+    """Whether the table has many columns from 0 upwards, with long tails.
+
+    Raw intensities pass too. An image's pixels have no long tails, and nor have logs.
+    """
     X = X[:: len(X) // 1024 + 1, :: X.shape[1] // 2048 + 1]
     is_unsigned = ~(X < 0).any(0)
     X = X[:, is_unsigned & (X > 0).any(0)]

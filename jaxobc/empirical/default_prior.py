@@ -62,7 +62,11 @@ def _candidates(covariance: Covariance, features: Array) -> tuple[Array, Array]:
 
 @jit(2, 3, 4)
 def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, typical: bool) -> Any:
-    """For normalised data. log S and log k are averaged by their leave-one-out likelihood, unless `typical`."""
+    """The prior of a single model, for normalised data.
+
+    log S and the log of the degrees of freedom k are averaged over a grid, by the leave-one-out likelihood of the
+    labels. With `typical` they are averaged by their hyperprior alone.
+    """
     z = sample.X
     features = jnp.maximum(varies.sum(dtype=z.dtype), 1)
     log_shares = jnp.log(sample.class_weights().sum(1) + 1)
@@ -84,11 +88,11 @@ def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, 
     return prior_at(averaged(jax.nn.softmax(log_weights), candidates))
 
 
-def learn(sample: Sample, covariance: Covariance, shared: bool, held: dict[str, Any]) -> Learned:
-    """The prior that is centred on a normalised sample without gaps, with the class probabilities `held`."""
+def learn(sample: Sample, covariance: Covariance, shared: bool, class_prior: dict[str, Any]) -> Learned:
+    """The prior that is centred on a normalised sample without gaps. `class_prior` has its c and alpha."""
     bijector, z, varies = normalised(sample)
     base = jax.device_get(prior_on(z, varies, covariance, shared, False))
-    return Learned(TransformedModel(dataclasses.replace(base, **held), bijector), varies)
+    return Learned(TransformedModel(dataclasses.replace(base, **class_prior), bijector), varies)
 
 
 @jit(2, 3, 4)

@@ -17,7 +17,7 @@ Uncertain = ErrorPosterior | Counted | Normal
 
 
 class IntervalEstimate(NamedTuple):
-    """An estimate, and an interval that holds it."""
+    """An estimate, with the two ends of its interval."""
 
     value: float
     low: float
@@ -49,10 +49,13 @@ class _Figures(NamedTuple):
 
 
 class Diagnostics(_Figures):
-    """How a classifier does on new cases. It prints as a report, and unpacks as its first six figures.
+    """A report on how a classifier does on new cases.
+
+    It prints as a table, and unpacks as its first six figures.
 
     A figure has a `value`, from `low` to `high`. It is NaN where the rows do not define it, as a positive predictive
     value is if no row is called. It is None where it needs probabilities or a positive class, and there are none.
+    If the class probabilities are known, the Brier score and the calibration weight the classes to them.
 
     Attributes:
         sensitivity: P(called positive | positive).
@@ -95,9 +98,9 @@ class Diagnostics(_Figures):
         return self._predictions
 
     def versus(self, baseline: "Diagnostics") -> dict[str, IntervalEstimate]:
-        """By name, each counted figure less the baseline's, with an interval that pairs the two row by row.
+        """Each figure's difference from a baseline's, with a paired interval.
 
-        Those of `OptimalBayesianClassifier.diagnostics` are counted here too, and so differ a little from its own.
+        The figures are counted, so they differ a little from those of `OptimalBayesianClassifier.diagnostics`.
         The error is under this report's loss, and the predictive values are at the rows' own prevalence.
 
         Args:

@@ -35,12 +35,15 @@ def _posterior(prior: GaussianModel, sample: Sample, sampling: Sampling, room: t
 
 
 def learn_with_gaps(
-    sample: Sample, covariance: Covariance, shared: bool, sampling: Sampling, held: dict[str, Any]
+    sample: Sample, covariance: Covariance, shared: bool, sampling: Sampling, class_prior: dict[str, Any]
 ) -> tuple[Learned, Any] | None:
-    """The prior, with the class probabilities `held`, and its posterior; None if no feature varies.
+    """The prior, with the c and alpha of `class_prior`, and its posterior; None if no feature varies.
 
     Both are of only the features that vary, since a constant one would count as evidence about the gaps. The two
     hyperparameters are chosen on one completion of the sample, drawn from the posterior at their typical values.
+
+    A general covariance is sampled by Gibbs sampling at a fixed key, which is exact for whole weights and approximate
+    for a row that has gaps and a fractional weight. The features are not padded, so each new number of them compiles.
     """
     bijector, z, varies = normalised(sample)
     kept: Any = np.flatnonzero(varies)
@@ -52,7 +55,7 @@ def learn_with_gaps(
     def learned(z: Array, typical: bool) -> tuple[Any, Any]:
         whole = dataclasses.replace(sample, X=z, observed=None)
         base = prior_on(whole, varies, covariance, shared, typical)
-        prior: Any = marginal(TransformedModel(dataclasses.replace(base, **held), bijector), kept)
+        prior: Any = marginal(TransformedModel(dataclasses.replace(base, **class_prior), bijector), kept)
         return prior, _posterior(prior.base, own, sampling, room)
 
     population: Any = draw_population(jax.random.key(1), learned(z.X, True)[1])

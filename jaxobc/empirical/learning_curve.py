@@ -12,7 +12,9 @@ _OWN_SHARE = 0.7  # the weight of the sample's own fall, which is noisy and so i
 
 
 class SampleForecast(NamedTuple):
-    """What to expect of a fit to a larger sample. Each is an array if several sizes were given.
+    """What to expect of the estimator with a larger sample.
+
+    Each field is an array if several sizes were given.
 
     Attributes:
         error: The error on new cases.

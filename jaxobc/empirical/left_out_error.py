@@ -107,7 +107,7 @@ class OutOfFoldScores(NamedTuple):
         total = masses.sum()
         seen = np.vstack([np.eye(len(shares))[y], *[shares if self.known_c else self.c] * len(unseen)])
         likeliest = np.arange(len(y)), bayes_rule(log_densities, shares).argmax(1)
-        count_weight = total / (total + self.prior.strength)
+        count_weight = total / (total + self.prior.strength)  # of the labels, against the modelled odds
         powers, power_weights = self._powers()
         errors = np.zeros(len(powers))
         means, variances = np.zeros((2, len(measures), len(powers)))
@@ -122,7 +122,8 @@ class OutOfFoldScores(NamedTuple):
                 variances[index, place] = (masses @ between + unseen @ within[len(y) :]) / (total * (total + 1))
                 variances[index, place] += masses @ within / (total * (total + self.prior.strength))
         spreads = (variances + (means - means @ power_weights[:, None]) ** 2) @ power_weights
-        # Near chance, the folds' errors are most correlated.
+        # The folds' fits overlap, which raises the variance most in a small sample and near chance. These constants,
+        # like those of the priors above, were set on the benchmark's "chosen on" sets.
         relative_error = min(power_weights @ errors / max(1 - shares.max(), 1e-300), 1)
         variances += self.prior.overlap * (0.6 + 2.2 * relative_error) * 100 / (100 + total) * spreads[:, None]
         counts = masses[:, None] * seen

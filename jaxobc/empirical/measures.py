@@ -40,11 +40,11 @@ def _share(
 def rates(called: np.ndarray, positive: np.ndarray, class_ratios: np.ndarray) -> dict[str, Measure]:
     """Of a test that calls these points positive. `positive` marks a class, and `class_ratios` weights the classes."""
     measures = {}
-    for name, value, side in (("sensitivity", "ppv", True), ("specificity", "npv", False)):
+    for rate, predictive_value, side in (("sensitivity", "ppv", True), ("specificity", "npv", False)):
         call = called == side
         truth = positive == side
-        measures[name] = _share(call, truth, 1, truth, class_ratios)
-        measures[value] = _share(call, truth, call, 1, class_ratios)
+        measures[rate] = _share(call, truth, 1, truth, class_ratios)
+        measures[predictive_value] = _share(call, truth, call, 1, class_ratios)
     return measures
 
 
@@ -64,9 +64,9 @@ def auc(scores: np.ndarray, positive: np.ndarray, class_ratios: np.ndarray) -> M
         beats = share_below(negatives)
         is_beaten = 1 - share_below(positives)
         value = positives @ beats / positives.sum()
-        return value, np.outer(beats - value, positive_weights) / positives.sum() + np.outer(
-            is_beaten - value, negative_weights
-        ) / negatives.sum()
+        of_positives = np.outer(beats - value, positive_weights) / positives.sum()
+        of_negatives = np.outer(is_beaten - value, negative_weights) / negatives.sum()
+        return value, of_positives + of_negatives
 
     return measure
 

@@ -9,7 +9,7 @@ import numpy as np
 _CHANCE = 0.1  # the coincidences to be expected for each distinct row, past which equal rows are not taken for copies
 _FEW_VALUES = 10  # of a column in which independent rows are often equal
 _NEIGHBOURS = 64  # the most replicates that a row may have
-_FEWEST_SETS = 6  # a few large clusters are kinds of case, and not subjects
+_FEWEST_SETS = 6  # a subject has at most a sixth of the sample, since a larger cluster may be a kind of case
 _MOST_COLUMNS = 2000
 _MOST_ROWS = 2048  # of a class that is searched, unless it has fewer than `_ROWS_A_COLUMN` for each column
 _ROWS_A_COLUMN = 20

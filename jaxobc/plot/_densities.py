@@ -47,7 +47,9 @@ def densities(
     feature_name: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw c[y] f(x | y) for each class, the decision boundary, and the mistakes, whose shaded area is the error.
+    """Draw the class densities of one feature, with the decision boundary.
+
+    Each density is weighted by its class's probability. The mistakes are shaded, and their area is the error.
 
     An error that has no exact route is sampled with a fixed key, and shown with its standard error. A decision
     that is not a class is no mistake, and the values of x that get it are tinted.

@@ -27,7 +27,9 @@ def forecast(
     draws: int = DRAWS,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the forecast error and RMS against the number of further points, above the expected Bayes error.
+    """Draw the forecast error and RMS against the number of further points.
+
+    A line marks the expected Bayes error.
 
     Args:
         model: As in `jaxobc.forecast`, and so are the arguments not listed here.
@@ -49,12 +51,12 @@ def forecast(
     totals = [*map(total_of, given)]
     limit = float(expected_bayes_error(model, outlook.loss, outlook.key, outlook.route, outlook.draws).value)
     ax = style.axis(ax, "further points", "forecast ± 2 standard errors")
-    entries = list[tuple[Any, str]]()
+    entries: list[tuple[Any, str]] = []
     for index, (field, name) in enumerate({"error": "error of the OBC", "rms": "RMS of its estimate"}.items()):
-        values, widths = np.array([(each.value, 2 * each.stderr) for each in (getattr(r, field) for r in results)]).T
-        entries.append(
-            (ax.plot(totals, values, marker=style.marker(index), markersize=4, **style.line(index))[0], name)
-        )
+        estimates = [getattr(result, field) for result in results]
+        values, widths = np.array([(each.value, 2 * each.stderr) for each in estimates]).T
+        (curve,) = ax.plot(totals, values, marker=style.marker(index), markersize=4, **style.line(index))
+        entries.append((curve, name))
         ax.fill_between(totals, values - widths, values + widths, color=style.colour(index), alpha=0.2, linewidth=0)
     entries.append((ax.axhline(limit, color=style.GREY, linewidth=1), f"expected Bayes error {limit:.3g}"))
     style.from_zero(ax)

@@ -16,7 +16,9 @@ _MOST_WRITTEN = 80
 
 
 def heat_map(values: "xarray.DataArray", *, ax: Axes | None = None) -> Axes:
-    """Draw a value over two dimensions, with equal cells. Values of both signs get a scale that is white at 0.
+    """Draw one of a sweep's results over two dimensions of its grid.
+
+    The cells are of equal size. Values of both signs get a scale that is white at 0.
 
     Args:
         values: One variable of a sweep's results, such as ``results["error_mean"].sel(rule="obc", n=20)``. Its first

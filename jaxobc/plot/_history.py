@@ -10,7 +10,9 @@ from jaxobc.tuning.loop import Tuned
 
 
 def history(runs: Tuned | Mapping[str, Tuned], *, ax: Axes | None = None) -> Axes:
-    """Draw the objective at each step of tuning, with a thin line at its value for the model returned.
+    """Draw the objective at each step of tuning.
+
+    A thin line marks its value for the model that was returned.
 
     Args:
         runs: The result of `tune`, or several by name.

@@ -13,7 +13,7 @@ from jaxobc.plot import _style as style
 
 
 def _report(estimator: Any, positive: Any, level: float) -> tuple[Diagnostics, int]:
-    """With the place of its positive class."""
+    """The report of an estimator, or the one given, and the place of its positive class."""
     if isinstance(estimator, Diagnostics):
         checks.require(
             positive in (None, estimator.positive) and level in (0.95, estimator.level),
@@ -40,7 +40,7 @@ def _scope(report: Diagnostics) -> str:
 def left_out_roc(
     estimator: Any, positive: Any = None, *, level: float = 0.95, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the ROC curve of an estimator's out-of-fold probabilities, in a pointwise band.
+    """Draw a fitted estimator's out-of-fold ROC curve, in a pointwise band.
 
     The legend gives the AUC of `diagnostics`, which also draws on the model, and so is not exactly the curve's area.
     The band allows for a kind of case that the sample missed, so with few positives it stays below 1 to the far right.
@@ -81,7 +81,9 @@ def calibration(
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the share of positive cases against their out-of-fold probability. Sound ones lie on the diagonal.
+    """Draw the share of positive cases against their out-of-fold probability.
+
+    Well calibrated probabilities lie on the diagonal.
 
     Args:
         estimator: As in `left_out_roc`, and so are the arguments not listed here.

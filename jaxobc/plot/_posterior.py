@@ -27,7 +27,9 @@ def error_posterior(
     draws: int = DRAWS,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a histogram of the true error under a model, with its mean, the BEE, and its credible interval.
+    """Draw the posterior distribution of a classifier's true error.
+
+    The histogram is marked with its mean, which is the BEE, and with its credible interval.
 
     Args:
         model: As in `error_interval`, and so are the other arguments.
@@ -44,10 +46,9 @@ def error_posterior(
         true_error = checks.numbers("true_error", getattr(true_error, "value", true_error))
         checks.shaped("true_error", true_error, (), "a number")
     values, weights, interval = error_distribution(model, classifier, level, loss, key, samples, draws)
-    estimate, low, high = map(
-        float,
-        (estimate_error(model, classifier, loss=loss, key=key, samples=samples).value, interval.low, interval.high),
-    )
+    estimate = float(estimate_error(model, classifier, loss=loss, key=key, samples=samples).value)
+    low = float(interval.low)
+    high = float(interval.high)
     ax = style.axis(ax, "true error", "posterior density")
     bins = max(20, min(60, round(len(values) ** 0.5)))
     ax.hist(np.asarray(values, float), bins, weights=np.asarray(weights, float), density=True, color=style.colour(5))

@@ -38,7 +38,9 @@ def regions(
     resolution: int = 400,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw decision boundaries on two features, for any number of classes, over the first classifier's regions.
+    """Draw classifiers' decision boundaries on two features, with the sample.
+
+    The first classifier's regions are tinted. There may be any number of classes.
 
     Args:
         classifiers: One classifier or fitted scikit-learn estimator, or several by name.

@@ -80,7 +80,7 @@ def errors(
     bayes_error: Estimate | Data = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each rule's mean true error, or its paired difference from one rule's.
+    """Draw each rule's mean true error from a sweep.
 
     Up to three rules have shaded bands. More have bars, and stand slightly apart so that those do not overlap. A
     hollow mark is a mean that leaves failed trials out, and the legend says where most failed.
@@ -132,7 +132,9 @@ def estimates(
     versus: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each error estimator's RMS or bias, with two standard errors each way.
+    """Draw each error estimator's RMS or bias from a sweep.
+
+    Bands or bars reach two standard errors each way, as in `errors`.
 
     Args:
         results: From `sweep`, with one value of every dimension but `x` and estimator: choose with ``results.sel``.

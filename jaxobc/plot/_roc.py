@@ -27,7 +27,9 @@ def roc(
     draws: int = DRAWS,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw an ROC curve, with its AUC in the legend. Call it again on the same axis to add another.
+    """Draw an ROC curve, with its AUC in the legend.
+
+    Call it again on the same axis to add another.
 
     Args:
         source: A population, for the true curve; or a model, for the expected one in the band of `roc_interval`.
@@ -42,7 +44,6 @@ def roc(
         >>> obc.plot.roc(population, ax=Figure().subplots()).get_xlabel()
         'false-positive rate'
     """
-    is_model = isinstance(source, Model)
     band = None
     points = roc_points(source, classifier, fpr=_RATES, positive=positive, key=key, samples=samples)
     area = auc(source, classifier, positive=positive, key=key, samples=samples, draws=draws).value
@@ -54,7 +55,7 @@ def roc(
     ax, index = style.unit_square(ax, "false-positive rate", "true-positive rate")
     (curve,) = ax.plot(np.pad(_RATES, (1, 0)), np.pad(points.tpr, (1, 0)), gid=style.CURVE, **style.line(index))
     if label is None:
-        label = "expected" if is_model else "true"
+        label = "expected" if isinstance(source, Model) else "true"
     entries = [(curve, f"{label}, AUC {float(area):.3f}")]
     if band is not None and level is not None:
         shade = ax.fill_between(_RATES, band.low, band.high, color=style.colour(index), alpha=0.2, linewidth=0)

@@ -37,9 +37,10 @@ def _pairs(results: Any, ax: Axes | None, x: str, y: str) -> tuple[Axes, list[tu
 
 
 def deviations(results: "xarray.Dataset", *, bins: int | None = None, ax: Axes | None = None) -> Axes:
-    """Draw each estimator's deviation distribution: a histogram of its estimate less the true error.
+    """Draw a histogram of each error estimate less the true error.
 
-    The legend gives its mean, the bias, and its root mean square, over the kept trials.
+    This is the estimator's deviation distribution. The legend gives its mean, which is the bias, and its root mean
+    square, over the kept trials.
 
     Args:
         results: From `sweep` with ``keep_trials=``, for one rule, size and grid point: choose with ``results.sel``.
@@ -57,10 +58,11 @@ def deviations(results: "xarray.Dataset", *, bins: int | None = None, ax: Axes |
     """
     bins = None if bins is None else checks.whole_number("bins", bins, 1, 10_000)
     ax, pairs = _pairs(results, ax, "estimate less true error", "density")
-    gaps = [estimates - errors for _, errors, estimates in pairs]
+    differences = [estimates - errors for _, errors, estimates in pairs]
     entries = []
-    edges = np.histogram_bin_edges(np.concatenate(gaps), bins or int(np.clip(max(map(len, gaps)) ** 0.5, 15, 60)))
-    for index, ((name, _, _), own) in enumerate(zip(pairs, gaps, strict=True)):
+    bins = bins or int(np.clip(max(map(len, differences)) ** 0.5, 15, 60))
+    edges = np.histogram_bin_edges(np.concatenate(differences), bins)
+    for index, ((name, _, _), own) in enumerate(zip(pairs, differences, strict=True)):
         heights = np.histogram(own, edges)[0] / np.diff(edges) / max(len(own), 1)
         summary = f": bias {own.mean():+.2g}, RMS {np.sqrt(np.mean(own**2)):.2g}" if len(own) else ""
         entries.append((ax.stairs(heights, edges, linewidth=1.5, **style.line(index)), name + summary))
@@ -70,9 +72,10 @@ def deviations(results: "xarray.Dataset", *, bins: int | None = None, ax: Axes |
 
 
 def scatter(results: "xarray.Dataset", *, ax: Axes | None = None) -> Axes:
-    """Draw each estimator's estimate against the true error, with the line on which they are equal.
+    """Draw each error estimate against the true error, trial by trial.
 
-    The first 2,000 trials are marked. The legend gives the correlation over all that were kept.
+    The first 2,000 trials are marked, with the line on which the two are equal. The legend gives the correlation over
+    all that were kept.
 
     Args:
         results: As in `deviations`.

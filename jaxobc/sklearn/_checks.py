@@ -17,7 +17,7 @@ from jaxobc.inference.model_check import ModelCheck, check_model
 from jaxobc.models.mappings import marginal
 from jaxobc.sklearn._fits import Fit, Recipe, with_given_prior
 from jaxobc.sklearn._tables import Table, evenly_spaced
-from jaxobc.sklearn._text import doubt
+from jaxobc.sklearn._text import doubt_about_levels
 
 _ROWS = 256  # the most that a check reads
 _FEATURES = 64  # the same
@@ -26,11 +26,14 @@ _SHARED = 0.05  # the share of new rows that may equal training rows unremarked
 
 
 class ModelCheckWarning(UserWarning):
-    """The data do not suit the model. The message says what to do."""
+    """A warning that the data do not suit the estimator's model.
+
+    The message says what to do.
+    """
 
 
 def of_given_prior(recipe: Recipe, table: Table, fit: Fit) -> ModelCheck | None:
-    """On the complete rows. None if they leave the posterior improper."""
+    """The model check on the complete rows. None if they leave the posterior improper."""
     table = table.without_zero_weights().columns(fit.selected)
     width = len(fit.selected)
     whole = table.rows(~np.isnan(table.X).any(1))
@@ -103,7 +106,10 @@ def warn_of_far_rows(fit: Fit, X: np.ndarray, names: Callable[[], list[str]]) ->
 
 
 def warn_of_training_rows(training: Table, new: Table) -> None:
-    """Equal rows prove nothing if the columns have so few values that independent ones are often equal."""
+    """Warn if `new` repeats rows of the fit.
+
+    Equal rows prove nothing if the columns have so few values that independent ones are often equal.
+    """
     both = training._replace(groups=None).followed_by(new._replace(groups=None))
     keys = row_keys(both.X, both.y)
     seen = np.isin(keys[len(training.y) :], keys[: len(training.y)])
@@ -116,8 +122,8 @@ def warn_of_training_rows(training: Table, new: Table) -> None:
         )
 
 
-def advise(table: Table, fit: Fit, named: dict[str, Iterable[str]], level: float) -> None:
-    """`named` has the levels of each column of categories."""
+def advise(table: Table, fit: Fit, categories: dict[str, Iterable[str]], level: float) -> None:
+    """Warn of a contradicted prior, small weights and doubtful `categories`, which has the levels of each column."""
     messages = []
     if fit.check is not None and fit.check.p_value <= level:
         aspect = max(fit.check.scores, key=lambda name: float(fit.check.scores[name]))  # type: ignore[union-attr]
@@ -128,6 +134,8 @@ def advise(table: Table, fit: Fit, named: dict[str, Iterable[str]], level: float
         )
     if table.weights.sum() < np.count_nonzero(table.weights) / 5 or has_normalised_weights(table):
         messages.append(small_weights(table))
-    messages += [f"{name} {words}" for name, levels in named.items() if (words := doubt([*levels]))]
+    for name, levels in categories.items():
+        if doubt := doubt_about_levels([*levels]):
+            messages.append(f"{name} {doubt}")
     for message in messages:
         warnings.warn(message, ModelCheckWarning, stacklevel=4)

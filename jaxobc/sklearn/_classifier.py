@@ -40,15 +40,22 @@ _FLOAT = np.dtype(np.float64)
 
 
 class OptimalBayesianClassifier(Reporting):
-    """The classifier of least expected error under Gaussian models, with an estimate of its error.
+    """A scikit-learn classifier for small samples that estimates its own error.
 
-    By default it blends several models, on all features and on the best few, whose priors and weights are learned
-    from the sample. That suits tables and gene expression alike, and does not depend on the features' units. A table
-    of raw counts is modelled by its logs at a common depth. NaN, NA or a mask marks a missing feature, which is
-    integrated out, in training and at prediction. Columns of text, categories and booleans need no encoding.
+    By default it blends optimal Bayesian classifiers under several Gaussian models, on all features and on the best
+    few, whose priors and weights are learned from the sample. That suits tables and gene expression alike, and does
+    not depend on the features' units. A table of raw counts is modelled by its logs at a common depth. NaN, NA or a
+    mask marks a missing feature, which is integrated out, in training and at prediction.
+
+    Columns of text, categories and booleans need no encoding, unless you give a prior. Text that is all numbers is
+    read as numbers, and so is a categorical type of numbers that is ordered or has only two.
+
+    The blend is fitted in NumPy. A single model uses JAX, and compiles at the first fit of each rough size. With gaps
+    and a general covariance, it compiles for each number of features, and warns if its Gibbs sampler mixes poorly.
 
     Args:
         prior: Your own model, whose classes are in the order of `classes_`. It takes the place of `c` and `covariance`.
+            It keeps every column, even one of row numbers.
         positive: The label of the class that the test looks for, of which the sensitivity and a prevalence speak. It is
             1 by default if the labels are 0 and 1, -1 and 1, or booleans. With others, what needs it asks for it.
         loss: (M, K), as loss[decision, true class] in the order of `classes_`. It guides `predict` and scores `error_`.
@@ -58,13 +65,15 @@ class OptimalBayesianClassifier(Reporting):
         c: Known class probabilities: in that order, or a Series or dict by label.
             By default they are learned from the class counts.
         covariance: "general" or "diagonal", for a single Gaussian model in place of the blend. A single model that is
-            left at "auto" is general up to 512 features, or 128 if there are gaps.
+            left at "auto" is general up to 512 features, or 128 if there are gaps. A diagonal one on many features is
+            badly overconfident without `select`.
         shared: True or False, for a single model whose classes share one covariance or do not. "auto" then shares it.
         select: The number of features to keep for a single model, by Bayesian filtering. `error_` allows for it.
         sampling: "stratified" says that the class counts were chosen, and say nothing of the class probabilities.
         check_level: Warn with `ModelCheckWarning` if the sample contradicts your own prior at this p-value. None turns
             off `model_check_`, and every such warning but that a column was left out.
         device: Where JAX computes, such as "gpu" or "gpu:1". By default the CPU, unless JAX_PLATFORMS leaves it out.
+            `set_params` moves a fitted estimator. A `prior` reaches parallel workers as NumPy arrays.
 
     Attributes:
         classes_: The labels, sorted.
@@ -73,10 +82,13 @@ class OptimalBayesianClassifier(Reporting):
             it is the BEE.
         error_rms_: How far the true error may be from `error_`: its posterior standard deviation.
         out_of_fold_proba_: Each training row's class probabilities, from a fit that left it out.
-        model_check_: The model check's `p_value`, and its `scores` by aspect.
+        model_check_: The model check's `p_value`, and its `scores` by aspect, from at most 256 rows and 64 features.
+            Your own prior is checked on the complete rows, and this is None if they are too few.
         features_: The indices of the columns that count: those selected, less constant ones and row numbers.
         prior_: The prior on those columns, as a jaxobc model. A fit to raw counts or categories has none.
-        posterior_: Its posterior.
+        posterior_: Its posterior, under which `jaxobc.predict_proba` in float64 is the estimator's. A learned prior is
+            chosen to classify and is too wide to describe the data, so its BEE is not `error_`. A blend has no
+            evidence, and `jaxobc.update` changes its members but keeps their features and weights.
 
     Examples:
         >>> from sklearn.datasets import load_wine
@@ -138,7 +150,6 @@ class OptimalBayesianClassifier(Reporting):
     def _checked(self, labels: np.ndarray, features: int) -> Recipe:
         prior = self.prior
         classes = len(labels)
-        select = self.select
         c = None if self.c is None else in_class_order("c", self.c, labels)
         if prior is not None:
             checks.require(
@@ -155,7 +166,7 @@ class OptimalBayesianClassifier(Reporting):
             checks.require(
                 level.ndim == 0 and 0.005 <= level < 1, "check_level must be None, or from 0.005 to below 1."
             )
-        select = None if select is None else checks.whole_number("select", select, 1, 2**63)
+        select = None if self.select is None else checks.whole_number("select", self.select, 1, 2**63)
         covariance = checks.one_of("covariance", self.covariance, ("auto", "general", "diagonal"))
         shared = checks.one_of("shared", self.shared, ("auto", True, False))
         return Recipe(
@@ -174,6 +185,7 @@ class OptimalBayesianClassifier(Reporting):
         return levels_in(X) if earlier is None else with_new_levels(X, self._levels, earlier.X)
 
     def _learn(self, given: Table, classes: np.ndarray, levels: Levels, *, complete: bool, preselected: bool) -> Self:
+        """Fit to all the rows so far. They are `complete` unless `partial_fit` may add more."""
         if len(classes) < 2:
             raise ValueError("A classifier needs at least 2 classes, but the sample has 1 class.")
         positive_place(self.positive, classes)

@@ -31,7 +31,7 @@ from jaxobc.sklearn._tables import Table, highest, padded, padded_size
 MOST_GENERAL = 512
 """The most features for which the default covariance is general, and not diagonal."""
 MOST_SAMPLED = 128
-"""The same where there are gaps, so that a general covariance needs Gibbs sampling."""
+"""The same where there are gaps. A general covariance then needs Gibbs sampling, and holds every draw."""
 
 
 class Recipe(NamedTuple):
@@ -220,12 +220,14 @@ def _with_learned_prior(recipe: Recipe, table: Table, selected: np.ndarray) -> F
     if covariance == "general":
         check_general_fits((1 if recipe.shared else table.classes, *(padded_size(len(selected), 16),) * 2), 8)
     sample = table.sample()
-    held = {"c": recipe.c, "alpha": np.ones(table.classes) if recipe.c is None else None}
+    class_prior = {"c": recipe.c, "alpha": np.ones(table.classes) if recipe.c is None else None}
     if not table.has_gaps:
-        prior, varies = learn(sample, covariance, recipe.shared, held)
+        prior, varies = learn(sample, covariance, recipe.shared, class_prior)
         posterior = update(prior, sample.X, sample.y, weights=sample.weights, sampling=recipe.sampling)
         return Fit(prior, jax.device_get(posterior), selected, varies)
-    if not (found := learn_with_gaps(sample, covariance, recipe.shared, recipe.sampling, held)):  # all are constant
+    if not (
+        found := learn_with_gaps(sample, covariance, recipe.shared, recipe.sampling, class_prior)
+    ):  # all are constant
         return _with_learned_prior(recipe, table._replace(X=np.zeros_like(table.X)), selected)
     (prior, varies), posterior = found
     return Fit(prior, posterior, selected[varies[: len(selected)]], np.ones(varies.sum(), bool))
@@ -263,7 +265,7 @@ def fitted(recipe: Recipe, table: Table) -> Fit:
 def refit_scores(recipe: Recipe, table: Table, rows: DistinctRows, halves: bool) -> LeftOut:
     """From fits that selected and learned without a fold, or with `halves` without each run of half of the folds.
 
-    A blend's own folds would not do. Its weights were chosen on them, and on wide noise they show an error of 0.39.
+    A blend's own folds would not do. Its weights were chosen on them, so on wide noise their error is far too low.
     """
     table = table.without_zero_weights().rows(rows.first)
     folds = [*rows.stratified_group_folds()]

@@ -79,9 +79,10 @@ def _in_a_column(own: Subjects, shared: bool) -> str | None:
     own = own.rows(np.argsort(own.units, kind="stable"))
     starts = np.unique(own.units, return_index=True)[1]
     shares, deviations = own.deviations()
-    level = np.sqrt(shares)
-    slope = _unit_length(level * deviations)
-    a, b, c = (np.add.reduceat(each, starts) for each in (level * level, level * slope, slope * slope))
+    intercept = np.sqrt(shares)
+    slope = _unit_length(intercept * deviations)
+    # A subject's leverage in a column is the larger eigenvalue of [[a, b], [b, c]], its block of these two's products.
+    a, b, c = (np.add.reduceat(each, starts) for each in (intercept * intercept, intercept * slope, slope * slope))
     observations = own.observations[starts, None]
     subjects = ((a > 0) * observations).sum(0)
     few = (subjects > 0) & (subjects < 3)

@@ -128,11 +128,11 @@ def report(
     prevalence: float | None = None,
     threshold: float | None = None,
 ) -> Diagnostics:
-    """How any classifier or pipeline does on new cases, from ten folds, in each of which it is fitted anew.
+    """Cross-validated error, AUC and calibration of any scikit-learn classifier, with intervals.
 
-    The folds are those of `OptimalBayesianClassifier`: they keep together a group, and copies and near replicates,
-    and do not depend on the order of the rows. Every figure is counted from the out-of-fold predictions. Use `versus`
-    on the result for a paired comparison with a baseline.
+    It is fitted anew in each of ten folds. They are those of `OptimalBayesianClassifier`: they keep together a group,
+    and copies and near replicates, and do not depend on the order of the rows. Every figure is counted from the
+    out-of-fold predictions. Use `versus` on the result for a paired comparison with a baseline.
 
     Args:
         estimator: A scikit-learn classifier, pipeline or search. It is cloned, and left as it is. Without

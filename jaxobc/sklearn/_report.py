@@ -48,7 +48,10 @@ class Reporting(Refitting):
         return float(self._under_posterior(trust.estimate_rms).value) if posterior is None else posterior.sd()
 
     def error_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """An interval that holds the error on new points with at least this probability."""
+        """An interval for the error on new cases.
+
+        It holds that error with a probability of at least `level`.
+        """
         level = checks.share("level", level)
         if (posterior := self._error_posterior()) is not None:
             return interval_estimate(posterior, level)[1:]
@@ -81,9 +84,10 @@ class Reporting(Refitting):
         prevalence: float | None = None,
         threshold: float | None = None,
     ) -> Diagnostics:
-        """The error, sensitivity, specificity, predictive values, AUC and calibration on new cases, with intervals.
+        """How the classifier will do on new cases, with intervals.
 
-        They rest on the out-of-fold predictions, whose counted 2 x 2 table is given too.
+        It gives the error, sensitivity, specificity, predictive values, AUC and calibration. They rest on the
+        out-of-fold predictions, whose counted 2 x 2 table is given too.
 
         Args:
             positive: The label that counts as positive, against all others. By default it is the estimator's. If
@@ -114,7 +118,7 @@ class Reporting(Refitting):
             predictions = request.applied(self._predictions())
             tally = counted.tally(predictions, place)
             return request.answered(figures, error, tally, self._loss, self._scope(), predictions)
-        name = None if place == 1 and len(self.classes_) == 2 else place
+        name = None if place == 1 and len(self.classes_) == 2 else place  # as files store the second of two classes
         figures = self._cached(f"diagnostics {name}", lambda: self._posteriors(self._out_of_fold(), place))
         level = request.level
         error = IntervalEstimate(*self._cached(f"error at {level}", lambda: (self.error_, *self.error_interval(level))))
@@ -133,10 +137,10 @@ class Reporting(Refitting):
         prevalence: float | None = None,
         threshold: float | None = None,
     ) -> Diagnostics:
-        """The fields of `diagnostics`, counted on rows that the fit did not see. A loaded classifier has it too.
+        """The figures of `diagnostics`, counted on new rows.
 
         The error and the predictive values hold at these rows' own prevalence. On independent rows, the interval of a
-        rate is that of Clopper and Pearson.
+        rate is that of Clopper and Pearson. A loaded classifier can do this too.
 
         Args:
             X: The new rows.
@@ -163,7 +167,9 @@ class Reporting(Refitting):
         sensitivity: float | None = None,
         confidence: float | None = None,
     ) -> float:
-        """The threshold with a wanted rate: call a case positive if its `predict_proba` of that exceeds it.
+        """The probability threshold that gives a wanted sensitivity or specificity.
+
+        Call a case positive if its `predict_proba` of the positive class exceeds the threshold.
 
         Args:
             specificity: The expected specificity, on new cases.
@@ -187,10 +193,10 @@ class Reporting(Refitting):
         return found
 
     def forecast(self, size: Any) -> SampleForecast:
-        """The error and AUC to expect with further rows like these, and how precise their estimates will be.
+        """The error and AUC to expect after collecting further rows.
 
-        It extends the trend from fits to half of the sample, which takes ten refits. It has been tested to four
-        times the sample, and warns past ten times.
+        It also says how precise their estimates will then be. It extends the trend from fits to half of the sample,
+        which takes ten refits. It has been tested to four times the sample, and warns past ten times.
 
         Args:
             size: A number of further rows, or a list of such numbers. With groups, they are new subjects' rows.
@@ -213,7 +219,9 @@ class Reporting(Refitting):
         return SampleForecast(*(each if further.ndim else float(each) for each in (*error, 1 - missed, rms)))
 
     def summary(self, positive: Any = None, *, threshold: float | None = None) -> Summary:
-        """A report to print: the sample, the method, the figures with 95% intervals, and the features that matter.
+        """A report on the fit, to print.
+
+        It gives the sample, the method, the figures with 95% intervals, and the features that matter most.
 
         Args:
             positive: The label that counts as positive: by default the estimator's. If that has none, each class is

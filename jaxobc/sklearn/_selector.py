@@ -48,11 +48,15 @@ class _Marking(SelectorMixin):
 
 
 class BayesianFeatureSelector(_Marking, OnDevice):
-    """Keeps the features most likely to differ between the classes, by `jaxobc.feature_log_odds`.
+    """A scikit-learn selector of the features most likely to differ between classes.
+
+    It ranks them by `jaxobc.feature_log_odds`, and takes only numbers without gaps.
 
     An error estimate from the rows that chose the features would be far too low. So the selector marks those rows in
     what it returns, and an `OptimalBayesianClassifier` that is fitted to them predicts, but refuses to report.
-    Cross-validate the whole pipeline, or use ``OptimalBayesianClassifier(select=...)``.
+    Cross-validate the whole pipeline, or use ``OptimalBayesianClassifier(select=...)``. The mark is in the array's
+    dtype. It survives slices, pandas frames, imputers and scalers, but not a step that builds a new array, such as PCA
+    or polars output.
 
     Args:
         count: The most features to keep. None keeps those that more probably differ than not.

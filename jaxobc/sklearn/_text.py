@@ -90,6 +90,7 @@ def _matching(pattern: re.Pattern[str], names: Iterable[str]) -> list[str]:
 
 
 def _numbers(names: list[str]) -> str | None:
+    """Why these levels look like measurements, if they do. Ranges such as 40-49 are categories."""
     plain = _matching(_PLAIN_NUMBER, names)
     like = [name for name in _matching(_STARTS_AS_NUMBER, names) if not _BAND.fullmatch(name.strip())]
     are_most = 2 * len({*like, *plain}) >= len(names) and (plain or len(like) > _FEW)
@@ -136,8 +137,8 @@ def why_it_names_subjects(counts: np.ndarray) -> str | None:
     return f"has {np.count_nonzero(sizes)} levels that each lie in one class, as identifiers do. {_AS_GROUPS}"
 
 
-def doubt(names: list[str]) -> str | None:
-    """Of levels that were declared to be categories, which a cast of a whole frame does too."""
+def doubt_about_levels(names: list[str]) -> str | None:
+    """Words of warning if a categorical type may be a mistake, as it is when a whole frame was cast to one."""
     if spellings := other_spelling(names):
         return f"has {spellings}, and which are kept apart. If they are one, spell them alike."
     if len(names) >= _SOME and not all(name.isdigit() for name in names) and (_dates(names) or _numbers(names)):
