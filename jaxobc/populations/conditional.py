@@ -144,6 +144,17 @@ def _evaluate(held: tuple[Program, Any], x: Array) -> Array:
     return program(*jax.tree.leaves(params), x)[0]
 
 
+def _traced(logits: Callable[[Any, Array], Any], params: Any, point: jax.ShapeDtypeStruct) -> Program:
+    try:
+        return traced_afresh(lambda *given: jnp.asarray(logits(*given)), params, point)[0]
+    except (TypeError, ValueError) as error:
+        error.add_note(
+            f"conditional_population calls logits(params, x) on one traced row, of shape {point.shape}. A list in "
+            "params stays a list, so give a vector or a matrix as an array."
+        )
+        raise
+
+
 def _classes_of(output: Any) -> int:
     if not (is_float(output) and output.ndim <= 1 and output.size):
         raise ValueError(
@@ -195,7 +206,7 @@ def conditional_population(logits: Callable[[Any, Array], Any], params: Any, X: 
         remedy = "Call vmap and drawn_model or finite_model within one jax.jit, which makes no copies."
         checks.fits("The copies of X that vmap makes", (batch, *X.shape), remedy)
     point = jax.ShapeDtypeStruct(X.shape[1:], dtype)
-    program, _ = traced_afresh(lambda *given: jnp.asarray(logits(*given)), params, point)
+    program = _traced(logits, params, point)
     classes = _classes_of(program.code.jaxpr.outvars[0].aval)
     if program.free:  # what a function closes over cannot be differentiated by a rule, or leave a vmap
         params = program, params

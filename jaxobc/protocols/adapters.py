@@ -78,9 +78,9 @@ def _checked_thing(thing: Thing, method: str, value: Any, kind: type, space: Spa
 
 
 def _checked_marginal(thing: Thing, features: Array, kind: type) -> Any:
-    """A `ValueError` if there is none, as when the method of that name is for something else."""
+    """Any failure is a `ValueError`, as an absent method is: the user's method may be meant for something else."""
     if not defines(thing, "marginal"):
-        return Thing.marginal(thing, features)
+        raise ValueError(f"A {name_of(thing)} on {thing.space} has no marginal. Define its method marginal(features).")
     try:
         marginal = _called(thing, "marginal", features)
     except Exception as error:
@@ -90,9 +90,9 @@ def _checked_marginal(thing: Thing, features: Array, kind: type) -> Any:
     return _checked_thing(thing, "marginal", marginal, kind, thing.space.resized(len(features)))
 
 
-def _checked_projection(thing: Thing, A: Array, kind: Any) -> Any:
+def _checked_projection(thing: Thing, A: Array, kind: type) -> Any:
     if not defines(thing, "project"):
-        return kind.project(thing, A)
+        raise ValueError(f"A {name_of(thing)} has no exact projection. Define its method project(A).")
     return _checked_thing(thing, "project", _called(thing, "project", A), kind, thing.space.resized(len(A)))
 
 
@@ -234,7 +234,10 @@ class ModelAdapter(Adapter, Model, adapts=Model):
 
     def expected_population(self) -> Population:
         if not defines(self.base, "expected_population"):
-            return super().expected_population()
+            raise ValueError(
+                f"A {name_of(self)} has no parameters to average. Define its method expected_population(), or use "
+                "obc.rules.optimal."
+            )
         return _checked_thing(self, "expected_population", _called(self.base, "expected_population"), Population)
 
     def declared_noise(self) -> Any:

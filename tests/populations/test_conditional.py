@@ -211,6 +211,11 @@ def test_bad_input_is_explained(arguments, message):
         obc.conditional_population(*arguments)
 
 
+def test_a_failure_of_logits_says_how_it_is_called():
+    with pytest.raises(TypeError, match=r"calls logits\(params, x\) on one traced row, of shape \(2,\)"):
+        obc.conditional_population(lambda w, x: w @ x, [1.0, 2.0], X)
+
+
 def test_what_needs_a_density_or_a_file_is_refused(tmp_path):
     for members in ([make(), GAUSSIAN], [make(), make(rows=X + 1)]):
         with pytest.raises(ValueError, match="only with other conditional populations of the same rows"):

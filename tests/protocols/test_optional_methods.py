@@ -125,8 +125,8 @@ def plug_in(model):
 
 
 FAULTS = [
-    (Normal, {}, narrow, "A Faulty on 3 features has no marginal"),
-    (Means, {}, plug_in, "A Faulty has no parameters to average"),
+    (Normal, {}, narrow, "A Faulty on 3 features has no marginal. Define its method marginal"),
+    (Means, {}, plug_in, "A Faulty has no parameters to average. Define its method expected_population"),
     (FullNormal, {"marginal": lambda self, features: self}, narrow, "must have 2 classes and 1 features, not 2 and 3"),
     (
         FullNormal,
