@@ -110,7 +110,7 @@ def as_matrices(
 
 
 def resolved(name: str, value: Data, scale_name: str, variances: Any, dtype: np.dtype) -> Any:
-    """Require that the cast moves centres by no fair part of both their spread and the classes' width."""
+    """Require that rounding to `dtype` moves the centres by at most 1% of their range, or of a standard deviation."""
     centres = checks.points(name, value)
     if centres.dtype.kind == "f" and centres.dtype.itemsize <= dtype.itemsize:
         return True

@@ -27,7 +27,10 @@ _NODES = 512  # of the quadrature over hidden features
 
 
 def chained(stages: Sequence[LocatedPopulation]) -> tuple[Array, Array]:
-    """The centres and triangular factors that take from each stage its new features' regression on the earlier."""
+    """The centres and triangular factors of all the features.
+
+    Each stage supplies the regression of its new features on the earlier ones.
+    """
     mean = stages[0].mean
     root = stages[0].factor.matrix(stages[0].features)
     for stage in stages[1:]:
@@ -41,7 +44,7 @@ def chained(stages: Sequence[LocatedPopulation]) -> tuple[Array, Array]:
 
 
 def _log_t(population: StudentPopulation, x: Array, observed: Array | None) -> Array:
-    """Each class's density at its own point, (K or 1, D)."""
+    """Each class's log density at its own point, (K or 1, D)."""
     peak, power = population.peak_and_power(observed)
     return peak - power * log_kernel(population.whiten(x - population.mean, observed), population.dof)
 
@@ -85,7 +88,7 @@ class ChainedPopulation(Population):
         return Space((len(self.order),))
 
     def _product(self, x: Array, observed: Array | None) -> Array:
-        """The density, if every feature is observed that is in a stage before an observed one."""
+        """The log density. It is right if no hidden feature is in an earlier stage than an observed one."""
 
         def part(t: StudentPopulation) -> Array:
             return _log_t(t, x[:, : t.features], None if observed is None else observed[: t.features])
@@ -94,7 +97,10 @@ class ChainedPopulation(Population):
         return sum((part(t) - part(_leading(t, before.features)) for before, t in pairs), part(self.stages[0]))
 
     def _integrated(self, x: Array, observed: Array, filled: Array) -> Array:
-        """Over the `filled` features that are not observed, at fixed Sobol points of a t near this density."""
+        """The log density, with the features that are `filled` but not observed integrated out.
+
+        The integral is by importance sampling, at fixed Sobol points of a t density that is near this one.
+        """
         mean, root = chained(self.stages)
         dof = jnp.broadcast_to(jnp.stack([t.dof for t in self.stages]).min(0), self.classes)
         near = StudentPopulation(self.c, mean, Factor(root), dof)

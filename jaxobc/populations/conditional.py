@@ -89,7 +89,7 @@ class ConditionalPopulation(Population, PointFunctions):
 
 
 def as_bins(population: Population) -> DiscretePopulation:
-    """A population that has rows, as that of their numbers.
+    """A population that has rows, as a discrete one with a bin for each row.
 
     It is made from c f(x | y) alone, in which a conditional population's c cancels. So that field carries no
     derivative, and `params` carries all of it.

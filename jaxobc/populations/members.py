@@ -55,7 +55,7 @@ def member_of(members: Members, index: Any) -> Any:
 
 
 def _by_own_leaves(function: Callable[[Any], Any], stack: Members) -> tuple[Callable[[Any], Any], list[Any]]:
-    """A function of a member as one of those leaves that are not common to the stack; and those leaves, to map over."""
+    """A function of a member, rewritten to take only the leaves that differ between members; and those leaves."""
     leaves, structure = jax.tree.flatten(stack)
     count = count_of(stack)
 
@@ -90,7 +90,7 @@ def map_members(members: Members, function: Callable[[Any], Any]) -> Members:
 
 
 def _lengths(thing: Thing) -> set[tuple[int, ...]]:
-    """Those of its leaves' leading axes, but for one copy of common rows."""
+    """The lengths of its leaves' leading axes. The single copy of rows that a stack shares is not counted."""
     lengths = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(thing)}
     return (lengths - {(1,)} or lengths) if isinstance(thing, Population) and wrapped(thing).has_rows() else lengths
 

@@ -44,7 +44,7 @@ from jaxobc.protocols.population import check_densities
 
 
 def _whole_log_densities(member: Population, x: Array, observed: Array | None) -> Array:
-    """Those of the point with its total, which a multinomial member fixes."""
+    """The log densities of the point and its total. A multinomial member gives 0 to any total but its own."""
     logs = member.log_density(x, observed)
     if (given := member.given_total()) is None:
         return logs

@@ -97,7 +97,7 @@ def _checked_projection(thing: Thing, A: Array, kind: type) -> Any:
 
 
 def _declares_noise(thing: Population | Model) -> bool:
-    """Beside `sample`, a lone `sample_from` is taken for a method of the user's own."""
+    """A class with `sample` may use the name `sample_from` for something else, if it has no `declared_noise`."""
     declares = defines(thing, "declared_noise")
     if declares != defines(thing, "sample_from") and (declares or not defines(thing, "sample")):
         raise ValueError(f"{name_of(thing)} must define both declared_noise and sample_from, or neither.")

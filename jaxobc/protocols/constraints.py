@@ -43,7 +43,7 @@ def _matrices_from_real(real: dict[str, Array], shape: tuple[int, ...]) -> tuple
     if len(shape) < 3:
         return jnp.exp(logs if len(shape) == 2 else logs[:, 0]), logs.sum()
     side = shape[-1]
-    all_logs = jnp.broadcast_to(logs, (len(logs), shape[-1]))
+    all_logs = jnp.broadcast_to(logs, (len(logs), side))
     if "below" not in real:
         return linalg.diagonal_matrix(jnp.exp(all_logs)), logs.sum()
     rows, columns = np.tril_indices(side, -1)
@@ -93,7 +93,7 @@ def _constraints(model: Any) -> dict[str, Constraint]:
     return {each.name: declared_constraint(each) or "real" for each in dataclasses.fields(model) if not is_static(each)}
 
 
-def _is_once(constraint: Constraint, shape: tuple[int, ...]) -> bool:
+def _lacks_class_axis(constraint: Constraint, shape: tuple[int, ...]) -> bool:
     """Whether it is one matrix or the weights of members, and so has no axis of classes to tie along."""
     return (constraint, len(shape)) in (("positive_definite", 2), ("log_simplex", 1))
 
@@ -113,8 +113,8 @@ def fields_to_real(model: Any, names: list[str], choices: Choices) -> tuple[dict
         value = getattr(model, name)
         if constraints[name] == "positive_definite" and (value.ndim not in (2, 3) or len({*value.shape[-2:]}) > 1):
             raise ValueError(f"{name} must be a square matrix or a stack of them, but has shape {value.shape}.")
-        is_once = _is_once(constraints[name], value.shape)
-        free[name] = to_real(name, value[None] if is_once else value, constraints[name], choices)
+        needs_axis = _lacks_class_axis(constraints[name], value.shape)
+        free[name] = to_real(name, value[None] if needs_axis else value, constraints[name], choices)
         shapes[name] = value.shape
     return free, with_fields(model, **dict.fromkeys(free)), shapes
 
@@ -127,8 +127,8 @@ def fields_from_real(frozen: Any, free: dict[str, Any], shapes: Shapes) -> tuple
     for name, real in free.items():
         is_weights = name == "log_weights" and is_library_type(type(frozen))
         shape = shapes[name][-1:] if is_weights else shapes[name]  # pickles of 0.1.0 have (1, members)
-        is_once = _is_once(constraints[name], shape)
-        value, log_jacobian = from_real(real, constraints[name], (1,) * is_once + shape)
-        fields[name] = value[0] if is_once else value
+        needs_axis = _lacks_class_axis(constraints[name], shape)
+        value, log_jacobian = from_real(real, constraints[name], (1,) * needs_axis + shape)
+        fields[name] = value[0] if needs_axis else value
         total.append(log_jacobian)
     return with_fields(frozen, **fields), sum(total)

@@ -208,12 +208,12 @@ def drawn_population(model: Model, key: Array) -> Population:
 
 
 def known_c(model: Model) -> Array | None:
-    """Its field c. A property of that name may be only the mean of a belief."""
+    """Its field c, or None. A property of that name does not count, since it may be the mean of an uncertain c."""
     return vars(unwrapped(model)).get("c")
 
 
 def log_label_probability(c: Array, counts: Array) -> Array:
-    """Of a sequence of labels with these counts, under known class probabilities."""
+    """The log probability of a sequence of labels with these counts, under known class probabilities."""
     return (counts * jnp.log(jnp.where(counts == 0, 1, c))).sum()
 
 

@@ -7,9 +7,9 @@ from jaxobc.base.expect import expect
 from jaxobc.base.spaces import Space
 from jaxobc.compiler.meshes import off_mesh, without_mesh
 from jaxobc.protocols import Classifier, Model, Population
-from jaxobc.testing._classifiers import check_classifier
-from jaxobc.testing._models import check_model
-from jaxobc.testing._populations import check_population
+from jaxobc.testing._classifiers import check_classifier_laws
+from jaxobc.testing._models import check_model_laws
+from jaxobc.testing._populations import check_population_laws
 
 
 def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 2**15) -> None:
@@ -46,8 +46,8 @@ def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 
 
 def _check(thing: Population | Model | Classifier, key: Array, samples: int) -> None:
     if isinstance(thing, Classifier):
-        check_classifier(thing, key)
+        check_classifier_laws(thing, key)
     elif isinstance(thing, Population):
-        check_population(thing, key, samples)
+        check_population_laws(thing, key, samples)
     else:
-        check_model(thing, key, samples)
+        check_model_laws(thing, key, samples)

@@ -30,7 +30,7 @@ def _decision(classifier: Classifier, x: Array) -> Array:
     return wrapped(classifier).decide(x)
 
 
-def check_classifier(classifier: Classifier, key: Array) -> None:
+def check_classifier_laws(classifier: Classifier, key: Array) -> None:
     X = _points(classifier.space, key, classifier.dtype)
     scores = for_rows(_scores, classifier, X)
     decisions = for_rows(_decision, classifier, X)

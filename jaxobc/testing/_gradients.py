@@ -77,7 +77,7 @@ def _slopes_and_differences(name: str, line: Line, step: float) -> tuple[np.ndar
 
 
 def require_gradient(name: str, function: Callable[..., Array], thing: Any, *rows: Any) -> None:
-    """Of a function that draws nothing. A few rows may lie at a kink."""
+    """Check the gradient of a function that draws nothing. A few rows may lie at a kink."""
     for field, line in lines_through(function, thing, *rows):
         found, expected = _slopes_and_differences(name, line, 1e-6)
         found = found[np.isfinite(expected)]
@@ -89,7 +89,7 @@ def require_gradient(name: str, function: Callable[..., Array], thing: Any, *row
 
 
 def require_gradient_of_draws(function: Callable[..., Array], thing: Any, *rows: Any) -> None:
-    """Of the mean of a bounded function of draws.
+    """Check the gradient of the mean of a bounded function of draws.
 
     Single draws need not agree, since the derivative of a gamma draw is not that of its rejection sampler.
     """

@@ -57,7 +57,7 @@ def require_no_nan(tree: Any, law: str) -> None:
 
 
 def require_close(found: Any, expected: Any, law: str) -> None:
-    """To rounding, on the scale of each leaf."""
+    """That two pytrees agree up to rounding, on the scale of each leaf."""
     require_no_nan((found, expected), f"{law} Some values are NaN.")
     try:
         chex.assert_trees_all_equal_structs(found, expected)
@@ -70,7 +70,7 @@ def require_close(found: Any, expected: Any, law: str) -> None:
 
 
 def require_zero_mean(terms: np.ndarray, law: str, allowance: Any = 0.0) -> None:
-    """Of each column of independent rows. The spread that a few more rare events would add is allowed for."""
+    """That each column of independent rows has mean 0. The standard error allows for a few unseen rare events."""
     terms = np.asarray(terms, float).reshape(len(terms), -1)
     require(np.isfinite(terms), f"{law} Some values are not finite.")
     mean = terms.mean(0)

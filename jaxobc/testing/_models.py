@@ -32,7 +32,7 @@ from jaxobc.testing._laws import (
     some_marginal,
 )
 from jaxobc.testing._populations import (
-    check_population,
+    check_population_laws,
     own_log_density,
     point_of,
     require_class_density,
@@ -218,12 +218,12 @@ def _check_gradients(model: Model, keys: Array, X: np.ndarray, y: np.ndarray, sm
 
 def _check_returned(method: str, population: Population, key: Array, samples: int) -> None:
     try:
-        check_population(population, key, samples, gradients=holds_users_thing(population))
+        check_population_laws(population, key, samples, gradients=holds_users_thing(population))
     except AssertionError as error:
         raise AssertionError(f"In the population that {method} returns: {error}") from error
 
 
-def check_model(model: Model, key: Array, samples: int) -> None:
+def check_model_laws(model: Model, key: Array, samples: int) -> None:
     keys = jax.random.split(key, 6)
     has_sample = can_draw(model)
     has_effective = defines(model, "effective")

@@ -41,7 +41,7 @@ def require_points(points: np.ndarray, space: Space) -> None:
 
 
 def _require_row_probabilities(points: np.ndarray, population: Population, y: int, law: str) -> None:
-    """That the probabilities of a population's rows sum to 1, and that the points are those rows, so often."""
+    """That the probabilities of a population's rows sum to 1, and that each row is drawn with its probability."""
     rows = np.asarray(population.support_rows())
     logs = for_rows(lambda own, row: own.log_density(row), population, rows)[:, y]
     total = np.exp(logs.astype(float)).sum()
@@ -116,7 +116,7 @@ def _check_gradients(population: Population, keys: Array, y: Array, X: np.ndarra
             require_zero_mean(scores, f"{law} Is a normalising term missing, or does the density jump?")
 
 
-def check_population(population: Population, key: Array, samples: int, gradients: bool = True) -> None:
+def check_population_laws(population: Population, key: Array, samples: int, gradients: bool = True) -> None:
     c = np.asarray(population.c)
     require(c.ndim == 1 and (c >= 0).all() and abs(c.sum() - 1) < 1e-4, f"c must be probabilities, but is {c}.")
     if not can_draw(population):

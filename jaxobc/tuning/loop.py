@@ -24,7 +24,7 @@ from jaxobc.protocols.constraints import Form
 from jaxobc.tuning.constraints import Names, Unconstrained, constrain, unconstrain
 from jaxobc.tuning.protocols import Objective, as_objective
 
-_AUDITS = 25  # how often a noisy run is measured on common terms
+_AUDITS = 25  # times that a noisy run is evaluated on all the data, with one fixed key
 _PATIENCE = 10  # steps in a row that a noisy run may skip for not being finite
 _USUAL_STEPS = 64  # about as many as a run without noise takes to converge
 
@@ -176,7 +176,7 @@ class _Run:
             raise ValueError(f"The objective is {self.least} at the prior, so there is nowhere to start.")
 
     def _audited(self) -> float:
-        """The objective on common terms. The least of noisy values would be the luckiest, not the best."""
+        """The objective on all the data, with one fixed key. The least of noisy values would only be the luckiest."""
         arguments = self.problem, self.position, self.audit_key, None
         return float(self.value_and_gradient(*arguments)[0] if self.batch_size is None else self.value(*arguments))
 

@@ -42,7 +42,7 @@ def _log_normal(skewness: float) -> tuple[float, float]:
 
 
 def _root(function: Callable[[float], float], low: float, high: float) -> float:
-    """Of a monotone function; or the end that comes nearest."""
+    """The root of a monotone function in this range, or else the end at which it is nearest to 0."""
     from scipy.optimize import brentq  # slow to import
 
     at_low = function(low)
@@ -73,7 +73,11 @@ def _fitted(family: str, skewness: float, kurtosis: float) -> tuple[float, float
 
 
 def _family(skewness: float, kurtosis: float, dtype: np.dtype) -> str:
-    """An SB curve just below the line is a sliver at one end of its range. At the upper end rounding would hide it."""
+    """SU above the log-normal line, and SB below it, except within a margin.
+
+    Just below the line, an SB curve crowds its points at one end of its range. With a negative skewness that is the
+    upper end, where rounding would merge them.
+    """
     margin = 3 * float(np.finfo(dtype).eps) ** 0.5 if skewness < 0 else 1e-7
     return "SU" if kurtosis >= _log_normal(skewness)[1] * (1 - margin) else "SB"
 

@@ -29,7 +29,10 @@ def drawn_from(parameters: T) -> T:
 
 
 def scored(parameters: Array) -> Array:
-    """Rates or probabilities in a density. What one of 0 rules out is never drawn, so a score would miss its slope."""
+    """Rates or probabilities for use in a density, with an undefined derivative where they are 0.
+
+    The counts that a 0 rules out are never drawn, so the score function would miss their part of the derivative.
+    """
     return undefined_slope(parameters, parameters <= 0)
 
 

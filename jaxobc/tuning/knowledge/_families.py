@@ -35,15 +35,15 @@ class PriorFamily(abc.ABC):
 
     @abc.abstractmethod
     def with_strength_of(self, start: Any, fits_rows: bool) -> Self:
-        """With the weight of another model's belief; and, unless rows decide it, with its scale."""
+        """Rescaled to the start's sums of beta; or, unless rows decide it, to the start's diagonal of S."""
 
     @abc.abstractmethod
     def perturbed(self) -> Model:
-        """Moved off any symmetry, at which what a regulator explains would have no slope."""
+        """The model moved slightly. At a symmetric one, the share that a regulator explains has a gradient of 0."""
 
     @abc.abstractmethod
     def entropies(self, start: Any) -> tuple[Array, Array]:
-        """That of the prior, and the expected one of a point."""
+        """The entropy of the prior, and the expected entropy of a point."""
 
     @abc.abstractmethod
     def expected_logs(self, x: Array) -> Array:
