@@ -165,25 +165,29 @@ def _classes_of(output: Any) -> int:
 
 
 def conditional_population(logits: Callable[[Any, Array], Any], params: Any, X: Data) -> ConditionalPopulation:
-    """A population from a model of the label given the point: P(y | x) = softmax(logits(params, x)).
+    """A population made from a model of the label given the point.
 
-    Its x is one of the n rows of X, each as likely as any other, so its `c` is the mean of P(y | x) over them. Any
-    classifier's errors, ROC curve and AUC are exact sums over the rows. Its Bayes classifier and `predict_proba` work
-    at any point. Give several with the same X to `drawn_model` or `finite_model`, whose OBC follows the mean of their
-    P(y | x).
+    P(y | x) is softmax(logits(params, x)). The point x is one of the n rows of X, each as likely as any other, so `c`
+    is the mean of P(y | x) over them. Any classifier's errors, ROC curve and AUC are exact sums over the rows. Their
+    derivatives in `params` and X are exact, and that in the classifier is 0, since a small move changes no decision.
+    Its Bayes classifier and `predict_proba` work at any point.
+
+    Give several with the same `logits` and X to `drawn_model` or `finite_model`, whose OBC follows the mean of their
+    P(y | x). ``jax.vmap`` copies X for every draw, unless it and that call are within one ``jax.jit``.
 
     It has no density of x: its `log_density` is log P(y | x) - log(n c[y]), the probability of a row within its class.
-    So it mixes only with others of the same rows, and a model of them has no evidence. It holds code, which `save`
-    refuses; a pickle of it, or of its classifier, holds X.
+    So it takes no ``observed=``, has no `marginal` or projection, and mixes only with others of the same rows. A model
+    of them has no evidence. It holds code, which `save` refuses; a pickle of it, or of its classifier, holds X.
 
     Args:
         logits: A function of `params` and one point, (D,), that JAX can trace. It returns a logit for each class,
             (K,), or one number, which is the log odds of class 1.
-        params: A pytree of arrays.
+        params: An array, or a pytree of arrays. A list is a pytree, and is not made into an array.
         X: Unlabelled rows that stand for the points to be classified, (n, D).
 
     Raises:
-        ValueError: If `X` or `params` is not finite, or `logits` returns another shape, or NaN at a row.
+        ValueError: If `X` or `params` is not finite, or `logits` returns another shape, gives NaN at a row, or rules a
+            class out at every row. Under ``jit``, bad values give a `c` of NaN.
 
     Examples:
         >>> population = obc.conditional_population(lambda w, x: w * x[0], 2.0, [[-1.0], [0.5], [2.0]])

@@ -27,7 +27,7 @@ def _exposed(thing: K, exposure: Array) -> K:
 
 
 def at_exposure(thing: K, exposure: Data) -> K:
-    """The same population, model or classifier of counts, for points of this exposure wherever they are given none.
+    """A population, model or classifier of counts at another default exposure.
 
     An exposure, or size factor, is the known number that multiplies a row's rates, such as its sequencing depth.
     A query's scalar ``exposure=`` does this to its source. Call it yourself for studies, plots and drawn populations.

@@ -47,7 +47,7 @@ class GaussianPopulation(EllipticalPopulation):
 
 
 def gaussian_population(*, c: Data = None, mean: Data, cov: Data) -> GaussianPopulation:
-    """A population of Gaussian classes.
+    """A population of Gaussian classes with given means and covariances.
 
     Args:
         c: Class probabilities, (K,). Equal by default.

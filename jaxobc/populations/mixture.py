@@ -168,10 +168,10 @@ def mixture_at(members: Members, weights: Array, each_c: Array) -> MixturePopula
 
 
 def mixture_population(populations: Population | Sequence[Population], weights: Data = None) -> MixturePopulation:
-    """A population whose every point, with its label, comes from one of several populations.
+    """A population that is a weighted mixture of several others.
 
-    Its errors are exact where all the members' are. Among members of other totals or kinds, a multinomial one gives
-    only points of its `total`.
+    Each point, with its label, comes from one of them. Its errors are exact where all the members' are. Among members
+    of other totals or kinds, a multinomial one gives only points of its `total`.
 
     Args:
         populations: A list of populations of any kinds, with the same classes and points; or a stack from ``jax.vmap``.

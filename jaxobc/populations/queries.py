@@ -96,9 +96,9 @@ def _log_density(population: Population, x: Array, observed: Array | None) -> Ar
 def log_density(
     population: Population, x: Data, *, observed: Data = None, exposure: Data = None
 ) -> Float[Array, "... K"]:
-    """The log density log f(x | y) of every class.
+    """The log density of each class at the given points.
 
-    The result is (..., K).
+    The result is log f(x | y), of shape (..., K).
 
     Args:
         population: A population. For a model's predictive density, pass ``effective(model)``.

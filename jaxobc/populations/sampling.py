@@ -79,9 +79,9 @@ def _draw_sample(key: Array, population: Population, size: Size) -> tuple[Array,
 def draw_sample(
     key: Array, population: Population, size: int | Sequence[int], *, exposure: Data = None
 ) -> tuple[Shaped[Array, "n ..."], Int[Array, " n"]]:
-    """Draw a labelled sample ``X, y``.
+    """Draw a sample of labelled points from a population.
 
-    X is (n, D), or (n,) for bins, and y is (n,).
+    It returns ``X, y``. X is (n, D), or (n,) for bins, and y is (n,).
 
     Args:
         key: A JAX random key.

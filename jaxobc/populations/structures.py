@@ -32,7 +32,9 @@ def _of_rank(name: str, value: Data, once: int, form: str) -> Any:
 
 
 def diagonal(variances: Data) -> Diagonal:
-    """A diagonal covariance, for ``cov=``, ``scale=`` or ``S=``.
+    """A diagonal covariance, stated by its variances alone.
+
+    Give it as ``cov=``, ``scale=`` or ``S=``.
 
     Args:
         variances: The diagonal, (D,), or one for each class, (K, D).
@@ -45,7 +47,9 @@ def diagonal(variances: Data) -> Diagonal:
 
 
 def block_diagonal(blocks: Data) -> BlockDiagonal:
-    """A covariance of B independent groups of d neighbouring features, for a population's ``cov=`` or ``scale=``.
+    """A covariance of independent groups of neighbouring features.
+
+    There are B groups of d features. Give it as a population's ``cov=`` or ``scale=``.
 
     Args:
         blocks: The groups' covariances, (B, d, d), or those of each class, (K, B, d, d).
@@ -63,7 +67,9 @@ def block_diagonal(blocks: Data) -> BlockDiagonal:
 
 
 def low_rank(variances: Data, factor: Data) -> LowRank:
-    """The covariance ``diag(variances) + factor @ factor.T``, for a population's ``cov=`` or ``scale=``.
+    """A covariance that is a diagonal plus a few common factors.
+
+    It is ``diag(variances) + factor @ factor.T``. Give it as a population's ``cov=`` or ``scale=``.
 
     Args:
         variances: Positive: a scalar, (D,) or (K, D).

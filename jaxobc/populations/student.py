@@ -136,7 +136,7 @@ class UnevenStudentPopulation(IndependentStudentPopulation):
 
 
 def student_population(*, c: Data = None, mean: Data, scale: Data, dof: Data) -> StudentPopulation:
-    """A population of multivariate t classes, whose tails are heavier than a Gaussian's.
+    """A population of heavy-tailed classes, each a multivariate t.
 
     Args:
         c: Class probabilities, (K,). Equal by default.

@@ -27,9 +27,24 @@ class AgainstRest(NamedTuple):
 
 
 class Classifier(Thing, is_protocol=True):
-    """A map from points to decisions. A subclass of your own has `classes`, a `space` and `scores`.
+    """The base class of maps from points to decisions.
 
-    It may add `log_probabilities`, and may state more `decisions` than classes.
+    A subclass has `classes`, a `space` and `scores`. It may add `log_probabilities` and `at_exposure`. It may state
+    more `decisions` than classes, as an integer class attribute or a static field. Its fields are as in `Population`.
+
+    Examples:
+        >>> class Logistic(obc.Classifier):
+        ...     slopes: jax.Array  # (K, D)
+        ...     classes = 2
+        ...     space = obc.Reals(1)
+        ...
+        ...     def scores(self, x):
+        ...         return self.slopes @ x
+        ...
+        ...     def log_probabilities(self, x):
+        ...         return self.scores(x)
+        >>> print(f"{obc.predict_proba(Logistic([[0.0], [2.0]]), [1.0])[1]:.3f}")
+        0.881
     """
 
     _c_is_probabilities: ClassVar[bool] = False
@@ -69,6 +84,7 @@ class Classifier(Thing, is_protocol=True):
         """The log of its probability of each class at one point, (K,), whatever loss it was built for.
 
         Yours is called with x alone, and may be off by a term that is common to the classes, as logits are.
+        `predict_proba`, `metrics.log_loss` and `metrics.brier` need it, and raise a `ValueError` without it.
         """
         raise ValueError(
             f"A {name_of(self)} has no class probabilities, since nothing says what its scores mean. If they are "

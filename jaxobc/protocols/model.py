@@ -25,11 +25,37 @@ UNCERTAIN_LABELS = "uncertain labels"
 
 
 class Model(Thing, is_protocol=True):
-    """A belief about which population is true: a prior or a posterior. Subclass it for a family of your own.
+    """The base class of priors and posteriors over populations.
 
     A subclass has a `space`; a field `c` of known class probabilities, or else `classes`; `update`, `effective` and
     `log_evidence`; and `sample`, or else `declared_noise` and `sample_from`. It may add `marginal`, `project`,
-    `at_exposure` and `expected_population`.
+    `at_exposure` and `expected_population`. Its fields, and methods that are left out, are as in `Population`.
+
+    A `sample` argument has `X`, (n, D); `y` and `weights`, (n,); and `class_weights()`, each row's weight in each
+    class, (K, n). Its `observed` and `exposure` are None unless they were given. A model that honours them names them
+    in `reads`, as in ``reads = ("exposure",)``. Missing and wrong labels need nothing more: the library draws them,
+    and calls `update` with completed samples.
+
+    If the class probabilities are unknown, leave out `c` and define `classes`. `update` should then learn from the
+    class counts if ``sample.sampling`` is "random", so pass ``sampling=`` to `jaxobc.update`. Such a model has an
+    evidence only under stratified sampling.
+
+    Examples:
+        >>> class Gamma(obc.Model):  # a belief about Poisson rates
+        ...     c: jax.Array
+        ...     a: jax.Array = obc.field(constraint="positive")
+        ...     b: jax.Array = obc.field(constraint="positive")
+        ...     space = obc.Counts(1)
+        ...
+        ...     def update(self, sample, key):
+        ...         weights = sample.class_weights()
+        ...         return Gamma(self.c, self.a + weights @ sample.X, self.b + weights.sum(1, keepdims=True))
+        ...
+        ...     def expected_population(self):
+        ...         return obc.poisson_population(c=self.c, rate=self.a / self.b)
+        >>> posterior = obc.update(Gamma([0.5, 0.5], [[1], [1]], [[1], [1]]), [[3], [7]], [0, 1])
+        >>> posterior.expected_population().rate.tolist()
+        [[2.0], [4.0]]
     """
 
     @overridable
@@ -43,7 +69,8 @@ class Model(Thing, is_protocol=True):
     def update(self, sample: Sample, key: Array | None) -> Any:
         """The posterior, which may be another kind of model. A row of weight w counts as w copies of its point.
 
-        `key` is None unless the caller gave one. A study always does.
+        `key` is None unless the caller gave one. A study always does, and the objectives `held_out` and
+        `leave_one_out` never do. An update by MCMC can return a `drawn_model` of its draws.
         """
         self._absent("update(sample, key)", "to learn from data")
 
@@ -98,7 +125,10 @@ class Model(Thing, is_protocol=True):
 
     @hook
     def project(self, A: Array) -> Any:
-        """The belief about the population of A x, for a traced matrix (d, D) of rank d."""
+        """The belief about the population of A x, for a traced matrix (d, D) of rank d. `jaxobc.project` calls it.
+
+        The result may be of another class. A `ValueError` is raised unless it has the same classes and d features.
+        """
         raise ValueError(
             f"A {name_of(self)} has no exact projection. Project the populations that it draws, as a finite_model of "
             "them; or project the rows, and give their features a model of their own."
@@ -119,7 +149,10 @@ class Model(Thing, is_protocol=True):
 
     @hook
     def expected_population(self) -> Population:
-        """The plug-in form: the population whose parameters are the expected ones; NaN if they do not exist."""
+        """The population whose parameters are the expected ones, or NaN if those do not exist.
+
+        `rules.plug_in` takes it for the truth. A `ValueError` is raised unless it has the model's classes and space.
+        """
         raise ValueError(f"A {name_of(self)} has no parameters to average. Use obc.rules.optimal.")
 
     @hook
@@ -152,7 +185,10 @@ class Model(Thing, is_protocol=True):
 
     @hook
     def sample_from(self, noise: Any) -> Population:
-        """One population, from the `declared_noise` with arrays of draws in it; NaN if the model is improper."""
+        """One population, made from the noise that was declared. It is NaN if the model is improper.
+
+        `noise` is the pytree of `declared_noise`, with an array of draws in place of each request.
+        """
         return self.sample(key_of(noise))
 
     @hook

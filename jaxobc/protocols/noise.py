@@ -13,10 +13,10 @@ class _CheckedShape(Request):
 
 
 class NormalNoise(_CheckedShape, Normal):
-    """Independent standard normal draws, as `declared_noise` asks for them. `sample_from` gets an array in its place.
+    """A request for standard normal draws, in your own family's sampler.
 
-    The library makes declared noise quasi-random in an error's integral, so the standard error is smaller than with
-    a key.
+    Return it from `declared_noise`, and `sample_from` gets an array of independent draws in its place. The library
+    makes such noise quasi-random in an error's integral, so the standard error is smaller than with a key.
 
     Args:
         shape: That of the array: a size, or a tuple of sizes. By default it is a scalar.
@@ -42,7 +42,9 @@ class NormalNoise(_CheckedShape, Normal):
 
 
 class UniformNoise(_CheckedShape, Uniform):
-    """Independent uniform draws, strictly between 0 and 1, so that their logs are finite. It is used as `NormalNoise`.
+    """A request for uniform draws, in your own family's sampler.
+
+    It is used as `NormalNoise` is. The draws are strictly between 0 and 1, so their logs are finite.
 
     Args:
         shape: That of the array: a size, or a tuple of sizes. By default it is a scalar.

@@ -13,10 +13,33 @@ from jaxobc.numerics.random.noise import Bits, fill, key_of, seed_of
 
 
 class Population(Thing, is_protocol=True):
-    """One joint distribution of features and labels. Subclass it for a family of your own.
+    """The base class of joint distributions of features and labels.
 
     A subclass has a field `c`, the class probabilities, (K,); a `space`; `log_density`; and `sample`, or else
-    `declared_noise` and `sample_from`. It may add `marginal`, `project` and `at_exposure`.
+    `declared_noise` and `sample_from`. It may add `marginal`, `project` and `at_exposure`. A method that is left out
+    raises when it is needed: `NotImplementedError`, or `ValueError` for one of those last three.
+
+    It is a frozen dataclass and a pytree, and turns lists into arrays. A Series or frame labelled 0, 1, ... is read in
+    that order. A field may also be a pytree, such as a network's parameters, or one of the library's objects. Counts
+    are held as floats, and a bin is one integer.
+
+    For positive or bounded features, use `Reals` and a `log_density` of minus infinity elsewhere. The Bayes classifier
+    is undefined where every class has density 0, so `estimators.bolstered`, whose kernels reach there, fails. To use
+    it, describe the logs of the features instead.
+
+    Examples:
+        >>> class Laplace(obc.Population):
+        ...     c: jax.Array
+        ...     centre: jax.Array
+        ...     space = obc.Reals(1)
+        ...
+        ...     def log_density(self, x):
+        ...         return jax.scipy.stats.laplace.logpdf(x[0], self.centre)
+        ...
+        ...     def sample(self, key, y):
+        ...         return self.centre[y] + jax.random.laplace(key, (1,))
+        >>> print(f"{obc.predict_proba(Laplace([0.5, 0.5], [0.0, 1.0]), [2.0])[1]:.3f}")
+        0.731
     """
 
     if TYPE_CHECKING:
@@ -43,13 +66,18 @@ class Population(Thing, is_protocol=True):
     def declared_noise(self) -> Any:
         """The random numbers behind one point: a `NormalNoise`, a `UniformNoise`, or a pytree of them.
 
-        The library can make them quasi-random. By default they are the words of a key for `sample`.
+        Define it with `sample_from`, in place of `sample`, and the library can make them quasi-random. `NormalNoise`
+        has an example. Anything else that it returns, or one method without the other, raises a `ValueError`.
         """
         return Bits((2,))
 
     @hook
     def sample_from(self, y: Array, noise: Any) -> Array:
-        """One point of class y, from the `declared_noise` with arrays of draws in it. NaN or -1 marks a bad one."""
+        """One point of class y, (D,) or one bin, made from the noise that was declared.
+
+        `noise` is the pytree of `declared_noise`, with an array of draws in place of each request. A point of NaN, or
+        the bin -1, marks a failure.
+        """
         return self.sample(key_of(noise), y)
 
     @hook
@@ -69,7 +97,10 @@ class Population(Thing, is_protocol=True):
 
     @hook
     def project(self, A: Array) -> Any:
-        """The population of A x, for a traced matrix (d, D) of rank d."""
+        """The population of A x, for a traced matrix (d, D) of rank d. `jaxobc.project` calls it.
+
+        The result may be of another class. A `ValueError` is raised unless it has the same classes and d features.
+        """
         raise ValueError(
             f"A {name_of(self)} has no exact projection. Draw points from it and project those, or use marginal to "
             "keep some features, or transform for a square A."

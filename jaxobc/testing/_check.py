@@ -13,7 +13,9 @@ from jaxobc.testing._populations import check_population_laws
 
 
 def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 2**15) -> None:
-    """Test the laws of a family, and raise an `AssertionError` that names the first that fails.
+    """Test that your own population, model or classifier is mathematically consistent.
+
+    It raises an `AssertionError` that names the first of these laws to fail:
 
     - A population's density is normalised and is that of its draws; a conditional one's, over its rows.
     - A model's `effective` is the average of what `sample` draws; `update` predicts a further point from the same
@@ -23,6 +25,7 @@ def check(thing: Population | Model | Classifier, key: Array, *, samples: int = 
       equals nothing.
 
     A law that needs an absent method is left out. A sound family fails by chance less than once in 10,000 keys.
+    It does not test `project`, `at_exposure`, `expected_population` or `log_probabilities`.
 
     Args:
         thing: One population, proper model or classifier. Keep it to a few features, where the tests are sharpest.

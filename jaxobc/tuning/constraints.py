@@ -64,11 +64,13 @@ def _unconstrain(model: Model, choices: Choices) -> Unconstrained:
 
 
 def unconstrain(model: Model, *, freeze: Names = (), tie: Names = (), S: Form = "full") -> Unconstrained:
-    """A model as a pytree of real numbers, to train in any optimiser. `constrain` undoes it.
+    """Turn a model into real numbers that any optimiser may move freely.
 
-    Positive numbers become logs, probabilities logits, and matrices log-Cholesky factors. The bijector of a
-    transformed model and the members of a finite or mixture model are always frozen. The hyperparameters of a model of
-    your own are its arrays of floats, each under the constraint of its `field`.
+    The result is a pytree, and `constrain` turns it back. Positive numbers become logs, probabilities logits, and
+    matrices log pivots with a unit triangular factor; m stays as it is. kappa becomes the log of the effective degrees
+    of freedom k, and while it is free the matrix is S / k. The bijector of a transformed model and the members of a
+    finite or mixture model are always frozen. The hyperparameters of a model of your own are its arrays of floats, each
+    under the constraint of its `field`.
 
     Args:
         model: A model that is proper, except perhaps in what is frozen.
@@ -141,10 +143,10 @@ def _checked(params: Unconstrained) -> tuple[Model, Array]:
 
 
 def constrain(params: Unconstrained) -> Any:
-    """The valid model that the real numbers from `unconstrain` stand for.
+    """Turn the real numbers from `unconstrain` back into a valid model.
 
     It refuses numbers that are not finite, and frozen probabilities that no longer sum to 1, as after weight decay
-    without ``params.mask``. Under ``jit`` these give NaN.
+    without ``params.mask``. Under ``jit`` these give NaN. It cannot tell that any other frozen value has moved.
 
     Examples:
         >>> params = obc.unconstrain(obc.discrete_model(beta=[[8, 2], [3, 7]]))
@@ -155,11 +157,12 @@ def constrain(params: Unconstrained) -> Any:
 
 
 def log_jacobian(params: Unconstrained) -> Float[Array, ""]:
-    """log |det| of the derivative of `constrain`. Add it to a log density of the hyperparameters to sample `params`.
+    """The log Jacobian of `constrain`, which a sampler of hyperparameters needs.
 
-    That density is over the distinct entries of what is not frozen: one copy of what is tied, a matrix's lower
-    triangle or else its diagonal or one multiple of I, and all but the last of a set of probabilities. Their logits
-    have one direction that changes nothing, and the result includes a standard normal density along it.
+    It is log |det| of the derivative. Add it to a log density of the hyperparameters to sample `params`. That density
+    is over the distinct entries of what is not frozen: one copy of what is tied, a matrix's lower triangle or else its
+    diagonal or one multiple of I, and all but the last of a set of probabilities. Their logits have one direction that
+    changes nothing, and the result includes a standard normal density along it.
 
     Examples:
         >>> params = obc.unconstrain(obc.discrete_model(beta=[[1, 2], [3, 4]]), freeze="c")

@@ -31,7 +31,7 @@ _USUAL_STEPS = 64  # about as many as a run without noise takes to converge
 
 @pytree
 class Tuned:
-    """The outcome of `tune`.
+    """The tuned prior, with a record of the search for it.
 
     Attributes:
         model: The best finite iterate.
@@ -278,10 +278,16 @@ def tune(
     The optimiser sees the displacement of `unconstrain`'s numbers from their start, with m in units of the prior's
     spread. So one learning rate suits all, and weight decay pulls towards the prior.
 
+    A run without noise stops once the gradient is within the tolerance. A noisy run, with minibatches or a random
+    objective, takes all its steps, and skips those that are not finite unless more than 10 come in a row. Its iterates
+    are compared 25 times, on all the data and with one key. It has converged if the mean gradient over its last quarter
+    is within three standard errors of the tolerance.
+
     Args:
         prior: Where to start.
         objective: From `jaxobc.objectives`, or your own ``function(model)`` or ``function(model, key)``.
-        optimizer: Any optax optimiser. By default L-BFGS, or decaying Adam with minibatches or a random objective.
+        optimizer: An optax optimiser. By default L-BFGS; or for a noisy run Adam, with b2 = 0.9 and a rate that decays
+            from 0.1. It is given the gradient, the parameters, `value`, `grad`, `value_fn`, `obj_fn` and `grad_fn`.
         steps: The most updates to make.
         freeze: As in `unconstrain`, and so are `tie` and `S`.
         batch_size: Data sets in each step. By default all.
@@ -291,7 +297,8 @@ def tune(
             a log. The environment variable TQDM_DISABLE turns it off.
 
     Raises:
-        ValueError: If every hyperparameter is frozen, or it is called under ``jit``, ``vmap`` or ``grad``.
+        ValueError: If every hyperparameter is frozen, or it is called under ``jit``, ``vmap`` or ``grad``. If the
+            optimiser needs anything that it is not given, as ``optax.lookahead`` does.
 
     Examples:
         >>> prior = obc.discrete_model(beta=[[1, 1], [1, 1]])

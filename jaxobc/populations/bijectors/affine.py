@@ -56,7 +56,9 @@ class Affine(Bijector):
 
 
 def affine(A: Data = 1.0, b: Data = 0.0) -> Bijector:
-    """The bijector x = A z + b. Errors that are exact stay exact under it.
+    """A bijector that scales, mixes and shifts the features.
+
+    It is x = A z + b. Errors that are exact stay exact under it.
 
     Args:
         A: An invertible matrix (D, D); a scale for each feature, (D,); or one scale.

@@ -18,7 +18,10 @@ from jaxobc.base.types import Data
 
 
 class Bijector(abc.ABC):
-    """An invertible map from a thing's own coordinates z to the observed features x. It may differ by class."""
+    """An invertible map of the features, for use in `transform`.
+
+    It goes from the coordinates z of what is transformed to the observed features x. It may differ by class.
+    """
 
     @property
     def by_class(self) -> bool:

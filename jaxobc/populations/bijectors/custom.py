@@ -63,7 +63,9 @@ class Custom(Bijector, PointFunctions):
 def bijector(
     forward: Callable[[Array], Array], inverse: Callable[[Array], Array], *, elementwise: bool = False
 ) -> Bijector:
-    """A bijector from two differentiable functions of one point, (D,) to (D,).
+    """A bijector made from your own function and its inverse.
+
+    Both are differentiable functions of one point, from (D,) to (D,).
 
     Args:
         forward: From a thing's own coordinates z to the observed features x.

@@ -141,9 +141,10 @@ def johnson(
     lam: Data = None,
     match: GaussianPopulation | None = None,
 ) -> Bijector:
-    """The bijector x = xi + lam g((z - gamma) / delta), applied to each feature.
+    """A bijector that makes Gaussian features skewed, heavy-tailed or bounded.
 
-    Each parameter is a scalar, (D,), or (K, D) or (K, 1) for a different map in each class.
+    It applies Johnson's curve x = xi + lam g((z - gamma) / delta) to each feature. Each parameter is a scalar, (D,), or
+    (K, D) or (K, 1) for a different map in each class.
 
     Args:
         family: g is sinh for "SU", with heavy tails; the logistic function for "SB", with bounded x; exp for "SL".
@@ -178,7 +179,9 @@ def johnson(
 
 
 def log_scale() -> Bijector:
-    """The bijector x = exp(z): the thing transformed describes the logs of positive features.
+    """A bijector for positive features that are modelled by their logs.
+
+    It is x = exp(z), so a Gaussian population becomes a log-normal one.
 
     Examples:
         >>> population = obc.gaussian_population(mean=[[0], [2]], cov=1)

@@ -83,10 +83,11 @@ def _family(skewness: float, kurtosis: float, dtype: np.dtype) -> str:
 
 
 def johnson_from_moments(skewness: Data, kurtosis: Data, *, match: GaussianPopulation | None = None) -> Bijector:
-    """The Johnson bijector that takes a standard normal to mean 0, variance 1, and this skewness and kurtosis.
+    """The Johnson bijector that gives a chosen skewness and kurtosis.
 
-    It picks SU or SB, so its arguments cannot be traced. The moments are right to 1e-6; but in float32, a kurtosis
-    within 0.1% below that of a mirrored log-normal is raised to it.
+    It takes a standard normal to mean 0, variance 1, and these moments. It picks SU or SB, so its arguments cannot be
+    traced. The moments are right to 1e-6; but in float32, a kurtosis within 0.1% below that of a mirrored log-normal is
+    raised to it.
 
     Args:
         skewness: A scalar, (D,), or (K, D) or (K, 1) for a different map in each class. All must need one family.

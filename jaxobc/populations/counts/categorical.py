@@ -99,7 +99,9 @@ def as_category_tables(name: str, value: Data) -> tuple[Any, Array]:
 
 
 def categorical_population(*, c: Data = None, p: Sequence[Data]) -> CategoricalPopulation:
-    """A population of independent features, each a category numbered from 0. With two it is a Bernoulli feature.
+    """A population of independent features that each take a few categories.
+
+    Categories are numbered from 0. A feature with two of them is a Bernoulli variable.
 
     Args:
         c: Class probabilities, (K,). Equal by default.

@@ -87,9 +87,10 @@ def of_log_rates(rates: GaussianPopulation, seed: Array, points: int) -> Poisson
 def poisson_lognormal_population(
     *, c: Data = None, mean: Data, cov: Data, points: int = POINTS
 ) -> PoissonLognormalPopulation:
-    """A population of correlated counts: Poisson, with log rates that are Gaussian and drawn anew for each point.
+    """A population of correlated counts, whose log rates are Gaussian.
 
-    Its density has no closed form. It is integrated over fixed quasi-random points, and suits up to about ten features.
+    Each point draws its own rates, and then Poisson counts. Its density has no closed form. It is integrated over fixed
+    quasi-random points, and suits up to about ten features.
 
     Args:
         c: Class probabilities, (K,). Equal by default.

@@ -101,7 +101,7 @@ def as_total(total: int | None) -> int | None:
 
 
 def multinomial_population(*, c: Data = None, p: Data, total: int | None = None) -> MultinomialPopulation:
-    """A population whose points share out a total among the features.
+    """A population of counts that share out a total among the features.
 
     A point of any total can be classified: its density is that given its own total.
 

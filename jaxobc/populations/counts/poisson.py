@@ -109,7 +109,9 @@ def poisson_population(*, c: Data = None, rate: Data) -> PoissonPopulation:
 
 
 def negative_binomial_population(*, c: Data = None, rate: Data, size: Data) -> NegativeBinomialPopulation:
-    """A population of independent negative binomial counts, whose variance is mean + mean**2 / size.
+    """A population of independent counts that vary more than Poisson ones.
+
+    Each is negative binomial, with the variance mean + mean**2 / size.
 
     Args:
         c: Class probabilities, (K,). Equal by default.

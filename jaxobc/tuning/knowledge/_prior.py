@@ -177,9 +177,15 @@ def knowledge_prior(
     features: Sequence[Any] | None = None,
     levels: Sequence[int] | None = None,
 ) -> M:
-    """A prior that agrees with what is known of the features, such as a pathway, and assumes as little else as it can.
+    """The vaguest prior that agrees with known facts, such as a pathway.
 
-    It runs `tune` on the host, in float64, so it cannot be traced.
+    It runs `tune` on the host, in float64, so it cannot be traced. The method of multipliers meets each bound to 1e-7.
+    The search is local: with `regulate` other priors may be as good, and a conflict is one that it could not resolve.
+
+    For a Gaussian model "entropy" and "mdip" give one answer, and change only the correlations. The entropy is that of
+    the mean and the precision at the start's diagonal of inverse(S), since at a fixed diagonal of S it has no maximum.
+    The result is then scaled back to the start's variances. "remlp" fits the means and all of S, and so needs rows that
+    span the features. For a discrete model a thousandth of each class's beta is spread evenly, so that no bin gets 0.
 
     Args:
         start: A proper `discrete_model`, or a `gaussian_model` with a general covariance. The result keeps its class
@@ -195,7 +201,8 @@ def knowledge_prior(
             ``numpy.ravel_multi_index`` numbers them.
 
     Raises:
-        ValueError: If no prior agrees with all the statements. The message lists those that conflict.
+        ValueError: If no prior agrees with all the statements, even if they have weights. The message lists those
+            that conflict.
 
     Examples:
         >>> flat = obc.discrete_model(beta=[[2.5] * 4] * 2)

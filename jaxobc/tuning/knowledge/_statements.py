@@ -89,7 +89,7 @@ def activates(
     classes: Classes = None,
     weight: float | None = None,
 ) -> Statement:
-    """That one feature raises another, with at least this probability.
+    """State that one feature raises another, with at least some probability.
 
     For real features it is the prior probability that their correlation is positive, with the `given` features held
     fixed. For discrete ones it is the expected probability that the target is at its top level when the source is.
@@ -112,7 +112,9 @@ def inhibits(
     classes: Classes = None,
     weight: float | None = None,
 ) -> Statement:
-    """As `activates`, for a negative correlation, or for the target's level 0.
+    """State that one feature lowers another, with at least some probability.
+
+    It is as `activates`, but for a negative correlation, or for the target's level 0.
 
     Examples:
         >>> start = obc.discrete_model(beta=[[1] * 4] * 2)  # two features, of two levels each
@@ -131,13 +133,14 @@ def regulate(
     classes: Classes = None,
     weight: float | None = None,
 ) -> Statement:
-    """That some features largely determine another: a bound on its expected entropy given them.
+    """State that some features largely determine another.
 
-    It says nothing of the direction, which is arbitrary unless other statements or rows settle it.
+    It bounds the target's expected entropy given them. It says nothing of the direction, which is arbitrary unless
+    other statements or rows settle it.
 
     Args:
-        explained: The least share of the target's uncertainty that they remove. That is its variance if it is real, and
-            the entropy of equally likely levels if it is discrete.
+        explained: The least share of the target's uncertainty that they remove. If it is real, that is its variance, on
+            the scale of its expected log. If it is discrete, that is the entropy of equally likely levels.
 
     Examples:
         >>> start = obc.discrete_model(beta=[[1] * 4] * 2)  # two features, of two levels each
@@ -161,7 +164,9 @@ def probability(
     classes: Classes = None,
     weight: float | None = None,
 ) -> Statement:
-    """Bounds on the expected probability of an event, given another. Each is a level for some discrete features.
+    """State bounds on the probability of one discrete event, given another.
+
+    Each event is a dict of levels for some discrete features. The bounds are on the expected probability.
 
     Examples:
         >>> obc.knowledge.probability({"c": 1}, given={"a": 1, "b": 0}, at_least=0.9)

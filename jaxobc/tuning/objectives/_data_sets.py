@@ -170,7 +170,9 @@ def evidence(
     observed: Data = None,
     exposure: Data = None,
 ) -> Objective:
-    """Minus the log evidence, averaged over data sets. Minimising it is empirical Bayes.
+    """Minus the log evidence, averaged over data sets.
+
+    Minimising it is empirical Bayes.
 
     Args:
         X: One data set, (n, D); a stack of them, (sets, n, D); or a list of any sizes. Bins have no D.
@@ -195,10 +197,11 @@ def leave_one_out(
     observed: Data = None,
     exposure: Data = None,
 ) -> Objective:
-    """The mean of -log P(y | x, the other points), over points and then over data sets, in closed form.
+    """The log loss of each point, predicted from all the others.
 
-    A row of weight above 1 stands for copies of a point, of which one is left out. Data are as in `evidence`, and
-    `sampling` as in `update`.
+    It is the mean of -log P(y | x, the other points), over points and then over data sets, in closed form. A row of
+    weight above 1 stands for copies of a point, of which one is left out. Data are as in `evidence`, and `sampling` as
+    in `update`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -222,9 +225,10 @@ def held_out(
     test_observed: Data = None,
     test_exposure: Data = None,
 ) -> Objective:
-    """The mean of -log P(y | x, the task's training set), over a task's test points and then over tasks.
+    """The log loss on test points, after learning from training points.
 
-    Training and test data are each as in `evidence`, and `sampling` as in `update`.
+    It is the mean of -log P(y | x, the task's training set), over a task's test points and then over tasks. Training
+    and test data are each as in `evidence`, and `sampling` as in `update`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -238,7 +242,9 @@ def held_out(
 
 
 def mean_over(function: Callable[..., Array], *data: Any) -> Objective:
-    """Your own objective as a mean over data sets, so that `tune` can take minibatches of them.
+    """The mean of your own loss over many data sets.
+
+    `tune` can then take minibatches of them.
 
     Args:
         function: ``function(model, *entries)``, the loss on one data set.

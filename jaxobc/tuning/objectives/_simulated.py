@@ -70,7 +70,11 @@ def expected_error(
     samples: int = 256,
     key: Array | None = None,
 ) -> Objective:
-    """The expected true error of the prior's OBC under a stated truth. Value and gradient are unbiased.
+    """The mean true error of a prior's OBC, found by simulation.
+
+    Its value and gradient are unbiased. A line search needs the same function at every step, so use L-BFGS only with a
+    `key`, and where the errors are exact. There is a plateau where nu is near 0 and m hardly matters: if a far start
+    lingers on it, take more steps.
 
     Args:
         truth: A model or a population of real features.
