@@ -306,7 +306,7 @@ class Unmoved(Plain):
 
 def test_a_users_family(x64):
     np.testing.assert_allclose(obc.project(Projecting([0.4, 0.6], MEAN), A).cov[1], A @ A.T, rtol=1e-12)
-    with pytest.raises(ValueError, match="A Plain has no exact projection. Define its method project"):
+    with pytest.raises(ValueError, match=r"A Plain has no exact projection\. Define its method project"):
         obc.project(Plain([0.4, 0.6], MEAN), A)
     with pytest.raises(ValueError, match="must have 2 classes and 2 features"):
         obc.project(Unmoved([0.4, 0.6], MEAN), A)
