@@ -51,14 +51,23 @@ def odds_region(population: Population, threshold: Array) -> Region | None:
     return None
 
 
+def linear_log_ratios(population: GaussianPopulation) -> tuple[Array, Array] | None:
+    """Each later class's mean less the first's, and the slope of its log(f_y / f_0); None if the covariances differ."""
+    factor = population.factor
+    if not factor.shared or factor.stretch is not None:
+        return None
+    steps = population.mean[1:] - population.mean[:1]
+    return steps, factor.solve(factor.solve(steps), transpose=True)
+
+
 @odds_region.register
 def _(population: GaussianPopulation, threshold: Array) -> Quadric | None:
-    if not population.factor.shared or population.factor.stretch is not None:
+    if (linear := linear_log_ratios(population)) is None:
         peaks = jnp.broadcast_to(population.log_peak(None), (2,))
         return _distance_quadric(population, 1.0, 2 * (threshold + (peaks[1] - peaks[0])))
-    step = population.mean[1:] - population.mean[:1]
-    a = population.factor.solve(population.factor.solve(step), transpose=True)[0]
-    return Quadric(None, a, threshold - (a * step[0]).sum() / 2, population.mean[0])
+    steps, slopes = linear
+    a = slopes[0]
+    return Quadric(None, a, threshold - (a * steps[0]).sum() / 2, population.mean[0])
 
 
 def _equal_dof_quadric(population: StudentPopulation, threshold: Array) -> Quadric | None:

@@ -117,7 +117,7 @@ def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | N
         >>> obc.predict(strict, [[1.0], [3.0]]).tolist()
         [0, 1]
     """
-    positive = as_positive(positive, min(expect("classifier", classifier, Classifier).classes, ANY_LABEL))
+    positive = as_positive(positive, expect("classifier", classifier, Classifier).classes)
     level = checks.numbers("threshold", getattr(threshold, "value", threshold))
     checks.shaped("threshold", level, (), "a scalar")
     checks.require(level == level, "threshold must not be NaN.")

@@ -25,6 +25,7 @@ REPLICATES = 16
 """The fewest independent randomisations. Their spread gives the standard error."""
 
 _FEW_REPLICATES = 4
+_CPU_PASS = 64  # points that a CPU takes at once
 _MAX_RUN = 4096  # points in a replicate
 _WORKING_SET = 2**22  # numbers in flight at once
 
@@ -65,7 +66,11 @@ class PointLayout(NamedTuple):
 
 
 def plan(
-    population: Population, samples: int, cpu_pass: int = 64, differentiated: bool = False, replicates: int = REPLICATES
+    population: Population,
+    samples: int,
+    cpu_pass: int = _CPU_PASS,
+    differentiated: bool = False,
+    replicates: int = REPLICATES,
 ) -> PointLayout:
     """A layout of at least `samples` points a class whose memory does not grow with `samples`.
 
@@ -82,10 +87,15 @@ def plan(
     return PointLayout(total // together, together, run, pieces, turns and not differentiated)
 
 
+def pass_for(classifier: Classifier, usual: int = _CPU_PASS) -> int:
+    """The `cpu_pass` for a classifier. One that decides in Python is fitted for each pass, and so takes all points."""
+    return 2**30 if classifier.decides_on_host() else usual
+
+
 def lean_plan(population: Population, samples: int) -> PointLayout:
     """For a sweep, whose trials pool their standard errors. Few replicates have longer runs, which are more even."""
     run = -(-samples // _FEW_REPLICATES)
-    return plan(population, samples, min(max(run, 16), 64), replicates=_FEW_REPLICATES)
+    return plan(population, samples, min(max(run, 16), _CPU_PASS), replicates=_FEW_REPLICATES)
 
 
 def _by_rows(noise: Any) -> Any:

@@ -27,7 +27,7 @@ from jaxobc.protocols import Classifier, Population
 from jaxobc.protocols.classifier import indicator
 from jaxobc.risk.coordinates import narrowed, untransformed
 from jaxobc.risk.exact import exact_confusion
-from jaxobc.risk.integration import Integral, PointLayout, class_means, lean_plan, mean_with_stderr, plan
+from jaxobc.risk.integration import Integral, PointLayout, class_means, lean_plan, mean_with_stderr, pass_for, plan
 from jaxobc.risk.least_risk import least_risk_at, least_risks
 from jaxobc.risk.quadrics import counted_forms, error_along_lines
 from jaxobc.risk.sensitivity import attach_count_gradient, with_score_function
@@ -139,7 +139,7 @@ def _counted(
     """Replicate means of ``tally(decision, y)`` in each class, and the floor of a proportion's standard error."""
     key = key_for_sampling(describe(population, classifier), key, route)
     population, classifier, key = explicit((population, classifier, key), population.space, population.dtype)
-    layout = plan(population, route.samples, cpu_pass=2**30 if classifier.decides_on_host() else 64)
+    layout = plan(population, route.samples, pass_for(classifier))
     fixed, decider = jax.lax.stop_gradient((population, classifier))
     decisions = jnp.arange(classifier.decisions, dtype=jnp.int32)
     tallies = jax.vmap(jax.vmap(tally, (None, 0)), (0, None))(decisions, decisions[: population.classes])

@@ -14,7 +14,7 @@ from jaxobc.numerics.derivatives import likelihood_ratio
 from jaxobc.numerics.ranks import Ranked
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.exact import in_each_bin
-from jaxobc.risk.integration import PointLayout, class_values, plan
+from jaxobc.risk.integration import PointLayout, class_values, pass_for, plan
 
 MAX_SCORES = 2**23
 """The most drawn points of all classes, whose scores are sorted together."""
@@ -59,7 +59,7 @@ def score_plan(population: Population, classifier: Classifier, samples: int) -> 
         raise ValueError(
             f"Scores are sorted in memory, so samples may be at most {MAX_SCORES // population.classes:,}."
         )
-    return plan(population, samples, cpu_pass=2**30 if classifier.decides_on_host() else 256)
+    return plan(population, samples, pass_for(classifier, 256))
 
 
 def drawn_scores(

@@ -14,7 +14,7 @@ from jaxobc.compiler.continuity import if_continuous
 from jaxobc.numerics.random.noise import fill
 from jaxobc.numerics.sums import sum_over_rows
 from jaxobc.protocols import Classifier, Population
-from jaxobc.risk.integration import Integral, class_means, mean_with_stderr, plan
+from jaxobc.risk.integration import Integral, class_means, mean_with_stderr, pass_for, plan
 from jaxobc.risk.routes import Route, fading_floor, simplest
 
 _JUMPS = (
@@ -98,7 +98,7 @@ def true_scores(
     if route.may_be_exact and (table := population.bin_table()) is not None:
         return _over_bins(population.c, table, classifier)
     population, classifier = _guarded(*explicit((population, classifier), population.space, population.dtype))
-    layout = plan(population, route.samples, 2**30 if classifier.decides_on_host() else 64, differentiated=True)
+    layout = plan(population, route.samples, pass_for(classifier), differentiated=True)
 
     def at_point(x: Array, y: Array) -> Array:
         return _of_label(classifier.log_probabilities(x).astype(population.dtype), y)
