@@ -24,7 +24,7 @@ from jaxobc.protocols.classifier import AgainstRest, decision_by_sign, is_binary
 
 
 def loss_matrix(loss: Array | None, like: Array) -> Array:
-    """The loss, 0-1 by default, in the form of a vector over the classes."""
+    """The loss, or by default the 0-1 loss with as many rows as `like` and its precision."""
     return jnp.asarray(1 - np.eye(len(like)), like.dtype) if loss is None else loss
 
 

@@ -23,6 +23,7 @@ from jaxobc.protocols import Classifier
 from jaxobc.protocols.classifier import decision_by_sign, indicator, is_binary, refuse_missing, two_scores
 
 ANY_LABEL = 2**31 - 1
+"""Stands for the number of classes of a function that returns labels, until that is known."""
 
 
 class FunctionClassifier(Classifier, PointFunctions):

@@ -32,7 +32,7 @@ class FitAndPredict(Protocol):
     def log_probabilities(
         self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, x: np.ndarray, classes: int
     ) -> np.ndarray:
-        """Of so many classes at query points, (point, class)."""
+        """The log probability of each class at each query point, (point, class)."""
 
     def require_probabilities(self) -> None:
         """Raise a `ValueError` if it has none."""
@@ -57,19 +57,19 @@ def _at_points(fit_and_ask: Callable[..., np.ndarray], failed: np.ndarray, *arra
         spans = (slice(None) if size == 1 else slice(i, i + 1) for i, size in zip(index, fits, strict=True))
         served: Any = (*spans, ...)
         points = x[served].reshape(answers[served].size // failed.size, -1)
-        own = [each[index] for each in training]
+        own_X, own_y, own_weights, own_seed = (each[index] for each in training)
         usable = np.isfinite(points).all(1)
         found = np.full((len(points), *failed.shape), failed)
-        if usable.any() and not np.isnan(own[2]).any():
+        if usable.any() and not np.isnan(own_weights).any():
             with contextlib.suppress(ValueError):
-                found[usable] = fit_and_ask(own[0], own[1], own[2], int(own[3]), points[usable])
+                found[usable] = fit_and_ask(own_X, own_y, own_weights, int(own_seed), points[usable])
         answers[served] = found.reshape(answers[served].shape)
     return answers
 
 
 @dataclasses.dataclass(frozen=True)
 class _Callback:
-    """Equal for one learner, so that its programs are."""
+    """Two callbacks of one learner compare equal, so that they share compiled programs."""
 
     learner: FitAndPredict
 

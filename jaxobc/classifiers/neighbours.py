@@ -97,7 +97,7 @@ class NeighboursClassifier(Classifier):
 
 
 def decisions_from_votes(regrets: Array, votes: Array) -> Array:
-    """For regrets (M, K, ...) and votes (K, ...) of one rank, which broadcast."""
+    """The decisions of least regret, from regrets (M, K, ...) and votes (K, ...) whose last axes broadcast."""
     start = jnp.zeros_like(votes, shape=(len(regrets), *votes.shape[1:]))
     totals = chained(lambda total, own, count: total + own * count[None], start, regrets.swapaxes(0, 1), votes)
     return each_of(least_regret, stored(totals).reshape(len(totals), -1), axis=1).reshape(totals.shape[1:])

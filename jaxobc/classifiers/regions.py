@@ -161,8 +161,8 @@ def with_one_dof(population: StudentPopulation, loss: Array | None) -> QuadricCl
 def flattened(classifier: Classifier) -> tuple[BayesClassifier, Array] | None:
     """A rule whose boundary is a plane, and whether it decides as this one does; None if this cannot be a plane.
 
-    Two classes that differ in their centres alone are parted as Gaussians are, if they are Gaussian or have equal
-    stakes. The derivatives of the two rules differ even then.
+    Two classes that differ only in their centres have the boundary of Gaussian ones, if they are Gaussian or have
+    equal `stakes`. The derivatives of the two rules differ even then.
     """
     if not (isinstance(classifier, BayesClassifier) and is_binary(classifier)):
         return None

@@ -16,7 +16,7 @@ from jaxobc.protocols.wrappers import ClassifierWrapper
 
 
 class SelectedClassifier(ClassifierWrapper):
-    """Decides as `base` does on the `selected` ones of so many `features`."""
+    """Decides as `base` does on the `selected` columns of a point that has `features` columns."""
 
     base: Classifier
     selected: Array

@@ -85,7 +85,7 @@ class TableClassifier(Classifier):
         return votes_against_rest(-self.scores(x)[: self.classes], positive)
 
     def log_probabilities(self, x: Array, observed: Array | None = None) -> Array:
-        """They are equal in an empty bin."""
+        """In an empty bin all the classes are equally likely."""
         table = self.regrets.T[::-1] if self.shows_joint else self.joint
         if table is None:
             raise ValueError(

@@ -85,7 +85,7 @@ class ThresholdedClassifier(ClassifierWrapper):
         return jnp.where(jnp.isinf(score) & (score == self.level), not_called, score - self.level)
 
     def against_rest(self, positive: int, x: Array) -> AgainstRest:
-        """Those of the base, with the score of its own positive class counted from the threshold."""
+        """The base's scores, with that of the positive class measured from the threshold."""
         score, rest = super().against_rest(positive, x)
         return AgainstRest(_excess(score, self.threshold) if positive == self.positive else score, rest)
 

@@ -36,7 +36,7 @@ def _widened(whole: Any, by_chain: Any) -> Any:
 
 
 def with_chain_error(function: Callable[P, T]) -> Callable[P, T]:
-    """A public function of a source, whose standard errors take in the spread of its results from batch to batch."""
+    """Widen a public function's standard errors by the spread of its results over batches of a posterior's draws."""
     first = next(iter(inspect.signature(function).parameters))
 
     @functools.wraps(function)

@@ -39,13 +39,13 @@ _CERTAIN = 2.0**64  # points that a mean is worth, for the scatter about that ve
 
 
 def _evidences(model: Model, sample: Sample) -> Array:
-    """Of each feature on its own."""
+    """The log evidence of each feature on its own."""
     sample = sample.with_sampling("stratified")
     return each_of(lambda x: evidence_of(model, dataclasses.replace(sample, X=x[:, None])), sample.X, axis=1)
 
 
 def _standard_evidences(statistics: Statistics, shared: bool) -> Array:
-    """Of each standardised feature on its own, from statistics whose last axis is the features."""
+    """The log evidence of each standardised feature, from statistics whose last axis is the features."""
     prior = _standard_prior(len(statistics.count), shared, statistics.count.dtype)
     columns = statistics.centre, statistics.residual, statistics.pooled, statistics.scatter
 

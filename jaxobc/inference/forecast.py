@@ -108,7 +108,7 @@ def _has_no_boundary_gradient(model: Model) -> bool:
 
 
 def _controlled_mean(futures: _Future, ratios: Array | None, today: Integral) -> Integral:
-    """The mean future BEE, less its regression on a control variate of known mean."""
+    """The mean future BEE. That of today's OBC is its control variate, so that small gains are not lost in noise."""
     values = futures.bee.value
     controls = futures.old_bee.value
     centred = controls - controls.mean()
@@ -120,7 +120,7 @@ def _controlled_mean(futures: _Future, ratios: Array | None, today: Integral) ->
 
 
 def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> Forecast:
-    """After a traced number of points. A stratified total without `counts` is split by the class probabilities."""
+    """The forecast after `total` points, which may be traced. Without `counts`, a stratified total is split by c."""
     model, loss = no_second_derivative((routes.simplest_form(outlook.model), outlook.loss), DRAWS_HAVE_ONE_DERIVATIVE)
     route = outlook.route
     present = model.effective()
@@ -130,19 +130,19 @@ def forecast_of(outlook: Outlook, total: Array, counts: Array | None = None) -> 
         counts = apportion(total, present.c)
 
     def future(population: Population, key: Array) -> _Future:
-        keys = jax.random.split(key, 4)
-        sample, ratio = _drawn_sample(model, population, SampleRequest(total, counts, outlook.rows), keys[0])
-        posterior = posterior_of(model, sample.with_sampling(outlook.sampling), keys[1])
+        sample_key, update_key, bee_key, error_key = jax.random.split(key, 4)
+        sample, ratio = _drawn_sample(model, population, SampleRequest(total, counts, outlook.rows), sample_key)
+        posterior = posterior_of(model, sample.with_sampling(outlook.sampling), update_key)
         effective = posterior.effective()
-        bee = routes.least_error(effective, loss, keys[2], route)
+        bee = routes.least_error(effective, loss, bee_key, route)
         best = best_for(effective, loss)
         if not route.may_be_exact or (square := error_variance(posterior, best, matrix)) is None:
             scored = population, best
             if _has_no_boundary_gradient(model):
                 scored = jax.lax.stop_gradient(scored)
-            miss = routes.error(*scored, loss, keys[3], route).less(bee)
+            miss = routes.error(*scored, loss, error_key, route).less(bee)
             square = miss.value**2 - miss.noise**2
-        return _Future(bee, error_of_obc(effective, obc, loss, keys[2], route), square, ratio)
+        return _Future(bee, error_of_obc(effective, obc, loss, bee_key, route), square, ratio)
 
     futures, ratios = on_draws(model, future, outlook.key, route.samples, outlook.draws)
     if futures.ratio is not None:
@@ -174,7 +174,7 @@ def as_outlook(
 
 
 def forecasts(outlook: Outlook, sizes: Sequence[Any]) -> list[Forecast]:
-    """At sizes as users give them, which share their random numbers and their compiled code."""
+    """A forecast for each size as users give it. They share their random numbers and their compiled code."""
     model = outlook.model
     sizes = [as_size("size", size, model.classes) for size in sizes]
     if outlook.sampling == "random" and not all(isinstance(size, int) for size in sizes):

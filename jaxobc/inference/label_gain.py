@@ -51,12 +51,12 @@ def _regrets(after: Updated, probes: Probes, matrix: Array, x: Array, y: Array, 
 
 
 def _least(regrets: Array) -> Array:
-    """Along the decisions, which come last but one."""
+    """The minimum over the decisions, whose axis is the last but one."""
     return combined(jnp.minimum, regrets, -2)
 
 
 def _total(terms: Array) -> Array:
-    """Along the first axis."""
+    """The sum along the first axis."""
     return dense.sum_leading(terms)[0]
 
 
@@ -87,7 +87,7 @@ def _shared_gains(next_point: NextPoint, gain: Gain, probes: Probes, candidates:
 
 
 def _own_probes(shared: Probes, candidates: int) -> int:
-    """So many for a point that gets probes of its own, which cost more."""
+    """How many probes a point gets if it needs its own, which cost more than shared ones."""
     return max(shared.log_density.size // _OWN_THINNING[candidates > _PROMISING], 256)
 
 
@@ -97,6 +97,7 @@ def _with_every_label(pool: Array, chances: Array) -> Candidates:
 
 
 def _promising(pool: Array) -> int:
+    """How many points of a pool are integrated over the fine probes."""
     return max(_PROMISING, len(pool) // 16)
 
 
@@ -104,8 +105,8 @@ class Survey(NamedTuple):
     """What a pool's gains of any sharpness share.
 
     Attributes:
-        chances: Those of each point's labels.
-        probes: Fine ones; and for a large pool, coarse ones.
+        chances: The probability of each label at each point.
+        probes: The fine probes, and for a large pool the coarse ones too.
         missed: The most of each point's gain that the probes may miss; None if they are all the bins.
     """
 
@@ -217,7 +218,9 @@ def as_sharpness(sharpness: Data, dtype: np.dtype) -> Array | None:
 def as_samples(samples: int | None, model: Model) -> int:
     """The points to draw from each class, all of which are held at once."""
     width = model.classes * max(model.classes, math.prod(model.space.shape))
-    samples = min(2**19, 2 ** (2**24 // width).bit_length() // 2 or 1) if samples is None else samples
+    if samples is None:
+        room = max(1, 2**24 // width)
+        samples = min(2**19, 2 ** (room.bit_length() - 1))
     samples = checks.whole_number("samples", samples, 1, 2**24)
     checks.fits("The drawn points", (samples, width), "Use fewer samples.")
     return samples

@@ -24,7 +24,7 @@ from jaxobc.risk.routes import Route
 def error_of_obc(
     population: Population, obc: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral:
-    """A term of a mean over the OBC's own model. That mean is least in the OBC, and so has no slope in it."""
+    """The OBC's error in one population of its model. Their mean has no slope in the OBC, which minimises it."""
     exact = routes.exact_error(population.fill_empty_classes(), obc, loss, route)
     return routes.error(population, jax.lax.stop_gradient(obc), loss, key, route) if exact is None else exact
 

@@ -98,7 +98,7 @@ def _ranked(statistics: dict[str, Array], ok: Array) -> ModelCheck:
 
 
 def _on_draws(key: Array, source: Model, function: Callable[..., Any], draws: int, width: int) -> Any:
-    """``function(population, its function that fills noise, whether it is the first)`` for each drawn population."""
+    """``function(population, filled, is_first)`` for `draws` + 1 drawn populations. `filled` draws further noise."""
     seed = seed_of(key)
 
     def one(lane: Array) -> Any:

@@ -62,7 +62,7 @@ class NextPoint(NamedTuple):
         return posterior_of(model, row.with_sampling(self.sampling), key).effective()
 
     def at(self, points: Array) -> Updated:
-        """Its class probabilities, and its log densities at some points."""
+        """A function of the new (x, y) that gives the effective c, and the log densities at these points."""
         quick = rank_one_update(self.model, points, self.sampling) if shortcuts.is_on("rank-one updates") else None
         if quick is not None:
             return quick
@@ -74,9 +74,9 @@ class NextPoint(NamedTuple):
         return after
 
     def escaped(self, present: Population, candidates: Candidates, probes: int) -> Array:
-        """For each candidate, the probability that it moves out of reach of so many probes.
+        """For each candidate, how much of the effective density it moves out of reach of so many probes.
 
-        Over points of a class, its new density over its present one has the mean 1, unless they miss some of the new.
+        The ratio of a class's new density to its present one has the mean 1 over present points, less what they miss.
         """
         with layout.repeats(1):  # the points are too few to repay unrolling
             drawn = class_points(present, self._key(3), min(max(probes // 16, 32), 256))

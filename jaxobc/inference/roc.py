@@ -66,7 +66,7 @@ class ROCQuery:
 
     @property
     def thinned(self) -> Route:
-        """The route within each drawn population, whose noise averages out."""
+        """The route within each drawn population: a quarter of the points, since their noise averages out."""
         return self.route._replace(samples=-(-self.route.samples // 4))
 
     def explained(self, result: T) -> T:
@@ -117,7 +117,7 @@ def _band(query: ROCQuery, fpr: Array, level: Array) -> Interval:
     _, classifier = query.effective()
 
     def measure(population: Population, key: Array | None, route: Route) -> Integral:
-        """A search among contour integrals at each rate of each population would take minutes."""
+        # A search among contour integrals, at each rate of each population, would take minutes.
         is_a_sum = population.space.bins is not None or population.has_rows()
         is_cheap = is_a_sum or projected(population, classifier) is not None
         route = route if is_cheap or key is None or route.method == "exact" else route._replace(method="sampled")

@@ -58,10 +58,12 @@ def _limit(outlook: Outlook, quantity: str, target: Array) -> str:
     """What unlimited data would leave, as text. It raises if that is too much."""
     if quantity == "rms":
         limit = Estimate.exact(jnp.zeros_like(target))
+        meaning = ""
     else:
         limit = expected_bayes_error(outlook.model, outlook.loss, outlook.key, outlook.route, outlook.draws)
         checks.explained(limit, outlook.model)
-    text = f"The limit, with unlimited data, is {_shown(limit)}{', the expected Bayes error' * (quantity == 'error')}."
+        meaning = ", the expected Bayes error"
+    text = f"The limit, with unlimited data, is {_shown(limit)}{meaning}."
     checks.require(target > limit.value, f"No sample reaches {quantity}={checks.shown(target)}. {text}")
     if outlook.model.learns_c() and outlook.sampling == "stratified":
         return f"{text} To come near it, learn the class probabilities too, with sampling='random'."

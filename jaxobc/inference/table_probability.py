@@ -39,7 +39,7 @@ def _multinomial_terms(table: Array, counts: Array) -> Array:
 
 
 def _evidence_terms(model: Model, counts: Array) -> Array:
-    """Of any model: its evidence for the cells as weighted rows, and the number of ways to order their points."""
+    """Terms for any model: its evidence for the cells as weighted rows, and the number of orders of their points."""
     y, X = jnp.indices(counts.shape, jnp.int32).reshape(2, -1)
     cells = Sample(X, y, counts.ravel(), len(counts), counts.shape[1], sampling="stratified")
     evidence = evidence_of(model, cells)
@@ -47,7 +47,7 @@ def _evidence_terms(model: Model, counts: Array) -> Array:
 
 
 def log_table_probability(model: Model, counts: Array) -> tuple[Array, Array]:
-    """Up to a term that depends only on the model and the sizes of the classes; and a bound on its rounding error."""
+    """The log probability, up to a term in the model and the class sizes alone; and a bound on its rounding error."""
     if isinstance(model, DiscreteModel):
         terms = _dirichlet_terms(model.beta, counts)[None]
         log_weights = jnp.zeros(1, counts.dtype)

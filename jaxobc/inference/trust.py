@@ -100,7 +100,7 @@ def _exact_or_sampled(known: Array, exact: Array, sampled: Callable[[], Integral
 def mse_of(
     model: Model, classifier: Classifier | None, loss: Array | None, key: Array | None, route: Route, draws: int
 ) -> Integral:
-    """Unbiased, and so at times negative where errors are sampled."""
+    """The variance of the true error. It is unbiased, and so at times negative where errors are sampled."""
     model, classifier = _with_obc(model, classifier, loss)
     matrix = loss_matrix(rows_for(classifier, loss), model.expected_c())
 
@@ -135,7 +135,7 @@ def distribution_of(
 
 @jit()
 def not_negative(mse: Integral) -> Estimate:
-    """The derivative stays that of the unbiased value."""
+    """An unbiased estimate raised to 0 if it is negative. Its derivative stays that of the unbiased value."""
     return mse._replace(value=mse.value - jax.lax.stop_gradient(jnp.minimum(mse.value, 0))).estimate()
 
 

@@ -104,8 +104,8 @@ class Crossing(NamedTuple):
     """Where a random line leaves the decision `before` for `after`.
 
     Attributes:
-        noise: That of the point where it does; of a harmless one if there is none.
-        weight: Times any h at that point, its mean over lines is E[delta(margin) h]. 0 if there is none.
+        noise: The noise behind the point of crossing, or behind the line's drawn point if there is no crossing.
+        weight: For any h, the mean over lines of weight times h there is E[delta(margin) h]. 0 without a crossing.
         jumps: Whether the margin jumps there, or is flat. The weight is then 0.
     """
 
@@ -123,7 +123,7 @@ def crossing_of(
     margin: Callable[[Array, Array, Array], Array],
     noise: Any,
 ) -> Crossing:
-    """That of one line through class y. ``margin(x, before, after)`` is 0 on the boundary between two decisions."""
+    """The crossing on one line through class y. ``margin(x, before, after)`` is 0 on the decisions' boundary."""
     noise_at, z = _of_normal(population, noise["base"])
 
     def point(z: Array) -> Array:

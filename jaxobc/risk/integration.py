@@ -36,7 +36,8 @@ Integrand = Callable[[Any, Any], Array]
 class PointLayout(NamedTuple):
     """Points a class, as `groups` passes over `replicates` runs of `run` points.
 
-    The least risk takes each pass in `pieces`. With `turns` the classes take turns, and derivative rules are lost.
+    `least_risks` splits each pass into `pieces`. With `turns` the classes are computed one after another, which loses
+    derivative rules.
     """
 
     groups: int
@@ -93,7 +94,7 @@ def pass_for(classifier: Classifier, usual: int = _CPU_PASS) -> int:
 
 
 def lean_plan(population: Population, samples: int) -> PointLayout:
-    """For a sweep, whose trials pool their standard errors. Few replicates have longer runs, which are more even."""
+    """A layout for a sweep, whose trials pool their standard errors. Fewer replicates give longer, more even runs."""
     run = -(-samples // _FEW_REPLICATES)
     return plan(population, samples, min(max(run, 16), _CPU_PASS), replicates=_FEW_REPLICATES)
 
@@ -219,7 +220,7 @@ class Integral(NamedTuple):
         return Integral(self.value - other.value, self._xp.hypot(self.noise, other.noise), floor)
 
     def estimate(self) -> Estimate:
-        """As users see it."""
+        """The value with the standard error that users see: the noise, or the resolution if that is more."""
         if self.resolution is None:
             return Estimate(self.value, self.noise)
         return Estimate(self.value, self._xp.maximum(self.noise, self.resolution))

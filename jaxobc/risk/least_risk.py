@@ -44,7 +44,7 @@ class _Problem(NamedTuple):
 
     @property
     def population(self) -> Population:
-        """One whose points take the noise of any class's."""
+        """A population that declares the noise from which any class's points are drawn."""
         return self.common[0] if self.common else jax.tree.map(lambda field: field[0], self.by_class[0])
 
     @property

@@ -31,7 +31,7 @@ class Probes(NamedTuple):
 
 
 def log_densities(population: Population, points: Array) -> Array:
-    """Of every class at each of n points, (K, n)."""
+    """The log density of every class at each of n points, (K, n)."""
     population = population.fill_empty_classes()
     return at_each_point(population.log_density, points, population).T
 
@@ -44,7 +44,7 @@ def class_points(population: Population, key: Array, samples: int) -> Array:
 
 
 def every_bin(population: Population) -> Probes:
-    """One replicate, whose sums are exact."""
+    """All the bins as one replicate, over which sums are exact."""
     bins = population.space.bins or 0
     return Probes(jnp.arange(bins, dtype=jnp.int32)[None], jnp.full((1, bins), -math.log(bins), population.dtype))
 
@@ -52,7 +52,10 @@ def every_bin(population: Population) -> Probes:
 def near_boundary(
     population: Population, loss: Array | None, key: Array, samples: int, thinning: tuple[int, ...]
 ) -> list[Probes]:
-    """Points drawn from each class, of which one in each `thinning` is kept, with odds that follow its Bayes regret."""
+    """For each factor of `thinning`, so many times fewer probes than the points that are drawn from the classes.
+
+    A point's odds of being kept rise with the Bayes classifier's expected regret there.
+    """
     drawn = class_points(population, key, samples)
     c = population.c
     regrets = regrets_of(loss, c)
@@ -61,8 +64,10 @@ def near_boundary(
     def resampled(points: Array, offset: Array) -> list[Probes]:
         points = points.reshape(-1, *population.space.shape)
         logs = log_densities(population, points)
-        doubt = (regrets[..., None] * jax.nn.softmax(masked_log(c)[:, None] + logs, 0)[None]).sum(1).min(0)
-        odds = (1 - _EVEN_SHARE) * divide(jnp.nan_to_num(doubt), jnp.nan_to_num(doubt).mean()) + _EVEN_SHARE
+        least_regret = (regrets[..., None] * jax.nn.softmax(masked_log(c)[:, None] + logs, 0)[None]).sum(1).min(0)
+        odds = (1 - _EVEN_SHARE) * divide(
+            jnp.nan_to_num(least_regret), jnp.nan_to_num(least_regret).mean()
+        ) + _EVEN_SHARE
         ends = jnp.cumsum(odds)
         mixture = log_total(logs, 0)[0] - math.log(len(c))
         search = "compare_all" if is_chained(len(ends)) else "scan"

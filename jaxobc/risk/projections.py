@@ -53,14 +53,16 @@ class Projection(NamedTuple):
         top = jax.lax.stop_gradient(logs.max(0))
         variances = jnp.exp(logs - top[None])
         constant = (self.scale == 0).all()
-        doubt = 0 if self.nu is None else (variances / self.nu[:, None]).sum(0)
-        h = self.gap * jnp.exp(-top / 2) * jax.lax.rsqrt(variances.sum(0) + doubt)
+        of_centres = 0 if self.nu is None else (variances / self.nu[:, None]).sum(0)
+        h = self.gap * jnp.exp(-top / 2) * jax.lax.rsqrt(variances.sum(0) + of_centres)
         falling = jnp.where(self.gap > 0, -h, h)  # the small tail keeps its digits
         tails = ndtr(falling) if dof is None else t_cdf(falling, dof)
         tail = (weights * tails).sum()
         within = jnp.zeros_like(h)
         if self.nu is not None:
-            within += location_variance(h, variances.sum(0) / doubt, None if dof is None else jnp.full_like(h, dof))
+            within += location_variance(
+                h, variances.sum(0) / of_centres, None if dof is None else jnp.full_like(h, dof)
+            )
             within += 0 if dof is None else jax.vmap(scale_covariance, (0, None))(h[:, None], dof).ravel()
         variance = (weights * (within + (tails - tail) ** 2)).sum()
         mean = jnp.where(self.gap > 0, 1 - tail, tail)

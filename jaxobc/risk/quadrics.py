@@ -25,10 +25,10 @@ from jaxobc.protocols import Classifier, Population
 from jaxobc.risk.coordinates import narrowed
 from jaxobc.risk.integration import Integral, PointLayout, lean_plan, mean_with_stderr, noise_means, plan
 
-_POINTS_A_LINE = 8
-_POINTS_A_FLAT_LINE = 64
+_POINTS_A_LINE = 8  # counted points that one line replaces
+_POINTS_A_FLAT_LINE = 64  # the same, where the boundary is almost a plane
 _POINTS_A_FLAT_STUDENT_LINE = 16  # its radius is sampled too
-_MOST_CURVED = 5  # times the lines for each point
+_MOST_CURVED = 5  # points are counted if the share of variance off the lines exceeds this times lines / samples
 _WIDEST_DIAGONAL = 16  # past this a diagonal form's exact integral is the quicker
 
 
@@ -58,7 +58,7 @@ class Forms(NamedTuple):
     def _means(
         self, function: Callable[..., Array], by_class: Any, side: int, seed: Array, points: PointLayout
     ) -> Array:
-        """Of ``function(a class's entry of by_class, so many normal draws, their radius)``, (replicate, class)."""
+        """The means of ``function(a class's entry of by_class, normal draws, radius)``, (replicate, class)."""
         population = self.population
 
         def at_point(own: Any, noise: Any) -> Array:
@@ -76,9 +76,9 @@ class Forms(NamedTuple):
         def decided(own: Any, z: Array, radius: Array) -> Array:
             A, b, c = own
             # Nested, a huge radius overflows with the right sign. Unlike a comparison, sign keeps a NaN.
-            return jnp.maximum(jnp.sign(c + radius * ((b * z).sum() + radius * _bend(A, z))), 0)
+            return jnp.maximum(jnp.sign(c + radius * ((b * z).sum() + radius * _quadratic_term(A, z))), 0)
 
-        return self._means(decided, (_folded(self.A), 2 * self.b, self.c), self.b.shape[1], seed, points)
+        return self._means(decided, (_as_triangle(self.A), 2 * self.b, self.c), self.b.shape[1], seed, points)
 
     def along_lines(self, seed: Array, lines: int, samples: int) -> Array:
         """The same from so many lines; or from so many points, if the forms are so curved that those are less noisy.
@@ -89,12 +89,12 @@ class Forms(NamedTuple):
         A, b, c = jax.vmap(regions.reflected)(self.A, self.b, self.c)
 
         def on_line(own: Any, z: Array, radius: Array) -> Array:
-            bend, cross, rest, b, c = own
+            curvature, cross, rest, b, c = own
             nearness = 1 / radius
-            height = _bend(rest, z) + nearness * nearness * c
-            return parabola_probability(bend, (cross * z).sum() + nearness * b, height)
+            height = _quadratic_term(rest, z) + nearness * nearness * c
+            return parabola_probability(curvature, (cross * z).sum() + nearness * b, height)
 
-        by_class = A[:, 0, 0], A[:, 0, 1:], _folded(A[:, 1:, 1:]), b, c
+        by_class = A[:, 0, 0], A[:, 0, 1:], _as_triangle(A[:, 1:, 1:]), b, c
         shares = self._means(on_line, by_class, population.features - 1, seed, lean_plan(population, lines))
         if population.features == 2:
             return shares
@@ -103,18 +103,18 @@ class Forms(NamedTuple):
             means = self.counted(seed, plan(population, samples))
             return jnp.stack([each.mean(0) for each in jnp.array_split(means, len(shares))])
 
-        curvature = linalg.sum_last(linalg.sum_last(A * A))
-        off_lines = linalg.sum_last(population.c * (curvature - A[:, 0, 0] ** 2) / (curvature + 2 * b * b))
+        squares = linalg.sum_last(linalg.sum_last(A * A))
+        off_lines = linalg.sum_last(population.c * (squares - A[:, 0, 0] ** 2) / (squares + 2 * b * b))
         return redone_if(off_lines * samples > _MOST_CURVED * lines, counted, shares)
 
 
-def _folded(A: Array) -> Array:
+def _as_triangle(A: Array) -> Array:
     """A triangle gives the same form in half the terms."""
     side = A.shape[1]
     return A * (np.tri(side) + np.tri(side, k=-1)).astype(A.dtype)[None] if A.ndim == 3 else A
 
 
-def _bend(A: Array, z: Array) -> Array:
+def _quadratic_term(A: Array, z: Array) -> Array:
     return ((linalg.matvec(linalg.lower_triangle(A), z) if A.ndim == 2 else A * z) * z).sum()
 
 
@@ -127,15 +127,15 @@ def error_along_lines(
 ) -> Integral | None:
     """A quadric's error, about as accurate as a count on so many points; None where lines are not the quickest way.
 
-    Two Student classes with one scale matrix are parted by a sphere that is usually almost flat.
+    The boundary between two Student classes with one scale matrix is a sphere that is usually almost flat.
     """
     forms = counted_forms(population, classifier) or Forms.of(population, decision_region(classifier))
     if forms is None or forms.population.features == 1:
         return None
     if forms.A.ndim < 3 and forms.population.features > _WIDEST_DIAGONAL:
         return None
-    parted = classifier.population if isinstance(classifier, BayesClassifier) else None
-    is_flat = isinstance(parted, EllipticalPopulation) and parted.factor.shared
+    assumed = classifier.population if isinstance(classifier, BayesClassifier) else None
+    is_flat = isinstance(assumed, EllipticalPopulation) and assumed.factor.shared
     on_flat = _POINTS_A_FLAT_LINE if forms.population.degrees is None else _POINTS_A_FLAT_STUDENT_LINE
     lines = -(-samples // (on_flat if is_flat else _POINTS_A_LINE))
     shares = forms.along_lines(seed_of(key), lines, samples)

@@ -194,7 +194,7 @@ def class_errors(
 def error_without_points(
     population: Population, classifier: Classifier, loss: Array | None, key: Array | None, route: Route
 ) -> Integral | None:
-    """The expected loss along lines or exactly, where the route and the types allow that."""
+    """The expected loss along lines or exactly; None if the route and the types leave only a count on points."""
     loss = rows_for(classifier, loss)
     population, classifier = simplest(population, classifier)
     return _without_points(population.fill_empty_classes(), classifier, loss, key, route)

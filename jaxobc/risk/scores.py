@@ -39,7 +39,7 @@ def group_shares(population: Population, positive: int) -> Array:
 
 
 def score_and_rounding(classifier: Classifier, positive: int, x: Array) -> tuple[Array, Array]:
-    """Bins, counts and votes give equal scores often, and rounding must not order them."""
+    """A score and a bound on its rounding. Bins, counts and votes tie often, and rounding must not order them."""
     score = score_at(classifier, positive, x)
     if (size := jax.lax.stop_gradient(classifier).term_size(x)) is None:
         return score, jnp.zeros_like(score)

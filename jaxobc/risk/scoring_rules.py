@@ -71,7 +71,7 @@ def _over_bins(c: Array, table: Array, classifier: Classifier) -> ProbabilitySco
 
 
 def _guarded(population: Population, classifier: Classifier) -> tuple[Population, Classifier]:
-    """The pair, whose derivative raises if it moves the points and a jump of a user's probabilities past each other."""
+    """The same pair, whose derivative raises if it would move points across a jump in a user's probabilities."""
     if population.space.is_discrete or not classifier.may_jump():
         return population, classifier
 

@@ -1,6 +1,7 @@
 """Shortcut: expectations over independent counts, from a table of each feature's probabilities.
 
-A count is drawn by inverting its table, and a log density is a sum of entries of another.
+A count is drawn by inverting its table, and a log density is a sum of entries of another. The counts come from the
+`population`. The log densities are those of the `judge`, which is the population that a Bayes classifier assumes.
 """
 
 import functools
