@@ -161,7 +161,9 @@ def function_classifier(
     features: int | None = None,
     bins: int | None = None,
 ) -> FunctionClassifier:
-    """Any function that JAX can trace, such as a neural network, as a classifier.
+    """A classifier from your own function, such as a neural network.
+
+    JAX must be able to trace the function.
 
     Args:
         function: ``function(x)``, or ``function(params, x)``, of one point. It returns an integer label; or a
@@ -171,7 +173,8 @@ def function_classifier(
             `function` reads.
         classes: The number of classes. By default it follows from the output, or from the population.
         decisions: The number of decisions, if its labels or scores go beyond the classes. Where it is scored by a
-            loss with more rows than classes, that follows from the loss.
+            loss with more rows than classes, that follows from the loss. `predict` and `confusion_matrix` take no loss,
+            and so need it.
         features: The number of features. By default it follows from the points or the population.
         bins: In place of `features`: the number of bins, which `predict` needs to tell bins from features.
 

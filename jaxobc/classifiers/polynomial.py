@@ -66,7 +66,9 @@ def _linear_part(a: Data, b: Data, dtype: np.dtype) -> tuple[Array, Array]:
 
 
 def linear_classifier(a: Data, b: Data) -> LinearClassifier:
-    """The two-class rule that picks class 1 where a.x + b > 0.
+    """A two-class linear classifier with the given coefficients.
+
+    It picks class 1 where a.x + b > 0.
 
     Raises:
         ValueError: If the shapes disagree, or a coefficient is not finite.
@@ -79,7 +81,9 @@ def linear_classifier(a: Data, b: Data) -> LinearClassifier:
 
 
 def quadratic_classifier(A: Data, a: Data, b: Data) -> QuadraticClassifier:
-    """The two-class rule that picks class 1 where x.A x + a.x + b > 0.
+    """A two-class quadratic classifier with the given coefficients.
+
+    It picks class 1 where x.A x + a.x + b > 0.
 
     Args:
         A: (D, D), or a scalar for that multiple of I. Only its symmetric part matters.

@@ -40,9 +40,10 @@ def probabilities_at(classifier: Classifier, x: Data, observed: Data, exposure: 
 
 
 def predict(classifier: Classifier, x: Data, *, observed: Data = None, exposure: Data = None) -> Int[Array, "..."]:
-    """The decision at each point: a class, or a further row of its loss.
+    """A classifier's decision at each point.
 
-    The result is integers, (...). Under ``jit`` or ``vmap`` a bad point or classifier gives -1.
+    The result is integers, (...): a class, or the number of a further row of the classifier's loss. Under ``jit`` or
+    ``vmap`` a bad point or classifier gives -1.
 
     Args:
         classifier: Any classifier.

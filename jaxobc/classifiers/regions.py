@@ -203,7 +203,7 @@ def decision_boundary(classifier: Classifier) -> Float[Array, " 4"]:
         Up to four points in rising order, padded with infinity so that the shape is static.
 
     Raises:
-        ValueError: If the classifier has other than two decisions and one feature.
+        ValueError: If the classifier has other than two decisions and one feature, or no boundary in closed form.
 
     Examples:
         >>> truth = obc.gaussian_population(mean=[[-1.0], [1.0]], cov=[[[2.0]], [[1.0]]])

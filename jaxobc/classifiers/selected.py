@@ -43,7 +43,9 @@ class SelectedClassifier(ClassifierWrapper):
 
 
 def selected_features(classifier: Classifier) -> Int[Array, " count"]:
-    """The indices of the features that a classifier from `rules.filtered` reads, in rising order; or else of all.
+    """The indices of the features that a classifier reads.
+
+    They are in rising order: those that `rules.filtered` chose, or all of them if there was no selection.
 
     Raises:
         ValueError: If the classifier reads bins.

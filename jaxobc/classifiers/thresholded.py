@@ -102,12 +102,15 @@ class ThresholdedClassifier(ClassifierWrapper):
 
 
 def with_threshold(classifier: Classifier, threshold: Data, *, positive: int | None = None) -> ThresholdedClassifier:
-    """A classifier moved along its ROC curve: it calls the positive class where its score exceeds a threshold.
+    """A classifier that calls a case positive when its score exceeds a threshold.
+
+    This moves the given classifier along its ROC curve. A score equal to the threshold is not called positive, so a
+    threshold of infinity calls no case.
 
     Args:
         classifier: Any classifier.
         threshold: A number on the scale of `roc`, or the `Estimate` that `threshold` returns.
-        positive: As in `roc`. Elsewhere it decides for the best of the other classes, and makes no further decision.
+        positive: As in `roc`. Any other case goes to the best of the other classes, and never to a further decision.
 
     Raises:
         ValueError: If `threshold` is NaN or not a scalar.

@@ -69,10 +69,12 @@ def auc(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The area under the ROC curve: the chance that a positive case outscores a negative one, with a tie as half.
+    """The area under a classifier's ROC curve, true or expected.
 
-    Under a population it is the true AUC. Under a model it is the expected true AUC, and no estimate has a lower mean
-    square error. Where the classes share an unknown covariance, that is not the area under the model's `roc`.
+    It is the chance that a positive case outscores a negative one, with a tie as half. Under a population it is the
+    true AUC. Under a model it is the expected true AUC, and no estimate has a lower mean square error. Where the
+    classes share an unknown covariance, that is not the area under the model's `roc`, since both cases of a pair come
+    from one population.
 
     Args:
         source: As in `roc`, and so are the arguments not listed here.
@@ -104,9 +106,9 @@ def auc_rms(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The posterior standard deviation of the true AUC: how far it may be from the model's `auc`.
+    """How far the true AUC may be from its estimate.
 
-    Arguments are as in `roc` and `estimate_mse`.
+    It is the posterior standard deviation of the true AUC. Arguments are as in `roc` and `estimate_mse`.
 
     Raises:
         ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
@@ -135,7 +137,9 @@ def auc_interval(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Interval:
-    """An equal-tailed credible interval for the true AUC. Arguments are as in `roc` and `error_interval`.
+    """A credible interval for a classifier's true AUC.
+
+    It is equal-tailed. Arguments are as in `roc` and `error_interval`.
 
     Raises:
         ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.

@@ -121,9 +121,10 @@ def _best_linear(population: Population, loss: Array | None, key: Array | None, 
 def best_linear_classifier(
     source: Model | Population, *, loss: Data = None, key: Array | None = None, samples: int = 1024
 ) -> LinearClassifier:
-    """The two-class linear rule of least expected error under a model, or of least error under a population.
+    """The two-class linear classifier with the least expected error.
 
-    The error is not convex in the rule, so this is the best of 18 local searches and the two constant rules.
+    Under a population it has the least true error. The error is not convex in the coefficients, so this is the best
+    of 18 local searches and the two constant rules.
 
     Args:
         source: A Gaussian or finite model, or a population of one, with at most 512 features.

@@ -19,7 +19,7 @@ def as_population(source: Model | Population) -> Population:
 
 
 def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
-    """The optimal Bayesian classifier (OBC): the one of least expected error under a model.
+    """The optimal Bayesian classifier (OBC), which has the least expected error.
 
     It is the Bayes classifier of the effective population (Dalton and Dougherty, 2013, part I).
 
@@ -45,7 +45,7 @@ def optimal_classifier(model: Model, *, loss: Data = None) -> Classifier:
 def predict_proba(
     source: Model | Population | Classifier, x: Data, *, observed: Data = None, exposure: Data = None
 ) -> Float[Array, "... K"]:
-    """The probability of each class at each point, under a model or a population, or as a classifier has it.
+    """The probability of each class at each point.
 
     It is c[y] f(x | y) over its sum, (..., K). For a model, those are of its effective population. A classifier's do
     not depend on the loss that it was built for, or on a threshold.
@@ -78,9 +78,9 @@ def predict_proba(
 def predict_log_proba(
     source: Model | Population | Classifier, x: Data, *, observed: Data = None, exposure: Data = None
 ) -> Float[Array, "... K"]:
-    """The log of `predict_proba`, accurate where the probability underflows.
+    """The log probability of each class at each point.
 
-    The result is (..., K).
+    It is the log of `predict_proba`, (..., K), and stays accurate where the probability underflows.
 
     Raises:
         ValueError: If the model is improper, or a point has the wrong features or is not finite where it is observed.

@@ -26,7 +26,9 @@ from jaxobc.risk.scores import group_shares
 
 @pytree
 class DiagnosticRates(Generic[T]):
-    """Four rates of a test, each an `Estimate` or an `Interval`.
+    """A test's sensitivity, specificity and predictive values.
+
+    Each is an `Estimate` or an `Interval`.
 
     Attributes:
         sensitivity: P(called positive | positive).
@@ -131,7 +133,8 @@ def diagnostic_rates(
     """The sensitivity, specificity and predictive values of a classifier's decisions.
 
     Under a population they are the true ones. Under a model the sensitivity and the specificity are the expected
-    ones, and a predictive value is the probability for a new case, given the sample.
+    ones, and a predictive value is the probability for a new case, given the sample. At the model's own prevalence
+    that comes from its effective population.
 
     Args:
         source: As in `roc`, and so are the arguments not listed here.
@@ -139,7 +142,7 @@ def diagnostic_rates(
 
     Raises:
         ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no
-            `key`.
+            `key`. If the classifier makes further decisions, such as to refer a case.
 
     Examples:
         >>> truth = obc.discrete_population(p=[[0.9, 0.1], [0.2, 0.8]])
@@ -167,10 +170,10 @@ def diagnostic_intervals(
     method: Method = "auto",
     exposure: Data = None,
 ) -> DiagnosticRates[Interval]:
-    """An equal-tailed credible interval for each of the true `diagnostic_rates`.
+    """Credible intervals for the sensitivity, specificity and predictive values.
 
-    Arguments are as there and in `error_interval`. That of a predictive value is NaN if some drawn population never
-    gives its call: where the rates are sampled, raise `samples`.
+    They are equal-tailed. Arguments are as in `diagnostic_rates` and `error_interval`. The interval of a predictive
+    value is NaN if some drawn population never gives its call: where the rates are sampled, raise `samples`.
 
     Raises:
         ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no

@@ -26,7 +26,7 @@ def estimate_error(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The Bayesian error estimate (BEE): a classifier's expected true error under a model.
+    """The Bayesian error estimate (BEE): a classifier's expected true error.
 
     It is the classifier's error under the effective population, and no estimate has a lower mean square error.
 
@@ -88,9 +88,10 @@ def confusion_matrix(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """P(decision i | true class y) at [i, y], laid out like a loss matrix: each column sums to 1.
+    """The probability of each decision within each true class.
 
-    It is (M, K), with a row for each decision that the classifier can make.
+    It has P(decision i | true class y) at [i, y], so it is laid out like a loss matrix and each column sums to 1. It
+    is (M, K), with a row for each decision that the classifier can make.
 
     Args:
         source: A population, or a model for the posterior expectation.
@@ -121,7 +122,9 @@ def class_errors(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The expected loss within each true class, (K,). Arguments are as in `confusion_matrix` and `true_error`.
+    """A classifier's error, or expected loss, within each true class.
+
+    The result is (K,). Arguments are as in `confusion_matrix` and `true_error`.
 
     Raises:
         ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.

@@ -138,7 +138,7 @@ def feature_log_odds(
     family: Family = "gaussian",
     exposure: Data = None,
 ) -> Float[Array, " D"]:
-    """Each feature's posterior log odds of differing between the classes, against being the same in all.
+    """Each feature's posterior log odds of differing between the classes.
 
     By default the features are standardised and given weak priors, so their units do not matter, and a constant one
     gets minus infinity. A BEE computed after choosing features on the same sample is far too low.

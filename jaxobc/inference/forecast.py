@@ -44,7 +44,7 @@ from jaxobc.risk.routes import Route
 
 @pytree
 class Forecast:
-    """What to expect after further points.
+    """The error and RMS to expect after collecting further points.
 
     Attributes:
         error: The expected true error of the future OBC, which is also its expected BEE.
@@ -200,10 +200,11 @@ def forecast(
     draws: int = DRAWS,
     exposure: Data = None,
 ) -> Forecast:
-    """The OBC's expected error, and the RMS of its estimate, once so many more points have been collected.
+    """The error and RMS that a number of further points would leave.
 
-    It draws a population from the model and the further points from that, updates, and averages over `draws` such
-    futures. The error is exact where the `mocu` is, and for any discrete model while the sum is short.
+    They are the future OBC's expected error, and the RMS of its estimate. It draws a population from the model and the
+    further points from that, updates, and averages over `draws` such futures. The error is exact where the `mocu` is,
+    and for any discrete model while the bins times the product of the class counts is under about 2**25.
 
     Args:
         model: Usually a posterior. It must be proper.
@@ -215,7 +216,7 @@ def forecast(
         exposure: For counts, the size factor of the further points and of those to be classified, a scalar.
 
     Raises:
-        ValueError: If the model is improper.
+        ValueError: If the model is improper or has no exact update.
 
     Examples:
         >>> model = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], Sigma=1, covariance="known")

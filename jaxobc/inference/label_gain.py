@@ -237,15 +237,25 @@ def label_gain(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """For each unlabelled point, the expected fall in the OBC's error from learning its label. It is never negative.
+    """How much labelling each point of a pool would lower the error.
 
-    The point itself is taken as seen, so the gain is that of the label alone. It is exact for bins.
+    The gain is the expected fall in the OBC's error, and is never negative. The point itself is taken as seen, so the
+    gain is that of the label alone.
+
+    It is exact for bins, and otherwise an integral over drawn points, thinned towards the decision boundary. In a pool
+    of more than 64, all points get a first look, and the most promising sixteenth, or 64, are integrated again on 16
+    times the points. That leaves a gain that just missed the cut a little low, by less than its standard error.
+
+    In many dimensions, or far out, one point can move a class's density clear of the drawn points. Its gain is then
+    integrated over points of its own, which costs an update and a pass over them. If what was missed is below the
+    pool's largest standard error, it is reported as that gain's standard error instead.
 
     Args:
         model: Usually a posterior. It must be proper.
         pool: Unlabelled points, (P, D); or bins, (P,).
         sharpness: If no single label can change a decision, every gain is 0. A number such as 10 gives the *soft* gain,
             which does not stall: the least conditional risk is replaced by -log sum exp(-sharpness risk) / sharpness.
+            It tends to the plain gain as the sharpness grows.
         samples: Points to draw from each class, which all the gains share. By default 2**19, or fewer past 16 features.
         loss: As in `true_error`, and so are `key` and `method`.
         exposure: For counts, the size factor of the pool's points and of those to be classified, a scalar.

@@ -73,11 +73,13 @@ def mocu(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The mean objective cost of uncertainty: the OBC's expected error less the expected Bayes error.
+    """How much unlimited further data would lower the expected error.
 
-    It is the most that further data can gain. It is exact for two discrete classes of known probabilities, and for two
-    Gaussian ones with one known covariance, one nu and equal stakes, unless the loss has further decisions. Otherwise
-    it is the OBC's mean excess over the Bayes error in drawn populations. Arguments are as in `estimate_mse`.
+    This is the mean objective cost of uncertainty (MOCU): the OBC's expected error less the expected Bayes error.
+
+    Unless the loss has further decisions, it is exact for two discrete classes of known probabilities, and for two
+    Gaussian ones with one known covariance, one nu and one product of c and the cost of a mistake. Otherwise it is the
+    OBC's mean excess over the Bayes error in drawn populations. Arguments are as in `estimate_mse`.
 
     Raises:
         ValueError: If the model is improper, or something must be sampled and there is no `key`.

@@ -39,7 +39,7 @@ _MOST_COUNTED = 2**30  # points in a table of counts
 
 @pytree
 class ModelCheck:
-    """The outcome of `check_model`.
+    """The p-value of a model check, and what looked odd.
 
     Attributes:
         p_value: The chance that a sample from the model looks at least as odd. It is never below 1 / (draws + 1).
@@ -180,7 +180,9 @@ def _check(key: Array, model: Any, sample: Sample, draws: int, rows: int | None)
 def check_model(
     prior: Model, X: Data, y: Data, *, key: Array, weights: Data = None, draws: int = 999, exposure: Data = None
 ) -> ModelCheck:
-    """Test whether a sample contradicts a prior, in which case the BEE and its RMS should not be trusted.
+    """Test whether a sample contradicts a prior.
+
+    If it does, the BEE and its RMS should not be trusted.
 
     The sample is ranked among samples drawn from the prior with the same labels, on its evidence and on the spread,
     skewness, tails, correlation and equality of variances within its classes; or, for discrete points, on the
@@ -196,7 +198,7 @@ def check_model(
         exposure: For counts, each row's size factor, (n,), at which it is drawn too.
 
     Raises:
-        ValueError: If the prior is improper, or the sample does not suit its features.
+        ValueError: If the prior is still improper after the sample, or the sample does not suit its features.
 
     Examples:
         >>> prior = obc.discrete_model(beta=[[90, 10], [10, 90]])

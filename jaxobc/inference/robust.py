@@ -30,7 +30,9 @@ _ROUNDS = 200
 
 
 def intrinsically_robust_classifier(model: Model, *, loss: Data = None) -> Classifier:
-    """The intrinsically Bayesian robust classifier: the least expected error of all. It is the OBC of the prior.
+    """The classifier with the least expected error under a prior alone.
+
+    This is the intrinsically Bayesian robust classifier, which is the OBC of the prior.
 
     Raises:
         ValueError: If the model is improper.
@@ -77,9 +79,9 @@ def model_constrained_classifier(
     draws: int = 256,
     exposure: Data = None,
 ) -> Classifier:
-    """The Bayes classifier of one of a model's members that has the least expected error.
+    """The best on average among the Bayes classifiers of a model's populations.
 
-    It is never better than the intrinsically robust classifier.
+    Its expected error is never lower than that of the intrinsically robust classifier.
 
     Args:
         model: A finite model's members are all tried; any other's are drawn.
@@ -143,13 +145,15 @@ def minimax_classifier(
     samples: int = SAMPLES,
     exposure: Data = None,
 ) -> Classifier:
-    """The classifier whose worst error over the members of a finite model is least, whatever their weights.
+    """The classifier whose worst error over a finite model's populations is least.
+
+    The worst case is over all the members, whatever their weights.
 
     Args:
         model: A finite model.
         among: "members" chooses among the members' own Bayes classifiers, as Dalton and Dougherty do. "mixtures"
-            searches the Bayes classifiers of all weightings of the members for the least favourable one; its worst
-            case is no higher than that, or than the OBC's.
+            tries the Bayes classifiers of 200 weightings of the members, in a search for the least favourable one. Its
+            worst error is no higher than with "members", or than the OBC's.
         loss: As in `true_error`, and so are `key`, `samples` and `exposure`.
 
     Raises:

@@ -29,7 +29,9 @@ from jaxobc.risk.routes import SAMPLES, Route
 
 @pytree
 class ROC:
-    """Points of an ROC curve. The standard errors are those of numerical sampling, as in `Estimate`.
+    """The rates and thresholds at the points of an ROC curve.
+
+    The standard errors are those of numerical sampling, as in `Estimate`.
 
     Attributes:
         fpr: False-positive rates: the chance that a negative case is called positive.
@@ -139,10 +141,22 @@ def roc(
     method: Method = "auto",
     exposure: Data = None,
 ) -> ROC:
-    """The ROC curve: the true-positive rate of a classifier's score against its false-positive rate.
+    """A classifier's ROC curve: its true-positive rate at each false-positive rate.
 
     Where scores tie, as in a bin, the curve is the straight line between its corners, which randomising would reach.
-    The threshold there is that of the corner before.
+    The threshold there is that of the corner before. Among bins, counts and votes, the scores of the library's
+    classifiers also tie where rounding alone may have parted them, though a longer run of close scores keeps its
+    order. A classifier that gives only labels, as a scikit-learn rule does, has one corner.
+
+    Under a model, a rate is the mean of the populations' own. That is the rate under the effective population, unless
+    the members of a finite or mixture model differ in c. A model of your own is taken to have a c that is independent
+    of its densities.
+
+    With more than two classes, the score is ``s[positive] - logsumexp(s[rest])`` of the classifier's scores s. A Bayes
+    classifier with a loss weights these odds by regrets, where a decision's regret is its loss beyond that of the best
+    one for the true class. Each class for which the positive call is best counts by the other decisions' mean regret,
+    and each other class by the regret of that call. For the histogram rule and nearest neighbours, the score is the
+    log of the other decisions' mean expected regret over that of the positive call.
 
     Args:
         source: A population, for the true rates; or a model, for the expected ones.
@@ -179,9 +193,10 @@ def roc_interval(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Interval:
-    """A pointwise band for the true ROC curve: at each true false-positive rate, a credible interval for the TPR.
+    """A pointwise credible band for a classifier's true ROC curve.
 
-    Arguments are as in `roc` and `error_interval`.
+    At each true false-positive rate it is a credible interval for the true-positive rate. Arguments are as in `roc`
+    and `error_interval`.
 
     Raises:
         ValueError: If there are more than two classes and no `positive`, or something must be sampled and there is no

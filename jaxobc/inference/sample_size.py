@@ -83,7 +83,10 @@ def sample_size(
     draws: int = DRAWS,
     exposure: Data = None,
 ) -> Estimate:
-    """The fewest further points, in all classes together, whose `forecast` meets a target.
+    """How many further points are needed to reach a target error or RMS.
+
+    It is the fewest, in all classes together, whose `forecast` meets the target. The search is a bisection, and so
+    assumes that the forecast falls as points are added.
 
     Args:
         model: As in `forecast`, and so are the arguments not listed here.

@@ -77,11 +77,13 @@ def _search(source: Any, target: Array, loss: Array | None, key: Any, route: Rou
 def with_bayes_error(
     source: S, target: Data, *, loss: Data = None, key: Array | None = None, samples: int = 2**18, draws: int = 4096
 ) -> S:
-    """A Gaussian model or population with its class means spread or gathered until its Bayes error is `target`.
+    """A Gaussian model or population, rescaled to have a chosen Bayes error.
 
-    The means keep their average and their directions from it. For a model the target is the mean Bayes error of its
-    populations, which is reached to about 0.001 with the default `draws`. Only its m moves, and its nu adds about
-    2 D / nu to the squared Mahalanobis distance of two classes, so a high target needs a large nu.
+    The class means are spread or gathered, and keep their average and their directions from it.
+
+    For a model the target is the mean Bayes error of its populations, which is reached to about 0.001 with the default
+    `draws`. Only its m moves, and its nu adds about 2 D / nu to the squared Mahalanobis distance of two classes, so a
+    high target needs a large nu.
 
     Args:
         source: A Gaussian model or population, perhaps transformed, whose means are not all equal.

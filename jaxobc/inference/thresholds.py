@@ -82,9 +82,12 @@ def threshold(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The score above which to call a case positive, so that the false-positive rate is at most `fpr`.
+    """The threshold on a classifier's score that bounds its false-positive rate.
 
-    Under a model that bounds the expected rate, and the true one is then often higher. `with_threshold` applies it.
+    A case is called positive above it, and `with_threshold` applies it. Under a model it bounds the expected rate, and
+    the true one is then often higher: see `confidence`. Among tied scores, whole groups are admitted from the highest
+    while they fit under the bound. The threshold then lies midway between two scores, and is infinite if it admits
+    none or all.
 
     Args:
         source: As in `roc`, and so are the arguments not listed here.
@@ -94,7 +97,8 @@ def threshold(
         draws: Populations to draw, for a safe threshold that has no closed form.
 
     Raises:
-        ValueError: If `fpr` is out of range, or something must be sampled and there is no `key`.
+        ValueError: If `fpr` is out of range, or something must be sampled and there is no `key`. If it is sampled, and
+            no drawn point or population is expected beyond it.
 
     Examples:
         >>> model = obc.gaussian_model(nu=4, m=[[0.0], [3.0]], kappa=6, S=6)
@@ -126,7 +130,9 @@ def neyman_pearson_classifier(
     method: Method = "auto",
     exposure: Data = None,
 ) -> ThresholdedClassifier:
-    """The classifier of highest expected sensitivity whose expected false-positive rate is at most `fpr`.
+    """The most sensitive classifier whose false-positive rate keeps a bound.
+
+    Under a model both rates are the expected ones.
 
     It calls the positive class where the ratio of expected densities passes a `threshold`, whose arguments it takes.
     It never randomises, so among bins it takes whole ones by falling ratio while they fit.

@@ -40,7 +40,10 @@ INTERVAL_HAS_NO_GRADIENT = (
 
 
 class CollapseWarning(UserWarning):
-    """So few members of a finite model carry its weight that the spread of its errors may be far too small."""
+    """A warning that few members of a finite model carry its weight.
+
+    The spread of its errors may then be far too small.
+    """
 
 
 def warn_of_collapse(model: Model) -> None:
@@ -164,12 +167,19 @@ def estimate_mse(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The sample-conditioned mean square error of `estimate_error`: the posterior variance of the true error.
+    """The mean square error of the Bayesian error estimate, given the sample.
 
-    It is exact for two-class linear rules, unless the covariance is diagonal, and for discrete models. Otherwise
-    it is the variance of the error over populations drawn from the model, less the integration noise, and is
-    never negative. A finite model's members are enumerated, not drawn. The OBC of a shared covariance needs a key, but
-    its MSE is exact wherever it is a plane: where both classes have one nu and equal stakes.
+    This is the posterior variance of the true error. It is exact for discrete models, for two-class linear rules
+    unless the covariance is diagonal, and for a `mixture_model` if it is for all the members. Otherwise it is the
+    variance of the error over populations drawn from the model, less the integration noise, and is never negative. A
+    finite model's members are enumerated, not drawn.
+
+    The two-class OBC of a shared general or spherical covariance is linear where both classes have one nu and one
+    product of c and the cost of a mistake, and there is no further decision. That depends on values, so the call needs
+    a key, but there it is exact and draws nothing unless it is differentiated.
+
+    Very small errors are skewed, and draws that miss their tail understate the MSE. So a sampled MSE's standard error
+    is widened by 1 + 4 g**2, where g is its estimated skewness: by a few per cent as a rule, and up to five times.
 
     Args:
         model: Usually a posterior.
@@ -210,7 +220,9 @@ def estimate_rms(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The square root of `estimate_mse`, with the same arguments: how far the true error may be from the estimate.
+    """How far the true error may be from its Bayesian estimate.
+
+    It is the square root of `estimate_mse`, and takes the same arguments.
 
     Raises:
         ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
@@ -239,10 +251,12 @@ def error_interval(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Interval:
-    """An equal-tailed credible interval for a classifier's true error.
+    """A credible interval for a classifier's true error.
 
-    Its ends are quantiles of the error over populations drawn from the model, so it needs a key unless the model is
-    finite. Sampled errors are first shrunk to the spread that they would have without integration noise.
+    It is equal-tailed. Its ends are quantiles of the error over populations drawn from the model, so it needs a key
+    unless the model is finite. Sampled errors are first shrunk to the spread that they would have without integration
+    noise, which restores their variance but not their exact shape. An end's standard error is that from the choice of
+    draws, and never less than the change that one counted point would make.
 
     Args:
         model: As in `estimate_mse`, and so are the other arguments.

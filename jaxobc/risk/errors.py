@@ -60,7 +60,15 @@ def true_error(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """A classifier's expected loss under a population: sum_y c[y] sum_i loss[i, y] P(decision i | y).
+    """A classifier's error, or expected loss, under a known population.
+
+    It is sum_y c[y] sum_i loss[i, y] P(decision i | y). Where there is no exact route, mistakes are counted on Sobol
+    points in 16 or more independently shifted copies, whose spread gives the standard error. The copies can agree by
+    chance, so that is never less than the change that one point would make.
+
+    The derivative of a count has two parts. As the population moves, each mistake is weighted by the derivative of its
+    log density. As the boundary moves, `samples` / 4 random lines a class are searched for where the decision changes.
+    That search is unbiased for any number of crossings that are at least 1e-5 standard deviations apart.
 
     Args:
         population: The truth.
@@ -96,9 +104,11 @@ def bayes_error(
     method: Method = "auto",
     exposure: Data = None,
 ) -> Estimate:
-    """The least error that any classifier has under a population. Options are as in `true_error`.
+    """The least error that any classifier has under a population.
 
-    It is the integral over x of the least, over decisions i, of sum_y loss[i, y] c[y] f(x | y).
+    It is the integral over x of the least, over decisions i, of sum_y loss[i, y] c[y] f(x | y). Where it is sampled,
+    that least risk is averaged over the points, which is less noisy than a count of mistakes. For an error under
+    1 / `samples`, the standard error is an upper bound. Options are as in `true_error`.
 
     Raises:
         ValueError: If something must be sampled and there is no `key`, or `method="exact"` has no exact route.
