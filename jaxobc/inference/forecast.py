@@ -204,7 +204,8 @@ def forecast(
 
     They are the future OBC's expected error, and the RMS of its estimate. It draws a population from the model and the
     further points from that, updates, and averages over `draws` such futures. The error is exact where the `mocu` is,
-    and for any discrete model while the bins times the product of the class counts is under about 2**25.
+    and for any discrete model while the classes times the bins times the product of the class counts is under about
+    2**26. Both need stratified sampling.
 
     Args:
         model: Usually a posterior. It must be proper.

@@ -62,9 +62,12 @@ def true_error(
 ) -> Estimate:
     """A classifier's error, or expected loss, under a known population.
 
-    It is sum_y c[y] sum_i loss[i, y] P(decision i | y). Where there is no exact route, mistakes are counted on Sobol
-    points in 16 or more independently shifted copies, whose spread gives the standard error. The copies can agree by
-    chance, so that is never less than the change that one point would make.
+    It is sum_y c[y] sum_i loss[i, y] P(decision i | y). An exact error is accurate relative to its own size, however
+    small: that of a quadratic rule to 1e-3 of it in float32, and 1e-6 in float64.
+
+    Where there is no exact route, mistakes are counted on Sobol points in 16 or more independently shifted copies,
+    whose spread gives the standard error. The copies can agree by chance, so that is never less than the change that
+    one point would make.
 
     The derivative of a count has two parts. As the population moves, each mistake is weighted by the derivative of its
     log density. As the boundary moves, `samples` / 4 random lines a class are searched for where the decision changes.
