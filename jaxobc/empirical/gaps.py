@@ -13,10 +13,11 @@ from jaxobc.compiler.calls import jit
 from jaxobc.empirical.default_prior import Learned, normalised, prior_on
 from jaxobc.inference.features import log_bayes_factors
 from jaxobc.models.gaussian.gaps.completions import completion, room_for_gaps
-from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
+from jaxobc.models.gaussian.gaps.gibbs import GibbsRoute
 from jaxobc.models.gaussian.gaps.masks import by_column
 from jaxobc.models.gaussian.model import Covariance, GaussianModel
 from jaxobc.models.mappings import marginal
+from jaxobc.models.monte_carlo import CHAINS, DRAWS
 from jaxobc.models.operations import draw_population
 from jaxobc.models.transformed import TransformedModel
 

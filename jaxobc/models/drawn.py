@@ -16,7 +16,7 @@ from jaxobc.base.things import wrapped
 from jaxobc.base.types import is_float, is_key
 from jaxobc.compiler.batching import in_batches
 from jaxobc.compiler.calls import jit
-from jaxobc.models.monte_carlo import MonteCarloModel, monte_carlo_model, warn_of_poor_draws
+from jaxobc.models.monte_carlo import FEWEST_DRAWS, MonteCarloModel, monte_carlo_model, warn_of_poor_draws
 from jaxobc.populations.members import (
     OTHER_ROWS,
     Members,
@@ -30,7 +30,6 @@ from jaxobc.populations.members import (
 from jaxobc.populations.queries import log_posterior
 from jaxobc.protocols import Model, Population
 
-_FEWEST_DRAWS = 4  # of a chain, for a split R-hat
 _MOST_ENTRIES = 1024  # of one array whose mixing is judged
 _MOST_ROWS = 128  # at which that of the predictions is
 
@@ -129,10 +128,10 @@ def drawn_model(populations: Population | Model | Sequence[Any]) -> MonteCarloMo
     """
     stack = _joined(populations)
     shape = _leading_shape(stack)
-    if len(shape) not in (1, 2) or shape[-1] < _FEWEST_DRAWS or not shape[0]:
+    if len(shape) not in (1, 2) or shape[-1] < FEWEST_DRAWS or not shape[0]:
         raise ValueError(
             f"populations must have the leading axes (chain, draw), or (draw,) for one chain, with at least "
-            f"{_FEWEST_DRAWS} draws in a chain, but has {shape}. For a few populations, use finite_model."
+            f"{FEWEST_DRAWS} draws in a chain, but has {shape}. For a few populations, use finite_model."
         )
     model, is_marked, has_same_rows = _drawn_model(stack, shape)
     checks.require(

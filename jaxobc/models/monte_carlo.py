@@ -20,6 +20,9 @@ from jaxobc.numerics.chains import mixing
 from jaxobc.populations.members import count_of, member_of
 from jaxobc.protocols import Model, Population
 
+CHAINS = 8
+DRAWS = 64  # kept of each chain
+FEWEST_DRAWS = 4  # of a chain, for a split R-hat
 MOST_R_HAT = 1.05
 LEAST_EFFECTIVE_DRAWS = 100
 _FEWEST_BATCHES = 8
@@ -104,6 +107,11 @@ def monte_carlo_model(
         effective_draws *= independent / len(logs)
     kind = DrawnPopulations if isinstance(members, Population) else DrawnModels
     return kind(members, logs, r_hat, effective_draws, chains)
+
+
+def as_chain_size(name: str, value: int) -> int:
+    """The checked argument "chains" or "draws"."""
+    return checks.whole_number(name, value, 2 if name == "chains" else FEWEST_DRAWS, 2**20)
 
 
 def drawn_parts(model: Any) -> list[MonteCarloModel]:

@@ -16,13 +16,11 @@ from jaxobc.base.things import wrapped
 from jaxobc.base.types import Data, Sampling, T
 from jaxobc.compiler.calls import jit
 from jaxobc.models.labels.updates import update_by_uncertain_labels
-from jaxobc.models.monte_carlo import warn_of_poor_draws
+from jaxobc.models.monte_carlo import as_chain_size, warn_of_poor_draws
 from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import as_sampling, drawn_population, evidence_of, posterior_of
 
 M = TypeVar("M", bound=Model)
-
-_LEAST = {"chains": 2, "draws": 4}  # for a split R-hat
 
 
 def sample_for(
@@ -42,7 +40,7 @@ def pattern_of(sample: Sample, observed: Data, weights: Data) -> Any:
 
 
 def _as_chain_options(**options: int | None) -> dict[str, int]:
-    return {name: checks.whole_number(name, n, _LEAST[name], 2**20) for name, n in options.items() if n is not None}
+    return {name: as_chain_size(name, n) for name, n in options.items() if n is not None}
 
 
 def _for_pattern(model: Model, pattern: Any, **options: int) -> Model:

@@ -20,7 +20,7 @@ from jaxobc.compiler.batching import varying_as
 from jaxobc.models.counts.base import row_exposures
 from jaxobc.models.gaussian.model import GaussianModel
 from jaxobc.models.labels.sweeps import LabelSweep, admitted
-from jaxobc.models.monte_carlo import monte_carlo_model
+from jaxobc.models.monte_carlo import CHAINS, DRAWS, as_chain_size, monte_carlo_model
 from jaxobc.numerics import linalg
 from jaxobc.numerics.chains import run_chains
 from jaxobc.numerics.copies import on_copies
@@ -219,7 +219,7 @@ def _sweep_with_labels(
 
 
 def poisson_lognormal_model(
-    log_rates: GaussianModel, *, chains: int = 8, draws: int = 64, thinning: int = 8
+    log_rates: GaussianModel, *, chains: int = CHAINS, draws: int = DRAWS, thinning: int = 8
 ) -> PoissonLognormalModel:
     """A prior over correlated counts: Poisson, with log rates that are Gaussian and drawn anew for each point.
 
@@ -242,7 +242,7 @@ def poisson_lognormal_model(
     """
     if not isinstance(expect("log_rates", log_rates, Model), GaussianModel):
         raise ValueError(f"log_rates must come from gaussian_model, not be a {type(log_rates).__name__}.")
-    chains = checks.whole_number("chains", chains, 2, 2**20)
-    draws = checks.whole_number("draws", draws, 4, 2**20)
+    chains = as_chain_size("chains", chains)
+    draws = as_chain_size("draws", draws)
     thinning = checks.whole_number("thinning", thinning, 1, 2**10)
     return PoissonLognormalModel(log_rates, chains, draws, thinning)

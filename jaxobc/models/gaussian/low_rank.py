@@ -116,10 +116,8 @@ class LowRankGaussianModel(GaussianModel):
         return super().log_evidence(sample) if self._stays_low(sample) else self.dense().log_evidence(sample)
 
     def marginal(self, features: Array) -> Self:
-        m = self.m[:, features]
-        kappa = self.kappa - (self.features - len(features))
-        S = self.S[..., features]
-        return dataclasses.replace(self, m=m, kappa=kappa, S=S, S_factor=self.S_factor[..., features, :])
+        fewer = self._general_on_fewer(self.m[:, features], self.S[..., features])
+        return dataclasses.replace(fewer, S_factor=self.S_factor[..., features, :])
 
     def project(self, A: Array) -> GaussianModel:
         check_general_fits((len(self.grouped(self.S)), len(A), len(A)), self.dtype.itemsize)

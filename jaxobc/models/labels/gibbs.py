@@ -22,8 +22,6 @@ from jaxobc.populations.exposed import for_row
 from jaxobc.protocols import Model, Population
 from jaxobc.protocols.model import drawn_population
 
-CHAINS = 8
-DRAWS = 64
 _FEWEST_SWEEPS = 4  # for each draw
 _PROBES = 8  # rows at which the densities are traced
 _LARGEST_MEMBER = 8  # times the numbers in a population

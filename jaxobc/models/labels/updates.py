@@ -12,8 +12,9 @@ from jaxobc.base.samples import Sample
 from jaxobc.base.things import is_users_thing, unwrapped, wrapped
 from jaxobc.compiler.calls import jit
 from jaxobc.models.labels.exact import diagnose_summed, is_summed, summed_over_labels
-from jaxobc.models.labels.gibbs import CHAINS, DRAWS, ChainSizes, drawn_over_labels, sweeps_for
+from jaxobc.models.labels.gibbs import ChainSizes, drawn_over_labels, sweeps_for
 from jaxobc.models.labels.sweeps import LabelSweep, certain_rows, is_certain
+from jaxobc.models.monte_carlo import CHAINS, DRAWS
 from jaxobc.numerics.copies import MAX_COPIES
 from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.protocols import Model

@@ -21,8 +21,6 @@ from jaxobc.numerics.derivatives import no_derivative
 from jaxobc.numerics.random.noise import Normal, fill, seed_of
 from jaxobc.protocols.wrappers import ModelWrapper
 
-CHAINS = 8
-DRAWS = 64
 _THINNING = 4
 
 _WHY = "With a general covariance, gaps that are not nested, or whose mask is traced, are filled by Gibbs sampling"

@@ -21,9 +21,10 @@ from jaxobc.compiler.calls import jit
 from jaxobc.models.class_probabilities import ConjugateModel, check_class_prior
 from jaxobc.models.gaussian.conjugate import NormalInverseWishart
 from jaxobc.models.gaussian.gaps.completions import room_for_gaps
-from jaxobc.models.gaussian.gaps.gibbs import CHAINS, DRAWS, GibbsRoute
+from jaxobc.models.gaussian.gaps.gibbs import GibbsRoute
 from jaxobc.models.gaussian.gaps.masks import mask_of, only_rows
 from jaxobc.models.gaussian.statistics import Statistics, statistics_of
+from jaxobc.models.monte_carlo import CHAINS, DRAWS
 from jaxobc.numerics.linalg.factors import Factor
 from jaxobc.populations.chained import ChainedPopulation, chained
 from jaxobc.populations.gaussian import GaussianPopulation
