@@ -16,6 +16,7 @@ from jaxobc.protocols import Model
 
 
 def _partly_pooled(prior: Any, sample: Sample, pooling: Array) -> Any:
+    """The posterior in which each class's covariance learns from every class's rows, as `pooling` weighs them."""
     prior = prior.dense() if isinstance(prior, LowRankGaussianModel) else prior
     posterior = prior.update(sample)
 
@@ -38,6 +39,7 @@ class BlendModel(Blended, Model):
     pooling: tuple[Array, ...]
 
     def of(self, populations: Iterable[Any]) -> BlendPopulation:
+        """The blend of one population for each member."""
         blend = jax.tree.map(jnp.asarray, (self.columns, self.powers, self.weights, self.shares))
         return BlendPopulation(tuple(populations), *blend)
 

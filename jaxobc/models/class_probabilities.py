@@ -74,7 +74,10 @@ class ConjugateModel(Model):
         return held if self.alpha is None else held / held.sum()
 
     def nan_if_improper(self, c: Array, rows: Array, proper: Array) -> tuple[Array, Array]:
-        """c and a row a class, all NaN unless every class that can occur is proper; an improper class's row is NaN."""
+        """c, and parameters with a row for each class, marked where the model is improper.
+
+        An improper class's row is NaN. If that class can occur, so is everything else.
+        """
         ok = (proper | (self.expected_c() <= 0)).all() & jnp.isfinite(jnp.where(proper[:, None], rows, 0.0)).all()
         return poison(c, ok), poison(rows, ok) + jnp.where(proper, 0.0, np.nan)[:, None]
 

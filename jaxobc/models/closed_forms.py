@@ -20,7 +20,7 @@ def error_variance(model: Model, classifier: Classifier, loss: Array) -> Array |
 
 
 def variance_over_classes(model: ConjugateModel, means: Array, covariance: Array) -> Array:
-    """Of sum_y c[y] error[y], from the means and covariance matrix of the classes' errors."""
+    """The variance of sum_y c[y] error[y], from the means and covariance matrix of the classes' errors."""
     c = model.expected_c()
     within = (linalg.outer(c, c) * covariance).sum()
     if model.alpha is not None:  # Cov(c) = (diag(c) - c c^T) / (sum(alpha) + 1), arranged so that nothing cancels
@@ -61,7 +61,7 @@ def exact_forecast(model: Model, counts: Array, bounds: tuple[int, ...], loss: A
 
 
 Updated = Callable[[Array, Array], tuple[Array, Array]]
-"""Of one more point and its label: the effective c, (K,), and the log densities at some points, (K, n)."""
+"""From one more point and its label to the effective c, (K,), and the log densities at some points, (K, n)."""
 
 
 @singledispatch

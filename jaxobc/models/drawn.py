@@ -31,10 +31,10 @@ from jaxobc.populations.queries import log_posterior
 from jaxobc.protocols import Model, Population
 
 _MOST_ENTRIES = 1024  # of one array whose mixing is judged
-_MOST_ROWS = 128  # at which that of the predictions is
+_MOST_ROWS = 128  # at which the mixing of the predictions is judged
 
 
-def _joined(given: Any) -> Any:
+def _stacked(given: Any) -> Any:
     """One thing with a leading axis for each level of any lists."""
     if isinstance(given, Population | Model):
         return given
@@ -43,7 +43,7 @@ def _joined(given: Any) -> Any:
             "populations must be a stack of populations with the leading axes (chain, draw), or a list of chains, not "
             f"a {type(given).__name__}. Make one from a sampler's draws by jax.vmap(jax.vmap(make_population))(draws)."
         )
-    return as_stack(tuple(map(_joined, given)))
+    return as_stack(tuple(map(_stacked, given)))
 
 
 def _leading_shape(stack: Any) -> tuple[int, ...]:
@@ -55,8 +55,8 @@ def _leading_shape(stack: Any) -> tuple[int, ...]:
     return length, *_leading_shape(first)
 
 
-def _evenly(count: int, most: int) -> np.ndarray:
-    """At most so many of the indices."""
+def _evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most `most` indices below `count`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int32)
 
 
@@ -68,7 +68,7 @@ def _quantities(members: Members) -> Array:
     count = count_of(members)
     if isinstance(members, Population) and have_rows(members):
         rows = member_of(members, 0).support_rows()
-        rows = rows[_evenly(len(rows), _MOST_ROWS)]
+        rows = rows[_evenly_spaced(len(rows), _MOST_ROWS)]
 
         def predictions(index: Array) -> Array:
             return jax.vmap(log_posterior, (None, 0))(member_of(members, index), rows)
@@ -77,7 +77,9 @@ def _quantities(members: Members) -> Array:
     else:
         arrays = [leaf for leaf in jax.tree.leaves(members) if len(leaf) == count and not is_key(leaf)]
     tables = [array.reshape(count, math.prod(array.shape[1:])) for array in arrays]
-    return jnp.hstack([table[:, _evenly(table.shape[1], _MOST_ENTRIES)].astype(members.dtype) for table in tables])
+    return jnp.hstack(
+        [table[:, _evenly_spaced(table.shape[1], _MOST_ENTRIES)].astype(members.dtype) for table in tables]
+    )
 
 
 @jit(1)
@@ -126,7 +128,7 @@ def drawn_model(populations: Population | Model | Sequence[Any]) -> MonteCarloMo
         >>> print(f"{error.value:.2f} {error.stderr:.3f} {model.r_hat:.1f}")
         0.17 0.001 1.0
     """
-    stack = _joined(populations)
+    stack = _stacked(populations)
     shape = _leading_shape(stack)
     if len(shape) not in (1, 2) or shape[-1] < FEWEST_DRAWS or not shape[0]:
         raise ValueError(

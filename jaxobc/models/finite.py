@@ -37,7 +37,7 @@ class FiniteModel(WeightedModel):
     """A prior or posterior over a finite set of populations. Make one with `finite_model`."""
 
     def log_likelihoods(self, sample: Sample) -> Array:
-        """Of each member and weighted row. A row that a member cannot produce gives minus infinity."""
+        """Each row's weighted log likelihood under each member, (M, n); minus infinity where it is impossible."""
         labels_count = sample.sampling == "random"
 
         def of_member(member: Population) -> Array:
@@ -56,7 +56,7 @@ class FiniteModel(WeightedModel):
         return for_each(self.members, of_member)
 
     def _relative_log_likelihoods(self, sample: Sample) -> tuple[Array, Array]:
-        """Each member's, less a common term that would round the gaps between them away; and that term."""
+        """Each member's log likelihood, less a common term that would round their differences away; and that term."""
 
         def of_rows(rows: Sample) -> tuple[Array, Array]:
             logs = self.log_likelihoods(rows)

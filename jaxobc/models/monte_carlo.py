@@ -50,7 +50,7 @@ class MonteCarloModel(WeightedModel):
     def batches(self) -> int:
         """How many equal runs of the draws give, by the spread of their results, a standard error.
 
-        They are the chains where those will do. Too few would leave that spread in doubt, and too many are short.
+        They are the chains, if there are 8 to 16: fewer would leave that spread in doubt, and more are each too short.
         """
         if self.r_hat is None or _FEWEST_BATCHES <= self.chains <= _MOST_BATCHES:
             return self.chains
@@ -92,7 +92,7 @@ class DrawnModels(MonteCarloModel, MixtureModel):
 def monte_carlo_model(
     members: Any, chains: int, *, traces: Array | None = None, log_weights: Array | None = None
 ) -> MonteCarloModel:
-    """From a stack of populations or models, chain after chain.
+    """The posterior whose draws are a stack of populations or models, chain after chain.
 
     Args:
         traces: Quantities of each draw of Markov chains, (chains, draws, quantities), with at least 4 draws.
@@ -121,7 +121,7 @@ def drawn_parts(model: Any) -> list[MonteCarloModel]:
 
 
 def warn_of_poor_draws(model: Model) -> None:
-    """If they are concrete."""
+    """Warn if any posterior by Monte Carlo within a concrete model has mixed poorly, or is worth few draws."""
     for part in () if checks.is_traced(model) else drawn_parts(model):
         r_hat = 1.0 if part.r_hat is None else float(part.r_hat.max())
         effective_draws = float(part.effective_draws.min())

@@ -79,7 +79,7 @@ class WeightedModel(Model):
         """Whether the members agree on the expected class probabilities."""
 
     def can_weigh(self, sample: Sample) -> Array | bool:
-        """Unless they do, the class counts may be evidence, so a sample must say how it was drawn."""
+        """Where the members differ in c, class counts may be evidence, so the sample must say how it was drawn."""
         return sample.sampling is not None or self.has_one_c()
 
     def reweighed(self, log_likelihoods: Array, sample: Sample) -> Array:

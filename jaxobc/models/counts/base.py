@@ -64,7 +64,7 @@ def class_sums(sample: Sample, terms: Callable[[Sample], Array], width: int = 1)
 
 
 def row_exposures(model: Any, sample: Sample) -> Array:
-    """(n,). Rows that have none have the model's."""
+    """Each row's exposure, (n,). It is the model's if the sample gives none."""
     return model.scaled(jnp.ones_like(sample.weights)) if sample.exposure is None else sample.exposure
 
 

@@ -29,7 +29,7 @@ from jaxobc.populations.counts.categorical import (
 from jaxobc.protocols.constraints import Choices, Shapes
 
 
-def _others(table: Array) -> Array:
+def _sum_but_largest(table: Array) -> Array:
     """The sum of all but the largest entry along the last axis."""
     return jnp.sort(table, -1)[..., :-1].sum(-1, keepdims=True)
 
@@ -70,7 +70,7 @@ class CategoricalModel(CountModel):
         before = self.padded(self.beta, 0)
         after = before + counts
         p = jax.lax.stop_gradient(self.padded(after / after.sum(-1, keepdims=True), 1))
-        rest = jax.lax.stop_gradient(_others(after) / after.sum(-1, keepdims=True))
+        rest = jax.lax.stop_gradient(_sum_but_largest(after) / after.sum(-1, keepdims=True))
         log_p = jnp.where(p > 0.5, jnp.log1p(-jnp.where(p > 0.5, self.padded(rest, 0), 0)), jnp.log(p))
         fit = (counts * log_p).sum(-1)
         return (fit + (log_dirichlet_of_logits(p, before) - log_dirichlet_of_logits(p, after))).sum(0)

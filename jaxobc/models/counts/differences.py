@@ -26,7 +26,7 @@ def family_of(model: object) -> CountFamily | None:
 
 
 def _poisson_factors(totals: Array, exposures: Array, rate: Array) -> Array:
-    """From each class's sums, (K, D). Given those the rows are alike under both, and their terms would only round."""
+    """The log Bayes factors from each class's sums, (K, D). The rows' own terms cancel, so they are left out."""
     total = totals.sum(0, keepdims=True)
     exposure = exposures.sum(0, keepdims=True)
     apart = log_negative_binomial(totals, exposures * rate, rate).sum(0)

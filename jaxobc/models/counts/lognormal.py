@@ -36,7 +36,7 @@ from jaxobc.protocols.model import UNCERTAIN_LABELS, drawn_population
 
 _POINTS_A_DRAW = 4  # each draw has its own, so their error averages out with that of the chains
 _LABEL_THINNING = 4  # times the steps for each draw, if labels are drawn too
-_JUMPS = (
+_NO_DERIVATIVE = (
     "A Metropolis step is not continuous in the prior or the data, so a derivative through the update of a "
     "Poisson-lognormal model would be wrong. Stop their gradient."
 )
@@ -81,7 +81,7 @@ class PoissonLognormalModel(Exposed, Model):
     def update(self, sample: Sample, key: Array | None = None) -> Any:
         if key is None:
             raise ValueError("A Poisson-lognormal model is updated by MCMC, so it needs key=jax.random.key(0).")
-        model, sample = no_derivative((self, sample), _JUMPS)
+        model, sample = no_derivative((self, sample), _NO_DERIVATIVE)
         sample = _one_row_a_copy(sample)
         init: Any = functools.partial(_first_log_rates, model, sample)
         sweep: Any = functools.partial(_sweep, model, sample)
@@ -153,10 +153,10 @@ def _sweep(
 ) -> tuple[Array, PoissonLognormalPopulation, Array]:
     """A step of `run_chains`: draw a population given the rows' log rates, and then move those given it."""
     latent_sample = Sample(log_rates, sample.y, sample.weights, sample.classes, None, sample.sampling)
-    return _moved(model, sample, model.log_rates.update(latent_sample), log_rates, seed, number)
+    return _finish_sweep(model, sample, model.log_rates.update(latent_sample), log_rates, seed, number)
 
 
-def _moved(
+def _finish_sweep(
     model: PoissonLognormalModel, sample: Sample, belief: GaussianModel, log_rates: Array, seed: Array, number: Array
 ) -> tuple[Array, PoissonLognormalPopulation, Array]:
     """The rest of a sweep, from the belief that the rows' log rates give."""
@@ -178,7 +178,7 @@ def _moved(
     return moved, population, jnp.concatenate([population.mean, population.root[:, rows, columns]], -1).ravel()
 
 
-def _of_its_log_rates(population: Any) -> GaussianPopulation:
+def _log_rate_population(population: Any) -> GaussianPopulation:
     return GaussianPopulation(population.c, population.mean, Factor(population.root))
 
 
@@ -190,7 +190,9 @@ def _label_sweep(model: PoissonLognormalModel, sample: Sample, log_rates: Array,
 def _first_with_labels(model: PoissonLognormalModel, sample: Sample, seed: Array) -> tuple[Array, Population]:
     log_rates = _first_log_rates(model, sample, seed)
     informed: Any = _label_sweep(model, sample, log_rates, key_of(seed)).informed
-    return log_rates, _of_its_log_rates(drawn_population(dataclasses.replace(model, log_rates=informed), key_of(~seed)))
+    return log_rates, _log_rate_population(
+        drawn_population(dataclasses.replace(model, log_rates=informed), key_of(~seed))
+    )
 
 
 def _sweep_with_labels(
@@ -214,8 +216,8 @@ def _sweep_with_labels(
     shares = admitted(sample, seed, number.astype(counts.dtype) / start)
     belief = sweep.posterior(counts * shares[None], gaussian, keys[0])
     completed = sample.with_labels(sweep.completed(counts).y, sample.weights)
-    log_rates, population, trace = _moved(model, completed, belief, log_rates, seed, number)
-    return (log_rates, _of_its_log_rates(population)), population, trace
+    log_rates, population, trace = _finish_sweep(model, completed, belief, log_rates, seed, number)
+    return (log_rates, _log_rate_population(population)), population, trace
 
 
 def poisson_lognormal_model(

@@ -18,7 +18,7 @@ from jaxobc.numerics.columns import averaged, residuals, standardised
 from jaxobc.numerics.linalg import least_square
 from jaxobc.numerics.special import divide, trigamma
 
-_MOST = 1e3  # points that nu or k may be worth, where the features look alike to within their noise
+_MOST_POINTS = 1e3  # that nu or k may be worth, where the features look alike to within their noise
 
 
 def _inverse_trigamma(value: Array) -> Array:
@@ -45,26 +45,28 @@ def _moments(sample: Sample | Statistics) -> tuple[Array, Array, Array, Array]:
 def calibrated_hyperparameters(sample: Sample | Statistics, selected: Array) -> tuple[Array, Array, Array, Array]:
     """nu, m, k and S, common to all features, by matching moments of logs, which heavy tails do not upset."""
     counts, means, scatter, varies = _moments(sample)
-    left = counts.sum() - (counts > 0).sum(dtype=counts.dtype)
+    dof_within = counts.sum() - (counts > 0).sum(dtype=counts.dtype)
     used = varies.at[selected].set(False)
     in_range = (~used | ((scatter > least_square(scatter.dtype)) & jnp.isfinite(scatter))).all()
     scatter = jnp.where(used, scatter, 1)
     seen = (counts > 0)[:, None] & used[None]
 
-    # scatter / S is chi-square(left) over chi-square(k)
+    # scatter / S is chi-square(dof_within) over chi-square(k)
     logs = jnp.log(scatter)
-    excess = jnp.var(logs, where=used, ddof=1) - trigamma(left / 2)
-    k = 2 * _inverse_trigamma(jnp.maximum(excess, 2 / _MOST))
-    S = jnp.exp(jnp.mean(logs, where=used) - digamma(left / 2) + digamma(k / 2))
+    excess = jnp.var(logs, where=used, ddof=1) - trigamma(dof_within / 2)
+    k = 2 * _inverse_trigamma(jnp.maximum(excess, 2 / _MOST_POINTS))
+    S = jnp.exp(jnp.mean(logs, where=used) - digamma(dof_within / 2) + digamma(k / 2))
 
-    # (mean - m)**2 / scatter is 1 / nu + 1 / n times chi-square(1) over chi-square(left)
+    # (mean - m)**2 / scatter is 1 / nu + 1 / n times chi-square(1) over chi-square(dof_within)
     precisions = jnp.where(seen, S / (S + scatter)[None], 0)
     m = (precisions * means).sum() / precisions.sum()
     squares = ((means - m) / jnp.sqrt(scatter)[None]) ** 2
     seen &= squares > 0
-    spread = jnp.exp(jnp.mean(jnp.log(jnp.where(seen, squares, 1)), where=seen) - digamma(0.5) + digamma(left / 2))
-    nu = 1 / jnp.maximum(spread - jnp.mean(divide(jnp.ones_like(counts), counts), where=counts > 0), 1 / _MOST)
-    return poison_all((nu, m, k, S), (used.sum() > 2) & (left > 0) & in_range)
+    spread = jnp.exp(
+        jnp.mean(jnp.log(jnp.where(seen, squares, 1)), where=seen) - digamma(0.5) + digamma(dof_within / 2)
+    )
+    nu = 1 / jnp.maximum(spread - jnp.mean(divide(jnp.ones_like(counts), counts), where=counts > 0), 1 / _MOST_POINTS)
+    return poison_all((nu, m, k, S), (used.sum() > 2) & (dof_within > 0) & in_range)
 
 
 def model_from(hyperparameters: tuple[Array, ...], shape: tuple[int, ...], **options: Data) -> GaussianModel:

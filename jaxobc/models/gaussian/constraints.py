@@ -1,4 +1,4 @@
-"""The real form of a Gaussian model. S is held over k, since along their ridge only the ratio matters much."""
+"""A Gaussian model's hyperparameters as unconstrained numbers. S is divided by k, since their ratio matters most."""
 
 from typing import Any
 
@@ -23,12 +23,12 @@ _CONSTRAINTS: dict[str, Constraint] = {
 }
 
 
-def _is_once(model: NormalInverseWishart, name: str) -> bool:
+def _is_shared(model: NormalInverseWishart, name: str) -> bool:
     """Whether a field has no axis of classes."""
     return model.shared and name in ("kappa", "dof", "S", "Sigma")
 
 
-def _least(model: NormalInverseWishart, name: str, features: int) -> int:
+def _lower_bound(model: NormalInverseWishart, name: str, features: int) -> int:
     return features - 1 if name == "kappa" and model.covariance == "general" else 0
 
 
@@ -52,8 +52,8 @@ def as_free(model: NormalInverseWishart, choices: Choices) -> tuple[dict[str, An
     shapes = {}
     for name, field in hyperparameters(model).items():
         if name not in choices.freeze:
-            value = field[None] if _is_once(model, name) else field
-            free[name] = to_real(name, value - _least(model, name, model.features), _CONSTRAINTS[name], choices)
+            value = field[None] if _is_shared(model, name) else field
+            free[name] = to_real(name, value - _lower_bound(model, name, model.features), _CONSTRAINTS[name], choices)
             shapes[name] = value.shape
     emptied = dict.fromkeys([*free, "missing_rank"] if "S" in free else free)
     return _with_scale(free, -1), with_fields(model, **emptied), shapes
@@ -65,9 +65,9 @@ def from_free(frozen: NormalInverseWishart, free: dict[str, Any], shapes: Shapes
     log_jacobians = []
     for name, real in _with_scale(free, 1).items():
         value, log_jacobian = from_real(real, _CONSTRAINTS[name], shapes[name])
-        if least := _least(frozen, name, features):  # it must not round to the improper edge
+        if least := _lower_bound(frozen, name, features):  # it must not round to the improper edge
             value = least + jnp.maximum(value, 2 * least * jnp.finfo(value.dtype).eps)
-        fields[name] = value[0] if _is_once(frozen, name) else value
+        fields[name] = value[0] if _is_shared(frozen, name) else value
         log_jacobians.append(log_jacobian)
     if "S" in free:
         fields["missing_rank"] = jnp.zeros(() if frozen.shared else shapes["S"][:1], fields["S"].dtype)

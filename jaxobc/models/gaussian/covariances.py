@@ -145,7 +145,7 @@ class GeneralStructure(Structure):
     def dof(self, kappa: Array) -> Array:
         return kappa - (self.side - 1)
 
-    def _ladder(self, dof: Array) -> Array:
+    def _bartlett_dofs(self, dof: Array) -> Array:
         return dof[:, None] + jnp.arange(self.side, dtype=dof.dtype)[None]
 
     def root(self, S: Array, usable: Array) -> tuple[Factor, Array]:
@@ -158,7 +158,7 @@ class GeneralStructure(Structure):
 
     def draw(self, root: Factor, dof: Array, noise: Any) -> Factor:
         # With rising degrees of freedom A^T A is Wishart, so the inverse's factor is lower triangular too.
-        return Factor(linalg.right_divide(root.root, bartlett(self._ladder(dof), noise)))
+        return Factor(linalg.right_divide(root.root, bartlett(self._bartlett_dofs(dof), noise)))
 
     def log_evidence(self, root: Factor, dof: Array, count: Array, scatter: Array) -> Array:
         growth = linalg.log_det_one_plus(linalg.whitened(root.root, scatter))
@@ -168,7 +168,7 @@ class GeneralStructure(Structure):
         """The same, from log det S* - log det S and half of log det S."""
         kappa = dof + (self.side - 1)
         volume = (kappa + count) / 2 * growth + count * (log_det_root + self.side / 2 * math.log(math.pi))
-        return _log_gamma_step(self._ladder(dof), count[:, None]).sum(-1) - volume
+        return _log_gamma_step(self._bartlett_dofs(dof), count[:, None]).sum(-1) - volume
 
     def downdated(self, u: Array, v: Array, weight: Array, seen: Any) -> tuple[Array, Array]:
         v = jnp.where(seen, v, 0)

@@ -16,7 +16,7 @@ from jaxobc.populations.arguments import Matrices, as_centres, as_matrices, reso
 from jaxobc.populations.structures import Diagonal
 
 
-def _the_one(covariance: str, **options: Data) -> tuple[str, Data]:
+def _exactly_one(covariance: str, **options: Data) -> tuple[str, Data]:
     given = [(name, value) for name, value in options.items() if value is not None]
     if len(given) != 1:
         found = " and ".join(name for name, _ in given) or "none"
@@ -29,7 +29,7 @@ def _refuse_by_class(name: str, by_class: bool, shared: bool) -> None:
         raise ValueError(f"With shared=True there is one covariance, so give {name} once, not for each class.")
 
 
-def _shape(name: str, value: Data, covariance: str, shared: bool, size: tuple[int, ...]) -> Any:
+def _kappa_or_dof(name: str, value: Data, covariance: str, shared: bool, size: tuple[int, ...]) -> Any:
     """kappa, or k if spherical, for each group. Concrete values convert in float64, where they do not cancel."""
     classes, side = size
     value = checks.numbers(name, in_label_order(value))
@@ -42,6 +42,7 @@ def _shape(name: str, value: Data, covariance: str, shared: bool, size: tuple[in
 
 
 def _stored(given: Matrices, covariance: str, groups: int) -> Any:
+    """The part of the matrices that this kind of covariance holds, for each group."""
     if covariance in ("general", "known"):
         check_general_fits((groups, given.side, given.side), given.values.dtype.itemsize)
         values = given.matrices()
@@ -50,12 +51,14 @@ def _stored(given: Matrices, covariance: str, groups: int) -> Any:
     return checks.namespace(values).broadcast_to(values, (groups, *values.shape[1:]))
 
 
-def _unknown_covariance(given: Matrices, shape: Any, covariance: str, low_rank: bool) -> tuple[dict[str, Any], Any]:
+def _unknown_covariance(
+    given: Matrices, kappa_or_dof: Any, covariance: str, low_rank: bool
+) -> tuple[dict[str, Any], Any]:
     """The fields of a model that learns its covariance, and whether they passed their checks."""
-    S = _stored(given, "diagonal" if low_rank else covariance, len(shape))
+    S = _stored(given, "diagonal" if low_rank else covariance, len(kappa_or_dof))
     ok = True
     if given.name == "mean_covariance":
-        excess = STRUCTURES[covariance](given.side).dof(shape) - 2
+        excess = STRUCTURES[covariance](given.side).dof(kappa_or_dof) - 2
         ok = checks.require(
             excess > 0,
             lambda group: (
@@ -64,11 +67,11 @@ def _unknown_covariance(given: Matrices, shape: Any, covariance: str, low_rank: 
             ),
         )
         S = S * excess[(..., *(None,) * (S.ndim - 1))] / (given.side if covariance == "spherical" else 1)
-    xp = checks.namespace(given.values, shape)
+    xp = checks.namespace(given.values, kappa_or_dof)
     zeros = given.diagonals() <= 0
     missing = {"general": zeros.sum(-1), "diagonal": zeros.any(-1), "spherical": zeros.all(-1)}[covariance]
     name = "dof" if covariance == "spherical" else "kappa"
-    return {name: shape, "S": S, "missing_rank": xp.broadcast_to(missing, shape.shape)}, ok
+    return {name: kappa_or_dof, "S": S, "missing_rank": xp.broadcast_to(missing, kappa_or_dof.shape)}, ok
 
 
 def gaussian_model(
@@ -134,7 +137,7 @@ def gaussian_model(
         raise ValueError(
             "Sigma goes with covariance='known', and takes the place of kappa and S: give both or neither."
         )
-    name, value = ("Sigma", Sigma) if known else _the_one(covariance, **scales)
+    name, value = ("Sigma", Sigma) if known else _exactly_one(covariance, **scales)
     low_rank = covariance == "general" and isinstance(value, Diagonal)
     given = as_matrices(name, value, m.shape, dtype, diagonal=name == "S_diag", definite=known or low_rank)
     _refuse_by_class(name, given.by_class, shared)
@@ -142,10 +145,10 @@ def gaussian_model(
     if known:
         fields = {"Sigma": _stored(given, covariance, 1 if shared else len(m))}
     else:
-        name, value = _the_one(covariance, kappa=kappa, dof=dof)
-        shape = _shape(name, value, covariance, shared, m.shape)
-        ok &= checks.finite(name, shape, dtype)
-        fields, passed = _unknown_covariance(given, shape, covariance, low_rank)
+        name, value = _exactly_one(covariance, kappa=kappa, dof=dof)
+        kappa_or_dof = _kappa_or_dof(name, value, covariance, shared, m.shape)
+        ok &= checks.finite(name, kappa_or_dof, dtype)
+        fields, passed = _unknown_covariance(given, kappa_or_dof, covariance, low_rank)
         ok &= passed
     ok &= given.ok
     held: dict[str, Any] = dict.fromkeys(("kappa", "dof", "S", "Sigma", "missing_rank"))

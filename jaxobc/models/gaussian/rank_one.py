@@ -24,7 +24,7 @@ from jaxobc.numerics.special.student import log_normaliser
 
 
 def _log1p_sum(terms: list[Array]) -> Array:
-    """With one logarithm for a few terms."""
+    """The sum of log1p(term), with one logarithm for every few terms."""
     runs = (terms[start : start + FEW] for start in range(0, len(terms), FEW))
     products = (functools.reduce(lambda total, term: total + term * (1 + total), run) for run in runs)
     return functools.reduce(jnp.add, (jnp.log1p(jnp.fmin(each, jnp.finfo(each.dtype).max)) for each in products))
@@ -43,18 +43,18 @@ def _(model: GaussianModel, points: Array, sampling: Sampling) -> Updated | None
     log_det = jnp.broadcast_to(root.log_det(side, None), len(nu))
 
     def log_densities(classes: Array, u: Array, ratio: Array, moves: Array, learns: bool) -> Array:
-        """Of some classes after a point at u. Each mean `moves` or not, and the scale `learns` or else u is 0."""
+        """The log densities of some classes, after a new point whose whitened offset from its class's mean is u.
+
+        `moves` is 1 for the class whose mean learns from the point. Their covariance `learns` too, or else u is 0.
+        """
         size = linalg.square_norm(u)
         later = nu[classes] + moves
         step = (moves / later)[:, None]
         spread = (1 + 1 / later)[:, None]
         square = squares[classes]
         volume = log_det[classes][:, None] + side * jnp.log(spread) / 2
-        k = (
-            None
-            if dof is None
-            else jnp.broadcast_to(dof, len(nu))[classes][:, None] + learns * model.structure.dof_per_point
-        )
+        added_dof = learns * model.structure.dof_per_point
+        k = None if dof is None else jnp.broadcast_to(dof, len(nu))[classes][:, None] + added_dof
         if model.covariance == "diagonal" and k is not None:
             own = offsets[classes]
             widths = 1 + u * u / ratio

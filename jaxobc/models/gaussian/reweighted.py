@@ -51,9 +51,8 @@ def _sums_of_each(weights: Array, *terms: Array) -> list[Array]:
     sizes = [each[0].size for each in terms]
     if sum(sizes) > MOST_ENTRIES:
         return [_sums(weights, each, size <= MOST_ENTRIES) for each, size in zip(terms, sizes, strict=True)]
-    joined = jnp.vstack(
-        [each.reshape(len(each), -1).T for each in terms]
-    ).T  # a CPU's quick product needs the rows last
+    # A CPU's quick product needs the rows last.
+    joined = jnp.vstack([each.reshape(len(each), -1).T for each in terms]).T
     sums = jnp.split(_sums(weights, joined, True), np.cumsum(sizes[:-1]))
     return [own.reshape(each.shape[1:]) for own, each in zip(sums, terms, strict=True)]
 

@@ -1,4 +1,7 @@
-"""The posterior after uncertain labels, by Gibbs sampling. It mixes the posteriors of completed samples."""
+"""The posterior after uncertain labels, by Gibbs sampling. It mixes the posteriors of completed samples.
+
+Time grows with the rows times the sweeps. Memory grows with the rows times the chains, and not times the draws.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -36,7 +39,7 @@ class ChainSizes(NamedTuple):
 
 
 def sweeps_for(sample: Sample) -> int:
-    """More rows slow a chain, and far more so without labels than with wrong ones. Very many cannot afford as many."""
+    """The sweeps between draws. More rows mix more slowly, above all without labels, but make each sweep dearer."""
     rows = len(sample.y)
     wanted = rows // (16 if sample.labelled is None else 2)
     return int(np.clip(min(wanted, 2**19 // rows), _FEWEST_SWEEPS, 128))
@@ -46,7 +49,7 @@ def _numbers_in(tree: Any) -> int:
     return sum(map(np.size, jax.tree.leaves(tree)))
 
 
-def _member(posterior: Model, population: Population) -> Model | Population:
+def _kept_draw(posterior: Model, population: Population) -> Model | Population:
     """What to keep of a draw. A posterior averages better than its population, but it may hold rows or draws."""
     posterior = posterior.for_pattern(None)
     is_small = _numbers_in(posterior) <= _LARGEST_MEMBER * _numbers_in(population) and not drawn_parts(posterior)
@@ -81,7 +84,7 @@ def _step_of(sweep: LabelSweep, sizes: ChainSizes, is_new: bool) -> Callable[...
             posterior = sweep.posterior(counts, population, keys[2])
             population = drawn_population(posterior, keys[3])
             inner_draws = jnp.array([part.effective_draws.min() for part in drawn_parts(posterior)], counts.dtype)
-            kept = _member(posterior, population), inner_draws.min(initial=np.inf)
+            kept = _kept_draw(posterior, population), inner_draws.min(initial=np.inf)
             return varying_as((kept, population), (counts, seed))
 
         with layout.repeated(_FEWEST_SWEEPS):

@@ -32,7 +32,7 @@ def certain_rows(sample: Sample) -> Sample:
 
 
 def admitted(sample: Sample, seed: Array, progress: Array) -> Array:
-    """1 for each row that counts so far into a chain's start, from 0 to 1, and 0 for the others.
+    """1 for each row that counts yet, and 0 for the others, as the `progress` of a chain's start goes from 0 to 1.
 
     Rows without labels come in a few at a time, so that the labelled ones say which cluster is which class.
     """
@@ -62,7 +62,7 @@ class LabelSweep(NamedTuple):
         return LabelSweep(prior, prior.update_in_chain(certain_rows(sample), None, key), sample, has_copies)
 
     def _odds(self, population: Population, reads_points: Array | bool) -> Array:
-        """Of each row's true label, (K, n). A point that the population cannot give says nothing."""
+        """The odds of each row's true label, (K, n). A point that the population cannot give says nothing."""
         sample = self.sample
 
         def of_row(row: tuple[Any, ...]) -> Array:

@@ -43,7 +43,10 @@ def _check_weights(sample: Sample) -> None:
 
 
 def _for_drawing(model: Model, sample: Sample) -> Sample:
-    """NaN unless its weights are whole. Noisy labels that were not random leave c out, which only a known c allows."""
+    """The sample as the chains take it, with NaN weights unless they are whole.
+
+    The counts of noisy labels that were not random are no evidence about c, which must then be known.
+    """
     if sample.recording is not None and sample.sampling != "random":
         may_learn_c = model.learns_c() or (is_users_thing(unwrapped(model)) and known_c(model) is None)
         checks.require(not may_learn_c, _NEEDS_C)

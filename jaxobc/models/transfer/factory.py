@@ -27,7 +27,7 @@ DRAWS = 2048
 """The default number of drawn covariances."""
 
 
-def _plain(name: str, prior: Any) -> GaussianModel:
+def _as_dense_prior(name: str, prior: Any) -> GaussianModel:
     """A checked prior, as whole matrices, or as a diagonal if it has one feature."""
     kind = type(expect(name, prior, Model))
     if kind not in (GaussianModel, LowRankGaussianModel) or prior.covariance not in ("general", "diagonal"):
@@ -87,8 +87,8 @@ def _joined(target: GaussianModel, source: GaussianModel, ok: Array) -> tuple[Do
 
 def as_domains(target_prior: Model, source_prior: Model, relatedness: Data) -> tuple[Domains, Array]:
     """Checked priors, and their relatedness."""
-    target = _plain("target_prior", target_prior)
-    source = _plain("source_prior", source_prior)
+    target = _as_dense_prior("target_prior", target_prior)
+    source = _as_dense_prior("source_prior", source_prior)
     _check_alike(target, source)
     source = map_floats(lambda leaf: leaf.astype(target.dtype), source)
     domains, proper = _joined(target, source, jnp.asarray(_are_joinable(target, source)))

@@ -24,7 +24,10 @@ def _power_of_two(least: int) -> int:
 
 
 def room_for_gaps(observed: np.ndarray) -> tuple[int, int]:
-    """For masks (..., n, D). Powers of two, and no small ones, so that a new mask seldom compiles."""
+    """Bounds on the rows with gaps and on the gaps in a row, for masks (..., n, D).
+
+    They are powers of two, and no small ones, so that a new mask seldom compiles.
+    """
     hidden = (~observed).sum(-1) * observed.any(-1)
     rows = _power_of_two(max((hidden > 0).sum(-1).max(), 64))
     width = _power_of_two(max(hidden.max(), 8))

@@ -24,7 +24,7 @@ def only_rows(sample: Sample, kept: Array) -> Sample:
 
 
 def by_column(function: Callable[[Sample], T], sample: Sample) -> T:
-    """A function that treats each column apart, and has them on its results' last axis, on the rows that have each."""
+    """Apply a function to each column's observed rows. It must treat columns apart, and return them last."""
     if sample.observed is None:
         return function(sample)
 
