@@ -166,7 +166,9 @@ def as_sample(
     unused = weights == 0
     if (labelled := _labelled_mask(labelled, unused)) is not None:
         y = checks.namespace(y, labelled).where(labelled, y, 0)
-    ok &= _are_indices("y", y, classes, unused, "class labels", _ENCODE)
+    ok &= _are_indices(
+        "y", y, classes, unused, "class labels", f"To update by rows with no label, use labelled=. {_ENCODE}"
+    )
     ignored = unused[:, None] if space.shape else unused
     if (observed := _training_mask(observed, space, unused)) is not None:
         X = checks.namespace(X, observed).where(observed, X, 0)

@@ -39,9 +39,11 @@ def _stacked(given: Any) -> Any:
     if isinstance(given, Population | Model):
         return given
     if not (isinstance(given, Sequence) and given) or isinstance(given, str):
+        is_empty = isinstance(given, list | tuple)
+        found = f"{'an empty' if is_empty else 'a'} {type(given).__name__}"
         raise ValueError(
             "populations must be a stack of populations with the leading axes (chain, draw), or a list of chains, not "
-            f"a {type(given).__name__}. Make one from a sampler's draws by jax.vmap(jax.vmap(make_population))(draws)."
+            f"{found}. Make one from a sampler's draws by jax.vmap(jax.vmap(make_population))(draws)."
         )
     return as_stack(tuple(map(_stacked, given)))
 
@@ -131,9 +133,10 @@ def drawn_model(populations: Population | Model | Sequence[Any]) -> MonteCarloMo
     stack = _stacked(populations)
     shape = _leading_shape(stack)
     if len(shape) not in (1, 2) or shape[-1] < FEWEST_DRAWS or not shape[0]:
+        advice = "Merge the axes of chains into one." if len(shape) > 2 else "For a few populations, use finite_model."
         raise ValueError(
             f"populations must have the leading axes (chain, draw), or (draw,) for one chain, with at least "
-            f"{FEWEST_DRAWS} draws in a chain, but has {shape}. For a few populations, use finite_model."
+            f"{FEWEST_DRAWS} draws in a chain, but has {shape}. {advice}"
         )
     model, is_marked, has_same_rows = _drawn_model(stack, shape)
     checks.require(

@@ -143,6 +143,7 @@ def test_poor_draws_warn_and_bad_ones_are_refused():
         (part(0, slice(3)), r"at least 4 draws in a chain, but has \(3,\)"),
         (part(None), r"but has \(1, 2, 300\)"),
         ([part(0), part(0, slice(9))], "chains of them of one length"),
+        ([], "not an empty list"),
         (dataclasses.replace(part(0), p=p[0, 0]), "or a stack of them"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -343,3 +343,9 @@ def test_a_derivative_through_drawn_labels_raises(key):
 
     with pytest.raises(NotImplementedError, match="no derivative"):
         jax.eval_shape(jax.grad(through), 0.1)
+
+
+@pytest.mark.parametrize("missing", [-1, np.nan, None])
+def test_a_missing_label_without_the_mask_points_to_it(missing):
+    with pytest.raises(ValueError, match="use labelled="):
+        obc.update(obc.discrete_model(beta=np.ones((2, 2))), [0, 1, 1], [0, 1, missing])
