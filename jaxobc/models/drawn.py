@@ -104,12 +104,15 @@ def _drawn_model(stack: Any, shape: tuple[int, ...]) -> tuple[MonteCarloModel, A
 
 
 def drawn_model(populations: Population | Model | Sequence[Any]) -> MonteCarloModel:
-    """A posterior from the draws of your own sampler, whose noise is in the standard error of every result.
+    """A posterior made from the draws of your own sampler.
 
-    It averages over the draws, as `finite_model` would. A standard error adds the spread of the result over 16 runs of
-    consecutive draws, or over the chains if there are 8 to 16. Its `r_hat` is the largest split R-hat, and its
-    `effective_draws` the least number of independent draws that they are worth, over the populations' parameters. For
-    conditional populations they are over c and P(y | x) at up to 128 rows, whose `members` keep one copy of X.
+    It averages over the draws, as `finite_model` would, but counts their noise: a standard error adds the spread of
+    the result over 16 runs of consecutive draws, or over the chains if there are 8 to 16. `update` reweighs the draws,
+    and there is no evidence.
+
+    Its `members` are the draws, on one leading axis of length chains * draws. Its `r_hat` is the largest split R-hat
+    among the populations' parameters, and its `effective_draws` the least number of independent draws that they are
+    worth. For conditional populations, which keep one copy of X, both judge c and P(y | x) at up to 128 rows.
 
     Args:
         populations: A stack of populations with the leading axes (chain, draw), as two calls of ``jax.vmap`` give, or
@@ -117,7 +120,8 @@ def drawn_model(populations: Population | Model | Sequence[Any]) -> MonteCarloMo
             Each draw may be a model in place of a population, such as the posterior under a drawn hyperparameter.
 
     Raises:
-        ValueError: If a chain has under 4 draws, a draw holds NaN, or the draws differ in kind, shape or rows.
+        ValueError: If a chain has under 4 draws, a draw holds NaN, or the draws differ in kind, shape or rows. Under
+            ``jit``, NaN or differing rows give a model of NaN.
 
     Warns:
         MonteCarloWarning: If `r_hat` is above 1.05, or `effective_draws` under 100.

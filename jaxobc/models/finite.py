@@ -125,11 +125,12 @@ class FiniteModel(WeightedModel):
 
 
 def finite_model(populations: Population | Sequence[Population], weights: Data = None) -> FiniteModel:
-    """A model that says the truth is one of finitely many populations.
+    """A model in which one of several given populations is true.
 
     It suits a small uncertainty class, or an ensemble. It takes the set for exact, so give a sampler's draws to
     `drawn_model`, which counts their noise. If the members differ in their class probabilities, `update` needs
     ``sampling=``. Its `weights` follow the data, and `effective_members` says how many members still count.
+    Outside ``jit``, the MSE, RMS and interval give a `CollapseWarning` when that is under 10 and under 1 + M / 20.
 
     Args:
         populations: A list of populations of one kind and shape, or a stack of them from ``jax.vmap``.

@@ -29,10 +29,12 @@ def transform(thing: Population, bijector: Bijector) -> Population: ...
 @overload
 def transform(thing: Classifier, bijector: Bijector) -> Classifier: ...
 def transform(thing: Any, bijector: Bijector) -> Any:
-    """Carry a model, population or classifier of z to one of x = bijector(z).
+    """Carry a model, population or classifier to another scale of features.
 
-    Densities gain the Jacobian. If all classes have the same map, the OBC of a transformed model is the transformed
-    OBC, and every error is unchanged.
+    A thing of z becomes one of x = bijector(z), and densities gain the Jacobian. If all classes have the same map, the
+    OBC of a transformed model is the transformed OBC, and every error is unchanged. A classifier needs one map for all.
+
+    A point outside the domain of every class is refused. Draws that would round onto its edge are held just inside.
 
     Args:
         thing: A model, population or classifier of real features.
@@ -76,10 +78,12 @@ def marginal(source: Model, features: Data) -> Model: ...
 @overload
 def marginal(source: Population, features: Data) -> Population: ...
 def marginal(source: Any, features: Data) -> Any:
-    """A model or population of some of the features, with the others integrated out.
+    """The model or population of only some of the features.
+
+    The others are integrated out.
 
     Args:
-        source: A model or population of real features.
+        source: A model or population of real features, or of counts that are not multinomial.
         features: Distinct indices, in the order wanted, or a concrete boolean mask.
 
     Raises:
@@ -126,12 +130,15 @@ def project(thing: Model, A: Data) -> Model: ...
 @overload
 def project(thing: Population, A: Data) -> Population: ...
 def project(thing: Any, A: Data) -> Any:
-    """The population of A x, or a model's belief about it. Its points are the rows of ``X @ A.T``.
+    """The model or population of a few weighted sums of the features.
 
-    It is exact, and has derivatives of any order in both arguments. A mean m becomes A m, and a covariance or S becomes
-    A S A^T, for which a diagonal, block or low-rank one is never made whole. A general model's kappa falls by D - d.
-    A spherical model keeps its one unknown variance: its covariance is that times A A^T, so it comes back as an affine
-    `transform` of a spherical model. A mixture, a finite model or a set of draws projects its members.
+    The result describes A x, so give it the points ``X @ A.T``, (n, d). It is exact, and has derivatives of any order
+    in both arguments.
+
+    A mean m becomes A m, and a covariance or S becomes A S A^T, for which a diagonal, block or low-rank one is never
+    made whole. A general model's kappa falls by D - d. A spherical model keeps its one unknown variance: its covariance
+    is that times A A^T, so it comes back as an affine `transform` of a spherical model. A mixture, a finite model or a
+    set of draws projects its members.
 
     A general or known-covariance model gives the same posterior whether it is projected before or after an update. Any
     other learns less from the projected rows than from the whole ones.
@@ -143,7 +150,7 @@ def project(thing: Any, A: Data) -> Any:
 
     Raises:
         ValueError: If A has another shape, is not finite or has dependent rows; under ``jit`` the last two give NaN.
-            Or if there is no exact projection, as of a diagonal model, counts or bins.
+            Or if there is no exact projection, as of a diagonal model, an exact posterior after gaps, counts or bins.
 
     Examples:
         >>> truth = obc.gaussian_population(mean=[[0, 0, 0], [1, 2, 3]], cov=obc.diagonal([1, 3, 5]))

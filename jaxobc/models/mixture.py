@@ -138,10 +138,14 @@ def _made_alike(populations: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def mixture_model(models: Model | Sequence[Model], weights: Data = None) -> MixtureModel:
-    """A model that says one of several models is right. `update` updates each, and reweighs them by their evidence.
+    """An average of several models, which the data weigh by their evidence.
 
-    Its `members` are the models, `weights` their probabilities, and `effective_members` how many still count. Its
-    BEE is the weighted mean of theirs. Its MSE is the mean of theirs plus the variance of their BEEs.
+    `update` updates each member, and multiplies its weight by its evidence. One that could not have produced the sample
+    gets weight 0. In float32, past 2,048 rows, conjugate members are weighed some 256 rows at a time, which keeps the
+    digits of their weights.
+
+    The mixture's `members` are the models, `weights` their probabilities, and `effective_members` how many still
+    count. Its BEE is the weighted mean of theirs. Its MSE is the mean of theirs plus the variance of their BEEs.
 
     Args:
         models: A list of proper models of any kinds, with the same classes and points; or a stack of them from

@@ -30,7 +30,10 @@ _MOST_BATCHES = 16
 
 
 class MonteCarloWarning(UserWarning):
-    """A posterior's draws have mixed so poorly, or are worth so few, that its results may be wrong."""
+    """A warning that a posterior's draws are too poor to trust.
+
+    It comes when their `r_hat` is above 1.05, or their `effective_draws` under 100. Take more draws.
+    """
 
 
 class MonteCarloModel(WeightedModel):

@@ -93,10 +93,15 @@ def update(
     chains: int | None = None,
     draws: int | None = None,
 ) -> M:
-    """The posterior of a model after a sample. A conjugate model keeps its structure, shapes and dtypes.
+    """The posterior of a model after it has seen a sample.
 
-    Labels that are missing or may be wrong are drawn by Gibbs sampling, and the posterior mixes those of the completed
-    samples. Such a row has the likelihood sum_k P(y | k) c_k f(x | k), where P(y | k) is 1 if it has no label.
+    A conjugate model keeps its structure, shapes and dtypes. The exceptions are a Gaussian model after gaps or with
+    ``S=obc.diagonal(...)``, and a negative binomial one after exposures.
+
+    A row whose label is missing or may be wrong has the likelihood sum_k P(y | k) c_k f(x | k), where P(y | k) is 1 if
+    it has no label. The true labels are drawn by Gibbs sampling, and the posterior mixes those of the completed
+    samples. It has no evidence and no derivative. Nothing is drawn for a `finite_model`, or if a concrete `labelled` is
+    all True and a concrete `label_noise` is 0.
 
     Args:
         model: A prior, or an earlier posterior.
@@ -108,15 +113,22 @@ def update(
         key: A JAX random key, needed only if the update draws. The posterior then has `r_hat` and `effective_draws`.
         observed: A boolean mask of the entries of X that are known, (n, D). The others may be NaN.
         exposure: Each row's size factor, (n,), for a model of counts. 1 by default.
-        labelled: A boolean mask of the rows that have a label, (n,). The others' y is ignored. They are points of the
-            population as they come, and so are evidence about the class probabilities whatever `sampling` is.
-        label_noise: The probability that a label is wrong, or (K, K) as in `with_label_noise`. Unknown class
-            probabilities then need ``sampling="random"``.
-        chains: How many Markov chains to run, if gaps or labels need them, and `draws` how many draws to keep of each.
+        labelled: A boolean mask of the rows that have a label, (n,). The others' y is ignored, and may be -1, NaN or
+            None. They are points of the population as they come, and so are evidence about the class probabilities
+            whatever `sampling` is.
+        label_noise: The probability that a label is wrong, and is then any other class with equal probability. Or a
+            matrix (K, K) of P(recorded | true) at [recorded, true], whose columns sum to 1. Unknown class probabilities
+            then need ``sampling="random"``, unless the model is a `finite_model`.
+        chains: How many Markov chains to run, if gaps or labels need them. 8 by default.
+        draws: How many draws each chain keeps, after a warm-up half as long. 64 by default.
 
     Raises:
         ValueError: If the shapes disagree, a value is not finite, or `sampling` or `key` is needed and not given. If
-            labels are drawn: if such a row's weight is not whole, or the other rows leave the prior improper.
+            `labelled` is not boolean, or `label_noise` does not hold probabilities. If gaps or labels are drawn, and
+            such a row's weight is not whole or the other rows leave the prior improper.
+
+    Warns:
+        MonteCarloWarning: If the posterior is drawn, and `r_hat` is above 1.05 or `effective_draws` under 100.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=1, m=[[0.0], [1.0]], kappa=3, S=1)
@@ -126,6 +138,9 @@ def update(
         >>> posterior = obc.update(prior, X, [0, 1, -1, -1], labelled=[True, True, False, False], key=key)
         >>> obc.predict(obc.optimal_classifier(posterior), [[0.0], [2.5]]).tolist()
         [0, 1]
+        >>> candidates = obc.finite_model([obc.discrete_population(p=p) for p in ([[1, 0], [0, 1]], [[0, 1], [1, 0]])])
+        >>> print(f"{obc.update(candidates, [0], [0], label_noise=0.1).weights[0]:.2f}")
+        0.90
     """
     sampling = as_sampling(expect("model", model, Model), sampling)
     sample = sample_for(model, X, y, weights, observed, exposure, labelled).with_sampling(sampling)
@@ -152,9 +167,10 @@ def log_evidence(
     observed: Data = None,
     exposure: Data = None,
 ) -> Float[Array, ""]:
-    """The log marginal likelihood of the points given their labels. It needs a prior proper in every class.
+    """The log probability that a model gives to a sample.
 
-    It is log ∫ π(θ) prod_i f(x_i | y_i, θ) dθ, a scalar.
+    It is the log marginal likelihood of the points given their labels, log ∫ π(θ) prod_i f(x_i | y_i, θ) dθ, a scalar.
+    It needs a prior that is proper in every class.
 
     Arguments are as in `update`. With ``sampling="random"`` it is that of the points and the labels together.
 
@@ -174,9 +190,10 @@ def log_evidence(
 
 
 def effective(model: Model) -> Population:
-    """The effective population: the average of the model's populations, and its predictive distribution.
+    """The population that a model predicts for a new point.
 
-    Where c is independent of the other parameters θ, its density is f(x | y) = ∫ f(x | y, θ) π(θ) dθ.
+    This effective population, or predictive distribution, is the average of the model's populations. Where c is
+    independent of the other parameters θ, its density is f(x | y) = ∫ f(x | y, θ) π(θ) dθ.
 
     Raises:
         ValueError: If the model is still improper. The message says what it needs.
@@ -192,7 +209,7 @@ def effective(model: Model) -> Population:
 
 
 def draw_population(key: Array, model: Model) -> Population:
-    """Draw one population from a proper model.
+    """Draw one population at random from a model.
 
     Raises:
         ValueError: If the model is improper.

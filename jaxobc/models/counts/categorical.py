@@ -109,7 +109,9 @@ class CategoricalModel(CountModel):
 
 
 def categorical_model(*, beta: Sequence[Data], c: Data = None, alpha: Data = None) -> CategoricalModel:
-    """A conjugate prior over independent features, each a category numbered from 0: Bayesian naive Bayes.
+    """A prior for independent categorical features, such as genotypes.
+
+    Each feature's categories are numbered from 0. The model is naive Bayes with a Dirichlet prior.
 
     Args:
         beta: For each feature, the Dirichlet parameters of its categories, (K, its categories), positive.

@@ -223,10 +223,15 @@ def _sweep_with_labels(
 def poisson_lognormal_model(
     log_rates: GaussianModel, *, chains: int = CHAINS, draws: int = DRAWS, thinning: int = 8
 ) -> PoissonLognormalModel:
-    """A prior over correlated counts: Poisson, with log rates that are Gaussian and drawn anew for each point.
+    """A prior for up to about ten correlated counts.
 
-    `update` needs a key, and gives a posterior of ``chains * draws`` populations with `r_hat` and `effective_draws`.
-    The prior itself has no evidence and no effective population. It suits up to about ten features.
+    The counts are Poisson, with log rates that are Gaussian and drawn anew for each point (Knight, Ivanov and
+    Dougherty, 2014). `update` needs a key. Its chains draw a mean and a covariance given the rows' log rates, and then
+    move those by a Metropolis step. The posterior is ``chains * draws`` populations, with `r_hat` and
+    `effective_draws`, and has no derivative. The prior itself has no evidence and no effective population.
+
+    A prediction costs a Newton search for each draw and class. An MSE scores the OBC under every draw, so its cost
+    grows as the square of their number: give it ``samples=64``.
 
     Args:
         log_rates: A `gaussian_model` of the log rates at exposure 1. It holds the class probabilities too.

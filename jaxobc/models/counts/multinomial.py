@@ -65,9 +65,10 @@ class MultinomialModel(CountModel):
 
 
 def multinomial_model(*, beta: Data, total: int | None = None, c: Data = None, alpha: Data = None) -> MultinomialModel:
-    """A conjugate prior over counts that share out each row's total among the features.
+    """A prior for counts that share out a total, such as words.
 
     Densities and the evidence are given each row's own total. So rows may differ in it, and need no size factors.
+    The model takes no `exposure` and no gaps, and has no `marginal`.
 
     Args:
         beta: The Dirichlet parameters of each class's shares, (K, D), positive. Ones are uniform.

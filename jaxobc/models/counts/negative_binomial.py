@@ -155,10 +155,15 @@ def negative_binomial_model(
     c: Data = None,
     alpha: Data = None,
 ) -> NegativeBinomialModel:
-    """A prior over independent counts of mean m = exposure * rate and variance m + m**2 / size, as in RNA-seq.
+    """A prior for independent, overdispersed counts, such as RNA-seq reads.
 
-    Each feature's size is one of a grid, and is learned: see the posterior's `size_weights`. Given the size,
-    rate / (size + rate) is Beta(a, b size + 1). So a rate has the mean a / b, and its belief is worth b rows.
+    A count has the mean m = exposure * rate and the variance m + m**2 / size. Each feature's size is one of a grid,
+    and is learned: see the posterior's `size_weights`. Given the size, rate / (size + rate) is Beta(a, b size + 1).
+    So a rate has the mean a / b, and its belief is worth b rows.
+
+    Without exposures the update is conjugate. With them the posterior keeps the rows, and integrates over each log
+    rate by the trapezoid rule, on 40 nodes in float32 and 96 in float64. The nodes reach 20 posterior standard
+    deviations from the mode, so a count that would move the rate by more than about ten gets only a rough log density.
 
     Args:
         a: Positive, (K, D).

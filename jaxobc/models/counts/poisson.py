@@ -67,11 +67,11 @@ class PoissonModel(Exposed, CountModel):
 
 
 def poisson_model(*, a: Data, b: Data, c: Data = None, alpha: Data = None) -> PoissonModel:
-    """A conjugate prior over independent Poisson counts, whose means are a row's exposure times a rate.
+    """A prior for independent counts whose variance equals their mean.
 
-    Each rate has a gamma distribution of shape a and mean a / b, as if a counts had been seen in an exposure of b.
-    Counts that vary more than Poisson ones, as RNA-seq's do, make its error estimate far too low: use
-    `negative_binomial_model` for them.
+    A count is Poisson, and its mean is the row's exposure times a rate. Each rate has a gamma distribution of shape a
+    and mean a / b, as if a counts had been seen in an exposure of b. Counts that vary more than Poisson ones, as
+    RNA-seq's do, make its error estimate far too low: use `negative_binomial_model` for them.
 
     Args:
         a: Positive, (K, D).

@@ -91,7 +91,9 @@ class DiscreteModel(ConjugateModel):
 
 
 def discrete_model(*, beta: Data, c: Data = None, alpha: Data = None) -> DiscreteModel:
-    """A conjugate prior over populations whose points are integer bins. All its errors are exact sums.
+    """A prior for points that take one of a few values.
+
+    The values, or bins, are numbered from 0. A bin that is never seen keeps its prior mass. All errors are exact sums.
 
     Args:
         beta: Dirichlet parameters of each class's bin probabilities, (K, bins), at least 0. Ones are uniform.

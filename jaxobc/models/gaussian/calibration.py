@@ -86,9 +86,10 @@ def calibrated_model(
     alpha: Data = None,
     classes: int | None = None,
 ) -> GaussianModel:
-    """A prior for the selected features, whose means and variances are distributed as the other features' are.
+    """A prior for the selected features, learned from the discarded ones.
 
-    It suits features in common units, such as log expression levels. The selected columns are not read.
+    It takes the means and variances of the selected features to be distributed as the others' are. So it suits
+    features in common units, such as log expression levels. The selected columns are not read.
 
     Args:
         X: Points with all their features, (n, D), with `y` and `weights` as in `update`.

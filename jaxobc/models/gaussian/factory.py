@@ -89,12 +89,18 @@ def gaussian_model(
     mean_covariance: Data = None,
     Sigma: Data = None,
 ) -> GaussianModel:
-    """A conjugate prior over Gaussian populations, in the notation of Dalton and Dougherty (2013).
+    """A prior for real features that are Gaussian in each class.
 
+    The notation is that of Dalton and Dougherty (2013), with K classes and D features.
     Given its covariance Sigma, the mean of class y is N(m[y], Sigma / nu[y]). On the allowed covariances the prior
     density is proportional to det(Sigma)**(-(kappa + D + 1) / 2) exp(-tr(S inverse(Sigma)) / 2), except that a
     diagonal model's variances are each inverse-gamma(kappa / 2, S[i, i] / 2). The prior may be improper: it is refused
-    only if it is still improper when it is used.
+    only if it is still improper when it is used, and a class of probability 0 may stay so.
+
+    The effective density has k = kappa - D + 1 degrees of freedom if the covariance is general, kappa if it is
+    diagonal, and (kappa + D + 1) D - 2 if it is spherical. The model holds `S` as (K, D, D), as its diagonal (K, D), or
+    as the mean of that (K,), with no K if it is shared. A spherical model holds `dof` in place of `kappa`, since
+    float32 cannot recover it from kappa at large D.
 
     Args:
         nu: How many points the belief in the means is worth: a scalar or (K,), at least 0. A small one expects
@@ -105,7 +111,7 @@ def gaussian_model(
         S: A scalar for that multiple of I, (D, D), or (K, D, D); positive semidefinite. A diagonal model depends
             only on its diagonal, and a spherical one only on its trace. With a positive ``obc.diagonal(v)``, a general
             model's posterior holds S as that diagonal and a factor, `S_factor`, until it has as many columns as there
-            are features.
+            are features. An update adds a column for each row, and one for each mean that shares the covariance.
         covariance: "general", "diagonal", "spherical", or "known" with `Sigma` in place of `kappa` and `S`.
         shared: Whether all classes have one covariance.
         c: Known class probabilities, (K,). Equal by default.
@@ -170,7 +176,11 @@ def noninformative_model(
     alpha: Data = None,
     Sigma: Data = None,
 ) -> GaussianModel:
-    """An improper Gaussian prior with nu = 0 and S = 0. It can be used once enough points have made it proper.
+    """A Gaussian prior that assumes nothing of the means or covariances.
+
+    It has nu = 0 and S = 0, and is improper: it can be used once enough points have made it proper. With equal class
+    sizes and probabilities, its OBC is LDA for a shared general covariance, and the nearest-mean rule for a shared
+    spherical one. With separate general covariances it tends to QDA.
 
     Args:
         kind: "flat" is uniform in the means and covariance. "jeffreys" is Jeffreys' rule for both together, and

@@ -140,14 +140,20 @@ def transfer_prior(
     draws: int = DRAWS,
     key: Array | None = None,
 ) -> Model:
-    """A prior for a target data set whose covariances are related to a source's. Update it with the target's rows.
+    """A prior that borrows only the covariances of a related data set.
+
+    That data set is the source. Update the prior with the rows of the target, which is the population to classify.
 
     It is the joint Wishart model of Karbalayghareh, Qian and Dougherty (2018). The source informs the target's
     covariances, and never its means or class probabilities: for the means, see `power_prior`. `log_evidence` is that
     of the target's rows given the source's, so `tune` and `mixture_model` can choose the relatedness.
 
     With diagonal covariances, or one feature, the model is exact. With general ones it is importance-sampled: it has
-    `effective_draws`, standard errors include the Monte Carlo error, and the evidence is an estimate.
+    `effective_draws`, standard errors include the Monte Carlo error, and the evidence is an estimate. Each update
+    draws afresh from both domains' statistics, and so loses nothing.
+
+    The exact model sums a series, and drops the terms below exp(-32) of the largest, or exp(-16) in float32. That thins
+    only the far tails.
 
     Args:
         target_prior: A proper `gaussian_model`, which is the belief about the target without the source. Its kappa

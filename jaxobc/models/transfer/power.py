@@ -66,7 +66,9 @@ def power_prior(
     exposure: Data = None,
     key: Array | None = None,
 ) -> M:
-    """A prior for a target data set that has learned from a related one, the source, at a discount.
+    """A prior that learns from a related data set, at a discount.
+
+    That data set is the source. Update the prior with the rows of the target, which is the population to classify.
 
     It is a model of the same kind as `prior`. The source's class counts never change the class probabilities. To choose
     `weight` and `tau`, weigh several such priors by the target's rows with `mixture_model`.
