@@ -166,9 +166,8 @@ def as_sample(
     unused = weights == 0
     if (labelled := _labelled_mask(labelled, unused)) is not None:
         y = checks.namespace(y, labelled).where(labelled, y, 0)
-    ok &= _are_indices(
-        "y", y, classes, unused, "class labels", f"To update by rows with no label, use labelled=. {_ENCODE}"
-    )
+    remedy = f"If some rows have no label, give update the mask labelled=. {_ENCODE}"
+    ok &= _are_indices("y", y, classes, unused, "class labels", remedy)
     ignored = unused[:, None] if space.shape else unused
     if (observed := _training_mask(observed, space, unused)) is not None:
         X = checks.namespace(X, observed).where(observed, X, 0)

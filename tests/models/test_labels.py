@@ -347,5 +347,5 @@ def test_a_derivative_through_drawn_labels_raises(key):
 
 @pytest.mark.parametrize("missing", [-1, np.nan, None])
 def test_a_missing_label_without_the_mask_points_to_it(missing):
-    with pytest.raises(ValueError, match="use labelled="):
+    with pytest.raises(ValueError, match="the mask labelled="):
         obc.update(obc.discrete_model(beta=np.ones((2, 2))), [0, 1, 1], [0, 1, missing])

@@ -62,9 +62,8 @@ def calibrated_hyperparameters(sample: Sample | Statistics, selected: Array) -> 
     m = (precisions * means).sum() / precisions.sum()
     squares = ((means - m) / jnp.sqrt(scatter)[None]) ** 2
     seen &= squares > 0
-    spread = jnp.exp(
-        jnp.mean(jnp.log(jnp.where(seen, squares, 1)), where=seen) - digamma(0.5) + digamma(dof_within / 2)
-    )
+    mean_log = jnp.mean(jnp.log(jnp.where(seen, squares, 1)), where=seen)
+    spread = jnp.exp(mean_log - digamma(0.5) + digamma(dof_within / 2))
     nu = 1 / jnp.maximum(spread - jnp.mean(divide(jnp.ones_like(counts), counts), where=counts > 0), 1 / _MOST_POINTS)
     return poison_all((nu, m, k, S), (used.sum() > 2) & (dof_within > 0) & in_range)
 
