@@ -14,7 +14,7 @@ HOST_BLOCK = 16  # trials fitted in Python are slow, and a block cannot be inter
 
 
 def trials_in_memory(alive: int, dtype: np.dtype, devices: tuple[Any, ...]) -> float:
-    """How many trials of so many numbers each device can well hold. One that cannot fit is refused."""
+    """How many trials of `alive` numbers fill a quarter of a device's memory. One that cannot fit is refused."""
     memory = device_memory(devices)
     needed = max(alive, 1) * dtype.itemsize
     if needed > memory:
@@ -39,7 +39,10 @@ def runs_on_host(study: Design) -> bool:
 
 
 def unrolls_trial(study: Design) -> bool:
-    """A study of statistics with no metric visits points only to count mistakes, and unrolls for that by itself."""
+    """Whether to unroll the whole trial.
+
+    A study of statistics with no metric visits points only to count mistakes, and that count unrolls by itself.
+    """
     has_costly_errors = any(rule.has_costly_errors for rule in study.rules.values())
     has_features = source(study).space.bins is None
     is_mostly_errors = has_costly_errors and needs(study) is not None and not study.metrics

@@ -1,4 +1,4 @@
-"""A study as JSON, which is the same only if the study is. It holds data, so a file has it `redacted`."""
+"""A study's description: JSON that identifies it. That may hold data, so a file gets only its `redacted` form."""
 
 import dataclasses
 import hashlib
@@ -24,7 +24,8 @@ from jaxobc.studies.rules._host import SklearnLearner, probe_values
 from jaxobc.studies.study import Study, with_rules
 
 _MOST_LISTED = 1024  # numbers of an array; a larger one is given by its digest
-_UNDESCRIBED = ("_program", "_is_counts", "estimate_on")  # two follow from the other fields, and a sweep holds the last
+# The first two follow from the other fields. A sweep stores `estimate_on` beside the description.
+_UNDESCRIBED = ("_program", "_is_counts", "estimate_on")
 
 NO_MEMBERS = (
     "an earlier release recorded your own code only together with its study's sizes, estimators and metrics. Resume "
@@ -117,7 +118,7 @@ def without_contents(description: Any) -> Any:
 
 
 def parts_of_study(study: Study, description: Any) -> Digests:
-    """A rule's code is that of the study with no other rule, and the truth's that of drawing a sample."""
+    """A study's digests. A rule's code is traced with no other rule, and the truth's with no rule at all."""
     alone = {RULE + name: with_rules(study, {name: rule}, _program=None) for name, rule in study.rules.items()}
     alone["truth"] = with_rules(study, {}, estimators={}, metrics={}, draw="points", _program=None)
     codes = {

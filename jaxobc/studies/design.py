@@ -90,6 +90,11 @@ def skipped(study: Design) -> frozenset[tuple[str, str]]:
     return frozenset((rule, name) for name, chosen in study.estimate_on for rule in study.rules if rule not in chosen)
 
 
+def skipped_estimate(run: Run, dtype: np.dtype) -> Integral:
+    """The NaN that stands for an estimate which `estimate_on` leaves out."""
+    return run.given(Integral(*np.full(2, np.nan, dtype)))
+
+
 def totals(study: Design) -> list[int]:
     return [total_of(size) for size in study.sizes]
 

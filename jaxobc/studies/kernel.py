@@ -54,7 +54,7 @@ class Integrals(NamedTuple):
 
     @staticmethod
     def of(scores: Scores, dtype: np.dtype, xp: Any = jnp) -> "Integrals":
-        """Those of one size."""
+        """One size's scores, stacked."""
         rules = len(scores.errors)
         series = [(), *((len(each[0]) if rules else 0,) for each in scores[1:])]
         kinds = zip(scores, series, strict=True)
@@ -62,7 +62,7 @@ class Integrals(NamedTuple):
 
     @staticmethod
     def of_trials(trials: Trials) -> "Integrals":
-        """With each standard error taken for noise."""
+        """Kept trials, whose standard errors are all taken to be noise."""
         fields = jax.tree.leaves(trials)
         return Integrals(*map(Integral, fields[::2], fields[1::2]))
 
@@ -70,7 +70,7 @@ class Integrals(NamedTuple):
         return Trials(*jax.tree.leaves([each.estimate() for each in self]))
 
     def by_trial(self) -> Trials:
-        """Of a block, with the trial as the first axis."""
+        """A block's trials, with the trial as the first axis."""
         return jax.tree.map(lambda values: values.transpose(-1, *range(values.ndim - 1)), self.as_trials())
 
 
@@ -101,7 +101,7 @@ jitted_trial = jit()(whole_trial)
 
 
 def distinct_leaves(study: Design) -> Distinct:
-    """A program that identifies a study with users' code must not depend on which leaves are one object."""
+    """Its leaves, without repeats unless the program will identify the study: that must not depend on aliasing."""
     return Distinct.of(study, shared=study.method == "quickest" or not users_code(study))
 
 

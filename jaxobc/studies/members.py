@@ -22,7 +22,7 @@ from jaxobc.studies.study import Study, with_rules
 from jaxobc.studies.users import Trial, UserMetric
 
 SURVEYS = "surveys."
-"""What the name of a user's metric follows, if its value may depend on which estimators the study has."""
+"""The prefix that marks a user's metric whose value may depend on which estimators the study has."""
 
 
 class _WatchedEstimates(Mapping[str, Estimate]):

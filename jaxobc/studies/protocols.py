@@ -23,7 +23,7 @@ from jaxobc.models.training import Training
 from jaxobc.protocols import Classifier, Model, Population
 from jaxobc.protocols.model import as_sampling, posterior_of
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import RouteMethod
+from jaxobc.risk.routes import SAMPLES, RouteMethod
 
 
 class Setting(NamedTuple):
@@ -63,7 +63,7 @@ class Part:
     """Whether rows of weight 0 may be appended to its sample, so that all sizes share one compilation."""
 
     allows_shortcuts = True
-    """Whether a rule may be replaced by one that makes the same decisions on the trial's own sample."""
+    """Whether it allows a sweep to replace each rule by its `specialised` form, which keeps only the decisions."""
 
     takes_gaps = False
     """Whether it honours a sample's mask, or never reads the sample's points."""
@@ -125,7 +125,7 @@ class PriorPart(Part):
         return "observed" in self.prior.reads
 
     def posterior(self, key: Array | None, sample: Training) -> Model:
-        """The rest of the part's work may use the key too."""
+        """The prior, updated. A sampled update takes a key of its own, so the caller may use `key` again."""
         prior = self.prior.for_pattern(sample.observed) if has_gaps(sample) else self.prior
         update_key = jax.random.fold_in(key, 2**31 - 1) if isinstance(sample, Sample) and key is not None else None
         return posterior_of(prior, sample.with_sampling(self.sampling), update_key)
@@ -214,7 +214,7 @@ class Rule(Part, abc.ABC):
         """Raise a `ValueError` if it is known, before any fit, that its classifiers have no class probabilities."""
 
     def effective_behind(self, classifier: Classifier, part: PriorPart) -> Population | None:
-        """Shortcut: a part's effective population, if this rule worked it out for the classifier."""
+        """Shortcut: the effective population of a part's posterior, if this rule's classifier already holds it."""
         return None
 
     @property
@@ -296,3 +296,18 @@ class Metric(Part, abc.ABC):
 
     def measure_in_stages(self, run: Run, key: Array, outcome: Outcome) -> Integral:
         return run(type(self).measure, self, key, outcome)
+
+
+@pytree
+class TruthMetric(Metric):
+    """A metric that reads the truth and not the sample, and integrates with the study's `samples`."""
+
+    samples: int = static(default=SAMPLES)
+    takes_gaps = True
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    def within(self, setting: Setting) -> Self:
+        return dataclasses.replace(self, samples=setting.samples)

@@ -26,13 +26,13 @@ from jaxobc.protocols.model import posterior_of
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.blocks import unrolls_trial
-from jaxobc.studies.design import Scores, begun, skipped, source
+from jaxobc.studies.design import Scores, begun, skipped, skipped_estimate, source
 from jaxobc.studies.kernel import Integrals
 from jaxobc.studies.policies._base import Choice, Policy, Step
 from jaxobc.studies.policies._passed_over import PassedOver
 from jaxobc.studies.policies._pools import as_policy
 from jaxobc.studies.protocols import Run, check_prior
-from jaxobc.studies.study import Study, as_estimate_on, as_truth, by_name, finish
+from jaxobc.studies.study import Study, as_estimate_on, as_truth, by_name, check_and_identify
 from jaxobc.studies.truths import Truth, as_source
 
 MAX_STEPS = 2**14
@@ -132,7 +132,7 @@ class SequentialStudy(Study):
         )
         shape = max(self._pool_chains()), origin.classes, steps * pool, *origin.space.shape
         checks.fits("A sweep over the pools", shape, "Offer fewer points, or take fewer steps.")
-        finish(self)
+        check_and_identify(self)
 
     @property
     def series(self) -> dict[str, list[str]]:
@@ -142,7 +142,7 @@ class SequentialStudy(Study):
         return [(name, "bee") not in skipped(self) for name in self.rules]
 
     def _pool_chains(self) -> list[int]:
-        """Each policy's, or 0 if nothing reads its posterior given the pools. A pool of one point leaves no choice."""
+        """How many Markov chains each policy runs: 0 if nothing reads their posterior, or a pool has one point."""
         policies: list[Any] = [*self.rules.values()]
         pairs = zip(policies, self._are_estimated(), strict=True)
         return [each.pool_chains if self.pool > 1 and (is_read or each.may_stop) else 0 for each, is_read in pairs]
@@ -186,7 +186,8 @@ class SequentialStudy(Study):
         state = run(_initial_state, self.prior, truth, noise, keys["rule"], self.initial)
         room = (len(self.sizes) - 1) * self.pool
         return [
-            run(_with_room, state, keys["rule"], room, chains) if chains else state for chains in self._pool_chains()
+            run(_with_empty_pools, state, keys["rule"], room, chains) if chains else state
+            for chains in self._pool_chains()
         ]
 
     def _stepped(self, run: Run, truth: Truth, keys: Any, noise: Any, beliefs: list[_Belief], number: Any) -> Any:
@@ -207,11 +208,11 @@ class SequentialStudy(Study):
         route = routes.Route(samples=self.samples)
         scores = Scores([], [], [])
         for (state, given_pools), is_estimated in zip(beliefs, self._are_estimated(), strict=True):
-            effective, classifier, size = run(_outlook, state, self.loss)
+            effective, classifier, size = run(_effective_obc_and_size, state, self.loss)
             scores.errors.append(run(routes.error, truth.population, classifier, self.loss, keys["score"], route))
             options = self.loss, keys["estimator"], route
             if not is_estimated:
-                estimate: Any = run.given(Integral(*np.full(2, np.nan, truth.dtype)))
+                estimate = skipped_estimate(run, truth.dtype)
             elif state.passed_over is None or given_pools is None:
                 estimate = run(routes.least_error, effective, *options)
             else:
@@ -221,8 +222,8 @@ class SequentialStudy(Study):
         return scores
 
 
-def _with_room(state: _State, key: Array, room: int, chains: int) -> _State:
-    return state._replace(passed_over=varying_as(PassedOver.nothing(state.posterior, key, room, chains), key))
+def _with_empty_pools(state: _State, key: Array, room: int, chains: int) -> _State:
+    return state._replace(passed_over=varying_as(PassedOver.empty(state.posterior, key, room, chains), key))
 
 
 def _given_pools(state: Any, key: Array, pool: int, number: Array) -> _Belief:
@@ -248,8 +249,7 @@ def _initial_state(prior: Model, truth: Truth, noise: Any, key: Array, initial: 
     return varying_as(_State(posterior, sample.class_weights().sum(1), jnp.asarray(False)), noise["keys"])
 
 
-def _outlook(state: _State, loss: Array | None) -> tuple[Population, Classifier, Integral]:
-    """The effective population, the OBC and the number of points."""
+def _effective_obc_and_size(state: _State, loss: Array | None) -> tuple[Population, Classifier, Integral]:
     effective = state.posterior.effective()
     return effective, best_for(effective, loss), Integral.exact(state.counts.sum())
 

@@ -83,7 +83,7 @@ class WithTraining(TruthWrapper):
 
     other: Any
 
-    def _begun(self, noise: Any) -> tuple[Truth, Population]:
+    def _truth_and_other(self, noise: Any) -> tuple[Truth, Population]:
         """One trial's truth, and the population of its samples."""
         truth = self.inner.realised(noise)
         if isinstance(self.other, Population):
@@ -94,12 +94,12 @@ class WithTraining(TruthWrapper):
     def _population_noise(self) -> dict[str, Any]:
         return {"population": self.inner.source_noise(), "training": Bits((2,))}  # type: ignore[attr-defined]
 
-    def _begun_from(self, words: Array) -> tuple[Truth, Population]:
-        return self._begun(fill(self._population_noise(), words, self.dtype))
+    def _truth_and_other_from(self, words: Array) -> tuple[Truth, Population]:
+        return self._truth_and_other(fill(self._population_noise(), words, self.dtype))
 
     @functools.cached_property
     def _abstract_other(self) -> Population:
-        return result_shapes(lambda words: self._begun_from(words)[1], jax.ShapeDtypeStruct((2,), jnp.uint32))
+        return result_shapes(lambda words: self._truth_and_other_from(words)[1], jax.ShapeDtypeStruct((2,), jnp.uint32))
 
     @property
     def is_gaussian(self) -> bool:
@@ -111,7 +111,7 @@ class WithTraining(TruthWrapper):
             return self.other.c
 
         def both(words: Array) -> tuple[Array, Array]:
-            truth, other = self._begun_from(words)
+            truth, other = self._truth_and_other_from(words)
             return truth.expected_c(), other.c
 
         own, other = at_fixed_noise(both)
@@ -122,7 +122,7 @@ class WithTraining(TruthWrapper):
         return self._population_noise() | training_noise(self._abstract_other, rows, needs, random)
 
     def realised(self, noise: Any) -> "WithTraining":
-        return WithTraining(*self._begun(noise))
+        return WithTraining(*self._truth_and_other(noise))
 
     def sample(self, request: SampleRequest, noise: Any) -> Training:
         return draw_training(self.other, request, noise)

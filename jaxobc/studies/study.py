@@ -30,10 +30,21 @@ from jaxobc.models.training import SampleRequest, Training
 from jaxobc.numerics.random.noise import Bits
 from jaxobc.populations.sampling import Size, as_size, total_of
 from jaxobc.protocols import Model, Population
-from jaxobc.risk.integration import Integral
 from jaxobc.risk.routes import Route, as_route
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.design import Design, Draw, Scores, begun, class_counts, needs, parts, skipped, source, totals
+from jaxobc.studies.design import (
+    Design,
+    Draw,
+    Scores,
+    begun,
+    class_counts,
+    needs,
+    parts,
+    skipped,
+    skipped_estimate,
+    source,
+    totals,
+)
 from jaxobc.studies.estimators._resampling import assessed
 from jaxobc.studies.kernel import Integrals, traced_trial
 from jaxobc.studies.protocols import Estimator, Metric, Outcome, Rule, Run, Setting
@@ -165,7 +176,7 @@ class Study(Design):
             draw=checks.one_of("draw", draw, ("auto", "statistics", "points")),
         )
         self.__dict__.update(estimate_on=as_estimate_on(estimate_on, [*self.rules], [*self.estimators]))
-        finish(self)
+        check_and_identify(self)
 
     def trial_noise(self, rows: int = 0) -> Any:
         keys = {purpose: Bits((2,)) for purpose in ("rule", "score", "estimator", "metric")}
@@ -228,7 +239,7 @@ def scores_of_rule(run: Run, study: Study, drawn: Drawn) -> tuple[Any, ...]:
     unwanted = {label for _, label in skipped(study)}
     estimators = {label: each.within(setting) for label, each in study.estimators.items() if label not in unwanted}
     found = assessed(run, estimators, keys["estimator"], rule, classifier, sample, study.loss)
-    absent = run.given(Integral(*np.full(2, np.nan, truth.dtype))) if unwanted else None
+    absent = skipped_estimate(run, truth.dtype) if unwanted else None
     estimates: Any = {label: found.get(label, absent) for label in study.estimators}
     outcome = Outcome(truth.population, left_out, sample, rule, classifier, study.loss, error, estimates)
     metrics = [each.within(setting).measure_in_stages(run, keys["metric"], outcome) for each in study.metrics.values()]
@@ -243,8 +254,8 @@ class KeptTraces(Run):
         return (function if users_code(arguments) else jit(*static, cache=_TRACES)(function))(*arguments)
 
 
-def finish(study: Study) -> None:
-    """Check a new study, and note what its users' functions compute."""
+def check_and_identify(study: Study) -> None:
+    """Check a new study, and give it a digest of what its users' functions compute."""
     _check(study)
     if users_code(study):  # a user's own jit would otherwise take it for an earlier study of the same functions
         # A function that cannot be traced raises when the study is run.
@@ -266,7 +277,7 @@ def _check(study: Study) -> None:
     truth = source(study)
     if not study.rules:
         raise ValueError("rules must name at least one rule.")
-    apart = {(rule, f"estimators[{label!r}]") for rule, label in skipped(study)}
+    not_run = {(rule, f"estimators[{label!r}]") for rule, label in skipped(study)}
     for name, part in parts(study):
         part.check_truth(name, truth)
         if truth.has_gaps and not part.takes_gaps:
@@ -274,7 +285,7 @@ def _check(study: Study) -> None:
                 f"{name} cannot read a sample with gaps. {_FOR_RULES if isinstance(part, Rule) else _FOR_OTHERS}"
             )
         for label, rule in study.rules.items():
-            if (label, name) not in apart:
+            if (label, name) not in not_run:
                 part.check_rule(f"{name} on rules[{label!r}]", rule, truth)
         if min(totals(study)) < part.least_size:
             raise ValueError(f"{name} needs sizes of at least {part.least_size}.")

@@ -152,7 +152,7 @@ class AlteredSamples(TruthWrapper):
 
     @abc.abstractmethod
     def altered(self, sample: Sample, noise: Any) -> Sample:
-        """Given that noise for each of its rows."""
+        """The altered sample, given that noise for each of its rows."""
 
     def expected_c(self) -> Array:
         return self.inner.expected_c()

@@ -37,7 +37,7 @@ def _wishart_shape(domains: Domains) -> tuple[int, int]:
 
 
 def _drawn_population(prior: GaussianModel, root: Array, rows: Array, noise: Any) -> GaussianPopulation:
-    """That whose precisions are ``inverse(root) rows rows^T inverse(root)``."""
+    """The population whose precisions are ``inverse(root) rows rows^T inverse(root)``."""
     if root.ndim == 2:
         factor = Factor(root / jnp.sqrt((rows * rows).sum((1, 2))).reshape(root.shape), full=False)
     else:

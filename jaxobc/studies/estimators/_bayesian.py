@@ -86,7 +86,7 @@ class SweptBayesianEstimator(BayesianEstimator):
 
 
 def _simplest_own(classifier: BayesClassifier) -> tuple[Population, Classifier]:
-    """A later stage cannot tell that the population is the classifier's own."""
+    """Simplify a classifier with its own population, since a later stage cannot tell that they are one."""
     return routes.simplest(classifier.population, classifier)
 
 

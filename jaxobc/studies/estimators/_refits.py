@@ -28,7 +28,7 @@ _REDONE_AT_ONCE = 4
 
 @dataclasses.dataclass(frozen=True)
 class Refits:
-    """So many refits. Each tests only rows whose weight it lowers.
+    """The `count` refits of one estimator. Each tests only rows whose weight it lowers.
 
     Attributes:
         weights: Those of all refits, (refit, row); or a function that gives one's from its index.

@@ -28,7 +28,7 @@ from jaxobc.studies.rules._sample import as_known_c
 class Partitions(NamedTuple):
     """For each repeat, the rows shuffled within their classes, with those of weight 0 last; and each row's rank there.
 
-    They are dealt out to the folds in turn, so the folds are stratified.
+    Rank i goes to fold i % folds, so the folds are stratified.
     """
 
     order: Array
@@ -47,12 +47,12 @@ def partitions(key: Array, sample: Sample, repeats: int) -> Partitions:
     return jax.vmap(shuffled)(jnp.arange(repeats, dtype=jnp.uint32))
 
 
-def fold_refits(sample: Sample, folds: int, dealt: Partitions) -> Refits:
-    """One for each fold of each repeat. It tests its rows by rank, and a short fold's last index means nothing."""
-    repeats, rows = dealt.order.shape
-    members = jnp.pad(dealt.order, ((0, 0), (0, -rows % folds))).reshape(repeats, -1, folds).mT
+def fold_refits(sample: Sample, folds: int, split: Partitions) -> Refits:
+    """A refit for each fold of each repeat. Each tests its rows in order of rank; a short fold's last is padding."""
+    repeats, rows = split.order.shape
+    members = jnp.pad(split.order, ((0, 0), (0, -rows % folds))).reshape(repeats, -1, folds).mT
     members = members.reshape(repeats * folds, -1)
-    numbers = dealt.ranks % folds
+    numbers = split.ranks % folds
 
     def weights(index: Array) -> Array:
         is_kept = numbers[index // folds] != (index % folds).astype(numbers.dtype)
@@ -75,7 +75,7 @@ def bootstrap_copies(key: Array, draw: Array, sample: Sample) -> Array:
     return used * occurrences(jnp.cumsum(used) - 1, picks)
 
 
-Reading = Callable[[Array], Array]
+FromLosses = Callable[[Array], Array]
 """From the losses of some refits to an estimate."""
 
 
@@ -87,12 +87,12 @@ class ResamplingEstimator(CountingEstimator):
 
     @abc.abstractmethod
     def count(self, rows: int) -> int:
-        """Of its refits."""
+        """How many refits it makes."""
 
     @abc.abstractmethod
     def resampled(
         self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
-    ) -> tuple[Refits, Reading]:
+    ) -> tuple[Refits, FromLosses]:
         """Its refits, and how their losses give the estimate."""
 
     def assess(self, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None) -> Integral:
@@ -111,9 +111,9 @@ def _assessed_together(
     loss: Array | None,
 ) -> list[Integral]:
     with layout.repeats(layout.OFTEN):  # the refits run often, even where their trial does not
-        kinds, readings = zip(*(each.resampled(key, classifier, sample, loss) for each in estimators), strict=True)
+        kinds, estimates = zip(*(each.resampled(key, classifier, sample, loss) for each in estimators), strict=True)
     losses = shared_refit_losses(key, rule, sample, loss, kinds)
-    return [Integral.exact(estimate(own)) for estimate, own in zip(readings, losses, strict=True)]
+    return [Integral.exact(estimate(own)) for estimate, own in zip(estimates, losses, strict=True)]
 
 
 def assessed(
@@ -141,7 +141,7 @@ class LeaveOneOut(ResamplingEstimator):
 
     def resampled(
         self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
-    ) -> tuple[Refits, Reading]:
+    ) -> tuple[Refits, FromLosses]:
         def without(row: Array) -> Array:
             is_out = jnp.arange(len(sample.y), dtype=row.dtype) == row
             return jnp.where(is_out, jnp.maximum(sample.weights - 1, 0), sample.weights)
@@ -160,25 +160,25 @@ class CrossValidation(ResamplingEstimator):
 
     def resampled(
         self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
-    ) -> tuple[Refits, Reading]:
-        dealt = partitions(key, sample, self.repeats)
-        return fold_refits(sample, self.folds, dealt), functools.partial(self._estimate, sample, dealt)
+    ) -> tuple[Refits, FromLosses]:
+        split = partitions(key, sample, self.repeats)
+        return fold_refits(sample, self.folds, split), functools.partial(self._estimate, sample, split)
 
-    def _estimate(self, sample: Sample, dealt: Partitions, by_fold: Array) -> Array:
+    def _estimate(self, sample: Sample, split: Partitions, by_fold: Array) -> Array:
         by_rank = by_fold.reshape(self.repeats, self.folds, -1).mT.reshape(self.repeats, -1)
-        return self.mean(sample, jnp.take_along_axis(by_rank, dealt.ranks, 1).mean(0))
+        return self.mean(sample, jnp.take_along_axis(by_rank, split.ranks, 1).mean(0))
 
     def assess_in_stages(
         self, run: Run, key: Array, rule: Rule, classifier: Classifier, sample: Sample, loss: Array | None
     ) -> Integral:
-        """All rules share the partitions."""
-        dealt = run(partitions, key, sample, self.repeats)
-        return run(CrossValidation._on_partitions, self, key, rule, sample, loss, dealt)
+        """For refits that share no work. The partitions are a stage of their own, so all rules use one sort."""
+        split = run(partitions, key, sample, self.repeats)
+        return run(CrossValidation._on_partitions, self, key, rule, sample, loss, split)
 
-    def _on_partitions(self, key: Array, rule: Rule, sample: Sample, loss: Array | None, dealt: Partitions) -> Integral:
-        dealt = dealt.resized(len(sample.y))
-        losses = refit_losses(key, rule, sample, loss, fold_refits(sample, self.folds, dealt))
-        return Integral.exact(self._estimate(sample, dealt, losses))
+    def _on_partitions(self, key: Array, rule: Rule, sample: Sample, loss: Array | None, split: Partitions) -> Integral:
+        split = split.resized(len(sample.y))
+        losses = refit_losses(key, rule, sample, loss, fold_refits(sample, self.folds, split))
+        return Integral.exact(self._estimate(sample, split, losses))
 
 
 @pytree
@@ -194,7 +194,7 @@ class Bootstrap(ResamplingEstimator):
 
     def resampled(
         self, key: Array, classifier: Classifier, sample: Sample, loss: Array | None
-    ) -> tuple[Refits, Reading]:
+    ) -> tuple[Refits, FromLosses]:
         copies = jax.vmap(bootstrap_copies, (None, 0, None))(key, jnp.arange(self.draws, dtype=jnp.uint32), sample)
 
         def estimate(losses: Array) -> Array:

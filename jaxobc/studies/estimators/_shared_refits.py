@@ -28,18 +28,14 @@ from jaxobc.studies.rules._votes import NeighboursRule
 
 def can_share(rule: Rule, sample: Sample, refits: int) -> bool:
     """Whether so many refits have work to share that fits in memory, and repay compiling it."""
-    rows, *side = sample.X.shape
-    if isinstance(rule, NeighboursRule):
-        width = rows
-    elif isinstance(rule, FilteredRule) and rule.family == "gaussian" and rule.takes_padding and not rule.on_host:
-        width = math.prod(side)
-    elif rule.needs is not None:
-        width = math.prod(side) ** (1 + rule.needs.matrix)
-    else:
+    rows = sample.X.shape[0]
+    features = math.prod(sample.X.shape[1:])
+    width = _shared_width(rule, rows, features)
+    if width is None:
         return False
     fits = rows * sample.classes * max(width, refits) <= WORKING_SET // 4
     is_plain = sample.observed is None and sample.exposure is None and sample.source is None
-    return fits and is_plain and layout.shares_refits(refits, rows * math.prod(side))
+    return fits and is_plain and layout.shares_refits(refits, rows * features)
 
 
 def decides_everywhere(rule: Rule, sample: Sample, kinds: int) -> bool:
@@ -57,12 +53,18 @@ def at_tested(values: Array, tested: Array | None) -> Array:
 
 
 @singledispatch
+def _shared_width(rule: Rule, rows: int, features: int) -> int | None:
+    """How many numbers a row the rule's `shared_decisions` hold; None if it has no work to share."""
+    return None if rule.needs is None else features ** (1 + rule.needs.matrix)
+
+
+@singledispatch
 def shared_decisions(
     rule: Rule, keys: Array, sample: Sample, weights: Array, tested: Array | None, loss: Array | None
 ) -> tuple[Array, Array]:
     """For weights (refit, row): the decisions at those tested rows whose weights they lower, and which are in doubt.
 
-    A decision is in doubt wherever rounding might make that of the plain path another, a failure included.
+    A decision is in doubt wherever rounding might make the plain path decide otherwise, or fail.
     For a rule that needs only statistics, those of all refits are one product.
     """
     assert rule.needs is not None
@@ -88,6 +90,11 @@ def _may_be_singular(classifier: BayesClassifier, cancelled: Array) -> Array:
     side = classifier.space.shape[0]
     least = cancelled * linalg.pivot_tolerance(side, cancelled.dtype)
     return is_lost | (factor.diagonal(side) ** 2 < least * factor.variances(side)).any()
+
+
+@_shared_width.register
+def _(rule: FilteredRule, rows: int, features: int) -> int | None:
+    return features if rule.family == "gaussian" and rule.takes_padding and not rule.on_host else None
 
 
 @shared_decisions.register
@@ -116,6 +123,11 @@ def _(
     is_doubtful, *chosen = in_batches(choose, weights)
     decisions, doubts = in_batches(of_one, (keys, weights, tested, *chosen))
     return decisions, doubts | is_doubtful[:, None]
+
+
+@_shared_width.register
+def _(rule: NeighboursRule, rows: int, features: int) -> int | None:
+    return rows
 
 
 @shared_decisions.register

@@ -25,7 +25,7 @@ from jaxobc.risk.routes import SAMPLES, Route
 from jaxobc.risk.scores import score_and_rounding
 from jaxobc.studies.estimators._refits import refit
 from jaxobc.studies.estimators._resampling import as_folds, fold_refits, partitions
-from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, Rule, Setting, as_prior
+from jaxobc.studies.protocols import AssessingPart, Metric, Outcome, Rule, Setting, TruthMetric, as_prior
 
 _NO_GRADIENT = "An AUC of given points is a step function, whose zero derivative says nothing. Differentiate auc."
 
@@ -60,28 +60,17 @@ class AreaMetric(Metric):
             raise ValueError(f"In {name}: {error}") from None
 
     @property
-    def called(self) -> int:
-        """The class that is called positive."""
+    def positive_class(self) -> int:
         return 1 if self.positive is None else self.positive
 
 
 @pytree
-class TrueAUC(AreaMetric):
-    samples: int = static(default=SAMPLES)
-    takes_gaps = True
-
-    @property
-    def needs(self) -> Needs:
-        return Needs()
-
-    def within(self, setting: Setting) -> Self:
-        return dataclasses.replace(self, samples=setting.samples)
-
+class TrueAUC(TruthMetric, AreaMetric):
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         if (rows := outcome.left_out) is not None:
-            return _share_in_order(_pairs(outcome.classifier, self.called, rows, rows.weights))
+            return _share_in_order(_pairs(outcome.classifier, self.positive_class, rows, rows.weights))
         assert outcome.population is not None
-        return area(outcome.population, outcome.classifier, self.called, key, Route(samples=self.samples))
+        return area(outcome.population, outcome.classifier, self.positive_class, key, Route(samples=self.samples))
 
 
 @pytree
@@ -96,7 +85,8 @@ class BayesianAUC(AreaMetric, AssessingPart):
         classifier, sample = self.on_prior_features(outcome.classifier, outcome.sample)
         posterior = self.posterior(key, sample)
         own = jax.random.fold_in(key, 1)
-        return expected_area(ROCQuery(posterior, classifier, own, self.called, Route(samples=self.samples), self.draws))
+        route = Route(samples=self.samples)
+        return expected_area(ROCQuery(posterior, classifier, own, self.positive_class, route, self.draws))
 
 
 @pytree
@@ -105,7 +95,7 @@ class EmpiricalAUC(AreaMetric):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         sample: Any = outcome.sample
-        return _share_in_order(_pairs(outcome.classifier, self.called, sample, sample.weights))
+        return _share_in_order(_pairs(outcome.classifier, self.positive_class, sample, sample.weights))
 
 
 @pytree
@@ -115,13 +105,12 @@ class CrossValidatedAUC(EmpiricalAUC):
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         sample: Any = outcome.sample
-
         refits = fold_refits(sample, self.folds, partitions(key, sample, self.repeats))
 
         def on_fold(index: Array) -> Array:
             kept = refits.weights_of(index)
             classifier = refit(key, index, outcome.rule, sample, kept, outcome.loss)
-            return _pairs(classifier, self.called, sample, sample.weights - kept)
+            return _pairs(classifier, self.positive_class, sample, sample.weights - kept)
 
         pairs = refits.each(on_fold, sample)
         return _share_in_order(pairs.sum(0))

@@ -1,38 +1,27 @@
 """Metrics of each rule's class probabilities: their true log loss and Brier score."""
 
-import dataclasses
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from jax import Array
 
-from jaxobc.base.samples import Needs
-from jaxobc.base.types import pytree, static
+from jaxobc.base.types import pytree
 from jaxobc.risk.integration import Integral
-from jaxobc.risk.routes import SAMPLES, Route
+from jaxobc.risk.routes import Route
 from jaxobc.risk.scoring_rules import scores_on_rows, true_scores
-from jaxobc.studies.protocols import Metric, Outcome, Rule, Run, Setting
+from jaxobc.studies.protocols import Metric, Outcome, Rule, Run, TruthMetric
 
 
 @pytree
-class ProbabilityMetric(Metric):
+class ProbabilityMetric(TruthMetric):
     """One of the `ProbabilityScores`. All are one stage, so a sweep draws and asks the classifier once for them."""
 
-    samples: int = static(default=SAMPLES)
     score: ClassVar[str]
-    takes_gaps = True
-
-    @property
-    def needs(self) -> Needs:
-        return Needs()
 
     def check_rule(self, name: str, rule: Rule, truth: Any) -> None:
         try:
             rule.require_probabilities()
         except ValueError as error:
             raise ValueError(f"In {name}: {error}") from None
-
-    def within(self, setting: Setting) -> Self:
-        return dataclasses.replace(self, samples=setting.samples)
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         return self.measure_in_stages(Run(), key, outcome)

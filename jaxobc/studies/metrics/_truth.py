@@ -1,7 +1,6 @@
 """Metrics that need no sample: the Bayes error, and the features that a rule selects."""
 
-import dataclasses
-from typing import Any, Self
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,38 +9,27 @@ from jax import Array
 from jaxobc.base import checks
 from jaxobc.base.data import as_feature_indices
 from jaxobc.base.poison import poison
-from jaxobc.base.samples import Needs
-from jaxobc.base.types import Data, pytree, static
+from jaxobc.base.types import Data, pytree
 from jaxobc.classifiers.bayes import best_for
 from jaxobc.compiler.batching import varying_as
 from jaxobc.protocols import Classifier, Population
 from jaxobc.risk import routes
 from jaxobc.risk.integration import Integral
 from jaxobc.studies.dataset import Dataset
-from jaxobc.studies.protocols import Metric, Outcome, Run, Setting, require_features
+from jaxobc.studies.protocols import Metric, Outcome, Run, TruthMetric, require_features
 
 
 @pytree
-class BayesError(Metric):
-    samples: int = static(default=routes.SAMPLES)
-    takes_gaps = True
-
-    @property
-    def needs(self) -> Needs:
-        return Needs()
-
+class BayesError(TruthMetric):
     def check_truth(self, name: str, truth: Any) -> None:
         if truth.holds(lambda node: isinstance(node, Dataset)):
             raise ValueError(f"{name} needs a population or a model as the truth: a Dataset's Bayes error is unknown.")
-
-    def within(self, setting: Setting) -> Self:
-        return dataclasses.replace(self, samples=setting.samples)
 
     def measure(self, key: Array, outcome: Outcome) -> Integral:
         return self.measure_in_stages(Run(), key, outcome)
 
     def measure_in_stages(self, run: Run, key: Array, outcome: Outcome) -> Integral:
-        """An exact one is the error of a classifier, by the program that scores any other of that kind."""
+        """An exact Bayes error is taken as the Bayes classifier's error, so it shares the rules' scoring program."""
         route = routes.Route("auto", self.samples)
         problem = *run(_with_own_classifier, outcome.population, outcome.loss), outcome.loss
         if run(routes.exact_error, *problem, route) is not None:
@@ -50,7 +38,7 @@ class BayesError(Metric):
 
 
 def _with_own_classifier(population: Population, loss: Array | None) -> tuple[Population, Classifier]:
-    """All of the classifier varies between trials, as a fitted one does."""
+    """With its Bayes classifier, all of whose arrays vary between trials, as those of a fitted one do."""
     population = routes.simplest_form(population)
     return population, best_for(varying_as(population, population), loss)
 

@@ -28,7 +28,10 @@ _DRAWS = 4  # of each chain at each step
 
 
 def _sweeps(pool: int, pools: Array) -> Array:
-    """For each draw, after so many pools. A large pool slows the chains, and an early one moves the posterior far."""
+    """The Gibbs sweeps between two draws, after so many pools.
+
+    A large pool slows the chains, and an early one moves the posterior far.
+    """
     wanted = min(pool // 2, 64) // jnp.maximum(pools, 1)
     return jnp.where(pools > 0, jnp.maximum(wanted, min(max(pool // 16, 2), 8)), 1)
 
@@ -46,7 +49,8 @@ class PassedOver(NamedTuple):
     chains: Population | None
 
     @staticmethod
-    def nothing(posterior: Model, key: Array, room: int, chains: int) -> "PassedOver":
+    def empty(posterior: Model, key: Array, room: int, chains: int) -> "PassedOver":
+        """With room for so many points. Its chains are NaN until they start."""
         point = posterior.space.point(posterior.dtype)
         X = jnp.zeros((room, *point.shape), point.dtype)
         weights = jnp.zeros(room, posterior.dtype)

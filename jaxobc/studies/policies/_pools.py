@@ -32,7 +32,7 @@ def _labelled(step: Step, X: Array, y: Array, index: Array) -> Choice:
 class PoolPolicy(Policy):
     @property
     def pool_chains(self) -> int:
-        """Few will do for an estimate, whose noise a sweep takes out of its RMS."""
+        """Few chains will do for an estimate, whose noise a sweep takes out of its RMS."""
         return 4
 
 

@@ -144,7 +144,7 @@ class SklearnLearner:
         return logs
 
 
-Learner = SklearnLearner  # the name under which early pickles hold it
+Learner = SklearnLearner  # the name under which pickles of 0.1.0 hold it
 
 
 @pytree
