@@ -183,9 +183,9 @@ def _place(study: Study, n: Any) -> int:
     n = np.asarray(n).tolist()
     if n is None and len(sizes) == 1:
         return 0
-    if n is None or checks.whole_number("n", n, 0, MAX_TRIALS) not in sizes:
-        raise ValueError(f"n must be one of the study's sizes, {sizes}, not {n!r}.")
-    return sizes.index(int(n))
+    if n not in sizes:
+        raise ValueError(f"n must be the total of one of the study's sizes, {sizes}, not {n!r}.")
+    return sizes.index(n)
 
 
 def replay(key: Array, study: Study, trial: int, *, n: int | None = None) -> Replay:

@@ -105,7 +105,9 @@ class SequentialStudy(Study):
     ) -> None:
         truth = as_truth(truth)
         if isinstance(truth, Truth):
-            raise ValueError(f"A SequentialStudy draws new points, so its truth cannot be a {name_of(truth)}.")
+            raise ValueError(
+                f"A SequentialStudy's truth cannot be a {name_of(truth)}. Give a model, a population or a function."
+            )
         origin = as_source(truth)
         named = by_name("policies", policies, as_policy)
         if not named:

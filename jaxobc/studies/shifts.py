@@ -89,7 +89,8 @@ class WithTraining(TruthWrapper):
         if isinstance(self.other, Population):
             return truth, self.other
         other = self.other(key_of(noise["training"]), unwrapped(truth.population))
-        return truth, wrapped(_matching("What other returns", other, truth))
+        expect("What other returns", other, Population)
+        return truth, wrapped(_matching("what other returns", other, truth))
 
     def _population_noise(self) -> dict[str, Any]:
         return {"population": self.inner.source_noise(), "training": Bits((2,))}  # type: ignore[attr-defined]
@@ -128,12 +129,11 @@ class WithTraining(TruthWrapper):
         return draw_training(self.other, request, noise)
 
 
-def _matching(name: str, other: Any, truth: Truth) -> Population:
+def _matching(name: str, other: Population, truth: Truth) -> Population:
     """A population whose points the truth's rules can take."""
-    expect(name, other, Population)
-    expect_match("The truth", truth, name[0].lower() + name[1:], other)
+    expect_match("The truth", truth, name, other)
     if other.dtype != truth.dtype:
-        raise ValueError(f"{name} is {other.dtype}, but the truth is {truth.dtype}.")
+        raise ValueError(f"The truth is {truth.dtype}, but {name} is {other.dtype}.")
     return other
 
 
@@ -162,10 +162,11 @@ def with_training(
     """
     own = as_truth(truth)
     if isinstance(own, Truth):
+        advice = " Apply with_gaps and with_label_noise to its result." * isinstance(own, AlteredSamples)
         raise ValueError(
-            f"with_training needs a model, a population or a function as the truth, not a {name_of(own)}. Apply "
-            "with_gaps and with_label_noise to its result."
+            f"with_training needs a model, a population or a function as the truth, not a {name_of(own)}.{advice}"
         )
     if callable(other) and is_users_function(other):
         return WithTraining(own, as_pytree(other))
-    return WithTraining(own, _matching("other, unless it is a function,", other, as_source(own)))
+    population: Any = expect("other, unless it is a function,", other, Population)
+    return WithTraining(own, _matching("other", population, as_source(own)))

@@ -55,6 +55,7 @@ _FOR_RULES = "Wrap it in obc.rules.imputed or obc.rules.complete_rows."
 _FOR_OTHERS = (
     "Use one that updates a prior which can, such as obc.estimators.bayesian, or one that reads only the truth."
 )
+_ONLY_POINTS = "the truth must be Gaussian, with no gaps, label noise or source"
 _TRACES = Cache(1024)  # these are only traced, and so hold no compiled code
 
 
@@ -99,8 +100,9 @@ def _sizes(sizes: Any, classes: int, sampling: Sampling) -> tuple[Size, ...]:
 
 
 def as_estimate_on(given: Any, rules: list[str], estimators: list[str]) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    """A study holds it as pairs, and so takes it in that form too."""
-    if not isinstance(given, Mapping | tuple | None):
+    """Checked pairs of an estimator and its rules. `dataclasses.replace` passes them back in that form."""
+    is_pairs = isinstance(given, tuple) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in given)
+    if not (is_pairs or isinstance(given, Mapping | None)):
         raise ValueError("estimate_on must be a dict from estimators to lists of rules, such as {'bee': ['obc']}.")
 
     def names(argument: str, chosen: Any, known: list[str]) -> tuple[str, ...]:
@@ -292,7 +294,7 @@ def _check(study: Study) -> None:
     drawn = needs(study)
     if drawn is None and study.draw == "statistics":
         blockers = [f"{name} needs points" for name, part in parts(study) if part.needs is None]
-        raise ValueError(f"draw='statistics' is not possible: {'; '.join(blockers) or 'the truth is not Gaussian'}.")
+        raise ValueError(f"draw='statistics' is not possible: {'; '.join(blockers) or _ONLY_POINTS}. Use 'auto'.")
     if drawn is None:
         checks.fits("One sample", (max(totals(study)), *truth.space.shape), "Use smaller sizes.")
     if any(part.needs and part.needs.matrix for _, part in parts(study)):

@@ -139,6 +139,7 @@ def test_an_estimator_runs_only_on_its_rules(key, tmp_path):
         ({"estimate_on": {"cv": ["obc"]}}, "names 'cv', which is not among the estimators"),
         ({"estimate_on": {"bee": "lda"}}, "names 'lda', which is not among the rules"),
         ({"estimate_on": ["bee"]}, "must be a dict"),
+        ({"estimate_on": ("bee", ["obc"])}, "must be a dict"),
         ({"sizes": (5, 5)}, r"write sizes=\[\(5, 5\)\]"),
     ],
 )

@@ -121,6 +121,7 @@ def test_gaps_sources_and_data_sets_are_replayed(key):
     [
         (STUDY, 0, None, r"one of the study's sizes, \[11, 40\]"),
         (STUDY, 0, 12, "not 12"),
+        (STUDY, 0, (5, 6), "must be the total"),
         (STUDY, -1, 11, "no trial failed"),
         (STUDY, np.nan, 11, "whole number"),
         (lambda rho: STUDY, 0, 11, "Call it with the grid point"),

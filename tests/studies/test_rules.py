@@ -150,7 +150,7 @@ BAD = {
     "at least 30 points": lambda: obc.rules.knn(30)(None, X, Y),
     "shrinkage must be from 0 to 1": lambda: obc.rules.lda(shrinkage=2),
     "pass bins=": lambda: obc.rules.histogram()(None, Y, Y),
-    "needs k > 2": lambda: obc.rules.plug_in(obc.gaussian_model(nu=1, m=[[0], [1]], kappa=1, S=1))(None, [[0]], [0]),
+    "needs dof > 2": lambda: obc.rules.plug_in(obc.gaussian_model(nu=1, m=[[0], [1]], kappa=1, S=1))(None, [[0]], [0]),
     "must be a scikit-learn classifier": lambda: obc.rules.sklearn(StandardScaler()),
     "'C' parameter": lambda: obc.rules.sklearn(SVC(C=-1)),
     "number of classes has to be greater": lambda: obc.predict(obc.rules.sklearn(SVC())(None, X, 0 * Y), X),

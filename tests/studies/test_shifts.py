@@ -107,7 +107,13 @@ def test_a_data_set_is_scored_on_its_true_labels(key):
         (lambda: obc.with_label_noise(NORMAL, [0.1, 0.2]), r"shape \(2, 2\)"),
         (lambda: obc.with_label_noise(NORMAL, [[0.9, 0.1], [0.3, 0.7]]), "pass the transpose"),
         (lambda: obc.with_label_noise(obc.with_gaps(obc.with_label_noise(NORMAL, 0.1), 0.1), 0.1), "already has"),
-        (lambda: obc.with_training(NORMAL, LABELS), "has 3 classes"),
+        (lambda: obc.with_training(NORMAL, LABELS), "but other has 3 classes"),
+        (
+            lambda: obc.Study(
+                truth=obc.with_label_noise(NORMAL, 0.1), rules={"lda": obc.rules.lda()}, sizes=[8], draw="statistics"
+            ),
+            "no gaps, label noise or source",
+        ),
         (lambda: obc.with_training(PRIOR, PRIOR), "must be a population"),
         (lambda: obc.with_training(obc.with_gaps(NORMAL, 0.1), NORMAL), "to its result"),
         (lambda: sample_of(jax.random.key(0), obc.with_training(LABELS, lambda key, own: own.p)), "What other returns"),

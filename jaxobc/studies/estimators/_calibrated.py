@@ -28,7 +28,10 @@ class Calibrated(CountingEstimator):
 
     def check_rule(self, name: str, rule: Rule, truth: Any) -> None:
         if not rule.may_select:
-            raise ValueError(f"{name} learns from discarded features, so every rule must come from rules.filtered.")
+            raise ValueError(
+                f"{name} learns from discarded features, so the rule must come from rules.filtered. Leave the other "
+                "rules out with estimate_on."
+            )
 
     def within(self, setting: Setting) -> Self:
         return dataclasses.replace(self, samples=self.samples or setting.samples)

@@ -120,7 +120,7 @@ class PlugInRule(PriorPart, Rule):
         population = _expected_population(posterior)
         if checks.is_marked(population.c):
             wrapped(posterior).diagnose()
-            raise ValueError("The posterior has no expected covariance, which needs k > 2. Give more points.")
+            raise ValueError("The posterior has no expected covariance, which needs dof > 2. Give more points.")
         return bayes_classifier(population, loss=loss)
 
     def fit(self, key: Array, sample: Training, loss: Array | None) -> Classifier:
