@@ -24,7 +24,7 @@ from jaxobc.studies.truths import Truth
 
 
 class Dataset(Truth):
-    """Real data as a study's truth.
+    """A real data set, as the truth of a study.
 
     Each trial trains on rows drawn without replacement. A classifier's error is its mean loss on the rows left out.
 

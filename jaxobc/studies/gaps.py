@@ -36,12 +36,13 @@ class WithGaps(AlteredSamples):
 
 
 def with_gaps(truth: Any, rate: Data) -> WithGaps:
-    """A study's truth whose training entries are hidden independently. Classifiers are scored on whole points.
+    """A study's truth whose training samples have values missing at random.
 
-    With one key, the samples are those of `truth` itself, and a higher rate hides more of the same sample.
+    Each entry is hidden independently, and classifiers are scored on whole points. With one key, the samples are those
+    of `truth` itself, and a higher rate hides more of the same sample.
 
     Args:
-        truth: A model, a population, a ``function(key)`` or a `Dataset`, as in `Study`.
+        truth: Any truth that a `Study` takes.
         rate: The probability that an entry is hidden: a scalar, or one for each feature.
 
     Raises:

@@ -27,7 +27,9 @@ from jaxobc.studies.design import Design, Scores, source
 
 @pytree
 class Trials:
-    """Every trial's results. NaN marks a failed trial.
+    """The errors, estimates and metrics of every trial of a simulation.
+
+    NaN marks a failed trial, or an estimate that `estimate_on` left out.
 
     Attributes:
         error: True errors.

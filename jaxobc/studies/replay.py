@@ -189,22 +189,26 @@ def _place(study: Study, n: Any) -> int:
 
 
 def replay(key: Array, study: Study, trial: int, *, n: int | None = None) -> Replay:
-    """Run one trial of a study again, and keep all that it makes. Its values are those of `simulate`.
+    """Run one trial of a study again, to see why it failed.
 
-    A study that draws statistics has no points. The sample is then made to have exactly the trial's statistics.
+    Any trial will do, failed or not. Its values are those of `simulate`, so a sweep's agree to within their noise. A
+    study that draws statistics has no points, and the sample is then made to have exactly the trial's statistics.
 
     Args:
-        key: That of the sweep or the simulation.
+        key: The key that was given to `sweep` or `simulate`.
         study: The study. For a grid, make the one at that point.
-        trial: Its index, such as a value of ``results["first_failed"]``.
-        n: One of the study's total sizes, unless it has only one.
+        trial: The trial's index, from 0, such as one value of ``results["first_failed"]``.
+        n: The total of one of the study's sizes. It may be left out if there is only one.
 
     Returns:
-        The `population`, the sample's `X` and `y`, and dicts by rule: `classifiers`, `errors`, `estimates` and
-        `metrics`. `failures` holds the message that each part that failed would raise outside a study.
+        A record of the trial. `population` is its truth, or None for a `Dataset`. `X`, (n, D) or (n,), and `y`, (n,),
+        are the sample as the rules saw it. ``classifiers[rule]`` is a classifier, and ``errors[rule]``,
+        ``estimates[rule][estimator]`` and ``metrics[rule][metric]`` are each an `Estimate`. ``failures[rule]``, or
+        ``failures[rule, name]`` for an estimator or a metric, is the message that a part which failed would raise
+        outside a study.
 
     Raises:
-        ValueError: If the study has no such size, or is sequential.
+        ValueError: If the study has no such size or is sequential, `trial` is negative, or an argument is traced.
 
     Examples:
         >>> truth = obc.gaussian_population(mean=[[0, 0], [1, 1]], cov=1)

@@ -57,11 +57,12 @@ class _Belief(NamedTuple):
 
 @checked_pytree
 class SequentialStudy(Study):
-    """A study of ways to collect points: in each trial, draw a truth, and let every policy take `steps` points of it.
+    """A simulation that compares policies for collecting points one by one.
 
-    Each step updates the policy's posterior with one point, and scores its OBC. In the results the policies are along
-    `rule`, and `n` runs from the initial size to `steps` more. The estimator "bee" is the posterior's error estimate,
-    and the metric "size" is the number of points held, which is less than `n` once a policy has stopped.
+    Each trial draws a truth, and lets every policy take `steps` points of it. Each step updates the policy's posterior
+    with one point, and scores its OBC. In the results the policies are along `rule`, and `n` runs from the initial size
+    to `steps` more. The estimator "bee" is the posterior's error estimate, and the metric "size" is the number of
+    points held, which is less than `n` once a policy has stopped.
 
     A point chosen from a pool is no draw from its class. So for such a policy "bee" is the OBC's error estimate under
     the posterior given every point offered so far, with the others as rows without labels. That takes Gibbs sampling,

@@ -52,18 +52,25 @@ class WithLabelNoise(AlteredSamples):
 
 
 def with_label_noise(truth: Any, noise: Data) -> WithLabelNoise:
-    """A study's truth whose training labels are sometimes wrong. Classifiers are scored on the true labels.
+    """A study's truth whose training labels are sometimes wrong.
 
-    Rules and estimators see the recorded labels. With one key the points are those that `truth` itself draws, and a
-    higher rate spoils more of the same labels. A stratified study fixes the true class counts, not the recorded ones.
+    Rules and estimators take the recorded labels for true, and classifiers are scored on the true labels. A stratified
+    study fixes the true class counts, not the recorded ones. The source of `two_domains` keeps its own labels.
+
+    The study draws points, not statistics. With one key they are those that `truth` itself gives with
+    ``draw="points"``, and a higher rate spoils more of the same labels.
 
     Args:
         truth: Any truth that a `Study` takes.
-        noise: The probability that a label is wrong, and is then any other with equal probability. Or (K, K), the
-            probability of each recorded label given the true one, at [recorded, true].
+        noise: A scalar, the probability that a label is wrong; it is then any other with equal probability. Or (K, K),
+            the probability of each recorded label given the true one, at [recorded, true], so that columns sum to 1.
+
+    Returns:
+        A `truth` for `Study`. A `SequentialStudy` does not take it.
 
     Raises:
-        ValueError: If `noise` does not hold such probabilities, or the truth has label noise already.
+        ValueError: If `noise` has another shape or does not hold such probabilities, or the truth has label noise
+            already.
 
     Examples:
         >>> truth = obc.with_label_noise(obc.discrete_population(p=[[1, 0], [0, 1]]), 1.0)
@@ -141,17 +148,24 @@ def with_training(
     truth: Model | Population | Callable[[Array], Population],
     other: Population | Callable[[Array, Population], Population],
 ) -> WithTraining:
-    """A study's truth whose samples come from another population. Classifiers are still scored on the truth.
+    """A study's truth whose training samples come from another population.
 
-    A stratified total is split by the other's class probabilities. With one key, the two share their random numbers.
+    Classifiers are still scored on `truth`. A stratified total is split by the class probabilities of `other`.
+
+    With one key, the study has the populations and the random numbers of a study of `truth` alone, provided that both
+    draw points or both draw statistics.
 
     Args:
         truth: A model, a population or a ``function(key)``, as in `Study`.
         other: The population that every sample comes from. Or a ``function(key, population)`` that JAX can trace, and
             that makes it from each trial's true population.
 
+    Returns:
+        A `truth` for `Study`, `with_gaps` or `with_label_noise`. A `SequentialStudy` does not take it.
+
     Raises:
-        ValueError: If the two differ in their classes, points or dtype, or the truth is of another kind.
+        ValueError: If the two differ in their classes, features or dtype, `other` is a model, or `truth` is a `Dataset`
+            or is already wrapped. What a function returns is checked when the `Study` is made.
 
     Examples:
         >>> truth = obc.discrete_population(p=[[0.8, 0.2], [0.3, 0.7]])

@@ -58,9 +58,13 @@ def _simulate(key: Array, study: Study, trials: int) -> Trials:
 
 
 def simulate(key: Array, study: Study, trials: int) -> Trials:
-    """Run a study and keep every trial. It is pure, so it works under ``jit``, ``vmap`` and ``grad``.
+    """Run a study and keep the results of every trial.
 
-    Trial i is the same here and in `sweep`, to rounding, whatever the number of trials. A failed trial is NaN.
+    It is pure, so it works under ``jit``, ``vmap`` and ``grad``. A failed trial is NaN.
+
+    Trial i has the same population and samples here and in `sweep`, whatever the number of trials, and its errors agree
+    to within their noise. Where a two-class OBC happens to be linear, `sweep` gives its error exactly, while this may
+    sample it.
 
     Args:
         key: A JAX random key.

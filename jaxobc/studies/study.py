@@ -117,28 +117,40 @@ def as_estimate_on(given: Any, rules: list[str], estimators: list[str]) -> tuple
 
 @checked_pytree
 class Study(Design):
-    """A simulation study: in each trial, draw a truth and samples from it, then fit and score every rule.
+    """A simulation that compares classification rules on samples from a truth.
 
-    All rules of a trial see one sample, and all sizes one population. A study is a pytree: its numbers are leaves,
-    so new hyperparameter values need no new compilation.
+    Each trial draws a population and samples from it, then fits and scores every rule. All rules of a trial see one
+    sample, and all sizes one population. A study is a pytree: its numbers are leaves, so new hyperparameter values need
+    no new compilation. Wrap a function of your own in ``jax.tree_util.Partial`` to make its numbers leaves too. Such a
+    function gets exactly n rows, so each size compiles separately.
 
     Args:
-        truth: A model or a ``function(key)``, which gives a new population in each trial; a population; or a `Dataset`.
+        truth: A model or a ``function(key)``, which gives a new population in each trial; a population; a `Dataset`;
+            or the result of `with_gaps`, `with_label_noise`, `with_training` or `two_domains`.
         rules: Rules by name: from `jaxobc.rules`, a scikit-learn classifier, or any
-            ``function(key, X, y, weights, loss)`` that returns a classifier and that JAX can trace.
+            ``function(key, X, y, weights, loss)`` that returns a classifier and that JAX can trace. It must count
+            each row as many times as its weight. Resampling refuses a rule, or a model's `update`, that reads the rows
+            and not the weights. It also overwrites each row of weight 0 with a kept row, so a step that overlooks the
+            weights cannot see what is left out, though it counts some kept rows twice.
         sizes: Sample sizes, each a total or a count for each class. Totals must be distinct.
         estimators: Error estimators by name: from `jaxobc.estimators`, or any
-            ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate`.
+            ``function(key, rule, classifier, X, y, weights, loss)`` that returns an `Estimate` or a number. One
+            that refits the rule by weights has neither of the guards above.
         metrics: Further values of each trial by name: from `jaxobc.metrics`, or any ``function(key, trial)``, where
             `trial` has `population`, `X`, `y`, `weights`, `loss`, `classifier`, `error` and `estimates`.
         sampling: "stratified" splits a total by the truth's expected class probabilities, largest remainder
-            first; "random" draws the labels.
+            first; "random" draws the labels. A function's expected probabilities are its mean over 4,096 fixed keys.
         loss: (M, K), as loss[decision, true class]. It scores the classifiers, and reaches rules and estimators.
-        samples: Points a class for each error that has to be sampled.
+        samples: Points a class for each error that has to be sampled. A sweep may reach that accuracy more quickly.
         draw: "statistics" draws a Gaussian sample's means and scatter directly, at a cost that does not grow with
             its size; "points" draws the points; "auto" draws statistics if the truth and all parts allow it.
-        estimate_on: For any estimator, the rules that it runs on; by default all. Its other results are NaN, and do
-            not count as failed.
+        estimate_on: The names of the rules that an estimator runs on, by the estimator's name, as in
+            ``{"bee": ["obc"]}``. An estimator that is not listed runs on every rule. The estimates that are left out
+            are NaN, and do not count as failed.
+
+    Raises:
+        ValueError: If a rule, an estimator or a metric does not suit the truth or the sizes, two sizes have one total,
+            or `estimate_on` has a name that the study lacks.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0, 0], [1, 1]], kappa=6, S=3, shared=True)

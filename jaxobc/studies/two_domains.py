@@ -141,10 +141,11 @@ def two_domains(
     source_size: int | Sequence[int],
     relatedness: Data = None,
 ) -> TwoDomains:
-    """A study's truth that gives each trial a sample of a source as well as the samples of the target.
+    """A study's truth that adds a related data set, for transfer learning.
 
-    `rules.transfer`, `rules.power` and `rules.pooled` read the source. Any other rule uses the target alone. Errors
-    are those on the target, whose rows `sizes` counts.
+    Each trial has one sample of the source beside those of the target. `rules.transfer`, `rules.power` and
+    `rules.pooled` read the source. Any other rule uses the target alone. Errors are those on the target, whose rows
+    `sizes` counts.
 
     Args:
         target: A population, or a model that gives a new one in each trial.

@@ -103,11 +103,14 @@ def _least_if_equal(
 
 
 def bayesian(prior: Model, *, sampling: Sampling | None = None, samples: int | None = None) -> BayesianEstimator:
-    """The estimator that updates a prior and returns the Bayesian error estimate of any classifier.
+    """The Bayesian error estimate of any rule's classifier, under a prior.
+
+    For the OBC of an equal prior, a study averages the probability of a mistake at each point, which is less noisy than
+    a count of mistakes.
 
     Args:
-        prior: Any model of all the features. For `rules.filtered` it may instead be of as many as are selected, and
-            then is of those, in rising order. Neither allows for the selection, so the estimate is optimistic
+        prior: Any model of all the features. For `rules.filtered` it may instead have only as many as are selected,
+            and then describes those, in rising order. Neither allows for the selection, so the estimate is optimistic
             unless the prior describes how the truth was drawn.
         sampling: As in `update`. In a study it defaults to the study's.
         samples: As in `estimate_error`. In a study it defaults to the study's.

@@ -92,10 +92,10 @@ class BolsteredOnSelected(Bolstered):
 
 
 def bolstered(*, c: Data = None, samples: int = 32, features: Literal["all", "selected"] = "all") -> CountingEstimator:
-    """Bolstered resubstitution: the error on spherical Gaussian kernels at the training points.
+    """Bolstered resubstitution: the error on Gaussian kernels around the training points.
 
-    Half of a kernel lies within the mean distance from a point of its class to the nearest other one. The error is
-    exact for a two-class linear rule.
+    Each kernel is spherical, and half of it lies within the mean distance from a point of its class to the nearest
+    other one. The error is exact for a two-class linear rule.
 
     Args:
         c: As in `resubstitution`.

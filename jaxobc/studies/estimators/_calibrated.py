@@ -47,10 +47,11 @@ class Calibrated(CountingEstimator):
 
 
 def calibrated(*, shared: bool = True, c: Data = None, samples: int | None = None) -> CountingEstimator:
-    """The BEE of a `rules.filtered` classifier on its features, under the diagonal `calibrated_model` of each sample.
+    """The Bayesian error estimate, with a prior learned from discarded features.
 
-    With the same `shared` and `c`, that is the default filtered rule's own posterior. It is optimistic where the
-    selected features only seem to differ more than the discarded ones.
+    It judges a `rules.filtered` classifier on its selected features, under the diagonal `calibrated_model` of each
+    sample. With the same `shared` and `c`, that is the default filtered rule's own posterior. It is optimistic where
+    the selected features only seem to differ more than the discarded ones.
 
     Args:
         shared: As in `rules.filtered`, and so is `c`.

@@ -109,7 +109,7 @@ class Resubstitution(CountingEstimator):
 
 
 def resubstitution(*, c: Data = None) -> CountingEstimator:
-    """The classifier's mean loss on its own training points.
+    """The classifier's error on its own training points.
 
     Args:
         c: Known class probabilities, to weight the classes' errors by. By default all rows are pooled, which is

@@ -210,9 +210,10 @@ class Bootstrap(ResamplingEstimator):
 
 
 def leave_one_out(*, c: Data = None) -> CountingEstimator:
-    """The mean loss at each point of the rule refitted without it. `c` is as in `resubstitution`.
+    """The error at each point of the rule refitted without it.
 
-    A row of weight above 1 stands for copies of a point, of which one is left out.
+    A row of weight above 1 stands for copies of a point, of which one is left out. If any refit fails, so does the
+    estimate. `c` is as in `resubstitution`.
 
     Examples:
         >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()
@@ -224,7 +225,10 @@ def leave_one_out(*, c: Data = None) -> CountingEstimator:
 
 
 def cross_validation(folds: int = 5, repeats: int = 1, *, c: Data = None) -> CountingEstimator:
-    """Stratified k-fold cross-validation: the mean loss at each row of the rule refitted without its fold.
+    """The error by stratified k-fold cross-validation, which may be repeated.
+
+    It is the mean loss at each row of the rule refitted without that row's fold. If any refit fails, so does the
+    estimate.
 
     Args:
         folds: The number of folds.
@@ -241,7 +245,9 @@ def cross_validation(folds: int = 5, repeats: int = 1, *, c: Data = None) -> Cou
 
 
 def bootstrap(draws: int = 100, *, c: Data = None) -> CountingEstimator:
-    """The zero bootstrap: the total loss at the rows that each resample leaves out, over their total number.
+    """The zero bootstrap: the error on the rows that resamples leave out.
+
+    It is the total loss at those rows, over their total number.
 
     Args:
         draws: The number of resamples. One on which the rule fails is left out.
@@ -257,7 +263,9 @@ def bootstrap(draws: int = 100, *, c: Data = None) -> CountingEstimator:
 
 
 def bootstrap632(draws: int = 100, *, c: Data = None) -> CountingEstimator:
-    """0.632 times `bootstrap` plus 0.368 times `resubstitution`.
+    """The .632 bootstrap, a blend of the zero bootstrap and resubstitution.
+
+    It is 0.632 times `bootstrap` plus 0.368 times `resubstitution`, whose arguments it takes.
 
     Examples:
         >>> X, y, rule = [[0.0], [1.0], [3.0], [2.0], [4.0], [5.0]], [0, 0, 0, 1, 1, 1], obc.rules.nearest_mean()

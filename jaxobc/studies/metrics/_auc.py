@@ -156,7 +156,9 @@ def _as_class(positive: int | None) -> int | None:
 
 
 def auc(*, positive: int | None = None) -> Metric:
-    """The true AUC of each rule's classifier; with a `Dataset`, on the rows left out. `positive` is as in `roc`.
+    """The true AUC of each rule's classifier.
+
+    With a `Dataset` it is the AUC on the rows left out. `positive` is as in `roc`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -171,7 +173,7 @@ def auc(*, positive: int | None = None) -> Metric:
 def bayesian_auc(
     prior: Model, *, positive: int | None = None, sampling: Sampling | None = None, draws: int = 64
 ) -> Metric:
-    """The expected AUC of each rule's classifier, under a prior's posterior.
+    """The Bayesian estimate of each classifier's AUC, under a prior.
 
     Arguments are as in `conditional_mse` and `jaxobc.auc`.
 
@@ -187,7 +189,9 @@ def bayesian_auc(
 
 
 def empirical_auc(*, positive: int | None = None) -> Metric:
-    """The AUC of each rule's classifier on its own training sample: the Mann-Whitney statistic of its scores.
+    """The AUC of each rule's classifier on its own training sample.
+
+    It is the Mann-Whitney statistic of the classifier's scores.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -200,9 +204,10 @@ def empirical_auc(*, positive: int | None = None) -> Metric:
 
 
 def cross_validated_auc(folds: int = 5, repeats: int = 1, *, positive: int | None = None) -> Metric:
-    """The share of pairs within a stratified fold that the rule, refitted without that fold, puts in order.
+    """The AUC of each rule by stratified cross-validation.
 
-    Pairs across folds are not used, since different refits' scores are not on one scale.
+    It is the share of pairs within a fold that the rule, refitted without that fold, puts in order. Pairs across folds
+    are not used, since different refits' scores are not on one scale.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -215,7 +220,9 @@ def cross_validated_auc(folds: int = 5, repeats: int = 1, *, positive: int | Non
 
 
 def auc_deviation(estimate: Metric) -> Metric:
-    """An estimate of the AUC less the true one. Its mean is the bias, and with its spread gives the RMS.
+    """An estimate of the AUC minus the true AUC.
+
+    Its mean is the estimate's bias, and ``hypot(metric_mean, metric_sd)`` is the RMS.
 
     Args:
         estimate: From `bayesian_auc`, `empirical_auc` or `cross_validated_auc`.

@@ -40,7 +40,10 @@ class IntervalCoverage(ConditionalMSE):
 
 
 def conditional_mse(prior: Model, *, sampling: Sampling | None = None, samples: int = 256, draws: int = 64) -> Metric:
-    """The `estimate_mse` of each rule's classifier, under a prior's posterior.
+    """The mean square error that a posterior expects of its error estimate.
+
+    It is the `estimate_mse` of each rule's classifier. Where it is sampled it may be negative, so that its mean over
+    trials is unbiased.
 
     Args:
         prior: Any model, as in `estimators.bayesian`.
@@ -60,10 +63,11 @@ def conditional_mse(prior: Model, *, sampling: Sampling | None = None, samples: 
 def interval_coverage(
     prior: Model, *, level: float = 0.95, sampling: Sampling | None = None, samples: int = 1024, draws: int = 199
 ) -> Metric:
-    """1 if the `error_interval` of each rule's classifier holds its true error, else 0.
+    """Whether the credible interval for each classifier's error holds the truth.
 
-    A sampled true error is noisy, which lowers the coverage: give the study enough `samples`. Arguments are as in
-    `conditional_mse` and `error_interval`.
+    It is 1 if `error_interval` holds the true error, and else 0, so its mean is the coverage. A sampled true error is
+    noisy, which lowers the coverage: give the study enough `samples`. Arguments are as in `conditional_mse` and
+    `error_interval`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

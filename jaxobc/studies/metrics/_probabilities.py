@@ -45,13 +45,19 @@ class BrierScore(ProbabilityMetric):
 
 
 def log_loss() -> Metric:
-    """The true log loss of each rule's `predict_proba`: the mean of -log P(y | x) over new points, in nats.
+    """The true log loss of each rule's class probabilities.
 
-    It is a sum over bins, a mean over the rows that a `Dataset` leaves out, and otherwise sampled with the study's
-    `samples`. A rule without probabilities is refused.
+    It is the mean of -log P(y | x) over new points, with natural logs, where P is the classifier's `predict_proba`.
+    That mean is exact over bins, and over the rows that a `Dataset` leaves out. Otherwise it takes the study's
+    `samples` points a class, which all rules share unless they select features.
 
     Nothing is clipped, so a probability of 0 for a class that occurs makes it infinite. `simulate` shows that. A sweep
     counts the trial as failed and leaves it out of the mean, which is then too low: compare such rules by `brier`.
+    The library's own probabilities are kept as logs and never underflow to 0, but scikit-learn's may.
+
+    Returns:
+        A metric for `Study`, of one number for each rule, size and trial. The study raises a `ValueError` for a rule
+        without probabilities, such as `rules.knn`, a linear or quadratic classifier, or a function that gives labels.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -64,10 +70,15 @@ def log_loss() -> Metric:
 
 
 def brier() -> Metric:
-    """The true Brier score of each rule's `predict_proba`: its mean square error on new points, as in scikit-learn.
+    """The true Brier score of each rule's class probabilities.
 
-    With two classes it is the mean of (P(1 | x) - y)**2, from 0 to 1. With more it is that of the sum over classes k
-    of (P(k | x) - [k = y])**2, from 0 to 2. It is computed as `log_loss` is.
+    It is the mean square error of the classifier's `predict_proba` on new points, scaled as in scikit-learn. With two
+    classes it is the mean of (P(1 | x) - y)**2, from 0 to 1. With more it is that of the sum over classes k of
+    (P(k | x) - [k = y])**2, from 0 to 2. It is computed as `log_loss` is, but is never infinite.
+
+    Returns:
+        A metric for `Study`, of one number for each rule, size and trial. As with `log_loss`, the study raises a
+        `ValueError` for a rule without probabilities.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

@@ -58,7 +58,7 @@ class SelectedShare(Metric):
 
 
 def bayes_error() -> Metric:
-    """The Bayes error of the trial's population, under the study's loss.
+    """The Bayes error of each trial's population, under the study's loss.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -71,7 +71,7 @@ def bayes_error() -> Metric:
 
 
 def selected(features: Data) -> Metric:
-    """The share of these features that are among each rule's `selected_features`.
+    """The share of the given features that each rule selects.
 
     Args:
         features: An index, whose mean over trials is how often that feature is chosen; or indices or a mask, such

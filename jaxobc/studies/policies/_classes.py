@@ -82,7 +82,9 @@ def random() -> Policy:
 
 
 def stratified() -> Policy:
-    """Take a point of the class that is furthest behind its share, by the posterior's class probabilities.
+    """Take a point of the class that is furthest behind its share.
+
+    The shares are the posterior's class probabilities.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -95,7 +97,9 @@ def stratified() -> Policy:
 
 
 def best_class(*, samples: int = 512, draws: int = 64) -> Policy:
-    """Take a point of the class whose next one has the least `forecast` error. A tie is settled as by `stratified`.
+    """Take a point of the class expected to lower the error most.
+
+    That is the class whose next point has the least `forecast` error. A tie is settled as by `stratified`.
 
     Args:
         samples: As in `jaxobc.label_gain`.
@@ -112,7 +116,10 @@ def best_class(*, samples: int = 512, draws: int = 64) -> Policy:
 
 
 def by_class(function: Callable[..., Any]) -> Policy:
-    """Take a point of the class that ``function(key, posterior, counts)`` returns, given the class counts so far.
+    """Take a point of the class that your own function chooses.
+
+    Args:
+        function: ``function(key, posterior, counts)``, which returns a class, given the (K,) class counts so far.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

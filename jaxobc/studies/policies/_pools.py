@@ -96,7 +96,9 @@ def as_policy(name: str, given: Any) -> Policy:
 
 
 def uncertainty() -> Policy:
-    """Label the point of the pool at which the OBC is likeliest to be wrong: that of the highest conditional risk.
+    """Label the point at which the OBC is likeliest to be wrong.
+
+    That is the point of the pool with the highest conditional risk.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -109,7 +111,10 @@ def uncertainty() -> Policy:
 
 
 def label_gain(*, sharpness: Data = None, samples: int = 512) -> Policy:
-    """Label the point of the highest `jaxobc.label_gain`, whose arguments these are; the first, if all gains are 0.
+    """Label the point whose label is expected to lower the error most.
+
+    That is the point of the pool with the highest `jaxobc.label_gain`, whose arguments these are. If all gains are 0,
+    it takes the first.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

@@ -48,9 +48,10 @@ class StoppingPolicy(Policy):
 
 
 def until(policy: Any, *, rms: Data, samples: int = 256, draws: int = 256) -> Policy:
-    """Follow a policy until the posterior's `estimate_rms` is at most `rms`, and then collect no more.
+    """Follow a policy until the error estimate is accurate enough, then stop.
 
-    If the policy chooses from pools, that is the posterior given all their points, as for a `SequentialStudy`'s BEE.
+    It stops once the posterior's `estimate_rms` is at most `rms`. If the policy chooses from pools, that is the
+    posterior given all their points, as for a `SequentialStudy`'s BEE.
 
     Args:
         policy: Any policy.

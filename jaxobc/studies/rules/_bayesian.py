@@ -133,9 +133,10 @@ def _expected_population(model: Model) -> Population:
 
 
 def plug_in(prior: Model, *, sampling: Sampling | None = None) -> Rule:
-    """The rule that takes the posterior means of the parameters for the truth. Arguments are as in `optimal`.
+    """The rule that takes the parameters' posterior means for the truth.
 
-    A Gaussian posterior needs k > 2 for that. For a discrete model it is the OBC.
+    A Gaussian posterior has such means only if its `dof` is above 2. For a discrete model the rule is the OBC.
+    Arguments are as in `optimal`.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
@@ -146,7 +147,7 @@ def plug_in(prior: Model, *, sampling: Sampling | None = None) -> Rule:
 
 
 def optimal(prior: Model, *, sampling: Sampling | None = None) -> Rule:
-    """The rule that updates a prior and returns its optimal Bayesian classifier.
+    """The rule that gives the optimal Bayesian classifier of a prior.
 
     Args:
         prior: Any model.

@@ -138,7 +138,9 @@ def _discriminant(c: Data, shared: bool, diagonal: bool, shrinkage: Any, unbiase
 
 
 def lda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbiased: bool = False) -> Rule:
-    """Linear discriminant analysis. It fails, and a study counts the trial as failed, on a singular covariance.
+    """Linear discriminant analysis, with optional shrinkage or independent features.
+
+    It fails on a singular covariance, and a study then counts the trial as failed.
 
     Args:
         c: Known class probabilities. By default the sample's class proportions.
@@ -156,7 +158,9 @@ def lda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbia
 
 
 def qda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbiased: bool = False) -> Rule:
-    """Quadratic discriminant analysis: `lda` with a covariance for each class. Diagonal, it is naive Bayes.
+    """Quadratic discriminant analysis, with a covariance for each class.
+
+    Arguments are as in `lda`. With ``diagonal=True`` it is Gaussian naive Bayes.
 
     Examples:
         >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]
@@ -167,11 +171,13 @@ def qda(*, c: Data = None, diagonal: bool = False, shrinkage: Data = None, unbia
 
 
 def nearest_mean(*, c: Data | Literal["equal"] = "equal") -> Rule:
-    """The rule that picks the class whose sample mean is nearest. Its probabilities are those of the Gaussians below.
+    """The rule that picks the class whose sample mean is nearest.
+
+    Its probabilities are those of spherical Gaussians with the pooled variance, or with variance 1 if that is 0.
 
     Args:
         c: Known class probabilities, or None for the sample's proportions. Unequal ones, or a loss, move the
-            boundary as for spherical Gaussians with the pooled variance, or with variance 1 if that is 0.
+            boundary as for those Gaussians.
 
     Examples:
         >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]

@@ -95,9 +95,10 @@ def calibrated_prior(hyperparameters: tuple[Array, ...], selected: Training, c: 
 
 
 def filtered(count: int, rule: Any = None, *, shared: bool = True, c: Data = None) -> Rule:
-    """A rule on the features with the highest `feature_log_odds`. Resampling estimators select inside each refit.
+    """Any rule, on the features most likely to differ between classes.
 
-    `selected_features` of its classifier says which were chosen.
+    Those are the features with the highest `feature_log_odds`, and `selected_features` of the classifier lists them.
+    Resampling estimators select anew in each refit.
 
     Args:
         count: The number of features to keep.

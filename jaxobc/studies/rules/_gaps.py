@@ -62,9 +62,9 @@ class WholeRowsRule(RuleWrapper):
 
 
 def imputed(rule: Any) -> Rule:
-    """Any rule, after each gap is filled with the mean of its column over all classes.
+    """Any rule, after filling each missing value with its column's mean.
 
-    A sample with an empty column fails. Outside a study, NaN marks a gap.
+    The mean is over all classes. A sample with an empty column fails. Outside a study, NaN marks a gap.
 
     Examples:
         >>> X, y = [[0.0], [1.0], [float("nan")], [3.0], [4.0]], [0, 0, 0, 1, 1]
@@ -76,7 +76,9 @@ def imputed(rule: Any) -> Rule:
 
 
 def complete_rows(rule: Any) -> Rule:
-    """Any rule, on only the rows without a gap: the others get weight 0. Outside a study, NaN marks a gap.
+    """Any rule, on only the rows that have no missing value.
+
+    The other rows get weight 0, so a rule of your own must heed the weights. Outside a study, NaN marks a gap.
 
     Examples:
         >>> X, y = [[0.0], [1.0], [float("nan")], [3.0], [4.0]], [0, 0, 0, 1, 1]

@@ -171,11 +171,15 @@ class HostRule(SampleRule):
 
 
 def sklearn(estimator: Any) -> Rule:
-    """Any scikit-learn classifier or pipeline, fitted in Python for each sample: about a millisecond a trial.
+    """Any scikit-learn classifier or pipeline, as a rule.
 
-    It ignores the loss, and has probabilities if the estimator has ``predict_proba``. A `ValueError` from fitting or
-    predicting fails the trial. Whole weights repeat rows, and others are passed as ``sample_weight``. A study also
-    takes the bare estimator in place of this rule.
+    A study also takes the bare estimator in place of this rule. It is fitted in Python, on one device, so it is far
+    slower than the library's rules. It ignores the loss, and is seeded from the trial unless it has a seed. A
+    `ValueError` from fitting or predicting fails the trial. Whole weights repeat rows, and others are passed as
+    ``sample_weight``.
+
+    It has probabilities if the estimator has ``predict_proba``. They come from a fit in float64, and a class with no
+    training row gets 0.
 
     Examples:
         >>> from sklearn.naive_bayes import GaussianNB

@@ -121,10 +121,10 @@ def transfer(
     draws: int = 256,
     sampling: Sampling | None = None,
 ) -> Rule:
-    """The OBC of `transfer_prior`, for a study whose truth is from `two_domains`.
+    """The OBC that also learns from a study's related data set.
 
-    Arguments are as in `transfer_prior` and `optimal`. Give the rule's `prior` to `estimators.bayesian` or to a metric
-    for the same posterior.
+    It is the OBC of `transfer_prior`, for a truth from `two_domains`. Arguments are as in `transfer_prior` and
+    `optimal`. Give the rule's `prior` to `estimators.bayesian` or to a metric for the same posterior.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)
@@ -138,7 +138,9 @@ def transfer(
 
 
 def power(prior: Model, *, weight: Data = 0.5, tau: Data = None, sampling: Sampling | None = None) -> Rule:
-    """The OBC of `power_prior`, for a study whose truth is from `two_domains`. It has a `prior`, as `transfer` has.
+    """The OBC that counts a study's related data at reduced weight.
+
+    It is the OBC of `power_prior`, for a truth from `two_domains`. It has a `prior`, as `transfer` has.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)
@@ -176,9 +178,10 @@ class PooledRule(RuleWrapper):
 
 
 def pooled(rule: Any) -> Rule:
-    """Any rule on the source's rows and the target's as one sample, for a study whose truth is from `two_domains`.
+    """Any rule, on a study's source and target rows as one sample.
 
-    A rule that learns its class probabilities learns them from both. `power` with ``weight=1`` does not.
+    It needs a truth from `two_domains`. A rule that learns its class probabilities learns them from both sets of rows,
+    which `power` with ``weight=1`` does not.
 
     Examples:
         >>> prior = obc.gaussian_model(nu=2, m=[[0], [2]], dof=5, S=3, shared=True)

@@ -57,7 +57,9 @@ class HistogramRule(SampleRule):
 
 
 def knn(k: int = 3, *, c: Data = None) -> Rule:
-    """The vote of the k nearest points in Euclidean distance. A tied vote goes to the lowest class.
+    """The vote of the k nearest training points, in Euclidean distance.
+
+    A tied vote goes to the lowest class. It has no class probabilities.
 
     Args:
         k: The number of neighbours. A row of weight 2 is two of them, and one of weight 0.5 is half of one.
@@ -72,9 +74,10 @@ def knn(k: int = 3, *, c: Data = None) -> Rule:
 
 
 def histogram(*, bins: int | None = None, c: Data = None) -> Rule:
-    """The vote of the training points in each bin. A tie or an empty bin goes to the lowest class.
+    """The vote of the training points in each bin.
 
-    Its probabilities are the shares of the votes, and are equal in an empty bin.
+    A tie or an empty bin goes to the lowest class. Its probabilities are the shares of the votes, and are equal in an
+    empty bin.
 
     Args:
         bins: The number of bins. In a study it defaults to the truth's.
