@@ -61,6 +61,12 @@ def is_readable(tree: Any) -> bool:
     return all(getattr(x, "size", np.inf) <= _MOST_SHOWN and _concrete(x) is not None for x in jax.tree.leaves(tree))
 
 
+def decimal_places(value: Any, digits: int) -> int:
+    """How many decimal places show so many significant digits of a positive number, once it is rounded."""
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    return digits - 1 - exponent
+
+
 def with_stderr(value: Any, stderr: Any) -> str | None:
     """A number, to the digits that its standard error supports; None unless both are concrete scalars."""
     value = _concrete(value)
@@ -69,5 +75,5 @@ def with_stderr(value: Any, stderr: Any) -> str | None:
         return None
     if not (np.isfinite(value + stderr) and stderr > 0):
         return _numbers(value)
-    places = max(0, 1 - int(np.floor(np.log10(stderr))))
+    places = max(0, decimal_places(stderr, 2))
     return f"{value:.{places}f} ± {stderr:.{places}f}" if places < 10 else f"{value:.6g} ± {stderr:.2g}"

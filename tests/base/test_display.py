@@ -9,6 +9,7 @@ import jaxobc as obc
 
 def test_estimates_show_the_digits_that_their_standard_error_supports():
     assert repr(obc.Estimate(jnp.array(0.123456), jnp.array(0.00152))) == "Estimate(0.1235 ± 0.0015)"
+    assert repr(obc.Estimate(jnp.array(0.123456), jnp.array(0.00999))) == "Estimate(0.123 ± 0.010)"
     assert repr(obc.Estimate(jnp.array(0.123456), jnp.array(0.0))) == "Estimate(0.123456)"
     assert repr(obc.Estimate(jnp.ones(2), jnp.zeros(2))) == "Estimate(value=[1, 1], stderr=[0, 0])"
     assert repr(obc.Interval(*jnp.array([0.1, 0.2, 0, 0.02]))) == "Interval(low=0.1, high=0.200 ± 0.020)"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxobc.base import checks
+from jaxobc.base.display import decimal_places
 from jaxobc.studies.sweeps.measures import Measure, as_measure, needed_for
 from jaxobc.studies.sweeps.results import skipped_in
 
@@ -48,14 +49,13 @@ def measured(results: Any, measure: Measure) -> "xarray.Dataset":
 
 
 def rounded(value: float, stderr: float, digits: int) -> str:
-    """A value and its standard error, to the place of so many digits of that."""
+    """A value and its standard error, both rounded where the standard error has `digits` significant digits."""
     if not 0 < stderr < math.inf:
         return f"{value:.4g} ({0 if stderr == 0 else '?'})"
-    exponent = int(f"{stderr:.{digits - 1}e}".partition("e")[2])
-    places = digits - 1 - exponent
+    places = decimal_places(stderr, digits)
     if places > _MOST_PLACES:
-        own = math.floor(math.log10(max(abs(value), stderr)))
-        return f"{value:.{max(own + places, 0)}e} ({stderr:.{digits - 1}e})"
+        exponent = math.floor(math.log10(max(abs(value), stderr)))
+        return f"{value:.{max(exponent + places, 0)}e} ({stderr:.{digits - 1}e})"
     shown = (round(each, places) + 0.0 for each in (value, stderr))  # adding 0 drops the sign of a zero
     return "{:.{places}f} ({:.{places}f})".format(*shown, places=max(places, 0))
 
