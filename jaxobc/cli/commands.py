@@ -21,8 +21,9 @@ from jaxobc.cli.timing import timed
 from jaxobc.compiler import disk
 from jaxobc.storage.saving import save
 from jaxobc.studies import builtin
+from jaxobc.studies.simulation import MAX_TRIALS
 from jaxobc.studies.study import Study
-from jaxobc.studies.sweeps.driver import MAX_TRIALS, sweep
+from jaxobc.studies.sweeps.driver import sweep
 from jaxobc.studies.sweeps.grid import as_grid
 from jaxobc.studies.sweeps.merging import merge
 from jaxobc.studies.sweeps.stopping import ToleranceWarning, as_tolerance
@@ -147,7 +148,7 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _present(results: Any, published: Any, closing: str, plot: str | None) -> None:
-    """A closed pipe does not cost the figure, nor a failed figure the tables."""
+    """Print the tables and draw the figure, each even if the other fails."""
     try:
         print(f"{report(results, published)}\n\n{closing}", flush=True)
     finally:

@@ -70,7 +70,7 @@ def encoded(dataset: "xarray.Dataset") -> bytes:
 def _round_trip(dataset: "xarray.Dataset") -> bytes:
     with warnings.catch_warnings(action="ignore"):
         data = encoded(dataset)
-    back = decoded(bytes(data), Path("the file"))
+    back = decoded(data, Path("the file"))
     for name, variable in dataset.variables.items():
         # The checksum has compared the rest, but takes all numbers for float64.
         is_huge = variable.dtype.kind in "iu" and (abs(variable.values) > 2**53).any()

@@ -1,6 +1,7 @@
 """Whether a model, population or classifier holds training rows, or gives them back.
 
-Every type that a file may hold has an entry in `CHECKS`. `save` refuses one that has none.
+Every type that a file may hold has an entry in `CHECKS`. `save` refuses one that has none. A check takes the thing and
+its `levels`, which are what the features' values 0 and 1 become in the thing's own coordinates. It gives what it finds.
 """
 
 import dataclasses
@@ -23,7 +24,8 @@ from jaxobc.storage.traces import ClassMoments
 
 Findings = Iterable[str | None]
 
-_MOST_MEMBERS = 1024  # of a stack that are read. They are of one kind, and in a mixture have seen the same rows.
+# A larger stack is sampled. Its members are of one kind, and in a mixture they have seen the same rows.
+_MOST_MEMBERS = 1024
 
 
 def members_of(stack: Any) -> list[Any]:
@@ -54,7 +56,7 @@ def _class_moments(sample_size: Any, m: np.ndarray, S: Any, variances: Any) -> C
 
 
 def _of_model(model: Any) -> ClassMoments:
-    """Of a `GaussianModel`."""
+    """The moments of a `GaussianModel`."""
     if model.covariance in ("known", "spherical"):
         return _class_moments(model.nu, model.m, None, np.nan)
     S = _floats(model.S[None] if model.shared else model.S)
@@ -134,7 +136,7 @@ def _known(model: Any, levels: np.ndarray) -> Findings:
     return [traces.mean_of_few_rows(_class_moments(sample_size, model.m, None, np.nan))]
 
 
-def _taken(levels: np.ndarray, columns: Any) -> np.ndarray:
+def _at_columns(levels: np.ndarray, columns: Any) -> np.ndarray:
     return levels if levels.shape[1] == 1 else levels[:, np.asarray(columns)]
 
 
@@ -142,7 +144,7 @@ def _staged(thing: Any, levels: np.ndarray) -> Findings:
     stages = [*map(_moments, thing.stages)]
     yield traces.few_between_stages(stages)
     for stage in stages:
-        yield from _traces_in(stage, _taken(levels, thing.order[: stage.m.shape[1]]))
+        yield from _traces_in(stage, _at_columns(levels, thing.order[: stage.m.shape[1]]))
 
 
 def _blend(blend: Any, levels: np.ndarray) -> Findings:
@@ -153,7 +155,7 @@ def _blend(blend: Any, levels: np.ndarray) -> Findings:
         rank = 0 if factor is None else factor.shape[-1]
         if rank or moments.is_general:
             yield traces.few_in_a_blend(moments, rank)
-            yield from _traces_in(moments, _taken(levels, columns))
+            yield from _traces_in(moments, _at_columns(levels, columns))
 
 
 def _class_totals(member: Any) -> Any:
@@ -187,7 +189,7 @@ def _transformed(thing: Any, levels: np.ndarray) -> Findings:
 
 
 def _selected(classifier: Any, levels: np.ndarray) -> Findings:
-    return _findings(classifier.base, _taken(levels, classifier.selected))
+    return _findings(classifier.base, _at_columns(levels, classifier.selected))
 
 
 def _domains(domains: Any, levels: np.ndarray) -> Findings:
@@ -216,7 +218,7 @@ def _rates(thing: Any, levels: np.ndarray) -> Findings:
 
 
 def _effective_rates(population: Any, levels: np.ndarray) -> Findings:
-    """That of a Poisson model has the size a and the rate a / b."""
+    """The effective population of a Poisson model has the size a and the rate a / b."""
     a = np.broadcast_to(_floats(population.size), population.rate.shape)
     return [traces.single_count(a, (a / population.rate).round(4))]
 
@@ -284,7 +286,6 @@ def _check_of(value: Any) -> Callable[[Any, np.ndarray], Findings] | None:
 
 
 def _findings(value: Any, levels: np.ndarray) -> Iterator[str | None]:
-    """`levels` is what the features' values 0 and 1 are in this part's coordinates."""
     if isinstance(value, tuple | list | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _findings(each, levels)

@@ -29,10 +29,10 @@ _SEQUENCES = {"tuple": tuple, "list": list}
 
 
 def register(kind: K, tag: str) -> K:
-    """Let `save` and `load` take a population, model or classifier class of your own. It returns the class.
+    """Let `save` and `load` handle a class of your own.
 
-    A file holds the tag and the fields, never code, so register the class before loading too. A field that was added
-    since the file was written takes its default.
+    It takes a class of population, model or classifier, and returns it. A file holds the tag and the fields, never
+    code, so register the class before loading too. A field that was added since the file was written takes its default.
 
     Args:
         kind: The class.

@@ -48,13 +48,13 @@ class Plan(_Recording):
     """Records the stages of a trial. One that is asked for twice on the same values is one step.
 
     Attributes:
+        trials: About how many the sweep will run.
         arguments: The arrays that are given, by the numbers of their values.
         noise: The numbers of the values that are drawn, for the `requests`.
         varies: Whether each value differs between trials.
     """
 
     def __init__(self, trials: int) -> None:
-        """For about so many trials."""
         self.trials = trials
         self.values: list[Value] = []
         self.varies: list[bool] = []
@@ -113,7 +113,7 @@ class Plan(_Recording):
         return result
 
     def steps_behind(self, results: Any) -> list[Step]:
-        """Those that bear on these values, in order."""
+        """The steps that these values depend on, in order."""
         wanted = {*map(self.number_of, jax.tree.leaves(results))}
         steps = []
         for step in reversed(self.steps.values()):

@@ -28,7 +28,7 @@ class Outline(NamedTuple):
     Attributes:
         program: Equal for stages that compute the same from the inputs that they read.
         reads: Which of its inputs it reads.
-        structure: That of its result.
+        structure: The tree structure of its result.
         sources: For each leaf of the result, its place among the inputs and then the outputs.
         outputs: The types of what it computes.
         depends: For each output, a bit for each input read, set if that bears on it.
@@ -51,7 +51,7 @@ class Outline(NamedTuple):
         return self.structure.unflatten([known[place] for place in self.sources])
 
 
-def type_of(value: Any) -> tuple[tuple[int, ...], Any, bool]:
+def _type_of(value: Any) -> tuple[tuple[int, ...], Any, bool]:
     return value.shape, value.dtype, value.weak_type
 
 
@@ -120,7 +120,7 @@ def _outlined(whole: Code, structure: Any) -> tuple[Code, Outline]:
         tuple(reads),
         structure,
         tuple(sources),
-        tuple(type_of(variable.aval) for variable in jaxpr.outvars),
+        tuple(_type_of(variable.aval) for variable in jaxpr.outvars),
         tuple(dependencies(jaxpr, [1 << place for place in range(sum(reads))], code.constants)),
         footprint(jaxpr),
         operations(jaxpr),

@@ -11,8 +11,8 @@ from typing import Any, Self
 from jaxobc.base.functions import callers_level
 from jaxobc.storage import files, netcdf
 from jaxobc.studies.sweeps import hosts
-from jaxobc.studies.sweeps.results import as_tally, as_written_now, check_savable, labelled
-from jaxobc.studies.sweeps.tally import Tally, gaps, joined
+from jaxobc.studies.sweeps.results import as_tally, check_savable, labelled, relabelled_as
+from jaxobc.studies.sweeps.tally import SweepDefinition, Tally, gaps, joined
 
 SECONDS = 3.0
 """The least time between checkpoints."""
@@ -26,8 +26,30 @@ def _warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=callers_level())
 
 
+def _mismatch(stored: Tally, wanted: range, keep: range) -> str | None:
+    """Why a file's trials cannot be part of those wanted, if they cannot."""
+    first = stored.ranges[0].start
+    stop = stored.ranges[-1].stop
+    if first < wanted.start or stop > wanted.stop:
+        return f"it holds trials {first:,} to {stop - 1:,}, not all of them asked for"
+    kept = joined(trials for trials, _ in stored.kept)
+    if sum(map(len, gaps(keep, kept))) > sum(map(len, gaps(keep, stored.ranges))):
+        return "it did not keep the trials that keep_trials asks for"
+    return None
+
+
+def _holds_data(results: Any, redacted: SweepDefinition) -> bool:
+    """Whether a file lists arrays that should be digests, as those of 0.2.0 and before may."""
+    same_labels = all(results[name].values.tolist() == each for name, each in redacted.grid.items())
+    return not same_labels or results.attrs["study"] != redacted.identity["study"]
+
+
 class Checkpoint:
-    """Holds the file's lock while it is entered. With no path it does nothing."""
+    """Holds the file's lock while it is entered. With no path it does nothing.
+
+    A sweep saves after its first round, then every few seconds, and at its end. Windows cannot replace a file that
+    another program has open, as ``xarray.open_dataset`` leaves it: see `save`.
+    """
 
     def __init__(self, out: files.PathLike | None) -> None:
         self.path = None if out is None else files.as_path("out", out)
@@ -49,33 +71,23 @@ class Checkpoint:
 
         def read() -> bytes | None:
             self._stack.enter_context(files.locked(path))
-            return b"." + netcdf.contents(path) if path.exists() else None
+            return netcdf.contents(path) if path.exists() else None
 
         if not (contents := hosts.by_leader(read)):
             return empty
-        results = netcdf.decoded(contents[1:], path)
-        tally = as_tally(str(path), results)
-        kept = joined(trials for trials, _ in tally.kept)
-        if difference := tally.definition.difference(empty.definition):
-            reason = difference
-        elif tally.ranges[0].start < wanted.start or tally.ranges[-1].stop > wanted.stop:
-            reason = (
-                f"it holds trials {tally.ranges[0].start:,} to {tally.ranges[-1].stop - 1:,}, not all of them asked for"
+        results = netcdf.decoded(contents, path)
+        stored = as_tally(str(path), results)
+        if reason := stored.definition.difference(empty.definition) or _mismatch(stored, wanted, keep):
+            raise ValueError(
+                f"Cannot resume from {path}: {reason}. It is unchanged; open it with obc.load, or use another."
             )
-        elif sum(map(len, gaps(keep, kept))) > sum(map(len, gaps(keep, tally.ranges))):
-            reason = "it did not keep the trials that keep_trials asks for"
-        else:
-            same_labels = all(results[name].values.tolist() == each for name, each in tally.definition.grid.items())
-            holds_data = not same_labels or results.attrs["study"] != tally.definition.identity["study"]
-            tally = dataclasses.replace(tally, definition=empty.definition)
-            refusal = self._write(path, lambda: as_written_now(results, tally), _LAST_PATIENCE) if holds_data else None
+        tally = dataclasses.replace(stored, definition=empty.definition)
+        if _holds_data(results, stored.definition):
+            refusal = self._write(path, lambda: relabelled_as(results, tally), _LAST_PATIENCE)
             if refusal:
                 _warn(f"{refusal} It may hold the study's data until it is saved again.")
-            self._saved = tally.trials
-            return tally
-        raise ValueError(
-            f"Cannot resume from {path}: {reason}. It is unchanged; open it with obc.load, or use another."
-        )
+        self._saved = tally.trials
+        return tally
 
     def is_due(self) -> bool:
         return self.path is not None and time.monotonic() >= self._due

@@ -109,7 +109,7 @@ class _Sweep:
             interrupts.deliver()
 
     def run(self, wanted: range, keep: range, bar: Any) -> Tally:
-        """The next round is queued before the last is read, and is dropped if that reaches the tolerance."""
+        """Each round is queued before the one before it is read, and is dropped if that one reaches the tolerance."""
         with workers(self.threads) as pool, Interrupts(active=self.checkpoint.path is not None) as interrupts:
             try:
                 rounds = self._rounds(wanted, keep, pool)
@@ -157,7 +157,7 @@ def _check_kept(keep: range, studies: list[Study]) -> None:
         )
 
 
-def _work(trials: int, is_partly_kept: bool, tolerance: stopping.Tolerance) -> int:
+def _trials_for_sizing(trials: int, is_partly_kept: bool, tolerance: stopping.Tolerance) -> int:
     """The trials that a process's calls should be sized for. A call ends at each look, and where keeping ends."""
     if tolerance:
         trials = stopping.usual_gap(tolerance, trials)
@@ -186,7 +186,7 @@ def _refuse_traced(*values: Any) -> None:
         raise ValueError("sweep runs on the host and cannot be traced. Under jit, vmap or grad, use simulate.")
 
 
-def _swept(
+def _tally_of_sweep(
     key: Array,
     study: Study | Callable[..., Study],
     axes: Any,
@@ -198,6 +198,7 @@ def _swept(
     cores: int,
     tolerance: stopping.Tolerance,
 ) -> Tally:
+    """Trace the study at each grid point, resume from `out`, and run the trials that are still wanted."""
     start = wanted.start
     trials = len(wanted)
     expected = stopping.usual_trials(tolerance, trials), math.prod(map(len, axes.values()))
@@ -224,7 +225,7 @@ def _swept(
         tally = checkpoint.resume(empty, wanted, keep)
         stopping.check_reachable(tally, tolerance)
         if tally.trials < trials and not stopping.is_reached(tally, tolerance):
-            work = _work(trials - tally.trials, 0 < len(keep) < trials, tolerance)
+            work = _trials_for_sizing(trials - tally.trials, 0 < len(keep) < trials, tolerance)
             shown = progress if jax.process_index() == 0 else False
             with compiling_notice(shown, "the study") as report, without_collection():
                 points = [make() for make in makers]
@@ -299,7 +300,7 @@ def sweep(
     goals = stopping.as_tolerance(tolerance)
     _refuse_traced(key, study)
     with without_mesh(), target.planned_for(devices[0].platform):
-        tally = _swept(off_mesh(key), study, axes, wanted, keep, out, progress, devices, cores, goals)
+        tally = _tally_of_sweep(off_mesh(key), study, axes, wanted, keep, out, progress, devices, cores, goals)
     stopping.warn_if_short(tally, goals)
     results = labelled(tally)
     warn_of_failures(results)

@@ -19,6 +19,10 @@ from jaxobc.studies.kernel import Trials
 AXIS = "trials"
 EVERYWHERE = PartitionSpec()
 
+# The shape, type and sharding of a program's seed, and of a first trial's index or a count of trials.
+SEED = (2,), np.dtype(np.uint32), EVERYWHERE
+COUNTER = (), np.dtype(np.uint32), EVERYWHERE
+
 
 class Count(NamedTuple):
     """About how many trials a sweep will run: at each point of its grid, and in all."""
@@ -43,7 +47,7 @@ class Point(abc.ABC):
         arguments: The study's arrays, on the host.
         program: Equal for points that differ only in their arguments.
         room: The most trials that a device should run at once.
-        alive: The most numbers that a trial holds.
+        alive: The most numbers that a trial holds at once.
         calls_python: Whether it has a callback.
     """
 
@@ -64,7 +68,7 @@ class Point(abc.ABC):
 
     @abc.abstractmethod
     def engine(self, trials: int, points: int, keeps: bool) -> "Engine":
-        """For so many trials at each of so many points like this one. With `keeps`, calls give their trials too."""
+        """The engine for `trials` trials at each of `points` such points. With `keeps`, it gives single trials too."""
 
 
 class Engine(abc.ABC):
@@ -115,7 +119,7 @@ class Engine(abc.ABC):
         inputs: Sequence[tuple[tuple[int, ...], Any, PartitionSpec]],
         out_specs: Any,
     ) -> Executable:
-        """A function of each device's share. Its inputs' shapes are whole."""
+        """The program that runs `function` on each device's share of its inputs, whose shapes are given unsplit."""
         options = layout.sweep_options(cost.operations * self._trials, cost.equations)
         identity = identity, tuple(each[:2] for each in inputs), tuple(options.items()), names.settings()
         examples = [jax.ShapeDtypeStruct(shape, dtype, sharding=self.sharding(spec)) for shape, dtype, spec in inputs]
@@ -128,7 +132,3 @@ class Engine(abc.ABC):
             return jax.jit(function, out_shardings=placed, keep_unused=True).trace(*examples), options
 
         return STAGES.get((identity, self.devices), lambda: Executable(title, identity, trace, self.devices))
-
-
-COUNTERS = [((2,), np.dtype(np.uint32), EVERYWHERE), *[((), np.dtype(np.uint32), EVERYWHERE)] * 2]
-"""The inputs for a seed, the first trial and the count."""

@@ -18,7 +18,7 @@ from jaxobc.studies.kernel import Integrals, Trials, distinct_leaves, whole_tria
 from jaxobc.studies.stages.blocks import StageLayout, over_trials
 from jaxobc.studies.stages.plans import Plan
 from jaxobc.studies.sweeps import moments
-from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Count, Engine, Point
+from jaxobc.studies.sweeps.engines import AXIS, COUNTER, EVERYWHERE, SEED, Cost, Count, Engine, Point
 
 
 class FusedPoint(Point):
@@ -47,13 +47,12 @@ class FusedPoint(Point):
 class _Fused(Engine):
     def __init__(self, point: FusedPoint, shape: CallShape, keeps: bool) -> None:
         super().__init__(point, shape, keeps)
-        inputs = [((shape.points, *each), dtype, EVERYWHERE) for each, dtype in point.types()]
+        arguments = [((shape.points, *each), dtype, EVERYWHERE) for each, dtype in point.types()]
+        inputs = [SEED, COUNTER, COUNTER, *arguments]
         self._point = point
         identity = "fused", point.program, shape, keeps
         cost = Cost(point.stage.outline.operations, point.stage.outline.equations)
-        self.executables = [
-            self.compiled("trial", identity, cost, self._blocks, COUNTERS + inputs, PartitionSpec(AXIS))
-        ]
+        self.executables = [self.compiled("trial", identity, cost, self._blocks, inputs, PartitionSpec(AXIS))]
 
     def run(self, arguments: Any, seed: np.ndarray, first: np.uint32, count: np.uint32) -> tuple[Any, Trials | None]:
         return self.executables[0].run(seed, first, count, *arguments)

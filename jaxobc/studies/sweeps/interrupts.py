@@ -24,7 +24,9 @@ class Interrupts:
     """While `holding`, the first signal is only noted. A second one takes effect at once.
 
     A signal takes effect in two steps. A handler that C code installed gets it first, such as that of
-    ``jax.distributed``. If that returns, Python's handler is called; if there is none, the program ends.
+    ``jax.distributed``, which only notes SIGTERM. If that returns, Python's handler is called, and if that returns too
+    the sweep goes on. If Python has no handler, ``SystemExit(128 + signal)`` is raised. Both handlers are back in place
+    after the sweep.
 
     Attributes:
         pending: The number of the signal that waits, or 0.

@@ -1,4 +1,17 @@
-"""What identifies a sweep joined from parts, which must be parts of one study."""
+"""What identifies a sweep that was joined from several, which must all be of one study.
+
+Each sweep lists two sets of digests. Those of its study's *parts*, the rules and the other fields, know users' code by
+its traced program. That changes with the sizes, estimators and metrics, so sweeps that differ in those are compared by
+their *members*, which know users' code by its bytecode and the variables that it names. The same goes for users'
+estimators and metrics in sweeps that share no rule.
+
+These cannot be checked, and the last two can keep the joined sweep from being extended:
+
+- that a field which changes over the grid follows one formula in all the sweeps;
+- a file or other outside state that is read by code known by its bytecode;
+- in a file of 0.1.0, any grid point but the first;
+- in a file of 0.2.0 or before, single estimators, metrics or sizes at a point where their list is not as at the first.
+"""
 
 import json
 from collections.abc import Callable, Hashable
@@ -63,6 +76,7 @@ def _joined(
 
 
 def _check_surveys(whole: Whole) -> None:
+    """A user's metric that goes through all of a trial's estimates must have had every estimator."""
     estimators = whole.labels["estimator"]
     for place in whole.places:
         names = [name.removeprefix(SURVEYS) for name in _read(place, "study_members") if name.startswith(SURVEYS)]
@@ -90,7 +104,7 @@ def _members(whole: Whole, by_parts: bool) -> _Digests:
 
 
 def _description(whole: Whole, by_parts: bool) -> dict[str, Any]:
-    """That of the study at the first grid point."""
+    """The description of the joined study at the first grid point."""
     firsts = [place for place in whole.places if 0 in place.points]
     studies = [_read(place, "study") for place in firsts]
     study = studies[0]
@@ -109,7 +123,7 @@ def _description(whole: Whole, by_parts: bool) -> dict[str, Any]:
 
 
 def joined_identity(whole: Whole) -> dict[str, str]:
-    """It lists the study's parts only if all the tallies do, with one scope. Otherwise its members identify it."""
+    """The joined sweep's identity. It lists parts only if all the tallies' are comparable, and else only members."""
     if len({_read(place, "study")["type"] for place in whole.places}) > 1:
         raise different_sweeps("the study differs, in its type")
     has_parts = all(_read(place, "study_parts") for place in whole.places)

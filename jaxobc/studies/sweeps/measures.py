@@ -16,8 +16,8 @@ class Measure(NamedTuple):
     """A summary of one kind of series.
 
     Attributes:
-        name: That of its standard error in the results, without "_stderr".
-        variable: That of its value.
+        name: What users call it. With "_stderr", the variable of the results that holds its standard error.
+        variable: The variable that holds its value.
     """
 
     name: str
@@ -70,7 +70,7 @@ _NEEDS = {
 
 
 def as_measure(argument: str, name: Any) -> Measure:
-    """By its name, or that of either of its variables."""
+    """The measure of this name, or the one that has a variable of this name."""
     plain = name.removesuffix("_stderr").removesuffix("_mean") if isinstance(name, str) else name
     return MEASURES[checks.one_of(argument, plain, [*MEASURES])]
 

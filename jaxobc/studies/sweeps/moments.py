@@ -14,12 +14,13 @@ from jaxobc.studies.kernel import Integrals
 
 
 class TrialMoments(NamedTuple):
-    """Of the trials that did not fail. A trial's e is its value less the mean, and v its integration variance.
+    """Moments of the trials that did not fail. A trial's e is its value less the mean, v its integration variance.
 
     Attributes:
         squares: The sum of e**2.
         noise: The sum of v.
-        resolution: The coarsest. This and what follows are not read for a paired difference.
+        resolution: The largest change that one sampled point makes to a trial. This and what follows are not read for
+            a paired difference.
         cubes: The sum of e (e**2 - v).
         quartics: The sum of (e**2 - v)**2.
         first_failed: The index of the first trial that failed, or infinity.
@@ -44,7 +45,7 @@ class TrialMoments(NamedTuple):
         return self._per(self._per(np.maximum(squares, 0), 1), 0)
 
     def _floored(self, stderr: np.ndarray) -> np.ndarray:
-        """Counts may all agree by chance."""
+        """At least the change that one point in one trial makes, since counts may all agree by chance."""
         return np.maximum(stderr, self._per(self.resolution, 0))
 
     def stderr(self) -> np.ndarray:
@@ -68,7 +69,7 @@ class TrialMoments(NamedTuple):
         return np.sqrt(self._variance())
 
     def sd_stderr(self) -> np.ndarray:
-        """The noise of the mean adds a term, which is the only one for two equally likely values."""
+        """From the fourth moment, with a term for the noise of the mean. Two equally likely values have only that."""
         of_mean = 2 * self._variance_of_mean(self._per(self.squares, 1) ** 2)
         of_squares = self._variance_of_mean(self._scatter_of_squares(0))
         return self._floored(stderr_of_root(self._variance(), np.sqrt(of_squares + of_mean)))

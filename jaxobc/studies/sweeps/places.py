@@ -14,7 +14,7 @@ _OF_ESTIMATORS = ("estimate", "deviation", "mse_difference")
 
 
 class Place(NamedTuple):
-    """A tally, and the indices among those of all of its grid points and of its labels along each dimension."""
+    """A tally, with the indices in the whole of its grid points, and of its labels along each dimension."""
 
     tally: Tally
     points: np.ndarray
@@ -69,7 +69,7 @@ class Whole:
         return Place(tally, points, _indices(tally.definition.labels, self.labels))
 
     def shape(self, *between: int) -> tuple[int, ...]:
-        """That of (grid point, rule, *between, n)."""
+        """The shape of (grid point, rule, *between, n)."""
         return self.points, len(self.labels["rule"]), *between, len(self.labels["n"])
 
     def series_of(self, place: Place) -> np.ndarray:
@@ -86,7 +86,7 @@ class Whole:
         return frozenset().union(*(each.skipped for each in definitions)).difference(*ran)
 
     def _lacks(self, skipped: frozenset[tuple[str, str]]) -> np.ndarray:
-        """Which (rule, series, 1) need one of these rules and estimators."""
+        """Which (rule, series, 1) would need one of these skipped pairs of a rule and an estimator."""
         estimators = [names if kind in _OF_ESTIMATORS else [] for kind, *names in self.series]
         lacks = [
             [any((rule, name) in skipped for name in names) for names in estimators] for rule in self.labels["rule"]

@@ -16,7 +16,7 @@ _MOST_STEPS = 2**12  # rules and their series at all sizes. A longer plan takes 
 
 
 def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: Count) -> Point | None:
-    """None if one program serves better."""
+    """The point traced in stages, or None if one program serves better."""
     series = sum(map(len, study.series.values()))
     is_alone = len(study.rules) == 1 and series <= 1  # and so has nothing to share
     is_vast = len(study.sizes) * len(study.rules) * (1 + series) > _MOST_STEPS
@@ -30,7 +30,7 @@ def _in_stages(study: Study, counts: Any, devices: tuple[Any, ...], trials: Coun
 
 
 def point_of(study: Study, devices: tuple[Any, ...], trials: int, points: int = 1) -> Point:
-    """For about so many trials at each of so many points.
+    """A study traced for a sweep of about `trials` trials at each of `points` points.
 
     Users' functions are traced at once and never again, since the next point may change what they read.
     """

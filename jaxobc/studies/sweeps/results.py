@@ -112,7 +112,7 @@ def _for_merging(tally: Tally) -> Iterator[_Variable]:
 
 
 def _labels_digest(*groups: dict[str, list[Any]]) -> str:
-    """Of numbers as floats, which is how a file holds large ones."""
+    """A digest of the labels. It takes numbers as floats, which is how a file holds large ones."""
     named = {name: values for group in groups for name, values in group.items()}
     return digest({name: [each if isinstance(each, str) else float(each) for each in named[name]] for name in named})
 
@@ -162,8 +162,8 @@ def labelled(tally: Tally) -> "xarray.Dataset":
     return stamped(xarray.Dataset(variables, _coordinates(coordinates), attributes | tally.provenance | identity), KIND)
 
 
-def as_written_now(results: "xarray.Dataset", tally: Tally) -> "xarray.Dataset":
-    """Results with the labels and the description that their tally has, and with all that a user added to them."""
+def relabelled_as(results: "xarray.Dataset", tally: Tally) -> "xarray.Dataset":
+    """Results with a tally's grid labels and attributes, which hold no data. What a user added to them is kept."""
     grid = _coordinates(tally.definition.grid)
     return stamped(results.assign_coords(grid).assign_attrs(labelled(tally).attrs), KIND)
 

@@ -31,7 +31,7 @@ class Call(NamedTuple):
     result: Future[tuple[Any, Trials | None]]
 
 
-def stacked_arguments(points: list[Point], count: int) -> Any:
+def _stacked_arguments(points: list[Point], count: int) -> Any:
     """The last point is repeated to make up the count."""
     padded = [point.arguments for point in points + points[-1:] * (count - len(points))]
     return jax.tree.map(lambda *each: (jnp if is_key(each[0]) else np).stack(each), *padded)
@@ -41,7 +41,7 @@ class Runner:
     """Runs any trials at some points that share an engine.
 
     Attributes:
-        places: Those of its points in the grid.
+        places: The indices of its points in the grid.
     """
 
     def __init__(self, seeds: Callable[[int], np.ndarray], points: dict[int, Point], engine: Engine) -> None:
@@ -49,10 +49,10 @@ class Runner:
         self.engine = engine
         self._seeds = seeds
         self._waits = target.is_cpu()
-        self._arguments = jax.device_put(stacked_arguments([*points.values()], engine.shape.points), engine.sharding())
+        self._arguments = jax.device_put(_stacked_arguments([*points.values()], engine.shape.points), engine.sharding())
 
     def _run(self, seed: np.ndarray, first: int, count: int, keep: bool) -> tuple[Any, Trials | None]:
-        """A thread that waits is a core at work. An accelerator's calls are only queued, so that it never waits."""
+        """On a CPU each thread waits for its call, and so fills one core. An accelerator's calls are only queued."""
         table, kept = self.engine.run(self._arguments, seed, np.uint32(first), np.uint32(count))
         result = table, kept if keep else None
         return jax.block_until_ready(result) if self._waits else result
@@ -70,7 +70,7 @@ class Runner:
 
 
 def engines_for(points: list[Point], trials: int, keeps: bool) -> list[tuple[list[int], Engine]]:
-    """For this process to run about so many trials at each point: each engine, after the places of its points."""
+    """One engine for each distinct program, with its points' indices, for about `trials` trials at each point."""
     programs: dict[Hashable, list[int]] = {}
     for place, point in enumerate(points):
         programs.setdefault((point.program, point.devices), []).append(place)
@@ -78,7 +78,7 @@ def engines_for(points: list[Point], trials: int, keeps: bool) -> list[tuple[lis
 
 
 def runners_for(key: Array, points: list[Point], trials: int, keeps: bool) -> list[Runner]:
-    """An accelerator takes several points in a call."""
+    """A runner for each group of points that one call takes: one point on a CPU, and several on an accelerator."""
     seeds = functools.cache(lambda epoch: np.asarray(epoch_seed(key, np.uint32(epoch))))
     runners = []
     for places, engine in engines_for(points, trials, keeps):
@@ -89,7 +89,7 @@ def runners_for(key: Array, points: list[Point], trials: int, keeps: bool) -> li
 
 
 def compile_all(runners: list[Runner], report: Callable[[str], None]) -> None:
-    """All the programs of a grid must be held at once."""
+    """Compile all the programs of a grid, which must be held at once."""
     needed = dict.fromkeys(each for runner in runners for each in runner.engine.executables)
     missing = [each for each in needed if each.run is None]
     try:
@@ -113,7 +113,7 @@ def thread_count(points: list[Point], cores: int) -> int:
 
 @contextlib.contextmanager
 def workers(threads: int) -> Iterator[Executor]:
-    """Several hold BLAS to one thread, or their LAPACK calls would fight over the same cores."""
+    """A pool of threads. Several hold BLAS to one thread, or their LAPACK calls would fight over the same cores."""
     pool = ThreadPoolExecutor(threads)
     with one_thread_if(threads > 1):
         try:

@@ -37,7 +37,7 @@ DIMENSIONS = Kinds[tuple[str, ...]](
     ("estimator", "versus_estimator"),
     ("versus", "metric"),
 )
-"""Those of each kind, between rule and n."""
+"""The dimensions that each kind has between rule and n."""
 
 PAIRED = ("error_difference", "mse_difference", "metric_difference")
 

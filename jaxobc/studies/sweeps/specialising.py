@@ -43,7 +43,7 @@ def _swept(study: Study) -> SweptStudy:
 
 
 def specialised(study: Study, counts: Any) -> Study:
-    """For these concrete (size, class) counts, or None for random sampling."""
+    """The study with the shortcuts that its (size, class) `counts` allow. They are None under random sampling."""
     if type(study) is Study and not any(each.reads_errors for each in study.metrics.values()):
         study = _swept(study)
     # A user's estimator or metric may read a classifier's scores, and a refit has other counts.

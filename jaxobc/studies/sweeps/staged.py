@@ -22,7 +22,7 @@ from jaxobc.studies.kernel import Integrals, Trials
 from jaxobc.studies.stages.blocks import StageLayout, over_block
 from jaxobc.studies.stages.plans import Step, numbers_in, plan_of
 from jaxobc.studies.sweeps import moments
-from jaxobc.studies.sweeps.engines import AXIS, COUNTERS, EVERYWHERE, Cost, Count, Engine, Point
+from jaxobc.studies.sweeps.engines import AXIS, COUNTER, EVERYWHERE, SEED, Cost, Count, Engine, Point
 
 
 class StagedPoint(Point):
@@ -60,7 +60,7 @@ class StagedPoint(Point):
         self.program = wiring, results, places, self.room, *self.layouts.values(), *self.types()
 
     def _size(self, numbers: Any) -> int:
-        """Of those among these values that each trial has of its own."""
+        """How many numbers each trial holds in these values. Those that all trials share do not count."""
         return numbers_in([self.plan.values[each] for each in numbers if self.plan.varies[each]])
 
     def _lifetimes(self) -> tuple[list[set[int]], int]:
@@ -124,15 +124,15 @@ class _Staged(Engine):
         self._places = _places(point.results)
         if target.is_cpu():
             self.stride = self.most = point.trials_in_call()
-        self._noise = self._drawing()
+        self._noise = self._noise_program()
         programs: dict[Any, Executable] = {}
         self._programs = []
         for step in point.steps:
             key = step.stage.identity, *(self._plan.varies[each] for each in step.inputs)
             if key not in programs:
-                programs[key] = self._program(step)
+                programs[key] = self._stage_program(step)
             self._programs.append(programs[key])
-        self._summary = None if target.is_cpu() else self._summarising()
+        self._summary = None if target.is_cpu() else self._moments_program()
         self.executables = [*programs.values(), self._noise, *filter(None, [self._summary])]
 
     def _spec(self, number: int) -> PartitionSpec:
@@ -145,7 +145,7 @@ class _Staged(Engine):
         return (self.shape.points, *value.shape, *trials), value.dtype, self._spec(number)
 
     def _at_points(self, function: Callable[..., Any], shared: int) -> Callable[..., Any]:
-        """With an axis of points on its results, and on its arguments after the first so many."""
+        """The function mapped over the grid points, which share its first `shared` arguments."""
 
         def mapped(*inputs: Any) -> Any:
             bound = functools.partial(function, *inputs[:shared])
@@ -158,7 +158,7 @@ class _Staged(Engine):
     def _offsets(self) -> Array:
         return self.device_index() * self.shape.block + jnp.arange(self.shape.block, dtype=jnp.uint32)
 
-    def _drawing(self) -> Executable:
+    def _noise_program(self) -> Executable:
         requests = self._plan.requests
         dtype = self._point.dtype
 
@@ -169,42 +169,42 @@ class _Staged(Engine):
         drawn = [self._plan.values[each] for each in self._plan.noise]
         cost = Cost(layout.DRAW * numbers_in(drawn), layout.DRAW * len(drawn))
         specs = [*map(self._spec, self._plan.noise)]
-        return self.compiled("noise", identity, cost, self._at_points(noise, 2), COUNTERS[:2], specs)
+        return self.compiled("noise", identity, cost, self._at_points(noise, shared=2), [SEED, COUNTER], specs)
 
-    def _program(self, step: Step) -> Executable:
+    def _stage_program(self, step: Step) -> Executable:
         stage = step.stage
         reads = tuple(self._plan.varies[each] for each in step.inputs)
         makes = tuple(self._plan.varies[each] for each in step.outputs)
         own = self._point.layouts[stage.identity].within(self.shape.block)
-        function = self._at_points(functools.partial(over_block, stage, own, self.shape.block, reads, makes), 1)
-        inputs = [COUNTERS[2], *map(self._input, step.inputs)]
+        function = self._at_points(functools.partial(over_block, stage, own, self.shape.block, reads, makes), shared=1)
+        inputs = [COUNTER, *map(self._input, step.inputs)]
         identity = stage.identity, own, self.shape, reads, makes
         specs = [*map(self._spec, step.outputs)]
         cost = Cost(stage.outline.operations * self._point.uses[stage.identity], stage.outline.equations)
         return self.compiled(stage.title, identity, cost, function, inputs, specs)
 
     def _moments(self, results: Sequence[Any], wanted: Any, xp: Any) -> tuple[Any, Trials | None]:
-        """Of a block, and any trials to keep."""
+        """The moments of a block, and any trials to keep."""
         rows = [xp.broadcast_to(each, wanted.shape) for each in (0, *results)]
 
         def stacked(places: np.ndarray) -> Any:
-            """One table and a lookup would take a GPU's compiler seconds longer."""
+            """The rows at these places. Indexing one stacked table would take a GPU's compiler seconds longer."""
             return xp.array([rows[each] for each in places.flat], self._point.dtype).reshape(*places.shape, len(wanted))
 
         trials = jax.tree.map(stacked, self._places)
         return moments.summarise(trials, wanted), trials.by_trial() if self.keeps else None
 
-    def _summarising(self) -> Executable:
-        """An accelerator's trials are too many for its host."""
+    def _moments_program(self) -> Executable:
+        """An accelerator takes a block's moments itself, since its trials are too many for the host."""
 
         def at_point(count: Array, *values: Array) -> Any:
             return self._moments(values, self._offsets() < count, jnp)
 
         def summary(*inputs: Array) -> Any:
-            table, kept = self._at_points(at_point, 1)(*inputs)
+            table, kept = self._at_points(at_point, shared=1)(*inputs)
             return table[None], jax.tree.map(lambda values: values.swapaxes(0, 1), kept)
 
-        inputs = [COUNTERS[2], *map(self._input, self._results)]
+        inputs = [COUNTER, *map(self._input, self._results)]
         identity = "moments", self._structure, self._point.dtype, self.shape, self.keeps
         return self.compiled("moments", identity, Cost(0, 0), summary, inputs, PartitionSpec(AXIS))
 

@@ -1,4 +1,7 @@
-"""When a sweep with a tolerance stops. It looks at fixed numbers of trials, whatever the clock and the devices."""
+"""When a sweep with a tolerance stops.
+
+A *look* is a test of the standard errors. Looks come at fixed numbers of trials, whatever the clock and the devices.
+"""
 
 import math
 import warnings
@@ -8,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxobc.base import checks
+from jaxobc.base.functions import callers_level
 from jaxobc.studies.sweeps.measures import MEASURES, as_measure, needed_for, series_moments
 from jaxobc.studies.sweeps.series import with_rivals
 from jaxobc.studies.sweeps.tally import Tally
@@ -17,7 +21,7 @@ _FEWEST_SUCCESSES = 32  # the same, for a rule that mostly fails
 
 
 class ToleranceWarning(UserWarning):
-    """A sweep ran all its trials, and did not reach its tolerance."""
+    """Warns that a sweep ran out of trials before reaching its tolerance."""
 
 
 class Goal(NamedTuple):
@@ -29,7 +33,7 @@ class Goal(NamedTuple):
 
     @property
     def dimension(self) -> str:
-        """That of its label."""
+        """The dimension of the results in which its label is found."""
         return next((each for each in ("estimator", "metric") if each in MEASURES[self.measure].dimensions), "rule")
 
     def __str__(self) -> str:
@@ -95,7 +99,7 @@ def usual_gap(tolerance: Tolerance, most: int) -> int:
 
 
 def _largest_stderr(tally: Tally, goal: Goal) -> float:
-    """Over the cells that have a value, since more trials do nothing for a rule that always fails. NaN if unknown."""
+    """NaN if it is unknown. A cell whose trials have all failed does not count, since more would not help it."""
     labels = tally.definition.labels
     measure = MEASURES[goal.measure]
     moments = getattr(series_moments(tally.table, labels), measure.kind)
@@ -107,7 +111,7 @@ def _largest_stderr(tally: Tally, goal: Goal) -> float:
 
 
 def _furthest(tally: Tally, tolerance: Tolerance) -> tuple[float, Goal]:
-    """The goal that is furthest off, after the ratio of its standard error to the one wanted."""
+    """The largest ratio of a standard error to the one wanted, and the goal that has it."""
     return max(((_largest_stderr(tally, goal) / goal.stderr, goal) for goal in tolerance), key=lambda each: each[0])
 
 
@@ -135,4 +139,4 @@ def warn_if_short(tally: Tally, tolerance: Tolerance) -> None:
             else "some have too few trials that did not fail"
         )
         message = f"After all {tally.trials:,} trials, not every {goal} is within {goal.stderr:g}: {remedy}."
-        warnings.warn(message, ToleranceWarning, stacklevel=3)
+        warnings.warn(message, ToleranceWarning, stacklevel=callers_level())

@@ -34,7 +34,7 @@ def _failed(results: Any, measure: Measure) -> Any:
 def measured(results: Any, measure: Measure) -> "xarray.Dataset":
     """A measure's `value`, `stderr` and `failed` trials, and whether it was `skipped`, in any selection of results."""
     if measure.variable not in getattr(results, "data_vars", ()):
-        older = " A file of an earlier release may lack it." * hasattr(results, "data_vars")
+        older = " A file of an earlier release may lack it." if hasattr(results, "data_vars") else ""
         raise ValueError(
             f"results must be the Dataset from a sweep of {needed_for(measure)}, which holds {measure.variable}.{older}"
         )
@@ -76,10 +76,12 @@ def _columns(columns: Any, dimensions: Sequence[Any]) -> list[Any]:
 def to_table(
     results: "xarray.Dataset", measure: str = "error", *, columns: str | Sequence[str] | None = None, digits: int = 1
 ) -> "pandas.DataFrame":
-    """A frame of values with their standard errors, such as "0.1592 (0.0003)", for ``to_latex`` or ``to_markdown``.
+    """Tabulate a sweep's results with their standard errors, for a paper.
 
-    Each value is rounded where its standard error is. A star marks one that leaves out failed trials, "?" a standard
-    error that is not known, and an empty cell what was not run. Both methods escape names, so that they show as typed.
+    The cells are text such as "0.1592 (0.0003)", and each value is rounded where its standard error is. A star marks
+    one that leaves out failed trials, "?" a standard error that is not known, and an empty cell what was not run. The
+    frame's ``to_latex`` and ``to_markdown`` escape names, so that they show as typed. Pandas needs jinja2 for the first
+    and tabulate for the second.
 
     Args:
         results: From `sweep` or `merge`, or any selection of them by ``results.sel``.
