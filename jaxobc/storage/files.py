@@ -48,7 +48,7 @@ def _lock(descriptor: int, path: Path) -> None:
 def locked(path: Path) -> Iterator[None]:
     """Be the only writer of a file. The operating system frees the lock however the process ends.
 
-    `filelock.FileLock` would leave its lock file beside every result.
+    The lock is ``flock`` on a hidden file beside it. `filelock.FileLock` would leave that file behind.
     """
     marker = path.with_name(f".{path.name}.lock")
     while True:

@@ -23,19 +23,41 @@ def _refuse_rows(value: Any, finding: str | None) -> None:
 
 
 def save(path: files.PathLike, value: Any, rows: bool = False) -> None:
-    """Write a model, population, classifier or sweep's results as netCDF, replacing the file whole or not at all.
+    """Write a model, population, classifier or sweep's results to a file.
 
-    The file holds numbers and text, never code, so what holds a function of your own cannot be saved, and a class of
-    your own needs `register`. What would not load equal is refused by name, and nothing is written.
+    The file is netCDF 3, and is replaced whole or not at all. It holds numbers and text, never code, so what holds a
+    function of your own cannot be saved, and a class of your own needs `register`. You may add coordinates, variables
+    and attributes to results. What would not load equal is refused by name, and nothing is written.
 
-    A fitted `OptimalBayesianClassifier` is saved with its report and without its table of training rows.
+    A fitted `OptimalBayesianClassifier` is saved with its report and without its table of training rows. It is refused
+    if one subject has a leverage over 0.99 on a covariance that the file holds, or if within a class:
+
+    - all but one subject have the same value of a feature, or one has 99% of the weight;
+    - in a blend, one subject alone has a gap in a feature in which all the others agree;
+    - there are only one or two subjects, or only so many have a value of a feature.
+
+    So is one that would name a level with only one or two distinct rows. A subject is a row with its copies and near
+    replicates, or a group. A single general model holds the moments of the rows with gaps apart, so the same tests
+    apply among those.
+
+    These are refused too, and so is whatever holds one of them. An effective population or an optimal classifier is
+    refused with its Gaussian, Poisson or discrete posterior.
+
+    - a classifier from `rules.knn`, and a posterior with an `S_factor`, whose columns are the rows less their mean;
+    - a negative binomial posterior after rows with exposures, though not its `optimal_classifier`;
+    - a general Gaussian posterior after a few rows with gaps, and a mixture of posteriors whose labels were drawn;
+    - a `transfer_prior` or a blend whose covariances rest on too few rows;
+    - a Gaussian posterior with a class of one or two rows, fewer rows than features, or a 0/1 flag that one row alone
+      has or lacks;
+    - a posterior of counts or categories with a class of one row;
+    - a table of 16 or more bins, in which most rows have a bin to themselves.
 
     Args:
         path: The file.
         value: What to save.
-        rows: Whether to save what holds training rows, or gives back a row or one subject's values. A vote of
-            neighbours does, and so does a covariance of too few rows. An estimator is judged by its rows' leverage.
-            Anything else has no rows to judge by, and is refused for the traces that rows leave under a usual prior.
+        rows: Whether to save what holds training rows, or gives back a row or one subject's values. Only an estimator
+            is judged by its rows. The last three tests above look for the traces that rows leave under a usual prior,
+            so they can miss, and can refuse a stated prior.
 
     Raises:
         ValueError: If the value holds code, would not load equal, or would give away rows without `rows=True`.
@@ -68,9 +90,10 @@ def save(path: files.PathLike, value: Any, rows: bool = False) -> None:
 
 
 def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = None) -> Any:
-    """What `save`, or a sweep's ``out=``, wrote. A damaged file is refused.
+    """Read back what `save` or a sweep wrote to a file.
 
-    A sweep's results from an earlier release have NaN for each measure that it did not record.
+    A damaged file is refused. A sweep's results from an earlier release have NaN for each measure that it did not
+    record.
 
     Args:
         path: The file.

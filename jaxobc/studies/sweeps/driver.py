@@ -250,27 +250,46 @@ def sweep(
     devices: Sequence[Any] | None = None,
     tolerance: float | Mapping[str, float | Mapping[str, float]] | None = None,
 ) -> "xarray.Dataset":
-    """Run a study and summarise it, in memory that does not grow with the number of trials.
+    """Run a study's trials, and return means with their standard errors.
 
-    After ``jax.distributed.initialize``, call it alike in every process: they share the trials and all get the results.
+    Memory does not grow with the number of trials. The number of cores changes no trial, and a long sweep's trials
+    agree with a short one's to rounding. A study that calls back into Python, as a scikit-learn rule does, runs on one
+    core. After ``jax.distributed.initialize``, call `sweep` alike in every process: they share the trials and all get
+    the results.
+
+    Grid points of one shape share a compilation. Your own functions are traced again at every sweep and every point,
+    unless you have wrapped them in ``jax.jit``, and new values in them compile again. To share one program, bind the
+    grid's numbers to the function with ``jax.tree_util.Partial``.
+
+    A file is resumed only by the same study. Your own functions are known by the program that they trace to, whatever
+    their names. A scikit-learn rule or a ``jax.pure_callback`` cannot be traced, and is known by its contents.
+    Installed code goes by its import path, whatever its version. Your own goes by its bytecode, the variables that it
+    names and what it gives on fixed inputs, and any other object by what a pickle would hold. What cannot be pickled
+    runs, but never resumes or merges with other trials. Such code reads its variables as the trials run, and not as its
+    grid point is made.
 
     Args:
         key: A JAX random key. Trial i depends on it and on i alone.
         study: The study; with `grid`, a function of the grid's names that returns one.
         trials: The number of trials; with `tolerance`, the most.
-        grid: Values by name. Each name becomes a dimension, and all points use the same random numbers.
+        grid: Values by name. Each name becomes a dimension. All points use the same random numbers, and must have the
+            same names and sizes. A value that prints as more than 16 numbers is labelled by a digest.
         start: The index of the first trial, for a part of a larger sweep. `merge` joins the parts.
         keep_trials: How many of the first trials to keep one by one, or True for all.
         out: A netCDF file to save to every few seconds. The same call resumes from it, and one with more trials
-            extends it. A file from another sweep, or a damaged one, is refused and left as it is.
+            extends it. A file from another sweep, or a damaged one, is refused and left as it is. So is one with
+            trials outside those asked for, or without those that `keep_trials` asks for. Ctrl-C and SIGTERM wait for a
+            save, and then go to their usual handlers. If a reader keeps the file from being replaced, as on Windows,
+            the sweep runs on, and warns if its last save fails too.
         progress: Whether to show on stderr what is compiling, and then a progress bar. By default a terminal or a
-            notebook gets them after two seconds, and a log does not. The environment variable TQDM_DISABLE hides both.
+            notebook gets them after two seconds, and a log does not. True gives a log one line a minute. The
+            environment variable TQDM_DISABLE hides both.
         devices: The devices to share the trials. By default all local ones, and on a CPU every core that the process
             may use. Each CPU device that is listed stands for one core.
         tolerance: Stop once every `error_stderr` is this small. A dict waits for other measures, as in
             ``{"estimate_rms": 1e-4}``, or for one estimator's, as in ``{"estimate_rms": {"bee": 1e-4}}``. That is
             tested at fixed numbers of trials, from 256 on and at most an eighth apart, so a key always stops at the
-            same one. If `trials` are too few, it warns.
+            same one. A rule whose trials have all failed is not waited for. If `trials` are too few, it warns.
 
     Returns:
         `error_mean`, `error_sd`, `failed` and `first_failed` over (rule, n). With estimators, `estimate_mean`,
@@ -280,7 +299,9 @@ def sweep(
         values have the noise of sampled integration removed.
 
     Raises:
-        ValueError: If `out` holds another sweep or has another writer, or a trial cannot fit in memory.
+        ValueError: If `out` holds another sweep or has another writer, or a trial cannot fit in memory. That goes
+            by a high estimate, and by the limit of a job or a container if it has one.
+        OSError: If the file system of `out` lacks ``flock``, as Lustre does without that mount option.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])

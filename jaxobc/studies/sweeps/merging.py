@@ -140,13 +140,23 @@ def _is_list(value: Any) -> bool:
 
 
 def merge(*parts: Any) -> "xarray.Dataset":
-    """Join sweeps of one key that differ in their trials, rules, estimators, metrics, sizes or grid points.
+    """Join the results of a sweep that was run in parts.
 
-    Overlapping trials and studies that differ in anything else are refused. Gaps are allowed: the `ranges` attribute
-    says which trials the result holds. Sweeps that differ in more than their trials must hold the same trials, and
-    between them have every estimator and metric for every rule, at every size and point, but for what `estimate_on`
-    leaves out. The difference of two rules or estimators that never ran together has a standard error of NaN, unless
-    all trials were kept.
+    The parts must have one key, and may differ in their trials, rules, estimators, metrics, sizes or grid points.
+    Overlapping trials, and studies that differ in anything else, are refused. Gaps are allowed: the `ranges` attribute
+    says which trials the result holds.
+
+    Parts that differ in more than their trials must hold and keep the same trials. Between them they must have every
+    estimator and metric for every rule, at every size and point, but for what `estimate_on` leaves out. Where two hold
+    a result, the first gives it. Labels come in order of appearance, but numbers ascend if they do in every part. Once
+    saved, the result resumes and extends as a sweep of the whole study in that order does. Where the parts differ in
+    sizes, estimators or metrics, your own code must have the same bytecode in all, and name equal variables.
+
+    The difference of two rules or estimators that never ran together has a standard error of NaN, unless all trials
+    were kept. An estimator's bias and RMS are against the errors of its own part. Two parts' errors agree only within
+    their noise if one drew points and the other statistics, or if an estimator or metric that may read a classifier's
+    scores turned one's exact errors into sampled ones. `estimate_bias` may then differ by chance from `estimate_mean`
+    less `error_mean`.
 
     Args:
         parts: Results of `sweep` or `merge`, or the paths of their files; or one list of those.
