@@ -164,6 +164,19 @@ def test_gibbs_draws_move_along_the_row_that_has_a_gap(key, refused, tmp_path):
         obc.save(tmp_path / "enough.nc", thing)
 
 
+@pytest.mark.filterwarnings("ignore::jaxobc.MonteCarloWarning")
+@pytest.mark.parametrize(
+    "doubt", [{"labelled": ROW != FIRST}, pytest.param({"label_noise": 0.2}, marks=pytest.mark.exhaustive)]
+)
+def test_drawn_labels_move_whole_rows_between_the_classes(key, doubt, refused):
+    counts = COUNTS[:, :2]
+    posterior = obc.update(obc.poisson_model(a=ONES[:, :2], b=1), counts, Y, key=key, chains=2, draws=8, **doubt)
+    assert "the labels of single rows" in rows.given_away(posterior)
+    totals = refused(posterior).members.a[:, 0]
+    if "labelled" in doubt:
+        assert_row(np.ptp(totals, axis=0), counts[FIRST])
+
+
 @slow
 @pytest.mark.parametrize(
     "options", [{"covariance": "diagonal"}, {"covariance": "known", "Sigma": 1, "S": None, "dof": None}]
