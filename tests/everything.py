@@ -1,6 +1,7 @@
 """One of each thing that can be stored, made through the public interface alone.
 
-`write_samples` wrote `stored/0.1.0` under that release, and `write_later_samples` writes the types that 0.2.0 added.
+`write_samples` wrote `stored/0.1.0` under that release, `write_later_samples` wrote `stored/0.2.0`, and each other
+writer one of the later folders. A sample is never written again.
 """
 
 import json
@@ -303,3 +304,55 @@ def write_conditional_samples(folder):
 
 def log_odds(weights, x):
     return weights @ x
+
+
+def write_samples_of_changed_types(folder):
+    """The types that took a new tag or a new field in 0.3.0, and are in no sample above."""
+    truth = obc.gaussian_population(mean=[[0, 0], [1, 0], [0, 1]], cov=1)
+    bayes = obc.bayes_classifier(truth, loss=[[0, 4, 1], [1, 0, 3], [2, 0.5, 0]])
+    cut = obc.with_threshold(bayes, 0.3, positive=2)
+    estimator = obc.sklearn.OptimalBayesianClassifier(shared=True, positive=0).fit(X, Y)
+    for name, thing in {"threshold": cut, "estimator": estimator}.items():
+        obc.save(folder / f"{name}.nc", thing, rows=True)
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(thing))
+    names = "estimator.nc", "estimator.pickle"
+    values = {name: [*map(float, values_of(estimator, np.array(POINTS)))] for name in names}
+    (folder / "values.json").write_text(json.dumps({"points": POINTS, "values": values}))
+    obc.save(folder / "table.nc", obc.bayes_classifier(obc.discrete_population(p=[[0.5, 0.5], [0.1, 0.9]])))
+    others = [
+        obc.function_classifier(first, features=2, classes=2, decisions=2),
+        obc.transform(truth, obc.bijector(double, halve)),
+        obc.Dataset(X, Y),
+        obc.replay(jax.random.key(0), study_of_every_variable(1), 0).sample,
+        obc.SequentialStudy(truth=prior(), prior=prior(), policies={"pool": first_place}, steps=2),
+        study_of_pools(),
+    ]
+    (folder / "others.pickle").write_bytes(pickle.dumps(others))
+
+
+def study_of_every_variable(gap):
+    """Its errors are sampled, and its rule "qda" fails in some trials."""
+    return obc.Study(
+        truth=obc.gaussian_population(mean=gap * np.eye(3, 2), cov=1),
+        rules={"mean": obc.rules.nearest_mean(), "qda": obc.rules.qda()},
+        estimators={"resub": obc.estimators.resubstitution(), "even": obc.estimators.resubstitution(c=np.ones(3) / 3)},
+        metrics={"bayes": obc.metrics.bayes_error()},
+        sizes=[15],
+        sampling="random",
+        samples=16,
+    )
+
+
+def study_of_pools():
+    table = obc.discrete_model(beta=[[2, 1], [1, 2]])
+    chosen = {"uncertainty": obc.policies.uncertainty(), "label_gain": obc.policies.label_gain()}
+    return obc.SequentialStudy(truth=table, prior=table, policies=chosen, steps=2, pool=4)
+
+
+def write_sweep_samples(folder):
+    """Under 0.3.0: a checkpoint with every variable, results joined from two grids, and a checkpoint of policies."""
+    key = jax.random.key(0)
+    obc.sweep(key, study_of_every_variable, 16, grid={"gap": [1, 2]}, keep_trials=4, out=folder / "checkpoint.nc")
+    more = obc.sweep(key, study_of_every_variable, 16, grid={"gap": [3]}, keep_trials=4)
+    obc.save(folder / "joined.nc", obc.merge(folder / "checkpoint.nc", more))
+    obc.sweep(key, study_of_pools(), 4, out=folder / "pools.nc")

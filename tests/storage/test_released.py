@@ -20,6 +20,7 @@ from tests import everything
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 FOLDER, LATER = (Path(__file__).parent.parent / "stored" / release for release in ("0.1.0", "0.2.0"))
+SWEEPS, CHANGED = FOLDER.parent / "0.3.0-sweeps", FOLDER.parent / "0.3.0-changed"
 KNOWN = {file.parent: json.loads(file.read_text()) for file in sorted(FOLDER.parent.glob("*/values.json"))}
 
 
@@ -55,13 +56,14 @@ def test_a_released_pickle_gets_new_intervals_and_a_released_file_keeps_its_own(
     assert saved.evaluate(everything.POINTS, np.arange(len(everything.POINTS)) % 2).brier.value > 0
 
 
-def test_every_tag_has_a_stored_sample_that_opens():
-    words = set()
+def test_every_tag_and_field_is_in_a_stored_sample_that_opens():
+    """In its own bytes: a type that has taken a new tag needs a new sample, though the old one still opens."""
+    samples = []
     for file in FOLDER.parent.glob("*/*.pickle"):
-        again = pickle.dumps(opened(file.name, file.parent))
-        words |= {str(word) for _, word, _ in pickletools.genops(again)}
-    ours = [tag for tag, pinned in tags.BY_TAG.items() if pinned.kind.__module__.startswith("jaxobc")]
-    assert [tag for tag in ours if tag not in words] == []
+        pickle.dumps(opened(file.name, file.parent))
+        samples.append({str(word) for _, word, _ in pickletools.genops(file.read_bytes())})
+    ours = [pinned for pinned in tags.BY_TAG.values() if pinned.kind.__module__.startswith("jaxobc")]
+    assert [each.tag for each in ours if not any({each.tag, *each.attributes} <= words for words in samples)] == []
 
 
 def assert_alike(results, whole):
@@ -141,6 +143,34 @@ def test_a_stored_study_of_shifted_samples_extends_its_checkpoint(key, tmp_path)
     assert obc.true_error(trial.population, trial.classifiers["even"]).value == pytest.approx(
         trial.errors["even"].value
     )
+
+
+@pytest.mark.filterwarnings("ignore:Trials failed")
+@pytest.mark.parametrize(("name", "gaps"), [("checkpoint.nc", [1, 2]), ("joined.nc", [1, 2, 3])])
+def test_a_stored_sweep_with_every_variable_resumes_to_what_it_holds(key, name, gaps, tmp_path):
+    """A resumed sweep works out each variable again from the stored moments."""
+    out = shutil.copy(SWEEPS / name, tmp_path)
+    resumed = obc.sweep(key, everything.study_of_every_variable, 16, grid={"gap": gaps}, keep_trials=4, out=out)
+    xarray.testing.assert_allclose(resumed, xarray.load_dataset(SWEEPS / name), rtol=1e-9, equal_nan=True)
+    assert {"error_resolution", "metric_difference_moments", "metric_noise"} <= set(resumed)
+    assert (resumed["first_failed"].sel(rule="qda") >= 0).all()
+
+
+def test_a_stored_checkpoint_of_policies_that_choose_from_pools_is_known(key, tmp_path):
+    resumed = obc.sweep(key, everything.study_of_pools(), 4, out=shutil.copy(SWEEPS / "pools.nc", tmp_path))
+    xarray.testing.assert_allclose(resumed, opened("pools.nc", SWEEPS), rtol=1e-9, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", ["threshold.nc", "threshold.pickle"])
+def test_a_threshold_under_its_new_tag_is_not_migrated(name):
+    cut = opened(name, CHANGED)
+    assert cut.threshold == np.float32(0.3)
+    assert cut.base.loss.tolist() == [[0, 4, 1], [1, 0, 3], [2, 0.5, 0]]
+
+
+def test_a_stored_table_has_its_probabilities():
+    table = opened("table.nc", CHANGED)
+    np.testing.assert_allclose(obc.predict_proba(table, [0, 1])[:, 1], [0.1 / 0.6, 0.9 / 1.4], rtol=1e-6)
 
 
 def test_a_date_that_the_release_saved_loads():
