@@ -26,7 +26,8 @@ def without_invariants(function: Callable[[Array], T], example: jax.ShapeDtypeSt
         return invariants[id(equation)]
 
     def remainder(argument: Array) -> T:
-        return jax.tree.structure(shapes).unflatten(interpreted(jaxpr, [argument], lambda _, array: array, step))
+        results = interpreted(jaxpr, [argument], lambda _, array: array, step)
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     interpreted(jaxpr, [None], lambda _, array: array, hoist)
     return remainder
