@@ -108,7 +108,7 @@ def verified(dataset: "xarray.Dataset", kind: str) -> bytes:
 
 
 def _refusal(path: Path, cause: str) -> ValueError:
-    return ValueError(f"{path} is damaged, or is not as jaxobc wrote it: {cause}. It is unchanged.")
+    return ValueError(f"{path} is damaged, or is not as jaxobc wrote it: {cause}. The file is unchanged.")
 
 
 def contents(path: Path) -> bytes:

@@ -79,7 +79,8 @@ class Checkpoint:
         stored = as_tally(str(path), results)
         if reason := stored.definition.difference(empty.definition) or _mismatch(stored, wanted, keep):
             raise ValueError(
-                f"Cannot resume from {path}: {reason}. It is unchanged; open it with obc.load, or use another."
+                f"Cannot resume from {path}: {reason}. The file is unchanged. "
+                "Open it with obc.load, delete it, or give out= another name."
             )
         tally = dataclasses.replace(stored, definition=empty.definition)
         if _holds_data(results, stored.definition):

@@ -75,7 +75,7 @@ def check_reachable(tally: Tally, tolerance: Tolerance) -> None:
         if tally.trials and math.isnan(_largest_stderr(tally, goal)):
             raise ValueError(
                 f"tolerance waits for {goal}, which the file does not hold: it is from an earlier release, or joins "
-                "parts that never ran together. It is unchanged. Start a new file, or wait for something else."
+                "parts that never ran together. The file is unchanged. Start a new one, or wait for something else."
             )
 
 
