@@ -2,6 +2,8 @@
 
 With a folder that holds pbc_missing.csv.gz (a patient a row, the label first, an empty cell for a gap), it runs the
 real data. Without, it runs the simulation.
+
+The imputers are scikit-learn's, and neither sees the labels. Every method gets the same samples and the same gaps.
 """
 
 import sys

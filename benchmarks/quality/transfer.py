@@ -2,6 +2,11 @@
 
 The folder holds heart_cleveland, heart_hungarian, wine_white and wine_red as .csv.gz, with a header, the label first
 and an empty cell for a missing value. With --separate each class has its own covariance.
+
+The heart data are Cleveland's 303 rows and Hungary's 261 complete ones, on the 10 features that both measured. The wine
+data are 3,961 white and 1,359 red distinct rows on 11 features, labelled by a quality of at least 6. The source alone
+standardises the features, and the OBCs learn the class probabilities from the target. The standard errors are over the
+splits of these fixed data.
 """
 
 import itertools

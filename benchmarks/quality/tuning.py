@@ -11,7 +11,10 @@ TRUE = {"nu": 4.0, "m": [[0, 0], [1.0, 0.5]], "kappa": 8.0, "S": [[5.0, 2.0], [2
 
 
 def recovery(sets=500):
-    """True values, evidence estimates and their standard errors, for nu, kappa and the three entries of S."""
+    """True values, evidence estimates and their standard errors, for nu, kappa and the three entries of S.
+
+    The prior has two features and a shared covariance. The standard errors are from the observed information.
+    """
     true = obc.gaussian_model(**TRUE, shared=True)
 
     def data_set(key):
@@ -62,6 +65,7 @@ def few_shot(steps=600, shots=5, queries=10, tasks=500):
     """Each held-out task's error for an OBC head on raw pixels, and on a network that is trained with it.
 
     Tasks are three-way. Training and testing share no image, and both heads have their prior trained in the same way.
+    Each head has a shared diagonal covariance, and the network's layers have 64, 64 and 16 units.
     """
     from sklearn.datasets import load_digits
 

@@ -135,7 +135,8 @@ def neyman_pearson_classifier(
     Under a model both rates are the expected ones.
 
     It calls the positive class where the ratio of expected densities passes a `threshold`, whose arguments it takes.
-    It never randomises, so among bins it takes whole ones by falling ratio while they fit.
+    It never randomises, so among bins it takes whole ones by falling ratio while they fit. For counts, an
+    `exposure` also becomes the classifier's default.
 
     Raises:
         ValueError: If `fpr` is out of range, or something must be sampled and there is no `key`.

@@ -98,6 +98,11 @@ def update(
     A conjugate model keeps its structure, shapes and dtypes. The exceptions are a Gaussian model after gaps or with
     ``S=obc.diagonal(...)``, and a negative binomial one after exposures.
 
+    Gaps must be missing at random. A row with no entries still counts towards the class probabilities. A general
+    covariance has an exact update if the mask is concrete and one order of the features nests the gaps of all the
+    classes, and otherwise needs Gibbs sampling. Such a drawn posterior takes further rows only if their gaps are
+    nested.
+
     A row whose label is missing or may be wrong has the likelihood sum_k P(y | k) c_k f(x | k), where P(y | k) is 1 if
     it has no label. The true labels are drawn by Gibbs sampling, and the posterior mixes those of the completed
     samples. It has no evidence and no derivative. Nothing is drawn for a `finite_model`, or if a concrete `labelled` is

@@ -23,6 +23,9 @@ class Population(Thing, is_protocol=True):
     that order. A field may also be a pytree, such as a network's parameters, or one of the library's objects. Counts
     are held as floats, and a bin is one integer.
 
+    Integers in a field stay integers, and so cannot be tuned or differentiated, unless its `field` has a constraint.
+    The class probabilities `c` always become floats.
+
     For positive or bounded features, use `Reals` and a `log_density` of minus infinity elsewhere. The Bayes classifier
     is undefined where every class has density 0, so `estimators.bolstered`, whose kernels reach there, fails. To use
     it, describe the logs of the features instead.

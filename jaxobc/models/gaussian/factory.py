@@ -102,6 +102,10 @@ def gaussian_model(
     as the mean of that (K,), with no K if it is shared. A spherical model holds `dof` in place of `kappa`, since
     float32 cannot recover it from kappa at large D.
 
+    The belief in the covariance is worth k - 2 points. For k > 4, a variance has the relative standard deviation
+    sqrt(2 / (k - 4)). Separate covariances are expected to differ, which parts the classes as if their squared
+    Mahalanobis distance grew by about 2 D / k if they are diagonal, and by D (D + 1) / k if they are general.
+
     Args:
         nu: How many points the belief in the means is worth: a scalar or (K,), at least 0. A small one expects
             classes far apart: it adds 2 D / nu to their squared Mahalanobis distance. So let it grow with D; with equal
@@ -112,6 +116,7 @@ def gaussian_model(
             only on its diagonal, and a spherical one only on its trace. With a positive ``obc.diagonal(v)``, a general
             model's posterior holds S as that diagonal and a factor, `S_factor`, until it has as many columns as there
             are features. An update adds a column for each row, and one for each mean that shares the covariance.
+            So for the carry of a ``scan``, which must keep its shape, give S as a matrix.
         covariance: "general", "diagonal", "spherical", or "known" with `Sigma` in place of `kappa` and `S`.
         shared: Whether all classes have one covariance.
         c: Known class probabilities, (K,). Equal by default.

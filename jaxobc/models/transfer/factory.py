@@ -146,11 +146,15 @@ def transfer_prior(
 
     It is the joint Wishart model of Karbalayghareh, Qian and Dougherty (2018). The source informs the target's
     covariances, and never its means or class probabilities: for the means, see `power_prior`. `log_evidence` is that
-    of the target's rows given the source's, so `tune` and `mixture_model` can choose the relatedness.
+    of the target's rows given the source's, so `tune` and `mixture_model` can choose the relatedness. That is the one
+    hyperparameter that `tune` moves.
 
     With diagonal covariances, or one feature, the model is exact. With general ones it is importance-sampled: it has
     `effective_draws`, standard errors include the Monte Carlo error, and the evidence is an estimate. Each update
-    draws afresh from both domains' statistics, and so loses nothing.
+    draws afresh from both domains' statistics, and so loses nothing. Only the evidence then has a derivative, and
+    `forecast`, `sample_size` and `label_gain` refuse the model.
+
+    The priors' covariances must be general or diagonal. They may be shared, and then `relatedness` is a scalar.
 
     The exact model sums a series, and drops the terms below exp(-32) of the largest, or exp(-16) in float32. That thins
     only the far tails.

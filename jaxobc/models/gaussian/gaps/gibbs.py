@@ -71,7 +71,10 @@ class GibbsRoute(ModelWrapper):
         return Needs(matrix=True, by_class=not self.base.shared)
 
     def sampled(self, sample: Sample, key: Array) -> Any:
-        """The posterior. It is only approximate if a row with gaps has a weight that is not whole."""
+        """The posterior. It is only approximate if a row with gaps has a weight that is not whole.
+
+        Its `r_hat` and `effective_draws` are the worst over the drawn means and log variances.
+        """
         self, sample = no_derivative((self, sample), f"{_WHY}, which has no derivative. For one, {_EXACT}.")
         (side,) = self.space.shape
         needs = self._needs
