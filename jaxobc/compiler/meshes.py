@@ -17,7 +17,7 @@ from jax.sharding import AbstractMesh, PartitionSpec
 from jaxobc.base.types import T, is_float, is_key
 from jaxobc.compiler.closures import users_code
 from jaxobc.compiler.jaxprs import inner_jaxprs
-from jaxobc.compiler.programs import traced_afresh
+from jaxobc.compiler.programs import Program, traced_afresh
 
 
 def _explicit_mesh(tree: Any) -> AbstractMesh | None:
@@ -58,6 +58,15 @@ def with_automatic_axes(function: Callable[..., T], *arguments: Any) -> T:
         if users_code(arguments) and _closes_over_explicit_axes(function, arguments):
             return function(*arguments)
         return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=PartitionSpec())(*arguments)
+
+
+def on_own_axes(program: Program, *leaves: Any) -> list[Any]:
+    """``program(*leaves)``, with those axes explicit again that were so when it was traced."""
+    traced_on = {axis for each in program.code.jaxpr.constvars for axis in each.aval.sharding.mesh.explicit_axes}
+    axes = tuple(axis for axis in jax.sharding.get_abstract_mesh().auto_axes if axis in traced_on)
+    if not axes:
+        return program(*leaves)
+    return jax.sharding.explicit_axes(Program.__call__, axes=axes, in_sharding=PartitionSpec())(program, *leaves)
 
 
 def without_mesh() -> contextlib.AbstractContextManager[Any]:

@@ -19,6 +19,7 @@ from jaxobc.compiler import eager
 from jaxobc.compiler.batching import at_each_point, in_batches, most_points, visible_batch
 from jaxobc.compiler.calls import jit
 from jaxobc.compiler.closures import PointFunctions
+from jaxobc.compiler.meshes import on_own_axes
 from jaxobc.compiler.programs import Program, traced_afresh
 from jaxobc.numerics.random.noise import Uniform
 from jaxobc.populations.discrete import DiscretePopulation
@@ -141,7 +142,7 @@ def _as_params(params: Any, dtype: np.dtype) -> tuple[Any, Any]:
 
 def _evaluate(held: tuple[Program, Any], x: Array) -> Array:
     program, params = held
-    return program(*jax.tree.leaves(params), x)[0]
+    return on_own_axes(program, *jax.tree.leaves(params), x)[0]
 
 
 def _traced(logits: Callable[[Any, Array], Any], params: Any, point: jax.ShapeDtypeStruct) -> Program:

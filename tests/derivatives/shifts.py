@@ -9,7 +9,7 @@ KEY = jax.random.PRNGKey(0)
 
 
 def truth(t):
-    return obc.gaussian_population(mean=jnp.stack([0.0, 1 + t])[:, None], cov=1)
+    return obc.gaussian_population(mean=jnp.array([[0.0], [1.0]]) * (1 + t), cov=1)
 
 
 def simulated(shifted):
