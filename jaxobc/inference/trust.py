@@ -47,6 +47,8 @@ class CollapseWarning(UserWarning):
 
 
 def warn_of_collapse(model: Model) -> None:
+    if checks.is_traced(model):
+        return
     if isinstance(model, Transformed):
         return warn_of_collapse(model.base)
     if isinstance(model, MixtureModel) and not checks.is_traced(shares := model.weights):

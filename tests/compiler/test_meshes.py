@@ -34,6 +34,20 @@ def test_every_function_traces_over_a_sharded_batch(x64, name):
     assert {leaf.shape[0] for leaf in jax.tree.leaves(results)} == {2}
 
 
+@pytest.mark.exhaustive
+def test_the_gradient_of_a_finite_models_rms_over_a_sharded_batch():
+    finite = obc.finite_model([obc.gaussian_population(mean=[[0], [gap]], cov=1) for gap in (1, 2, 3)])
+
+    def rms(X):
+        return obc.estimate_rms(obc.update(finite, X, np.arange(2)), obc.linear_classifier([1], -1)).value
+
+    slopes = jax.jit(jax.vmap(jax.grad(rms)))
+    sets = np.array([[[0], [1]], [[0], [2]]], "f4")
+    plain = slopes(sets)
+    with jax.set_mesh(mesh()):
+        np.testing.assert_allclose(slopes(jax.device_put(sets, jax.P("sets"))), plain, atol=1e-6)
+
+
 @pytest.mark.parametrize(("gradient", "is_set"), [(False, True), pytest.param(True, False, marks=pytest.mark.slow)])
 def test_a_sampled_error_of_sharded_data_sets(key, gradient, is_set):
     def estimate(model, X, key):
