@@ -1,29 +1,67 @@
-"""Keeps the lines of docs/reference.md equal to the docstrings. ``python -m tests.reference`` rewrites them."""
+"""Published and independently computed values."""
 
-import inspect
-import re
-from operator import attrgetter
-from pathlib import Path
+# Dalton and Yousefi's MATLAB toolbox (github.com/mryousefi/bayesian-classification) under Octave, with the factor
+# alpha + 1 that it leaves out of E[c**2] restored. Sampling is random.
+X = [[0.1, -0.3], [-0.4, 0.2], [0.5, 0.4], [-0.2, -0.6], [0.9, 0.4], [0.3, 1.1], [1.2, 0.8]]
+Y = [0, 0, 0, 0, 1, 1, 1]
+RULE = {"a": [1, 1], "b": -0.6}
+POINTS = [[0, 0], [0.3, 0.3], [0.4, 0.4], [1, 1], [-2, 2], [3, -3]]
+_COMMON = {"nu": [12, 2], "m": [[0, 0], [0.5, 0.5]]}
+_KNOWN = {"covariance": "known", "Sigma": 0.3}
+_SPHERICAL = {"covariance": "spherical", "kappa": 6, "S": 2.1}
+_GENERAL = {"covariance": "general", "kappa": 6, "S": 0.9}
+_EVEN = {"c": [0.5, 0.5]}, [[0, 1], [1, 0]], [0, 0, 1, 1, 1, 1]
+_UNEVEN = {"alpha": [1, 1]}, [[0, 2], [1, 0]], [0, 1, 1, 1, 1, 1]
+CASES = [
+    {"model": _COMMON | scale | c | {"shared": shared}, "loss": loss, "labels": labels, "error": error, "mse": mse}
+    for scale, shared, (c, loss, labels), error, mse in [
+        (_KNOWN, False, _EVEN, 0.20538060281827275, 0.004605813807354156),
+        (_KNOWN, False, _UNEVEN, 0.2920597896104197, 0.01413647882273654),
+        (_SPHERICAL, False, _EVEN, 0.17641137424853653, 0.004478991209867451),
+        (_SPHERICAL, False, _UNEVEN, 0.2510253954048737, 0.013348735482741153),
+        (_SPHERICAL, True, _EVEN, 0.16424022060814497, 0.004460922723521263),
+        (_SPHERICAL, True, _UNEVEN, 0.2325567584363128, 0.012560992372106401),
+        (_GENERAL, False, _EVEN, 0.15200890780560658, 0.004737541796425659),
+        (_GENERAL, False, _UNEVEN, 0.21205202350452584, 0.013032078497323747),
+        (_GENERAL, True, _EVEN, 0.14581336930919095, 0.005404994574224404),
+        (_GENERAL, True, _UNEVEN, 0.20609687672945298, 0.014027693069584034),
+    ]
+]
 
-import jaxobc as obc
+# Class probabilities of rows of Fisher's iris, from R's MASS: qda(method = "mle"), predict(method = "predictive").
+IRIS = {
+    0: [0.999999999999953, 4.65493463113398e-14, 3.07609299023867e-18],
+    23: [0.999999998689539, 1.31044562503723e-09, 1.55307151902508e-14],
+    41: [0.999998954155211, 1.04584382135293e-06, 9.67941462772051e-13],
+    50: [2.401610192358e-23, 0.999655694875784, 0.000344305124216183],
+    68: [2.12602227058491e-22, 0.797051884757246, 0.202948115242754],
+    70: [1.18288469783518e-24, 0.381619823942944, 0.618380176057057],
+    72: [5.95429185738389e-25, 0.702194194453018, 0.297805805546982],
+    77: [8.37429078124789e-26, 0.850505912845357, 0.149494087154643],
+    83: [6.23863006810052e-26, 0.191185773984762, 0.808814226015238],
+    98: [1.7975734513298e-12, 0.999957168862004, 4.28311361985495e-05],
+    106: [5.61743673300634e-23, 0.0163040604961994, 0.983695939503801],
+    119: [5.91477236017586e-25, 0.0803089656400962, 0.919691034359904],
+    127: [1.34768556764509e-25, 0.186698127302252, 0.813301872697747],
+    133: [1.1236209258334e-25, 0.616383578539194, 0.383616421460806],
+    138: [4.32825690827717e-25, 0.179347985911976, 0.820652014088024],
+    149: [2.69185620301071e-26, 0.0893311207317463, 0.910668879268254],
+}
 
-PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
-ENTRY = re.compile(r"^- `([\w.]+)`:.*$", re.MULTILINE)
-
-
-def summary(name):
-    """The first sentence of a public name's docstring."""
-    if name == "__version__":
-        return "The version of jaxobc."
-    is_method = name.partition(".")[0] in obc.sklearn.__all__
-    value = attrgetter(name)(obc.sklearn if is_method else obc)
-    first_line = inspect.getdoc(value).splitlines()[0]
-    return re.split(r"(?<=\.) ", first_line.replace("``", "`"))[0]
-
-
-def renewed(page):
-    return ENTRY.sub(lambda entry: f"- `{entry[1]}`: {summary(entry[1])}", page)
-
-
-if __name__ == "__main__":
-    PAGE.write_text(renewed(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+# The spread of the OBC's true error at n = 10, 20, ..., 140 in the five-class study, read off the same figure.
+FIVE_CLASS_SD = [
+    0.066,
+    0.0627,
+    0.0614,
+    0.0601,
+    0.0593,
+    0.0588,
+    0.0582,
+    0.0581,
+    0.0578,
+    0.0575,
+    0.0575,
+    0.0571,
+    0.0569,
+    0.0569,
+]

@@ -10,7 +10,7 @@ import pytest
 
 import jaxobc as obc
 from jaxobc.cli import main
-from tests import reference
+from tests import reference_page
 
 MODULES = {"obc": obc} | {
     f"obc.{name}": getattr(obc, name)
@@ -49,12 +49,12 @@ def test_names_and_signatures_are_those_pinned():
 
 
 def test_the_reference_has_a_line_for_each_name():
-    page = reference.PAGE.read_text(encoding="utf-8")
+    page = reference_page.PAGE.read_text(encoding="utf-8")
     names = {line.partition("(")[0] for line in interface()} - set(MODULES)
     fitted = {name for name in names if re.fullmatch(r"OptimalBayesianClassifier\.\w+_", name)}
-    assert sorted(reference.ENTRY.findall(page)) == sorted(name.removeprefix("obc.") for name in names - fitted)
+    assert sorted(reference_page.ENTRY.findall(page)) == sorted(name.removeprefix("obc.") for name in names - fitted)
     assert [name for name in fitted if f"`{name.partition('.')[2]}`" not in page] == []
-    assert page == reference.renewed(page), "Run python -m tests.reference."
+    assert page == reference_page.renewed(page), "Run python -m tests.reference_page."
 
 
 def test_documented_fields_keep_their_names():
