@@ -41,6 +41,9 @@ def with_gaps(truth: Any, rate: Data) -> WithGaps:
     Each entry is hidden independently, and classifiers are scored on whole points. With one key, the samples are those
     of `truth` itself, and a higher rate hides more of the same sample.
 
+    A study refuses any part that would read a gap as a number: a rule without a prior, unless `rules.imputed` or
+    `rules.complete_rows` wraps it; your own estimators and metrics; and whatever counts mistakes on the training rows.
+
     Args:
         truth: Any truth that a `Study` takes.
         rate: The probability that an entry is hidden: a scalar, or one for each feature.

@@ -72,7 +72,7 @@ class SequentialStudy(Study):
         truth: A model or a ``function(key)``, which gives a new population in each trial; or a population.
         prior: The model that every policy starts from. Its posteriors must all be of one kind and shape.
         policies: Policies by name: from `jaxobc.policies`, or any ``function(key, posterior, pool)`` that returns the
-            index of the point to label and that JAX can trace.
+            index of the point to label and that JAX can trace. An index out of range fails the rest of the trial.
         steps: The points that each policy may take.
         initial: Points that all the policies start with: a total, for random labels, or a count for each class.
         pool: How many new unlabelled points each step offers, to the policies that choose among points.

@@ -101,7 +101,6 @@ def test_without_a_cpu_among_jaxs_platforms_the_default_is_its_first_device(monk
         assert jnp.zeros(1).devices() == {jax.devices("cpu")[1]}
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", ["estimator", "estimator-select"])
 def test_a_released_estimator_has_the_default_device(name):
     with absent_default():

@@ -17,7 +17,6 @@ from jaxobc.sklearn import BayesianFeatureSelector
 from jaxobc.storage import tags
 from tests import everything
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 FOLDER, LATER = (Path(__file__).parent.parent / "stored" / release for release in ("0.1.0", "0.2.0"))
 SWEEPS, CHANGED = FOLDER.parent / "0.3.0-sweeps", FOLDER.parent / "0.3.0-changed"
