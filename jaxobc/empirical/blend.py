@@ -1,4 +1,18 @@
-"""A blend of Gaussian OBCs, learned from their left-out predictions. docs/estimator-method.md has the method."""
+"""A blend of Gaussian OBCs, learned from their left-out predictions.
+
+docs/estimator-method.md has the outline. These are the steps:
+
+1. `normalising` standardises each feature, transforms it by asinh(b z), and ranks the features by the likelihood ratio
+   of unequal class means. Constant columns are ignored.
+2. A member takes all the features or the best few, with one covariance or a partly pooled one for each class.
+3. Its prior has m = 0, the nu of `members.prior_nu`, `members.DOF` degrees of freedom, and S a multiple of I. With D
+   features, log(S / D) is averaged over a grid from 1/64 to 4.
+4. Its likelihoods are raised to a power. If its left-out log odds have the standard deviation s within a class, the
+   power is expected to be sqrt(1.5 / s). Nine powers get a log-normal prior about that, and a tenth is nearly 0.
+5. The weight of a member at a power is its prior times its left-out likelihood to the power 1/3.
+
+To bound the memory, steps 3 to 5 score only an even share of a very large sample.
+"""
 
 from typing import Any, NamedTuple
 

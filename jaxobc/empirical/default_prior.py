@@ -64,6 +64,8 @@ def _candidates(covariance: Covariance, features: Array) -> tuple[Array, Array]:
 def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, typical: bool) -> Any:
     """The prior of a single model, for normalised data.
 
+    It has m = 0 and, for D features, nu = min(D / 20, 3).
+
     log S and the log of the degrees of freedom k are averaged over a grid, by the leave-one-out likelihood of the
     labels. With `typical` they are averaged by their hyperprior alone.
     """

@@ -90,7 +90,11 @@ class DistinctRows(NamedTuple):
         return DistinctRows(places, places, self.y[kept], self.weights[kept], self.units[kept], self.observations[kept])
 
     def stratified_group_folds(self) -> Iterator[np.ndarray]:
-        """The weight of each row that each fold holds. Units go to the folds in turn, class by class."""
+        """The weight of each row that each fold holds. Units go to the folds in turn, class by class.
+
+        In the `fixed_order` of the rows, neither the given order, the features' units nor the classes' names move a
+        fold.
+        """
         first_rows, unit = _first_appearances(self.units)
         order = np.argsort(_first_appearances(self.y[first_rows])[1], kind="stable")
         ends = np.cumsum(self.observations[first_rows][order])[np.argsort(order)][unit]

@@ -54,6 +54,9 @@ def densities(
     An error that has no exact route is sampled with a fixed key, and shown with its standard error. A decision
     that is not a class is no mistake, and the values of x that get it are tinted.
 
+    For a model the error is its BEE. For the `posterior_` of a scikit-learn estimator with a learned prior, that is not
+    the estimator's `error_`.
+
     Args:
         source: A population on one feature or on bins; or a model, for its effective densities.
         classifier: By default the Bayes classifier of those densities, which for a model is its OBC.

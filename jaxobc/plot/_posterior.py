@@ -29,7 +29,8 @@ def error_posterior(
 ) -> Axes:
     """Draw the posterior distribution of a classifier's true error.
 
-    The histogram is marked with its mean, which is the BEE, and with its credible interval.
+    The histogram is marked with its mean, which is the BEE, and with its credible interval. For the `posterior_` of a
+    scikit-learn estimator with a learned prior, that BEE is not the estimator's `error_`.
 
     Args:
         model: As in `error_interval`, and so are the other arguments.

@@ -48,7 +48,10 @@ class OptimalBayesianClassifier(Reporting):
     mask marks a missing feature, which is integrated out, in training and at prediction.
 
     Columns of text, categories and booleans need no encoding, unless you give a prior. Text that is all numbers is
-    read as numbers, and so is a categorical type of numbers that is ordered or has only two.
+    read as numbers, and so is a categorical type of numbers that is ordered or has only two. Text that looks like
+    dates, measurements, free text or identifiers is refused, and so are two spellings of one level. A categorical type
+    is taken as it is, unless most of its entries occur only once. A frame to predict from must have the columns of the
+    fit, in their order.
 
     The blend is fitted in NumPy. A single model uses JAX, and compiles at the first fit of each rough size. With gaps
     and a general covariance, it compiles for each number of features, and warns if its Gibbs sampler mixes poorly.
@@ -80,15 +83,18 @@ class OptimalBayesianClassifier(Reporting):
         error_: The estimate of the error on new points. It rests on each row's score in one of ten refits, which are
             made when it is first read. Under your own prior, on independent rows and with no selection,
             it is the BEE.
-        error_rms_: How far the true error may be from `error_`: its posterior standard deviation.
+        error_rms_: How far the true error may be from `error_`: its posterior standard deviation. Where `error_` is the
+            BEE, this and `error_interval` are the BEE's own.
         out_of_fold_proba_: Each training row's class probabilities, from a fit that left it out.
         model_check_: The model check's `p_value`, and its `scores` by aspect, from at most 256 rows and 64 features.
             Your own prior is checked on the complete rows, and this is None if they are too few.
         features_: The indices of the columns that count: those selected, less constant ones and row numbers.
         prior_: The prior on those columns, as a jaxobc model. A fit to raw counts or categories has none.
         posterior_: Its posterior, under which `jaxobc.predict_proba` in float64 is the estimator's. A learned prior is
-            chosen to classify and is too wide to describe the data, so its BEE is not `error_`. A blend has no
-            evidence, and `jaxobc.update` changes its members but keeps their features and weights.
+            chosen to classify and is too wide to describe the data, so its BEE is not `error_`. To study a few
+            features, fit again on those. A blend's densities are normalised only roughly, so it has no evidence, and
+            its `log_density` is no basis for comparing models. `jaxobc.update` changes its members but keeps their
+            features and weights.
 
     Examples:
         >>> from sklearn.datasets import load_wine
@@ -231,10 +237,13 @@ class OptimalBayesianClassifier(Reporting):
         Args:
             X: The features, a row for each case: numbers, booleans, text or categories.
             y: The labels.
-            sample_weight: The number of times that each row counts, so its scale matters.
+            sample_weight: The number of times that each row counts, so its scale matters. In the figures a row is at
+                most one case. Weights that sum to about 1 get a warning and no figures, so divide relative ones by
+                their mean.
             groups: Each row's subject, where a subject was measured more than once. Its rows are left out together,
                 so that `error_` and the other figures are for new subjects. Without it, rows that are near replicates
-                of each other are taken for one subject.
+                of each other are taken for one subject. There are no figures unless two classes each span several
+                groups.
         """
         self.__dict__.pop("_fit", None)
         require_same_order(X=X, y=y, groups=groups)

@@ -87,7 +87,11 @@ class Reporting(Refitting):
         """How the classifier will do on new cases, with intervals.
 
         It gives the error, sensitivity, specificity, predictive values, AUC and calibration. They rest on the
-        out-of-fold predictions, whose counted 2 x 2 table is given too.
+        out-of-fold predictions, whose counted 2 x 2 table is given too. The Brier score and the calibration are counted
+        from `out_of_fold_proba_`, while the error, the rates and the AUC also draw on a model of those probabilities.
+
+        There are ten folds, or fewer with fewer than ten subjects. A row more or less deals them anew, and the
+        intervals allow for that.
 
         Args:
             positive: The label that counts as positive, against all others. By default it is the estimator's. If

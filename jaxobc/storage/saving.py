@@ -93,7 +93,7 @@ def load(path: files.PathLike, *, dtype: Literal["float32", "float64"] | None = 
     """Read back what `save` or a sweep wrote to a file.
 
     A damaged file is refused. A sweep's results from an earlier release have NaN for each measure that it did not
-    record.
+    record. An estimator comes back without its rows, so it keeps the figures that it was saved with.
 
     Args:
         path: The file.

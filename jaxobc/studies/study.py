@@ -143,7 +143,9 @@ class Study(Design):
         loss: (M, K), as loss[decision, true class]. It scores the classifiers, and reaches rules and estimators.
         samples: Points a class for each error that has to be sampled. A sweep may reach that accuracy more quickly.
         draw: "statistics" draws a Gaussian sample's means and scatter directly, at a cost that does not grow with
-            its size; "points" draws the points; "auto" draws statistics if the truth and all parts allow it.
+            its size; "points" draws the points; "auto" draws statistics if the truth and all parts allow it. The
+            rules `nearest_mean`, `lda` and `qda` allow it, unless they have ``shrinkage="auto"``, and so do `optimal`
+            and `plug_in` if their prior needs no more.
         estimate_on: The names of the rules that an estimator runs on, by the estimator's name, as in
             ``{"bee": ["obc"]}``. An estimator that is not listed runs on every rule. The estimates that are left out
             are NaN, and do not count as failed.

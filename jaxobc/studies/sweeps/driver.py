@@ -255,7 +255,7 @@ def sweep(
     Memory does not grow with the number of trials. The number of cores changes no trial, and a long sweep's trials
     agree with a short one's to rounding. A study that calls back into Python, as a scikit-learn rule does, runs on one
     core. After ``jax.distributed.initialize``, call `sweep` alike in every process: they share the trials and all get
-    the results.
+    the results. Only the first touches `out`, and a signal to any of them makes it save and reaches them all.
 
     Grid points of one shape share a compilation. Your own functions are traced again at every sweep and every point,
     unless you have wrapped them in ``jax.jit``, and new values in them compile again. To share one program, bind the

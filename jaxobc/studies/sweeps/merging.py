@@ -162,7 +162,12 @@ def merge(*parts: Any) -> "xarray.Dataset":
         parts: Results of `sweep` or `merge`, or the paths of their files; or one list of those.
 
     Raises:
-        ValueError: If trials overlap, the keys or studies differ, or no part holds some result.
+        ValueError: If trials overlap, the keys or studies differ, or no part holds some result. If kept estimates or
+            metrics of drawn points would stand beside errors of drawn statistics, or the reverse: pass
+            ``results.drop_dims("trial")``, or sweep every part with ``draw="points"``. If your own metric looks at
+            which estimates there are, and its part lacks some: take them by name. If a file of 0.2.0 or before has your
+            own code, and another part has other sizes, estimators or metrics: resume the file with `sweep`, and merge
+            what that returns.
 
     Examples:
         >>> model = obc.discrete_model(beta=[[8, 2], [3, 7]])
