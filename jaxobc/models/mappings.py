@@ -35,6 +35,7 @@ def transform(thing: Any, bijector: Bijector) -> Any:
     OBC of a transformed model is the transformed OBC, and every error is unchanged. A classifier needs one map for all.
 
     A point outside the domain of every class is refused. Draws that would round onto its edge are held just inside.
+    A Johnson map refuses a population whose centre lies there, but does not check those that a model draws.
 
     Args:
         thing: A model, population or classifier of real features.
