@@ -17,7 +17,6 @@ from jaxobc.sklearn import BayesianFeatureSelector
 from jaxobc.storage import tags
 from tests import everything
 
-
 FOLDER, LATER = (Path(__file__).parent.parent / "stored" / release for release in ("0.1.0", "0.2.0"))
 SWEEPS, CHANGED = FOLDER.parent / "0.3.0-sweeps", FOLDER.parent / "0.3.0-changed"
 KNOWN = {file.parent: json.loads(file.read_text()) for file in sorted(FOLDER.parent.glob("*/values.json"))}
