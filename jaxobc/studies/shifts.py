@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -182,5 +182,5 @@ def with_training(
         )
     if callable(other) and is_users_function(other):
         return WithTraining(own, as_pytree(other))
-    population: Any = expect("other, unless it is a function,", other, Population)
+    population = expect("other, unless it is a function,", cast(Population, other), Population)
     return WithTraining(own, _matching("other", population, as_source(own)))
