@@ -124,7 +124,7 @@ def test_a_result_is_the_same_whatever_ran_before_it(key, seed):
 
     def sweep(rule, estimator):
         study = obc.Study(truth=truth, rules={"r": rule}, estimators={"e": estimator}, sizes=[(2, 4)], samples=16)
-        return obc.sweep(key, study, 8, progress=False)[["error_mean", "estimate_mean"]].to_array().values
+        return obc.sweep(key, study, 8, progress=False)[["error_mean", "estimate_mean"]].to_dataarray().values
 
     rules, estimators = obc.rules, obc.estimators
     twins = [
