@@ -129,6 +129,7 @@ class Engine(abc.ABC):
         placed = jax.tree.map(self.sharding, out_specs)  # left to choose, XLA replicates an empty result
 
         def trace() -> tuple[Any, dict[str, Any]]:
-            return jax.jit(function, out_shardings=placed, keep_unused=True).trace(*examples), options
+            # With keep_unused=True, JAX 0.12 would never free the compiled code.
+            return jax.jit(function, out_shardings=placed).trace(*examples), options
 
         return STAGES.get((identity, self.devices), lambda: Executable(title, identity, trace, self.devices))
