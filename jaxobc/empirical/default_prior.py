@@ -83,7 +83,7 @@ def prior_on(sample: Sample, varies: Any, covariance: Covariance, shared: bool, 
         left_out = left_out_log_posterior(prior_at(logs), sample.with_sampling("stratified"), varies)
         left_out = jnp.where(sample.weights[:, None] == 0, 0, left_out)
         total = (sample.class_weights().mT * jax.nn.log_softmax(left_out + log_shares[None])).sum()
-        return jnp.nan_to_num(total, nan=-jnp.inf)
+        return jnp.nan_to_num(total, nan=np.finfo(total.dtype).min)
 
     candidates, log_weights = _candidates(covariance, features)
     log_weights += 0 if typical else jax.lax.map(log_likelihood, candidates)

@@ -27,11 +27,13 @@ def _stderr_fields(result: Any) -> dict[str, str]:
 
 
 def _widened(whole: Any, by_chain: Any) -> Any:
-    def spread(name: str) -> Any:
-        values = getattr(by_chain, name)
-        return jnp.where((values == values[:1]).all(0), 0, jnp.nan_to_num(stderr_of_mean(values), nan=jnp.inf))
+    def width(stderr: Array, values: Array) -> Array:
+        """Infinite if only some batch has no result, and NaN if the whole has none."""
+        spread = jnp.where((values == values[:1]).all(0), 0, stderr_of_mean(values))
+        unknown = jnp.where(jnp.isfinite(spread), jnp.zeros_like(spread), jnp.inf)
+        return jnp.hypot(stderr, jnp.nan_to_num(spread)) + unknown  # hypot alone makes NaN and infinity infinite
 
-    widths = {name: jnp.hypot(getattr(whole, name), spread(of)) for name, of in _stderr_fields(whole).items()}
+    widths = {name: width(getattr(whole, name), getattr(by_chain, of)) for name, of in _stderr_fields(whole).items()}
     return dataclasses.replace(whole, **widths)
 
 

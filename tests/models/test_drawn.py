@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 import jaxobc as obc
+from jaxobc.inference.chain_errors import _widened
 from tests.families import MEANS, FullNormal, Means
 
 BETA = np.array([[12, 6, 2], [3, 5, 14]], float)
@@ -156,6 +157,13 @@ def test_a_bad_draw_spoils_its_own_model_alone():
     p[1, 0, 5] = np.nan
     found = jax.jit(jax.vmap(lambda each: obc.estimate_error(obc.drawn_model(populations(each)), RULE)))(p)
     assert np.isnan(found.value).tolist() == np.isnan(found.stderr).tolist() == [False, True]
+
+
+def test_a_result_that_one_batch_lacks_has_an_infinite_standard_error():
+    whole = obc.Estimate(jnp.array([1, 1, np.nan]), jnp.array([0.75, 0.75, np.nan]))
+    values = jnp.array([[0, 0, np.nan], [2, np.nan, np.nan]])
+    found = _widened(whole, obc.Estimate(values, jnp.zeros_like(values)))
+    np.testing.assert_allclose(found.stderr, [1.25, np.inf, np.nan], rtol=1e-6, equal_nan=True)
 
 
 @pytest.mark.parametrize(
