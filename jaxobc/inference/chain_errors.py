@@ -30,8 +30,8 @@ def _widened(whole: Any, by_chain: Any) -> Any:
     def width(stderr: Array, values: Array) -> Array:
         """Infinite if only some batch has no result, and NaN if the whole has none."""
         spread = jnp.where((values == values[:1]).all(0), 0, stderr_of_mean(values))
-        unknown = jnp.where(jnp.isfinite(spread), jnp.zeros_like(spread), jnp.inf)
-        return jnp.hypot(stderr, jnp.nan_to_num(spread)) + unknown  # hypot alone makes NaN and infinity infinite
+        combined = jnp.hypot(stderr, jnp.nan_to_num(spread))  # hypot of NaN and infinity would be infinite
+        return jnp.where(jnp.isfinite(spread) | jnp.isnan(stderr), combined, jnp.inf)
 
     widths = {name: width(getattr(whole, name), getattr(by_chain, of)) for name, of in _stderr_fields(whole).items()}
     return dataclasses.replace(whole, **widths)
