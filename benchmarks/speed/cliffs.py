@@ -2,7 +2,7 @@
 
 A study that does far fewer operations a nanosecond than the others is a cliff. The operations are those that the
 method takes when it is written plainly, with a multiply-add as one. Each case runs on one core, with the programs of a
-long sweep. All of them take about an hour on two cores.
+long sweep. All of them take about half an hour on two cores.
 
 Usage: cd benchmarks && python -m speed.cliffs [name ...]
 """
